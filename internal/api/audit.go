@@ -1,0 +1,92 @@
+package api
+
+import "time"
+
+// Entry is one record of the audit log. It never holds environment values, tokens, an agent's
+// output, message text or handover text.
+type Entry struct {
+	Seq       uint64    `json:"seq"`
+	Time      time.Time `json:"time"`
+	Actor     string    `json:"actor"`
+	Action    string    `json:"action"`
+	Agent     string    `json:"agent"`
+	Operation string    `json:"operation"`
+	Outcome   string    `json:"outcome"`
+	Details   Details   `json:"details"`
+	Prev      string    `json:"prev"`
+	Hash      string    `json:"hash"`
+}
+
+// Details are the particulars of an Entry.
+type Details struct {
+	*Counts             // in the last entry of a run, whose outcome is the operation's state
+	Upgrade    bool     `json:"upgrade,omitempty"`
+	DryRun     bool     `json:"dry_run,omitempty"`
+	Reason     Reason   `json:"reason,omitempty"`
+	Code       string   `json:"code,omitempty"`        // of a refusal, a failure or an attention
+	ErrorClass Code     `json:"error_class,omitempty"` // of a run that ended abnormally
+	Message    string   `json:"message,omitempty"`     // an attention's, or the cause of an outage
+	ExitCode   *int     `json:"exit_code,omitempty"`
+	Changed    []string `json:"changed,omitempty"`
+	Force      bool     `json:"force,omitempty"`
+	Degraded   bool     `json:"degraded,omitempty"`
+	Desired    State    `json:"desired,omitempty"`
+	Image      string   `json:"image,omitempty"`
+	Key        string   `json:"key,omitempty"`
+	Owner      string   `json:"owner,omitempty"`
+	Name       string   `json:"name,omitempty"` // a token's
+	Role       Role     `json:"role,omitempty"`
+	Dropped    int      `json:"dropped,omitempty"` // entries lost while the store could not be written
+}
+
+// Actions other than an operation's Kind. The outcomes of each follow it.
+const (
+	ActionFleetAgent  = "fleet_agent"  // an Outcome: one agent's part in a run
+	ActionAttention   = "attention"    // raised, cleared
+	ActionFollow      = "follow"       // started, stopped: a person used docker itself
+	ActionComplete    = "complete"     // completed: a job exited 0
+	ActionEngine      = "engine"       // unavailable, available
+	ActionStore       = "store"        // unavailable, available
+	ActionImageRemove = "image_remove" // removed
+	ActionCancel      = "cancel"       // requested
+	ActionRollOpen    = "rollover_open"
+	ActionRollApprove = "rollover_approve"
+	ActionRollConfirm = "rollover_confirm"
+	ActionLock        = "lock" // forced, broken, expired; acquired and released for a maintenance hold
+	ActionToken       = "token"
+	ActionBackup      = "backup"
+	ActionRestore     = "restore"
+)
+
+// Outcomes of entries other than an Outcome or an OpState.
+const (
+	Refused     = "refused"
+	Raised      = "raised"
+	Cleared     = "cleared"
+	Unavailable = "unavailable"
+	Available   = "available"
+)
+
+// AuditQuery selects entries: oldest first, or newest first with Descending.
+// After is the seq that the page begins beyond, in that order; zero begins at the end.
+type AuditQuery struct {
+	After      uint64
+	Limit      int
+	Descending bool
+	Agent      string
+	Action     string
+	Actor      string
+	Operation  string
+	Since      time.Time
+}
+
+// Verification is the result of checking the chain.
+type Verification struct {
+	OK       bool   `json:"ok"`
+	Checked  uint64 `json:"checked"`
+	Head     string `json:"head"`
+	FirstSeq uint64 `json:"first_seq"`
+	LastSeq  uint64 `json:"last_seq"`
+	BadSeq   uint64 `json:"bad_seq,omitempty"`
+	Problem  string `json:"problem,omitempty"`
+}

@@ -1,0 +1,163 @@
+package api
+
+import "time"
+
+// Kind is what an operation does. It is also the action of that operation's last audit entry.
+type Kind string
+
+// The kinds of operation.
+const (
+	KindStart        Kind = "start"
+	KindStop         Kind = "stop"
+	KindRestart      Kind = "restart"
+	KindRollback     Kind = "rollback"
+	KindPut          Kind = "put"
+	KindDelete       Kind = "delete"
+	KindHeal         Kind = "heal"
+	KindApply        Kind = "apply"
+	KindFleetRestart Kind = "fleet_restart" // upgrades too
+	KindHalt         Kind = "halt"
+	KindResume       Kind = "resume"
+	KindMessage      Kind = "message"
+	KindRollover     Kind = "rollover"
+)
+
+// OpState is how far an operation has come.
+type OpState string
+
+// The states of an operation.
+const (
+	OpPending   OpState = "pending"
+	OpQueued    OpState = "queued"
+	OpRunning   OpState = "running"
+	OpSucceeded OpState = "succeeded"
+	OpFailed    OpState = "failed"
+	OpCancelled OpState = "cancelled"
+)
+
+// Final reports whether an operation in this state has ended.
+func (s OpState) Final() bool { return s == OpSucceeded || s == OpFailed || s == OpCancelled }
+
+// Operation is one change, from its admission to its end.
+type Operation struct {
+	ID         string     `json:"id"`
+	Kind       Kind       `json:"kind"`
+	Agent      string     `json:"agent"` // empty for the whole fleet
+	Actor      string     `json:"actor"`
+	State      OpState    `json:"state"`
+	Degraded   bool       `json:"degraded"`
+	CreatedAt  time.Time  `json:"created_at"`
+	FinishedAt *time.Time `json:"finished_at"`
+	Error      *Error     `json:"error"`
+	Progress   string     `json:"progress,omitempty"` // what it does now, in words
+	Result     Result     `json:"result"`
+}
+
+// OperationQuery selects operations, newest first.
+type OperationQuery struct {
+	Agent string
+	Kind  Kind
+	State OpState
+	After string
+	Limit int
+}
+
+// Result is what an operation has done. The kind decides which parts are present.
+type Result struct {
+	Change
+	*Run      // apply, fleet_restart, halt, resume
+	*Exchange // message, for its creator and admins only
+	*Roll     // rollover
+}
+
+// Outcome is what happened to one agent.
+type Outcome string
+
+// The outcomes.
+const (
+	Created    Outcome = "created"
+	Started    Outcome = "started"
+	Stopped    Outcome = "stopped"
+	Restarted  Outcome = "restarted"
+	Recreated  Outcome = "recreated"
+	Removed    Outcome = "removed"
+	Unchanged  Outcome = "unchanged"
+	Skipped    Outcome = "skipped"
+	RolledBack Outcome = "rolled_back"
+	Failed     Outcome = "failed"
+	Delivered  Outcome = "delivered"   // a message
+	RolledOver Outcome = "rolled_over" // a rollover
+)
+
+// Reason is why an agent was changed, or was not.
+type Reason string
+
+// Reasons for a change.
+const (
+	ImageDrift  Reason = "image_drift"
+	ConfigDrift Reason = "config_drift"
+	Missing     Reason = "missing"
+	Down        Reason = "down"
+	Unhealthy   Reason = "unhealthy"
+	Leftovers   Reason = "leftovers"
+	Takeover    Reason = "takeover"
+	Rollback    Reason = "rollback"
+)
+
+// Reasons for a skip.
+const (
+	SkipBusy      Reason = "busy"
+	SkipStopped   Reason = "stopped"
+	SkipPinned    Reason = "pinned"
+	SkipCompleted Reason = "completed"
+	SkipRejected  Reason = "rejected"
+	SkipHeld      Reason = "held"
+	SkipDeleted   Reason = "deleted"
+)
+
+// Change is what happened to one agent or, in a dry run, would.
+type Change struct {
+	Outcome  Outcome  `json:"outcome,omitempty"`
+	Reason   Reason   `json:"reason,omitempty"`
+	ExitCode *int     `json:"exit_code,omitempty"` // of a container that failed its gate, or of a command
+	Logs     string   `json:"logs,omitempty"`      // that container's last lines; for operators only
+	Changed  []string `json:"changed,omitempty"`   // the spec's keys that differ, without their values
+	Notes    []string `json:"notes,omitempty"`     // warnings, and the other lines of a plan
+}
+
+// Exchange is a message and its reply.
+type Exchange struct {
+	Text        string `json:"text"`
+	Reply       string `json:"reply"`
+	ReplyBase64 []byte `json:"reply_base64,omitempty"` // the exact bytes, where they are not UTF-8
+	ReplyCut    bool   `json:"reply_cut,omitempty"`
+	Stderr      string `json:"stderr,omitempty"`
+}
+
+// Roll is the state of a rollover.
+type Roll struct {
+	Why           string    `json:"why,omitempty"`     // the `reason` that it was opened with
+	Request       string    `json:"request,omitempty"` // what the agent is asked to do; for it and operators only
+	Handover      string    `json:"handover"`          // the file's path in the container
+	NeedsApproval bool      `json:"needs_approval"`
+	ApprovedBy    string    `json:"approved_by,omitempty"`
+	ExpiresAt     time.Time `json:"expires_at"`
+}
+
+// ActRequest is the body of start, stop, restart and rollback.
+type ActRequest struct {
+	Force       bool      `json:"force,omitempty"`
+	Retry       bool      `json:"retry,omitempty"`
+	StopTimeout *Duration `json:"stop_timeout,omitempty"`
+}
+
+// DeleteRequest is the query of DELETE /agents/{name}.
+type DeleteRequest struct {
+	Force bool
+	Keep  bool
+}
+
+// RolloverRequest is the body of POST /agents/{name}/rollovers.
+type RolloverRequest struct {
+	Reason string `json:"reason,omitempty"`
+}

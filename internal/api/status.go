@@ -1,0 +1,42 @@
+package api
+
+import "time"
+
+// Status is the state of drover itself.
+type Status struct {
+	Version     string       `json:"version"`
+	Instance    string       `json:"instance"`
+	Time        time.Time    `json:"time"`
+	Halted      bool         `json:"halted"`
+	Engine      EngineStatus `json:"engine"`
+	Store       Health       `json:"store"`
+	LastRun     *Operation   `json:"last_run"` // the newest fleet run that had something to do, without its rows
+	NextUpgrade *time.Time   `json:"next_upgrade"`
+	Notify      []Receiver   `json:"notify"`
+}
+
+// Health says whether a part works and, if not, why and since when.
+type Health struct {
+	OK    bool       `json:"ok"`
+	Error string     `json:"error,omitempty"`
+	Since *time.Time `json:"since,omitempty"`
+}
+
+// EngineStatus is the state of the connection to Docker.
+type EngineStatus struct {
+	Health
+	Endpoint   string `json:"endpoint"`
+	Version    string `json:"version,omitempty"`
+	APIVersion string `json:"api_version,omitempty"`
+}
+
+// Receiver is the state of one notification URL. The URL holds a secret, so Name is its place and scheme.
+type Receiver struct {
+	Name string `json:"name"`
+	Health
+}
+
+// Hint is the data of a `changed` event: which listing a client should read again.
+type Hint struct {
+	What string `json:"what"` // agents, operations, locks or status
+}

@@ -1,0 +1,152 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
+)
+
+// Errors that callers act on; match them with errors.Is. Any other error from the engine is a
+// definite refusal, with the code api.EngineRefused.
+var (
+	// ErrUnknown is a time-out, a cancellation or a lost connection: the call may have happened, or may yet.
+	ErrUnknown = api.Errorf(api.EngineUnavailable, "the Docker engine did not answer")
+	// ErrNotFound means that the container, image, exec or file that the call names does not exist.
+	ErrNotFound = api.Errorf(api.NotFound, "not found")
+	// ErrConflict means that the name is taken.
+	ErrConflict = api.Errorf(api.NameTaken, "the name is taken")
+	// ErrNoCommand means that an exec's command does not exist in the image.
+	ErrNoCommand = api.Errorf(api.CommandFailed, "the command does not exist in the image")
+)
+
+// Info describes the engine that answered.
+type Info struct {
+	Version    string
+	APIVersion string
+	Self       string // the ID of the container that drover itself runs in, if any
+}
+
+// Status is a container's state, in the engine's words.
+type Status string
+
+// The statuses.
+const (
+	Created    Status = "created"
+	Running    Status = "running"
+	Paused     Status = "paused"
+	Restarting Status = "restarting"
+	Removing   Status = "removing"
+	Exited     Status = "exited"
+	Dead       Status = "dead"
+)
+
+// Health is the engine's verdict on a running container. It is empty without a check, or when not running.
+type Health string
+
+// The verdicts.
+const (
+	Starting  Health = "starting"
+	Healthy   Health = "healthy"
+	Unhealthy Health = "unhealthy"
+)
+
+// Summary is what a listing tells of a container.
+type Summary struct {
+	ID      string
+	Name    string // without the leading slash
+	ImageID string
+	Labels  map[string]string
+	Status  Status
+	Health  Health
+}
+
+// Up reports whether the container has a process, or the engine is about to give it one.
+func (s *Summary) Up() bool {
+	return s.Status == Running || s.Status == Paused || s.Status == Restarting
+}
+
+// Container is what an inspection tells.
+type Container struct {
+	Summary
+	StartedAt    time.Time // zero if it never ran
+	FinishedAt   time.Time // of its last exit, also once it runs again; zero if there was none
+	ExitCode     int
+	OOMKilled    bool
+	RestartCount int
+	Policy       string            // its restart policy, as Compose writes it: "no", "always", "on-failure:3"
+	Check        *Check            // its own or its image's; nil without one
+	Volumes      map[string]string // its anonymous volumes, those carried over included: target to name
+	Joins        []string          // IDs of the containers whose network, IPC or PID namespace it shares
+}
+
+// Check is a health check, with the engine's defaults filled in.
+type Check struct {
+	Command     []string // ready for an exec: CMD-SHELL has its shell in front
+	Interval    time.Duration
+	Timeout     time.Duration
+	StartPeriod time.Duration
+	Retries     int
+}
+
+// Blueprint is all that a container is made from.
+type Blueprint struct {
+	Name    string // the container's name for now; Spec.Name is the one it will have
+	Spec    spec.Spec
+	Image   string            // the reference to create it from, in place of Spec.Image
+	ImageID string            // what Image resolves to
+	Labels  map[string]string // beside the spec's and Compose's
+	Env     map[string]string // beside the spec's
+	Carry   map[string]string // Container.Volumes of its predecessor; used where an anonymous volume would be made
+	APIDir  string            // a folder as drover sees it, to be mounted read-only at APIMount; or empty
+}
+
+// APIMount is where a cooperating agent finds the API socket and the client.
+const APIMount = "/run/drover"
+
+// Image is a local image.
+type Image struct {
+	ID         string
+	Tags       []string // as `docker images` spells them
+	FromRemote bool     // it came from a registry, so a pull can bring a newer one
+}
+
+// Images is a listing of local images.
+type Images struct {
+	IDs  map[string]string // for each reference that was asked for and exists
+	Kept map[string]string // the tags in the repository that was asked for: full reference to ID
+}
+
+// Event is something that happened in the engine. It is a reason to look, not a fact to rely on.
+type Event struct {
+	Image  bool   // it concerns an image, not a container
+	Action string // create, start, kill, die, stop, oom, destroy, rename, pause, unpause, health_status
+	ID     string
+	Name   string
+	Signal int // of a kill
+	Exit   int // of a die
+	Time   time.Time
+}
+
+// ExecState is how far an exec has come.
+type ExecState struct {
+	Started  bool
+	Running  bool
+	ExitCode int
+}
+
+// File is a path in a container.
+type File struct {
+	Regular bool // after following a symbolic link
+	Size    int64
+	ModTime time.Time
+	Data    []byte // nil unless it is regular and within the limit
+}
+
+// Usage is a container's use of the host.
+type Usage struct {
+	Time        time.Time
+	CPU         time.Duration // since it started
+	Memory      uint64        // as `docker stats` counts it
+	MemoryLimit uint64
+}
