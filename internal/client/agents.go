@@ -1,0 +1,100 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+)
+
+func agentPath(name string) string { return "/agents/" + url.PathEscape(name) }
+
+// Agents lists every agent.
+func (c *Client) Agents(ctx context.Context) (api.List[api.Agent], error) {
+	return call[api.List[api.Agent]](ctx, c, http.MethodGet, "/agents", nil)
+}
+
+// Agent reads one agent, with its spec.
+func (c *Client) Agent(ctx context.Context, name string) (api.Agent, error) {
+	return call[api.Agent](ctx, c, http.MethodGet, agentPath(name), nil)
+}
+
+// Put creates or updates an agent from one Compose service.
+func (c *Client) Put(ctx context.Context, name string, service json.RawMessage) (api.Operation, error) {
+	return call[api.Operation](ctx, c, http.MethodPut, agentPath(name), service)
+}
+
+// Delete forgets an agent.
+func (c *Client) Delete(ctx context.Context, name string, req api.DeleteRequest) (api.Operation, error) {
+	return call[api.Operation](ctx, c, http.MethodDelete, agentPath(name)+query("force", req.Force, "keep", req.Keep), nil)
+}
+
+// Act starts, stops, restarts or rolls back an agent.
+func (c *Client) Act(ctx context.Context, kind api.Kind, name string, req api.ActRequest) (api.Operation, error) {
+	return call[api.Operation](ctx, c, http.MethodPost, agentPath(name)+"/"+string(kind), req)
+}
+
+// Logs writes an agent's output to w.
+func (c *Client) Logs(ctx context.Context, name string, q api.LogQuery, w io.Writer) error {
+	tail := ""
+	if q.Tail >= 0 {
+		tail = strconv.Itoa(q.Tail)
+	}
+	params := query("tail", tail, "since", q.Since, "follow", q.Follow, "timestamps", q.Timestamps)
+	return c.copy(ctx, http.MethodGet, api.Prefix+agentPath(name)+"/logs"+params, nil, w)
+}
+
+// Stats reads an agent's recent use of the host.
+func (c *Client) Stats(ctx context.Context, name string) (api.Stats, error) {
+	return call[api.Stats](ctx, c, http.MethodGet, agentPath(name)+"/stats", nil)
+}
+
+// AllStats reads every agent's recent use of the host.
+func (c *Client) AllStats(ctx context.Context) (api.List[api.Stats], error) {
+	return call[api.List[api.Stats]](ctx, c, http.MethodGet, "/stats", nil)
+}
+
+// Send queues a message. A caller that will wait for the reply says so with waits, so that a cycle
+// of waiting agents is refused. Either way the operation comes back at once: see Wait.
+func (c *Client) Send(ctx context.Context, name, text string, waits bool) (api.Operation, error) {
+	path := agentPath(name) + "/messages"
+	if waits {
+		path += query("wait", time.Millisecond)
+	}
+	return call[api.Operation](ctx, c, http.MethodPost, path, api.Text{Text: text})
+}
+
+// OpenRollover records a pending rollover.
+func (c *Client) OpenRollover(ctx context.Context, name, reason string) (api.Operation, error) {
+	return call[api.Operation](ctx, c, http.MethodPost, agentPath(name)+"/rollovers", api.RolloverRequest{Reason: reason})
+}
+
+// Busy takes or extends one of the calling agent's holds.
+func (c *Client) Busy(ctx context.Context, name string, req api.BusyRequest) (api.Lease, error) {
+	return call[api.Lease](ctx, c, http.MethodPost, agentPath(name)+"/busy", req)
+}
+
+// Idle ends one of the calling agent's holds.
+func (c *Client) Idle(ctx context.Context, name string, req api.BusyRequest) (api.Released, error) {
+	return call[api.Released](ctx, c, http.MethodPost, agentPath(name)+"/idle", req)
+}
+
+// Alert asks for a person.
+func (c *Client) Alert(ctx context.Context, name, text string) error {
+	return c.copy(ctx, http.MethodPut, api.Prefix+agentPath(name)+"/alert", api.Text{Text: text}, io.Discard)
+}
+
+// ClearAlert withdraws or dismisses an agent's alert.
+func (c *Client) ClearAlert(ctx context.Context, name string) error {
+	return c.copy(ctx, http.MethodDelete, api.Prefix+agentPath(name)+"/alert", nil, io.Discard)
+}
+
+// Bootstrap collects the text that a rollover left for the calling agent. It is nil if none waits.
+func (c *Client) Bootstrap(ctx context.Context, name string) (*api.Text, error) {
+	return call[*api.Text](ctx, c, http.MethodPost, agentPath(name)+"/bootstrap", nil)
+}
