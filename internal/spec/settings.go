@@ -1,0 +1,75 @@
+package spec
+
+import (
+	"time"
+
+	"github.com/drover/drover/internal/api"
+)
+
+// Settings is a service's x-drover. What is unset stays unset here: the methods of Spec give the defaults.
+type Settings struct {
+	MinUptime     *api.Duration `json:"min_uptime,omitempty"`
+	ReadyTimeout  *api.Duration `json:"ready_timeout,omitempty"`
+	DrainTimeout  *api.Duration `json:"drain_timeout,omitempty"`
+	PromptTimeout *api.Duration `json:"prompt_timeout,omitempty"`
+	Pinned        bool          `json:"pinned,omitempty"`
+	Job           bool          `json:"job,omitempty"`
+	AutoUpgrade   bool          `json:"auto_upgrade,omitempty"`
+	API           bool          `json:"api,omitempty"`
+	Halt          *bool         `json:"halt,omitempty"`
+	Busy          []string      `json:"busy,omitempty"`
+	Prompt        []string      `json:"prompt,omitempty"`
+	MayMessage    []string      `json:"may_message,omitempty"`
+	Rollover      *Rollover     `json:"rollover,omitempty"`
+}
+
+// Rollover says how an agent hands over to a fresh copy of itself.
+type Rollover struct {
+	Handover  string        `json:"handover,omitempty"`
+	MaxAge    *api.Duration `json:"max_age,omitempty"`
+	Approval  bool          `json:"approval,omitempty"`
+	Request   string        `json:"request,omitempty"`
+	Bootstrap string        `json:"bootstrap,omitempty"`
+	Prompt    []string      `json:"prompt,omitempty"`
+	Reset     []string      `json:"reset,omitempty"`
+}
+
+// Age is how old a handover may be when the roll is confirmed.
+func (r Rollover) Age() time.Duration { return durationOr(r.MaxAge, 15*time.Minute) }
+
+// StopTimeout is how long the container has between its stop signal and a kill.
+func (s Spec) StopTimeout() time.Duration { return durationOr(s.StopGracePeriod, 30*time.Second) }
+
+// MinUptime is how long a new container must stay up to pass its gate.
+func (s Spec) MinUptime(hasCheck bool) time.Duration {
+	if hasCheck {
+		return durationOr(s.Settings.MinUptime, time.Second)
+	}
+	return durationOr(s.Settings.MinUptime, 5*time.Second)
+}
+
+// ReadyTimeout is how long a new container has to pass a health check whose own settings allow checkNeeds.
+func (s Spec) ReadyTimeout(checkNeeds time.Duration) time.Duration {
+	return durationOr(s.Settings.ReadyTimeout, max(2*time.Minute, checkNeeds))
+}
+
+// DrainTimeout is how long a change waits for the agent to be idle.
+func (s Spec) DrainTimeout() time.Duration {
+	return durationOr(s.Settings.DrainTimeout, 10*time.Minute)
+}
+
+// PromptTimeout is how long a message may take, all waiting included.
+func (s Spec) PromptTimeout() time.Duration { return durationOr(s.Settings.PromptTimeout, time.Hour) }
+
+// Halts reports whether the emergency stop takes the agent.
+func (s Spec) Halts() bool { return s.Settings.Halt == nil || *s.Settings.Halt }
+
+// UsesAPI reports whether the container gets the API socket, the client and a token.
+func (s Spec) UsesAPI() bool { return s.Settings.API || s.Settings.Rollover != nil }
+
+func durationOr(set *api.Duration, fallback time.Duration) time.Duration {
+	if set == nil {
+		return fallback
+	}
+	return time.Duration(*set)
+}
