@@ -1,0 +1,220 @@
+// Package engine is drover's client of the Docker engine. It hides the differences between
+// engine versions, and sorts every failure into "it said no" and "nobody knows".
+package engine
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/versions"
+	"github.com/docker/docker/client"
+	"github.com/rs/zerolog"
+
+	"github.com/drover/drover/internal/api"
+)
+
+const (
+	// callTimeout bounds one call. An engine under load can take many seconds over a start or a removal.
+	callTimeout = time.Minute
+	pingTimeout = 10 * time.Second
+	oldestAPI   = "1.41"
+)
+
+// Docker is a connection to one engine. It is safe for concurrent use.
+type Docker struct {
+	log zerolog.Logger
+
+	mu       sync.Mutex
+	endpoint endpoint
+	pinned   bool     // an engine has answered there
+	session  *session // nil before the first answer, and after an outage
+}
+
+// session is what holds for as long as the engine stays up. It may come back as another version.
+type session struct {
+	client    *client.Client
+	offered   string // the newest API version that the engine speaks
+	info      Info
+	mounts    []container.MountPoint // of the container Info.Self
+	logDriver string                 // guarded by Docker.mu; empty until first needed
+}
+
+// New finds the engine as the docker command does. It does not connect.
+func New(log zerolog.Logger) *Docker {
+	return &Docker{log: log, endpoint: findEndpoint()}
+}
+
+// Close drops the idle connections.
+func (d *Docker) Close() error {
+	d.forget()
+	return nil
+}
+
+// Endpoint is the address at which the engine is, or was last looked for.
+func (d *Docker) Endpoint() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.endpoint.host
+}
+
+// Ping asks on a fresh connection, because an engine that is shutting down still serves its old ones.
+func (d *Docker) Ping(ctx context.Context) (Info, error) {
+	s, err := d.dial(ctx)
+	if err != nil {
+		return Info{}, err
+	}
+	return s.info, nil
+}
+
+// conn returns a client whose API version is settled.
+func (d *Docker) conn(ctx context.Context) (*client.Client, error) {
+	s, err := d.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.client, nil
+}
+
+func (d *Docker) current(ctx context.Context) (*session, error) {
+	d.mu.Lock()
+	s := d.session
+	d.mu.Unlock()
+	if s != nil {
+		return s, nil
+	}
+	return d.dial(ctx)
+}
+
+// dial pings the engine, and opens a session unless the present one still fits.
+func (d *Docker) dial(ctx context.Context) (*session, error) {
+	d.mu.Lock()
+	// Once an engine has answered, drover stays with it. If it followed `docker context use`, it would
+	// find every agent missing and start each a second time elsewhere.
+	if !d.pinned {
+		d.endpoint = findEndpoint()
+	}
+	at, known := d.endpoint, d.session
+	d.mu.Unlock()
+
+	s, err := handshake(ctx, at, known)
+	if err != nil {
+		if ctx.Err() == nil {
+			d.forget()
+		}
+		return nil, &failure{ErrUnknown, at.explain(err)}
+	}
+	if s != known {
+		d.mu.Lock()
+		d.endpoint, d.pinned, d.session = at, true, s
+		d.mu.Unlock()
+		d.log.Debug().Str("endpoint", at.host).Str("api_version", s.info.APIVersion).Msg("agreed on an API version")
+	}
+	return s, nil
+}
+
+func handshake(ctx context.Context, at endpoint, known *session) (*session, error) {
+	cli, err := at.client()
+	if err != nil {
+		return nil, err
+	}
+	defer cli.Close() //nolint:errcheck // It only drops idle connections; the client stays usable.
+	pingCtx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	pong, err := cli.Ping(pingCtx)
+	switch {
+	case err != nil:
+		return nil, err
+	case known != nil && known.offered == pong.APIVersion:
+		return known, nil
+	case versions.LessThan(pong.APIVersion, oldestAPI):
+		return nil, fmt.Errorf("it offers API version %q, and drover needs %s (Docker 20.10) or later", pong.APIVersion, oldestAPI)
+	}
+	cli.NegotiateAPIVersionPing(pong)
+
+	ctx, cancel = context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	version, err := cli.ServerVersion(ctx)
+	if err != nil {
+		return nil, err
+	}
+	self, err := findSelf(ctx, cli)
+	if err != nil {
+		return nil, err
+	}
+	info := Info{Version: version.Version, APIVersion: cli.ClientVersion(), Self: self.ID}
+	return &session{client: cli, offered: pong.APIVersion, info: info, mounts: self.Mounts}, nil
+}
+
+// forget ends the session, so that the next call negotiates again. Calls under way are not disturbed.
+func (d *Docker) forget() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.session != nil {
+		_ = d.session.client.Close() // it never fails
+		d.session = nil
+	}
+}
+
+// logDriver is the engine's default log driver.
+func (d *Docker) logDriver(ctx context.Context) (string, error) {
+	s, err := d.current(ctx)
+	if err != nil {
+		return "", err
+	}
+	d.mu.Lock()
+	driver := s.logDriver
+	d.mu.Unlock()
+	if driver != "" {
+		return driver, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	info, err := s.client.Info(ctx)
+	if err != nil {
+		return "", classify(err)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	s.logDriver = info.LoggingDriver
+	return s.logDriver, nil
+}
+
+// ask runs fn within the limit, and classifies its error.
+func ask[T any](ctx context.Context, d *Docker, limit time.Duration, fn func(context.Context, *client.Client) (T, error)) (T, error) {
+	cli, err := d.conn(ctx)
+	if err != nil {
+		return *new(T), err
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	value, err := fn(ctx, cli)
+	if err != nil && ctx.Err() != nil && api.CodeOf(err) == api.Internal {
+		err = ctx.Err() // the transport reports a cancellation's cause, which can be anything
+	}
+	return value, classify(err)
+}
+
+// tell is ask for a call with no result.
+func tell(ctx context.Context, d *Docker, limit time.Duration, fn func(context.Context, *client.Client) error) error {
+	_, err := ask(ctx, d, limit, func(ctx context.Context, cli *client.Client) (struct{}, error) {
+		return struct{}{}, fn(ctx, cli)
+	})
+	return err
+}
+
+// poll calls done, at growing intervals, until it says so or fails.
+func poll(ctx context.Context, done func() (bool, error)) error {
+	for pause := 2 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}

@@ -1,0 +1,58 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/url"
+	"strings"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/docker/docker/client"
+
+	"github.com/drover/drover/internal/api"
+)
+
+// failure is one of the sentinel errors, with the engine's own words.
+type failure struct {
+	kind *api.Error
+	text string
+}
+
+func (f *failure) Error() string { return f.text }
+
+// Unwrap puts the text first, so that errors.As finds an *api.Error that has it.
+func (f *failure) Unwrap() []error {
+	return []error{&api.Error{Code: f.kind.Code, Message: f.text}, f.kind}
+}
+
+// classify sorts an error of the Docker client. Nil, and an error that has a code, pass through.
+func classify(err error) error {
+	_, transport := errors.AsType[*url.Error](err)
+	if _, coded := errors.AsType[*api.Error](err); err == nil || coded && !transport {
+		return err
+	}
+	_, network := errors.AsType[net.Error](err)
+	switch {
+	case network, client.IsErrConnectionFailed(err), cerrdefs.IsUnavailable(err),
+		errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded),
+		errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return &failure{ErrUnknown, ErrUnknown.Message + ": " + engineText(err)}
+	case cerrdefs.IsNotFound(err):
+		return &failure{ErrNotFound, engineText(err)}
+	case cerrdefs.IsConflict(err):
+		return &failure{ErrConflict, engineText(err)}
+	}
+	return refusal(err)
+}
+
+// refusal is for a status that classify would misread: the engine also answers 404 for a missing
+// network at start, and 409 for a container in the wrong state.
+func refusal(err error) error {
+	return api.Errorf(api.EngineRefused, "the Docker engine refused: %s", engineText(err))
+}
+
+func engineText(err error) string {
+	return strings.TrimPrefix(err.Error(), "Error response from daemon: ")
+}
