@@ -1,0 +1,36 @@
+# drover in a container, and one agent for it to supervise. docs/install.md has the steps:
+#
+#   docker compose up -d --wait drover    Compose runs drover
+#   drover apply                          drover runs the rest, and leaves its own container out
+name: fleet
+
+services:
+  drover:
+    image: drover
+    build: ..
+    restart: unless-stopped
+    # On SIGTERM drover first brings up any agent that is down in a swap, which can take that agent's stop timeout.
+    stop_grace_period: 5m
+    ports:
+      - 127.0.0.1:7420:7420
+    environment:
+      DROVER_PUBLIC_URL: http://127.0.0.1:7420
+    volumes:
+      - /var/run/docker.sock:/var/run/docker.sock
+      - drover:/var/lib/drover
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    security_opt: [no-new-privileges]
+
+  worker:
+    image: busybox
+    init: true
+    restart: unless-stopped
+    # drover does not restart an agent while its `drover work` runs.
+    command: [sh, -c, "while :; do /run/drover/drover work -- sh -c 'echo working; sleep 5'; sleep 5; done"]
+    x-drover:
+      api: true
+
+volumes:
+  drover:
