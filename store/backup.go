@@ -1,0 +1,113 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/drover/drover/internal/api"
+)
+
+// Backup writes a consistent copy of the file to w. Held writes are not in it.
+// The copy is staged beside the file, so that a slow reader keeps no snapshot open.
+func (db *DB) Backup(w io.Writer) error {
+	staged, err := db.stage()
+	if err != nil {
+		return api.Errorf(api.StoreUnavailable, "a backup needs room for a copy of %s: %v; free some space on that disk, then try again", db.path, err)
+	}
+	_, err = io.Copy(w, staged)
+	return errors.Join(err, staged.Close())
+}
+
+// stage copies the file to one that has no name, and so leaves nothing behind.
+func (db *DB) stage() (*os.File, error) {
+	staged, err := os.CreateTemp(filepath.Dir(db.path), ".backup-*")
+	if err != nil {
+		return nil, err
+	}
+	err = errors.Join(os.Remove(staged.Name()), db.file.View(func(tx *bolt.Tx) error {
+		_, err := tx.WriteTo(io.NewOffsetWriter(staged, 0))
+		return err
+	}))
+	if err != nil {
+		return nil, errors.Join(err, staged.Close())
+	}
+	return staged, nil
+}
+
+// Restore checks the backup, then puts a copy of it at path, marked as restored (see Tx.Restored).
+// It returns the name under which it kept the file that was there, if any. No drover may hold that file.
+func Restore(backup, path string) (kept string, err error) {
+	if instance, err := check(backup); err != nil {
+		return "", fmt.Errorf("nothing was restored: %w", err)
+	} else if instance == "" {
+		return "", fmt.Errorf("nothing was restored: %w", damaged(backup, "it holds nothing"))
+	}
+	switch old, err := os.Open(path); {
+	case err == nil:
+		defer func() { _ = old.Close() }() // only read, and held for its lock
+		if syscall.Flock(int(old.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+			return "", fmt.Errorf("nothing was restored: %w", errHeld(path))
+		}
+		kept = path + ".before-restore-" + time.Now().UTC().Format("20060102T150405.000000Z")
+	case !errors.Is(err, fs.ErrNotExist):
+		return "", err
+	}
+
+	fresh := path + ".restoring"
+	defer func() { _ = os.Remove(fresh) }() // gone already, unless a step failed
+	if err := copyMarked(backup, fresh); err != nil {
+		return "", fmt.Errorf("nothing was restored: copy %s: %w", backup, err)
+	}
+	// A link and one rename, so that at no instant would a boot find no file and begin an empty one.
+	if kept != "" {
+		if err := os.Link(path, kept); err != nil {
+			return "", fmt.Errorf("nothing was restored: %w", err)
+		}
+	}
+	if err := os.Rename(fresh, path); err != nil {
+		return "", fmt.Errorf("nothing was restored: %w", err)
+	}
+	return kept, syncDir(path)
+}
+
+func copyMarked(backup, path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	source, err := bolt.Open(backup, 0, &bolt.Options{ReadOnly: true, Timeout: lockWait})
+	if err != nil {
+		return err
+	}
+	err = source.View(func(tx *bolt.Tx) error { return tx.CopyFile(path, 0o600) })
+	if err := errors.Join(err, source.Close()); err != nil {
+		return err
+	}
+	file, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait})
+	if err != nil {
+		return err
+	}
+	err = file.Update(func(tx *bolt.Tx) error { // its sync covers the copy too
+		return tx.Bucket([]byte(metaBucket)).Put([]byte(restoredKey), []byte("true"))
+	})
+	return errors.Join(err, file.Close(), giveToDirOwner(path))
+}
+
+// giveToDirOwner lets a service's own user open a file that root restored for it.
+func giveToDirOwner(path string) error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	var dir syscall.Stat_t
+	if err := syscall.Stat(filepath.Dir(path), &dir); err != nil {
+		return err
+	}
+	return os.Chown(path, int(dir.Uid), int(dir.Gid))
+}
