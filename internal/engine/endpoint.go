@@ -109,7 +109,7 @@ func tlsFiles(dir string, skipVerify bool) *tlsconfig.Options {
 }
 
 // client returns a client with a connection pool of its own.
-func (e endpoint) client() (*client.Client, error) {
+func (e endpoint) client(more ...client.Opt) (*client.Client, error) {
 	if e.err != nil {
 		return nil, e.err
 	}
@@ -123,11 +123,11 @@ func (e endpoint) client() (*client.Client, error) {
 			return nil, err
 		}
 	}
-	return client.NewClientWithOpts(
+	return client.NewClientWithOpts(append([]client.Opt{
 		client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}),
 		client.WithHost(e.host),
 		client.WithVersionFromEnv(),
-	)
+	}, more...)...)
 }
 
 // explain says where drover looked, what it met, and how to mend it.

@@ -1,0 +1,151 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/distribution/reference"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/versions"
+	"github.com/docker/docker/client"
+)
+
+// Image describes a local image.
+func (d *Docker) Image(ctx context.Context, ref string) (Image, error) {
+	return ask(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) (Image, error) {
+		found, err := cli.ImageInspect(ctx, ref)
+		if err != nil {
+			return Image{}, err
+		}
+		// A digest from another repository only shows that someone gave a pulled image a name of their own.
+		remote := slices.ContainsFunc(found.RepoDigests, func(digest string) bool { return repositoryOf(digest) == repositoryOf(ref) })
+		if remote && found.Descriptor != nil {
+			remote = !d.builtHere(ctx, found.ID)
+		}
+		return Image{ID: found.ID, Tags: found.RepoTags, FromRemote: remote}, nil
+	})
+}
+
+// builtHere is for the containerd image store, which gives every image a digest. From API 1.53, newer
+// than the client's own, it records where an image came from; before that there is no telling.
+func (d *Docker) builtHere(ctx context.Context, id string) bool {
+	d.mu.Lock()
+	at, s := d.endpoint, d.session
+	d.mu.Unlock()
+	if s == nil || versions.LessThan(s.offered, "1.53") {
+		return false
+	}
+	cli, err := at.client(client.WithVersion(s.offered))
+	if err != nil {
+		return false
+	}
+	defer cli.Close() //nolint:errcheck // it never fails
+	var raw bytes.Buffer
+	var origin struct {
+		Identity struct{ Build, Pull []struct{} }
+	}
+	_, err = cli.ImageInspect(ctx, id, client.ImageInspectWithRawResponse(&raw))
+	return err == nil && json.Unmarshal(raw.Bytes(), &origin) == nil && len(origin.Identity.Build) > 0 && len(origin.Identity.Pull) == 0
+}
+
+// Images resolves refs, in any spelling, and lists the tags of keepRepo, all in one call.
+func (d *Docker) Images(ctx context.Context, refs []string, keepRepo string) (Images, error) {
+	all, err := ask(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) ([]image.Summary, error) {
+		return cli.ImageList(ctx, image.ListOptions{})
+	})
+	if err != nil {
+		return Images{}, err
+	}
+	images := Images{IDs: map[string]string{}, Kept: map[string]string{}}
+	byName := map[string]string{}
+	for _, found := range all {
+		for _, name := range slices.Concat(found.RepoTags, found.RepoDigests) {
+			byName[name] = found.ID
+		}
+		for _, tag := range found.RepoTags {
+			if keepRepo != "" && strings.HasPrefix(tag, keepRepo+":") && !strings.Contains(tag[len(keepRepo):], "/") {
+				images.Kept[tag] = found.ID
+			}
+		}
+	}
+	for _, ref := range refs {
+		if id, ok := byName[NormalRef(ref)]; ok {
+			images.IDs[ref] = id
+		} else if prefix := "sha256:" + strings.TrimPrefix(ref, "sha256:"); len(ref) >= shortID {
+			if i := slices.IndexFunc(all, func(s image.Summary) bool { return strings.HasPrefix(s.ID, prefix) }); i >= 0 {
+				images.IDs[ref] = all[i].ID
+			}
+		}
+	}
+	return images, nil
+}
+
+// shortID is the length of an ID as the docker command prints it.
+const shortID = 12
+
+// NormalRef spells a reference as `docker images` does: no default registry, and a tag or else a digest.
+// What is no name, such as an ID, comes back as it is.
+func NormalRef(ref string) string {
+	named, err := reference.ParseDockerRef(ref)
+	if err != nil || strings.HasPrefix(ref, "sha256:") {
+		return ref
+	}
+	return reference.FamiliarString(named)
+}
+
+func repositoryOf(ref string) string {
+	named, err := reference.ParseNormalizedNamed(ref)
+	if err != nil {
+		return ""
+	}
+	return named.Name()
+}
+
+// Tag gives an image another name.
+func (d *Docker) Tag(ctx context.Context, imageID, ref string) error {
+	return tell(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) error {
+		return cli.ImageTag(ctx, imageID, ref)
+	})
+}
+
+// Forget drops a tag, and reports whether the image went with it. An image with another tag stays.
+// One that only a container needs stays with its tag, so that it can be forgotten later.
+func (d *Docker) Forget(ctx context.Context, ref string) (removed bool, err error) {
+	removed, err = ask(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) (bool, error) {
+		found, err := cli.ImageInspect(ctx, ref)
+		if err != nil {
+			return false, err
+		}
+		names := []string{ref}
+		// The digest of a pulled image outlives its tag. It would keep the image for ever, and would let
+		// the engine drop the last tag of an image in use.
+		if len(found.RepoTags) <= 1 && len(found.RepoDigests) > 0 {
+			users, err := cli.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("ancestor", found.ID))})
+			if err != nil || len(users) > 0 {
+				return false, err
+			}
+			foreign := slices.DeleteFunc(found.RepoDigests, func(digest string) bool { return repositoryOf(digest) == repositoryOf(ref) })
+			names = append(foreign, ref) // the tag goes last: it is what finds the image again after a crash
+		}
+		deleted := false
+		for _, name := range names {
+			steps, err := cli.ImageRemove(ctx, name, image.RemoveOptions{PruneChildren: true})
+			if err != nil && !cerrdefs.IsNotFound(err) {
+				return false, err
+			}
+			deleted = deleted || slices.ContainsFunc(steps, func(step image.DeleteResponse) bool { return step.Deleted != "" })
+		}
+		return deleted, nil
+	})
+	if errors.Is(err, ErrNotFound) || errors.Is(err, ErrConflict) {
+		return false, nil
+	}
+	return removed, err
+}

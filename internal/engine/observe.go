@@ -1,0 +1,132 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/mount"
+	"github.com/docker/docker/client"
+)
+
+// List returns all containers, stopped ones too, or only those with exactly these names.
+func (d *Docker) List(ctx context.Context, names ...string) ([]Summary, error) {
+	filter := filters.NewArgs()
+	for _, name := range names {
+		filter.Add("name", "^/?"+regexp.QuoteMeta(name)+"$") // the engine takes a pattern
+	}
+	found, err := ask(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) ([]container.Summary, error) {
+		return cli.ContainerList(ctx, container.ListOptions{All: true, Filters: filter})
+	})
+	if err != nil {
+		return nil, err
+	}
+	list := make([]Summary, 0, len(found))
+	for _, c := range found {
+		if s := summarize(c); len(names) == 0 || slices.Contains(names, s.Name) {
+			list = append(list, s)
+		}
+	}
+	return list, nil
+}
+
+func summarize(c container.Summary) Summary {
+	s := Summary{ID: c.ID, ImageID: c.ImageID, Labels: c.Labels, Status: Status(c.State)}
+	for _, name := range c.Names {
+		if name = strings.TrimPrefix(name, "/"); !strings.Contains(name, "/") { // the others are links
+			s.Name = name
+		}
+	}
+	// Before API 1.52 a listing tells health only in its prose: "Up 2 minutes (healthy)".
+	switch {
+	case s.Status != Running:
+	case strings.HasSuffix(c.Status, "(healthy)"):
+		s.Health = Healthy
+	case strings.HasSuffix(c.Status, "(unhealthy)"):
+		s.Health = Unhealthy
+	case strings.HasSuffix(c.Status, "(health: starting)"):
+		s.Health = Starting
+	}
+	return s
+}
+
+// Inspect describes a container. Give it a full ID: the engine also resolves names and prefixes.
+func (d *Docker) Inspect(ctx context.Context, id string) (Container, error) {
+	c, err := d.inspect(ctx, id)
+	if err != nil {
+		return Container{}, err
+	}
+	return describe(c), nil
+}
+
+func (d *Docker) inspect(ctx context.Context, id string) (container.InspectResponse, error) {
+	return ask(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) (container.InspectResponse, error) {
+		return cli.ContainerInspect(ctx, id)
+	})
+}
+
+// The engine names an anonymous volume with 32 random bytes. Once it is carried over by that name,
+// nothing else tells it from a named one.
+var anonymousName = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+func describe(raw container.InspectResponse) Container {
+	state, host := raw.State, raw.HostConfig
+	c := Container{
+		Summary: Summary{
+			ID: raw.ID, Name: strings.TrimPrefix(raw.Name, "/"), ImageID: raw.Image,
+			Labels: raw.Config.Labels, Status: Status(state.Status),
+		},
+		ExitCode: state.ExitCode, OOMKilled: state.OOMKilled, RestartCount: raw.RestartCount,
+		Policy:  cmp.Or(string(host.RestartPolicy.Name), "no"),
+		Check:   healthCheck(raw.Config),
+		Volumes: map[string]string{},
+	}
+	// "Never" is written as the zero time, which is also what a failed parse gives.
+	c.StartedAt, _ = time.Parse(time.RFC3339Nano, state.StartedAt)
+	c.FinishedAt, _ = time.Parse(time.RFC3339Nano, state.FinishedAt)
+	if c.Status == Running && state.Health != nil { // a stopped container reads "unhealthy"
+		c.Health = Health(state.Health.Status)
+	}
+	if limit := host.RestartPolicy.MaximumRetryCount; limit > 0 {
+		c.Policy += fmt.Sprintf(":%d", limit)
+	}
+	for _, m := range raw.Mounts {
+		if m.Type == mount.TypeVolume && anonymousName.MatchString(m.Name) {
+			c.Volumes[m.Destination] = m.Name
+		}
+	}
+	for _, id := range []string{host.NetworkMode.ConnectedContainer(), host.IpcMode.Container(), host.PidMode.Container()} {
+		if id != "" && !slices.Contains(c.Joins, id) {
+			c.Joins = append(c.Joins, id)
+		}
+	}
+	return c
+}
+
+func healthCheck(config *container.Config) *Check {
+	h := config.Healthcheck
+	if h == nil || len(h.Test) < 2 || h.Test[0] == "NONE" {
+		return nil
+	}
+	command := h.Test[1:]
+	if h.Test[0] == "CMD-SHELL" {
+		shell := []string(config.Shell)
+		if len(shell) == 0 {
+			shell = []string{"/bin/sh", "-c"}
+		}
+		command = slices.Concat(shell, command)
+	}
+	return &Check{
+		Command:     command,
+		Interval:    cmp.Or(h.Interval, 30*time.Second),
+		Timeout:     cmp.Or(h.Timeout, 30*time.Second),
+		StartPeriod: h.StartPeriod,
+		Retries:     cmp.Or(h.Retries, 3),
+	}
+}
