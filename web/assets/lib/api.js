@@ -1,0 +1,45 @@
+// Calls to drover's JSON API. Addresses are relative, so the page also works under a proxy's path.
+
+// A Problem is the server's refusal. Any other error means that it could not be reached.
+export class Problem extends Error {
+  constructor(body) {
+    super(body.detail);
+    this.code = body.code;
+  }
+}
+
+export const explain = (error) =>
+  error instanceof Problem ? error.message : 'drover did not answer. Check that it is running, then try again.';
+
+// path`agents/${name}` keeps each value within its own segment.
+export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
+
+// withQuery appends the parameters that have a value.
+export function withQuery(address, parameters) {
+  const query = String(new URLSearchParams(Object.entries(parameters).filter(([, value]) => value)));
+  return query ? `${address}?${query}` : address;
+}
+
+export const url = (route) => `api/v1/${route}`;
+
+// request returns the response of a call that succeeded.
+export async function request(method, route, { body, signal } = {}) {
+  const response = await fetch(url(route), {
+    method,
+    signal,
+    cache: 'no-store',
+    headers: body ? { 'Content-Type': 'application/json' } : {},
+    body: body && JSON.stringify(body),
+  });
+  if (response.ok) return response;
+  throw new Problem(await response.json()); // a proxy's error page is not JSON, and so no Problem
+}
+
+async function call(method, route, options) {
+  const response = await request(method, route, options);
+  return response.status === 204 ? null : response.json();
+}
+
+export const get = (route, signal = AbortSignal.timeout(20_000)) => call('GET', route, { signal });
+export const post = (route, body = {}) => call('POST', route, { body });
+export const remove = (route) => call('DELETE', route);

@@ -1,0 +1,134 @@
+// Keeps what is on screen current. An event is only a reason to read again, so catching up after
+// an outage is the same as starting: read everything.
+import { Problem, get, url } from './api.js';
+import { redraw } from './dom.js';
+import { checkSession } from './session.js';
+
+const RETRY = 2000;
+const SILENCE = 25_000; // the server pings every 10 s
+const BACKGROUND = 30_000;
+const BREATH = 250; // between two reads of one resource, however many events ask for them
+
+const resources = new Set();
+
+export const connection = { lostAt: null };
+
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+// watch returns a resource { data, error, reload } that follows a route until signal aborts. The
+// route may be a function, which returns nothing while there is nothing to read. It is read again:
+//   on          after an event about agents, operations, locks, status or audit
+//   every       so many milliseconds, while the tab is visible
+//   background  now and then while the tab is hidden
+export function watch(signal, route, { on, every, background = false, loaded }) {
+  const resource = { data: null, error: null, on, background, reload };
+  let reading = false;
+  let wanted = false;
+
+  async function reload() {
+    wanted = true;
+    if (reading) return;
+    reading = true;
+    while (wanted && !signal.aborted) {
+      wanted = false;
+      await read();
+      redraw();
+      await sleep(BREATH);
+    }
+    reading = false;
+  }
+
+  async function read() {
+    const address = typeof route === 'function' ? route() : route;
+    if (!address) return;
+    let data;
+    try {
+      data = await get(address);
+    } catch (error) {
+      if (error instanceof Problem) resource.error = error;
+      else if (!connection.lostAt) setTimeout(reload, RETRY);
+      return;
+    }
+    Object.assign(resource, { data, error: null });
+    if (!signal.aborted) loaded?.(data);
+  }
+
+  const timer = every && setInterval(() => document.hidden || connection.lostAt || reload(), every);
+  resources.add(resource);
+  signal.addEventListener('abort', () => {
+    resources.delete(resource);
+    clearInterval(timer);
+  });
+  reload();
+  return resource;
+}
+
+function reloadWhere(wanted) {
+  for (const resource of resources) if (wanted(resource)) resource.reload();
+}
+
+function setLost(lost) {
+  connection.lostAt = lost ? (connection.lostAt ?? Date.now()) : null;
+  redraw();
+}
+
+// whileVisible runs task whenever the tab is visible, with a signal that aborts when it no longer
+// is. A browser has six connections for all its tabs, so a hidden one must hold no stream open.
+export function whileVisible(signal, task) {
+  let turn;
+  const update = () => {
+    turn?.abort();
+    turn = new AbortController();
+    if (!document.hidden && !signal.aborted) task(turn.signal);
+  };
+  document.addEventListener('visibilitychange', update, { signal });
+  signal.addEventListener('abort', update);
+  update();
+}
+
+// listen returns when the stream breaks, falls silent or is no longer wanted.
+function listen(signal) {
+  const source = new EventSource(url('events'));
+  const { promise, resolve: end } = Promise.withResolvers();
+  let watchdog = setTimeout(end, SILENCE);
+  const on = (name, handle) =>
+    source.addEventListener(name, (event) => {
+      clearTimeout(watchdog);
+      watchdog = setTimeout(end, SILENCE);
+      handle?.(event);
+    });
+  on('open', () => {
+    setLost(false);
+    reloadWhere(() => true);
+  });
+  on('changed', (event) => reloadWhere((resource) => resource.on === JSON.parse(event.data).what));
+  on('audit', () => reloadWhere((resource) => resource.on === 'audit'));
+  on('ping');
+  source.onerror = end;
+  signal.addEventListener('abort', end);
+  return promise.finally(() => {
+    signal.removeEventListener('abort', end);
+    clearTimeout(watchdog);
+    source.close();
+  });
+}
+
+// connect follows the server until signal aborts.
+export function connect(signal) {
+  setLost(false);
+  whileVisible(signal, async (visible) => {
+    while (!visible.aborted) {
+      try {
+        await checkSession(); // a revoked token also ends the stream
+        if (!visible.aborted) await listen(visible);
+      } catch {
+        // Unreachable, which is the same as a stream that ended.
+      }
+      if (visible.aborted) return;
+      setLost(true);
+      await sleep(RETRY);
+    }
+  });
+  const timer = setInterval(() => document.hidden && reloadWhere((resource) => resource.background), BACKGROUND);
+  signal.addEventListener('abort', () => clearInterval(timer));
+}

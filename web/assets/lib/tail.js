@@ -1,0 +1,61 @@
+// Follows an agent's output across restarts, new containers and outages, without repeating a line.
+import { Problem, path, request, withQuery } from './api.js';
+import { redraw } from './dom.js';
+import { connection, sleep, whileVisible } from './live.js';
+import { isUp } from './words.js';
+
+export const KEPT = 2000;
+const LONGEST = 16_384; // characters of one line
+
+// tail returns { lines, count, error }, kept current until signal aborts. A line is
+// { id, time, text }, or { id, mark } where the container changed. agent() is the agent as it is now.
+export function tail(signal, agent) {
+  const log = { lines: [], count: 0, error: null, opened: false };
+  let newest = ''; // the time of the last line; the engine's fixed-width times sort as text
+  let container;
+
+  function add(line) {
+    log.lines.push({ id: log.count++, ...line });
+  }
+
+  async function read(name, visible) {
+    const seen = newest;
+    const route = withQuery(path`agents/${name}/logs`, { follow: true, timestamps: true, tail: seen ? KEPT : 500, since: seen });
+    const response = await request('GET', route, { signal: visible });
+    Object.assign(log, { error: null, opened: true });
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    const take = (raw) => {
+      const [, time = newest, text] = raw.match(/^(?:(\d{4}-\d\d-\d\dT[\d:.]+Z) )?(.*?)\r?$/s);
+      if (seen && time <= seen) return;
+      newest = time;
+      add({ time, text: text.length > LONGEST ? `${text.slice(0, LONGEST)}…` : text });
+    };
+    let rest = '';
+    for (let chunk; !(chunk = await reader.read()).done; redraw()) {
+      const lines = (rest + chunk.value).split('\n');
+      rest = lines.pop().slice(0, 2 * LONGEST);
+      lines.forEach(take);
+      log.lines = log.lines.slice(-KEPT);
+    }
+    if (rest) take(rest);
+  }
+
+  whileVisible(signal, async (visible) => {
+    let finished; // the run of a container that has been read to its end
+    for (; !visible.aborted; await sleep(agent() ? 1000 : 50)) {
+      const current = agent();
+      const run = `${current?.container_id} ${current?.started_at} ${current?.last_exit?.at}`;
+      if (!current?.container_id || connection.lostAt || (run === finished && !isUp(current))) continue;
+      if (container && container !== current.container_id) add({ mark: 'New container' });
+      container = current.container_id;
+      try {
+        await read(current.name, visible);
+        finished = run;
+      } catch (error) {
+        if (error instanceof Problem) log.error = error;
+      }
+      redraw();
+    }
+  });
+  return log;
+}

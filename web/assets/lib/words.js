@@ -1,0 +1,111 @@
+// The API's codes in plain words. A look is [tone, icon, label], so colour never speaks alone.
+import { capital, joined, plural, since, spaced, until } from './format.js';
+
+const states = {
+  running: ['ok', 'dot', 'Running'],
+  starting: ['info', 'spinner', 'Starting'],
+  unhealthy: ['warn', 'warning', 'Unhealthy'],
+  stopped: ['quiet', 'stop', 'Stopped'],
+  completed: ['quiet', 'check', 'Completed'],
+  failed: ['bad', 'cross', 'Failed'],
+  crash_loop: ['bad', 'restart', 'Crash loop'],
+};
+export const stateLook = (agent) => states[agent.state] ?? ['quiet', 'question', 'Unknown'];
+
+export const isUp = (agent) => ['running', 'starting', 'unhealthy'].includes(agent.state);
+
+export function stateDetail(agent) {
+  const exit = agent.last_exit;
+  if (isUp(agent)) {
+    return joined(agent.started_at && `up ${since(agent.started_at)}`, agent.restarts > 0 && plural(agent.restarts, 'restart'));
+  }
+  if (!exit) return '';
+  const broken = agent.state === 'failed' || agent.state === 'crash_loop';
+  return joined(broken && (exit.oom ? 'out of memory' : `exit ${exit.code}`), `${since(exit.at)} ago`);
+}
+
+const kinds = { put: 'Update', delete: 'Remove', fleet_restart: 'Fleet restart' };
+export const kindName = (kind) => kinds[kind] ?? capital(kind);
+export const opName = (op) => (op.result.upgrade ? 'Upgrade' : kindName(op.kind));
+export const opTitle = (op) => [opName(op), op.result.dry_run && '(plan)', op.agent].filter(Boolean).join(' ');
+
+export const waiterWords = (waiter) => `${kindName(waiter.kind)} waits up to ${until(waiter.until)} more`;
+
+export const isFinal = (op) => ['succeeded', 'failed', 'cancelled'].includes(op.state);
+export const isRun = (op) => op.result.total !== undefined;
+export const awaitsApproval = (op) => op.state === 'pending' && op.result.needs_approval && !op.result.approved_by;
+
+// opLook calls an operation a success only if the server does.
+export function opLook(op) {
+  const { result } = op;
+  if (op.state === 'pending') return awaitsApproval(op) ? ['warn', 'hand', 'Needs approval'] : ['info', 'clock', 'Pending'];
+  if (op.state === 'queued') return ['info', 'clock', 'Queued'];
+  if (op.state === 'running') return ['info', 'spinner', 'Running'];
+  if (op.state === 'succeeded') return result.dry_run ? ['quiet', 'runs', 'Planned'] : ['ok', 'check', 'Succeeded'];
+  if (op.state === 'cancelled') return ['warn', 'ban', 'Cancelled'];
+  if (result.stopped_early) return ['bad', 'warning', 'Stopped early'];
+  if (result.successes > 0 || (result.skipped > 0 && !result.failures)) return ['warn', 'warning', 'Partly done'];
+  return result.outcome === 'skipped' || result.outcome === 'rolled_back' ? outcomeLook(result) : ['bad', 'cross', 'Failed'];
+}
+
+// These skips leave work undone. The others were never meant to be touched.
+export const leftUndone = (change) => change.outcome === 'skipped' && ['busy', 'held', 'rejected'].includes(change.reason);
+
+export function outcomeLook(change) {
+  const label = capital(spaced(change.outcome));
+  if (change.outcome === 'failed') return ['bad', 'cross', label];
+  if (change.outcome === 'rolled_back' && change.reason !== 'rollback') return ['bad', 'undo', label];
+  if (leftUndone(change)) return ['warn', 'warning', label];
+  if (change.outcome === 'skipped' || change.outcome === 'unchanged') return ['quiet', 'dash', label];
+  return ['ok', 'check', label];
+}
+
+const reasons = {
+  image_drift: 'new image',
+  config_drift: 'changed spec',
+  missing: 'no container',
+  down: 'was down',
+  unhealthy: 'was unhealthy',
+  leftovers: 'an interrupted swap',
+  takeover: 'taken over',
+  rollback: 'previous revision',
+  busy: 'busy',
+  stopped: 'stopped on purpose',
+  completed: 'a finished job',
+  rejected: 'its new revision is rejected',
+  held: 'held for maintenance',
+};
+export const reasonWords = (reason) => reason && (reasons[reason] ?? spaced(reason));
+
+export function countWords(counts, final = true) {
+  const left = counts.total - counts.processed;
+  if (counts.total === 0) return final && !counts.stopped_early ? 'Nothing to do' : '';
+  const parts = [
+    counts.successes > 0 && `${counts.successes} succeeded`,
+    counts.failures > 0 && `${counts.failures} failed`,
+    counts.skipped > 0 && `${counts.skipped} skipped`,
+    final && left > 0 && `${left} not reached`,
+  ];
+  return joined(`${counts.processed} of ${counts.total} processed`, parts.filter(Boolean).join(', '));
+}
+
+const stops = {
+  lease_lost_foreign: 'Someone else took the fleet lease, so no more agents were begun. Finished restarts stand.',
+  agent_failed: 'An agent failed, so no more were begun.',
+  cancelled: 'It was cancelled. Agents that it had begun were finished or rolled back.',
+  error: 'An error ended the run.',
+};
+
+// cause says why an operation did not succeed.
+export const cause = (op) => (op.error ? capital(op.error.message) : (stops[op.result.stopped_early] ?? ''));
+
+// summary is one line on where an operation stands.
+export function summary(op) {
+  const { result } = op;
+  if (isRun(op)) return joined(countWords(result, isFinal(op)), !isFinal(op) && op.progress);
+  if (op.state === 'pending' && result.expires_at) {
+    return joined(result.why, !awaitsApproval(op) && 'waiting for its handover', `expires in ${until(result.expires_at)}`);
+  }
+  if (!isFinal(op)) return op.progress ?? '';
+  return cause(op) || joined(result.outcome && capital(spaced(result.outcome)), reasonWords(result.reason), result.why);
+}

@@ -1,0 +1,21 @@
+// What an agent is doing beside its state: its work, who waits for it, and its drift.
+import { h } from '../lib/dom.js';
+import { capital, date, since } from '../lib/format.js';
+import { runURL } from '../lib/routes.js';
+import { reasonWords, waiterWords } from '../lib/words.js';
+import { tag } from './parts.js';
+
+function driftTag({ drift, rejected }) {
+  if (rejected) return tag(['warn', 'ban', `${capital(reasonWords(drift))} rejected`], 'It failed its gate or was rolled back, so upgrades skip it');
+  return tag(['accent', 'up', capital(reasonWords(drift))], 'Drifted: a restart or an upgrade replaces its container');
+}
+
+export const activityTags = (agent) => [
+  agent.busy && tag(['info', 'pulse', agent.busy_since ? `Busy ${since(agent.busy_since)}` : 'Busy'], agent.busy_with?.join(', ')),
+  agent.drift && driftTag(agent),
+  agent.pinned && tag(['quiet', 'pin', 'Pinned'], 'Fleet restarts and upgrades skip it'),
+];
+
+export const waiters = (agent) =>
+  agent.waiting?.map((waiter) =>
+    h('a.waiter', { key: waiter.operation, href: runURL(waiter.operation), title: `Until ${date(waiter.until)}` }, waiterWords(waiter)));

@@ -1,0 +1,96 @@
+// What needs a person, worst first: each with its cause and the button that mends it.
+import { post } from '../lib/api.js';
+import { h } from '../lib/dom.js';
+import { fleet } from '../lib/fleet.js';
+import { capital, since, until } from '../lib/format.js';
+import { agentURL, runURL } from '../lib/routes.js';
+import { may } from '../lib/session.js';
+import { awaitsApproval, cause, countWords, isFinal, opLook, opName } from '../lib/words.js';
+import { approveButton, cancelButton, changeButton, dismissAlertButton, resumeButton, retryButton } from './actions.js';
+import { button, linkButton } from './parts.js';
+import { planButton } from './plan.js';
+import { attempt, tell } from './toasts.js';
+
+const agentLink = (name) => h('a', { href: agentURL(name) }, name);
+const lasting = (time) => time && h('span.age', ` for ${since(time)}`);
+
+// serverTroubles concern every view.
+export function serverTroubles() {
+  const { halted, engine, store } = fleet.status;
+  return [
+    halted && {
+      key: 'halt', tone: 'bad', glyph: 'halt', title: 'The fleet is halted',
+      text: 'Agents stay down, and are not healed, until someone resumes.',
+      actions: resumeButton(),
+    },
+    !engine.ok && {
+      key: 'engine', tone: 'bad', glyph: 'warning', title: ['Docker is unreachable', lasting(engine.since)],
+      text: [capital(engine.error ?? ''), h('br'), 'Agents are shown as last seen. drover connects again by itself.'],
+    },
+    !store.ok && {
+      key: 'store', tone: 'bad', glyph: 'warning', title: ['The database cannot be written', lasting(store.since)],
+      text: [capital(store.error ?? ''), h('br'), 'Free some space on its disk. Start, stop and healing still work; new runs, specs and locks are refused.'],
+    },
+  ].filter(Boolean);
+}
+
+export function agentTrouble(agent) {
+  if (!agent.attention || agent.attention.code === 'approval') return null; // approvals come from the rolls themselves
+  const { code, message, operation } = agent.attention;
+  const details = operation && linkButton('Details', runURL(operation));
+  const [tone, glyph, words, actions] = {
+    crash_loop: ['bad', 'restart', 'keeps crashing', [agent.can_rollback && changeButton(agent, 'rollback'), changeButton(agent, 'restart'), changeButton(agent, 'stop')]],
+    rolled_back: ['warn', 'undo', 'was rolled back', [details, agent.rejected && retryButton(agent)]],
+    name_taken: ['bad', 'ban', 'has lost its name to another container', h('code.command', 'drover apply --takeover')],
+    alert: ['warn', 'hand', 'asks for a person', dismissAlertButton(agent)],
+  }[code] ?? ['warn', 'warning', 'needs attention', details];
+  const title = [agentLink(agent.name), ` ${words}`, h('span.age', ` ${since(agent.attention.since)} ago`)];
+  return { key: `agent ${agent.name}`, tone, glyph, title, text: message, actions };
+}
+
+export const approval = (op) => ({
+  key: op.id, tone: 'warn', glyph: 'roll',
+  title: [agentLink(op.agent), ' waits for approval to roll over', h('span.age', ` expires in ${until(op.result.expires_at)}`)],
+  text: op.result.why || `Opened by ${op.actor}.`,
+  actions: [cancelButton(op), approveButton(op.id)],
+});
+
+// A run that fell short stays here until the next one, or until this browser's user has seen it.
+function partialRun(op) {
+  if (!op || !isFinal(op) || op.state === 'succeeded' || fleet.run || localStorage.getItem('seen-run') === op.id) return null;
+  const [tone, glyph, verdict] = opLook(op);
+  return {
+    key: 'run', tone, glyph,
+    title: [`${opName(op)}: ${verdict.toLowerCase()}`, h('span.age', ` ${since(op.finished_at)} ago`)],
+    text: [countWords(op.result), op.result.total > 0 && h('br'), cause(op)],
+    actions: [
+      linkButton('Details', runURL(op.id)),
+      op.kind === 'fleet_restart' && planButton('Run again', { upgrade: Boolean(op.result.upgrade) }),
+      button('Hide', () => localStorage.setItem('seen-run', op.id), { glyph: 'cross', kind: 'ghost', iconOnly: true }),
+    ],
+  };
+}
+
+function deadReceiver(receiver) {
+  const test = attempt(async () => {
+    const { items } = await post('notify/test');
+    receiver = Object.assign(receiver, items.find((item) => item.name === receiver.name));
+    if (receiver.ok) tell('The test notification was delivered');
+  });
+  return {
+    key: `receiver ${receiver.name}`, tone: 'warn', glyph: 'send', title: [`Notifications to ${receiver.name} fail`, lasting(receiver.since)],
+    text: receiver.error,
+    actions: may('admin') && button('Send a test', test),
+  };
+}
+
+export function troubles() {
+  if (!fleet.ready) return [];
+  const others = [
+    ...fleet.agents.map(agentTrouble),
+    partialRun(fleet.status.last_run),
+    ...fleet.unfinished.filter(awaitsApproval).map(approval),
+    ...(fleet.status.notify ?? []).filter((receiver) => !receiver.ok).map(deadReceiver),
+  ].filter(Boolean);
+  return [...serverTroubles(), ...others.sort((a, b) => (b.tone === 'bad') - (a.tone === 'bad'))];
+}

@@ -1,0 +1,110 @@
+// One agent: its output, its use of the host, its history and its spec.
+import { path, withQuery } from '../lib/api.js';
+import { h } from '../lib/dom.js';
+import { fleet } from '../lib/fleet.js';
+import { bytes, capital, date, joined, shortID, spaced } from '../lib/format.js';
+import { watch } from '../lib/live.js';
+import { runURL } from '../lib/routes.js';
+import { may } from '../lib/session.js';
+import { awaitsApproval, isUp, stateDetail, stateLook } from '../lib/words.js';
+import { changeButton, powerButtons, rolloverButton } from '../ui/actions.js';
+import { activityTags, waiters } from '../ui/activity.js';
+import { agentTrouble, approval } from '../ui/attention.js';
+import { STATS_EVERY, chart, cpu, memory } from '../ui/charts.js';
+import { entryDetails, entryLook } from '../ui/entries.js';
+import { logsPanel } from '../ui/logs.js';
+import { messagesPanel } from '../ui/messages.js';
+import { operationList } from '../ui/operations.js';
+import { ago, card, empty, facts, heading, loading, notice, state } from '../ui/parts.js';
+
+export function agentView({ signal, id }) {
+  // As on the command line, a service's name will do where only one agent has it.
+  function agent() {
+    const sameService = fleet.agents.filter((other) => other.service === id);
+    return fleet.agents.find((other) => other.name === id) ?? (sameService.length === 1 ? sameService[0] : undefined);
+  }
+  let draw;
+  function render() {
+    if (!agent()) return h('div.card', empty(`No agent is named ${id}`, 'It may have been removed. To list the agents:', 'drover ps'));
+    draw ??= follow(signal, agent);
+    return draw();
+  }
+  return { title: id, render };
+}
+
+function follow(signal, current) {
+  const { name } = current();
+  const whileItExists = (route) => () => current() && route;
+  const whole = watch(signal, whileItExists(path`agents/${name}`), { on: 'agents' });
+  const stats = watch(signal, whileItExists(path`agents/${name}/stats`), { every: STATS_EVERY });
+  const history = watch(signal, withQuery('audit', { agent: name, order: 'desc', limit: 12 }), { on: 'audit' });
+  const logs = may('operator') && logsPanel(signal, current);
+  const messages = may('operator') && messagesPanel(signal, name);
+
+  return () => {
+    const agent = current();
+    const unfinished = fleet.unfinished.filter((op) => op.agent === name && op.kind !== 'message');
+    const underWay = unfinished.filter((op) => !awaitsApproval(op));
+    const standing = h('span.standing', state(stateLook(agent)), stateDetail(agent), activityTags(agent), waiters(agent));
+    return [
+      heading(name, standing, powerButtons(agent), agent.can_rollback && changeButton(agent, 'rollback'), agent.can_rollover && rolloverButton(agent)),
+      h('div.notices', [agentTrouble(agent), ...unfinished.filter(awaitsApproval).map(approval)].filter(Boolean).map(notice)),
+      underWay.length > 0 && card('Under way', null, operationList(underWay, { named: false })),
+      h('div.columns',
+        h('div',
+          logs && logs(),
+          messages && agent.can_message && messages(),
+          card('History', h('a', { href: withQuery('#/audit', { agent: name }) }, 'All entries'), entries(history, name))),
+        h('div',
+          h('section.card', { 'aria-label': 'CPU and memory' }, usage(agent, stats.data?.samples)),
+          card('Container', null, container(agent)),
+          card('Spec', null, whole.data?.spec ? spec(whole.data.spec) : loading(whole)))),
+    ];
+  };
+}
+
+function usage(agent, samples) {
+  if (!isUp(agent)) return empty('Not running', 'CPU and memory are measured while it runs.');
+  if (!samples?.length) return empty('Measuring…', 'CPU and memory are sampled only while someone looks.');
+  const limit = samples.at(-1).memory_limit_bytes;
+  return [chart(cpu, samples, 'of one core'), chart(memory, samples, limit > 0 && `of ${bytes(limit)}`)];
+}
+
+function entries(history, name) {
+  if (!history.data) return loading(history);
+  if (!history.data.items.length) return empty('Nothing recorded', 'Every change to this agent appears here.', `drover restart ${name}`);
+  return h('ul.operations', history.data.items.map((entry) =>
+    h('li', { key: entry.seq },
+      state(entryLook(entry)),
+      h('div', h(entry.operation ? 'a' : 'span', { href: entry.operation && runURL(entry.operation) }, capital(spaced(entry.action))), h('p.muted', entryDetails(entry))),
+      h('span.muted.by', `${entry.actor}, `, ago(entry.time)))));
+}
+
+const code = (text) => text && h('code', text);
+const lines = (items) => items?.length > 0 && items.map((item) => h('p', code(item)));
+
+function container(agent) {
+  const exit = agent.last_exit;
+  return facts([
+    ['Service', `${agent.project} / ${agent.service}`],
+    ['Should be', agent.state !== 'completed' && agent.desired],
+    ['Busy with', agent.busy_with?.join(', ')],
+    ['ID', code(shortID(agent.container_id))],
+    ['Image ID', code(shortID(agent.image_id))],
+    ['Started', agent.started_at && date(agent.started_at)],
+    ['Last exit', exit && [joined(`code ${exit.code}`, exit.oom && 'out of memory'), ', ', ago(exit.at)]],
+  ]);
+}
+
+const spec = ({ image, ports, mounts, networks, limits, environment, hash }) => [
+  facts([
+    ['Image', code(image)],
+    ['Ports', lines(ports)],
+    ['Mounts', lines(mounts)],
+    ['Networks', lines(networks)],
+    ['Limits', lines(limits)],
+    ['Environment', lines(environment)],
+    ['Hash', code(shortID(hash))],
+  ]),
+  h('p.footnote', 'Any other value may be a secret, and is never shown.'),
+];
