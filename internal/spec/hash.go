@@ -17,6 +17,10 @@ import (
 func (s Spec) Hash() string {
 	s.Settings = Settings{API: s.UsesAPI()}
 	s.PullPolicy, s.DependsOn, s.Definitions, s.Origin = "", nil, Definitions{}, Origin{}
+	s.Volumes = slices.Clone(s.Volumes)
+	for i := range s.Volumes {
+		s.Volumes[i].CreatePath = false // all that tells a bind's short syntax from its long one
+	}
 	sum := sha256.Sum256(must(jcs.Transform(s.encode())))
 	return hex.EncodeToString(sum[:])
 }
