@@ -1,0 +1,146 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/drover/drover/internal/client"
+)
+
+// What serve leaves in the data directory.
+const (
+	databaseFile = "drover.db"
+	tokenFile    = "admin.token"
+	urlFile      = "url"
+	agentFolder  = "agent"
+	socketFile   = "drover.sock" // in agentFolder
+)
+
+const (
+	defaultListen = "127.0.0.1:7420"
+	systemDataDir = "/var/lib/drover"
+	maxSocketPath = 103 // macOS's limit; Linux's is 107
+)
+
+// app is what the commands share: the streams, the environment, the global flags and the client.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr *textWriter
+	getenv         func(string) string
+
+	json     bool
+	detach   bool
+	dataFlag string
+
+	parsed bool // the command line was sound, so an error is the command's own
+	api    *client.Client
+}
+
+func newApp(stdin io.Reader, stdout, stderr io.Writer, getenv func(string) string) *app {
+	return &app{stdin: stdin, stdout: &textWriter{raw: stdout}, stderr: &textWriter{raw: stderr}, getenv: getenv}
+}
+
+func (a *app) close() {
+	a.stdout.flush()
+	if a.api != nil {
+		a.api.Close()
+	}
+}
+
+func (a *app) dataDir() string {
+	if dir := cmp.Or(a.dataFlag, a.getenv("DROVER_DATA_DIR")); dir != "" {
+		return dir
+	}
+	if os.Geteuid() == 0 {
+		return systemDataDir
+	}
+	return filepath.Join(cmp.Or(a.getenv("XDG_STATE_HOME"), filepath.Join(a.getenv("HOME"), ".local", "state")), "drover")
+}
+
+func (a *app) dataPath(names ...string) string {
+	return filepath.Join(a.dataDir(), filepath.Join(names...))
+}
+
+func (a *app) readData(name string) (string, error) {
+	raw, err := os.ReadFile(a.dataPath(name))
+	return strings.TrimSpace(string(raw)), err
+}
+
+// address finds the server. Its socket goes before its port: the socket needs no certificate, is the
+// same after a restart, and cannot have passed to another program that would then see the token.
+func (a *app) address() string {
+	if address := strings.TrimSpace(a.getenv("DROVER_URL")); address != "" {
+		return address
+	}
+	socket := a.dataPath(agentFolder, socketFile)
+	if _, err := os.Stat(socket); err == nil && len(socket) <= maxSocketPath {
+		return "unix://" + socket
+	}
+	left, _ := a.readData(urlFile)
+	return cmp.Or(left, "http://"+defaultListen)
+}
+
+func (a *app) token(address string) (string, error) {
+	if token := strings.TrimSpace(a.getenv("DROVER_TOKEN")); token != "" {
+		return token, nil
+	}
+	if left, _ := a.readData(urlFile); address != left && !onThisHost(address) {
+		return "", errors.New("DROVER_URL is set and DROVER_TOKEN is not; make a token on the server with `drover token create`")
+	}
+	token, err := a.readData(tokenFile)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		hint := "start one with `drover serve`"
+		if _, err := os.Stat(systemDataDir); err == nil && os.Geteuid() != 0 {
+			hint = "use sudo to reach the one in " + systemDataDir
+		}
+		return "", fmt.Errorf("no server has left a token in %s: %s, name another directory with --data-dir, or set DROVER_URL and DROVER_TOKEN", a.dataDir(), hint)
+	case err != nil:
+		return "", fmt.Errorf("%w: run this as the directory's owner, or set DROVER_URL and DROVER_TOKEN", err)
+	}
+	return token, nil
+}
+
+// onThisHost keeps this host's admin token from being sent to another.
+func onThisHost(address string) bool {
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" {
+		return true // a socket, or something that the client will refuse
+	}
+	ip, _ := netip.ParseAddr(u.Hostname())
+	return ip.IsLoopback() || u.Hostname() == "localhost"
+}
+
+func (a *app) client() (*client.Client, error) {
+	if a.api != nil {
+		return a.api, nil
+	}
+	address := a.address()
+	token, err := a.token(address)
+	if err != nil {
+		return nil, err
+	}
+	a.api, err = client.New(address, token)
+	return a.api, err
+}
+
+// self names the agent that this command runs in.
+func (a *app) self(ctx context.Context, c *client.Client) (string, error) {
+	if name := a.getenv("DROVER_AGENT"); name != "" {
+		return name, nil
+	}
+	caller, err := c.Session(ctx)
+	if err == nil && caller.Agent == "" {
+		err = usagef("this command is for use inside an agent that has `x-drover: {api: true}`, and %q is a user's token", caller.Name)
+	}
+	return caller.Agent, err
+}

@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/client"
+)
+
+func auditCommand(a *app) *cobra.Command {
+	var (
+		q      api.AuditQuery
+		follow bool
+	)
+	cmd := group("audit", "Print the latest entries of the audit log, oldest first", auditExportCommand(a))
+	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+		if q.Limit < 1 {
+			return usagef("--limit must be at least 1; `drover audit export` prints every entry")
+		}
+		if q.Agent != "" { // a deleted agent has entries too, so a name that is not found stands
+			agent, _ := c.Agent(ctx, q.Agent)
+			q.Agent = cmp.Or(agent.Name, q.Agent)
+		}
+		if follow {
+			return a.followAudit(ctx, c, q)
+		}
+		entries, err := latestEntries(ctx, c, q)
+		if err != nil {
+			return err
+		}
+		return a.print(api.List[api.Entry]{Items: entries}, func() {
+			if len(entries) == 0 {
+				a.printf("No entries.")
+			}
+			for _, entry := range entries {
+				a.printf("%s", entryLine(entry))
+			}
+		})
+	})
+	flags := cmd.Flags()
+	flags.BoolVarP(&follow, "follow", "f", false, "go on printing entries as they are written")
+	flags.IntVarP(&q.Limit, "limit", "n", 100, "how many entries to print")
+	flags.StringVar(&q.Agent, "agent", "", "only about this agent")
+	flags.StringVar(&q.Action, "action", "", "only this action, such as fleet_restart")
+	flags.StringVar(&q.Actor, "actor", "", "only by this actor")
+	flags.StringVar(&q.Operation, "operation", "", "only of the operation with this `ID`")
+	flags.Var((*sinceFlag)(&q.Since), "since", "only after this time, or of the last such duration")
+	return cmd
+}
+
+// latestEntries returns the last q.Limit entries before q.After, oldest first.
+func latestEntries(ctx context.Context, c *client.Client, q api.AuditQuery) ([]api.Entry, error) {
+	entries := []api.Entry{}
+	q.Descending = true
+	for want := q.Limit; len(entries) < want; q.After = entries[len(entries)-1].Seq {
+		q.Limit = min(want-len(entries), 500)
+		page, err := c.Audit(ctx, q)
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, page.Items...)
+		if page.Next == "" || len(page.Items) == 0 {
+			break
+		}
+	}
+	slices.Reverse(entries)
+	return entries, nil
+}
+
+// followAudit prints each entry once, with no gap, also across a restart of drover.
+func (a *app) followAudit(ctx context.Context, c *client.Client, q api.AuditQuery) error {
+	head, err := latestEntries(ctx, c, api.AuditQuery{Limit: 1})
+	if err != nil {
+		return err
+	}
+	var seen uint64
+	if len(head) > 0 {
+		seen = head[0].Seq
+	}
+	q.After = seen + 1
+	past, err := latestEntries(ctx, c, q)
+	if err != nil {
+		return err
+	}
+	show := func(e api.Entry) error {
+		seen = max(seen, e.Seq)
+		switch {
+		case cmp.Or(q.Agent, e.Agent) != e.Agent, cmp.Or(q.Action, e.Action) != e.Action, cmp.Or(q.Actor, e.Actor) != e.Actor,
+			cmp.Or(q.Operation, e.Operation) != e.Operation, e.Time.Before(q.Since):
+			return nil
+		case a.json:
+			return a.printJSON(e, "")
+		}
+		a.printf("%s", entryLine(e))
+		return a.stdout.err
+	}
+	for _, entry := range past {
+		if err := show(entry); err != nil {
+			return err
+		}
+	}
+	for {
+		err := c.Events(ctx, seen, show)
+		if passing(err) && pause(ctx, retryEvery) {
+			_, err = persist(ctx, a, func() (api.Caller, error) { return c.Session(ctx) })
+		}
+		if ctx.Err() != nil {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+func entryLine(e api.Entry) string {
+	d := e.Details
+	var details []string
+	add := func(present bool, text string) {
+		if present {
+			details = append(details, text)
+		}
+	}
+	add(d.Upgrade, "upgrade")
+	add(d.DryRun, "dry run")
+	if d.Counts != nil {
+		details = append(details, tally(*d.Counts))
+	}
+	for _, text := range []string{words(d.Reason), d.Code, string(d.ErrorClass), d.Message, d.Image, d.Key, d.Name, string(d.Role)} {
+		add(text != "", text)
+	}
+	if d.ExitCode != nil {
+		details = append(details, fmt.Sprintf("exit code %d", *d.ExitCode))
+	}
+	add(d.Owner != "", "held by "+d.Owner)
+	add(d.Desired != "", "desired "+string(d.Desired))
+	add(len(d.Changed) > 0, "changed "+strings.Join(d.Changed, " "))
+	add(d.Force, "forced")
+	add(d.Degraded, "degraded")
+	add(d.Dropped > 0, count(d.Dropped, "entry", "entries")+" dropped")
+
+	line := fmt.Sprintf("%5d  %s  %-10s  %s: %s", e.Seq, e.Time.Local().Format(time.DateTime), e.Actor,
+		strings.TrimSpace(e.Action+" "+e.Agent), words(e.Outcome))
+	if len(details) > 0 {
+		line += ", " + strings.Join(details, ", ")
+	}
+	if e.Operation != "" {
+		line += "  " + e.Operation
+	}
+	return oneLine(line)
+}
+
+func auditExportCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "export",
+		Short: "Print the whole audit log as JSON Lines",
+		Args:  takes(0, 0),
+		RunE: a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+			return c.ExportAudit(ctx, a.verbatim())
+		}),
+	}
+}

@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/internal/client"
+)
+
+func backupCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Copy the database, which holds specs and their secrets, to FILE or - while serving",
+		Args:  takes(1, 1),
+		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+			path := args[0]
+			if path == "-" {
+				if isTerminal(a.stdout.raw) {
+					return usagef("a backup is not text: redirect it to a file")
+				}
+				return c.Backup(ctx, a.stdout.raw)
+			}
+			if old, err := os.Stat(path); err == nil {
+				if live, err := os.Stat(a.dataPath(databaseFile)); err == nil && os.SameFile(old, live) {
+					return usagef("%s is the database itself: name another file", path)
+				}
+				if !old.Mode().IsRegular() {
+					return usagef("%s is not a file: name one, or - for standard output", path)
+				}
+			}
+			if err := writeWhole(path, func(w io.Writer) error { return c.Backup(ctx, w) }); err != nil {
+				return err
+			}
+			a.notef("Wrote %s. It holds the agents' secrets: keep it private.", path)
+			return nil
+		}),
+	}
+}
+
+// writeWhole replaces path, for its owner's eyes only, once all of the new content is on the disk.
+func writeWhole(path string, write func(io.Writer) error) error {
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
+	if err != nil {
+		return err
+	}
+	if err = errors.Join(write(file), file.Sync(), file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	return nil
+}

@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+)
+
+// takesCommand accepts so many arguments of drover's own, and then a command.
+func takesCommand(own int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if dash := cmd.ArgsLenAtDash(); len(args) <= own || dash >= 0 && dash != own {
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// child is a user's command. It runs in a process group of its own, so that all of it can be ended.
+type child struct{ cmd *exec.Cmd }
+
+// newChild finds the command, so that a mistake shows before anything is waited for.
+func (a *app) newChild(args []string) (*child, error) {
+	if _, err := exec.LookPath(args[0]); err != nil {
+		return nil, cannotRun(err)
+	}
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = a.stdin, a.stdout.raw, a.stderr.raw
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	return &child{cmd}, nil
+}
+
+// cannotRun has a shell's exit codes.
+func cannotRun(err error) error {
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return &exitError{127, err}
+	}
+	return &exitError{126, err}
+}
+
+// run returns the command's exit code as an error. If an error arrives on abort first, it ends the
+// command's whole group, with grace between SIGTERM and SIGKILL, and returns that error.
+func (c *child) run(ctx context.Context, abort <-chan error, grace time.Duration, env ...string) error {
+	signals := make(chan os.Signal, 16)
+	signal.Notify(signals, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2,
+		unix.SIGWINCH, unix.SIGCHLD, unix.SIGTSTP, unix.SIGTTIN)
+	defer signal.Stop(signals)
+	if ctx.Err() != nil { // a signal came before it could be passed on
+		return context.Cause(ctx)
+	}
+	defer c.lendTerminal()()
+	c.cmd.Env = append(os.Environ(), env...)
+	if err := c.cmd.Start(); err != nil {
+		return cannotRun(err)
+	}
+	exited := make(chan error, 1)
+	go func() { exited <- c.cmd.Wait() }()
+	for {
+		select {
+		case err := <-exited:
+			return exitOf(err)
+		case err := <-abort:
+			c.end(grace)
+			<-exited
+			return err
+		case s := <-signals:
+			switch s {
+			case unix.SIGTSTP, unix.SIGTTIN: // suspended, this process could not keep the lease
+			case unix.SIGCHLD:
+				if c.cmd.SysProcAttr.Foreground { // after Ctrl-Z nothing would have the terminal
+					c.signal(unix.SIGCONT)
+				}
+			default:
+				c.signal(s.(syscall.Signal))
+			}
+		}
+	}
+}
+
+// signal reports whether any of the group was left to receive it.
+func (c *child) signal(s syscall.Signal) bool { return unix.Kill(-c.cmd.Process.Pid, s) == nil }
+
+func (c *child) end(grace time.Duration) {
+	c.signal(unix.SIGTERM)
+	for deadline := time.Now().Add(grace); c.signal(0) && time.Now().Before(deadline); {
+		time.Sleep(5 * time.Millisecond)
+	}
+	c.signal(unix.SIGKILL)
+}
+
+// lendTerminal lets the command read the terminal, if this process has it, and returns the way back.
+func (c *child) lendTerminal() (takeBack func()) {
+	tty, ok := c.cmd.Stdin.(*os.File)
+	if !ok {
+		return func() {}
+	}
+	fd := int(tty.Fd())
+	if owner, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP); err != nil || owner != unix.Getpgrp() {
+		return func() {}
+	}
+	c.cmd.SysProcAttr.Foreground, c.cmd.SysProcAttr.Ctty = true, fd
+	return func() {
+		signal.Ignore(unix.SIGTTOU)
+		_ = unix.IoctlSetPointerInt(fd, unix.TIOCSPGRP, unix.Getpgrp()) // fails only if the terminal has gone
+	}
+}
+
+func exitOf(err error) error {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	if !ok {
+		return err
+	}
+	if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
+		return &exitError{code: 128 + int(status.Signal())}
+	}
+	return &exitError{code: exit.ExitCode()}
+}

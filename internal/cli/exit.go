@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/client"
+)
+
+const (
+	exitFailed = 1
+	exitUsage  = 2
+	exitHeld   = 3
+)
+
+// exitError sets the exit code itself. Without a cause there is nothing more to say.
+type exitError struct {
+	code  int
+	cause error
+}
+
+func (e *exitError) Error() string {
+	if e.cause == nil {
+		return ""
+	}
+	return e.cause.Error()
+}
+
+func (e *exitError) Unwrap() error { return e.cause }
+
+func usageError(err error) error { return &exitError{exitUsage, err} }
+
+func usagef(format string, args ...any) error { return usageError(fmt.Errorf(format, args...)) }
+
+// ExitCode is 0 for done, 1 for failed or only partly done, 2 for bad usage or input and 3 for held
+// by someone else. A command that runs another passes that one's code on.
+func ExitCode(err error) int {
+	if exit, ok := errors.AsType[*exitError](err); ok {
+		return exit.code
+	}
+	switch api.CodeOf(err) {
+	case "":
+		return 0
+	case api.Invalid, api.TooLarge, api.NotFound:
+		return exitUsage
+	case api.LeaseHeld, api.LeaseForeign, api.FleetRestartInProgress, api.RollAlreadyRunning, api.Draining:
+		return exitHeld
+	default:
+		return exitFailed
+	}
+}
+
+// Explain returns what to tell the user about err, safe for a terminal. It may be empty.
+func Explain(err error) string {
+	if err == nil {
+		return ""
+	}
+	message := escape(err.Error())
+	if errors.Is(err, client.ErrUnreachable) {
+		message += "\nIs `drover serve` running?"
+	}
+	return message
+}

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/internal/api"
+)
+
+// operationFlags adds the flags of a command that starts an operation.
+func (a *app) operationFlags(cmd *cobra.Command) {
+	cmd.Flags().BoolVarP(&a.detach, "detach", "d", false, "print the operation's ID and do not wait for it")
+}
+
+// runFlags adds the flags that every fleet run takes.
+func runFlags(cmd *cobra.Command, opts *api.RunOptions) {
+	flags := cmd.Flags()
+	flags.IntVar(&opts.Parallel, "parallel", 0, "how many agents may be down at once (default 4)")
+	flags.BoolVar(&opts.KeepGoing, "keep-going", false, "go on after an agent has failed")
+	flags.BoolVar(&opts.Force, "force", false, forceHelp)
+	flags.BoolVar(&opts.Retry, "retry", false, retryHelp)
+	flags.BoolVar(&opts.DryRun, "dry-run", false, "print the plan and change nothing")
+}
+
+const (
+	forceHelp = "do not wait for a busy agent to be idle"
+	retryHelp = "try a rejected revision again"
+)
+
+// ttlFlag is a lease's time to live. It is checked here because the API takes zero to mean its default.
+type ttlFlag api.Duration
+
+func (t *ttlFlag) Type() string { return "duration" }
+
+func (t *ttlFlag) String() string {
+	if *t == 0 {
+		return "0"
+	}
+	return time.Duration(*t).String()
+}
+
+func (t *ttlFlag) Set(text string) error {
+	d, err := time.ParseDuration(text)
+	if err != nil || d < api.MinTTL || d > api.MaxTTL {
+		return errors.New("a TTL is a duration from 100ms to 24h, such as 30s")
+	}
+	*t = ttlFlag(d)
+	return nil
+}
+
+// sinceFlag is a time, given in RFC 3339 or as a duration before now.
+type sinceFlag time.Time
+
+func (s *sinceFlag) Type() string   { return "time" }
+func (s *sinceFlag) String() string { return "" }
+
+func (s *sinceFlag) Set(text string) error {
+	t, err := time.Parse(time.RFC3339, text)
+	if d, notDuration := time.ParseDuration(text); notDuration == nil {
+		t = time.Now().Add(-d)
+	} else if err != nil {
+		return errors.New("write a duration such as 10m, or a time such as 2026-01-02T15:04:05Z")
+	}
+	*s = sinceFlag(t)
+	return nil
+}

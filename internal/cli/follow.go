@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/drover/drover/internal/api"
+)
+
+const (
+	progressEvery = 400 * time.Millisecond // an operation's end is seen at once, whatever this is
+	repeatEvery   = 30 * time.Second
+)
+
+// follow shows an operation's progress and then its result. It returns nil only if it succeeded.
+func (a *app) follow(ctx context.Context, op api.Operation) error {
+	if a.detach {
+		err := a.print(op, func() { a.printf("%s", op.ID) })
+		if op.State.Final() {
+			return errors.Join(err, verdict(op))
+		}
+		return err
+	}
+	view := &progress{app: a, said: map[string]remark{}}
+	for !op.State.Final() {
+		view.show(op)
+		next, err := a.await(ctx, op.ID, progressEvery)
+		if err != nil {
+			return err
+		}
+		op = next
+	}
+	return errors.Join(a.print(op, func() { a.report(op, view.rows) }), verdict(op))
+}
+
+// await reads an operation at its end or after limit, through a restart of drover.
+func (a *app) await(ctx context.Context, id string, limit time.Duration) (api.Operation, error) {
+	c, err := a.client()
+	if err != nil {
+		return api.Operation{}, err
+	}
+	op, err := persist(ctx, a, func() (api.Operation, error) {
+		ctx, cancel := context.WithTimeout(ctx, limit+30*time.Second)
+		defer cancel()
+		return c.Wait(ctx, id, limit)
+	})
+	switch {
+	case ctx.Err() != nil:
+		return op, fmt.Errorf("no longer watching, but the operation goes on: `drover ops %s` shows it, `drover cancel %s` ends it", id, id)
+	case err != nil:
+		return op, &exitError{exitFailed, fmt.Errorf("how operation %s ended is not known; try `drover ops %s`: %w", id, id, err)}
+	}
+	return op, nil
+}
+
+// followEach starts an operation for every name before it follows any, so that they run together.
+// One that is refused or fails does not keep the others from being seen to their end.
+func (a *app) followEach(ctx context.Context, names []string, start func(name string) (api.Operation, error)) error {
+	var ops []api.Operation
+	var failures []error
+	for _, name := range names {
+		if op, err := start(name); err != nil {
+			failures = append(failures, err)
+		} else {
+			ops = append(ops, op)
+		}
+	}
+	for _, op := range ops {
+		if err := a.follow(ctx, op); err != nil {
+			failures = append(failures, err)
+		}
+	}
+	if len(failures) == 0 || len(names) == 1 {
+		return errors.Join(failures...)
+	}
+	code := exitFailed
+	if len(failures) == len(names) {
+		code = ExitCode(failures[0])
+	}
+	return &exitError{code, fmt.Errorf("%d of %d were not done:\n%w", len(failures), len(names), errors.Join(failures...))}
+}
+
+// progress says what is new in an operation since it last looked.
+type progress struct {
+	*app
+	rows int // how many of a run's finished rows it has printed
+	said map[string]remark
+}
+
+type remark struct {
+	gist string
+	at   time.Time
+}
+
+func (p *progress) show(op api.Operation) {
+	run := op.Result.Run
+	if run == nil {
+		p.say(op.Agent, op.Progress)
+		return
+	}
+	if run.DryRun {
+		return
+	}
+	for ; !p.json && p.rows < len(run.Agents); p.rows++ {
+		p.printRow(run.Agents[p.rows], false)
+	}
+	quiet := true
+	for _, row := range run.Remaining {
+		p.say(row.Agent, row.Progress)
+		quiet = quiet && row.Progress == ""
+	}
+	if quiet { // otherwise the run's own progress only sums up its rows'
+		p.say("", op.Progress)
+	}
+}
+
+// say prints a line of progress, unless it only counts on from the last one about that subject.
+func (p *progress) say(subject, text string) {
+	gist := strings.Join(strings.FieldsFunc(text, unicode.IsDigit), "")
+	if last := p.said[subject]; text == "" || gist == last.gist && time.Since(last.at) < repeatEvery {
+		return
+	}
+	p.said[subject] = remark{gist, time.Now()}
+	if subject != "" {
+		text = subject + ": " + text
+	}
+	p.notef("  … %s", oneLine(text))
+}

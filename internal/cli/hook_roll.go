@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/drover/drover/internal/api"
+)
+
+// roll takes a rollover one step on at the end of a turn: it opens one if the context is full, and
+// confirms one that is pending, whoever opened it. It returns a block to have the handover written.
+// The server holds all of the state, so nothing is lost when a hook is cut off.
+func (h *claudeHook) roll(ctx context.Context) error {
+	rolls, err := h.c.Operations(ctx, api.OperationQuery{Agent: h.agent, Kind: api.KindRollover})
+	if err != nil {
+		return err
+	}
+	var op api.Operation
+	for _, roll := range rolls.Items {
+		switch {
+		case roll.State == api.OpQueued || roll.State == api.OpRunning:
+			return nil
+		case roll.State == api.OpPending && (op.ID == "" || awaitsApproval(op)):
+			op = roll
+		}
+	}
+	opened := op.ID == ""
+	if opened {
+		if h.rollAt <= 0 {
+			return nil
+		}
+		tokens, err := contextTokens(h.event.Transcript)
+		if err != nil {
+			return fmt.Errorf("not rolling over, since the size of the context is not known: %w", err)
+		} else if tokens < h.rollAt {
+			return nil
+		}
+		if op, err = h.c.OpenRollover(ctx, h.agent, fmt.Sprintf("the context holds %d tokens", tokens)); err != nil {
+			return err
+		}
+	}
+	if awaitsApproval(op) {
+		return nil // a handover that was written now might be stale by then
+	}
+	if !opened {
+		if _, err = h.c.Confirm(ctx, op.ID); !wantsHandover(err) {
+			return err
+		}
+	}
+	if h.event.StopHookActive {
+		return err // one request a turn, or a model that cannot write the file would never stop
+	}
+	return h.askForHandover(op)
+}
+
+func (h *claudeHook) askForHandover(op api.Operation) block {
+	request := fmt.Sprintf("A fresh copy of you is about to take over, with none of this conversation. "+
+		"Write all that it needs to carry on to %s now: the goal, what is done, what is left and where things are. "+
+		"Then end your turn. Rollover %s is confirmed for you.", op.Result.Handover, op.ID)
+	if h.getenv("DROVER_MESSAGE") != "" {
+		request += " End with your answer to the last message once more, since its sender sees only your last words."
+	}
+	if op.Result.Request != "" {
+		request = op.Result.Request + "\n\n" + request
+	}
+	return block(request)
+}
+
+// transcriptTail bounds what is read of a transcript, which grows to hundreds of megabytes.
+const transcriptTail = 16 << 20
+
+func contextTokens(path string) (int, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close() //nolint:errcheck // read-only
+	info, err := file.Stat()
+	if err != nil {
+		return 0, err
+	}
+	tail, err := io.ReadAll(io.NewSectionReader(file, max(0, info.Size()-transcriptTail), transcriptTail))
+	if err != nil {
+		return 0, err
+	}
+	return lastUsage(tail)
+}
+
+// lastUsage returns the size of the context as of the transcript's last reply. The format is not a
+// documented one, so a line that is not understood is passed over.
+func lastUsage(transcript []byte) (int, error) {
+	for _, line := range slices.Backward(bytes.Split(transcript, []byte("\n"))) {
+		var record struct {
+			Type      string `json:"type"`
+			Sidechain bool   `json:"isSidechain"` // a subagent's, with a context of its own
+			Message   struct {
+				Usage struct {
+					Input         uint32 `json:"input_tokens"`
+					CacheCreation uint32 `json:"cache_creation_input_tokens"`
+					CacheRead     uint32 `json:"cache_read_input_tokens"`
+					Output        uint32 `json:"output_tokens"`
+				} `json:"usage"`
+			} `json:"message"`
+		}
+		if json.Unmarshal(line, &record) != nil || record.Type != "assistant" || record.Sidechain {
+			continue
+		}
+		// An error that Claude Code words as a reply has a usage of zero.
+		if u := record.Message.Usage; u.Input > 0 || u.CacheCreation > 0 || u.CacheRead > 0 {
+			return int(u.Input) + int(u.CacheCreation) + int(u.CacheRead) + int(u.Output), nil
+		}
+	}
+	return 0, errors.New("the transcript has no reply with a token count")
+}

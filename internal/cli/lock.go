@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/client"
+)
+
+func lockCommand(a *app) *cobra.Command {
+	return group("lock", "Take, list and break leases", lockRunCommand(a), lockListCommand(a),
+		lockAcquireCommand(a), lockRefreshCommand(a), lockReleaseCommand(a), lockBreakCommand(a))
+}
+
+func lockListCommand(a *app) *cobra.Command {
+	var prefix string
+	cmd := &cobra.Command{Use: "ls", Short: "List live leases", Args: takes(0, 0)}
+	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+		all := api.List[api.Lease]{Items: []api.Lease{}}
+		for more := true; more; more = all.Next != "" {
+			page, err := c.Locks(ctx, prefix, all.Next, 0)
+			if err != nil {
+				return err
+			}
+			all.Items, all.Next = append(all.Items, page.Items...), page.Next
+		}
+		return a.print(all, func() { a.printLeases(all.Items) })
+	})
+	cmd.Flags().StringVar(&prefix, "prefix", "", "only keys that begin with this")
+	return cmd
+}
+
+func (a *app) printLeases(leases []api.Lease) {
+	if len(leases) == 0 {
+		a.printf("No leases are held.")
+		return
+	}
+	rows := [][]string{{"KEY", "OWNER", "FENCE", "HELD", "LEFT", "WAITERS"}}
+	for _, l := range leases {
+		rows = append(rows, []string{l.Key, l.Owner, strconv.FormatUint(l.Fence, 10),
+			span(time.Since(l.AcquiredAt)), span(time.Until(l.ExpiresAt)), strconv.Itoa(l.Waiters)})
+	}
+	a.table(rows)
+}
+
+func acquireFlags(cmd *cobra.Command, req *api.AcquireRequest, waitHelp string) {
+	cmd.Flags().Var((*ttlFlag)(&req.TTL), "ttl", "how long the lease lasts without a refresh")
+	cmd.Flags().DurationVar((*time.Duration)(&req.Wait), "wait", 0, waitHelp)
+	cmd.Flags().StringVar(&req.Owner, "owner", "", "the `name` that others see as its holder")
+}
+
+func lockAcquireCommand(a *app) *cobra.Command {
+	req := api.AcquireRequest{TTL: api.Duration(time.Minute)}
+	cmd := &cobra.Command{Use: "acquire KEY", Short: "Take a lease and print its token", Args: takes(1, 1)}
+	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		req.Key = args[0]
+		if err := validText("the key", req.Key); err != nil {
+			return err
+		}
+		lease, err := c.Acquire(ctx, req)
+		if err != nil {
+			return err
+		}
+		return a.print(lease, func() {
+			a.printf("%s", lease.Token)
+			a.notef("Fence %d, held until %s.", lease.Fence, moment(lease.ExpiresAt))
+		})
+	})
+	acquireFlags(cmd, &req, "wait in line for up to this long (default: do not wait)")
+	cmd.Flags().BoolVar(&req.Force, "force", false, "take it from its holder (admin only)")
+	return cmd
+}
+
+func lockRefreshCommand(a *app) *cobra.Command {
+	var req api.RefreshRequest
+	cmd := &cobra.Command{Use: "refresh KEY TOKEN", Short: "Extend your lease", Args: takes(2, 2)}
+	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		req.Key, req.Token = args[0], args[1]
+		lease, err := c.Refresh(ctx, req)
+		if err != nil {
+			return err
+		}
+		return a.print(lease, func() { a.printf("Held until %s.", moment(lease.ExpiresAt)) })
+	})
+	cmd.Flags().Var((*ttlFlag)(&req.TTL), "ttl", "how long it lasts from now (default: as before)")
+	return cmd
+}
+
+func lockReleaseCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "release KEY TOKEN",
+		Short: "End your lease; it never ends another's, so it is always safe",
+		Args:  takes(2, 2),
+		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+			return a.release(ctx, c, api.ReleaseRequest{Key: args[0], Token: args[1]}, "that token no longer holds it")
+		}),
+	}
+}
+
+func lockBreakCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "break KEY",
+		Short: "End a lease, whoever holds it (admin only)",
+		Args:  takes(1, 1),
+		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+			return a.release(ctx, c, api.ReleaseRequest{Key: args[0], Force: true}, "nobody holds it")
+		}),
+	}
+}
+
+func (a *app) release(ctx context.Context, c *client.Client, req api.ReleaseRequest, otherwise string) error {
+	reply, err := c.Release(ctx, req)
+	if err != nil {
+		return err
+	}
+	return a.print(reply, func() {
+		if reply.Released {
+			a.printf("%s: released", oneLine(req.Key))
+		} else {
+			a.printf("%s: not released: %s", oneLine(req.Key), otherwise)
+		}
+	})
+}
+
+// processName tells those who wait for a lease where its holder runs.
+func (a *app) processName() string {
+	host := a.getenv("DROVER_AGENT")
+	if host == "" {
+		host, _ = os.Hostname()
+	}
+	return fmt.Sprintf("%s (pid %d)", host, os.Getpid())
+}

@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/client"
+)
+
+func opsCommand(a *app) *cobra.Command {
+	var (
+		q    api.OperationQuery
+		wait bool
+	)
+	cmd := &cobra.Command{Use: "ops [ID]", Short: "List operations, newest first, or show one", Args: takes(0, 1)}
+	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		if len(args) == 0 {
+			if wait {
+				return usagef("--follow needs an operation's ID")
+			}
+			ops, err := c.Operations(ctx, q)
+			if err != nil {
+				return err
+			}
+			return a.print(ops, func() { a.printOperations(ops) })
+		}
+		op, err := c.Operation(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		if wait {
+			return a.follow(ctx, op)
+		}
+		return a.print(op, func() { a.printOperation(op) })
+	})
+	flags := cmd.Flags()
+	flags.BoolVarP(&wait, "follow", "f", false, "wait for that operation, and exit as its own command would have")
+	flags.StringVar(&q.Agent, "agent", "", "only this agent's")
+	flags.StringVar((*string)(&q.Kind), "kind", "", "only this kind, such as fleet_restart, message or rollover")
+	flags.StringVar((*string)(&q.State), "state", "", "only pending, queued, running, succeeded, failed or cancelled ones")
+	flags.IntVarP(&q.Limit, "limit", "n", 20, "how many to list")
+	flags.StringVar(&q.After, "after", "", "go on from this `cursor`")
+	return cmd
+}
+
+func (a *app) printOperations(ops api.List[api.Operation]) {
+	if len(ops.Items) == 0 {
+		a.printf("No operations.")
+		return
+	}
+	rows := [][]string{{"ID", "WHAT", "BY", "BEGUN", "STATE", "RESULT"}}
+	for _, op := range ops.Items {
+		rows = append(rows, []string{op.ID, title(op), op.Actor, span(time.Since(op.CreatedAt)) + " ago", string(op.State), gist(op)})
+	}
+	a.table(rows)
+	if ops.Next != "" {
+		a.notef("There are older ones: add --after %s", ops.Next)
+	}
+}
+
+// gist sums an operation up in one line.
+func gist(op api.Operation) string {
+	switch run := op.Result.Run; {
+	case run != nil && run.DryRun:
+		return "dry run"
+	case run != nil:
+		return tally(run.Counts)
+	case !op.State.Final():
+		return op.Progress
+	case op.Error != nil:
+		return cmp.Or(outcome(op.Result.Change), "failed") + ": " + words(op.Error.Code)
+	}
+	return outcome(op.Result.Change)
+}
+
+func (a *app) printOperation(op api.Operation) {
+	var f facts
+	f.add("ID", op.ID)
+	f.add("What", title(op))
+	f.add("By", op.Actor)
+	f.add("Begun", moment(op.CreatedAt))
+	if op.FinishedAt != nil {
+		f.add("Ended", moment(*op.FinishedAt))
+	}
+	f.add("State", string(op.State), op.Progress)
+	if op.Result.Run != nil {
+		f.add("Counts", gist(op))
+	}
+	if op.Error != nil {
+		f.add("Error", string(op.Error.Code), op.Error.Message)
+	}
+	if roll := op.Result.Roll; roll != nil {
+		f.add("Reason", roll.Why)
+		f.add("Handover", roll.Handover)
+		f.add("Approved by", roll.ApprovedBy)
+		if op.State == api.OpPending {
+			f.add("Expires", moment(roll.ExpiresAt))
+			f.add("Next", nextStep(op))
+		}
+	}
+	if exchange := op.Result.Exchange; exchange != nil {
+		f.add("Text", exchange.Text)
+	}
+	a.table(f)
+	if op.State.Final() || op.Result.Run != nil {
+		a.printf("")
+		a.report(op, 0)
+	}
+}

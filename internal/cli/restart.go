@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/client"
+)
+
+func restartCommand(a *app) *cobra.Command {
+	var (
+		all   bool
+		fleet api.FleetRequest
+		one   api.ActRequest
+	)
+	cmd := &cobra.Command{
+		Use:   "restart NAME... | --all",
+		Short: "Restart agents once they are idle, on their current image and spec",
+		Long: `Restart agents once they are idle. One whose image or spec has changed gets a new container.
+
+With --all, --project, --parallel, --keep-going or --dry-run it is a fleet run: one at a time on
+this host, a few agents down at once, and stopped by the first failure.`,
+		Args:              takes(0, -1),
+		ValidArgsFunction: a.completeAgents,
+	}
+	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, names []string) error {
+		run := all || fleet.Project != "" || fleet.Parallel != 0 || fleet.KeepGoing || fleet.DryRun
+		switch {
+		case all && len(names) > 0:
+			return usagef("give either agents' names or --all")
+		case !all && fleet.Project == "" && len(names) == 0:
+			return usagef("name the agents to restart, or use --all")
+		case !run:
+			one.Force, one.Retry = fleet.Force, fleet.Retry
+			return a.act(ctx, c, api.KindRestart, names, one)
+		case one.StopTimeout != nil:
+			return usagef("a fleet run takes no --stop-timeout: each agent has its own stop_grace_period")
+		}
+		fleet.Agents = names
+		op, err := c.FleetRestart(ctx, fleet)
+		if err != nil {
+			return err
+		}
+		return a.follow(ctx, op)
+	})
+	cmd.Flags().BoolVar(&all, "all", false, "restart the whole fleet")
+	cmd.Flags().StringVarP(&fleet.Project, "project", "p", "", "only this project's agents")
+	runFlags(cmd, &fleet.RunOptions)
+	stopTimeoutFlag(cmd, &one)
+	a.operationFlags(cmd)
+	return cmd
+}

@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/client"
+)
+
+func rmCommand(a *app) *cobra.Command {
+	var (
+		req     api.DeleteRequest
+		project string
+	)
+	cmd := &cobra.Command{
+		Use:               "rm NAME... | --project P",
+		Short:             "Forget agents and remove their containers; volumes are never removed",
+		Args:              takes(0, -1),
+		ValidArgsFunction: a.completeAgents,
+	}
+	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, names []string) error {
+		if (project == "") == (len(names) == 0) {
+			return usagef("give either agents' names or --project")
+		}
+		if project != "" {
+			agents, err := agentsOf(ctx, c, project)
+			if err != nil {
+				return err
+			}
+			for _, agent := range agents.Items {
+				names = append(names, agent.Name)
+			}
+		}
+		return a.followEach(ctx, names, func(name string) (api.Operation, error) { return c.Delete(ctx, name, req) })
+	})
+	cmd.Flags().StringVarP(&project, "project", "p", "", "all of this project's agents")
+	cmd.Flags().BoolVar(&req.Force, "force", false, forceHelp)
+	cmd.Flags().BoolVar(&req.Keep, "keep", false, "leave the containers as they are, to go back to Compose")
+	a.operationFlags(cmd)
+	return cmd
+}

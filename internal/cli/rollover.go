@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/client"
+)
+
+func rolloverCommand(a *app) *cobra.Command {
+	var (
+		reason string
+		wait   time.Duration
+	)
+	cmd := &cobra.Command{
+		Use:   "rollover NAME",
+		Short: "Have an agent hand over to a fresh copy of itself",
+		Long: `Have an agent hand over to a fresh copy of itself.
+
+With a NAME it does the whole of it: it opens and approves a request, waits for the agent to write
+its handover, confirms, and follows the roll. The subcommands are those steps, one at a time.`,
+		Args:              takes(1, 1),
+		ValidArgsFunction: a.completeAgents,
+	}
+	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		op, err := c.OpenRollover(ctx, args[0], reason)
+		if err == nil && awaitsApproval(op) {
+			op, err = c.Approve(ctx, op.ID)
+		}
+		if err == nil && !a.detach {
+			op, err = a.confirmWhenWritten(ctx, c, op, wait)
+		}
+		if err != nil {
+			return err
+		}
+		return a.follow(ctx, op)
+	})
+	cmd.Flags().StringVar(&reason, "reason", "", "why, for those who see the request")
+	cmd.Flags().DurationVar(&wait, "wait", 15*time.Minute, "how long to wait for the handover")
+	a.operationFlags(cmd)
+	cmd.AddCommand(rolloverOpenCommand(a), rolloverApproveCommand(a), rolloverConfirmCommand(a))
+	return cmd
+}
+
+func awaitsApproval(op api.Operation) bool {
+	return op.Result.Roll != nil && op.Result.NeedsApproval && op.Result.ApprovedBy == ""
+}
+
+// wantsHandover reports whether a confirm was refused for a cause that the agent can mend by writing.
+func wantsHandover(err error) bool {
+	code := api.CodeOf(err)
+	return code == api.HandoverMissing || code == api.HandoverEmpty || code == api.HandoverStale
+}
+
+// confirmWhenWritten returns once the roll is no longer pending, whoever confirmed it. A confirm copies
+// the file, so it is tried only while the agent is idle: a busy one may be half-way through writing.
+func (a *app) confirmWhenWritten(ctx context.Context, c *client.Client, op api.Operation, wait time.Duration) (api.Operation, error) {
+	view := &progress{app: a, said: map[string]remark{}}
+	deadline := time.Now().Add(wait)
+	cause := "the agent is busy"
+	for op.State == api.OpPending {
+		view.say(op.Agent, "waiting for it to write "+op.Result.Handover)
+		agent, err := c.Agent(ctx, op.Agent)
+		if err == nil && !agent.Busy && len(agent.Waiting) == 0 {
+			_, err = c.Confirm(ctx, op.ID)
+		}
+		switch {
+		case err == nil, passing(err), ctx.Err() != nil, api.CodeOf(err) == api.NotPending:
+		case wantsHandover(err):
+			cause = err.Error()
+		default:
+			return op, fmt.Errorf("%w\nThe request stays open: %s", err, nextStep(op))
+		}
+		if op, err = a.await(ctx, op.ID, time.Second); err != nil {
+			return op, err
+		}
+		if op.State == api.OpPending && time.Now().After(deadline) {
+			return op, fmt.Errorf("no handover after %s: %s\nThe request stays open: %s", span(wait), cause, nextStep(op))
+		}
+	}
+	return op, nil
+}
+
+// nextStep says what a pending rollover waits for.
+func nextStep(op api.Operation) string {
+	step := fmt.Sprintf("once %s is written, run `drover rollover confirm %s`", op.Result.Handover, op.ID)
+	if awaitsApproval(op) {
+		return fmt.Sprintf("an operator must run `drover rollover approve %s`; then, %s", op.ID, step)
+	}
+	return step
+}

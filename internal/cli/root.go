@@ -1,0 +1,116 @@
+// Package cli is drover's command line. Every command but serve, demo, restore, token reset and
+// audit verify FILE is a client of the HTTP API. Nothing here exits: commands return errors.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// Run carries out the command that args name.
+func Run(ctx context.Context, args []string) error {
+	return newApp(os.Stdin, os.Stdout, os.Stderr, os.Getenv).run(ctx, args)
+}
+
+// Command returns the tree of commands, from which the manual page is made.
+func Command() *cobra.Command {
+	return newApp(os.Stdin, os.Stdout, os.Stderr, os.Getenv).root()
+}
+
+func (a *app) run(ctx context.Context, args []string) error {
+	defer a.close()
+	root := a.root()
+	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
+	cmd, err := root.ExecuteContextC(ctx)
+	if err != nil && !a.parsed {
+		err = usageError(fmt.Errorf("%w\nSee `%s --help`", err, cmd.CommandPath()))
+	}
+	if strings.HasPrefix(cmd.CommandPath(), "drover hook") {
+		return hookExit(err)
+	}
+	if err == nil && a.stdout.err != nil {
+		return fmt.Errorf("writing the output: %w", a.stdout.err)
+	}
+	return err
+}
+
+func (a *app) root() *cobra.Command {
+	root := group("drover", "Supervise AI-agent containers on one Docker host")
+	root.Long = `drover runs the services of a Compose file as agents. It upgrades them between tasks,
+brings the old container back when the new one fails, and records all that it does.
+
+Commands find the server through DROVER_URL and DROVER_TOKEN, or else through the data directory.
+Exit codes: 0 done, 1 failed or only partly done, 2 bad usage or input, 3 held by someone else.`
+	root.Version = buildInfo().String()
+	root.SetVersionTemplate("drover {{.Version}}\n")
+	root.SilenceErrors, root.SilenceUsage, root.DisableAutoGenTag = true, true, true
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the API's reply alone on standard output")
+	root.PersistentFlags().StringVar(&a.dataFlag, "data-dir", "",
+		"the server's data `directory` (default /var/lib/drover for root, else $XDG_STATE_HOME/drover)")
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		a.parsed = err == nil
+		return err
+	}
+
+	section := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	section("Look", psCommand(a), showCommand(a), logsCommand(a), openCommand(a), opsCommand(a), auditCommand(a))
+	section("Change agents", upgradeCommand(a), startCommand(a), stopCommand(a), restartCommand(a),
+		rollbackCommand(a), rmCommand(a), cancelCommand(a), haltCommand(a), resumeCommand(a))
+	section("Work with agents", sendCommand(a), rolloverCommand(a), lockCommand(a))
+	section("Inside an agent", workCommand(a), busyCommand(a), idleCommand(a), bootstrapCommand(a), alertCommand(a), hookCommand(a))
+	section("The server", statusCommand(a), healthCommand(a), tokenCommand(a), backupCommand(a), notifyCommand(a))
+	root.AddCommand(versionCommand(a))
+	return root
+}
+
+// group returns a command that only holds others. Unlike cobra's own, it fails on an unknown one.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:                        name,
+		Short:                      short,
+		SuggestionsMinimumDistance: 2,
+		Args:                       noSubcommand,
+		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+func noSubcommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], strings.Join(near, " or "))
+	}
+	return fmt.Errorf("unknown command %q", args[0])
+}
+
+// takes accepts from least to most arguments, none of them empty. A negative most sets no limit.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || most >= 0 && len(args) > most {
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		}
+		for i, arg := range args {
+			if arg == "" {
+				return fmt.Errorf("argument %d is empty; usage: %s", i+1, cmd.UseLine())
+			}
+		}
+		return nil
+	}
+}

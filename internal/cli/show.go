@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/client"
+)
+
+func showCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:               "show NAME",
+		Short:             "Show an agent's state, and its spec without secrets",
+		Args:              takes(1, 1),
+		ValidArgsFunction: a.completeAgents,
+		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+			agent, err := c.Agent(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			return a.print(agent, func() { a.table(describe(agent)) })
+		}),
+	}
+}
+
+// facts is a table of labelled values.
+type facts [][]string
+
+// add gives each value that is not empty a row, with the label on the first.
+func (f *facts) add(label string, values ...string) {
+	for _, value := range values {
+		if value != "" {
+			*f = append(*f, []string{label, value})
+			label = ""
+		}
+	}
+}
+
+func describe(agent api.Agent) facts {
+	var f facts
+	f.add("Name", agent.Name)
+	f.add("Project", agent.Project)
+	f.add("Service", agent.Service)
+	f.add("State", state(agent))
+	f.add("Desired", string(agent.Desired))
+	if need := agent.Attention; need != nil {
+		f.add("Attention", words(need.Code)+" since "+moment(need.Since), need.Message)
+	}
+	if agent.Busy {
+		f.add("Busy", strings.TrimSpace("yes "+busyWith(agent)))
+	}
+	for _, waiter := range agent.Waiting {
+		f.add("Waiting", waits(waiter))
+	}
+	f.add("Drift", drift(agent))
+	f.add("Image", agent.Image, shortID(agent.ImageID))
+	f.add("Container", shortID(agent.ContainerID))
+	if agent.StartedAt != nil {
+		f.add("Started", moment(*agent.StartedAt))
+	}
+	f.add("Restarts", strconv.Itoa(agent.Restarts))
+	if exit := agent.LastExit; exit != nil {
+		f.add("Last exit", exitWords(*exit)+" at "+moment(exit.At))
+	}
+	if spec := agent.Spec; spec != nil {
+		f.add("Spec", shortID(spec.Hash))
+		f.add("Ports", spec.Ports...)
+		f.add("Mounts", spec.Mounts...)
+		f.add("Networks", spec.Networks...)
+		f.add("Limits", spec.Limits...)
+		f.add("Environment", strings.Join(spec.Environment, " "))
+	}
+	return f
+}

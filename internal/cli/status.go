@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/client"
+)
+
+func statusCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "status",
+		Short: "Show the state of the server, its engine, its store and its notifications",
+		Args:  takes(0, 0),
+		RunE: a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+			status, err := c.Status(ctx)
+			if err != nil {
+				return err
+			}
+			err = a.print(status, func() { a.printStatus(status) })
+			if !status.Engine.OK || !status.Store.OK {
+				return errors.New(strings.Join(troubles(status), "\n"))
+			}
+			return err
+		}),
+	}
+}
+
+func (a *app) printStatus(s api.Status) {
+	var f facts
+	f.add("Version", s.Version)
+	f.add("Instance", s.Instance)
+	if s.Halted {
+		f.add("Fleet", "halted, until `drover resume`")
+	}
+	f.add("Engine", health(s.Engine.Health), s.Engine.Endpoint)
+	if s.Engine.Version != "" {
+		f.add("", fmt.Sprintf("Docker %s, API %s", s.Engine.Version, s.Engine.APIVersion))
+	}
+	f.add("Store", health(s.Store))
+	if run := s.LastRun; run != nil {
+		f.add("Last run", fmt.Sprintf("%s %s, %s: %s", title(*run), run.ID, moment(run.CreatedAt), run.State), gist(*run))
+	}
+	if s.NextUpgrade != nil {
+		f.add("Next upgrade", moment(*s.NextUpgrade))
+	}
+	for _, receiver := range s.Notify {
+		f.add("Notify", receiver.Name+": "+health(receiver.Health))
+	}
+	a.table(f)
+}
+
+func health(h api.Health) string {
+	switch {
+	case h.OK:
+		return "ok"
+	case h.Since != nil:
+		return "failing since " + moment(*h.Since) + ": " + h.Error
+	}
+	return "failing: " + h.Error
+}
+
+// troubles are the conditions that change what any other output means.
+func troubles(s api.Status) []string {
+	var found []string
+	if s.Halted {
+		found = append(found, "the fleet is halted; `drover resume` starts it again")
+	}
+	if !s.Engine.OK {
+		found = append(found, "the Docker engine is unreachable: "+s.Engine.Error)
+	}
+	if !s.Store.OK {
+		found = append(found, "the store cannot be written: "+s.Store.Error)
+	}
+	return found
+}
+
+func healthCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "health",
+		Short: "Exit 0 if the server answers; needs no token",
+		Args:  takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := client.New(a.address(), "")
+			if err != nil {
+				return err
+			}
+			defer c.Close()
+			ctx, cancel := context.WithTimeout(cmd.Context(), 10*time.Second)
+			defer cancel()
+			if err := c.Health(ctx); err != nil {
+				return err
+			}
+			return a.print(api.Health{OK: true}, func() { a.printf("ok") })
+		},
+	}
+}

@@ -1,0 +1,36 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/client"
+)
+
+func upgradeCommand(a *app) *cobra.Command {
+	req := api.FleetRequest{OnlyDrifted: true}
+	cmd := &cobra.Command{
+		Use:   "upgrade [NAME...]",
+		Short: "Replace the agents whose image or spec has changed",
+		Long: `Replace the agents whose image or spec has changed, each once it is idle.
+
+One agent tries a new image first. If it fails, its old container comes back and the run stops.`,
+		Args:              takes(0, -1),
+		ValidArgsFunction: a.completeAgents,
+	}
+	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, names []string) error {
+		req.Agents = names
+		op, err := c.FleetRestart(ctx, req)
+		if err != nil {
+			return err
+		}
+		return a.follow(ctx, op)
+	})
+	cmd.Flags().BoolVar(&req.Pull, "pull", false, "pull the agents' images first, with your Docker logins")
+	cmd.Flags().StringVarP(&req.Project, "project", "p", "", "only this project's agents")
+	runFlags(cmd, &req.RunOptions)
+	a.operationFlags(cmd)
+	return cmd
+}
