@@ -1,0 +1,55 @@
+package audit
+
+import (
+	"context"
+
+	"github.com/drover/drover/store"
+)
+
+// trim drops at most that many of the entries beyond what is kept. The chain's base follows, so the
+// oldest entry that is left can still be verified. The caller stores c.
+func (l *Log) trim(tx *store.Tx, c *chain, most int) error {
+	for ; most > 0 && c.length() > l.keep; most-- {
+		seq := c.Base.Seq + 1
+		oldest, _, err := entries.Get(tx, seqKey(seq))
+		if err != nil {
+			return err
+		}
+		if err := entries.Delete(tx, seqKey(seq)); err != nil {
+			return err
+		}
+		if seq%blockSize == blockSize-1 {
+			if err := dropBlock(tx, seq/blockSize); err != nil {
+				return err
+			}
+		}
+		c.Base = link{seq, oldest.Hash}
+	}
+	return nil
+}
+
+// shrink catches up after Keep was lowered, in steps small enough not to hold up other writers.
+func (l *Log) shrink(ctx context.Context) {
+	for more := true; more && ctx.Err() == nil; {
+		mended := l.db.Changed()
+		err := l.db.Update(func(tx *store.Tx) error {
+			c, _, err := chains.Get(tx, chainKey)
+			if err != nil {
+				return err
+			}
+			if err := l.trim(tx, &c, pageSize); err != nil {
+				return err
+			}
+			more = c.length() > l.keep
+			return chains.Put(tx, chainKey, c)
+		})
+		if err != nil {
+			l.log.Warn().Err(err).Msg("old audit entries cannot be dropped yet")
+			more = true
+			select {
+			case <-mended:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
