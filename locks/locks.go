@@ -1,0 +1,130 @@
+// Package locks grants leases: locks that expire, and that carry a fence which only ever rises.
+//
+// A lease is a record in the store, and every decision about it is made inside a transaction, through
+// record.ownedBy. Memory mirrors the records that stand, to time their expiry and answer reads.
+// Clients' leases are granted only once synced. drover's own claims, and agents' busy holds, fail open.
+package locks
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/wake"
+	"github.com/drover/drover/store"
+)
+
+const defaultTTL = 30 * time.Second
+
+// Options configure a Manager.
+type Options struct {
+	Log zerolog.Logger
+	TTL time.Duration // of drover's own claims; zero for 30 s
+	// Audit, if set, runs in the transaction of a forced change, of a client's taking or releasing one of
+	// drover's keys, and of the expiry of such a lease or of a busy hold.
+	Audit func(*store.Tx, api.Entry) error
+}
+
+// Manager holds the leases of one store. It is safe for concurrent use.
+type Manager struct {
+	db    *store.DB
+	opts  Options
+	boot  string    // tells this process's records from earlier ones
+	start time.Time // the zero of the monotonic clock in this process's records
+
+	// Used only inside transactions, which never overlap.
+	fence   uint64 // the last one granted
+	limited int    // the records that count towards api.MaxLeases
+
+	mu      sync.Mutex // taken inside transactions, so never held across one
+	mirror  mirror
+	lines   map[string]*line // by key
+	waiters int              // clients, in all lines
+	tickets uint64           // orders claims and clients by arrival
+	due     []string         // keys whose timer has fired
+
+	changed, busyChanged, expired wake.Signal
+
+	done    <-chan struct{}
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Open takes over the store's leases. Clients keep theirs. The claims of the last process are dropped at
+// once: the store's file lock proves that it is dead.
+func Open(db *store.DB, opts Options) (*Manager, error) {
+	opts.TTL = cmp.Or(opts.TTL, defaultTTL)
+	ctx, stop := context.WithCancel(context.Background())
+	m := &Manager{
+		db: db, opts: opts, boot: rand.Text()[:10], start: time.Now(),
+		mirror: newMirror(), lines: map[string]*line{}, done: ctx.Done(), stop: stop,
+	}
+	if _, err := db.UpdateOrHold(m.load); err != nil {
+		m.Close()
+		return nil, fmt.Errorf("open the leases: %w", err)
+	}
+	m.running.Go(m.reap)
+	m.running.Go(m.refresh)
+	return m, nil
+}
+
+func (m *Manager) load(tx *store.Tx) (err error) {
+	if m.fence, _, err = fences.Get(tx, fenceKey); err != nil {
+		return err
+	}
+	var dead []string
+	err = records.Scan(tx, store.Range{}, func(key string, r record) bool {
+		if r.Own {
+			dead = append(dead, key)
+		} else {
+			m.limited += r.weight()
+			m.publish(key, &r)
+		}
+		return true
+	})
+	for _, key := range dead {
+		err = cmp.Or(err, records.Delete(tx, key))
+	}
+	return err
+}
+
+// Close turns away the clients that wait and ends the background work. It releases nothing.
+// Close the store after it.
+func (m *Manager) Close() {
+	m.stop()
+	m.running.Wait()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, s := range m.mirror.slots {
+		s.timer.Stop()
+	}
+}
+
+// Changed returns a channel that is closed when a lease is next granted, ends, or gains or loses a waiter.
+func (m *Manager) Changed() <-chan struct{} { return m.changed.Next() }
+
+// The outcomes of api.ActionLock.
+const (
+	outcomeAcquired = "acquired"
+	outcomeReleased = "released"
+	outcomeForced   = "forced"
+	outcomeBroken   = "broken"
+	outcomeExpired  = "expired"
+)
+
+func (m *Manager) audit(tx *store.Tx, actor, outcome, key, owner string) error {
+	if m.opts.Audit == nil {
+		return nil
+	}
+	_, agent, _ := parseKey(key)
+	return m.opts.Audit(tx, api.Entry{
+		Actor: actor, Action: api.ActionLock, Agent: agent, Outcome: outcome,
+		Details: api.Details{Key: key, Owner: owner, Force: outcome == outcomeForced || outcome == outcomeBroken},
+	})
+}

@@ -1,0 +1,141 @@
+package locks
+
+import (
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
+)
+
+const (
+	defaultLimit = 100
+	maxLimit     = 1000
+)
+
+// mirror holds the records that stand. One that has expired stays until the reaper deletes it.
+type mirror struct {
+	slots      map[string]*slot // by key
+	busy       sets             // keys, by agent
+	bound      sets             // keys, by container
+	containers sets             // those in bound, by agent
+}
+
+type slot struct {
+	*record
+	timer *time.Timer
+}
+
+func newMirror() mirror {
+	return mirror{slots: map[string]*slot{}, busy: sets{}, bound: sets{}, containers: sets{}}
+}
+
+func (mr *mirror) add(key string, s *slot) {
+	mr.slots[key] = s
+	if s.Hold != "" {
+		mr.busy.add(s.Agent, key)
+	}
+	if s.Container != "" {
+		mr.bound.add(s.Container, key)
+		mr.containers.add(s.Agent, s.Container)
+	}
+}
+
+func (mr *mirror) remove(key string, s *slot) {
+	delete(mr.slots, key)
+	mr.busy.remove(s.Agent, key)
+	if mr.bound.remove(s.Container, key); mr.bound[s.Container] == nil {
+		mr.containers.remove(s.Agent, s.Container)
+	}
+}
+
+// sets holds no empty set.
+type sets map[string]map[string]struct{}
+
+func (s sets) add(name, member string) {
+	if s[name] == nil {
+		s[name] = map[string]struct{}{}
+	}
+	s[name][member] = struct{}{}
+}
+
+func (s sets) remove(name, member string) {
+	if delete(s[name], member); len(s[name]) == 0 {
+		delete(s, name)
+	}
+}
+
+// publish mirrors a write that stands: key's record is now r, or gone if r is nil.
+func (m *Manager) publish(key string, r *record) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s := m.mirror.slots[key]
+	switch {
+	case s != nil && r != nil: // extended: another's record is always ended first
+		s.record = r
+		s.timer.Reset(m.left(r))
+		return
+	case r != nil:
+		s = &slot{r, time.AfterFunc(m.left(r), func() { m.markDue(key) })}
+		m.mirror.add(key, s)
+	case s != nil:
+		s.timer.Stop()
+		m.mirror.remove(key, s)
+		m.lines[key].rouse()
+	default:
+		return
+	}
+	m.changed.Notify()
+	if s.Hold != "" {
+		m.busyChanged.Notify()
+	}
+}
+
+// live returns key's unexpired record from memory, or nil. The caller holds mu.
+func (m *Manager) live(key string) *record {
+	if s := m.mirror.slots[key]; s != nil && m.left(s.record) > 0 {
+		return s.record
+	}
+	return nil
+}
+
+// Held reports whether a client has a live lease on key: a maintenance hold.
+func (m *Manager) Held(key Key) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r := m.live(key.name)
+	return r != nil && !r.Own
+}
+
+// Count returns the number of leases, drover's own included.
+func (m *Manager) Count() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.mirror.slots)
+}
+
+// List returns one page of the live leases whose keys have that prefix, in the order of their keys and
+// without tokens: 100 unless limit says otherwise, and at most 1,000.
+func (m *Manager) List(prefix, after string, limit int) (api.List[api.Lease], error) {
+	if limit = min(limit, maxLimit); limit <= 0 {
+		limit = defaultLimit
+	}
+	page := api.List[api.Lease]{Items: []api.Lease{}}
+	err := m.db.View(func(tx *store.Tx) error {
+		return records.Scan(tx, store.Range{Prefix: prefix, After: after}, func(key string, r record) bool {
+			switch {
+			case m.left(&r) <= 0:
+			case len(page.Items) == limit:
+				page.Next = page.Items[limit-1].Key
+			default:
+				page.Items = append(page.Items, m.lease(key, &r))
+			}
+			return page.Next == ""
+		})
+	})
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for i := range page.Items {
+		page.Items[i].Waiters = m.lines[page.Items[i].Key].length()
+	}
+	return page, err
+}

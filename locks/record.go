@@ -1,0 +1,162 @@
+package locks
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
+)
+
+const (
+	records store.Bucket[record] = "locks.leases"
+	fences  store.Bucket[uint64] = "locks.fence"
+
+	fenceKey = "last"
+)
+
+// record is a stored lease. Times are Unix nanoseconds.
+type record struct {
+	Token    string        `json:"token,omitempty"` // its digest; a busy hold has none
+	Owner    string        `json:"owner"`
+	Fence    uint64        `json:"fence"`
+	Acquired int64         `json:"acquired"`
+	Expires  int64         `json:"expires"`
+	TTL      time.Duration `json:"ttl"`
+
+	// The expiry on the monotonic clock, which means something only to the process that wrote it.
+	Boot     string        `json:"boot"`
+	Deadline time.Duration `json:"deadline"`
+
+	Own       bool   `json:"own,omitempty"`  // a claim of drover's
+	Hold      string `json:"hold,omitempty"` // a busy hold's name
+	Agent     string `json:"agent,omitempty"`
+	Container string `json:"container,omitempty"` // the lease ends when this stops
+}
+
+// ownedBy is the one ownership predicate: nil, api.LeaseAbsent or api.LeaseForeign.
+// r is what current found, so an expired record is nil here. Digests need no constant-time comparison.
+func (r *record) ownedBy(key, token string) error {
+	switch {
+	case r == nil:
+		return api.Errorf(api.LeaseAbsent, "the lease on %q has expired or was released; acquire it again", key)
+	case r.Token != digest(token):
+		err := api.Errorf(api.LeaseForeign, "the lease on %q now belongs to %q; stop the work that it guarded", key, r.Owner)
+		err.Holder = r.Owner
+		return err
+	}
+	return nil
+}
+
+// digest is what is stored of a token, so that a backup holds none.
+func digest(token string) string {
+	sum := sha256.Sum256([]byte(token))
+	return base64.RawStdEncoding.EncodeToString(sum[:16])
+}
+
+// weight is what r adds to the count that api.MaxLeases limits. Claims and busy holds add nothing,
+// so no client can crowd them out.
+func (r *record) weight() int {
+	if r == nil || r.Own || r.Hold != "" {
+		return 0
+	}
+	return 1
+}
+
+// left is the time until r expires. A record from before this boot keeps its stored expiry, but never
+// lasts more than one TTL from the boot, whatever happened to the wall clock.
+func (m *Manager) left(r *record) time.Duration {
+	deadline := r.Deadline
+	if r.Boot != m.boot {
+		deadline = min(time.Unix(0, r.Expires).Sub(m.start), r.TTL)
+	}
+	return deadline - time.Since(m.start)
+}
+
+// lease is r as the API shows it.
+func (m *Manager) lease(key string, r *record) api.Lease {
+	expires := r.Expires
+	if r.Boot != m.boot {
+		expires = min(expires, m.start.Add(r.TTL).UnixNano())
+	}
+	return api.Lease{
+		Key: key, Owner: r.Owner, Fence: r.Fence,
+		AcquiredAt: time.Unix(0, r.Acquired).UTC(), ExpiresAt: time.Unix(0, expires).UTC(),
+	}
+}
+
+// current returns the live record under key, or nil. It deletes one that has expired, or that is
+// drover's own and has no holder.
+func (m *Manager) current(tx *store.Tx, key string) (*record, error) {
+	r, found, err := records.Get(tx, key)
+	if !found {
+		return nil, err
+	}
+	if m.left(&r) > 0 && (!r.Own || m.hasHolder(key, &r)) {
+		return &r, nil
+	}
+	if reserved(key) && !r.Own {
+		if err := m.audit(tx, api.System, outcomeExpired, key, r.Owner); err != nil {
+			return nil, err
+		}
+	}
+	return nil, m.end(tx, key, &r)
+}
+
+// grant stores r under a key that is free, with the next fence. The clock is its floor, so a restored
+// backup, whose counter is behind, repeats none.
+func (m *Manager) grant(tx *store.Tx, key string, r *record, ttl time.Duration) error {
+	now := time.Now()
+	m.fence = max(m.fence+1, uint64(max(now.UnixMicro(), 0)))
+	r.Fence, r.Acquired = m.fence, now.UnixNano()
+	m.count(tx, r.weight())
+	return cmp.Or(fences.Put(tx, fenceKey, m.fence), m.extend(tx, key, r, ttl))
+}
+
+func (m *Manager) extend(tx *store.Tx, key string, r *record, ttl time.Duration) error {
+	expires := time.Now().Add(ttl)
+	r.TTL, r.Expires, r.Boot, r.Deadline = ttl, expires.UnixNano(), m.boot, expires.Sub(m.start)
+	tx.After(func() { m.publish(key, r) })
+	tx.Undo(func() { m.rouse(key) }) // a waiter in this batch may have been turned away by it
+	return records.Put(tx, key, *r)
+}
+
+func (m *Manager) end(tx *store.Tx, key string, r *record) error {
+	m.count(tx, -r.weight())
+	tx.After(func() { m.publish(key, nil) })
+	return records.Delete(tx, key)
+}
+
+func (m *Manager) count(tx *store.Tx, by int) {
+	m.limited += by
+	tx.Undo(func() { m.limited -= by })
+}
+
+// releaseOwn deletes the lease under key only if token owns it, and returns what it deleted.
+func (m *Manager) releaseOwn(tx *store.Tx, key, token string) (*record, error) {
+	r, err := m.current(tx, key)
+	if err != nil || r.ownedBy(key, token) != nil {
+		return nil, err
+	}
+	return r, m.end(tx, key, r)
+}
+
+// extendOwn extends the lease under key only if token owns it. A ttl of zero keeps the one it has.
+func (m *Manager) extendOwn(tx *store.Tx, key, token string, ttl time.Duration) (*record, error) {
+	r, err := m.current(tx, key)
+	if err := cmp.Or(err, r.ownedBy(key, token)); err != nil {
+		return nil, err
+	}
+	return r, m.extend(tx, key, r, cmp.Or(ttl, r.TTL))
+}
+
+func (m *Manager) errHeld(key string, r *record) error {
+	err := api.Errorf(api.LeaseHeld, "%q is held by %q for another %s; wait for it, or see `drover lock ls`",
+		key, r.Owner, max(m.left(r), 0).Round(api.MinTTL))
+	if err.Holder = r.Owner; r.Own {
+		err.Operation = r.Owner
+	}
+	return err
+}

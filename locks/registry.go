@@ -1,0 +1,123 @@
+package locks
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
+)
+
+// family is a kind of key that belongs to drover. This file is the only place that spells them.
+type family struct {
+	prefix   string
+	perAgent bool // the agent's name follows the prefix
+	perHold  bool // and then a colon and the hold's name
+}
+
+var (
+	fleetFamily    = family{prefix: "ops:fleet_restart"}
+	rolloverFamily = family{prefix: "agent:rollover:", perAgent: true}
+	turnFamily     = family{prefix: "agent:turn:", perAgent: true}
+	startFamily    = family{prefix: "agent:start:", perAgent: true}
+	busyFamily     = family{prefix: "agent:busy:", perAgent: true, perHold: true}
+
+	// registry is in the order in which keys are taken.
+	registry = []family{fleetFamily, rolloverFamily, turnFamily, startFamily, busyFamily}
+
+	agentName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]*$`)
+)
+
+// Key is one of drover's own keys. Only the registry makes them.
+type Key struct{ name string }
+
+func (k Key) String() string { return k.name }
+
+// FleetKey guards the fleet against a second run.
+func FleetKey() Key { return Key{fleetFamily.prefix} }
+
+// RolloverKey guards an agent against a second rollover.
+func RolloverKey(agent string) Key { return Key{rolloverFamily.prefix + agent} }
+
+// TurnKey is the queue for an agent: messages, rollovers and drains.
+func TurnKey(agent string) Key { return Key{turnFamily.prefix + agent} }
+
+// StartKey guards every change to an agent's container.
+func StartKey(agent string) Key { return Key{startFamily.prefix + agent} }
+
+func busyKey(agent, hold string) string { return busyFamily.prefix + agent + ":" + hold }
+
+// reserved reports whether key is in drover's part of the key space, declared or not.
+func reserved(key string) bool {
+	return strings.HasPrefix(key, "ops:") || strings.HasPrefix(key, "agent:")
+}
+
+func parseKey(key string) (f family, agent string, declared bool) {
+	for _, f := range registry {
+		rest, ok := strings.CutPrefix(key, f.prefix)
+		if f.perHold && ok {
+			rest, _, ok = strings.Cut(rest, ":")
+		}
+		if ok && (f.perAgent && agentName.MatchString(rest) || !f.perAgent && rest == "") {
+			return f, rest, true
+		}
+	}
+	return family{}, "", false
+}
+
+// checkKey says whether a client may name key.
+func checkKey(c api.Caller, key string) error {
+	switch {
+	case key == "":
+		return api.Invalidf("key", "is required")
+	case len(key) > api.MaxLockKey:
+		return api.Invalidf("key", "is %d bytes long, and the limit is %d bytes", len(key), api.MaxLockKey)
+	case !reserved(key):
+		return nil
+	case c.Role != api.Admin:
+		return api.Errorf(api.Forbidden, "keys that begin with ops: or agent: are drover's, and need an admin token; choose another key")
+	}
+	if _, _, declared := parseKey(key); !declared {
+		return api.Invalidf("key", "%q is not one of drover's keys; a maintenance hold takes %s or %s", key, FleetKey(), StartKey("NAME"))
+	}
+	return nil
+}
+
+// ClearAgent deletes every record that the registry declares for the agent, so that a new agent of that
+// name starts clean. Claims keep their in-process locks until they are released.
+func (m *Manager) ClearAgent(tx *store.Tx, agent string) error {
+	for _, f := range registry {
+		if !f.perAgent {
+			continue
+		}
+		var keys []string
+		err := records.Scan(tx, store.Range{Prefix: f.prefix + agent}, func(key string, _ record) bool {
+			if _, name, _ := parseKey(key); name == agent {
+				keys = append(keys, key)
+			}
+			return true
+		})
+		if err != nil {
+			return err
+		}
+		for _, key := range keys {
+			if err := m.clear(tx, key); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (m *Manager) clear(tx *store.Tx, key string) error {
+	r, err := m.current(tx, key)
+	if r == nil {
+		return err
+	}
+	if !r.Own && r.Hold == "" {
+		if err := m.audit(tx, api.System, outcomeReleased, key, r.Owner); err != nil {
+			return err
+		}
+	}
+	return m.end(tx, key, r)
+}
