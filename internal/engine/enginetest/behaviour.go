@@ -1,0 +1,35 @@
+// Package enginetest gives tests two engines: the real one, with images of a small test agent, and a
+// fake for the faults and schedules that the real one cannot give. One contract suite holds them together.
+package enginetest
+
+import "time"
+
+// Agent is the test agent's path in its images. Both engines know these commands of it:
+//
+//	echo WORD…    cat [PATH]       write PATH [TEXT]    test PATH    rm PATH
+//	env NAME      sleep DURATION   exit CODE            health
+//
+// cat without a path copies its input, and write without a text stores it. The program in the folder
+// agent has more, for the real engine only.
+const Agent = "/agent"
+
+// Behaviour is what an image's containers do. The zero value runs until it is stopped.
+type Behaviour struct {
+	Output string // a line that it prints when it starts
+
+	CannotStart bool // its entrypoint does not exist
+	Exits       bool // it exits by itself, with ExitCode, after ExitAfter
+	ExitCode    int
+	ExitAfter   time.Duration
+	StopTakes   time.Duration // how long it lives on after its stop signal; Forever ignores the signal
+
+	Check         bool          // the image has a health check: {Agent, "health"}
+	CheckInterval time.Duration // zero for the engine's 30 s
+	ReadyAfter    time.Duration // until then, a health check fails; Forever never gets ready
+
+	Volumes []string          // its VOLUMEs
+	Env     map[string]string // its ENV
+}
+
+// Forever is longer than any test.
+const Forever = 10_000 * time.Hour

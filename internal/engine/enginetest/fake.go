@@ -1,0 +1,138 @@
+package enginetest
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+)
+
+// Fake is an engine in memory. It uses only time, sync and channels, so it works in a testing/synctest
+// bubble. Its calls take no time, unless a container does. Its own methods play the world; they take a
+// container's name or ID, and panic if there is none.
+type Fake struct {
+	mu      sync.Mutex
+	later   []func() // run by unlock
+	workers sync.WaitGroup
+	serial  int
+
+	link     context.Context // ends when connections are lost
+	cut      context.CancelFunc
+	stopping bool // it is shutting down, or off; Up boots it
+	closed   bool
+
+	containers map[string]*box
+	images     map[string]*image
+	tags       map[string]string // reference to image ID
+	registry   map[string]*image
+	login      api.Login
+	volumes    map[string]files
+	externals  map[string]bool
+	ports      map[string]bool // taken by other programs
+	execs      map[string]*execution
+	commands   map[string]func(context.Context, Exec) int
+	watchers   map[*watcher]bool
+	onStart    func([]engine.Summary)
+	self       string
+}
+
+// NewFake returns an engine that is up and empty.
+func NewFake() *Fake {
+	f := &Fake{
+		containers: map[string]*box{}, images: map[string]*image{}, tags: map[string]string{},
+		registry: map[string]*image{}, volumes: map[string]files{}, externals: map[string]bool{},
+		ports: map[string]bool{}, execs: map[string]*execution{}, watchers: map[*watcher]bool{},
+		commands: map[string]func(context.Context, Exec) int{},
+	}
+	f.link, f.cut = context.WithCancel(context.Background())
+	return f
+}
+
+// Close ends every stream, exec and timer, and waits for them.
+func (f *Fake) Close() {
+	f.mu.Lock()
+	f.closed = true
+	f.powerCut()
+	f.unlock()
+	f.workers.Wait()
+}
+
+// unlock calls the test's callbacks outside the lock, so that they may use the fake.
+func (f *Fake) unlock() {
+	later := f.later
+	f.later = nil
+	f.mu.Unlock()
+	for _, fn := range later {
+		fn()
+	}
+}
+
+func (f *Fake) locked(fn func()) {
+	f.mu.Lock()
+	defer f.unlock()
+	fn()
+}
+
+func (f *Fake) newID() string {
+	f.serial++
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, f.serial)))
+}
+
+func (f *Fake) find(ref string) *box {
+	if b := f.containers[ref]; b != nil {
+		return b
+	}
+	for _, b := range f.containers {
+		if b.Name == ref {
+			return b
+		}
+	}
+	return nil
+}
+
+// list returns the newest container first, as the engine does.
+func (f *Fake) list(keep func(*box) bool) []engine.Summary {
+	list := []engine.Summary{}
+	for _, b := range slices.SortedFunc(maps.Values(f.containers), func(a, b *box) int { return cmp.Compare(b.serial, a.serial) }) {
+		if keep(b) {
+			list = append(list, b.snapshot().Summary)
+		}
+	}
+	return list
+}
+
+// watcher is a subscription to events.
+type watcher struct {
+	queue []engine.Event
+	wake  chan struct{}
+}
+
+func (f *Fake) emit(e engine.Event) {
+	e.Time = time.Now()
+	for w := range f.watchers {
+		w.queue = append(w.queue, e)
+		select {
+		case w.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (f *Fake) announce(b *box, action string) {
+	f.emit(engine.Event{Action: action, ID: b.ID, Name: b.Name})
+}
+
+func missing(what, name string) error {
+	return fmt.Errorf("no such %s: %s: %w", what, name, engine.ErrNotFound)
+}
+
+func refused(format string, args ...any) error {
+	return api.Errorf(api.EngineRefused, "the Docker engine refused: "+format, args...)
+}
