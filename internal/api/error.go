@@ -44,6 +44,7 @@ const (
 	DeliveryUnknown Code = "delivery_unknown"
 	CommandFailed   Code = "command_failed" // a prompt or reset command is missing or exited non-zero
 	EngineRefused   Code = "engine_refused" // the engine answered, and said no
+	Cancelled       Code = "cancelled"
 	Expired         Code = "expired"
 	Internal        Code = "internal"
 )
