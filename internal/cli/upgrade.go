@@ -7,6 +7,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/engine"
 )
 
 func upgradeCommand(a *app) *cobra.Command {
@@ -22,6 +23,13 @@ One agent tries a new image first. If it fails, its old container comes back and
 	}
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, names []string) error {
 		req.Agents = names
+		if req.Pull && !req.DryRun {
+			agents, err := agentsOf(ctx, c, req.Project)
+			if err != nil {
+				return err
+			}
+			req.RegistryAuth = a.logins(agents.Items)
+		}
 		op, err := c.FleetRestart(ctx, req)
 		if err != nil {
 			return err
@@ -33,4 +41,17 @@ One agent tries a new image first. If it fails, its old container comes back and
 	runFlags(cmd, &req.RunOptions)
 	a.operationFlags(cmd)
 	return cmd
+}
+
+// logins returns the user's Docker logins for these agents' registries, and for no others.
+func (a *app) logins(agents []api.Agent) api.Credentials {
+	var images []string
+	for _, agent := range agents {
+		images = append(images, agent.Image)
+	}
+	logins, warnings := engine.Credentials(images)
+	for _, warning := range warnings {
+		a.warn(warning)
+	}
+	return logins
 }

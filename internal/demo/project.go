@@ -1,0 +1,81 @@
+// Package demo is a small fleet to try drover on: its Compose project, its image and its agents.
+// The image holds drover's own binary and nothing else, so the demo needs no registry.
+package demo
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/selfbin"
+)
+
+// Project is a demo's Compose project, by name. The name is random, so that demos can share an engine.
+type Project string
+
+// New names a new demo.
+func New() Project { return Project("demo-" + strings.ToLower(rand.Text()[:4])) }
+
+// Of finds the demo among a server's agents.
+func Of(agents []api.Agent) (Project, bool) {
+	for _, agent := range agents {
+		if p := Project(agent.Project); strings.HasPrefix(agent.Project, "demo-") && agent.Image == p.image() {
+			return p, true
+		}
+	}
+	return "", false
+}
+
+func (p Project) image() string { return "drover-" + string(p) }
+
+// label is on the demo's images, and so on the containers that are made from them.
+func (p Project) label() string { return "drover.demo=" + string(p) }
+
+const service = `{
+  "image": %q,
+  "environment": {"DEMO_ROLE": %q},
+  "network_mode": "none",
+  "pull_policy": "never",
+  "x-drover": {
+    "api": true,
+    "min_uptime": "2s",
+    "drain_timeout": "1m",
+    "prompt": ["/drover", "demo", "agent", "reply"],
+    "rollover": {"handover": %q, "prompt": ["/drover", "demo", "agent", "bootstrap"]}
+  }
+}`
+
+// Compose is the project as POST /apply takes it.
+func (p Project) Compose() json.RawMessage {
+	var services []string
+	for name := range roles {
+		services = append(services, fmt.Sprintf("%q: "+service, name, p.image(), name, handoverFile))
+	}
+	return fmt.Appendf(nil, `{"name": %q, "services": {%s}}`, p, strings.Join(services, ","))
+}
+
+// Build makes a new version of the demo's image under the same tag. A broken one exits as it starts.
+func (p Project) Build(ctx context.Context, docker *engine.Docker, broken bool) error {
+	layer, w := io.Pipe()
+	go func() { w.CloseWithError(selfbin.Layer(w)) }()
+	defer layer.Close() //nolint:errcheck // it never fails
+	// An import that was abandoned could land after Remove had looked.
+	return docker.Import(context.WithoutCancel(ctx), p.image(), layer,
+		"LABEL "+p.label(),
+		fmt.Sprintf("ENV LD_LIBRARY_PATH=/lib DEMO_BUILD=%s DEMO_BROKEN=%t", time.Now().Format(time.TimeOnly), broken),
+		`CMD ["/drover", "demo", "agent"]`)
+}
+
+// Remove takes the demo's containers and images off the engine. It has no network and no volume.
+func (p Project) Remove(ctx context.Context, docker *engine.Docker) error {
+	if err := docker.Sweep(ctx, p.label()); err != nil {
+		return fmt.Errorf("the containers and images with the label %s were not all removed: %w", p.label(), err)
+	}
+	return nil
+}
