@@ -1,0 +1,62 @@
+package auth
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
+)
+
+const adminName = "admin"
+
+// EnsureAdmin makes the first admin token and writes it to tokenFile. Once there is an admin token
+// it does nothing, so an owner may delete the file.
+func (s *Service) EnsureAdmin(tokenFile string) error {
+	if len(s.admins()) > 0 {
+		return nil
+	}
+	_, err := s.replaceAdmin(tokenFile, "created")
+	return err
+}
+
+// ResetAdmin replaces the token named admin, and writes the new one to tokenFile.
+func (s *Service) ResetAdmin(tokenFile string) (token string, err error) {
+	return s.replaceAdmin(tokenFile, "reset")
+}
+
+// replaceAdmin writes the file first: after a crash in between, the store must not hold an only
+// admin token that nobody knows.
+func (s *Service) replaceAdmin(tokenFile, outcome string) (string, error) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	c, secret := mint(kindToken, adminName, api.Admin)
+	if err := writeSecret(tokenFile, secret); err != nil {
+		return "", fmt.Errorf("writing the admin token: %w", err)
+	}
+	err := s.db.Update(func(tx *store.Tx) error {
+		return errors.Join(s.drop(tx, s.family(adminName)...), s.add(tx, c), s.record(tx, api.System, outcome, c))
+	})
+	if err != nil {
+		return "", fmt.Errorf("storing the admin token: %w", err)
+	}
+	return secret, nil
+}
+
+// writeSecret replaces path in one step with a file of mode 0600, whatever mode the old one had.
+func writeSecret(path, secret string) error {
+	f, err := os.CreateTemp(filepath.Dir(path), ".token-*")
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(secret + "\n")
+	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
+		err = os.Rename(f.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(f.Name()))
+	}
+	return nil
+}

@@ -1,0 +1,177 @@
+// Package auth keeps users' tokens, and the browser sign-ins and one-time links that hang on them.
+// The store holds only hashes, and a request is authenticated from memory.
+package auth
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/drover/drover/audit"
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
+)
+
+// A secret is its kind, a public ID and a random part: "drv_ID_RANDOM". Its key is the first two.
+const (
+	kindToken  = "drv_"
+	kindSignIn = "drs_"
+	kindLink   = "drl_"
+)
+
+// credentials holds tokens and sign-ins by key. Links live in memory alone.
+const credentials store.Bucket[credential] = "auth.credentials"
+
+// ErrRevoked is the cause with which a Grant's context ends.
+var ErrRevoked = api.Errorf(api.Unauthenticated, "the token was revoked, or its sign-in has ended: ask an admin for a new one")
+
+// credential is a token, a sign-in or a link.
+type credential struct {
+	Key       string    `json:"key"`
+	Hash      []byte    `json:"hash"`
+	Token     string    `json:"token"` // the key of the token that it dies with; a token's own
+	Name      string    `json:"name"`
+	Role      api.Role  `json:"role"`
+	CreatedAt time.Time `json:"created_at"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+}
+
+func (c credential) is(kind string) bool { return strings.HasPrefix(c.Key, kind) }
+
+func (c credential) expired() bool { return !c.ExpiresAt.IsZero() && !time.Now().Before(c.ExpiresAt) }
+
+// caller has the role in its ID, so that a viewer's link made from an admin's token does not count
+// as the creator of that admin's messages.
+func (c credential) caller() api.Caller {
+	id := strings.TrimPrefix(c.Token, kindToken) + "/" + string(c.Role)
+	return api.Caller{Name: c.Name, Role: c.Role, ID: id}
+}
+
+// mint returns a new credential and its secret, which is not kept.
+func mint(kind, name string, role api.Role) (credential, string) {
+	key := kind + rand.Text()[:12]
+	secret := key + "_" + rand.Text()
+	hash := sha256.Sum256([]byte(secret))
+	return credential{Key: key, Hash: hash[:], Token: key, Name: name, Role: role, CreatedAt: time.Now().UTC()}, secret
+}
+
+// Grant is what a valid secret gives.
+type Grant struct {
+	Caller api.Caller
+	Alive  context.Context // ends, with ErrRevoked, when the secret does
+}
+
+type entry struct {
+	credential
+	grant Grant
+	end   context.CancelCauseFunc
+}
+
+// Service is safe for concurrent use.
+type Service struct {
+	db    *store.DB
+	audit *audit.Log
+
+	changing sync.Mutex // held from a change's checks to its commit, which authentication never waits for
+
+	mu   sync.RWMutex
+	live map[string]*entry
+}
+
+// Open loads the stored tokens and sign-ins.
+func Open(db *store.DB, auditLog *audit.Log) (*Service, error) {
+	s := &Service{db: db, audit: auditLog, live: map[string]*entry{}}
+	err := db.View(func(tx *store.Tx) error {
+		return credentials.Scan(tx, store.Range{}, func(_ string, c credential) bool {
+			s.remember(c)
+			return true
+		})
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading the tokens: %w", err)
+	}
+	return s, nil
+}
+
+// Bearer authenticates a user's token.
+func (s *Service) Bearer(token string) (Grant, bool) { return s.authenticate(kindToken, token) }
+
+// Cookie authenticates the secret of a sign-in.
+func (s *Service) Cookie(secret string) (Grant, bool) { return s.authenticate(kindSignIn, secret) }
+
+func (s *Service) authenticate(kind, secret string) (Grant, bool) {
+	if e := s.find(kind, secret); e != nil {
+		return e.grant, true
+	}
+	return Grant{}, false
+}
+
+// find returns nil unless secret is a live credential of that kind.
+func (s *Service) find(kind, secret string) *entry {
+	key := secret[:max(0, strings.LastIndexByte(secret, '_'))]
+	s.mu.RLock()
+	e := s.live[key]
+	s.mu.RUnlock()
+	hash := sha256.Sum256([]byte(secret))
+	if e == nil || subtle.ConstantTimeCompare(hash[:], e.Hash) != 1 || !e.is(kind) || e.expired() {
+		return nil
+	}
+	return e
+}
+
+func (s *Service) matching(match func(credential) bool) []credential {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var found []credential
+	for _, e := range s.live {
+		if match(e.credential) {
+			found = append(found, e.credential)
+		}
+	}
+	return found
+}
+
+func (s *Service) remember(c credential) {
+	alive, end := context.WithCancelCause(context.Background())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.live[c.Key] = &entry{credential: c, grant: Grant{Caller: c.caller(), Alive: alive}, end: end}
+}
+
+func (s *Service) forget(all ...credential) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range all {
+		if e := s.live[c.Key]; e != nil {
+			delete(s.live, c.Key)
+			e.end(ErrRevoked)
+		}
+	}
+}
+
+// add stores c, which is valid once the write stands.
+func (s *Service) add(tx *store.Tx, c credential) error {
+	tx.After(func() { s.remember(c) })
+	return credentials.Put(tx, c.Key, c)
+}
+
+// drop deletes credentials, which end once the write stands.
+func (s *Service) drop(tx *store.Tx, all ...credential) error {
+	tx.After(func() { s.forget(all...) })
+	var err error
+	for _, c := range all {
+		err = errors.Join(err, credentials.Delete(tx, c.Key))
+	}
+	return err
+}
+
+func (s *Service) record(tx *store.Tx, actor, outcome string, c credential) error {
+	details := api.Details{Name: c.Name, Role: c.Role}
+	return s.audit.Append(tx, api.Entry{Actor: actor, Action: api.ActionToken, Outcome: outcome, Details: details})
+}

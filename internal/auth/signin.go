@@ -1,0 +1,107 @@
+package auth
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
+)
+
+const (
+	// SignInLife is how long a browser stays signed in.
+	SignInLife = 30 * 24 * time.Hour
+
+	linkLife = 15 * time.Minute
+	perToken = 100 // sign-ins, and likewise links; one more ends the oldest
+)
+
+// Link returns a code that signs one browser in as c's token, with at most c's role. An empty role is c's own.
+func (s *Service) Link(c api.Caller, role api.Role) (code string, expires time.Time, err error) {
+	role = cmp.Or(role, c.Role)
+	if err := validRole(role); err != nil {
+		return "", time.Time{}, err
+	}
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	token, found := s.token(c.Name)
+	if id, _, _ := strings.Cut(c.ID, "/"); !found || id != "" && kindToken+id != token.Key {
+		return "", time.Time{}, ErrRevoked
+	}
+	if !c.Role.Includes(role) || !token.Role.Includes(role) {
+		return "", time.Time{}, api.Errorf(api.Forbidden, "a link cannot have more than your own role, %s", c.Role)
+	}
+	link, code := derive(token, kindLink, role, linkLife)
+	s.forget(s.surplus(token, kindLink)...)
+	s.remember(link)
+	return code, link.ExpiresAt, nil
+}
+
+// SignIn trades a token, or a link's code, for the secret of a cookie. It fails open, because a
+// store in trouble is when people need the page.
+func (s *Service) SignIn(req api.SignInRequest) (secret string, c api.Caller, err error) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	from, err := s.redeem(strings.TrimSpace(req.Token), strings.TrimSpace(req.Code))
+	if err != nil {
+		return "", api.Caller{}, err
+	}
+	signIn, secret := derive(from, kindSignIn, from.Role, SignInLife)
+	_, err = s.db.UpdateOrHold(func(tx *store.Tx) error {
+		return errors.Join(s.drop(tx, s.surplus(from, kindSignIn)...), s.add(tx, signIn), s.record(tx, from.Name, "signed_in", signIn))
+	})
+	if err != nil {
+		return "", api.Caller{}, err
+	}
+	return secret, signIn.caller(), nil
+}
+
+// SignOut ends the sign-in with that secret, if there is one.
+func (s *Service) SignOut(secret string) error {
+	e := s.find(kindSignIn, secret)
+	if e == nil {
+		return nil
+	}
+	_, err := s.db.UpdateOrHold(func(tx *store.Tx) error { return s.drop(tx, e.credential) })
+	return err
+}
+
+// redeem finds the credential that a sign-in rests on, and uses a link up.
+func (s *Service) redeem(token, code string) (credential, error) {
+	switch {
+	case (token == "") == (code == ""):
+		return credential{}, api.Invalidf("token", "give either a token or the code of a link")
+	case token != "":
+		if e := s.find(kindToken, token); e != nil {
+			return e.credential, nil
+		}
+		return credential{}, api.Errorf(api.Unauthenticated, "that is not a user's token, or it was revoked: `drover open` prints a sign-in link")
+	}
+	e := s.find(kindLink, code)
+	if e == nil {
+		return credential{}, api.Errorf(api.Unauthenticated, "the link was used or has expired: `drover open` prints a new one")
+	}
+	s.forget(e.credential)
+	return e.credential, nil
+}
+
+// derive makes a credential that dies with the same token as parent does.
+func derive(parent credential, kind string, role api.Role, life time.Duration) (credential, string) {
+	c, secret := mint(kind, parent.Name, role)
+	c.Token, c.ExpiresAt = parent.Token, c.CreatedAt.Add(life)
+	return c, secret
+}
+
+// surplus is what must go to make room for one more of that kind beside sibling: the expired and the oldest.
+func (s *Service) surplus(sibling credential, kind string) []credential {
+	all := s.matching(func(c credential) bool { return c.is(kind) && c.Token == sibling.Token })
+	slices.SortFunc(all, func(a, b credential) int { return b.ExpiresAt.Compare(a.ExpiresAt) })
+	keep := 0
+	for keep < min(len(all), perToken-1) && !all[keep].expired() {
+		keep++
+	}
+	return all[keep:]
+}
