@@ -1,0 +1,104 @@
+package notify
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/drover/drover/internal/api"
+)
+
+const sendTimeout = 15 * time.Second
+
+type sender func(context.Context, api.Entry) error
+
+// receiver is one notification URL. The URL is a secret: only its sender knows it.
+type receiver struct {
+	name  string
+	key   string
+	start uint64 // the stored cursor
+	send  sender
+
+	mu     sync.Mutex
+	health api.Health
+}
+
+func newReceiver(place int, address, base string) (*receiver, error) {
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme == "" {
+		return nil, api.Invalidf("--notify", "number %d is not a URL: write https://… for a webhook, or a shoutrrr URL such as ntfy://…", place)
+	}
+	r := &receiver{
+		name:   fmt.Sprintf("%d (%s)", place, u.Scheme),
+		key:    fmt.Sprintf("%x", sha256.Sum256([]byte(address))),
+		health: api.Health{OK: true},
+	}
+	if u.Scheme == "http" || u.Scheme == "https" {
+		r.send, err = webhook(u)
+	} else {
+		r.send, err = service(address, u, base)
+	}
+	if err != nil {
+		return nil, api.Invalidf("--notify", "number %d %v", place, err)
+	}
+	return r, nil
+}
+
+func (r *receiver) status() api.Receiver {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return api.Receiver{Name: r.name, Health: r.health}
+}
+
+// attempt sends once, and logs only when the receiver's health changes.
+func (r *receiver) attempt(ctx context.Context, e api.Entry, log zerolog.Logger) (delivered bool) {
+	timed, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	err := r.send(timed, e)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case err == nil:
+		if !r.health.OK {
+			log.Info().Str("receiver", r.name).Msg("notifications are delivered again")
+		}
+		r.health = api.Health{OK: true}
+	case ctx.Err() != nil: // not the receiver's fault
+	case r.health.OK:
+		r.health = api.Health{Error: cause(err), Since: new(time.Now().UTC())}
+		log.Warn().Str("receiver", r.name).Str("cause", r.health.Error).Msg("a notification was not delivered")
+	default:
+		r.health.Error = cause(err)
+	}
+	return err == nil
+}
+
+// cause describes a failure by its type alone, since an error's text tends to quote the URL.
+func cause(err error) string {
+	if status, ok := errors.AsType[statusError](err); ok {
+		return status.Error()
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno.Error()
+	}
+	if _, ok := errors.AsType[*net.DNSError](err); ok {
+		return "its host name cannot be resolved"
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return "its TLS certificate is not trusted"
+	}
+	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
+		return "it did not answer in time"
+	}
+	return "it did not accept the notification: check its URL, then run `drover notify test`"
+}

@@ -1,0 +1,120 @@
+package notify
+
+import (
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/drover/drover/internal/api"
+)
+
+const actionTest = "notify_test"
+
+// maxQuoted, in bytes before escaping, keeps a sentence within Discord's 2,000 characters and ntfy's 4,096 bytes.
+const maxQuoted = 600
+
+// headline says what happened, or is empty for an entry that nobody needs to hear of.
+// It holds only drover's own words and names that were validated.
+func headline(e api.Entry) string {
+	switch {
+	case e.Action == actionTest:
+		return "this is a test, and notifications work"
+	case e.Action == api.ActionAttention && e.Outcome == api.Raised:
+		return fmt.Sprintf("%s needs attention (%s)", e.Agent, words(e.Details.Code))
+	case e.Action == api.ActionEngine && e.Outcome == api.Unavailable:
+		return "the Docker engine cannot be reached"
+	case e.Action == api.ActionStore && e.Outcome == api.Unavailable:
+		return "the store cannot be written"
+	case !api.OpState(e.Outcome).Final() || e.Details.DryRun:
+		return ""
+	}
+	return runHeadline(e)
+}
+
+func runHeadline(e api.Entry) string {
+	var run string
+	switch api.Kind(e.Action) {
+	case api.KindHalt:
+		return e.Actor + " halted the fleet" + tally(e.Details.Counts)
+	case api.KindApply, api.KindResume:
+		run = e.Action
+	case api.KindFleetRestart:
+		run = "fleet restart"
+		if e.Details.Upgrade {
+			run = "upgrade"
+		}
+	default:
+		return ""
+	}
+	counts, verb := e.Details.Counts, "failed"
+	switch {
+	case api.OpState(e.Outcome) == api.OpCancelled:
+		verb = "was cancelled"
+	case api.OpState(e.Outcome) == api.OpSucceeded:
+		if !e.Details.Upgrade || counts == nil || counts.Recreated == 0 {
+			return ""
+		}
+		verb = "finished"
+	case counts != nil && counts.Failures == 0 && counts.Processed > 0:
+		verb = "is only partly done"
+	}
+	return fmt.Sprintf("the %s by %s %s%s", run, e.Actor, verb, tally(counts))
+}
+
+func tally(c *api.Counts) string {
+	if c == nil {
+		return ""
+	}
+	text := fmt.Sprintf(": %d of %d agents processed, %d succeeded, %d failed, %d skipped", c.Processed, c.Total, c.Successes, c.Failures, c.Skipped)
+	if c.StoppedEarly != nil {
+		text += fmt.Sprintf("; it stopped early (%s)", words(string(*c.StoppedEarly)))
+	}
+	return text
+}
+
+func words(code string) string { return strings.ReplaceAll(code, "_", " ") }
+
+// sentence is the whole text for a shoutrrr service.
+func sentence(e api.Entry, service, base string) string {
+	text := "drover: " + headline(e)
+	if e.Details.Message != "" {
+		text += ": " + quote(e.Details.Message, service)
+	}
+	switch {
+	case base == "":
+		return text
+	case e.Agent != "":
+		return text + "\n" + base + "/#/agents/" + url.PathEscape(e.Agent)
+	case e.Operation != "":
+		return text + "\n" + base + "/#/runs/" + url.PathEscape(e.Operation)
+	}
+	return text + "\n" + base + "/"
+}
+
+// quote makes anyone's text one bounded line that the service shows as it is, and that mentions nobody.
+func quote(text, service string) string {
+	var line strings.Builder
+	for _, r := range strings.Join(strings.Fields(text), " ") {
+		if line.Len() >= maxQuoted {
+			line.WriteString("…")
+			break
+		}
+		if unicode.IsGraphic(r) {
+			line.WriteRune(r)
+		} else {
+			line.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	const mute = "@\u200b" // a zero-width space breaks a mention
+	switch service {
+	case "slack", "googlechat", "hangouts", "lark":
+		return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", mute).Replace(line.String())
+	case "discord", "mattermost", "rocketchat", "teams", "zulip", "notifiarr":
+		return "`" + strings.NewReplacer("`", "'", "@", mute).Replace(line.String()) + "`" // Markdown's code span
+	case "matrix":
+		return strings.ReplaceAll(line.String(), "@", mute)
+	}
+	return line.String()
+}

@@ -1,0 +1,90 @@
+package notify
+
+import (
+	"strings"
+	"testing"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/nicholas-fedor/shoutrrr/pkg/format"
+	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/telegram"
+	"github.com/nicholas-fedor/shoutrrr/pkg/services/email/smtp"
+
+	"github.com/drover/drover/internal/api"
+)
+
+func TestOnlyIncidentsHaveAHeadline(t *testing.T) {
+	done := &api.Counts{Total: 2, Processed: 2, Successes: 2, Recreated: 2}
+	for _, c := range []struct {
+		action, outcome string
+		details         api.Details
+		want            string
+	}{
+		{"attention", "raised", api.Details{Code: "crash_loop"}, "needs attention (crash loop)"},
+		{"attention", "cleared", api.Details{Code: "crash_loop"}, ""},
+		{"engine", "unavailable", api.Details{}, "engine cannot be reached"},
+		{"engine", "available", api.Details{}, ""},
+		{"store", "unavailable", api.Details{}, "store cannot be written"},
+		{"halt", "succeeded", api.Details{Counts: done}, "ann halted the fleet"},
+		{"halt", "refused", api.Details{}, ""},
+		{"resume", "succeeded", api.Details{Counts: done}, ""},
+		{"resume", "failed", api.Details{}, "the resume by ann failed"},
+		{"restart", "failed", api.Details{}, ""},
+		{"apply", "succeeded", api.Details{Counts: done}, ""},
+		{"apply", "failed", api.Details{DryRun: true}, ""},
+		{"apply", "cancelled", api.Details{Counts: &api.Counts{Total: 2}}, "was cancelled: 0 of 2"},
+		{"fleet_restart", "succeeded", api.Details{Counts: done}, ""},
+		{"fleet_restart", "succeeded", api.Details{Counts: done, Upgrade: true}, "the upgrade by ann finished: 2 of 2"},
+		{"fleet_restart", "succeeded", api.Details{Counts: &api.Counts{}, Upgrade: true}, ""},
+		{"fleet_restart", "failed", api.Details{Counts: &api.Counts{Total: 2, Processed: 1, Failures: 1}}, "the fleet restart by ann failed"},
+		{
+			"fleet_restart", "failed",
+			api.Details{Counts: &api.Counts{Total: 4, Processed: 1, Successes: 1, StoppedEarly: new(api.StopLeaseLost)}},
+			"only partly done: 1 of 4 agents processed, 1 succeeded, 0 failed, 0 skipped; it stopped early (lease lost foreign)",
+		},
+	} {
+		got := headline(api.Entry{Actor: "ann", Action: c.action, Outcome: c.outcome, Details: c.details})
+		if !strings.Contains(got, c.want) || c.want == "" && got != "" {
+			t.Errorf("%s %s: got %q, want %q", c.action, c.outcome, got, c.want)
+		}
+	}
+}
+
+func TestMarkupAndMentionsStayText(t *testing.T) {
+	const text = "<!channel> & @everyone `[x](y)`"
+	for service, want := range map[string]string{
+		"ntfy":    text,
+		"slack":   "&lt;!channel&gt; &amp; @\u200beveryone `[x](y)`",
+		"discord": "`<!channel> & @\u200beveryone '[x](y)'`",
+	} {
+		if got := quote(text, service); got != want {
+			t.Errorf("%s: got %q, want %q", service, got, want)
+		}
+	}
+}
+
+func TestAURLCannotTurnMarkupOn(t *testing.T) {
+	chat, mail := &telegram.Config{ParseMode: telegram.ParseModes.HTML}, &smtp.Config{UseHTML: true}
+	chatKeys, mailKeys := format.NewPropKeyResolver(chat), format.NewPropKeyResolver(mail)
+	if err := chatKeys.UpdateConfigFromParams(chat, plainMode("telegram")); err != nil || chat.ParseMode != telegram.ParseModes.None {
+		t.Errorf("telegram: %v, %v", chat.ParseMode, err)
+	}
+	if err := mailKeys.UpdateConfigFromParams(mail, plainMode("smtp")); err != nil || mail.UseHTML {
+		t.Errorf("smtp: %v, %v", mail.UseHTML, err)
+	}
+}
+
+func FuzzASentenceIsOneBoundedLineOfText(f *testing.F) {
+	for _, seed := range []string{"", "\x1b]0;title\a\x9b", "\xff\u2028", strings.Repeat("@", 5000), strings.Repeat("&", 5000), strings.Repeat("\x00", 5000)} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, service := range []string{"ntfy", "slack", "discord"} {
+			got := sentence(alert("scout", text), service, "")
+			if !utf8.ValidString(got) || strings.ContainsFunc(got, unicode.IsControl) || len(got) > 4096 ||
+				service == "discord" && (utf8.RuneCountInString(got) > 2000 || text != "" && strings.Count(got, "`") != 2) {
+				t.Errorf("%s: %q", service, got)
+			}
+		}
+	})
+}

@@ -1,0 +1,51 @@
+package notify
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+
+	"github.com/drover/drover/internal/api"
+)
+
+// statusError is a webhook's answer other than 2xx.
+type statusError int
+
+func (s statusError) Error() string {
+	return fmt.Sprintf("it answered %d %s", int(s), http.StatusText(int(s)))
+}
+
+// webhook posts the audit entry itself.
+func webhook(u *url.URL) (sender, error) {
+	if u.Host == "" {
+		return nil, errors.New("has no host")
+	}
+	// Following a redirect would turn the POST into a GET, whose success would hide the loss.
+	client := &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	return func(ctx context.Context, e api.Entry) error {
+		body, err := json.Marshal(e)
+		if err != nil {
+			return err
+		}
+		req, err := http.NewRequestWithContext(ctx, http.MethodPost, u.String(), bytes.NewReader(body))
+		if err != nil {
+			return err
+		}
+		req.Close = true // notifications are rare
+		req.Header.Set("Content-Type", "application/json")
+		req.Header.Set("User-Agent", "drover")
+		resp, err := client.Do(req)
+		if err != nil {
+			return err
+		}
+		_ = resp.Body.Close() // the status is the whole answer
+		if resp.StatusCode/100 != 2 {
+			return statusError(resp.StatusCode)
+		}
+		return nil
+	}, nil
+}
