@@ -46,7 +46,7 @@ export function tail(signal, agent) {
       const current = agent();
       const run = `${current?.container_id} ${current?.started_at} ${current?.last_exit?.at}`;
       if (!current?.container_id || connection.lostAt || (run === finished && !isUp(current))) continue;
-      if (container && container !== current.container_id) add({ mark: 'New container' });
+      if (container && container !== current.container_id) add({ mark: 'Container changed' });
       container = current.container_id;
       try {
         await read(current.name, visible);

@@ -97,7 +97,7 @@ const stops = {
 };
 
 // cause says why an operation did not succeed.
-export const cause = (op) => (op.error ? capital(op.error.message) : (stops[op.result.stopped_early] ?? ''));
+export const cause = (op) => op.error?.message ?? stops[op.result.stopped_early] ?? '';
 
 // summary is one line on where an operation stands.
 export function summary(op) {

@@ -1,13 +1,13 @@
 // What needs a person, worst first: each with its cause and the button that mends it.
-import { post } from '../lib/api.js';
+import { Problem, post } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { fleet } from '../lib/fleet.js';
-import { capital, since, until } from '../lib/format.js';
+import { since, until } from '../lib/format.js';
 import { agentURL, runURL } from '../lib/routes.js';
 import { may } from '../lib/session.js';
 import { awaitsApproval, cause, countWords, isFinal, opLook, opName } from '../lib/words.js';
 import { approveButton, cancelButton, changeButton, dismissAlertButton, resumeButton, retryButton } from './actions.js';
-import { button, linkButton } from './parts.js';
+import { advice, button, linkButton } from './parts.js';
 import { planButton } from './plan.js';
 import { attempt, tell } from './toasts.js';
 
@@ -25,11 +25,11 @@ export function serverTroubles() {
     },
     !engine.ok && {
       key: 'engine', tone: 'bad', glyph: 'warning', title: ['Docker is unreachable', lasting(engine.since)],
-      text: [capital(engine.error ?? ''), h('br'), 'Agents are shown as last seen. drover connects again by itself.'],
+      text: [advice(engine.error), h('br'), 'Agents are shown as last seen. drover connects again by itself.'],
     },
     !store.ok && {
       key: 'store', tone: 'bad', glyph: 'warning', title: ['The database cannot be written', lasting(store.since)],
-      text: [capital(store.error ?? ''), h('br'), 'Free some space on its disk. Start, stop and healing still work; new runs, specs and locks are refused.'],
+      text: [advice(store.error), h('br'), 'Free some space on its disk. Start, stop and healing still work; new runs, specs and locks are refused.'],
     },
   ].filter(Boolean);
 }
@@ -45,7 +45,7 @@ export function agentTrouble(agent) {
     alert: ['warn', 'hand', 'asks for a person', dismissAlertButton(agent)],
   }[code] ?? ['warn', 'warning', 'needs attention', details];
   const title = [agentLink(agent.name), ` ${words}`, h('span.age', ` ${since(agent.attention.since)} ago`)];
-  return { key: `agent ${agent.name}`, tone, glyph, title, text: message, actions };
+  return { key: `agent ${agent.name}`, tone, glyph, title, text: code === 'alert' ? message : advice(message), actions };
 }
 
 export const approval = (op) => ({
@@ -62,7 +62,7 @@ function partialRun(op) {
   return {
     key: 'run', tone, glyph,
     title: [`${opName(op)}: ${verdict.toLowerCase()}`, h('span.age', ` ${since(op.finished_at)} ago`)],
-    text: [countWords(op.result), op.result.total > 0 && h('br'), cause(op)],
+    text: [countWords(op.result), op.result.total > 0 && h('br'), advice(cause(op))],
     actions: [
       linkButton('Details', runURL(op.id)),
       op.kind === 'fleet_restart' && planButton('Run again', { upgrade: Boolean(op.result.upgrade) }),
@@ -74,8 +74,9 @@ function partialRun(op) {
 function deadReceiver(receiver) {
   const test = attempt(async () => {
     const { items } = await post('notify/test');
-    receiver = Object.assign(receiver, items.find((item) => item.name === receiver.name));
-    if (receiver.ok) tell('The test notification was delivered');
+    const { ok, error } = items.find((item) => item.name === receiver.name);
+    if (!ok) throw new Problem({ detail: error });
+    tell('The test notification was delivered');
   });
   return {
     key: `receiver ${receiver.name}`, tone: 'warn', glyph: 'send', title: [`Notifications to ${receiver.name} fail`, lasting(receiver.since)],

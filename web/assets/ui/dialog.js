@@ -2,25 +2,31 @@
 // focus back.
 import { explain } from '../lib/api.js';
 import { h, redraw } from '../lib/dom.js';
-import { button, form } from './parts.js';
+import { advice, button, form } from './parts.js';
 
 let current = null;
+let count = 0;
 
 // ask opens a dialog { title, body, confirm, danger, ready, action }. body, confirm and ready are
 // functions, so they stay current. action gets the named fields; if it fails, the dialog stays, with
 // what was typed, and says why.
 export function ask(question) {
-  current = { ...question, error: '' };
+  current = { ...question, key: ++count, opened: false, error: '' };
   redraw();
 }
 
 export const closeDialog = () => document.querySelector('dialog')?.close();
 
 export function dialog() {
-  const after = (element) => current && !element.open && element.showModal();
-  // "close" arrives late: a drawing in between must not open the dialog again.
-  const onbeforetoggle = (event) => event.newState === 'closed' && (current = null);
-  return h('dialog', { 'aria-labelledby': 'question', after, onbeforetoggle }, current && content(current));
+  const question = current;
+  if (!question) return null;
+  // It is opened once: "close" arrives late, and a drawing in between must not undo an Escape.
+  function after(element) {
+    if (!question.opened) element.showModal();
+    question.opened = true;
+  }
+  const onclose = () => current === question && (current = null);
+  return h('dialog', { key: question.key, 'aria-labelledby': 'question', after, onclose }, content(question));
 }
 
 function content(question) {
@@ -29,7 +35,7 @@ function content(question) {
     if (!ready) return;
     try {
       await question.action(fields);
-      closeDialog();
+      if (current === question) closeDialog();
     } catch (error) {
       question.error = explain(error);
     }
@@ -40,7 +46,7 @@ function content(question) {
     submit,
     h('h2', { id: 'question' }, question.title),
     h('div.body', question.body()),
-    question.error && h('p.error', { role: 'alert' }, question.error),
+    question.error && h('p.error', { role: 'alert' }, advice(question.error)),
     h('div.actions', button('Back', closeDialog), h('button.button', confirm, question.confirm())),
   );
 }

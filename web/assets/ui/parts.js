@@ -24,6 +24,9 @@ export const tag = ([tone, glyph, label], title) => h('span.tag', { class: tone,
 
 export const ago = (time) => h('time', { datetime: time, title: date(time) }, `${since(time)} ago`);
 
+// advice is a message of drover's own, with the `commands` in it set as code.
+export const advice = (text = '') => text.split(/`([^`]+)`/).map((piece, i) => (i % 2 ? h('code', piece) : piece));
+
 export const heading = (title, detail, ...actions) =>
   h('header.heading', h('div', h('h1', title), h('p.muted', detail)), h('div.actions', actions));
 
@@ -38,7 +41,7 @@ export const empty = (title, text, command) =>
 
 // loading stands in for a resource that has no data yet.
 export const loading = ({ error }) =>
-  error ? empty('This could not be read', error.message) : h('p.loading.muted', 'Loading…');
+  error ? empty('This could not be read', advice(error.message)) : h('p.loading.muted', 'Loading…');
 
 // On a phone a table's rows become blocks, and a cell with a label shows it.
 export const table = (name, columns, rows) =>

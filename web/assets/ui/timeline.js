@@ -3,7 +3,7 @@ import { h } from '../lib/dom.js';
 import { capital, joined, now, precise } from '../lib/format.js';
 import { agentURL } from '../lib/routes.js';
 import { isFinal, outcomeLook, reasonWords } from '../lib/words.js';
-import { state } from './parts.js';
+import { advice, state } from './parts.js';
 
 const phases = { waiting: 'waiting for its turn', draining: 'draining its work', down: 'down', gate: 'at the gate' };
 
@@ -12,7 +12,7 @@ export const legend = () => h('ul.legend', Object.keys(phases).map((phase) => h(
 // changeDetails is what a person needs to know about one change beyond its outcome.
 export const changeDetails = (change) => [
   change.changed?.length > 0 && h('p.muted', 'Changed: ', h('code', change.changed.join(', '))),
-  change.notes?.map((note) => h('p.muted', note)),
+  change.notes?.map((note) => h('p.muted', advice(note))),
   change.logs && h('figure.output',
     h('figcaption.muted', joined('Its last lines', change.exit_code !== undefined && `exit code ${change.exit_code}`)),
     h('pre', { tabindex: 0 }, change.logs)),
@@ -51,7 +51,7 @@ export function timeline(op) {
       h('div.outcome', state(rowLook(row, spans, final)), h('span.muted', words)),
       bars && h('div.track', { role: 'img', 'aria-label': spans.map(describe).join(', ') || 'not begun' },
         spans.map((span) => h('i.phase', { class: span.phase, title: describe(span), style: { left: share(span.from - start), width: share(span.to - span.from) } }))),
-      h('div.more', row.error && h('p.error', row.error.message), changeDetails(row)));
+      h('div.more', row.error && h('p.error', advice(row.error.message)), changeDetails(row)));
   }
 
   // By name, not by progress: a row must not move away from under the eye.

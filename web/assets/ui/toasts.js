@@ -6,7 +6,7 @@ import { watch } from '../lib/live.js';
 import { runURL } from '../lib/routes.js';
 import { isFinal, opLook, opTitle, summary } from '../lib/words.js';
 import { icon } from './icons.js';
-import { button } from './parts.js';
+import { advice, button } from './parts.js';
 
 const LINGER = 4000;
 const MOST = 4;
@@ -61,5 +61,5 @@ export const toasts = () => h('div.toasts', { role: 'status' }, [...shown].map(d
 function draw(toast) {
   const { look: [tone, glyph], title, text } = toast.describe();
   const close = button('Dismiss', () => dismiss(toast), { glyph: 'cross', kind: 'ghost', iconOnly: true });
-  return h('div.toast', { key: toast.key, class: tone }, icon(glyph), h('div', h('strong', title), h('p', text)), close);
+  return h('div.toast', { key: toast.key, class: tone }, icon(glyph), h('div', h('strong', title), h('p', advice(text))), close);
 }

@@ -8,7 +8,7 @@ import { awaitsApproval, cause, countWords, isFinal, isRun, opLook, opTitle, rea
 import { approveButton, cancelButton, confirmButton } from '../ui/actions.js';
 import { exchange } from '../ui/messages.js';
 import { meter } from '../ui/operations.js';
-import { ago, card, empty, facts, heading, linkButton, loading, notice } from '../ui/parts.js';
+import { advice, ago, card, empty, facts, heading, linkButton, loading, notice } from '../ui/parts.js';
 import { planButton } from '../ui/plan.js';
 import { changeDetails, legend, timeline } from '../ui/timeline.js';
 
@@ -37,9 +37,10 @@ function verdict(op) {
   const [tone, glyph, title] = opLook(op);
   const fellShort = isFinal(op) && op.state !== 'succeeded';
   const counts = isRun(op) && countWords(op.result);
+  const standing = op.result.dry_run ? 'A dry run: this is what would happen. Nothing was changed.' : summary(op);
   return notice({
     tone, glyph, title,
-    text: op.result.dry_run && !fellShort ? 'A dry run: this is what would happen. Nothing was changed.' : fellShort ? [counts, counts && h('br'), cause(op)] : summary(op),
+    text: fellShort ? [counts, counts && h('br'), advice(cause(op))] : standing,
     actions: [
       cancelButton(op),
       op.state === 'pending' && (awaitsApproval(op) ? approveButton(op.id) : confirmButton(op)),
