@@ -1,0 +1,136 @@
+package main
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/network"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	agentPackage    = module + "/internal/engine/enginetest/agent"
+	defaultInterval = 30 * time.Second // Docker's, between health checks
+	projectLabel    = "com.docker.compose.project"
+	serviceLabel    = "com.docker.compose.service"
+)
+
+var healthCheck = []string{"/agent", "health"}
+
+// fleet is a Compose project of like agents, which are ready at once and exit on SIGTERM.
+type fleet struct {
+	*bench
+	name     string // of the project and of its image
+	file     string
+	services []string
+	interval time.Duration
+	images   []string
+}
+
+// withFleet calls use with a project's file and image, and then removes all that the project has on the engine.
+func (b *bench) withFleet(ctx context.Context, agents int, interval time.Duration, use func(*fleet) error) (err error) {
+	f := &fleet{bench: b, name: "bench-" + strings.ToLower(rand.Text()[:8]), interval: interval}
+	f.file = filepath.Join(b.dir, f.name+".yaml")
+	check, err := json.Marshal(append([]string{"CMD"}, healthCheck...))
+	if err != nil {
+		return err
+	}
+	file := fmt.Appendf(nil, "name: %s\nservices:\n", f.name)
+	for i := range agents {
+		f.services = append(f.services, fmt.Sprint("agent", i))
+		file = fmt.Appendf(file, "  %s: {image: %s, pull_policy: never, healthcheck: {test: %s, interval: %s}}\n",
+			f.services[i], f.name, check, interval)
+	}
+	if err := os.WriteFile(f.file, file, 0o600); err != nil {
+		return err
+	}
+	defer also(&err, f.remove)
+	if err := f.release(ctx); err != nil {
+		return err
+	}
+	return use(f)
+}
+
+// release moves the fleet's tag to a new image.
+func (f *fleet) release(ctx context.Context) (err error) {
+	ctx = context.WithoutCancel(ctx) // an image that lands unseen would never be removed
+	var layer bytes.Buffer
+	archive := tar.NewWriter(&layer)
+	if err := errors.Join(archive.AddFS(os.DirFS(f.rootfs())), archive.Close()); err != nil {
+		return err
+	}
+	progress, err := f.docker.ImageImport(ctx, image.ImportSource{Source: &layer, SourceName: "-"}, f.name,
+		image.ImportOptions{Changes: []string{`ENTRYPOINT ["/agent"]`, fmt.Sprintf("LABEL release=%s-%d", f.name, len(f.images))}})
+	if err != nil {
+		return err
+	}
+	defer also(&err, progress.Close)
+	if _, err := io.Copy(io.Discard, progress); err != nil {
+		return err
+	}
+	released, err := f.docker.ImageInspect(ctx, f.name)
+	if err == nil {
+		f.images = append(f.images, released.ID)
+	}
+	return err
+}
+
+func (b *bench) rootfs() string { return filepath.Join(b.dir, "rootfs") }
+
+func (f *fleet) filter() filters.Args {
+	return filters.NewArgs(filters.Arg("label", projectLabel+"="+f.name))
+}
+
+// remove runs to its end after an interrupt too.
+func (f *fleet) remove() error {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
+	defer cancel()
+	// An interrupted client's last calls may still land, so look until nothing is left.
+	for {
+		containers, err := f.docker.ContainerList(ctx, container.ListOptions{All: true, Filters: f.filter()})
+		if err != nil {
+			return err
+		}
+		if len(containers) == 0 {
+			break
+		}
+		var group errgroup.Group
+		group.SetLimit(8)
+		for _, c := range containers {
+			group.Go(func() error {
+				err := f.docker.ContainerRemove(ctx, c.ID, container.RemoveOptions{Force: true})
+				if errdefs.IsNotFound(err) || errdefs.IsConflict(err) {
+					return nil
+				}
+				return err
+			})
+		}
+		if err := errors.Join(group.Wait(), pause(ctx, time.Second)); err != nil {
+			return err
+		}
+	}
+	networks, err := f.docker.NetworkList(ctx, network.ListOptions{Filters: f.filter()})
+	for _, n := range networks {
+		err = errors.Join(err, f.docker.NetworkRemove(ctx, n.ID))
+	}
+	for _, id := range f.images {
+		if _, failure := f.docker.ImageRemove(ctx, id, image.RemoveOptions{Force: true}); !errdefs.IsNotFound(failure) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
