@@ -19,7 +19,6 @@ services:
       - /var/run/docker.sock:/var/run/docker.sock
       - drover:/var/lib/drover
     read_only: true
-    tmpfs: [/tmp]
     cap_drop: [ALL]
     security_opt: [no-new-privileges]
 
