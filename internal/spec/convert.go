@@ -35,8 +35,19 @@ func (p *parser) convert(c types.ServiceConfig) Spec {
 	s.Network, s.Definitions.Networks = p.network(c)
 	s.Storage, s.Definitions.Volumes = p.storage(c)
 	s.DependsOn, s.Origin.DependsOn = p.dependencies(c, s.Shares())
-	s.Origin.Hash = p.hashes[p.service]
+	s.Origin.Hash = p.composeHash(c)
 	return s
+}
+
+// composeHash is the hash that the client had from Compose, unless Compose would label the container with
+// another: it puts the IDs of shared containers into a service first, and it also compares mounted images.
+func (p *parser) composeHash(c types.ServiceConfig) string {
+	shares := slices.ContainsFunc([]string{c.NetworkMode, c.Ipc, c.Pid}, func(mode string) bool { return strings.HasPrefix(mode, types.ServicePrefix) })
+	mountsImage := slices.ContainsFunc(c.Volumes, func(v types.ServiceVolumeConfig) bool { return v.Type == types.VolumeTypeImage })
+	if shares || mountsImage || len(c.VolumesFrom) > 0 {
+		return ""
+	}
+	return p.hashes[p.service]
 }
 
 func (p *parser) image(c types.ServiceConfig) string {

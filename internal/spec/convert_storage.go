@@ -126,8 +126,8 @@ func (p *parser) file(key, dir string, use types.FileReferenceConfig, object typ
 		p.refuse(key, "%q cannot be copied into a read_only container; define it with `file`", use.Source)
 	case object.Environment != "":
 		var given bool
-		if file.Content, given = object.Extensions[ValueKey].(string); !given {
-			p.fail(api.Invalidf(field+".environment", "the variable %s is not set; set it where you run `drover apply` (through the API, send its value as %s)", object.Environment, ValueKey))
+		if file.Content, given = object.Extensions[valueKey].(string); !given {
+			p.fail(api.Invalidf(field+".environment", "the variable %s is not set; set it where you run `drover apply` (through the API, send its value as %s)", object.Environment, valueKey))
 		}
 	}
 	file.UID, file.GID, file.Mode = p.id(key, use.UID), p.id(key, use.GID), (*int64)(use.Mode)

@@ -55,13 +55,16 @@ func (p *parser) load(model map[string]any) {
 	if isSet(model["jobs"]) {
 		p.warnings = append(p.warnings, "jobs: ignored: drover runs services only")
 	}
-	if err := json.Unmarshal(must(json.Marshal(model[OriginKey])), &p.origin); err != nil {
-		p.fail(api.Invalidf(OriginKey, "must be a mapping of strings"))
+	if err := json.Unmarshal(must(json.Marshal(model[originKey])), &p.origin); err != nil {
+		p.fail(api.Invalidf(originKey, "must be a mapping of strings"))
 	}
 	for _, key := range []string{"version", "include", "jobs", "models"} {
 		delete(model, key)
 	}
-	services, _ := model["services"].(map[string]any)
+	services, ok := model["services"].(map[string]any)
+	if !ok {
+		p.fail(api.Invalidf("services", "must be a mapping of services by name"))
+	}
 	for _, p.service = range slices.Sorted(maps.Keys(services)) {
 		if service, ok := services[p.service].(map[string]any); ok {
 			p.screen(service)

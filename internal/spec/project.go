@@ -22,8 +22,8 @@ type Project struct {
 
 // Keys that a client adds to what `docker compose config` would print, for what only it can know.
 const (
-	OriginKey = "x-drover-origin" // of the project: an Origin
-	ValueKey  = "x-drover-value"  // of a config or a secret: the value of its `environment` variable
+	originKey = "x-drover-origin" // of the project: an Origin
+	valueKey  = "x-drover-value"  // of a config or a secret: the value of its `environment` variable
 )
 
 // ParseProject reads the project in a request to apply: JSON as `docker compose config --format json` prints it.

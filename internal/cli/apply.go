@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/compose"
+	"github.com/drover/drover/internal/engine"
+)
+
+type applyFlags struct {
+	compose.Options
+	api.RunOptions
+	prune, takeover, build bool
+}
+
+func applyCommand(a *app) *cobra.Command {
+	var f applyFlags
+	cmd := &cobra.Command{
+		Use:   "apply",
+		Short: "Run the services of a Compose file as agents",
+		Long: `Run the services of a Compose file as agents.
+
+It finds and reads the files as "docker compose up" does. Only agents whose image or spec has
+changed are replaced, each once it is idle; one that fails gets its old container back.`,
+		Example: `  drover apply --dry-run     show what would change
+  drover apply --takeover    take over the containers that Compose is running`,
+		Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.apply(cmd.Context(), f) },
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&f.Files, "file", "f", nil, "a Compose `file`, or - for standard input; later ones override earlier ones")
+	flags.StringVarP(&f.Name, "project", "p", "", "the project's `name` (default: the file's, else its folder's)")
+	flags.StringArrayVar(&f.EnvFiles, "env-file", nil, "a `file` of variables, in place of .env")
+	flags.StringArrayVar(&f.Profiles, "profile", nil, "a `profile` to turn on")
+	flags.BoolVar(&f.prune, "prune", false, "remove the project's agents that are no longer in the file")
+	flags.BoolVar(&f.takeover, "takeover", false, "replace containers of the same names that are not drover's, keeping their volumes")
+	flags.BoolVar(&f.build, "build", false, "build images even if they exist")
+	runFlags(cmd, &f.RunOptions)
+	a.operationFlags(cmd)
+	return cmd
+}
+
+func (a *app) apply(ctx context.Context, f applyFlags) error {
+	f.Stdin = a.stdin
+	project, err := compose.Load(ctx, f.Options)
+	if err != nil {
+		return usageError(err)
+	}
+	for _, warning := range project.Warnings {
+		a.warn(warning)
+	}
+	c, err := a.client()
+	if err != nil {
+		return err
+	}
+	builds, err := neededBuilds(ctx, project, f.build)
+	if err != nil {
+		return err
+	}
+	req := project.Request
+	req.RunOptions, req.Takeover, req.Prune = f.RunOptions, f.takeover, req.Prune || f.prune
+	if !f.DryRun {
+		if err := a.buildAll(ctx, builds); err != nil {
+			return err
+		}
+		a.addAccess(ctx, project, &req)
+	}
+	op, err := c.Apply(ctx, req)
+	if err == nil && f.DryRun && !a.detach {
+		op, err = a.planWith(ctx, op, builds)
+	}
+	if err != nil {
+		return err
+	}
+	return a.follow(ctx, op)
+}
+
+func neededBuilds(ctx context.Context, project *compose.Project, all bool) ([]compose.Build, error) {
+	docker := engine.New(zerolog.Nop())
+	defer docker.Close() //nolint:errcheck // It never fails.
+	return project.Builds(all, func(image string) (bool, error) {
+		_, err := docker.Image(ctx, image)
+		if errors.Is(err, engine.ErrNotFound) {
+			return false, nil
+		}
+		return err == nil, err
+	})
+}
+
+// buildAll builds nothing if it can tell that one of the builds would fail.
+func (a *app) buildAll(ctx context.Context, builds []compose.Build) error {
+	for _, build := range builds {
+		if build.Problem != nil {
+			return usageError(build.Problem)
+		}
+	}
+	for _, build := range builds {
+		a.notef("Building %s for %s", build.Image, build.Service)
+		if err := build.Run(ctx, a.stderr); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addAccess adds what only the user's own tools can give: registry logins, and Compose's hashes.
+// An apply can do without either.
+func (a *app) addAccess(ctx context.Context, project *compose.Project, req *api.ApplyRequest) {
+	logins, warnings := engine.Credentials(project.Images())
+	hashes, err := project.Hashes(ctx)
+	if err != nil {
+		warnings = append(warnings, fmt.Sprintf("`docker compose` may not see the containers that this apply makes: %v", err))
+	}
+	for _, warning := range warnings {
+		a.warn(warning)
+	}
+	req.RegistryAuth, req.ComposeHashes = logins, hashes
+}
+
+// planWith waits for the server's plan, and adds the builds, of which the server knows nothing.
+func (a *app) planWith(ctx context.Context, op api.Operation, builds []compose.Build) (_ api.Operation, err error) {
+	for !op.State.Final() {
+		if op, err = a.await(ctx, op.ID, time.Minute); err != nil {
+			return op, err
+		}
+	}
+	for _, build := range builds {
+		note := fmt.Sprintf("image %s would be built first, and its agents replaced if it changes", build.Image)
+		if build.Problem != nil {
+			note = fmt.Sprintf("image %s cannot be built: %v", build.Image, build.Problem)
+		}
+		op.Result.Notes = append(op.Result.Notes, note)
+	}
+	return op, nil
+}

@@ -1,0 +1,154 @@
+// Package compose does the part of an apply that needs the user's machine: it reads Compose files with
+// their variables, builds images, and asks the user's own Compose for its hashes.
+package compose
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/cli"
+	"github.com/compose-spec/compose-go/v2/consts"
+	"github.com/compose-spec/compose-go/v2/loader"
+	"github.com/compose-spec/compose-go/v2/template"
+	"github.com/compose-spec/compose-go/v2/types"
+	"github.com/compose-spec/compose-go/v2/utils"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
+)
+
+// Options are the flags that `docker compose` has too. What they leave open is settled as it would settle it.
+type Options struct {
+	Files    []string // "-" is Stdin
+	EnvFiles []string
+	Profiles []string
+	Name     string
+	Stdin    io.Reader
+}
+
+// Project is a Compose project that the server will accept.
+type Project struct {
+	Request  api.ApplyRequest // with the project, its inactive services and COMPOSE_REMOVE_ORPHANS
+	Specs    []spec.Spec      // as the server will read them
+	Warnings []string         // of the files and variables; the server gives those of the keys
+
+	options   Options
+	sources   sources
+	model     *types.Project
+	envFilers []string // the services that had an env_file
+}
+
+// Load reads and checks a project. Every error is the user's to mend, and names the file and the key or line.
+func Load(ctx context.Context, opts Options) (*Project, error) {
+	p := &Project{options: opts}
+	var err error
+	logged := libraryWarnings(func() { err = p.load(ctx) })
+	if err != nil {
+		return nil, p.sources.locate(err)
+	}
+	p.Warnings = slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.Warnings, logged, p.sources.lossyNumbers()))))
+	return p, nil
+}
+
+func (p *Project) load(ctx context.Context) error {
+	found, err := p.options.find()
+	if err != nil {
+		return err
+	}
+	dir, err := found.GetWorkingDir()
+	if err != nil {
+		return err
+	}
+	details := types.ConfigDetails{WorkingDir: dir, Environment: found.Environment}
+	for _, path := range found.ConfigPaths {
+		file, err := p.sources.read(path, dir, p.options.Stdin, found.Environment)
+		if err != nil {
+			return err
+		}
+		details.ConfigFiles = append(details.ConfigFiles, types.ConfigFile{Filename: file.path, Content: file.text})
+	}
+	if p.model, err = p.options.merge(ctx, details); err != nil {
+		return spec.Explain(err, func(text string, _ template.Mapping) (string, error) {
+			return template.Substitute(text, found.Environment.Resolve)
+		}, p.sources.models()...)
+	}
+	p.Request.Inactive = slices.Sorted(maps.Keys(p.model.DisabledServices))
+	p.Request.Prune = utils.StringToBool(found.Environment["COMPOSE_REMOVE_ORPHANS"])
+	if len(p.model.Services) == 0 {
+		return api.Invalidf("services", "there is none to run; if they all have profiles, choose one with --profile")
+	}
+	for _, name := range p.model.ServiceNames() {
+		if p.model.Services[name], err = p.resolve(p.model.Services[name]); err != nil {
+			return err
+		}
+	}
+	origin := spec.Origin{WorkingDir: dir, ConfigFiles: absolute(found.ConfigPaths), EnvFiles: absolute(p.options.EnvFiles)}
+	if p.Request.Project, err = encode(p.model, origin); err != nil {
+		return err
+	}
+	parsed, err := spec.ParseProject(p.Request.Project, nil)
+	p.Specs = parsed.Specs
+	return err
+}
+
+// find settles which files to read, and the variables. The .env here may name the files, and those may have a
+// .env beside them, so it is looked for twice.
+func (o Options) find() (*cli.ProjectOptions, error) {
+	envFiles := o.EnvFiles
+	if len(envFiles) == 0 {
+		envFiles = strings.FieldsFunc(os.Getenv("COMPOSE_ENV_FILES"), func(r rune) bool { return r == ',' })
+	}
+	found, err := cli.NewProjectOptions(o.Files, cli.WithOsEnv,
+		cli.WithEnvFiles(envFiles...), withDotEnv, cli.WithConfigFileEnv, cli.WithDefaultConfigPath,
+		cli.WithEnvFiles(envFiles...), withDotEnv)
+	if err == nil && len(found.ConfigPaths) == 0 {
+		err = errors.New("there is no compose.yaml or docker-compose.yml in this folder or above it; name a file with -f")
+	}
+	return found, err
+}
+
+// merge has the library read the files as one project. What it would read with no regard for encodings, and
+// what it would check without naming a key, is left to resolve and to the spec.
+func (o Options) merge(ctx context.Context, details types.ConfigDetails) (model *types.Project, err error) {
+	defer spec.RecoverLoader(&err)
+	profiles := o.Profiles
+	if len(profiles) == 0 {
+		profiles = strings.FieldsFunc(details.Environment[consts.ComposeProfiles], func(r rune) bool { return r == ',' || r == ' ' })
+	}
+	name := cmp.Or(o.Name, details.Environment[consts.ComposeProjectName])
+	return loader.LoadWithContext(ctx, details, func(l *loader.Options) {
+		l.SetProjectName(cmp.Or(name, loader.NormalizeProjectName(filepath.Base(details.WorkingDir))), name != "")
+		l.SkipResolveEnvironment, l.SkipResolveLabels, l.SkipConsistencyCheck = true, true, true
+		l.ConvertWindowsPaths = utils.StringToBool(details.Environment["COMPOSE_CONVERT_WINDOWS_PATHS"])
+		l.Profiles, l.MaxNodeVisits = profiles, api.MaxApplyBody // sources.read has weighed the files
+	})
+}
+
+// Images returns the images that the server may have to pull.
+func (p *Project) Images() []string {
+	var images []string
+	for _, s := range p.Specs {
+		if s.PullPolicy != types.PullPolicyNever {
+			images = append(images, s.Image)
+		}
+	}
+	return images
+}
+
+// absolute lists paths as Compose does in its labels.
+func absolute(paths []string) string {
+	paths = slices.Clone(paths)
+	for i, path := range paths {
+		if abs, err := filepath.Abs(path); err == nil && path != "-" {
+			paths[i] = abs
+		}
+	}
+	return strings.Join(paths, ",")
+}

@@ -1,0 +1,61 @@
+package compose
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/cli"
+	"github.com/compose-spec/compose-go/v2/dotenv"
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"github.com/drover/drover/internal/api"
+)
+
+// withDotEnv adds the variables of the project's .env files to those that are not set yet.
+func withDotEnv(o *cli.ProjectOptions) error {
+	vars := types.Mapping{}
+	for _, path := range o.EnvFiles {
+		if err := readVariables(path, "", vars, o.Environment.Resolve); err != nil {
+			return err
+		}
+	}
+	o.Environment.Merge(vars)
+	return nil
+}
+
+// readVariables adds a file's variables to vars. Its values may refer to those of lookup, and then of vars.
+func readVariables(path, format string, vars types.Mapping, lookup dotenv.LookupFn) error {
+	text, err := readText(path)
+	if err != nil {
+		return err
+	}
+	if format == "raw" {
+		readRaw(string(text), vars, lookup)
+		return nil
+	}
+	expanded := 0 // a few lines such as B=$A$A would otherwise fill the memory
+	err = dotenv.ParseWithFormat(bytes.NewReader(text), path, vars, func(name string) (string, bool) {
+		if expanded += len(vars[name]); expanded > api.MaxApplyBody {
+			return "", true
+		}
+		return lookup(name)
+	}, format)
+	if expanded > api.MaxApplyBody {
+		return fmt.Errorf("%s: %w", path, errTooLarge)
+	}
+	return err
+}
+
+// readRaw takes each value as it stands, quotes and dollars included, as `docker run --env-file` does.
+func readRaw(text string, vars types.Mapping, lookup dotenv.LookupFn) {
+	for line := range strings.SplitSeq(text, "\n") {
+		name, value, set := strings.Cut(strings.TrimLeft(line, " \t"), "=")
+		if !set {
+			value, set = lookup(name)
+		}
+		if set && !strings.HasPrefix(name, "#") {
+			vars[name] = value
+		}
+	}
+}

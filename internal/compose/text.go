@@ -1,0 +1,38 @@
+package compose
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/drover/drover/internal/api"
+)
+
+var errTooLarge = fmt.Errorf("it is over the limit of %d MiB once it is expanded", api.MaxApplyBody>>20)
+
+func readText(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close() //nolint:errcheck // It is only read.
+	return decodeText(path, file)
+}
+
+// decodeText returns a file's text as UTF-8 with plain line ends, however it was saved.
+func decodeText(name string, file io.Reader) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(encoding.UTF8Validator)), api.MaxApplyBody+1))
+	switch {
+	case errors.Is(err, encoding.ErrInvalidUTF8):
+		return nil, fmt.Errorf("%s, line %d: this is not UTF-8; save the file as UTF-8", name, bytes.Count(text, []byte("\n"))+1)
+	case len(text) > api.MaxApplyBody:
+		return nil, fmt.Errorf("%s: %w", name, errTooLarge)
+	}
+	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), err
+}

@@ -1,0 +1,51 @@
+package compose
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/sirupsen/logrus"
+)
+
+// listening is held while the library's warnings are collected: its only outlet is logrus's global logger.
+var listening sync.Mutex
+
+// libraryWarnings returns what the Compose library warns of during load, such as a variable that is not set.
+func libraryWarnings(load func()) []string {
+	listening.Lock()
+	defer listening.Unlock()
+	var heard collector
+	before := logrus.StandardLogger().ReplaceHooks(logrus.LevelHooks{logrus.WarnLevel: {&heard}})
+	defer logrus.StandardLogger().ReplaceHooks(before)
+	load()
+	return heard
+}
+
+type collector []string
+
+func (*collector) Levels() []logrus.Level { return []logrus.Level{logrus.WarnLevel} }
+
+func (c *collector) Fire(e *logrus.Entry) error {
+	if !strings.Contains(e.Message, "`version` is obsolete") { // it does no harm
+		*c = append(*c, e.Message)
+	}
+	return nil
+}
+
+// lossyNumbers warns of variables that YAML reads as numbers and writes back as other text: 1.10, or 010.
+func (all sources) lossyNumbers() (warnings []string) {
+	for _, s := range all {
+		for _, document := range s.documents {
+			for _, service := range entries(child(document, "services")) {
+				for _, e := range entries(child(service.value, "environment")) {
+					var number any
+					if tag := e.value.ShortTag(); (tag == "!!int" || tag == "!!float") && e.value.Decode(&number) == nil && fmt.Sprint(number) != e.value.Value {
+						warnings = append(warnings, fmt.Sprintf("%s, line %d: YAML reads %s as a number, which changes how it is written; put it in quotes", s.name(), e.line, e.key))
+					}
+				}
+			}
+		}
+	}
+	return warnings
+}
