@@ -3,7 +3,7 @@ import { h } from '../lib/dom.js';
 import { runURL } from '../lib/routes.js';
 import { isFinal, isRun, opLook, opName, opTitle, summary } from '../lib/words.js';
 import { cancelButton } from './actions.js';
-import { ago, state } from './parts.js';
+import { advice, ago, state } from './parts.js';
 
 // meter shows a run's counts as shares of its total. The counts are always beside it, in words.
 export function meter({ total, successes, failures, skipped }) {
@@ -18,7 +18,7 @@ export function operationList(operations, { named = true } = {}) {
       state(opLook(op)),
       h('div',
         h('a', { href: runURL(op.id) }, named ? opTitle(op) : opName(op)),
-        h('p.muted', summary(op)),
+        h('p.muted', advice(summary(op))),
         isRun(op) && !isFinal(op) && meter(op.result)),
       h('span.muted.by', `${op.actor}, `, ago(op.created_at)),
       cancelButton(op))));
