@@ -80,14 +80,17 @@ function setAttribute(element, name, value) {
 
 let paint = () => {};
 let due = false;
+let rest = 0; // a drawing that was slow, as under a flood of logs, puts the next one off
 
 // mount keeps root showing what render returns.
 export function mount(root, render) {
   paint = () => {
     due = false;
+    const began = performance.now();
     const finished = [];
     draw(root, h('div', render()), finished);
     for (const call of finished) call();
+    rest = Math.min(500, 2 * (performance.now() - began));
   };
   paint();
 }
@@ -95,6 +98,6 @@ export function mount(root, render) {
 // redraw asks for one more drawing, soon. It uses a timer, since a hidden tab gets no animation
 // frames and its title must still change.
 export function redraw() {
-  if (!due) setTimeout(paint, 16);
+  if (!due) setTimeout(paint, Math.max(16, rest));
   due = true;
 }
