@@ -26,6 +26,7 @@ const (
 // Docker is a connection to one engine. It is safe for concurrent use.
 type Docker struct {
 	log zerolog.Logger
+	lag lagging
 
 	mu       sync.Mutex
 	endpoint endpoint

@@ -55,6 +55,7 @@ func (d *Docker) Events(ctx context.Context, handle func(Event)) (done <-chan er
 		for {
 			select {
 			case m := <-messages:
+				d.lag.note(string(m.Action), m.Actor.ID)
 				handle(eventOf(m))
 			case err := <-failed:
 				ended <- end(err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -40,6 +41,7 @@ func (d *Docker) confirm(ctx context.Context, id string, err error) error {
 // A container that is gone or stopped is a success. A stop goes on after its caller has left.
 func (d *Docker) Stop(ctx context.Context, id string, timeout time.Duration) error {
 	seconds := int(math.Ceil(max(timeout, 0).Seconds())) // a negative one would wait for ever
+	defer d.lag.note("die", id)
 	return tell(ctx, d, max(timeout, 0)+callTimeout, func(ctx context.Context, cli *client.Client) error {
 		err := cli.ContainerStop(ctx, id, container.StopOptions{Timeout: &seconds})
 		if err == nil || errors.Is(classify(err), ErrUnknown) {
@@ -57,25 +59,35 @@ func (d *Docker) Stop(ctx context.Context, id string, timeout time.Duration) err
 	})
 }
 
+// The engine's longest wait before it restarts a container, and how often a rename tries meanwhile.
+const (
+	longestBackoff = time.Minute
+	renameRetry    = 50 * time.Millisecond
+)
+
 // Rename gives a container a name. One that has it already is a success.
+//
+// Docker 20.10 cannot rename a container that is Restarting, whose network sandbox is gone, so Rename
+// then waits for its next run. A caller that is about to stop it saves that wait by stopping it first.
 func (d *Docker) Rename(ctx context.Context, id, name string) error {
-	err := tell(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) error {
-		return cli.ContainerRename(ctx, id, name)
-	})
-	if err == nil || errors.Is(err, ErrUnknown) || errors.Is(err, ErrConflict) {
-		return err
-	}
-	c, unseen := d.Inspect(ctx, id)
-	switch {
-	case unseen != nil:
-		return unseen
-	case c.Name == name:
-		return nil
-	case errors.Is(err, ErrNotFound):
+	return tell(ctx, d, longestBackoff+callTimeout, func(ctx context.Context, cli *client.Client) error {
+		err := cli.ContainerRename(ctx, id, name)
+		// No growing pause here: a run may be so short that only a call which arrives during its start meets it.
+		for err != nil && noSandbox.MatchString(err.Error()) {
+			time.Sleep(renameRetry)
+			err = cli.ContainerRename(ctx, id, name)
+		}
+		if !cerrdefs.IsInvalidArgument(err) && !cerrdefs.IsNotFound(err) {
+			return err
+		}
+		if c, unseen := cli.ContainerInspect(ctx, id); unseen != nil || c.Name == "/"+name {
+			return unseen
+		}
 		return refusal(err)
-	}
-	return err
+	})
 }
+
+var noSandbox = regexp.MustCompile(`sandbox \w+ not found`)
 
 // Remove removes a container that does not run, and leaves its volumes. One that is gone is a success.
 func (d *Docker) Remove(ctx context.Context, id string) error {

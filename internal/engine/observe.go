@@ -16,11 +16,13 @@ import (
 )
 
 // List returns all containers, stopped ones too, or only those with exactly these names.
+// It is never older than an event that Events has delivered, or a Stop that has returned.
 func (d *Docker) List(ctx context.Context, names ...string) ([]Summary, error) {
 	filter := filters.NewArgs()
 	for _, name := range names {
 		filter.Add("name", "^/?"+regexp.QuoteMeta(name)+"$") // the engine takes a pattern
 	}
+	suspects := d.lag.suspects()
 	found, err := ask(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) ([]container.Summary, error) {
 		return cli.ContainerList(ctx, container.ListOptions{All: true, Filters: filter})
 	})
@@ -32,6 +34,9 @@ func (d *Docker) List(ctx context.Context, names ...string) ([]Summary, error) {
 		if s := summarize(c); len(names) == 0 || slices.Contains(names, s.Name) {
 			list = append(list, s)
 		}
+	}
+	if err := d.catchUp(ctx, list, suspects); err != nil {
+		return nil, err
 	}
 	return list, nil
 }

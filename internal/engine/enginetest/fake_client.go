@@ -171,19 +171,38 @@ func (c *Client) Stop(ctx context.Context, id string, timeout time.Duration) err
 	return err
 }
 
-// Rename is as engine.Docker's.
+// Rename is as engine.Docker's on Docker 20.10: it waits for the next run of a container that is Restarting.
 func (c *Client) Rename(ctx context.Context, id, name string) error {
-	return c.change(ctx, "Rename", id, func(b *box) error {
-		if b.Name == name {
-			return nil
+	_, err := ask(ctx, c, "Rename", func(*struct{}) (func() error, error) {
+		b := c.f.find(id)
+		if b == nil || b.Status != engine.Restarting || b.Name == name {
+			return nil, c.f.rename(id, name)
 		}
-		if err := c.f.vacant(name); err != nil {
+		r, link := b.run, c.f.link
+		return func() (err error) {
+			if err = await(ctx, link, r.ctx.Done()); err == nil {
+				c.f.locked(func() { err = c.f.rename(id, name) })
+			}
 			return err
-		}
-		b.Name = name
-		c.f.announce(b, "rename")
-		return nil
+		}, nil
 	})
+	return err
+}
+
+func (f *Fake) rename(id, name string) error {
+	b := f.find(id)
+	if b == nil {
+		return missing("container", id)
+	}
+	if b.Name == name {
+		return nil
+	}
+	if err := f.vacant(name); err != nil {
+		return err
+	}
+	b.Name = name
+	f.announce(b, "rename")
+	return nil
 }
 
 func (f *Fake) vacant(name string) error {
