@@ -13,6 +13,7 @@ const (
 	saveEvery  = 1000 // entries that need no notice; a restart merely reads them again
 	minBackoff = 500 * time.Millisecond
 	maxBackoff = 30 * time.Second
+	lastMoment = time.Second
 )
 
 // feed walks the audit log for one receiver.
@@ -50,7 +51,7 @@ func (f *feed) catchUp(ctx context.Context) {
 			notable := headline(e) != ""
 			if notable && e.Action == api.ActionStore && f.told > 0 {
 				f.told--
-			} else if notable && !f.deliver(ctx, e) {
+			} else if notable && (ctx.Err() != nil || !f.deliver(ctx, e)) {
 				return
 			}
 			f.cursor = e.Seq
@@ -67,7 +68,7 @@ func (f *feed) catchUp(ctx context.Context) {
 // tellOutage does not wait for the outage's audit entry, which can be synced only when it is over.
 func (f *feed) tellOutage(ctx context.Context) {
 	health := f.db.Health()
-	if health.OK || health.Since == nil || health.Since.Equal(f.outage) {
+	if ctx.Err() != nil || health.OK || health.Since == nil || health.Since.Equal(f.outage) {
 		return
 	}
 	e := api.Entry{
@@ -82,7 +83,11 @@ func (f *feed) tellOutage(ctx context.Context) {
 
 // deliver returns false only when ctx has ended.
 func (f *feed) deliver(ctx context.Context, e api.Entry) bool {
-	for backoff := minBackoff; !f.to.attempt(ctx, e, f.log); backoff = min(2*backoff, maxBackoff) {
+	// A send that is under way at shutdown gets a moment to end, or the next boot would repeat it.
+	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastMoment, cancel) })()
+	for backoff := minBackoff; !f.to.attempt(sending, e, f.log); backoff = min(2*backoff, maxBackoff) {
 		select {
 		case <-time.After(backoff):
 		case <-ctx.Done():
