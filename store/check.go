@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"runtime/debug"
+	"syscall"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
@@ -22,44 +23,61 @@ func damaged(path string, cause any) error {
 // check reads the whole file without writing to it, and returns its instance ID.
 // That is empty for a file whose creation was cut off before it held anything.
 func check(path string) (instance string, err error) {
-	info, err := os.Stat(path)
-	if err != nil {
+	if info, err := os.Stat(path); err != nil {
 		return "", openError(path, err)
-	}
-	if info.Size() == 0 { // bbolt would take it for a new one
+	} else if info.Size() == 0 { // bbolt would take it for a new one
 		return "", damaged(path, "it is truncated to nothing")
 	}
-	file, err := bolt.Open(path, 0, &bolt.Options{ReadOnly: true, Timeout: lockWait})
-	if errors.Is(err, bolterrors.ErrTimeout) || errors.Is(err, fs.ErrPermission) {
-		return "", openError(path, err)
-	} else if err != nil {
-		return "", damaged(path, err)
-	}
-	defer func() { err = errors.Join(err, file.Close()) }()
-
-	// bbolt trusts its pages: a bad one makes it panic, or read beyond its memory map.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = damaged(path, cause)
-		}
-	}()
-	err = file.View(func(tx *bolt.Tx) error {
-		if info, err = os.Stat(path); err != nil { // again, now that no writer can grow it
+	err = inspect(path, false, func(tx *bolt.Tx) error {
+		info, err := os.Stat(path) // again, now that no writer can grow it
+		if err != nil {
 			return openError(path, err)
 		}
 		if info.Size() < tx.Size() {
 			return damaged(path, fmt.Sprintf("it is truncated to %d of %d bytes", info.Size(), tx.Size()))
 		}
-		if instance, err = readStamp(path, tx); err != nil {
-			return err
-		}
-		if err := checkPages(tx); err != nil {
-			return damaged(path, err)
+		instance, err = readStamp(path, tx)
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	return instance, inspect(path, true, func(tx *bolt.Tx) error {
+		// bbolt's own check comes last: it runs on a goroutine whose faults are fatal.
+		for _, check := range []func(*bolt.Tx) error{checkExtents, checkRecords, checkTree} {
+			if err := check(tx); err != nil {
+				return damaged(path, err)
+			}
 		}
 		return nil
 	})
-	return instance, err
+}
+
+// inspect reads a file that may be damaged. bbolt trusts its pages: a bad one makes it panic, or read
+// beyond its memory map, even inside Open.
+func inspect(path string, withFreelist bool, fn func(*bolt.Tx) error) (err error) {
+	var opened *os.File
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = damaged(path, cause)
+			_ = syscall.Flock(int(opened.Fd()), syscall.LOCK_UN) // fails unless Open panicked, and so kept the lock
+		}
+	}()
+	file, err := bolt.Open(path, 0, &bolt.Options{
+		ReadOnly: true, Timeout: lockWait, PreLoadFreelist: withFreelist,
+		OpenFile: func(name string, flag int, mode fs.FileMode) (_ *os.File, err error) {
+			opened, err = os.OpenFile(name, flag, mode)
+			return opened, err
+		},
+	})
+	if errors.Is(err, bolterrors.ErrTimeout) || errors.Is(err, fs.ErrPermission) {
+		return openError(path, err)
+	} else if err != nil {
+		return damaged(path, err)
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	return file.View(fn)
 }
 
 func readStamp(path string, tx *bolt.Tx) (instance string, err error) {
@@ -80,25 +98,51 @@ func readStamp(path string, tx *bolt.Tx) (instance string, err error) {
 	return instance, nil
 }
 
-// checkPages reads every record first, since bbolt's own check runs on a goroutine whose faults are fatal.
-func checkPages(tx *bolt.Tx) error {
-	err := tx.ForEach(func(name []byte, bucket *bolt.Bucket) error {
+// checkExtents finds a page that claims to run past the end of the file.
+func checkExtents(tx *bolt.Tx) error {
+	pages := int(tx.Size()) / tx.DB().Info().PageSize
+	for id := 2; id < pages; id++ { // the first two are the header
+		page, err := tx.Page(id)
+		if err != nil {
+			return err
+		}
+		if page.Type != "free" {
+			id += page.OverflowCount
+		}
+		if id >= pages {
+			return fmt.Errorf("page %d cannot be read", page.ID)
+		}
+	}
+	return nil
+}
+
+// checkRecords reads every record, and looks it up too, which reads the keys that lead to it.
+func checkRecords(tx *bolt.Tx) error {
+	return tx.ForEach(func(name []byte, bucket *bolt.Bucket) error {
 		var last []byte
+		finder := bucket.Cursor()
 		return bucket.ForEach(func(key, value []byte) error {
-			if bytes.Compare(last, key) >= 0 || !json.Valid(value) {
+			found, _ := finder.Seek(key)
+			if len(key) > bolt.MaxKeySize || !bytes.Equal(found, key) || bytes.Compare(last, key) >= 0 || !json.Valid(value) {
 				return fmt.Errorf("a record of %.40q cannot be read", name)
 			}
 			last = key
 			return nil
 		})
 	})
-	if err != nil {
-		return err
-	}
-	for problem := range tx.Check() {
-		if err == nil {
-			err = problem
+}
+
+func checkTree(tx *bolt.Tx) (first error) {
+	for problem := range tx.Check(bolt.WithKVStringer(lengthOnly{})) {
+		if first == nil {
+			first = problem
 		}
 	}
-	return err
+	return first
 }
+
+// lengthOnly describes a bad key or value without reading it.
+type lengthOnly struct{}
+
+func (lengthOnly) KeyToString(b []byte) string     { return fmt.Sprintf("<%d bytes>", len(b)) }
+func (l lengthOnly) ValueToString(b []byte) string { return l.KeyToString(b) }
