@@ -60,7 +60,7 @@ func (m *Manager) Acquire(ctx context.Context, c api.Caller, req api.AcquireRequ
 		})
 		return api.Lease{}, cmp.Or(err, context.Cause(ctx))
 	}
-	lease := m.lease(req.Key, r)
+	lease := m.lease(r)
 	lease.Token = token
 	return lease, nil
 }
@@ -73,7 +73,7 @@ func (m *Manager) acquire(tx *store.Tx, c api.Caller, req api.AcquireRequest, r 
 	case !req.Force:
 		err = m.turnOf(w, req, holder)
 	case holder != nil:
-		err = m.end(tx, req.Key, holder)
+		err = m.end(tx, holder)
 	}
 	if err != nil {
 		return err
@@ -100,7 +100,7 @@ func (m *Manager) turnOf(w *waiter, req api.AcquireRequest, holder *record) (ref
 	if l := m.lines[req.Key]; holder == nil {
 		refusal = cmp.Or(l.clientBefore(req.Key, w.ticket), l.claimBefore(req.Key, w.ticket))
 	} else {
-		refusal = m.errHeld(req.Key, holder)
+		refusal = m.errHeld(holder)
 	}
 	if refusal == nil || req.Wait == 0 || w.place != nil {
 		return refusal
@@ -130,7 +130,7 @@ func (m *Manager) stillHeld(key string, refusal error) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if r := m.live(key); r != nil {
-		return m.errHeld(key, r)
+		return m.errHeld(r)
 	}
 	return refusal
 }

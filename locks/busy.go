@@ -31,9 +31,9 @@ func (m *Manager) SetBusy(agent, hold, container string, ttl time.Duration) (api
 		case r == nil:
 			err = m.checkRoom(agent)
 		case r.Container == container:
-			return m.extend(tx, key, r, ttl)
+			return m.extend(tx, r, ttl)
 		default: // left by an earlier container
-			err = m.end(tx, key, r)
+			err = m.end(tx, r)
 		}
 		if err != nil {
 			return err
@@ -44,7 +44,7 @@ func (m *Manager) SetBusy(agent, hold, container string, ttl time.Duration) (api
 	if err != nil {
 		return api.Lease{}, err
 	}
-	return m.lease(key, r), nil
+	return m.lease(r), nil
 }
 
 // SetIdle ends one of an agent's busy holds, and reports whether it was live. It fails open.
@@ -58,7 +58,7 @@ func (m *Manager) SetIdle(agent, hold string) (bool, error) {
 		if r, err = m.current(tx, key); r == nil {
 			return err
 		}
-		return m.end(tx, key, r)
+		return m.end(tx, r)
 	})
 	return r != nil && err == nil, err
 }
@@ -86,7 +86,7 @@ func (m *Manager) Busy(agent string) map[string]api.Lease {
 	holds := map[string]api.Lease{}
 	for key := range m.mirror.busy[agent] {
 		if r := m.live(key); r != nil {
-			holds[r.Hold] = m.lease(key, r)
+			holds[r.Hold] = m.lease(r)
 		}
 	}
 	return holds
@@ -130,7 +130,7 @@ func (m *Manager) EndBound(container string, before time.Time) {
 		for _, key := range keys {
 			r, err := m.current(tx, key)
 			if stale(r) {
-				err = m.end(tx, key, r)
+				err = m.end(tx, r)
 			}
 			if err != nil {
 				return err

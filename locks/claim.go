@@ -77,7 +77,7 @@ func (c *Claim) admit(holder *record, stepAside bool) (refusal error) {
 	case c.released || l.holder != c:
 		return errReleased
 	case holder != nil:
-		refusal = c.m.errHeld(c.key, holder)
+		refusal = c.m.errHeld(holder)
 	default:
 		refusal = l.clientBefore(c.key, c.ticket)
 	}

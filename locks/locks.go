@@ -39,8 +39,9 @@ type Manager struct {
 	start time.Time // the zero of the monotonic clock in this process's records
 
 	// Used only inside transactions, which never overlap.
-	fence   uint64 // the last one granted
-	limited int    // the records that count towards api.MaxLeases
+	fence   uint64            // the last one granted
+	fenceOf map[string]uint64 // finds a key's record
+	limited int               // the records that count towards api.MaxLeases
 
 	mu      sync.Mutex // taken inside transactions, so never held across one
 	mirror  mirror
@@ -63,7 +64,7 @@ func Open(db *store.DB, opts Options) (*Manager, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	m := &Manager{
 		db: db, opts: opts, boot: rand.Text()[:10], start: time.Now(),
-		mirror: newMirror(), lines: map[string]*line{}, done: ctx.Done(), stop: stop,
+		fenceOf: map[string]uint64{}, mirror: newMirror(), lines: map[string]*line{}, done: ctx.Done(), stop: stop,
 	}
 	if _, err := db.UpdateOrHold(m.load); err != nil {
 		m.Close()
@@ -78,20 +79,16 @@ func (m *Manager) load(tx *store.Tx) (err error) {
 	if m.fence, _, err = fences.Get(tx, fenceKey); err != nil {
 		return err
 	}
-	var dead []string
-	err = records.Scan(tx, store.Range{}, func(key string, r record) bool {
+	scanErr := records.Scan(tx, store.Range{}, func(place string, r record) bool {
 		if r.Own {
-			dead = append(dead, key)
+			err = records.Delete(tx, place)
 		} else {
-			m.limited += r.weight()
-			m.publish(key, &r)
+			m.index(&r)
+			m.publish(r.Key, &r)
 		}
-		return true
+		return err == nil
 	})
-	for _, key := range dead {
-		err = cmp.Or(err, records.Delete(tx, key))
-	}
-	return err
+	return cmp.Or(scanErr, err)
 }
 
 // Close turns away the clients that wait and ends the background work. It releases nothing.
@@ -101,7 +98,7 @@ func (m *Manager) Close() {
 	m.running.Wait()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, s := range m.mirror.slots {
+	for _, s := range m.mirror.slots.Values() {
 		s.timer.Stop()
 	}
 }

@@ -1,10 +1,12 @@
 package locks
 
 import (
+	"strings"
 	"time"
 
+	"github.com/tidwall/btree"
+
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/store"
 )
 
 const (
@@ -14,10 +16,10 @@ const (
 
 // mirror holds the records that stand. One that has expired stays until the reaper deletes it.
 type mirror struct {
-	slots      map[string]*slot // by key
-	busy       sets             // keys, by agent
-	bound      sets             // keys, by container
-	containers sets             // those in bound, by agent
+	slots      btree.Map[string, *slot] // by key
+	busy       sets                     // keys, by agent
+	bound      sets                     // keys, by container
+	containers sets                     // those in bound, by agent
 }
 
 type slot struct {
@@ -26,11 +28,11 @@ type slot struct {
 }
 
 func newMirror() mirror {
-	return mirror{slots: map[string]*slot{}, busy: sets{}, bound: sets{}, containers: sets{}}
+	return mirror{busy: sets{}, bound: sets{}, containers: sets{}}
 }
 
 func (mr *mirror) add(key string, s *slot) {
-	mr.slots[key] = s
+	mr.slots.Set(key, s)
 	if s.Hold != "" {
 		mr.busy.add(s.Agent, key)
 	}
@@ -41,7 +43,7 @@ func (mr *mirror) add(key string, s *slot) {
 }
 
 func (mr *mirror) remove(key string, s *slot) {
-	delete(mr.slots, key)
+	mr.slots.Delete(key)
 	mr.busy.remove(s.Agent, key)
 	if mr.bound.remove(s.Container, key); mr.bound[s.Container] == nil {
 		mr.containers.remove(s.Agent, s.Container)
@@ -68,7 +70,7 @@ func (s sets) remove(name, member string) {
 func (m *Manager) publish(key string, r *record) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s := m.mirror.slots[key]
+	s, _ := m.mirror.slots.Get(key)
 	switch {
 	case s != nil && r != nil: // extended: another's record is always ended first
 		s.record = r
@@ -92,7 +94,7 @@ func (m *Manager) publish(key string, r *record) {
 
 // live returns key's unexpired record from memory, or nil. The caller holds mu.
 func (m *Manager) live(key string) *record {
-	if s := m.mirror.slots[key]; s != nil && m.left(s.record) > 0 {
+	if s, _ := m.mirror.slots.Get(key); s != nil && m.left(s.record) > 0 {
 		return s.record
 	}
 	return nil
@@ -110,7 +112,7 @@ func (m *Manager) Held(key Key) bool {
 func (m *Manager) Count() int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return len(m.mirror.slots)
+	return m.mirror.slots.Len()
 }
 
 // List returns one page of the live leases whose keys have that prefix, in the order of their keys and
@@ -120,22 +122,21 @@ func (m *Manager) List(prefix, after string, limit int) (api.List[api.Lease], er
 		limit = defaultLimit
 	}
 	page := api.List[api.Lease]{Items: []api.Lease{}}
-	err := m.db.View(func(tx *store.Tx) error {
-		return records.Scan(tx, store.Range{Prefix: prefix, After: after}, func(key string, r record) bool {
-			switch {
-			case m.left(&r) <= 0:
-			case len(page.Items) == limit:
-				page.Next = page.Items[limit-1].Key
-			default:
-				page.Items = append(page.Items, m.lease(key, &r))
-			}
-			return page.Next == ""
-		})
-	})
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for i := range page.Items {
-		page.Items[i].Waiters = m.lines[page.Items[i].Key].length()
-	}
-	return page, err
+	m.mirror.slots.Ascend(max(prefix, after), func(key string, s *slot) bool {
+		switch {
+		case !strings.HasPrefix(key, prefix):
+			return false
+		case key == after || m.left(s.record) <= 0:
+		case len(page.Items) == limit:
+			page.Next = page.Items[limit-1].Key
+		default:
+			lease := m.lease(s.record)
+			lease.Waiters = m.lines[key].length()
+			page.Items = append(page.Items, lease)
+		}
+		return page.Next == ""
+	})
+	return page, nil
 }

@@ -126,11 +126,11 @@ func (c *Claim) leave() {
 }
 
 // hasHolder reports whether the claim that wrote r still has the lock.
-func (m *Manager) hasHolder(key string, r *record) bool {
+func (m *Manager) hasHolder(r *record) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	l := m.lines[key]
-	return l != nil && l.holder != nil && r.ownedBy(key, l.holder.token) == nil
+	l := m.lines[r.Key]
+	return l != nil && l.holder != nil && r.ownedBy(r.Key, l.holder.token) == nil
 }
 
 // holders returns the claims that have written a record.

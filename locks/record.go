@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
+	"fmt"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -11,6 +12,8 @@ import (
 )
 
 const (
+	// Records are stored by fence, not by key. New ones then share the last page, so a commit dirties
+	// as few pages among 100,000 live leases as among 100.
 	records store.Bucket[record] = "locks.leases"
 	fences  store.Bucket[uint64] = "locks.fence"
 
@@ -19,6 +22,7 @@ const (
 
 // record is a stored lease. Times are Unix nanoseconds.
 type record struct {
+	Key      string        `json:"key"`
 	Token    string        `json:"token,omitempty"` // its digest; a busy hold has none
 	Owner    string        `json:"owner"`
 	Fence    uint64        `json:"fence"`
@@ -35,6 +39,9 @@ type record struct {
 	Agent     string `json:"agent,omitempty"`
 	Container string `json:"container,omitempty"` // the lease ends when this stops
 }
+
+// place is where the record with that fence is stored. It sorts as the number does.
+func place(fence uint64) string { return fmt.Sprintf("%016x", fence) }
 
 // ownedBy is the one ownership predicate: nil, api.LeaseAbsent or api.LeaseForeign.
 // r is what current found, so an expired record is nil here. Digests need no constant-time comparison.
@@ -59,7 +66,7 @@ func digest(token string) string {
 // weight is what r adds to the count that api.MaxLeases limits. Claims and busy holds add nothing,
 // so no client can crowd them out.
 func (r *record) weight() int {
-	if r == nil || r.Own || r.Hold != "" {
+	if r.Own || r.Hold != "" {
 		return 0
 	}
 	return 1
@@ -76,13 +83,13 @@ func (m *Manager) left(r *record) time.Duration {
 }
 
 // lease is r as the API shows it.
-func (m *Manager) lease(key string, r *record) api.Lease {
+func (m *Manager) lease(r *record) api.Lease {
 	expires := r.Expires
 	if r.Boot != m.boot {
 		expires = min(expires, m.start.Add(r.TTL).UnixNano())
 	}
 	return api.Lease{
-		Key: key, Owner: r.Owner, Fence: r.Fence,
+		Key: r.Key, Owner: r.Owner, Fence: r.Fence,
 		AcquiredAt: time.Unix(0, r.Acquired).UTC(), ExpiresAt: time.Unix(0, expires).UTC(),
 	}
 }
@@ -90,11 +97,15 @@ func (m *Manager) lease(key string, r *record) api.Lease {
 // current returns the live record under key, or nil. It deletes one that has expired, or that is
 // drover's own and has no holder.
 func (m *Manager) current(tx *store.Tx, key string) (*record, error) {
-	r, found, err := records.Get(tx, key)
+	fence, taken := m.fenceOf[key]
+	if !taken {
+		return nil, nil
+	}
+	r, found, err := records.Get(tx, place(fence))
 	if !found {
 		return nil, err
 	}
-	if m.left(&r) > 0 && (!r.Own || m.hasHolder(key, &r)) {
+	if m.left(&r) > 0 && (!r.Own || m.hasHolder(&r)) {
 		return &r, nil
 	}
 	if reserved(key) && !r.Own {
@@ -102,7 +113,7 @@ func (m *Manager) current(tx *store.Tx, key string) (*record, error) {
 			return nil, err
 		}
 	}
-	return nil, m.end(tx, key, &r)
+	return nil, m.end(tx, &r)
 }
 
 // grant stores r under a key that is free, with the next fence. The clock is its floor, so a restored
@@ -110,28 +121,35 @@ func (m *Manager) current(tx *store.Tx, key string) (*record, error) {
 func (m *Manager) grant(tx *store.Tx, key string, r *record, ttl time.Duration) error {
 	now := time.Now()
 	m.fence = max(m.fence+1, uint64(max(now.UnixMicro(), 0)))
-	r.Fence, r.Acquired = m.fence, now.UnixNano()
-	m.count(tx, r.weight())
-	return cmp.Or(fences.Put(tx, fenceKey, m.fence), m.extend(tx, key, r, ttl))
+	r.Key, r.Fence, r.Acquired = key, m.fence, now.UnixNano()
+	m.index(r)
+	tx.Undo(func() { m.unindex(r) })
+	return cmp.Or(fences.Put(tx, fenceKey, m.fence), m.extend(tx, r, ttl))
 }
 
-func (m *Manager) extend(tx *store.Tx, key string, r *record, ttl time.Duration) error {
+func (m *Manager) extend(tx *store.Tx, r *record, ttl time.Duration) error {
 	expires := time.Now().Add(ttl)
 	r.TTL, r.Expires, r.Boot, r.Deadline = ttl, expires.UnixNano(), m.boot, expires.Sub(m.start)
-	tx.After(func() { m.publish(key, r) })
-	tx.Undo(func() { m.rouse(key) }) // a waiter in this batch may have been turned away by it
-	return records.Put(tx, key, *r)
+	tx.After(func() { m.publish(r.Key, r) })
+	tx.Undo(func() { m.rouse(r.Key) }) // a waiter in this batch may have been turned away by it
+	return records.Put(tx, place(r.Fence), *r)
 }
 
-func (m *Manager) end(tx *store.Tx, key string, r *record) error {
-	m.count(tx, -r.weight())
-	tx.After(func() { m.publish(key, nil) })
-	return records.Delete(tx, key)
+func (m *Manager) end(tx *store.Tx, r *record) error {
+	m.unindex(r)
+	tx.Undo(func() { m.index(r) })
+	tx.After(func() { m.publish(r.Key, nil) })
+	return records.Delete(tx, place(r.Fence))
 }
 
-func (m *Manager) count(tx *store.Tx, by int) {
-	m.limited += by
-	tx.Undo(func() { m.limited -= by })
+func (m *Manager) index(r *record) {
+	m.fenceOf[r.Key] = r.Fence
+	m.limited += r.weight()
+}
+
+func (m *Manager) unindex(r *record) {
+	delete(m.fenceOf, r.Key)
+	m.limited -= r.weight()
 }
 
 // releaseOwn deletes the lease under key only if token owns it, and returns what it deleted.
@@ -140,7 +158,7 @@ func (m *Manager) releaseOwn(tx *store.Tx, key, token string) (*record, error) {
 	if err != nil || r.ownedBy(key, token) != nil {
 		return nil, err
 	}
-	return r, m.end(tx, key, r)
+	return r, m.end(tx, r)
 }
 
 // extendOwn extends the lease under key only if token owns it. A ttl of zero keeps the one it has.
@@ -149,12 +167,12 @@ func (m *Manager) extendOwn(tx *store.Tx, key, token string, ttl time.Duration) 
 	if err := cmp.Or(err, r.ownedBy(key, token)); err != nil {
 		return nil, err
 	}
-	return r, m.extend(tx, key, r, cmp.Or(ttl, r.TTL))
+	return r, m.extend(tx, r, cmp.Or(ttl, r.TTL))
 }
 
-func (m *Manager) errHeld(key string, r *record) error {
+func (m *Manager) errHeld(r *record) error {
 	err := api.Errorf(api.LeaseHeld, "%q is held by %q for another %s; wait for it, or see `drover lock ls`",
-		key, r.Owner, max(m.left(r), 0).Round(api.MinTTL))
+		r.Key, r.Owner, max(m.left(r), 0).Round(api.MinTTL))
 	if err.Holder = r.Owner; r.Own {
 		err.Operation = r.Owner
 	}

@@ -86,21 +86,8 @@ func checkKey(c api.Caller, key string) error {
 // ClearAgent deletes every record that the registry declares for the agent, so that a new agent of that
 // name starts clean. Claims keep their in-process locks until they are released.
 func (m *Manager) ClearAgent(tx *store.Tx, agent string) error {
-	for _, f := range registry {
-		if !f.perAgent {
-			continue
-		}
-		var keys []string
-		err := records.Scan(tx, store.Range{Prefix: f.prefix + agent}, func(key string, _ record) bool {
-			if _, name, _ := parseKey(key); name == agent {
-				keys = append(keys, key)
-			}
-			return true
-		})
-		if err != nil {
-			return err
-		}
-		for _, key := range keys {
+	for key := range m.fenceOf {
+		if _, name, _ := parseKey(key); name != "" && name == agent {
 			if err := m.clear(tx, key); err != nil {
 				return err
 			}
@@ -119,5 +106,5 @@ func (m *Manager) clear(tx *store.Tx, key string) error {
 			return err
 		}
 	}
-	return m.end(tx, key, r)
+	return m.end(tx, r)
 }

@@ -23,7 +23,7 @@ func (m *Manager) Refresh(c api.Caller, req api.RefreshRequest) (api.Lease, erro
 	if err != nil {
 		return api.Lease{}, err
 	}
-	return m.lease(req.Key, r), nil
+	return m.lease(r), nil
 }
 
 // Release ends the caller's own lease, or with req.Force anyone's, and reports whether there was one to end.
@@ -50,7 +50,7 @@ func (m *Manager) release(tx *store.Tx, c api.Caller, req api.ReleaseRequest) (b
 		if r == nil {
 			return false, err
 		}
-		return true, cmp.Or(m.audit(tx, c.Name, outcomeBroken, req.Key, r.Owner), m.end(tx, req.Key, r))
+		return true, cmp.Or(m.audit(tx, c.Name, outcomeBroken, req.Key, r.Owner), m.end(tx, r))
 	}
 	r, err := m.releaseOwn(tx, req.Key, req.Token)
 	if err == nil && r != nil && reserved(req.Key) {
