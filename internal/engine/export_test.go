@@ -1,0 +1,10 @@
+package engine
+
+// For tests in engine_test, which cannot live in this package because enginetest imports it.
+var (
+	AskHelper     = askHelper
+	PickSelf      = pickSelf
+	ThroughMounts = throughMounts
+	UsageOf       = usageOf
+	SocketHost    = func(paths ...string) string { return socketEndpoint(paths).host }
+)
