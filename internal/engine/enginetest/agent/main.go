@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"os"
+	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"strconv"
@@ -41,6 +43,14 @@ func command(name string, args []string) (err error) {
 			return err
 		}
 		return run()
+	case "repeat": // CMD...: run, and keep two overlapping loops of CMD going
+		go repeat(args)
+		go repeat(args)
+		return run()
+	case "task": // LIMIT: say "begin", take a random time below LIMIT, say "end"
+		fmt.Println("begin")
+		time.Sleep(rand.N(duration(rest)))
+		fmt.Println("end")
 	case "dial": // HOST:PORT: print the answer
 		return dial(rest)
 	case "health":
@@ -95,6 +105,15 @@ func run() error {
 	}
 	time.Sleep(duration(os.Getenv("AGENT_STOP_TAKES")))
 	return nil
+}
+
+func repeat(args []string) {
+	for {
+		cmd := exec.Command(args[0], args[1:]...)
+		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+		_ = cmd.Run() // its output tells
+		time.Sleep(rand.N(300 * time.Millisecond))
+	}
 }
 
 func signalMain(sig os.Signal) error {
