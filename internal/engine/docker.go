@@ -36,6 +36,7 @@ type Docker struct {
 
 // session is what holds for as long as the engine stays up. It may come back as another version.
 type session struct {
+	at        endpoint
 	client    *client.Client
 	offered   string // the newest API version that the engine speaks
 	info      Info
@@ -146,7 +147,7 @@ func handshake(ctx context.Context, at endpoint, known *session) (*session, erro
 		return nil, err
 	}
 	info := Info{Version: version.Version, APIVersion: cli.ClientVersion(), Self: self.ID}
-	return &session{client: cli, offered: pong.APIVersion, info: info, mounts: self.Mounts}, nil
+	return &session{at: at, client: cli, offered: pong.APIVersion, info: info, mounts: self.Mounts}, nil
 }
 
 // forget ends the session, so that the next call negotiates again. Calls under way are not disturbed.

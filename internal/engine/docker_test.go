@@ -209,14 +209,17 @@ func TestTLSIsVerifiedAgainstTheUsersAuthority(t *testing.T) {
 	succeed(t, err)
 }
 
-func TestAnImageBuiltOnTheContainerdStoreIsNotFromARegistry(t *testing.T) {
+func TestOnTheContainerdStoreADigestDoesNotMakeAnImageRemote(t *testing.T) {
 	m := newMockEngine(t, "1.44", "1.53")
-	for name, identity := range map[string]string{"built": `{"Build": [{"Ref": "x"}]}`, "pulled": `{"Pull": [{"Repository": "pulled"}]}`} {
+	for name, identity := range map[string]string{
+		"built": `{"Build": [{"Ref": "x"}]}`, "loaded": `null`,
+		"pulled": `{"Pull": [{"Repository": "docker.io/library/pulled"}]}`, "renamed": `{"Pull": [{"Repository": "docker.io/library/pulled"}]}`,
+	} {
 		m.answer("/images/"+name+"/json", http.StatusOK, fmt.Sprintf(
 			`{"Id": %q, "RepoDigests": ["%s@sha256:%064d"], "Descriptor": {}, "Identity": %s}`, name, name, 0, identity))
 	}
 	d := m.connect(t)
-	for name, want := range map[string]bool{"built": false, "pulled": true} {
+	for name, want := range map[string]bool{"built": false, "loaded": false, "renamed": false, "pulled": true} {
 		if image, err := d.Image(t.Context(), name); err != nil || image.FromRemote != want {
 			t.Errorf("%s: got %+v, %v", name, image, err)
 		}

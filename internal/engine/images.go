@@ -27,32 +27,33 @@ func (d *Docker) Image(ctx context.Context, ref string) (Image, error) {
 		// A digest from another repository only shows that someone gave a pulled image a name of their own.
 		remote := slices.ContainsFunc(found.RepoDigests, func(digest string) bool { return repositoryOf(digest) == repositoryOf(ref) })
 		if remote && found.Descriptor != nil {
-			remote = !d.builtHere(ctx, found.ID)
+			remote, err = d.pulledAs(ctx, ref)
 		}
-		return Image{ID: found.ID, Tags: found.RepoTags, FromRemote: remote}, nil
+		return Image{ID: found.ID, Tags: found.RepoTags, FromRemote: remote}, err
 	})
 }
 
-// builtHere is for the containerd image store, which gives every image a digest. From API 1.53, newer
-// than the client's own, it records where an image came from; before that there is no telling.
-func (d *Docker) builtHere(ctx context.Context, id string) bool {
-	d.mu.Lock()
-	at, s := d.endpoint, d.session
-	d.mu.Unlock()
-	if s == nil || versions.LessThan(s.offered, "1.53") {
-		return false
+// pulledAs is for the containerd image store, which gives every name a digest. From API 1.53, newer than
+// the client's own, it says where an image was pulled from. Before that there is no telling, so it may have been.
+func (d *Docker) pulledAs(ctx context.Context, ref string) (bool, error) {
+	s, err := d.current(ctx)
+	if err != nil || versions.LessThan(s.offered, "1.53") {
+		return true, err
 	}
-	cli, err := at.client(client.WithVersion(s.offered))
+	cli, err := s.at.client(client.WithVersion(s.offered))
 	if err != nil {
-		return false
+		return false, err
 	}
 	defer cli.Close() //nolint:errcheck // it never fails
 	var raw bytes.Buffer
-	var origin struct {
-		Identity struct{ Build, Pull []struct{} }
+	if _, err := cli.ImageInspect(ctx, ref, client.ImageInspectWithRawResponse(&raw)); err != nil {
+		return false, err
 	}
-	_, err = cli.ImageInspect(ctx, id, client.ImageInspectWithRawResponse(&raw))
-	return err == nil && json.Unmarshal(raw.Bytes(), &origin) == nil && len(origin.Identity.Build) > 0 && len(origin.Identity.Pull) == 0
+	type origin struct{ Repository string }
+	var found struct{ Identity struct{ Pull []origin } }
+	err = json.Unmarshal(raw.Bytes(), &found)
+	_, path, _ := strings.Cut(repositoryOf(ref), "/") // the record leaves out the registry's port
+	return slices.ContainsFunc(found.Identity.Pull, func(o origin) bool { return strings.HasSuffix(o.Repository, "/"+path) }), err
 }
 
 // Images resolves refs, in any spelling, and lists the tags of keepRepo, all in one call.
@@ -70,7 +71,9 @@ func (d *Docker) Images(ctx context.Context, refs []string, keepRepo string) (Im
 			byName[name] = found.ID
 		}
 		for _, tag := range found.RepoTags {
-			if keepRepo != "" && strings.HasPrefix(tag, keepRepo+":") && !strings.Contains(tag[len(keepRepo):], "/") {
+			repository := tag[:max(strings.LastIndex(tag, ":"), 0)]
+			byName[repository+"@"+found.ID] = found.ID // the containerd store lists the digest under one name only
+			if repository == keepRepo {
 				images.Kept[tag] = found.ID
 			}
 		}
