@@ -1,0 +1,161 @@
+package ops
+
+import (
+	"cmp"
+	"crypto/rand"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
+)
+
+// Order is a request for an operation.
+type Order struct {
+	Kind    api.Kind
+	Caller  api.Caller
+	Agent   string
+	Force   bool
+	Pending bool // it waits for Confirm
+	Request any
+	Result  api.Result
+	Logins  api.Credentials
+	// Admit, if set, may refuse the operation or take its claim, in the transaction that stores it.
+	Admit func(*store.Tx, *Op) error
+}
+
+// Identity tells one caller from all others, past and present.
+func Identity(c api.Caller) string { return cmp.Or(c.ID, c.Name) }
+
+// Submit stores an operation and hands it to the runner. If the runner refuses, it comes back already failed.
+func (r *Runner) Submit(order Order) (Record, error) {
+	kind := r.kinds[order.Kind]
+	record := Record{
+		Operation: api.Operation{
+			ID: "op_" + strings.ToLower(rand.Text()[:20]), Kind: order.Kind, Agent: order.Agent, Actor: order.Caller.Name,
+			State: api.OpQueued, CreatedAt: time.Now().UTC(), Result: order.Result,
+		},
+		Creator: Identity(order.Caller), Sender: order.Caller.Agent, Force: order.Force,
+	}
+	if order.Pending {
+		record.State = api.OpPending
+	}
+	op := r.newOp(record)
+	op.Logins = order.Logins
+	write := r.db.Update
+	if kind.FailOpen {
+		write = op.Commit
+	}
+	err := write(func(tx *store.Tx) error {
+		if err := r.enlist(tx, op, kind.Urgent || order.Caller.Name == api.System); err != nil {
+			return err
+		}
+		if order.Admit != nil {
+			if err := order.Admit(tx, op); err != nil {
+				return err
+			}
+		}
+		return cmp.Or(op.SetRequest(tx, order.Request), op.Record().put(tx))
+	})
+	if err != nil {
+		op.cancel(err)
+		return Record{}, err
+	}
+
+	r.mu.Lock()
+	closing := r.ctx.Err() != nil
+	if !closing {
+		r.wg.Go(func() { r.drive(op) })
+	}
+	r.mu.Unlock()
+	if closing {
+		r.finish(op, api.Errorf(api.TooMany, "drover is shutting down; ask again once it is back"))
+	}
+	if !order.Pending {
+		op.awaitHandOff()
+	}
+	return op.Record(), nil
+}
+
+// enlist numbers the operation, and lists it once the write stands.
+func (r *Runner) enlist(tx *store.Tx, op *Op, urgent bool) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if op.Agent != "" && !urgent && r.queued[op.Agent] >= api.MaxQueued {
+		return api.Errorf(api.TooMany, "%s already has %d unfinished operations, which is the limit; wait for them, or see `drover ops`",
+			op.Agent, api.MaxQueued)
+	}
+	r.seq++
+	op.record.Seq = r.seq
+	r.queued[op.Agent]++
+	tx.Undo(func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.dequeue(op)
+	})
+	tx.After(func() {
+		summary := op.Record().Summary()
+		r.mu.Lock()
+		r.live[op.ID] = op
+		r.index = append(r.index, summary)
+		r.mu.Unlock()
+		if summary.State != api.OpPending {
+			r.enter(op)
+		}
+		r.changed.Notify()
+	})
+	return nil
+}
+
+func (r *Runner) dequeue(op *Op) {
+	if r.queued[op.Agent]--; r.queued[op.Agent] == 0 {
+		delete(r.queued, op.Agent)
+	}
+}
+
+func (r *Runner) enter(op *Op) {
+	if enter := r.kinds[op.Kind].Enter; enter != nil {
+		enter(op)
+	}
+	close(op.confirmed)
+}
+
+// Confirm moves a pending operation to running, in one transaction with admit, and hands it to the runner.
+// From then on it cannot be cancelled.
+func (r *Runner) Confirm(op *Op, admit func(*store.Tx) error) (Record, error) {
+	err := r.db.Update(func(tx *store.Tx) error {
+		if err := op.leavePending(tx); err != nil {
+			return err
+		}
+		if err := admit(tx); err != nil {
+			return err
+		}
+		err := op.Save(tx, func(record *Record) { record.State = api.OpRunning })
+		tx.After(func() { r.enter(op) })
+		return err
+	})
+	if err != nil {
+		return Record{}, err
+	}
+	op.awaitHandOff()
+	return op.Record(), nil
+}
+
+func (o *Op) leavePending(tx *store.Tx) error {
+	if !o.Pending() || o.Touch() != nil {
+		return api.Errorf(api.NotPending, "%s is no longer pending; see `drover ops %[1]s`", o.ID)
+	}
+	tx.Undo(func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.touched = false
+	})
+	return nil
+}
+
+func (o *Op) awaitHandOff() {
+	select {
+	case <-o.begun:
+	case <-o.done:
+	}
+}

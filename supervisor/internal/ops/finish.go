@@ -1,0 +1,184 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
+)
+
+// Partial is the error of a run that went to its end but left some agents undone.
+type Partial struct{ Err error }
+
+func (p Partial) Error() string { return p.Err.Error() }
+func (p Partial) Unwrap() error { return p.Err }
+
+// drive is an operation's goroutine.
+func (r *Runner) drive(op *Op) {
+	err := r.run(op)
+	if err != nil && errors.Is(context.Cause(op.ctx), ErrShutdown) {
+		r.letGo(op)
+		return
+	}
+	r.finish(op, err)
+}
+
+func (r *Runner) run(op *Op) (err error) {
+	if record := op.Record(); record.State == api.OpPending {
+		expiry := time.AfterFunc(time.Until(record.Result.ExpiresAt), func() {
+			op.Cancel(api.Errorf(api.Expired, "nobody confirmed it in time; open a new request"))
+		})
+		defer expiry.Stop()
+		select {
+		case <-op.confirmed:
+		case <-op.ctx.Done():
+			return context.Cause(op.ctx)
+		}
+	}
+	kind := r.kinds[op.Kind]
+	r.mu.Lock()
+	full := r.running >= r.Room && !kind.Urgent
+	r.running++
+	r.mu.Unlock()
+	defer func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.running--
+	}()
+	if full {
+		return api.Errorf(api.TooMany, "drover is running %d operations, which is the limit; when some have ended, open a new request", r.Room)
+	}
+	if op.Kind != api.KindMessage { // a message is queued until it is delivered
+		op.Update(func(record *Record) { record.State = api.OpRunning })
+	}
+	close(op.begun)
+	return Guard(op.Log, func() error { return kind.Run(op.ctx, op) })
+}
+
+// Guard turns a panic in fn into an error.
+func Guard(log zerolog.Logger, fn func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			log.Error().Any("panic", cause).Bytes("stack", debug.Stack()).Msg("a bug in drover")
+			err = api.Errorf(api.Internal, "drover hit a bug (%v); its log has the details", cause)
+		}
+	}()
+	return fn()
+}
+
+// finish writes the final state and its audit entry, and releases the claims, all in one transaction.
+func (r *Runner) finish(op *Op, cause error) {
+	defer r.letGo(op)
+	if !r.db.Health().OK {
+		op.Degrade()
+	}
+	var record Record
+	held, err := r.db.UpdateOrHold(func(tx *store.Tx) error {
+		op.mu.Lock()
+		op.record.ended = true
+		record = op.record.clone()
+		claims := slices.Collect(maps.Values(op.claims))
+		op.mu.Unlock()
+
+		record.conclude(cause)
+		for _, claim := range claims {
+			if err := claim.ReleaseIn(tx); err != nil {
+				return err
+			}
+		}
+		return cmp.Or(record.put(tx), requests.Delete(tx, op.ID), r.audit.Append(tx, record.entry()), r.retire(tx, record))
+	})
+	if held && !record.Degraded {
+		op.Degrade()
+		record.Degraded = true
+		_, err = r.db.UpdateOrHold(record.put)
+	}
+	if err != nil {
+		op.Log.Error().Err(err).Msg("the operation's end could not be recorded")
+		record = op.Record()
+		record.conclude(cause)
+	}
+	op.Update(func(live *Record) { *live = record })
+	op.Log.Info().Str("state", string(record.State)).Str("outcome", string(record.Result.Outcome)).
+		Str("code", string(api.CodeOf(cause))).Msg("ended")
+}
+
+// letGo frees whatever the operation still has, so that even a failed last write leaves nothing stuck.
+func (r *Runner) letGo(op *Op) {
+	op.mu.Lock()
+	claims := slices.Collect(maps.Values(op.claims))
+	op.mu.Unlock()
+	for _, claim := range claims {
+		claim.Release()
+	}
+	op.cancel(nil)
+	r.mu.Lock()
+	delete(r.live, op.ID)
+	r.dequeue(op)
+	r.mu.Unlock()
+	close(op.done)
+	r.changed.Notify()
+}
+
+// ErrorOf returns err as clients see it.
+func ErrorOf(err error) *api.Error {
+	if err == nil {
+		return nil
+	}
+	return &api.Error{Code: api.CodeOf(err), Message: err.Error()}
+}
+
+func (r *Record) conclude(cause error) {
+	r.FinishedAt, r.Progress, r.Error = new(time.Now().UTC()), "", ErrorOf(cause)
+	stopped := api.StopError
+	switch api.CodeOf(cause) {
+	case "":
+		r.State = api.OpSucceeded
+		return
+	case api.Cancelled, api.Halted:
+		r.State, stopped = api.OpCancelled, api.StopCancelled
+	default:
+		r.State = api.OpFailed
+	}
+	if _, partial := errors.AsType[Partial](cause); r.Result.Run != nil && !partial {
+		r.Result.StoppedEarly = &stopped
+	} else if r.Result.Run == nil && r.State == api.OpFailed {
+		r.Result.Outcome = cmp.Or(r.Result.Outcome, api.Failed)
+	}
+}
+
+// entry holds an error's code and never its text, which may quote a spec or an agent's output.
+func (r *Record) entry() api.Entry {
+	entry := ChangeEntry(r.Operation, r.Agent, r.Result.Change, r.Error)
+	entry.Details.Force, entry.Details.Degraded = r.Force, r.Degraded
+	if r.Result.Outcome == "" || r.State == api.OpCancelled {
+		entry.Outcome = string(r.State)
+	}
+	if run := r.Result.Run; run != nil {
+		entry.Details.Counts, entry.Details.Upgrade, entry.Details.DryRun = &run.Counts, run.Upgrade, run.DryRun
+		if run.StoppedEarly != nil && *run.StoppedEarly == api.StopError {
+			entry.Details.ErrorClass = r.Error.Code
+		}
+	}
+	return entry
+}
+
+// ChangeEntry is the audit entry of what an operation did to an agent.
+func ChangeEntry(op api.Operation, agent string, change api.Change, failure *api.Error) api.Entry {
+	entry := api.Entry{
+		Actor: op.Actor, Action: string(op.Kind), Agent: agent, Operation: op.ID, Outcome: string(change.Outcome),
+		Details: api.Details{Reason: change.Reason, ExitCode: change.ExitCode, Changed: change.Changed},
+	}
+	if failure != nil {
+		entry.Details.Code = string(failure.Code)
+	}
+	return entry
+}

@@ -1,0 +1,189 @@
+package ops
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"sync"
+
+	"github.com/rs/zerolog"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/locks"
+	"github.com/drover/drover/store"
+)
+
+// Op is an unfinished operation.
+type Op struct {
+	ID      string
+	Kind    api.Kind
+	Agent   string
+	Log     zerolog.Logger
+	Resumed bool            // an earlier process admitted it
+	Logins  api.Credentials // never stored, so a resumed operation has none
+
+	runner    *Runner
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	confirmed chan struct{} // closed when it is no longer pending
+	begun     chan struct{} // closed when the runner has taken it
+	done      chan struct{}
+
+	mu      sync.Mutex
+	record  Record
+	request json.RawMessage
+	claims  map[string]*locks.Claim
+	touched bool
+}
+
+// Record returns the operation as it stands.
+func (o *Op) Record() Record {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.record.clone()
+}
+
+// Done is closed once the operation has ended, or has been left for the next boot.
+func (o *Op) Done() <-chan struct{} { return o.done }
+
+// Request decodes what the operation was asked, which is stored as data so that it can resume.
+func Request[T any](o *Op) (request T, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return request, json.Unmarshal(o.request, &request)
+}
+
+// SetRequest stores the request again, with whatever a resumed operation must know of its progress.
+func (o *Op) SetRequest(tx *store.Tx, request any) error {
+	raw, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	before := o.request
+	o.request = raw
+	tx.Undo(func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.request = before
+	})
+	return requests.Put(tx, o.ID, raw)
+}
+
+// Update changes what clients see. It is stored by the next Save, or at the end.
+func (o *Op) Update(change func(*Record)) {
+	o.mu.Lock()
+	defer o.runner.changed.Notify()
+	defer o.mu.Unlock()
+	change(&o.record)
+}
+
+// Say tells clients what the operation is doing.
+func (o *Op) Say(progress string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.record.Progress != progress {
+		o.record.Progress = progress
+		o.runner.changed.Notify()
+	}
+}
+
+// Save stores the record, with a change that clients see once the write stands.
+func (o *Op) Save(tx *store.Tx, change func(*Record)) error {
+	record := o.Record()
+	if record.ended {
+		return api.Errorf(api.NotPending, "%s has already ended", o.ID)
+	}
+	change(&record)
+	tx.After(func() { o.Update(change) })
+	return record.put(tx)
+}
+
+// Commit writes through the store's failure: a write that has to wait in memory marks the operation as degraded.
+func (o *Op) Commit(fn func(*store.Tx) error) error {
+	held, err := o.runner.db.UpdateOrHold(fn)
+	if held {
+		o.Degrade()
+	}
+	return err
+}
+
+// Degrade notes that the operation goes on without the store, and warns once.
+func (o *Op) Degrade() {
+	o.Update(func(r *Record) {
+		if !r.Degraded {
+			r.Degraded = true
+			o.Log.Warn().Msg("the store cannot be written; the operation goes on, and its records wait in memory")
+		}
+	})
+}
+
+// Keep hands a claim to the operation, which releases it as it ends, however it ends.
+func (o *Op) Keep(key locks.Key, claim *locks.Claim) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.claims[key.String()] = claim
+}
+
+// Claim returns a claim that was given to Keep, or nil.
+func (o *Op) Claim(key locks.Key) *locks.Claim {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.claims[key.String()]
+}
+
+// Touch is the point of no return: after it Cancel is refused. It fails if a cancellation came first.
+func (o *Op) Touch() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if err := context.Cause(o.ctx); err != nil {
+		return err
+	}
+	o.touched = true
+	return nil
+}
+
+// Cancel ends the operation with that cause unless it is past the point of no return, and reports whether it did.
+func (o *Op) Cancel(cause error) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.touched {
+		o.cancel(cause)
+	}
+	return !o.touched
+}
+
+// Abort is Cancel without the refusal. Steps that have begun still run to a safe end.
+func (o *Op) Abort(cause error) { o.cancel(cause) }
+
+// Before reports whether o was admitted before other.
+func (o *Op) Before(other *Op) bool { return o.seq() < other.seq() }
+
+func (o *Op) seq() uint64 {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.record.Seq
+}
+
+func (r Record) clone() Record {
+	if run := r.Result.Run; run != nil {
+		r.Result.Run = new(*run)
+		r.Result.Agents, r.Result.Remaining = append([]api.Row{}, run.Agents...), append([]api.Row{}, run.Remaining...)
+	}
+	if r.Result.Exchange != nil {
+		r.Result.Exchange = new(*r.Result.Exchange)
+	}
+	if r.Result.Roll != nil {
+		r.Result.Roll = new(*r.Result.Roll)
+	}
+	r.Result.Notes = slices.Clip(r.Result.Notes)
+	return r
+}
+
+// Pending reports whether the operation still waits to be confirmed.
+func (o *Op) Pending() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.record.State == api.OpPending && !o.touched && o.ctx.Err() == nil
+}

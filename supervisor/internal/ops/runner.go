@@ -1,0 +1,172 @@
+// Package ops stores operations and runs them. An operation is stored before it begins, resumes at the
+// next boot if it is cut off, and ends in one function, whatever happens to it.
+package ops
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/rs/zerolog"
+
+	"github.com/drover/drover/audit"
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/wake"
+	"github.com/drover/drover/locks"
+	"github.com/drover/drover/store"
+)
+
+const (
+	defaultKeep = 10_000
+	defaultRoom = 10_000
+)
+
+// ErrShutdown is the cause with which operations are left for the next boot.
+var ErrShutdown = errors.New("drover is shutting down")
+
+// Kind is how operations of one kind are run.
+type Kind struct {
+	FailOpen bool // it is admitted while the store cannot be written
+	Urgent   bool // it is never refused for room
+	// Enter, if set, is called in the order of admission, and again in that order at boot. It joins queues,
+	// and must not block or write. For a pending operation it is called when that is confirmed.
+	Enter func(*Op)
+	Run   func(context.Context, *Op) error
+}
+
+// Runner holds every operation.
+type Runner struct {
+	Room int // how many may run at once
+
+	db      *store.DB
+	audit   *audit.Log
+	log     zerolog.Logger
+	keep    int
+	kinds   map[api.Kind]Kind
+	ctx     context.Context
+	stop    context.CancelCauseFunc
+	wg      sync.WaitGroup
+	changed wake.Signal
+
+	mu       sync.Mutex
+	live     map[string]*Op
+	queued   map[string]int // unfinished operations, by agent
+	index    []Summary      // by Seq
+	seq      uint64
+	finished int
+	running  int
+}
+
+// Open reads the stored operations. It keeps that many finished ones, or the default for zero.
+func Open(db *store.DB, auditLog *audit.Log, log zerolog.Logger, keep int) (*Runner, error) {
+	r := &Runner{
+		Room: defaultRoom, db: db, audit: auditLog, log: log, keep: cmp.Or(keep, defaultKeep),
+		kinds: map[api.Kind]Kind{}, live: map[string]*Op{}, queued: map[string]int{},
+	}
+	r.ctx, r.stop = context.WithCancelCause(context.Background())
+	err := db.View(func(tx *store.Tx) error {
+		err := records.Scan(tx, store.Range{}, func(_ string, record Record) bool {
+			r.index = append(r.index, record.Summary())
+			return true
+		})
+		if err != nil {
+			return err
+		}
+		slices.SortFunc(r.index, func(a, b Summary) int { return cmp.Compare(a.Seq, b.Seq) })
+		for _, s := range r.index {
+			r.seq = s.Seq
+			if s.State.Final() {
+				r.finished++
+			} else if err := r.reload(tx, s.ID); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return r, err
+}
+
+func (r *Runner) reload(tx *store.Tx, id string) error {
+	record, _, err := load(tx, id)
+	if err != nil {
+		return err
+	}
+	op := r.newOp(record)
+	op.Resumed = true
+	if record.Cancelled != nil {
+		op.cancel(record.Cancelled)
+	}
+	r.live[id] = op
+	r.queued[op.Agent]++
+	op.request, _, err = requests.Get(tx, id)
+	return err
+}
+
+func (r *Runner) newOp(record Record) *Op {
+	op := &Op{
+		ID: record.ID, Kind: record.Kind, Agent: record.Agent, runner: r, record: record, claims: map[string]*locks.Claim{},
+		confirmed: make(chan struct{}), begun: make(chan struct{}), done: make(chan struct{}),
+	}
+	fields := r.log.With().Str("operation", op.ID).Str("kind", string(op.Kind))
+	if op.Agent != "" {
+		fields = fields.Str("agent", op.Agent)
+	}
+	op.Log = fields.Logger()
+	op.ctx, op.cancel = context.WithCancelCause(r.ctx)
+	return op
+}
+
+// Register says how to run a kind. All kinds are registered before Resume.
+func (r *Runner) Register(name api.Kind, kind Kind) { r.kinds[name] = kind }
+
+// Resume runs the operations that the last process left unfinished. If abandon is not nil, they fail with it instead.
+func (r *Runner) Resume(abandon error) {
+	unfinished := r.Live(func(*Op) bool { return true })
+	for _, op := range unfinished {
+		if abandon != nil {
+			r.finish(op, abandon)
+		} else if op.Record().State != api.OpPending {
+			r.enter(op)
+		}
+	}
+	if abandon == nil {
+		for _, op := range unfinished {
+			op.Log.Info().Msg("resuming")
+			r.wg.Go(func() { r.drive(op) })
+		}
+	}
+}
+
+// Close leaves unfinished operations for the next boot, and waits until they have let go.
+func (r *Runner) Close() {
+	r.mu.Lock()
+	r.stop(ErrShutdown)
+	r.mu.Unlock()
+	r.wg.Wait()
+}
+
+// Changed is closed when any operation next changes.
+func (r *Runner) Changed() <-chan struct{} { return r.changed.Next() }
+
+// Op returns an unfinished operation, or nil.
+func (r *Runner) Op(id string) *Op {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.live[id]
+}
+
+// Live returns the unfinished operations that match, oldest first.
+func (r *Runner) Live(match func(*Op) bool) []*Op {
+	r.mu.Lock()
+	var found []*Op
+	for _, op := range r.live {
+		if match(op) {
+			found = append(found, op)
+		}
+	}
+	r.mu.Unlock()
+	slices.SortFunc(found, func(a, b *Op) int { return cmp.Compare(a.seq(), b.seq()) })
+	return found
+}

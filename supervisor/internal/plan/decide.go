@@ -1,0 +1,213 @@
+package plan
+
+import (
+	"cmp"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// Verb is what is asked for.
+type Verb string
+
+// The verbs.
+const (
+	DoStart    Verb = "start"
+	DoStop     Verb = "stop"
+	DoRestart  Verb = "restart"
+	DoUpgrade  Verb = "upgrade" // restart only what has drifted
+	DoApply    Verb = "apply"
+	DoRollback Verb = "rollback"
+	DoDelete   Verb = "delete"
+	DoHeal     Verb = "heal"
+	DoResume   Verb = "resume"
+)
+
+// Request is what is asked of one agent.
+type Request struct {
+	Verb       Verb
+	Target     roster.Revision // the spec that the agent should have, with its image as it is now
+	Fleet      bool            // it is asked of the whole fleet, not of this agent by name
+	Retry      bool            // try a rejected revision again
+	Distrusted bool            // another agent rejected the target's image, and none has passed on it
+	Bounce     bool            // restart it even without drift, because a dependency was restarted
+	AwaitReady bool            // after a plain start, wait for the health check
+	Keep       bool            // a delete leaves the container
+}
+
+// Decide returns the steps that meet a request. Recovery has run on e, so there is no temporary container,
+// and a parked one only during a halt or beside a foreign one.
+func Decide(e roster.Entry, r Request) Plan {
+	switch {
+	case r.Verb == DoStop:
+		return stop(e)
+	case r.Verb == DoDelete:
+		return remove(e, r.Keep)
+	case e.Foreign != nil:
+		return refuse(api.NameTaken, "a container that is not drover's has the name %s: "+
+			"take it over with `drover apply --takeover`, or remove or rename it", e.Spec.Name)
+	case r.Verb == DoHeal || r.Verb == DoResume:
+		return heal(e, r)
+	case r.Verb == DoRollback:
+		return rollback(e, r)
+	case r.Verb == DoStart && e.Running():
+		return Plan{Outcome: api.Unchanged, Desired: api.StateRunning}
+	case e.Desired == api.StateStopped && (r.Fleet || r.Verb == DoApply):
+		return skip(api.SkipStopped)
+	case r.Fleet && r.Verb != DoApply && e.Spec.Settings.Pinned:
+		return skip(api.SkipPinned)
+	case r.Fleet && r.Verb != DoApply && Finished(e):
+		return skip(api.SkipCompleted)
+	}
+	p := converge(e, r)
+	if len(p.Steps) > 0 {
+		p.Desired = api.StateRunning
+	}
+	return p
+}
+
+// converge brings the agent to the target or, if that is rejected, keeps it on what it has.
+func converge(e roster.Entry, r Request) Plan {
+	target := r.Target
+	why := Drift(e, target.Key)
+	if e.Named == nil {
+		why = api.Missing
+	}
+	if (why != "" || e.Stillborn()) && rejected(e, r) {
+		switch {
+		case r.Verb == DoUpgrade, e.Good == nil && (e.Named == nil || e.Stillborn()):
+			return skip(api.SkipRejected)
+		case e.Good != nil && (e.Named == nil || e.Stillborn() || unusable(e)):
+			target = *e.Good
+		default:
+			return bounce(e, r)
+		}
+	}
+	switch {
+	case why != "" || e.Stillborn():
+		return replace(e, target, cmp.Or(why, api.Down))
+	case r.Bounce && e.Up():
+		return bounce(e, r)
+	case r.Verb == DoUpgrade, r.Verb == DoApply && (e.Up() || Finished(e)):
+		return unchanged
+	}
+	return bounce(e, r)
+}
+
+func rejected(e roster.Entry, r Request) bool {
+	if r.Retry || r.Verb == DoApply {
+		return false
+	}
+	return e.Rejects(r.Target.Key) || r.Verb == DoUpgrade && r.Distrusted && (e.Named == nil || e.Named.ImageID != r.Target.Image)
+}
+
+// Drift says how the named container differs from a revision, if it does.
+func Drift(e roster.Entry, target roster.Key) api.Reason {
+	switch {
+	case e.Named == nil:
+		return ""
+	case e.Named.Labels[roster.LabelSpec] != target.Hash || e.IsTaken(e.Named) || unusable(e):
+		return api.ConfigDrift
+	case e.Named.ImageID != target.Image:
+		return api.ImageDrift
+	}
+	return ""
+}
+
+// unusable reports whether no start can mend the named container.
+func unusable(e roster.Entry) bool { return e.Detached || e.Named.Status == engine.Dead }
+
+// bounce starts the container that is there, after stopping it if it runs.
+func bounce(e roster.Entry, r Request) Plan {
+	p := Plan{Outcome: api.Started, MayExit: true}
+	if e.Up() {
+		p.Outcome, p.Stops = api.Restarted, true
+		p = p.then(Current, Stop)
+	}
+	p = p.then(Current, Start)
+	if r.AwaitReady {
+		p = p.then(Current, Ready)
+	}
+	return p
+}
+
+// replace makes a container from target. Agents hold state and ports, so the old one stops before the new one
+// starts. It is parked before it is stopped, so that the names alone show a stop that may be under way.
+func replace(e roster.Entry, target roster.Revision, why api.Reason) Plan {
+	if e.Blocker != "" {
+		return refuse(api.NameTaken, "drover needs the name %s to replace %s, and a container that is not drover's has it: "+
+			"rename that container", e.Blocker, e.Spec.Name)
+	}
+	p := Plan{Target: target, Outcome: api.Recreated, Reason: why, Stops: e.Up()}
+	p.MayExit = target.Spec.Settings.Job || !e.Up()
+
+	if e.Named == nil || e.Stillborn() { // nothing to protect
+		if e.Container == "" {
+			p.Outcome, p.Reason = api.Created, ""
+		}
+		p = p.then(New, Create)
+		if e.Named != nil {
+			p = p.then(Current, Stop, Remove)
+		}
+		if e.Good != nil && e.Good.Key == target.Key {
+			return p.then(New, Name, Accept, Start)
+		}
+		return p.then(New, Name, Start, Gate, Accept)
+	}
+
+	p = p.then(New, Create).then(Current, Park)
+	if e.IsTaken(e.Named) {
+		p.Reason = api.Takeover
+		p = p.then(Current, PolicyOff) // or the engine would start it beside its successor after a reboot
+	}
+	return p.then(Current, Stop).then(New, Name, Start, Gate).then(Current, Remove).then(New, Accept)
+}
+
+func rollback(e roster.Entry, r Request) Plan {
+	if rejected(e, r) {
+		return skip(api.SkipRejected)
+	}
+	p := replace(e, r.Target, api.Rollback)
+	if e.Desired == api.StateRunning || p.Refusal != nil {
+		return p
+	}
+	// A stopped agent stays stopped, so it goes back without a gate, to a revision that once passed one.
+	steps := p.Steps
+	p.Steps = nil
+	for _, step := range steps {
+		if step.Do != Start && step.Do != Gate {
+			p.Steps = append(p.Steps, step)
+		}
+	}
+	return p
+}
+
+func stop(e roster.Entry) Plan {
+	p := Plan{Outcome: api.Unchanged, Desired: api.StateStopped, Stops: e.Up()}
+	if e.Up() {
+		p = p.then(Current, Stop)
+	}
+	if e.Up() || e.Desired != api.StateStopped {
+		p.Outcome = api.Stopped
+	}
+	return p
+}
+
+func remove(e roster.Entry, keep bool) Plan {
+	p := Plan{Outcome: api.Removed}
+	if keep {
+		if e.Parked != nil && e.Foreign == nil {
+			p = p.then(Parked, restorePolicy(e)...).then(Parked, Name)
+		}
+		return p
+	}
+	p.Desired, p.Stops = api.StateStopped, e.Up()
+	if e.Named != nil {
+		p = p.then(Current, Stop, Remove)
+	}
+	if e.Parked != nil {
+		p = p.then(Parked, Stop, Remove)
+	}
+	return p
+}

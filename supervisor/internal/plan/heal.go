@@ -1,0 +1,76 @@
+package plan
+
+import (
+	"strings"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// heal returns the agent to its desired state, and never to a new revision.
+func heal(e roster.Entry, r Request) Plan {
+	// A spec that says "no" or "on-failure" has left failures to the engine. What drover stopped, it still starts.
+	leftToEngine := r.Verb == DoHeal && e.Owed != e.Life() &&
+		(e.Spec.Restart == "no" || strings.HasPrefix(e.Spec.Restart, "on-failure"))
+	switch {
+	case Followed(e) != "", Finished(e), e.Parked != nil:
+		return unchanged
+	case e.Desired == api.StateStopped && e.Up():
+		return Plan{Outcome: api.Stopped, Stops: true}.then(Current, Stop)
+	case e.Desired == api.StateStopped:
+		return unchanged
+	case e.Stillborn() && e.Good != nil:
+		return replace(e, *e.Good, api.Down)
+	case e.Stillborn(), leftToEngine && !(e.Up() && e.Detached):
+		return unchanged
+	case e.Named == nil && e.Good != nil:
+		return replace(e, *e.Good, api.Missing)
+	case e.Named == nil, e.Named.Status == engine.Removing:
+		return unchanged
+	case unusable(e) && e.Good != nil:
+		return replace(e, *e.Good, api.ConfigDrift)
+	}
+	p := bounce(e, r)
+	switch {
+	case !e.Up():
+		p.Reason = api.Down
+	case e.Named.Health == engine.Unhealthy && r.Verb == DoHeal:
+		p.Reason = api.Unhealthy
+	default:
+		return unchanged
+	}
+	return p
+}
+
+// Followed returns the desired state that a person seems to have chosen with docker itself, if they have.
+// An engine that is shutting down looks the same, so the caller must see it stay up.
+func Followed(e roster.Entry) api.State {
+	switch {
+	case e.Named == nil || e.Named.ID != e.Container || e.Parked != nil:
+	case e.Desired == api.StateRunning && e.Ending.Cause == roster.Stopped && e.Owed != e.Life() && !e.Done():
+		return api.StateStopped
+	case e.Desired == api.StateStopped && e.Up() && e.Named.StartedAt.After(e.DesiredAt) && e.Owed != e.Life():
+		return api.StateRunning
+	}
+	return ""
+}
+
+// Finished reports whether the agent is a completed job, recorded or not yet. An exit that drover did not
+// see may have been a host's shutdown, and counts only where the spec says `job: true`.
+func Finished(e roster.Entry) bool {
+	if e.Done() {
+		return true
+	}
+	if e.Named == nil || e.Named.ID != e.Container || e.Owed == e.Life() || !ExitedAsJob(e.Named, e.Spec) {
+		return false
+	}
+	return e.Ending.Cause == roster.Itself || e.Ending.Cause == roster.Unseen && e.Spec.Settings.Job
+}
+
+// ExitedAsJob reports whether c exited 0 with no restart policy to bring it back.
+func ExitedAsJob(c *engine.Container, s spec.Spec) bool {
+	return c.Status == engine.Exited && c.ExitCode == 0 && !c.StartedAt.IsZero() &&
+		s.Restart != "always" && s.Restart != "unless-stopped"
+}

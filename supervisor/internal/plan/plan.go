@@ -1,0 +1,79 @@
+// Package plan decides what to do to an agent's containers. It does no I/O, so the executor, the dry run
+// and the tests all see the same steps.
+package plan
+
+import (
+	"slices"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// Action is one thing done to one container.
+type Action string
+
+// The actions.
+const (
+	Create        Action = "create" // from the plan's target, under the temporary name
+	Park          Action = "park"   // rename it aside
+	Name          Action = "name"   // give it the agent's name
+	Demote        Action = "demote" // give it the temporary name
+	Stop          Action = "stop"
+	Start         Action = "start"
+	Remove        Action = "remove"
+	Ready         Action = "ready"  // wait until its health check passes
+	Gate          Action = "gate"   // Ready, and min_uptime; a failure rejects its revision
+	Accept        Action = "accept" // record it as the agent's container
+	PolicyOff     Action = "policy-off"
+	PolicyRestore Action = "policy-restore"
+)
+
+// Role names a container by what it was when the plan was made.
+type Role string
+
+// The roles.
+const (
+	Current Role = "current"
+	New     Role = "new"
+	Parked  Role = "parked"
+)
+
+// Step is an action on a container.
+type Step struct {
+	Do Action
+	On Role
+}
+
+// Plan is a decision.
+type Plan struct {
+	Steps   []Step
+	Target  roster.Revision // what Create makes
+	Desired api.State       // to be stored before the first step; empty to leave it
+	MayExit bool            // exiting 0 passes the gate
+	Stops   bool            // a step ends a running process, so a drain must come first
+	Outcome api.Outcome     // once every step has succeeded
+	Reason  api.Reason
+	Refusal error // the request cannot be met
+}
+
+// Has reports whether any step takes that action.
+func (p Plan) Has(do Action) bool {
+	return slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Do == do })
+}
+
+// then appends a step for each action.
+func (p Plan) then(on Role, actions ...Action) Plan {
+	p.Steps = slices.Clone(p.Steps)
+	for _, do := range actions {
+		p.Steps = append(p.Steps, Step{do, on})
+	}
+	return p
+}
+
+func skip(why api.Reason) Plan { return Plan{Outcome: api.Skipped, Reason: why} }
+
+func refuse(code api.Code, format string, args ...any) Plan {
+	return Plan{Outcome: api.Failed, Refusal: api.Errorf(code, format, args...)}
+}
+
+var unchanged = Plan{Outcome: api.Unchanged}

@@ -1,0 +1,73 @@
+package plan
+
+import (
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// Recover returns the next steps towards the end of an interrupted swap, or none when nothing is left to do.
+// The caller takes them, looks again and asks again.
+//
+// It reads names and labels, never the operation's record, since the last write may not have happened.
+// Keep the order of the cases and of their steps: each is what makes a crash in the one before it safe.
+func Recover(e roster.Entry, halted bool) Plan {
+	var p Plan
+	if e.Agent == nil {
+		return p
+	}
+	mayRun := !halted && e.Desired == api.StateRunning
+	switch {
+	case e.Temp != nil:
+		return p.then(New, Stop, Remove)
+
+	case e.Parked != nil && e.Named != nil:
+		s, _ := e.SpecOf(e.Named)
+		p.MayExit = s.Settings.Job || e.Completed == roster.LifeOf(e.Parked)
+		if mayRun && (e.Up() || p.MayExit && ExitedAsJob(e.Named, s) && e.Owed != e.Life()) {
+			return p.then(Current, Gate).then(Parked, Stop, Remove).then(Current, Accept)
+		}
+		// It may never have been started, so this says nothing about its revision.
+		return p.then(Current, Demote)
+
+	case e.Parked != nil:
+		if e.Foreign != nil || halted && e.Desired == api.StateRunning {
+			return p
+		}
+		// A dead drover's stop may be pending, and would undo a start. The name comes last,
+		// because a parked container is the only sign that this one is still owed its start.
+		p = p.then(Parked, Stop).then(Parked, restorePolicy(e)...)
+		if mayRun && e.Completed != roster.LifeOf(e.Parked) {
+			p = p.then(Parked, Start)
+		}
+		return p.then(Parked, Name)
+
+	case e.Named == nil || e.Named.ID == e.Container:
+		return p
+
+	case e.Stillborn():
+		if e.Up() && !halted {
+			return p.then(Current, Stop)
+		}
+		return p
+
+	case e.Named.Labels[roster.LabelReplaces] != "", e.Good != nil && e.Good.Key == roster.KeyOf(e.Named), e.Desired == api.StateStopped:
+		// The container that it replaced is gone, so it has passed its gate; or it needs none.
+		return p.then(Current, Accept)
+
+	case mayRun: // a first create
+		p.MayExit = true
+		s, _ := e.SpecOf(e.Named)
+		if !e.Up() && !(ExitedAsJob(e.Named, s) && s.Settings.Job && e.Owed != e.Life()) {
+			p = p.then(Current, Start)
+		}
+		return p.then(Current, Gate, Accept)
+	}
+	return p
+}
+
+func restorePolicy(e roster.Entry) []Action {
+	if e.IsTaken(e.Parked) {
+		return []Action{PolicyRestore}
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package roster
+
+import (
+	"slices"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/spec"
+)
+
+// maxRejected bounds an agent's memory of bad revisions. The oldest is forgotten first.
+const maxRejected = 32
+
+// Agent is what is stored about an agent. One that came from the roster is shared: change it only in Edit.
+type Agent struct {
+	ID        string     `json:"id"` // tells it from an earlier agent of the same name
+	Spec      spec.Spec  `json:"spec"`
+	Hash      string     `json:"hash"`               // of Spec
+	Fallback  *spec.Spec `json:"fallback,omitempty"` // the spec to put back if the swap under way fails
+	Desired   api.State  `json:"desired"`
+	DesiredAt time.Time  `json:"desired_at"`
+
+	Container string            `json:"container,omitempty"` // the last one that was accepted
+	Volumes   map[string]string `json:"volumes,omitempty"`   // its anonymous volumes, which outlive it
+	Restarts  int               `json:"restarts,omitempty"`
+	Taken     *Taken            `json:"taken,omitempty"`
+
+	Good     *Revision `json:"good,omitempty"` // what Container was made from
+	Previous *Revision `json:"previous,omitempty"`
+	Rejected []Key     `json:"rejected,omitempty"`
+	Failure  *Failure  `json:"failure,omitempty"`
+
+	Ready     Life `json:"ready,omitzero"`     // passed drover's own run of the health check
+	Completed Life `json:"completed,omitzero"` // ended as a finished job
+	Owed      Life `json:"owed,omitzero"`      // is down, if it is, by drover's hand and by nobody's wish
+
+	Exec      *Exec           `json:"exec,omitempty"`
+	Attention []api.Attention `json:"attention,omitempty"`
+}
+
+// Revision is a spec with the image that its tag named.
+type Revision struct {
+	Spec spec.Spec `json:"spec"`
+	Key
+}
+
+// Key identifies a revision.
+type Key struct {
+	Image string `json:"image"`
+	Hash  string `json:"hash"`
+}
+
+// KeyOf returns the revision that c was made from.
+func KeyOf(c *engine.Container) Key { return Key{Image: c.ImageID, Hash: c.Labels[LabelSpec]} }
+
+// Life is one run of a container, from a start to the next exit. A fact about a life never
+// has to be withdrawn: the next start leaves it behind.
+type Life struct {
+	Container string `json:"container"`
+	Started   int64  `json:"started"` // Unix µs; negative before the first start
+}
+
+// LifeOf returns c's current or last life. That of nil equals no container's.
+func LifeOf(c *engine.Container) Life {
+	if c == nil {
+		return Life{Container: "none"}
+	}
+	return Life{Container: c.ID, Started: c.StartedAt.UnixMicro()}
+}
+
+// Taken is a container that drover took over, and that carries none of its labels.
+type Taken struct {
+	Container string `json:"container"`
+	Policy    string `json:"policy"`
+}
+
+// Failure is the last failed gate. It is stored because recovery may be the one to learn of it,
+// while the operation that made the container still has to report it.
+type Failure struct {
+	Operation  string `json:"operation"`
+	Container  string `json:"container"`
+	Cause      string `json:"cause"`
+	ExitCode   *int   `json:"exit_code,omitempty"`
+	Logs       string `json:"logs,omitempty"`
+	RolledBack bool   `json:"rolled_back"`
+}
+
+// Exec is a command that drover started in the agent and has not seen end.
+type Exec struct {
+	ID        string    `json:"id"`
+	Life      Life      `json:"life"`
+	Operation string    `json:"operation"`
+	Since     time.Time `json:"since"`
+}
+
+// SetSpec replaces the spec.
+func (a *Agent) SetSpec(s spec.Spec) { a.Spec, a.Hash = s, s.Hash() }
+
+// Desire sets the desired state.
+func (a *Agent) Desire(state api.State) {
+	if a.Desired != state {
+		a.Desired, a.DesiredAt = state, time.Now().UTC()
+	}
+}
+
+// FallBack undoes the spec of a swap that did not succeed.
+func (a *Agent) FallBack() {
+	if a.Fallback != nil {
+		a.SetSpec(*a.Fallback)
+		a.Fallback = nil
+	}
+}
+
+// Rejects reports whether that revision failed a gate or was rolled back.
+func (a *Agent) Rejects(k Key) bool { return slices.Contains(a.Rejected, k) }
+
+// Reject marks a revision, unless it is the one that the agent is known to run well on.
+func (a *Agent) Reject(k Key) {
+	if a.Rejects(k) || a.Good != nil && a.Good.Key == k {
+		return
+	}
+	a.Rejected = append(a.Rejected, k)
+	a.Rejected = a.Rejected[max(0, len(a.Rejected)-maxRejected):]
+}
+
+// SpecOf returns the spec that c was made from, if the agent still has it.
+func (a *Agent) SpecOf(c *engine.Container) (spec.Spec, bool) {
+	hash := c.Labels[LabelSpec]
+	for _, r := range []*Revision{a.Good, a.Previous} {
+		if hash != a.Hash && r != nil && r.Hash == hash {
+			return r.Spec, true
+		}
+	}
+	return a.Spec, hash == a.Hash
+}
+
+// Accept makes c the agent's container, and its revision the good one.
+func (a *Agent) Accept(c *engine.Container) {
+	a.Container, a.Volumes, a.Restarts, a.Taken = c.ID, c.Volumes, 0, nil
+	s, known := a.SpecOf(c)
+	if !known {
+		return
+	}
+	key := KeyOf(c)
+	if a.Good != nil && a.Good.Key != key {
+		a.Previous = a.Good
+	}
+	a.Good = &Revision{Spec: s, Key: key}
+	a.Rejected = slices.DeleteFunc(a.Rejected, func(k Key) bool { return k == key })
+	if key.Hash == a.Hash {
+		a.Fallback = nil
+	}
+}
+
+// Needs reports whether the agent has that attention.
+func (a *Agent) Needs(code string) bool {
+	return slices.ContainsFunc(a.Attention, func(at api.Attention) bool { return at.Code == code })
+}

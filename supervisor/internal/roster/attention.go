@@ -1,0 +1,48 @@
+package roster
+
+import (
+	"slices"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
+)
+
+// Raise gives a, inside an Edit, a reason to need a person. Repeating it is the same incident, and writes nothing.
+func (r *Roster) Raise(tx *store.Tx, a *Agent, actor string, at api.Attention) error {
+	if slices.ContainsFunc(a.Attention, func(had api.Attention) bool {
+		at.Since = had.Since
+		return had == at
+	}) {
+		return nil
+	}
+	at.Since = time.Now().UTC()
+	a.Attention = append(without(a.Attention, at.Code), at)
+	return r.audit.Append(tx, AttentionEntry(actor, a.Spec.Name, api.Raised, at))
+}
+
+// Clear ends, inside an Edit, the attentions that have those codes.
+func (r *Roster) Clear(tx *store.Tx, a *Agent, actor string, codes ...string) error {
+	for _, code := range codes {
+		if !a.Needs(code) {
+			continue
+		}
+		a.Attention = without(a.Attention, code)
+		if err := r.audit.Append(tx, AttentionEntry(actor, a.Spec.Name, api.Cleared, api.Attention{Code: code})); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// AttentionEntry is the audit entry of an attention that was raised or cleared.
+func AttentionEntry(actor, agent, outcome string, at api.Attention) api.Entry {
+	return api.Entry{
+		Actor: actor, Action: api.ActionAttention, Agent: agent, Operation: at.Operation, Outcome: outcome,
+		Details: api.Details{Code: at.Code, Message: at.Message},
+	}
+}
+
+func without(all []api.Attention, code string) []api.Attention {
+	return slices.DeleteFunc(all, func(at api.Attention) bool { return at.Code == code })
+}

@@ -1,0 +1,165 @@
+package roster
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/drover/drover/internal/engine"
+)
+
+// lookers bounds the looks that run at once.
+const lookers = 8
+
+// Look asks the engine about one agent's containers. The name need not be an agent's yet.
+func (r *Roster) Look(ctx context.Context, name string) (Entry, error) {
+	look, at := r.beginLook()
+	listed, err := r.engine.List(ctx, name, name+SuffixNew, name+SuffixParked)
+	if err != nil {
+		return Entry{}, err
+	}
+	known, _ := r.Get(name)
+	seen := Seen{At: at}
+	for _, summary := range listed {
+		if err := r.place(ctx, &seen, name, known.Agent, summary); err != nil {
+			return Entry{}, err
+		}
+	}
+	// A container that someone renamed is still the agent's, and a second one must not be made.
+	if known.Agent != nil && known.Container != "" && seen.Named == nil && seen.Parked == nil {
+		if seen.Named, err = r.inspect(ctx, known.Container); err != nil {
+			return Entry{}, err
+		}
+	}
+	if e, ok := r.publish(name, look, func(s *Seen) { *s = seen }); ok {
+		e.Seen = seen
+		return e, nil
+	}
+	return Entry{Seen: seen}, nil
+}
+
+// place files a listed container under its role. Labels alone prove nothing, since images pass theirs on:
+// a container is drover's if it also has one of the agent's names.
+func (r *Roster) place(ctx context.Context, seen *Seen, name string, a *Agent, s engine.Summary) (err error) {
+	own := s.Labels[LabelInstance] == r.instance && s.Labels[LabelAgent] == name || a != nil && a.Container == s.ID
+	switch {
+	case s.Name == name && own:
+		seen.Named, err = r.inspect(ctx, s.ID)
+	case s.Name == name:
+		seen.Foreign, err = r.inspect(ctx, s.ID)
+	case !own:
+		seen.Blocker = s.Name
+	case s.Name == name+SuffixNew:
+		seen.Temp, err = r.inspect(ctx, s.ID)
+	default:
+		seen.Parked, err = r.inspect(ctx, s.ID)
+	}
+	return err
+}
+
+// inspect returns nil for a container that is gone.
+func (r *Roster) inspect(ctx context.Context, id string) (*engine.Container, error) {
+	c, err := r.engine.Inspect(ctx, id)
+	if errors.Is(err, engine.ErrNotFound) {
+		return nil, nil
+	}
+	return &c, err
+}
+
+// Show lets the holder of an agent's start lock publish the effect of a step without a new look.
+func (r *Roster) Show(name string, step func(*Seen)) {
+	r.mu.Lock()
+	r.looks++
+	look := r.looks
+	if s := r.slots[name]; s != nil {
+		s.event = look + 1 // not a whole look, so the watcher still owes one
+		r.looks++
+	}
+	r.mu.Unlock()
+	r.publish(name, look, step)
+}
+
+func (r *Roster) beginLook() (uint64, time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.looks++
+	return r.looks, time.Now()
+}
+
+// publish stores an observation unless one that began later is there already.
+func (r *Roster) publish(name string, look uint64, update func(*Seen)) (Entry, bool) {
+	r.mu.Lock()
+	s, ok := r.slots[name]
+	if !ok {
+		r.mu.Unlock()
+		return Entry{}, false
+	}
+	if look > s.look {
+		s.look = look
+		update(&s.seen)
+	}
+	e := r.entry(s)
+	r.mu.Unlock()
+	r.onSeen(name, e.Seen)
+	r.changed.Notify()
+	return e, true
+}
+
+// Refresh lists all containers and images, and looks at the agents whose containers have changed.
+// While nothing changes it costs two engine calls, whatever the size of the fleet.
+func (r *Roster) Refresh(ctx context.Context) error {
+	listed, err := r.engine.List(ctx)
+	if err != nil {
+		return err
+	}
+	if err := r.lookAt(ctx, r.differing(listed)); err != nil {
+		return err
+	}
+	return r.listImages(ctx)
+}
+
+func (r *Roster) differing(listed []engine.Summary) []string {
+	byID, byName := map[string]engine.Summary{}, map[string]engine.Summary{}
+	for _, s := range listed {
+		byID[s.ID], byName[s.Name] = s, s
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.traces, func(id string, _ *trace) bool { return byID[id].ID == "" })
+
+	var names []string
+	for name, s := range r.slots {
+		same := !s.seen.At.IsZero() && s.event <= s.look
+		known := map[string]bool{s.seen.Blocker: true}
+		for _, c := range append(s.seen.Own(), s.seen.Foreign) {
+			if c != nil {
+				now := byID[c.ID]
+				same = same && now.Name == c.Name && now.Status == c.Status && now.Health == c.Health
+				known[c.Name] = true
+			}
+		}
+		appeared := slices.ContainsFunc([]string{name, name + SuffixNew, name + SuffixParked}, func(n string) bool {
+			return byName[n].ID != "" && !known[n]
+		})
+		if (!same || appeared) && !r.changing[name] {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (r *Roster) lookAt(ctx context.Context, names []string) error {
+	var group errgroup.Group
+	group.SetLimit(lookers)
+	for _, name := range names {
+		group.Go(func() error {
+			_, err := r.Look(ctx, name)
+			return err
+		})
+	}
+	return group.Wait()
+}

@@ -1,0 +1,187 @@
+// Package roster keeps the agents' records and the last observation of their containers.
+// Reads come from memory and never wait on the engine.
+package roster
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/rs/zerolog"
+
+	"github.com/drover/drover/audit"
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/wake"
+	"github.com/drover/drover/store"
+)
+
+const agents = store.Bucket[Agent]("agents")
+
+// Engine is what the roster asks of Docker.
+type Engine interface {
+	Endpoint() string
+	Ping(ctx context.Context) (engine.Info, error)
+	Events(ctx context.Context, handle func(engine.Event)) (<-chan error, error)
+	List(ctx context.Context, names ...string) ([]engine.Summary, error)
+	Inspect(ctx context.Context, id string) (engine.Container, error)
+	Image(ctx context.Context, ref string) (engine.Image, error)
+	Images(ctx context.Context, refs []string, keepRepo string) (engine.Images, error)
+	Tag(ctx context.Context, imageID, ref string) error
+	Forget(ctx context.Context, ref string) (bool, error)
+}
+
+// Roster is every agent.
+type Roster struct {
+	engine   Engine
+	audit    *audit.Log
+	log      zerolog.Logger
+	instance string
+	onSeen   func(name string, seen Seen)
+	changed  wake.Signal
+	nudge    chan struct{} // tells the watcher that something is dirty
+
+	mu          sync.Mutex
+	slots       map[string]*slot
+	changing    map[string]bool
+	traces      map[string]*trace // by container ID
+	tags        map[string]string // the specs' image references, to IDs
+	kept        map[string]string // drover's own tags, to IDs
+	imagesDirty bool
+	looks       uint64 // numbers looks and events in the order of their beginning
+	status      api.EngineStatus
+	self        string
+}
+
+type slot struct {
+	agent *Agent
+	seen  Seen
+	look  uint64 // the look that seen came from
+	event uint64 // the last event; the slot is dirty while this is the greater
+}
+
+// Open loads the records. onSeen is given each new observation before waiters hear of it.
+func Open(db *store.DB, eng Engine, auditLog *audit.Log, log zerolog.Logger, onSeen func(string, Seen)) (*Roster, error) {
+	r := &Roster{
+		engine: eng, audit: auditLog, log: log, instance: db.Instance(), onSeen: onSeen,
+		nudge: make(chan struct{}, 1),
+		slots: map[string]*slot{}, changing: map[string]bool{}, traces: map[string]*trace{},
+		tags: map[string]string{}, kept: map[string]string{},
+	}
+	return r, db.View(func(tx *store.Tx) error {
+		return agents.Scan(tx, store.Range{}, func(name string, a Agent) bool {
+			r.slots[name] = &slot{agent: &a}
+			return true
+		})
+	})
+}
+
+// Changed is closed at the next change to a record, an observation or the engine's status.
+func (r *Roster) Changed() <-chan struct{} { return r.changed.Next() }
+
+// Notify wakes those who wait on Changed, for a change in what is shown beside the roster.
+func (r *Roster) Notify() { r.changed.Notify() }
+
+// Get returns one agent.
+func (r *Roster) Get(name string) (Entry, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s, ok := r.slots[name]
+	if !ok {
+		return Entry{}, false
+	}
+	return r.entry(s), true
+}
+
+// All returns every agent, by name.
+func (r *Roster) All() []Entry {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	all := make([]Entry, 0, len(r.slots))
+	for _, name := range slices.Sorted(maps.Keys(r.slots)) {
+		all = append(all, r.entry(r.slots[name]))
+	}
+	return all
+}
+
+func (r *Roster) entry(s *slot) Entry {
+	e := Entry{Agent: s.agent, Seen: s.seen, TagImage: r.tags[s.agent.Spec.Image], Changing: r.changing[s.agent.Spec.Name]}
+	if e.Named == nil {
+		return e
+	}
+	e.Ending = r.traces[e.Named.ID].ending(e.Named)
+	if len(e.Named.Joins) > 0 {
+		e.Detached = slices.ContainsFunc(e.Spec.Shares(), func(host string) bool { return r.detached(e.Named, host) })
+	}
+	return e
+}
+
+// detached waits for the host's own change to end, so that c follows the container that stays.
+func (r *Roster) detached(c *engine.Container, host string) bool {
+	h, ok := r.slots[host]
+	if !ok || r.changing[host] || h.seen.Parked != nil || !h.seen.Running() {
+		return false
+	}
+	return !slices.Contains(c.Joins, h.seen.Named.ID) || c.Up() && h.seen.Named.StartedAt.After(c.StartedAt)
+}
+
+// Put stores a record.
+func (r *Roster) Put(tx *store.Tx, a Agent) error {
+	tx.After(func() {
+		r.mu.Lock()
+		defer r.changed.Notify()
+		defer r.mu.Unlock()
+		if r.slots[a.Spec.Name] == nil {
+			r.slots[a.Spec.Name] = &slot{}
+		}
+		r.slots[a.Spec.Name].agent = &a
+	})
+	return agents.Put(tx, a.Spec.Name, a)
+}
+
+// Edit changes a record as it stands in tx.
+func (r *Roster) Edit(tx *store.Tx, name string, edit func(*Agent) error) error {
+	a, found, err := agents.Get(tx, name)
+	if err != nil {
+		return err
+	}
+	if !found {
+		return NoSuchAgent(name)
+	}
+	if err := edit(&a); err != nil {
+		return err
+	}
+	return r.Put(tx, a)
+}
+
+// Delete forgets an agent.
+func (r *Roster) Delete(tx *store.Tx, name string) error {
+	tx.After(func() {
+		r.mu.Lock()
+		defer r.changed.Notify()
+		defer r.mu.Unlock()
+		delete(r.slots, name)
+	})
+	return agents.Delete(tx, name)
+}
+
+// Change marks an agent as being changed, until done is called. The holder of its start lock
+// looks for itself, so the watcher spares the engine a look for each of the swap's events.
+func (r *Roster) Change(name string) (done func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.changing[name] = true
+	return func() {
+		r.mu.Lock()
+		delete(r.changing, name)
+		r.mu.Unlock()
+		r.wakeWatcher()
+		r.changed.Notify()
+	}
+}
+
+// NoSuchAgent is the error for an unknown name.
+func NoSuchAgent(name string) error {
+	return api.Errorf(api.NotFound, "there is no agent named %q; `drover ps` lists them", name)
+}

@@ -1,0 +1,185 @@
+package roster
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+)
+
+const (
+	relistEvery    = 30 * time.Second
+	reconnectEvery = time.Second
+)
+
+// Watch keeps the observations fresh until ctx ends. It calls tried each time that it has connected or failed to.
+func (r *Roster) Watch(ctx context.Context, tried func()) {
+	for {
+		err := r.follow(ctx, tried)
+		if ctx.Err() != nil {
+			return
+		}
+		r.setStatus(engine.Info{}, err)
+		tried()
+		select {
+		case <-time.After(reconnectEvery):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// follow subscribes before it lists, so that nothing falls between the two.
+func (r *Roster) follow(ctx context.Context, connected func()) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	info, err := r.engine.Ping(ctx)
+	if err != nil {
+		return err
+	}
+	r.distrust()
+	broken, err := r.engine.Events(ctx, r.hear)
+	if err != nil {
+		return err
+	}
+	if err := r.Refresh(ctx); err != nil {
+		return err
+	}
+	r.setStatus(info, nil)
+	connected()
+
+	relist := time.NewTicker(relistEvery)
+	defer relist.Stop()
+	for err == nil {
+		select {
+		case <-r.nudge:
+			err = r.catchUp(ctx)
+		case <-relist.C:
+			err = r.Refresh(ctx)
+		case err = <-broken:
+			return api.Errorf(api.EngineUnavailable, "the Docker engine's event stream ended: %v", err)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return err
+}
+
+// distrust drops what was heard before an outage: an engine's shutdown sounds like `docker stop`.
+func (r *Roster) distrust() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	clear(r.traces)
+	r.looks++
+	for _, s := range r.slots {
+		s.event = r.looks
+	}
+}
+
+// hear only marks things dirty, since the engine drops the events of a slow subscriber.
+func (r *Roster) hear(ev engine.Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if ev.Image {
+		r.imagesDirty = true
+		r.wakeWatcher()
+		return
+	}
+	s := r.slotOf(ev)
+	if s == nil {
+		return
+	}
+	if r.traces[ev.ID] == nil {
+		r.traces[ev.ID] = &trace{}
+	}
+	r.traces[ev.ID].add(ev, s.seen.Named)
+	r.looks++
+	s.event = r.looks
+	r.wakeWatcher()
+}
+
+func (r *Roster) slotOf(ev engine.Event) *slot {
+	if s := r.slots[strings.TrimSuffix(strings.TrimSuffix(ev.Name, SuffixNew), SuffixParked)]; s != nil {
+		return s
+	}
+	for _, s := range r.slots {
+		if s.agent.Container == ev.ID || s.seen.Foreign != nil && s.seen.Foreign.ID == ev.ID {
+			return s
+		}
+	}
+	return nil
+}
+
+func (r *Roster) wakeWatcher() {
+	select {
+	case r.nudge <- struct{}{}:
+	default:
+	}
+}
+
+func (r *Roster) catchUp(ctx context.Context) error {
+	r.mu.Lock()
+	var dirty []string
+	for name, s := range r.slots {
+		if s.event > s.look && !r.changing[name] {
+			dirty = append(dirty, name)
+		}
+	}
+	images := r.imagesDirty
+	r.mu.Unlock()
+
+	if err := r.lookAt(ctx, dirty); err != nil || !images {
+		return err
+	}
+	return r.listImages(ctx)
+}
+
+// Status is the state of the connection to the engine.
+func (r *Roster) Status() api.EngineStatus {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	status := r.status
+	status.Endpoint = r.engine.Endpoint()
+	return status
+}
+
+// Self returns the ID of the container that drover runs in, if any.
+func (r *Roster) Self() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.self
+}
+
+func (r *Roster) setStatus(info engine.Info, err error) {
+	r.mu.Lock()
+	was := r.status.Health
+	if err == nil {
+		r.self = info.Self
+		r.status = api.EngineStatus{Health: api.Health{OK: true}, Version: info.Version, APIVersion: info.APIVersion}
+	} else {
+		r.status.OK, r.status.Error = false, err.Error()
+		if was.Since == nil {
+			r.status.Since = new(time.Now().UTC())
+		}
+	}
+	r.mu.Unlock()
+
+	entry := api.Entry{Actor: api.System, Action: api.ActionEngine}
+	switch {
+	case err == nil:
+		r.log.Info().Str("endpoint", r.engine.Endpoint()).Str("version", info.Version).Msg("connected to the Docker engine")
+		if was.Since != nil {
+			entry.Outcome = api.Available
+			r.audit.Record(entry)
+		}
+	case was.Since == nil:
+		r.log.Error().Err(err).Msg("the Docker engine is unreachable; drover repairs nothing until it is back")
+		entry.Outcome, entry.Details.Message = api.Unavailable, err.Error()
+		r.audit.Record(entry)
+	case was.Error == err.Error():
+		return
+	}
+	r.changed.Notify()
+}

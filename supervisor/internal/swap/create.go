@@ -1,0 +1,100 @@
+package swap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// A create whose client died holds its name for a while before any listing shows it.
+const (
+	conflictTries = 50
+	conflictPause = 200 * time.Millisecond
+)
+
+func (x *executor) create(ctx context.Context) error {
+	target := x.plan.Target
+	image, err := x.Roster.Keep(ctx, target.Spec.Image, target.Image)
+	if errors.Is(err, engine.ErrNotFound) {
+		return api.Errorf(api.PullFailed, "its image %s (%s) is no longer on this host; build or pull it, then apply",
+			target.Spec.Image, target.Image)
+	}
+	if err != nil {
+		return err
+	}
+	if err := x.Engine.Prepare(ctx, target.Spec); err != nil {
+		return err
+	}
+	id, err := x.createOrAdopt(ctx, x.blueprint(image))
+	if err != nil {
+		return err
+	}
+	c, err := x.Engine.Inspect(ctx, id)
+	if err != nil {
+		return err
+	}
+	x.on[plan.New] = &c
+	x.Roster.Show(x.Agent, func(s *roster.Seen) { s.Temp = &c })
+	_, err = x.Roster.Keep(ctx, target.Spec.Image, c.ImageID) // the tag may have moved just now
+	return err
+}
+
+func (x *executor) blueprint(image string) engine.Blueprint {
+	target := x.plan.Target
+	b := engine.Blueprint{
+		Name: x.Agent + roster.SuffixNew, Spec: target.Spec, Image: image, ImageID: target.Image, Carry: x.entry.Volumes,
+		Labels: map[string]string{
+			roster.LabelInstance:  x.Instance,
+			roster.LabelAgent:     x.Agent,
+			roster.LabelSpec:      target.Hash,
+			roster.LabelOperation: x.Operation,
+			roster.LabelReplaces:  "",
+		},
+	}
+	if old := x.entry.Named; old != nil {
+		b.Carry = old.Volumes
+		if x.plan.Has(plan.Park) {
+			b.Labels[roster.LabelReplaces] = old.ID
+		}
+	}
+	if target.Spec.UsesAPI() {
+		x.Equip(&b, x.Operation)
+	}
+	return b
+}
+
+// createOrAdopt meets a name conflict by adopting the container if its labels say that it is the one wanted.
+func (x *executor) createOrAdopt(ctx context.Context, b engine.Blueprint) (id string, err error) {
+	for range conflictTries {
+		if id, err = x.Engine.Create(ctx, b); !errors.Is(err, engine.ErrConflict) {
+			return id, err
+		}
+		found, err := x.Engine.List(ctx, b.Name)
+		if err != nil {
+			return "", err
+		}
+		if len(found) == 0 {
+			time.Sleep(conflictPause)
+			continue
+		}
+		other := found[0]
+		same := func(label string) bool { return other.Labels[label] == b.Labels[label] }
+		switch {
+		case !same(roster.LabelInstance) || !same(roster.LabelAgent):
+			return "", fmt.Errorf("a container that is not drover's is named %s: %w", b.Name, engine.ErrConflict)
+		case same(roster.LabelOperation) && same(roster.LabelSpec) && same(roster.LabelReplaces) &&
+			other.ImageID == b.ImageID && other.Status == engine.Created:
+			return other.ID, x.Engine.Connect(ctx, other.ID, b.Spec)
+		}
+		if err := errors.Join(x.Engine.Stop(ctx, other.ID, HaltGrace), x.Engine.Remove(ctx, other.ID)); err != nil {
+			return "", err
+		}
+	}
+	return "", err
+}

@@ -1,0 +1,102 @@
+package swap
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// What is kept of a failed container's output.
+const (
+	logLines = 20
+	logBytes = 8 << 10
+)
+
+// failure is a verdict against a container, as opposed to a failure to reach one.
+type failure struct {
+	cause  string // completes "the new container …"
+	exited bool
+	detail error // the engine's words, which may quote the spec, so that they go with the logs
+}
+
+func (f *failure) Error() string {
+	if f.cause == "" {
+		return "exited"
+	}
+	return f.cause
+}
+
+// reject takes the name from a container that failed its gate and records why; recovery does the rest.
+// The rename comes first: were drover to die between the two, a rejected container must not be gated again.
+func (x *executor) reject(c *engine.Container, f *failure) error {
+	ctx := context.Background()
+	record := roster.Failure{
+		Operation: c.Labels[roster.LabelOperation], Container: c.ID, Logs: x.lastLines(ctx, c, f),
+		RolledBack: c.Labels[roster.LabelReplaces] != "",
+	}
+	if f.exited {
+		record.ExitCode, f.cause = x.exit(c)
+	}
+	if f.detail != nil && strings.Contains(f.detail.Error(), "already") {
+		f.cause += ", because its port or address is in use"
+	}
+	record.Cause = f.cause
+	if record.RolledBack {
+		if err := x.rename(ctx, c, roster.SuffixNew); err != nil {
+			return err
+		}
+	}
+	x.Log.Warn().Str("cause", f.cause).Msg("the new container failed its gate")
+	err := x.edit(func(tx *store.Tx, a *roster.Agent) error {
+		a.Failure = &record
+		a.Reject(roster.KeyOf(c))
+		a.FallBack()
+		if a.Container == "" {
+			a.Volumes = c.Volumes
+		}
+		if !record.RolledBack {
+			return nil
+		}
+		return x.Roster.Raise(tx, a, api.System, api.Attention{
+			Code: api.AttentionRolledBack, Operation: record.Operation,
+			Message: fmt.Sprintf("the new container %s, so the previous one was brought back", f.cause),
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return f
+}
+
+func (x *executor) exit(c *engine.Container) (*int, string) {
+	code := &c.ExitCode
+	if c.Status == engine.Running { // again: its restart policy has erased the code
+		e, _ := x.Roster.Get(x.Agent)
+		code = e.Ending.ExitCode
+	}
+	switch {
+	case code == nil:
+		return nil, "exited"
+	case c.OOMKilled && *code != 0:
+		return code, "ran out of memory"
+	case *code == 0:
+		return code, "exited 0 (if it is meant to end, set `x-drover.job: true` and no restart policy)"
+	}
+	return code, fmt.Sprintf("exited %d", *code)
+}
+
+func (x *executor) lastLines(ctx context.Context, c *engine.Container, f *failure) string {
+	if f.detail != nil {
+		return f.detail.Error()
+	}
+	var out strings.Builder
+	if err := x.Engine.Logs(ctx, c.ID, api.LogQuery{Tail: logLines}, &out); err != nil {
+		x.Log.Warn().Err(err).Msg("the failed container's logs cannot be read")
+	}
+	return strings.ToValidUTF8(out.String()[max(0, out.Len()-logBytes):], "\uFFFD")
+}

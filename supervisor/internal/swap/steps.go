@@ -1,0 +1,179 @@
+package swap
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// executor is one run through a plan.
+type executor struct {
+	*Swapper
+	Job
+	entry roster.Entry
+	plan  plan.Plan
+	on    map[plan.Role]*engine.Container
+	halt  context.Context
+	since time.Time // from when min_uptime counts
+	gated bool
+}
+
+func (x *executor) take(step plan.Step) error {
+	ctx := context.Background() // each engine call brings its own deadline
+	c := x.on[step.On]
+	switch step.Do {
+	case plan.Create:
+		return x.create(ctx)
+	case plan.Park:
+		if err := context.Cause(x.halt); err != nil {
+			return err
+		}
+		return x.rename(ctx, c, roster.SuffixParked)
+	case plan.Name:
+		return x.rename(ctx, c, "")
+	case plan.Demote:
+		return x.rename(ctx, c, roster.SuffixNew)
+	case plan.Stop:
+		return x.stop(ctx, c)
+	case plan.Start:
+		return x.start(ctx, step.On)
+	case plan.Remove:
+		return x.Engine.Remove(ctx, c.ID)
+	case plan.Ready:
+		return x.awaitReady(c)
+	case plan.Gate:
+		return x.gate(step.On)
+	case plan.Accept:
+		return x.accept(c)
+	case plan.PolicyOff:
+		return x.Engine.SetPolicy(ctx, c.ID, "no")
+	case plan.PolicyRestore:
+		return x.Engine.SetPolicy(ctx, c.ID, x.entry.Taken.Policy)
+	}
+	panic("no such step: " + step.Do)
+}
+
+func (x *executor) rename(ctx context.Context, c *engine.Container, suffix string) error {
+	if err := x.Engine.Rename(ctx, c.ID, x.Agent+suffix); err != nil {
+		return err
+	}
+	x.Roster.Show(x.Agent, func(s *roster.Seen) {
+		for ending, place := range map[string]**engine.Container{"": &s.Named, roster.SuffixNew: &s.Temp, roster.SuffixParked: &s.Parked} {
+			if ending == suffix {
+				*place = c
+			} else if *place != nil && (*place).ID == c.ID {
+				*place = nil
+			}
+		}
+	})
+	return nil
+}
+
+// refresh inspects a container again, and shows the result under whichever name it has.
+func (x *executor) refresh(ctx context.Context, id string) (*engine.Container, error) {
+	c, err := x.Engine.Inspect(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	x.Roster.Show(x.Agent, func(s *roster.Seen) {
+		for _, place := range []**engine.Container{&s.Named, &s.Temp, &s.Parked} {
+			if *place != nil && (*place).ID == id {
+				*place = &c
+			}
+		}
+	})
+	return &c, nil
+}
+
+func (x *executor) stop(ctx context.Context, c *engine.Container) error {
+	timeout := x.entry.Spec.StopTimeout()
+	if x.StopTimeout != nil {
+		timeout = time.Duration(*x.StopTimeout)
+	}
+	if x.halt.Err() != nil {
+		timeout = min(timeout, HaltGrace)
+	}
+	if c.ID == x.entry.Container {
+		if c.Up() {
+			if err := x.owe(c); err != nil {
+				return err
+			}
+		}
+		x.Observer.Down()
+	}
+	return x.Engine.Stop(ctx, c.ID, timeout)
+}
+
+// owe records that c is down by drover's hand, so that its exit is taken neither for a job's end
+// nor for a person's `docker stop`, and is healed whatever its restart policy.
+func (x *executor) owe(c *engine.Container) error {
+	return x.edit(func(_ *store.Tx, a *roster.Agent) error {
+		a.Owed = roster.LifeOf(c)
+		return nil
+	})
+}
+
+// start checks the halt on both sides of the call. A halt that comes between the first check and the start
+// may already have listed the containers, so it falls to the starter to stop this one.
+func (x *executor) start(ctx context.Context, role plan.Role) error {
+	c := x.on[role]
+	if err := context.Cause(x.halt); err != nil {
+		return err
+	}
+	if err := x.Observer.Starting(); err != nil {
+		return err
+	}
+	err := x.Engine.Start(ctx, c.ID)
+	x.since = time.Now()
+	if err == nil {
+		var started *engine.Container
+		if started, err = x.refresh(ctx, c.ID); err == nil {
+			c, x.on[role] = started, started
+		}
+	}
+	switch {
+	case x.halt.Err() != nil:
+		return errors.Join(context.Cause(x.halt), x.owe(c), x.Engine.Stop(ctx, c.ID, HaltGrace))
+	case err == nil || errors.Is(err, engine.ErrUnknown) || errors.Is(err, engine.ErrNotFound):
+		return err
+	case role == plan.Parked:
+		// It gets its name all the same, and healing keeps trying. Left parked, it would block the change that mends it.
+		x.Log.Warn().Err(err).Msg("the previous container does not start")
+		return x.owe(c)
+	case x.plan.Has(plan.Gate):
+		return x.reject(c, &failure{cause: "could not start", detail: err})
+	}
+	return err
+}
+
+func (x *executor) accept(c *engine.Container) error {
+	return x.edit(func(tx *store.Tx, a *roster.Agent) error {
+		before := a.Good
+		a.Accept(c)
+		switch {
+		case x.gated && c.Up():
+			a.Ready = roster.LifeOf(c)
+		case x.gated:
+			a.Completed = roster.LifeOf(c)
+		case c.StartedAt.IsZero():
+			a.Owed = roster.LifeOf(c)
+		}
+		if before != nil && before.Key == a.Good.Key && !x.gated {
+			return nil // the same revision once more, which mends nothing
+		}
+		a.Failure = nil
+		return x.Roster.Clear(tx, a, api.System, api.AttentionRolledBack, api.AttentionCrashLoop)
+	})
+}
+
+func (x *executor) edit(edit func(*store.Tx, *roster.Agent) error) error {
+	return x.Commit(func(tx *store.Tx) error {
+		return x.Roster.Edit(tx, x.Agent, func(a *roster.Agent) error { return edit(tx, a) })
+	})
+}

@@ -1,0 +1,120 @@
+// Package swap carries out a plan's steps, gates new containers and recovers interrupted swaps.
+// Its callers hold the agent's start lock.
+package swap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// HaltGrace is how long a container has to exit in a halt.
+const HaltGrace = 10 * time.Second
+
+// maxRounds ends a recovery that someone else keeps undoing. An undisturbed one needs four.
+const maxRounds = 12
+
+// Engine is what a swap asks of Docker.
+type Engine interface {
+	Ping(ctx context.Context) (engine.Info, error)
+	List(ctx context.Context, names ...string) ([]engine.Summary, error)
+	Inspect(ctx context.Context, id string) (engine.Container, error)
+	Prepare(ctx context.Context, s spec.Spec) error
+	Create(ctx context.Context, b engine.Blueprint) (string, error)
+	Connect(ctx context.Context, id string, s spec.Spec) error
+	Start(ctx context.Context, id string) error
+	Stop(ctx context.Context, id string, timeout time.Duration) error
+	Rename(ctx context.Context, id, name string) error
+	Remove(ctx context.Context, id string) error
+	SetPolicy(ctx context.Context, id, policy string) error
+	Logs(ctx context.Context, id string, q api.LogQuery, w io.Writer) error
+	ExecCreate(ctx context.Context, id string, cmd, env []string) (string, error)
+	ExecRun(ctx context.Context, execID string, stdin []byte, stdout, stderr io.Writer) (int, error)
+}
+
+// Swapper is what every swap shares.
+type Swapper struct {
+	Engine   Engine
+	Roster   *roster.Roster
+	Instance string
+	// Halt returns a context that a halt ends, or has ended, if that spec is subject to one.
+	Halt func(spec.Spec) context.Context
+	// Equip adds what a cooperating agent needs to reach the API.
+	Equip func(b *engine.Blueprint, operation string)
+	// Patience ends when drover, shutting down, can wait for a gate no longer. The next boot takes it up again.
+	Patience context.Context
+}
+
+// Job is one operation's work on one agent.
+type Job struct {
+	Agent       string
+	Operation   string
+	Log         zerolog.Logger
+	StopTimeout *api.Duration
+	Commit      func(func(*store.Tx) error) error // fails open
+	Observer    Observer
+}
+
+// Observer follows a job's progress.
+type Observer interface {
+	Down()           // the agent's container is about to be stopped
+	Starting() error // nothing of the agent runs, and a container is about to be started
+	Gating()         // a container runs and is being judged
+	Ready()          // it has passed its health check, though not yet min_uptime
+}
+
+// Run takes a plan's steps, up to the first that fails. Cancelling an operation does not reach them:
+// half a swap is worse than a whole one. Whatever Run returns, Recover must follow.
+func (s *Swapper) Run(job Job, e roster.Entry, p plan.Plan) error {
+	x := &executor{
+		Swapper: s, Job: job, entry: e, plan: p, halt: s.Halt(e.Spec), since: time.Now(),
+		on: map[plan.Role]*engine.Container{plan.Current: e.Named, plan.New: e.Temp, plan.Parked: e.Parked},
+	}
+	for _, step := range p.Steps {
+		job.Log.Debug().Str("step", string(step.Do)).Str("container", string(step.On)).Send()
+		if err := x.take(step); err != nil {
+			if _, judged := errors.AsType[*failure](err); judged {
+				return err
+			}
+			return fmt.Errorf("%s the %s container of %s: %w", step.Do, step.On, job.Agent, err)
+		}
+	}
+	return nil
+}
+
+// Recover looks at the agent and finishes or undoes whatever swap it finds, then returns what it last saw.
+// acted reports whether there was anything to do.
+func (s *Swapper) Recover(job Job) (e roster.Entry, acted bool, err error) {
+	for range maxRounds {
+		if e, err = s.Roster.Look(context.Background(), job.Agent); err != nil || e.Agent == nil {
+			return e, acted, err
+		}
+		p := plan.Recover(e, s.Halt(e.Spec).Err() != nil)
+		if len(p.Steps) == 0 {
+			return e, acted, nil
+		}
+		acted = true
+		if err = s.Run(job, e, p); !worthAnotherLook(err) {
+			return e, acted, err
+		}
+	}
+	return e, acted, errors.Join(api.Errorf(api.EngineRefused,
+		"the containers of %s keep changing while drover recovers them; is another tool managing them?", job.Agent), err)
+}
+
+// worthAnotherLook reports whether a step's result leaves recovery with a new state to judge.
+func worthAnotherLook(err error) bool {
+	_, judged := errors.AsType[*failure](err)
+	return err == nil || judged || errors.Is(err, engine.ErrNotFound) || api.CodeOf(err) == api.Halted
+}

@@ -1,0 +1,78 @@
+package supervisor
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// enginePatience is how long an operation that has begun waits for the engine to come back.
+const enginePatience = 2 * time.Minute
+
+// find returns the agent that has that name or, failing that, that service name.
+func (c *core) find(name string) (roster.Entry, error) {
+	if e, ok := c.roster.Get(name); ok {
+		return e, nil
+	}
+	var found roster.Entry
+	var names []string
+	for _, e := range c.roster.All() {
+		if e.Spec.Service == name {
+			found, names = e, append(names, e.Spec.Name)
+		}
+	}
+	switch len(names) {
+	case 0:
+		return found, roster.NoSuchAgent(name)
+	case 1:
+		return found, nil
+	}
+	return roster.Entry{}, api.Invalidf("name", "%q is the service of several agents; name one of %s", name, strings.Join(names, ", "))
+}
+
+// needEngine refuses a request that could only fail.
+func (c *core) needEngine() error {
+	if status := c.roster.Status(); !status.OK {
+		return api.Errorf(api.EngineUnavailable, "the Docker engine is unreachable, so nothing was changed. %s", status.Error)
+	}
+	return nil
+}
+
+// awaitEngine lets a resumed operation outlast an engine that boots more slowly than drover.
+func (c *core) awaitEngine(ctx context.Context, op *ops.Op) error {
+	if !op.Resumed {
+		return nil
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, enginePatience, api.Errorf(api.EngineUnavailable,
+		"the Docker engine did not come back within %s; drover mends what it finds once it does, then ask again", enginePatience))
+	defer cancel()
+	return c.await(ctx, func() (bool, error) { return c.roster.Status().OK, nil })
+}
+
+// await returns once cond holds or fails. It asks again whenever the roster changes.
+func (c *core) await(ctx context.Context, cond func() (bool, error)) error {
+	for {
+		changed := c.roster.Changed()
+		if ok, err := cond(); ok || err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

@@ -1,0 +1,233 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/locks"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/swap"
+)
+
+// bootstraps holds, by agent, the text that waits for a fresh copy of it. Delivering it deletes it.
+const bootstraps = store.Bucket[[]byte]("bootstraps")
+
+// resetWait bounds how long a collection waits for a reset command, which may itself be the collector.
+const resetWait = 10 * time.Second
+
+var errCollected = errors.New("the agent has collected its bootstrap")
+
+// rollRequest is a confirmed roll's progress.
+type rollRequest struct {
+	Handover []byte `json:"handover,omitempty"`
+	Reset    bool   `json:"reset,omitempty"` // the old context is gone, and the bootstrap was offered
+	Exec     string `json:"exec,omitempty"`  // that delivers it
+}
+
+// roll is one rollover after its confirm. It is also the watcher of its restart.
+type roll struct {
+	*Rollovers
+	solo
+	rollRequest
+	agent    spec.Spec
+	settings spec.Rollover
+	turn     *turn
+}
+
+func (r *Rollovers) run(ctx context.Context, op *ops.Op) error {
+	err := ops.Guard(op.Log, func() error { return r.roll(ctx, op) })
+	if err != nil {
+		return fmt.Errorf("%w; once that is mended, open a new request", err)
+	}
+	op.Update(func(record *ops.Record) { record.Result.Change = api.Change{Outcome: api.RolledOver} })
+	return nil
+}
+
+func (r *Rollovers) roll(ctx context.Context, op *ops.Op) error {
+	p := r.path
+	req, err := ops.Request[rollRequest](op)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(op.Touch(), p.awaitEngine(ctx, op)); err != nil {
+		return err
+	}
+	if op.Resumed {
+		if _, err := op.Claim(locks.RolloverKey(op.Agent)).Take(ctx, 0); err != nil {
+			return err
+		}
+	}
+	e, err := p.find(op.Agent)
+	if err != nil {
+		return err
+	}
+	x := &roll{Rollovers: r, solo: solo{op}, rollRequest: req, agent: e.Spec}
+	if x.settings, err = rolloverOf(e); err != nil {
+		return err
+	}
+	x.turn = p.drain.newTurn(op, e, len(x.settings.Reset) == 0)
+	defer x.turn.reopenAll() // the turn itself is among the operation's claims
+
+	if req.Exec == "" {
+		if err := x.reset(ctx); err != nil {
+			return err
+		}
+	}
+	x.turn.reopenAll()
+	return x.deliver(ctx)
+}
+
+func (x *roll) reset(ctx context.Context) error {
+	restart := &change{op: x.op, name: x.op.Agent, turn: x.turn, watch: x, Request: plan.Request{Verb: plan.DoRestart, AwaitReady: true}}
+	if x.Reset { // a crash came after the stop, and perhaps before the start
+		restart.Verb = plan.DoStart
+		if err := x.turn.take(ctx, func(string) {}); err != nil {
+			return err
+		}
+	} else if err := x.turn.drain(ctx, x.Waiting); err != nil {
+		x.op.Update(func(r *ops.Record) { r.Result.Change = skipFor(err) })
+		return err
+	}
+	if e, _ := x.path.roster.Get(x.op.Agent); e.Agent == nil || e.Desired == api.StateStopped {
+		return notRunning(x.op.Agent)
+	}
+	if len(x.settings.Reset) == 0 {
+		return errors.Join(x.path.runSolo(ctx, restart), x.offerUnlessFailed())
+	}
+	if x.Reset {
+		return nil
+	}
+	return x.runReset(ctx)
+}
+
+// offerUnlessFailed covers a resumed swap that recovery finished, and so never passed through Starting.
+func (x *roll) offerUnlessFailed() error {
+	if x.op.Record().Result.Outcome != api.Recreated {
+		return nil
+	}
+	return x.offer()
+}
+
+func (x *roll) runReset(ctx context.Context) error {
+	done := make(chan struct{})
+	x.resetting.Store(x.op.Agent, done)
+	defer x.resetting.Delete(x.op.Agent)
+	defer close(done)
+
+	limit := x.agent.ReadyTimeout(0)
+	ctx, cancel := context.WithTimeoutCause(ctx, limit,
+		api.Errorf(api.Expired, "the reset command of %s did not end within its ready_timeout of %s", x.op.Agent, limit))
+	defer cancel()
+	cmd := command{op: x.op, what: "reset", inDrain: true}
+	err := x.messages.create(ctx, &cmd, func(roster.Entry) ([]string, error) { return x.settings.Reset, nil }, func(*store.Tx) error { return nil })
+	if err == nil {
+		_, err = x.messages.finish(ctx, cmd)
+	}
+	if err != nil {
+		return err
+	}
+	x.turn.reopenAll()
+	return x.offer()
+}
+
+// Starting comes between the old agent's stop and the fresh one's start, so only the fresh one can collect.
+func (x *roll) Starting() error { return errors.Join(x.solo.Starting(), x.offer()) }
+
+// offer makes the bootstrap collectable, once.
+func (x *roll) offer() error {
+	if x.Reset {
+		return nil
+	}
+	x.Reset = true
+	return x.op.Commit(func(tx *store.Tx) error {
+		return cmp.Or(x.op.SetRequest(tx, x.rollRequest), bootstraps.Put(tx, x.op.Agent, x.text()))
+	})
+}
+
+func (x *roll) text() []byte {
+	return append([]byte(cmp.Or(x.settings.Bootstrap, "Read the handover below and carry on.")+"\n\n"), x.Handover...)
+}
+
+// deliver runs the prompt command with the bootstrap or, without one, waits for the agent to collect it.
+func (x *roll) deliver(ctx context.Context) error {
+	p, name := x.path, x.op.Agent
+	e, _ := p.roster.Get(name)
+	limit := swap.ReadyTimeout(x.agent, e.Named)
+	beginning, cancel := context.WithTimeoutCause(ctx, limit, api.Errorf(api.Expired,
+		"%s was reset, but did not take its bootstrap within its ready_timeout of %s; `drover bootstrap` in the agent can still collect it", name, limit))
+	defer cancel()
+
+	prompt := x.settings.Prompt
+	if len(prompt) == 0 {
+		prompt = x.agent.Settings.Prompt
+	}
+	cmd := command{op: x.op, what: "prompt", stdin: x.text(), exec: x.Exec}
+	if cmd.exec == "" && len(prompt) == 0 {
+		x.op.Say("waiting for " + name + " to collect its bootstrap")
+		return p.await(beginning, func() (collected bool, err error) {
+			err = p.db.View(func(tx *store.Tx) error {
+				_, waiting, err := bootstraps.Get(tx, name)
+				collected = !waiting
+				return err
+			})
+			return collected, err
+		})
+	}
+	if cmd.exec == "" {
+		err := x.messages.create(beginning, &cmd, func(roster.Entry) ([]string, error) { return prompt, nil }, func(tx *store.Tx) error {
+			if _, waiting, err := bootstraps.Get(tx, name); !waiting {
+				return cmp.Or(err, errCollected)
+			}
+			x.Exec = cmd.exec
+			return cmp.Or(x.op.SetRequest(tx, x.rollRequest), bootstraps.Delete(tx, name))
+		})
+		if errors.Is(err, errCollected) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return x.awaitPrompt(ctx, cmd)
+}
+
+// awaitPrompt offers the text again if the command failed, since the agent may never have read it.
+func (x *roll) awaitPrompt(ctx context.Context, cmd command) error {
+	limit := x.agent.PromptTimeout()
+	ctx, cancel := context.WithTimeoutCause(ctx, limit,
+		api.Errorf(api.Expired, "%s has its bootstrap, but was still at it after its prompt_timeout of %s", x.op.Agent, limit))
+	defer cancel()
+	out, err := x.messages.finish(ctx, cmd)
+	if api.CodeOf(err) != api.CommandFailed {
+		return err
+	}
+	x.op.Update(func(r *ops.Record) { r.Result.Change = api.Change{ExitCode: out.exit, Logs: out.stderr.String()} })
+	return errors.Join(err, x.op.Commit(func(tx *store.Tx) error { return bootstraps.Put(tx, x.op.Agent, cmd.stdin) }))
+}
+
+// Bootstrap hands the calling agent the text that waits for it, once.
+func (r *Rollovers) Bootstrap(c api.Caller) (text string, found bool, err error) {
+	if done, resetting := r.resetting.Load(c.Agent); resetting {
+		select {
+		case <-done.(chan struct{}):
+		case <-time.After(resetWait):
+		}
+	}
+	_, err = r.path.db.UpdateOrHold(func(tx *store.Tx) error {
+		stored, waiting, err := bootstraps.Get(tx, c.Agent)
+		if text, found = string(stored), waiting; !waiting {
+			return err
+		}
+		tx.After(r.path.roster.Notify)
+		return bootstraps.Delete(tx, c.Agent)
+	})
+	return text, found, err
+}

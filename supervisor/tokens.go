@@ -1,0 +1,66 @@
+package supervisor
+
+import (
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strings"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+const (
+	secrets     = store.Bucket[string]("secrets")
+	tokenSecret = "agent_tokens"
+	tokenPrefix = "dra_"
+)
+
+// tokens derives agents' tokens instead of storing them, so that making a container needs no write.
+type tokens struct {
+	roster   *roster.Roster
+	secret   string
+	dir, url string
+}
+
+func openTokens(c *core, dir, url string) (*tokens, error) {
+	t := &tokens{roster: c.roster, dir: dir, url: url}
+	err := c.db.View(func(tx *store.Tx) (err error) {
+		t.secret, _, err = secrets.Get(tx, tokenSecret)
+		return err
+	})
+	if err == nil && t.secret == "" {
+		t.secret = rand.Text() + rand.Text()
+		err = c.db.Update(func(tx *store.Tx) error { return secrets.Put(tx, tokenSecret, t.secret) })
+	}
+	if err != nil {
+		return nil, fmt.Errorf("prepare agents' tokens: %w", err)
+	}
+	return t, nil
+}
+
+func (t *tokens) mint(agent, operation string) string {
+	mac := hmac.New(sha256.New, []byte(t.secret))
+	mac.Write([]byte(agent + "\x00" + operation))
+	return tokenPrefix + hex.EncodeToString(mac.Sum(nil)) + "_" + agent
+}
+
+func (t *tokens) equip(b *engine.Blueprint, operation string) {
+	b.APIDir = t.dir
+	b.Env = map[string]string{"DROVER_URL": t.url, "DROVER_TOKEN": t.mint(b.Spec.Name, operation), "DROVER_AGENT": b.Spec.Name}
+}
+
+func (t *tokens) caller(token string) (api.Caller, bool) {
+	_, name, _ := strings.Cut(strings.TrimPrefix(token, tokenPrefix), "_")
+	e, _ := t.roster.Get(name)
+	for _, c := range e.Own() {
+		if !e.IsTaken(c) && hmac.Equal([]byte(token), []byte(t.mint(name, c.Labels[roster.LabelOperation]))) {
+			return api.Caller{Name: "agent:" + name, Role: api.Self, Agent: name, Container: c.ID, ID: "agent:" + e.ID}, true
+		}
+	}
+	return api.Caller{}, false
+}
