@@ -1,0 +1,49 @@
+package web
+
+import "github.com/drover/drover/internal/api"
+
+func (s *Server) apply(r *request, req api.ApplyRequest) (api.Operation, error) {
+	return s.cfg.Supervisor.Fleet.Apply(r.caller, req)
+}
+
+func (s *Server) restartFleet(r *request, req api.FleetRequest) (api.Operation, error) {
+	return s.cfg.Supervisor.Fleet.Restart(r.caller, req)
+}
+
+func (s *Server) halt(r *request, _ none) (api.Operation, error) {
+	return s.cfg.Supervisor.Halt.Halt(r.caller)
+}
+
+func (s *Server) resume(r *request, _ none) (api.Operation, error) {
+	return s.cfg.Supervisor.Halt.Resume(r.caller)
+}
+
+func (s *Server) listOperations(r *request) (api.List[api.Operation], error) {
+	q := api.OperationQuery{
+		Agent: r.query.Get("agent"), Kind: api.Kind(r.query.choice("kind")), State: api.OpState(r.query.choice("state")),
+		After: r.query.Get("after"), Limit: r.query.limit(),
+	}
+	if r.query.err != nil {
+		return api.List[api.Operation]{}, r.query.err
+	}
+	return s.cfg.Supervisor.Operations.List(r.caller, q)
+}
+
+func (s *Server) getOperation(r *request, _ none) (api.Operation, error) {
+	return s.cfg.Supervisor.Operations.Get(r.caller, r.param("id"))
+}
+
+func (s *Server) cancel(r *request, _ none) (api.Operation, error) {
+	return s.cfg.Supervisor.Operations.Cancel(r.caller, r.param("id"))
+}
+
+func (s *Server) approve(r *request, _ none) (api.Operation, error) {
+	return s.cfg.Supervisor.Rollovers.Approve(r.caller, r.param("id"))
+}
+
+func (s *Server) confirm(r *request, _ none) (api.Operation, error) {
+	if r.caller.Role == api.Self {
+		r.wait = 0 // the roll waits for this very agent
+	}
+	return s.cfg.Supervisor.Rollovers.Confirm(r.ctx, r.caller, r.param("id"))
+}

@@ -1,0 +1,135 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/drover/drover/internal/api"
+)
+
+// statuses is the one place where a code gets its status. A code that it lacks is a 500.
+var statuses = map[api.Code]int{
+	api.Invalid:                http.StatusBadRequest,
+	api.Unauthenticated:        http.StatusUnauthorized,
+	api.Forbidden:              http.StatusForbidden,
+	api.NotFound:               http.StatusNotFound,
+	api.FleetRestartInProgress: http.StatusConflict,
+	api.LeaseHeld:              http.StatusConflict,
+	api.LeaseForeign:           http.StatusConflict,
+	api.LeaseAbsent:            http.StatusConflict,
+	api.NameTaken:              http.StatusConflict,
+	api.Halted:                 http.StatusConflict,
+	api.Draining:               http.StatusConflict,
+	api.NotCancellable:         http.StatusConflict,
+	api.NotPending:             http.StatusConflict,
+	api.NotRunning:             http.StatusConflict,
+	api.OperatorNotConfirmed:   http.StatusConflict,
+	api.HandoverMissing:        http.StatusConflict,
+	api.HandoverEmpty:          http.StatusConflict,
+	api.HandoverStale:          http.StatusConflict,
+	api.RollAlreadyRunning:     http.StatusConflict,
+	api.WouldDeadlock:          http.StatusConflict,
+	api.TooLarge:               http.StatusRequestEntityTooLarge,
+	api.TooMany:                http.StatusTooManyRequests,
+	api.EngineRefused:          http.StatusBadGateway,
+	api.StoreUnavailable:       http.StatusServiceUnavailable,
+	api.EngineUnavailable:      http.StatusServiceUnavailable,
+}
+
+// statusClientGone is only ever counted: nobody is left to read it.
+const statusClientGone = 499
+
+// fail answers with err as a problem, and sees that the refusal is on record.
+func (r *request) fail(err error) {
+	s, w := r.server, r.Response()
+	if w.Committed {
+		if r.Request().Context().Err() == nil {
+			s.cfg.Log.Warn().Err(err).Str("route", r.route.pattern).Msg("a stream was cut")
+		}
+		panic(http.ErrAbortHandler) // breaks the connection, so that half a backup cannot pass for a whole one
+	}
+	if errors.Is(err, context.Canceled) {
+		w.WriteHeader(statusClientGone)
+		return
+	}
+	refusal := api.Error{Code: api.Internal, Message: "drover failed unexpectedly: its log has the cause"}
+	if coded, ok := errors.AsType[*api.Error](err); ok {
+		refusal = *coded
+		refusal.Message = err.Error()
+	}
+	switch {
+	case refusal.Code == api.Internal:
+		s.cfg.Log.Error().Err(err).Str("route", r.route.pattern).Msg("a request failed")
+	case r.caller.Name == "":
+		s.strays.Warn().Str("route", r.route.pattern).Str("from", r.Request().RemoteAddr).Str("code", string(refusal.Code)).Msg("refused a request that had no valid token")
+	}
+	if r.audited(refusal.Code) && err != errShuttingDown {
+		r.auditRefusal(refusal)
+	}
+	status, known := statuses[refusal.Code]
+	if !known {
+		status = http.StatusInternalServerError
+	}
+	writeProblem(w, status, refusal)
+}
+
+// audited leaves out ordinary traffic on users' locks, where a refusal is how the lock works.
+func (r *request) audited(code api.Code) bool {
+	if r.caller.Name == "" || r.route.action == "" || code == api.Unauthenticated {
+		return false
+	}
+	return r.route.action != api.ActionLock || code == api.Forbidden || r.force || r.reservedKey()
+}
+
+func (r *request) reservedKey() bool {
+	return len(r.lockKey) <= api.MaxLockKey && (strings.HasPrefix(r.lockKey, "ops:") || strings.HasPrefix(r.lockKey, "agent:"))
+}
+
+// auditRefusal names only an agent or an operation that exists, so that made-up names cannot get
+// round the limit on repeated refusals and flood the log.
+func (r *request) auditRefusal(refusal api.Error) {
+	sup := r.server.cfg.Supervisor
+	e := api.Entry{
+		Actor: r.caller.Name, Action: r.route.action, Outcome: api.Refused,
+		Details: api.Details{Code: string(refusal.Code), Owner: refusal.Holder, Force: r.force},
+	}
+	if r.reservedKey() {
+		e.Details.Key = r.lockKey
+	}
+	if name := r.param("name"); name != "" && e.Action != api.ActionToken {
+		if agent, err := sup.Agents.Get(name); err == nil {
+			e.Agent = agent.Name
+		}
+	}
+	if id := r.param("id"); id != "" {
+		if op, err := sup.Operations.Get(r.caller, id); err == nil {
+			e.Agent, e.Operation = op.Agent, op.ID
+		}
+	}
+	r.server.cfg.Audit.Refusal(e)
+}
+
+// unrouted answers a request that matches no route.
+func (s *Server) unrouted(err error, c echo.Context) {
+	w := c.Response()
+	s.prepare(w)
+	if errors.Is(err, echo.ErrMethodNotAllowed) {
+		writeProblem(w, http.StatusMethodNotAllowed, *api.Invalidf("method", "this path takes %s", w.Header().Get(echo.HeaderAllow)))
+		return
+	}
+	writeProblem(w, http.StatusNotFound, *api.Errorf(api.NotFound, "no such route: %s/openapi.json lists them", api.Prefix))
+}
+
+func writeProblem(w http.ResponseWriter, status int, e api.Error) {
+	if status == http.StatusUnauthorized {
+		w.Header().Set(echo.HeaderWWWAuthenticate, `Bearer realm="drover"`)
+	}
+	_ = writeJSON(w, status, mediaProblem, api.Problem{ // strings and a number always encode
+		Type: "about:blank", Title: http.StatusText(status), Status: status,
+		Detail: e.Message, Code: e.Code, Field: e.Field, Operation: e.Operation, Holder: e.Holder,
+	})
+}
