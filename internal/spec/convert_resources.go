@@ -23,7 +23,7 @@ func (p *parser) resources(c types.ServiceConfig) Resources {
 		DeviceCgroupRules: sorted(c.DeviceCgroupRules), GPUs: deviceRequests(c.Gpus, "gpu"),
 	}
 	for _, d := range c.Devices {
-		r.Devices = append(r.Devices, Device{Source: d.Source, Target: cmp.Or(d.Target, d.Source), Permissions: cmp.Or(d.Permissions, "rwm")})
+		r.Devices = append(r.Devices, Device{Source: d.Source, Target: d.Target, Permissions: cmp.Or(d.Permissions, "rwm")})
 	}
 	sortedBy(r.Devices, func(d Device) string { return d.Target })
 	if c.Deploy == nil {

@@ -16,8 +16,9 @@ type Substitute = func(string, template.Mapping) (string, error)
 
 var (
 	preamble = regexp.MustCompile(`(?s)^(validating .*?: |decoding failed due to the following error\(s\):\s*|error while interpolating )`)
-	keyPath  = regexp.MustCompile(`^'?((?:services|networks|volumes|configs|secrets|include)(?:[.\[][^\s']*?)?)'?:? (.*)`)
+	keyPath  = regexp.MustCompile(`(?s)^'?((?:services|networks|volumes|configs|secrets|include)(?:[.\[][^\s']*?)?)'?:? (.*)`)
 	unknown  = regexp.MustCompile(`^(?:([\w.-]+) false schema|([\w.-]*) ?additional properties '([^']*)'.* not allowed)`)
+	outer    = regexp.MustCompile(`construct errors:\s+line \d+: (line)`) // the first line is the document's, not the fault's
 	brackets = strings.NewReplacer(".[]", "", "[", ".", "]", "")
 )
 
@@ -52,6 +53,7 @@ func Explain(err error, substitute Substitute, models ...map[string]any) *api.Er
 
 func reword(err error) *api.Error {
 	text := strings.TrimSpace(preamble.ReplaceAllString(err.Error(), ""))
+	text = strings.Replace(outer.ReplaceAllString(text, "$1"), "must be a array", "must be a list", 1)
 	if match := unknown.FindStringSubmatch(text); match != nil {
 		field := strings.Trim(match[1]+match[2]+"."+match[3], ".")
 		if parts := strings.Split(field, "."); len(parts) == 3 && parts[0] == "services" && refused[parts[2]] != "" {
