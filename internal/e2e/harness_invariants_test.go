@@ -182,3 +182,9 @@ func (w *overlapWatch) stop() error {
 	<-w.done
 	return errors.Join(w.faults...)
 }
+
+func (w *overlapWatch) startCount() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.starts
+}
