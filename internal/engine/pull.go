@@ -22,7 +22,7 @@ import (
 const pullStall = 10 * time.Minute
 
 // Pull fetches the spec's image, with the login that auth holds for its registry or else this user's own.
-// progress, which may be nil, gets a line whenever a layer is found or finished.
+// progress, which may be nil, gets "2 of 5 layers" whenever a layer is found or finished.
 func (d *Docker) Pull(ctx context.Context, s spec.Spec, auth api.Credentials, progress func(string)) error {
 	cli, err := d.conn(ctx)
 	if err != nil {
@@ -94,7 +94,7 @@ func pull(ctx context.Context, cli *client.Client, ref string, options image.Pul
 			continue
 		}
 		if progress != nil {
-			progress(fmt.Sprintf("pulling %s: %d of %d layers", ref, len(done), len(layers)))
+			progress(fmt.Sprintf("%d of %d layers", len(done), len(layers)))
 		}
 	}
 }

@@ -71,7 +71,7 @@ func TestAPullThatFailsPartWayFails(t *testing.T) {
 	var progress []string
 	err := d.Pull(t.Context(), spec.Spec{Image: ref}, api.Credentials{registry.Host: registry.Login}, func(line string) { progress = append(progress, line) })
 	failWith(t, err, api.PullFailed, ref)
-	if slices.Contains(progress, "pulling "+ref+": 1 of 1 layers") {
+	if slices.Contains(progress, "1 of 1 layers") {
 		t.Errorf("progress: %q", progress)
 	}
 }
@@ -83,7 +83,7 @@ func TestAFailureInsideAnHTTP200IsNotHiddenByAnOlderImage(t *testing.T) {
 	var last string
 	err := m.connect(t).Pull(t.Context(), spec.Spec{Image: "registry.example/scout"}, nil, func(line string) { last = line })
 	failWith(t, err, api.PullFailed, "unknown blob")
-	if want := "pulling registry.example/scout: 1 of 2 layers"; last != want {
+	if want := "1 of 2 layers"; last != want {
 		t.Errorf("the last progress was %q, want %q", last, want)
 	}
 }

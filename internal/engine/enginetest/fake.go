@@ -22,6 +22,7 @@ type Fake struct {
 	later   []func() // run by unlock
 	workers sync.WaitGroup
 	serial  int
+	clock   time.Time // the last stamp
 
 	link     context.Context // ends when connections are lost
 	cut      context.CancelFunc
@@ -85,6 +86,12 @@ func (f *Fake) newID() string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, f.serial)))
 }
 
+// stamp is the time of a start, an exit or an event. A bubble's clock stands still, yet their order must show.
+func (f *Fake) stamp() time.Time {
+	f.clock = slices.MaxFunc([]time.Time{time.Now().Round(0), f.clock.Add(time.Microsecond)}, time.Time.Compare)
+	return f.clock
+}
+
 func (f *Fake) find(ref string) *box {
 	if b := f.containers[ref]; b != nil {
 		return b
@@ -115,7 +122,7 @@ type watcher struct {
 }
 
 func (f *Fake) emit(e engine.Event) {
-	e.Time = time.Now()
+	e.Time = f.stamp()
 	for w := range f.watchers {
 		w.queue = append(w.queue, e)
 		select {

@@ -109,7 +109,7 @@ func (c *Client) Pull(ctx context.Context, s spec.Spec, auth api.Credentials, pr
 		c.f.tag(img.id, s.Image, "pull")
 		return func() error {
 			if progress != nil && ctx.Err() == nil {
-				progress("pulling " + s.Image + ": 1 of 1 layers")
+				progress("1 of 1 layers")
 			}
 			return nil
 		}, nil

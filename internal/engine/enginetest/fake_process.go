@@ -31,6 +31,7 @@ type box struct {
 
 // run is one life of a container's process, or the wait for its restart.
 type run struct {
+	began  time.Time
 	ctx    context.Context // ends with it
 	end    context.CancelFunc
 	timers []*time.Timer
@@ -47,7 +48,7 @@ func (b *box) snapshot() engine.Container {
 }
 
 func (b *box) begin(status engine.Status) {
-	b.Status, b.run = status, &run{}
+	b.Status, b.run = status, &run{began: time.Now()}
 	b.run.ctx, b.run.end = context.WithCancel(context.Background())
 }
 
@@ -88,8 +89,7 @@ func (f *Fake) launch(b *box) error {
 		return err
 	}
 	b.begin(engine.Running)
-	// A bubble's clock stands still, yet two starts never have the same time.
-	b.StartedAt = slices.MaxFunc([]time.Time{time.Now().Round(0), b.StartedAt.Add(1)}, time.Time.Compare)
+	b.StartedAt = f.stamp()
 	b.ExitCode, b.OOMKilled, b.sick, b.failures = 0, false, false, 0
 	if b.does.Output != "" {
 		b.output = append(b.output, logLine{b.StartedAt, b.does.Output})
@@ -139,7 +139,7 @@ func (f *Fake) exit(b *box, code int) {
 	stops := b.run.stops
 	b.finish()
 	b.ExitCode = code
-	b.FinishedAt = slices.MaxFunc([]time.Time{time.Now().Round(0), b.StartedAt}, time.Time.Compare)
+	b.FinishedAt = f.stamp()
 	maps.DeleteFunc(f.execs, func(_ string, e *execution) bool { return e.box == b })
 	if !b.stopped && !f.stopping && b.comesBack() {
 		if b.FinishedAt.Sub(b.StartedAt) >= 10*time.Second {
@@ -212,7 +212,7 @@ func (f *Fake) destroy(b *box) {
 }
 
 func (b *box) ready() bool {
-	return !b.sick && time.Since(b.StartedAt)+time.Microsecond >= b.does.ReadyAfter
+	return b.run != nil && !b.sick && time.Since(b.run.began) >= b.does.ReadyAfter
 }
 
 // probe is the engine's own health check.
@@ -221,7 +221,7 @@ func (f *Fake) probe(b *box) {
 	case b.ready():
 		b.failures = 0
 		f.judge(b, engine.Healthy)
-	case b.Health != engine.Starting || time.Since(b.StartedAt) >= b.Check.StartPeriod:
+	case b.Health != engine.Starting || time.Since(b.run.began) >= b.Check.StartPeriod:
 		if b.failures++; b.failures >= b.Check.Retries {
 			f.judge(b, engine.Unhealthy)
 		}
