@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -13,6 +14,13 @@ import (
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// Labels by which Compose knows its containers.
+const (
+	composeProject = "com.docker.compose.project"
+	composeService = "com.docker.compose.service"
+	composeOneOff  = "com.docker.compose.oneoff"
 )
 
 // Fleet runs restarts, upgrades and applies. They are the same run over different agents, one at a time.
@@ -68,7 +76,10 @@ func (f *Fleet) Apply(c api.Caller, req api.ApplyRequest) (api.Operation, error)
 	if err != nil {
 		return api.Operation{}, err
 	}
-	if err := errors.Join(f.path.roomFor(project.Specs), f.refuseRenames(project)); err != nil {
+	if err := cmp.Or(f.path.roomFor(project.Specs), f.path.needEngine()); err != nil {
+		return api.Operation{}, err
+	}
+	if err := f.refuseTwins(project); err != nil {
 		return api.Operation{}, err
 	}
 	return f.submit(c, api.KindApply, fleetRequest{
@@ -77,8 +88,9 @@ func (f *Fleet) Apply(c api.Caller, req api.ApplyRequest) (api.Operation, error)
 	}, req.RegistryAuth, project.Warnings)
 }
 
-// refuseRenames keeps a service whose container_name changed from running under both names at once.
-func (f *Fleet) refuseRenames(project spec.Project) error {
+// refuseTwins keeps a service from running a second time under a new name, on the same volumes: after its
+// container_name has changed, or where another Compose named its containers differently.
+func (f *Fleet) refuseTwins(project spec.Project) error {
 	names, fresh := map[string]bool{}, map[string]string{}
 	for _, s := range project.Specs {
 		names[s.Name] = true
@@ -86,13 +98,25 @@ func (f *Fleet) refuseRenames(project spec.Project) error {
 			fresh[s.Service] = s.Name
 		}
 	}
+	if len(fresh) == 0 {
+		return nil
+	}
 	for _, e := range f.path.roster.All() {
 		if next := fresh[e.Spec.Service]; next != "" && e.Spec.Project == project.Name && !names[e.Spec.Name] {
-			return api.Invalidf("services."+e.Spec.Service+".container_name",
-				"the service runs as %s, and would run a second time as %s; `drover rm %[1]s` first (its named volumes stay)", e.Spec.Name, next)
+			return api.Errorf(api.NameTaken, "the service %s runs as %s, and would run a second time as %s; `drover rm %[2]s` first (its named volumes stay)",
+				e.Spec.Service, e.Spec.Name, next)
 		}
 	}
-	return nil
+	containers, err := f.path.engine.List(f.path.life)
+	for _, c := range containers {
+		service := c.Labels[composeService]
+		if fresh[service] != "" && c.Labels[composeProject] == project.Name && c.Labels[composeOneOff] == "False" &&
+			c.Up() && !names[c.Name] && !names[c.Labels[roster.LabelAgent]] && c.ID != f.path.roster.Self() {
+			return api.Errorf(api.NameTaken, "the service %s runs as %s, and would run a second time as %s; "+
+				"to take that container over, `docker rename %[2]s %[3]s` and apply with --takeover", service, c.Name, fresh[service])
+		}
+	}
+	return err
 }
 
 func (f *Fleet) submit(c api.Caller, kind api.Kind, req fleetRequest, logins api.Credentials, notes []string) (api.Operation, error) {

@@ -24,8 +24,9 @@ type imageSet struct {
 	refresh bool    // pull images that are here already
 	dry     bool    // pull nothing: a missing image has no ID
 
-	mu  sync.Mutex
-	got map[string]gotImage
+	mu     sync.Mutex
+	got    map[string]gotImage
+	absent map[string]bool
 }
 
 type gotImage struct {
@@ -34,7 +35,7 @@ type gotImage struct {
 }
 
 func newImageSet(c *core, op *ops.Op, refresh bool) *imageSet {
-	return &imageSet{core: c, op: op, refresh: refresh, got: map[string]gotImage{}}
+	return &imageSet{core: c, op: op, refresh: refresh, got: map[string]gotImage{}, absent: map[string]bool{}}
 }
 
 // current returns the revision that an agent's stored spec names now.
@@ -55,8 +56,11 @@ func (s *imageSet) local(ctx context.Context, ref string) (string, error) {
 	if got, ok := s.got[ref]; ok {
 		return got.id, nil
 	}
+	if s.absent[ref] {
+		return "", nil
+	}
 	image, err := s.roster.Resolve(ctx, ref)
-	if image.ID != "" {
+	if s.absent[ref] = err == nil && image.ID == ""; image.ID != "" {
 		s.got[ref] = gotImage{id: image.ID}
 	}
 	return image.ID, err

@@ -132,7 +132,7 @@ func (r *run) chooseApplied(ctx context.Context) ([]string, error) {
 	inFile, services := map[string]bool{}, map[string]bool{}
 	for _, s := range r.req.Specs {
 		inFile[s.Name], services[s.Service] = true, true
-		if s.Name == self.Name || self.Labels["com.docker.compose.project"] == s.Project && self.Labels["com.docker.compose.service"] == s.Service {
+		if s.Name == self.Name || self.Labels[composeProject] == s.Project && self.Labels[composeService] == s.Service {
 			r.note("the service %s is drover's own container, and is left out", s.Service)
 			continue
 		}

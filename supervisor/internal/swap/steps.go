@@ -60,6 +60,12 @@ func (x *executor) take(step plan.Step) error {
 }
 
 func (x *executor) rename(ctx context.Context, c *engine.Container, suffix string) error {
+	// Between two restarts some engines cannot rename a container. It has no process to protect, and a stop is next anyway.
+	if c.Status == engine.Restarting && suffix != "" {
+		if err := x.stop(ctx, c); err != nil {
+			return err
+		}
+	}
 	if err := x.Engine.Rename(ctx, c.ID, x.Agent+suffix); err != nil {
 		return err
 	}
