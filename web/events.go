@@ -61,7 +61,7 @@ func (s *Server) events(r *request, out *stream) error {
 	ping := time.NewTicker(pingEvery)
 	defer ping.Stop()
 	for {
-		if err := f.send(); err != nil && r.ctx.Err() == nil {
+		if err := f.send(); err != nil {
 			return err
 		}
 		select {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"os"
 	"strings"
 
 	"github.com/labstack/echo/v4"
@@ -47,7 +48,7 @@ const statusClientGone = 499
 func (r *request) fail(err error) {
 	s, w := r.server, r.Response()
 	if w.Committed {
-		if r.Request().Context().Err() == nil {
+		if r.Request().Context().Err() == nil || errors.Is(err, os.ErrDeadlineExceeded) { // else the client left
 			s.cfg.Log.Warn().Err(err).Str("route", r.route.pattern).Msg("a stream was cut")
 		}
 		panic(http.ErrAbortHandler) // breaks the connection, so that half a backup cannot pass for a whole one
@@ -67,7 +68,7 @@ func (r *request) fail(err error) {
 	case r.caller.Name == "":
 		s.strays.Warn().Str("route", r.route.pattern).Str("from", r.Request().RemoteAddr).Str("code", string(refusal.Code)).Msg("refused a request that had no valid token")
 	}
-	if r.audited(refusal.Code) && err != errShuttingDown {
+	if r.audited(refusal.Code) && !errors.Is(err, errShuttingDown) {
 		r.auditRefusal(refusal)
 	}
 	status, known := statuses[refusal.Code]

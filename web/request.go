@@ -36,10 +36,10 @@ func (s *Server) handler(rt route) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		r := &request{Context: c, server: s, route: &rt, ctx: c.Request().Context()}
 		s.prepare(c.Response())
+		defer func() { s.metrics.count(rt.pattern, c.Response().Status) }()
 		if err := r.serve(); err != nil {
 			r.fail(err)
 		}
-		s.metrics.count(rt.pattern, c.Response().Status)
 		return nil
 	}
 }
@@ -74,8 +74,8 @@ func (r *request) serve() (err error) {
 		return err
 	}
 	err = r.route.serve(r)
-	if err != nil && r.ctx.Err() != nil {
-		return context.Cause(r.ctx)
+	if err != nil && r.ctx.Err() != nil && !r.Response().Committed {
+		return context.Cause(r.ctx) // and not what the callee made of its cancellation
 	}
 	return err
 }

@@ -1,0 +1,217 @@
+package web
+
+import (
+	"crypto/tls"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/drover/drover/internal/api"
+)
+
+// allowed is written apart from the route table, so that a slip in either shows.
+// A is admin, O operator, V viewer, S the agent that the path names, X another agent and N nobody.
+var allowed = map[string][]string{
+	"AOVSXN": {"GET /healthz", "GET /session", "POST /session", "DELETE /session"},
+	"AOVSX":  {"GET /operations", "GET /operations/{id}"},
+	"AOVS":   {"GET /agents/{name}"},
+	"AOV": {
+		"GET /agents", "GET /agents/{name}/stats", "GET /stats", "GET /locks", "GET /audit", "GET /audit/export", "GET /audit/verify",
+		"GET /events", "GET /status", "GET /openapi.json", "GET /metrics", "POST /session/links",
+	},
+	"AOSX": {
+		"POST /agents/{name}/messages", "POST /operations/{id}/cancel", "POST /operations/{id}/confirm",
+		"POST /locks/acquire", "POST /locks/refresh", "POST /locks/release",
+	},
+	"AOS": {"POST /agents/{name}/rollovers", "DELETE /agents/{name}/alert"},
+	"AO": {
+		"POST /agents/{name}/start", "POST /agents/{name}/stop", "POST /agents/{name}/restart", "POST /agents/{name}/rollback",
+		"GET /agents/{name}/logs", "POST /fleet/restart", "POST /fleet/halt", "POST /fleet/resume", "POST /operations/{id}/approve",
+	},
+	"A": {
+		"PUT /agents/{name}", "DELETE /agents/{name}", "POST /apply", "GET /tokens", "POST /tokens", "DELETE /tokens/{name}",
+		"GET /backup", "POST /notify/test",
+	},
+	"S": {"POST /agents/{name}/busy", "POST /agents/{name}/idle", "PUT /agents/{name}/alert", "POST /agents/{name}/bootstrap"},
+}
+
+func TestEveryRouteAgainstEveryRole(t *testing.T) {
+	s := newSite(t, options{})
+	tokens := map[rune]string{'A': s.admin, 'O': s.operator, 'V': s.viewer, 'S': s.addAgent("scout"), 'X': s.addAgent("writer"), 'N': ""}
+	for _, pattern := range s.routed() {
+		var who string
+		for letters, patterns := range allowed {
+			if slices.Contains(patterns, strings.Replace(pattern, api.Prefix, "", 1)) {
+				who = letters
+			}
+		}
+		if who == "" {
+			t.Errorf("%s is new: say who may call it", pattern)
+			continue
+		}
+		target := strings.NewReplacer(" /", " //", "{name}", "scout", "{id}", "op_none").Replace(pattern)
+		for letter, token := range tokens {
+			// A body that is not JSON is refused only after the role has passed, and so changes nothing.
+			want := api.Invalid
+			if letter == 'N' && !strings.ContainsRune(who, letter) {
+				want = api.Unauthenticated
+			} else if !strings.ContainsRune(who, letter) {
+				want = api.Forbidden
+			}
+			if r := s.call(token, target, "{"); r.StatusCode != statuses[want] {
+				t.Errorf("%s as %c: got %s, want %s", pattern, letter, r.body, want)
+			}
+		}
+	}
+}
+
+func TestAnAgentReachesOnlyWhatIsItsOwn(t *testing.T) {
+	s := newSite(t, options{})
+	scout, writer := s.addAgent("scout"), s.addAgent("writer")
+	s.call(scout, "GET /agents/nobody", "").refused(api.Forbidden)
+	s.call(writer, "POST /agents/scout/messages", `{"text": "hi"}`).refused(api.Forbidden)
+	s.call(scout, "POST /locks/acquire", `{"key": "agent:start:scout"}`).refused(api.Forbidden)
+	s.call(s.operator, "POST /locks/release", `{"key": "k", "force": true}`).refused(api.Forbidden)
+	roll := as[api.Operation](s.call(scout, "POST /agents/scout/rollovers", "").want(http.StatusCreated))
+	for _, target := range []string{"GET /operations/ID", "POST /operations/ID/cancel", "POST /operations/ID/confirm"} {
+		s.call(writer, strings.Replace(target, "ID", roll.ID, 1), "").refused(api.NotFound)
+	}
+	if theirs := read[api.List[api.Operation]](s, writer, "/operations").Items; len(theirs) != 0 {
+		t.Errorf("writer lists %+v", theirs)
+	}
+	s.finish(s.admin, "DELETE /agents/scout", "")
+	s.call(scout, "GET /session", "").refused(api.Unauthenticated)
+}
+
+func TestRefusalsAreAuditedOnceAMinuteAndStrangersAreOnlyLogged(t *testing.T) {
+	s := newSite(t, options{})
+	s.addAgent("scout")
+	s.call(s.admin, "POST /locks/acquire", `{"key": "k"}`).want(http.StatusOK)
+	s.call(s.admin, "POST /locks/acquire", `{"key": "ops:fleet_restart", "owner": "maintenance"}`).want(http.StatusOK)
+	for _, name := range []string{"a", "b", "c"} {
+		s.call(s.viewer, "POST /agents/scout/stop", "").refused(api.Forbidden)
+		s.call(s.operator, "POST /agents/"+name+"/start", "").refused(api.NotFound)
+		s.call(s.operator, "POST /fleet/restart", "").refused(api.FleetRestartInProgress)
+		s.call(s.operator, "POST /locks/acquire", `{"key": "k"}`).refused(api.LeaseHeld)
+		s.call("nonsense", "POST /fleet/halt", "").refused(api.Unauthenticated)
+	}
+	var got []string
+	for _, e := range s.entries("") {
+		if e.Outcome == api.Refused {
+			got = append(got, strings.Join([]string{e.Actor, e.Action, e.Agent, e.Details.Code}, ","))
+		}
+	}
+	if want := []string{"vic,stop,scout,forbidden", "olga,start,,not_found", "olga,fleet_restart,,fleet_restart_in_progress"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if !strings.Contains(s.log.String(), "no valid token") {
+		t.Errorf("the log: %s", &s.log)
+	}
+}
+
+func TestRevocationEndsStreamsWaitsCookiesAndLinks(t *testing.T) {
+	s := newSite(t, options{})
+	scout := s.addAgent("scout")
+	cookie := s.signIn(`{"token": "` + s.operator + `"}`)
+	link := as[api.Link](s.call(s.operator, "POST /session/links", ""))
+	streams := []*http.Response{s.follow(s.operator, "/events"), s.follow("", "/events", "Cookie", cookie), s.follow(s.operator, "/agents/scout/logs?follow")}
+	bystander := s.events(s.viewer, "/events")
+
+	s.call(scout, "POST /agents/scout/busy", "").want(http.StatusOK)
+	lease := as[api.Lease](s.call(s.admin, "POST /locks/acquire", `{"key": "k", "ttl": "1h"}`))
+	waits := []func() reply{s.later(s.operator, "POST /locks/acquire", `{"key": "k", "wait": "1h"}`), s.later(s.operator, "POST /agents/scout/restart?wait=1h", "")}
+	s.awaitWaiters("k", 1)
+	s.eventually("the restart waits", func() bool {
+		return len(read[api.List[api.Operation]](s, s.viewer, "/operations?kind=restart").Items) == 1
+	})
+
+	s.call(s.admin, "DELETE /tokens/olga", "").want(http.StatusNoContent)
+	for _, wait := range waits {
+		wait().refused(api.Unauthenticated)
+	}
+	for _, stream := range streams {
+		if _, err := io.ReadAll(stream.Body); err != nil && err != io.ErrUnexpectedEOF {
+			t.Errorf("%s did not end: %v", stream.Request.URL.Path, err)
+		}
+	}
+	s.call(s.operator, "GET /agents", "").refused(api.Unauthenticated)
+	s.call("", "GET /agents", "", "Cookie", cookie).refused(api.Unauthenticated)
+	s.call("", "POST /session", `{"code": "`+strings.SplitN(link.URL, "=", 2)[1]+`"}`).refused(api.Unauthenticated)
+	s.call(s.admin, "POST /locks/release", `{"key": "k", "token": "`+lease.Token+`"}`).want(http.StatusOK)
+	s.call(s.admin, "POST /locks/acquire", `{"key": "k"}`).want(http.StatusOK)
+	bystander.until(`"outcome":"revoked"`)
+}
+
+func TestABrowserSignsInWithALinkOnceAndSignsOut(t *testing.T) {
+	s := newSite(t, options{})
+	s.call("", "GET /session", "").want(http.StatusNoContent)
+	link := as[api.Link](s.call(s.admin, "POST /session/links", `{"role": "viewer"}`).want(http.StatusCreated))
+	code, ok := strings.CutPrefix(link.URL, s.url+"/#signin=")
+	if !ok {
+		t.Fatalf("the link is %s", link.URL)
+	}
+	c := s.call("", "POST /session", `{"code": "`+code+`"}`).want(http.StatusOK).Cookies()[0]
+	if !c.HttpOnly || c.SameSite != http.SameSiteStrictMode || c.Secure || c.MaxAge != 30*24*3600 {
+		t.Errorf("the cookie is %s", c)
+	}
+	s.call("", "POST /session", `{"code": "`+code+`"}`).refused(api.Unauthenticated)
+	cookie := c.Name + "=" + c.Value
+	s.call("", "GET /agents", "", "Cookie", cookie, "Authorization", "Basic cHJveHk6b3du").want(http.StatusOK)
+	s.call("", "POST /fleet/halt", "", "Cookie", cookie).refused(api.Forbidden)
+	s.call("", "POST /session/links", `{"role": "admin"}`, "Cookie", cookie).refused(api.Forbidden)
+	s.call("", "DELETE /session", "", "Cookie", cookie).want(http.StatusNoContent)
+	s.call("", "GET /agents", "", "Cookie", cookie).refused(api.Unauthenticated)
+	s.call("", "GET /session", "", "Cookie", cookie).want(http.StatusNoContent)
+}
+
+func TestACookieIsCheckedForOriginAndHost(t *testing.T) {
+	s := newSite(t, options{publicURL: "https://Drover.example:443/fleet/"})
+	signIn := `{"token": "` + s.admin + `"}`
+	cookie := s.signIn(signIn)
+	for _, c := range []struct {
+		ok      bool
+		headers []string
+	}{
+		{true, nil},
+		{true, []string{"Origin", s.url, "Sec-Fetch-Site", "same-origin"}},
+		{true, []string{"Host", "localhost:9000", "Origin", "http://localhost:9000"}},
+		{true, []string{"Host", "[::1]:7420"}},
+		{true, []string{"Host", "drover.example", "Origin", "https://drover.example"}},
+		{true, []string{"Origin", "https://drover.example"}}, // a proxy that rewrites the host
+		{false, []string{"Origin", "https://other.example"}},
+		{false, []string{"Origin", "null"}},
+		{false, []string{"Origin", "http://127.0.0.1:1"}},
+		{false, []string{"Sec-Fetch-Site", "same-site"}},
+		{false, []string{"Sec-Fetch-Site", "cross-site"}},
+		{false, []string{"Host", "rebound.example", "Origin", "http://rebound.example", "Sec-Fetch-Site", "same-origin"}},
+		{false, []string{"Host", "rebound.example", "X-Forwarded-Host", "drover.example"}},
+	} {
+		for target, body := range map[string]string{"GET /tokens": "", "POST /notify/test": "", "POST /session": signIn} {
+			r := s.call("", target, body, append(c.headers, "Cookie", cookie)...)
+			if r.StatusCode != map[bool]int{true: http.StatusOK, false: http.StatusForbidden}[c.ok] {
+				t.Errorf("%s with %q: %d %s", target, c.headers, r.StatusCode, r.body)
+			}
+		}
+		s.call(s.admin, "GET /tokens", "", c.headers...).want(http.StatusOK)
+	}
+	if !s.call("", "POST /session", signIn, "Host", "drover.example").Cookies()[0].Secure {
+		t.Error("the cookie for an https address is not Secure")
+	}
+	if link := as[api.Link](s.call(s.admin, "POST /session/links", "")); !strings.HasPrefix(link.URL, "https://drover.example/fleet/#signin=") {
+		t.Errorf("the link is %s", link.URL)
+	}
+	overTLS := &http.Request{Host: "box.lan:7420", TLS: &tls.ConnectionState{ServerName: "box.lan"}}
+	if !s.server.knownHost(overTLS) || s.server.knownHost(&http.Request{Host: "other.lan", TLS: overTLS.TLS}) {
+		t.Error("over TLS, the certificate's name and no other should pass")
+	}
+}
+
+func TestABadPublicURLIsRefusedByName(t *testing.T) {
+	for _, address := range []string{"drover.example", "ftp://drover.example", "https://", "https://u:p@drover.example", "https://drover.example/?a=b"} {
+		if _, err := New(Config{PublicURL: address}); api.CodeOf(err) != api.Invalid || !strings.Contains(err.Error(), "--public-url") {
+			t.Errorf("%s: %v", address, err)
+		}
+	}
+}
