@@ -6,16 +6,14 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/http/httptest"
+	"path"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/docker/docker/api/types/container"
-	"github.com/rs/zerolog"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
@@ -30,38 +28,20 @@ type recorder struct {
 	created container.CreateRequest
 }
 
-var versionPrefix = regexp.MustCompile(`^/v[\d.]+`)
-
 func record(t *testing.T, version, logDriver string) *recorder {
-	t.Helper()
-	r := &recorder{}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+	r, mock := &recorder{}, newMockEngine(t, version, version)
+	mock.routes.HandleFunc("/", func(w http.ResponseWriter, req *http.Request) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		path := versionPrefix.ReplaceAllString(req.URL.Path, "")
 		body, _ := io.ReadAll(req.Body)
-		r.calls = append(r.calls, fmt.Sprintf("%s %s %s %s", req.Method, path, req.URL.RawQuery, body))
-		w.Header().Set("Api-Version", version)
-		switch path {
-		case "/containers/json":
-			_, _ = io.WriteString(w, "[]")
-			return
-		case "/containers/create":
+		r.calls = append(r.calls, fmt.Sprintf("%s %s", req.URL, body))
+		if req.URL.Path == "/containers/create" {
 			r.created = container.CreateRequest{}
 			_ = json.Unmarshal(body, &r.created)
 		}
-		_, _ = fmt.Fprintf(w, `{"Id": "id", "Name": %q, "LoggingDriver": %q, "Config": {"Volumes": {"/declared/": {}}}}`, path[strings.LastIndex(path, "/")+1:], logDriver)
-	}))
-	t.Cleanup(server.Close)
-	t.Setenv("DOCKER_HOST", "tcp://"+server.Listener.Addr().String())
-	for _, name := range []string{"DOCKER_API_VERSION", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH"} {
-		t.Setenv(name, "")
-	}
-	r.Docker = engine.New(zerolog.Nop())
-	t.Cleanup(func() { _ = r.Close() })
-	if _, err := r.Ping(t.Context()); err != nil {
-		t.Fatal(err)
-	}
+		_, _ = fmt.Fprintf(w, `{"Id": "id", "Name": %q, "LoggingDriver": %q, "Config": {"Volumes": {"/declared/": {}}}}`, path.Base(req.URL.Path), logDriver)
+	})
+	r.Docker = mock.connect(t)
 	return r
 }
 
