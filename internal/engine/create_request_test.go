@@ -155,7 +155,7 @@ func TestAContainerGetsComposesLabelsAndDroversDefaults(t *testing.T) {
 	b := engine.Blueprint{Spec: s, ImageID: "sha256:1", Labels: map[string]string{"drover.agent": s.Name}, Env: map[string]string{"DROVER_URL": "given"}, APIDir: "/data/agent"}
 	c := r.mustCreate(t, b)
 	got := strings.ReplaceAll(fmt.Sprintln(c.Labels, c.Env, *c.StopTimeout, c.HostConfig.RestartPolicy.Name, c.NetworkingConfig.EndpointsConfig["lab_default"].Aliases), "com.docker.compose.", "")
-	want := "map[container-number:1 image:sha256:1 oneoff:False project:lab service:app drover.agent:lab-app-1 own:1] [A=1 DROVER_URL=given UNSET] 30 unless-stopped [lab-app-1 app]\n"
+	want := "map[container-number:1 depends_on: image:sha256:1 oneoff:False project:lab service:app drover.agent:lab-app-1 own:1] [A=1 DROVER_URL=given UNSET] 30 unless-stopped [lab-app-1 app]\n"
 	if got != want {
 		t.Errorf("got  %swant %s", got, want)
 	}
