@@ -53,7 +53,7 @@ func Load(ctx context.Context, opts Options) (*Project, error) {
 	if err != nil {
 		return nil, p.sources.locate(err)
 	}
-	p.Warnings = slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.Warnings, logged, p.sources.lossyNumbers()))))
+	p.Warnings = slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.Warnings, logged, p.sources.lossyValues()))))
 	return p, nil
 }
 

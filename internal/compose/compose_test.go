@@ -172,6 +172,7 @@ func TestAFileAsPeopleSaveItGivesTheSameSpecs(t *testing.T) {
 	}
 	for name, save := range map[string]func(string) string{
 		"CRLF": crlf, "UTF-16 LE": utf16(unicode.LittleEndian), "UTF-16 BE": utf16(unicode.BigEndian),
+		"CR":                func(text string) string { return strings.ReplaceAll(text, "\n", "\r") },
 		"a byte-order mark": func(text string) string { return "\uFEFF" + text },
 		"comments":          func(text string) string { return "\n# a note\n\n" + text + "# the end" },
 		"a version":         func(text string) string { return strings.Replace(text, "services:", "version: '3.8'\nservices:", 1) },
@@ -193,11 +194,12 @@ func TestWhatMaySurpriseIsAWarningThatNamesIt(t *testing.T) {
     env_file: vars
     environment:
       VERSION: 1.10
+      SINCE: 2020-01-01
       PORT: 8080
       NO_SUCH_KEY:
 `})
 	got := mustLoad(t, Options{}).Warnings
-	want := []string{`"NO_SUCH_HOST" variable is not set`, `"word" variable is not set`, "compose.yaml, line 7: YAML reads VERSION", "NO_SUCH_KEY has no value"}
+	want := []string{`"NO_SUCH_HOST" variable is not set`, `"word" variable is not set`, "compose.yaml, line 7: YAML reads VERSION", "line 8: YAML reads SINCE", "NO_SUCH_KEY has no value"}
 	if !slices.EqualFunc(got, want, strings.Contains) {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -226,6 +228,8 @@ func TestBadInputNamesTheFileAndTheKeyOrLine(t *testing.T) {
 		"a bad port":          {files{"compose.yaml": head + "    ports: ['${P:-eighty}:80']\n"}, []string{"compose.yaml, line 4: services.app.ports", "eighty"}},
 		"a value for a list":  {files{"compose.yaml": head + "    ports: 80:80\n"}, []string{"compose.yaml, line 4: services.app.ports", "80:80"}},
 		"a number for a word": {files{"compose.yaml": head + "    command: [sleep, 5]\n"}, []string{"compose.yaml, line 4: services.app.command", "5"}},
+		"a mapping in a list": {files{"compose.yaml": head + "    environment:\n      - A: b\n"}, []string{"compose.yaml, line 5: services.app.environment.0", "NAME=value"}},
+		"a bad condition":     {files{"compose.yaml": head + "    depends_on: {db: {condition: healthy}}\n"}, []string{"services.app.depends_on.db.condition", `"healthy"`}},
 		"a bad setting":       {files{"compose.yaml": head + "    x-drover:\n      min_uptime: soon\n"}, []string{"compose.yaml, line 5: services.app.x-drover.min_uptime", "soon"}},
 		"a required variable": {files{"compose.yaml": head + "    user: ${NO_SUCH_USER:?ask Ops}\n"}, []string{"compose.yaml, line 4: services.app.user", "NO_SUCH_USER", "ask Ops"}},
 		"a broken variable":   {files{"compose.yaml": head + "    user: ${oops\n"}, []string{"compose.yaml, line 4: services.app.user", "${oops"}},
@@ -304,7 +308,7 @@ func FuzzSource(f *testing.F) {
 		}
 		file.references()
 		all := sources{file}
-		all.lossyNumbers()
+		all.lossyValues()
 		if err := all.locate(api.Invalidf(field, "bad")); !strings.HasPrefix(err.Error(), "standard input") {
 			t.Errorf("the file is not named: %v", err)
 		}

@@ -89,7 +89,9 @@ func (all sources) locate(err error) error {
 				continue
 			}
 			place, message, best = fmt.Sprintf("%s, line %d", s.name(), found.line), refusal.Message, len(rest)
-			if value := found.value.Value; rest == "" && !strings.Contains(message, value) && !strings.Contains(message, "unknown key") {
+			value := found.value.Value
+			said := strings.Contains(message, strconv.Quote(value)) || strings.Contains(message, "'"+value+"'")
+			if rest == "" && value != "" && !said && !strings.Contains(message, "unknown key") {
 				message += fmt.Sprintf(" (the file has %.80q)", value)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -14,7 +15,10 @@ import (
 	"github.com/drover/drover/internal/api"
 )
 
-var errTooLarge = fmt.Errorf("it is over the limit of %d MiB once it is expanded", api.MaxApplyBody>>20)
+var (
+	errTooLarge = fmt.Errorf("it is over the limit of %d MiB once it is expanded", api.MaxApplyBody>>20)
+	lineEnds    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+)
 
 func readText(path string) ([]byte, error) {
 	file, err := os.Open(path)
@@ -34,5 +38,5 @@ func decodeText(name string, file io.Reader) ([]byte, error) {
 	case len(text) > api.MaxApplyBody:
 		return nil, fmt.Errorf("%s: %w", name, errTooLarge)
 	}
-	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), err
+	return []byte(lineEnds.Replace(string(text))), err
 }

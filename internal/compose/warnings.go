@@ -2,6 +2,7 @@ package compose
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -33,15 +34,15 @@ func (c *collector) Fire(e *logrus.Entry) error {
 	return nil
 }
 
-// lossyNumbers warns of variables that YAML reads as numbers and writes back as other text: 1.10, or 010.
-func (all sources) lossyNumbers() (warnings []string) {
+// lossyValues warns of variables that YAML reads as numbers or dates, and writes back as other text: 1.10, or 010.
+func (all sources) lossyValues() (warnings []string) {
 	for _, s := range all {
 		for _, document := range s.documents {
 			for _, service := range entries(child(document, "services")) {
 				for _, e := range entries(child(service.value, "environment")) {
-					var number any
-					if tag := e.value.ShortTag(); (tag == "!!int" || tag == "!!float") && e.value.Decode(&number) == nil && fmt.Sprint(number) != e.value.Value {
-						warnings = append(warnings, fmt.Sprintf("%s, line %d: YAML reads %s as a number, which changes how it is written; put it in quotes", s.name(), e.line, e.key))
+					var read any
+					if slices.Contains([]string{"!!int", "!!float", "!!timestamp"}, e.value.ShortTag()) && e.value.Decode(&read) == nil && fmt.Sprint(read) != e.value.Value {
+						warnings = append(warnings, fmt.Sprintf("%s, line %d: YAML reads %s as a number or a date, which changes how it is written; put it in quotes", s.name(), e.line, e.key))
 					}
 				}
 			}

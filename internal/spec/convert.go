@@ -165,6 +165,14 @@ func (p *parser) security(c types.ServiceConfig) Security {
 			p.refuse("security_opt", "%q is a file, and the server reads no files; use `drover apply`, or send the profile's JSON in its place", path)
 		}
 	}
+	for _, mode := range [][3]string{
+		{"ipc", c.Ipc, "none private shareable host service: container:"}, {"pid", c.Pid, "host service: container:"}, {"uts", c.Uts, "host"},
+	} {
+		kind := strings.SplitAfter(mode[1], ":")[0]
+		if kinds := strings.Fields(mode[2]); kind != "" && !slices.Contains(kinds, kind) {
+			p.refuse(mode[0], "%q is not one of %s", mode[1], strings.Join(kinds, ", "))
+		}
+	}
 	return Security{
 		User: c.User, GroupAdd: sorted(c.GroupAdd), Privileged: c.Privileged,
 		CapAdd: sorted(c.CapAdd), CapDrop: sorted(c.CapDrop), SecurityOpt: sorted(c.SecurityOpt), Sysctls: c.Sysctls,

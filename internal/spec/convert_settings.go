@@ -6,12 +6,14 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/drover/drover/internal/api"
 )
+
+// booleans are the words that Compose takes for its own keys.
+var booleans = map[string]bool{"true": true, "yes": true, "y": true, "on": true, "false": false, "no": false, "n": false, "off": false}
 
 // settings decodes x-drover strictly: a misspelt key must not quietly leave an agent unprotected.
 func (p *parser) settings(value any) Settings {
@@ -69,8 +71,8 @@ func (p *parser) store(key string, value, field any) {
 	case *string:
 		*field, want = text, "text"
 	case *bool:
-		yes, err := strconv.ParseBool(text)
-		*field, ok, want = yes, err == nil, "true or false"
+		*field, ok = booleans[strings.ToLower(text)]
+		want = "true or false"
 	case **bool:
 		*field, ok = new(bool), true
 		p.store(key, value, *field)

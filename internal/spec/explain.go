@@ -19,7 +19,8 @@ var (
 	keyPath  = regexp.MustCompile(`(?s)^'?((?:services|networks|volumes|configs|secrets|include)(?:[.\[][^\s']*?)?)'?:? (.*)`)
 	unknown  = regexp.MustCompile(`^(?:([\w.-]+) false schema|([\w.-]*) ?additional properties '([^']*)'.* not allowed)`)
 	outer    = regexp.MustCompile(`construct errors:\s+line \d+: (line)`) // the first line is the document's, not the fault's
-	brackets = strings.NewReplacer(".[]", "", "[", ".", "]", "")
+	plainer  = strings.NewReplacer("must be a array", "must be a list", "unexpected type map[string]interface {}", "must be text such as NAME=value, not a mapping")
+	brackets = strings.NewReplacer(".[]", "", ".[", ".", "[", ".", "]", "")
 )
 
 // Explain rewords an error of the Compose library as a refusal that names the key. Where the library names
@@ -53,7 +54,7 @@ func Explain(err error, substitute Substitute, models ...map[string]any) *api.Er
 
 func reword(err error) *api.Error {
 	text := strings.TrimSpace(preamble.ReplaceAllString(err.Error(), ""))
-	text = strings.Replace(outer.ReplaceAllString(text, "$1"), "must be a array", "must be a list", 1)
+	text = plainer.Replace(outer.ReplaceAllString(text, "$1"))
 	if match := unknown.FindStringSubmatch(text); match != nil {
 		field := strings.Trim(match[1]+match[2]+"."+match[3], ".")
 		if parts := strings.Split(field, "."); len(parts) == 3 && parts[0] == "services" && refused[parts[2]] != "" {

@@ -47,6 +47,7 @@ func TestOtherWaysToSayTheSameGiveTheSameHash(t *testing.T) {
 		{`"devices": ["/dev/fuse"]`, `"devices": [{"source": "/dev/fuse", "target": "/dev/fuse"}]`},
 		{`"secrets": ["key"]`, `"secrets": [{"source": "key", "target": "key"}]`},
 		{`"mem_limit": "1g", "stop_grace_period": "90s"`, `"mem_limit": 1073741824, "stop_grace_period": "1m30s"`},
+		{`"mem_limit": 1e9, "shm_size": 1024.0`, `"mem_limit": 1000000000, "shm_size": "1k"`},
 		{`"healthcheck": {"disable": true}`, `"healthcheck": {"test": ["NONE"]}`},
 		{`"extra_hosts": ["a:10.0.0.1", "b=[::1]"]`, `"extra_hosts": {"b": "::1", "a": "10.0.0.1"}`},
 		{`"ulimits": {"nofile": 64}`, `"ulimits": {"nofile": {"soft": 64, "hard": 64}}`},

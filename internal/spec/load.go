@@ -122,10 +122,14 @@ func plain(value any) any {
 		if whole, err := strconv.Atoi(value.String()); err == nil {
 			return whole
 		}
-		if fraction, err := value.Float64(); err == nil {
-			return fraction
+		number, err := value.Float64()
+		if err != nil {
+			return value.String()
 		}
-		return value.String()
+		if number == float64(int(number)) { // the library would read a size of 1e9 as none
+			return int(number)
+		}
+		return number
 	}
 	return value
 }

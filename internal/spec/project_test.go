@@ -131,6 +131,7 @@ func TestABadServiceIsRefusedNamingTheKey(t *testing.T) {
 		{`"ports": ["80:http"]`, "ports", "http"},
 		{`"ports": [{"target": 70000}]`, "ports", "70000"},
 		{`"expose": ["80/quic"]`, "expose", "quic"},
+		{`"ipc": "shared"`, "ipc", "shareable"},
 		{`"dns": ["resolver"]`, "dns", "resolver"},
 		{`"stop_signal": "SIGPLEASE"`, "stop_signal", "SIGPLEASE"},
 		{`"ulimits": {"files": 1}`, "ulimits.files", "files"},
@@ -215,7 +216,7 @@ func TestSettingsHaveDefaultsAndTakeValuesFromVariables(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	set := scout(t, `"stop_grace_period": "0s", "x-drover": {"min_uptime": "0s", "ready_timeout": "9s", "drain_timeout": "8s",
-		"prompt_timeout": "7s", "halt": "false", "busy": ["sleep", 1], "rollover": {"handover": "/h"}}`)
+		"prompt_timeout": "7s", "halt": "No", "busy": ["sleep", 1], "rollover": {"handover": "/h"}}`)
 	if got, want := describe(set), "0s 0s 0s 9s 9s 8s 7s false true [sleep 1]"; got != want || set.Settings.Rollover.Age() != 15*time.Minute {
 		t.Errorf("got %s, want %s", got, want)
 	}
