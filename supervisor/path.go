@@ -251,8 +251,7 @@ func (p *path) settle(c *change) (result api.Change, over bool, err error) {
 		return result, false, err
 	}
 	if result, over, err = p.verdict(c, e); over {
-		// A rebuilt container is accepted before its start, which may be what was cut off.
-		return result, err != nil || e.Up() || e.Done() || e.Desired == api.StateStopped || e.Ready == e.Life(), err
+		return result, true, err
 	}
 	if acted {
 		result = api.Change{Outcome: api.Started, Reason: api.Leftovers}

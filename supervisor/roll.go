@@ -87,7 +87,11 @@ func (r *Rollovers) roll(ctx context.Context, op *ops.Op) error {
 
 func (x *roll) reset(ctx context.Context) error {
 	restart := &change{op: x.op, name: x.op.Agent, turn: x.turn, watch: x, Request: plan.Request{Verb: plan.DoRestart, AwaitReady: true}}
-	if x.Reset { // a crash came after the stop, and perhaps before the start
+	cmd := command{op: x.op, what: "reset", inDrain: true}
+	if e, known := x.path.roster.Get(x.op.Agent); known && e.Exec != nil && e.Exec.Operation == x.op.ID {
+		cmd.exec = e.Exec.ID
+	}
+	if x.Reset || cmd.exec != "" { // a crash came after the drain, and perhaps before the start
 		restart.Verb = plan.DoStart
 		if err := x.turn.take(ctx, func(string) {}); err != nil {
 			return err
@@ -105,7 +109,7 @@ func (x *roll) reset(ctx context.Context) error {
 	if x.Reset {
 		return nil
 	}
-	return x.runReset(ctx)
+	return x.runReset(ctx, cmd)
 }
 
 // offerUnlessFailed covers a resumed swap that recovery finished, and so never passed through Starting.
@@ -116,7 +120,7 @@ func (x *roll) offerUnlessFailed() error {
 	return x.offer()
 }
 
-func (x *roll) runReset(ctx context.Context) error {
+func (x *roll) runReset(ctx context.Context, cmd command) (err error) {
 	done := make(chan struct{})
 	x.resetting.Store(x.op.Agent, done)
 	defer x.resetting.Delete(x.op.Agent)
@@ -126,10 +130,14 @@ func (x *roll) runReset(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit,
 		api.Errorf(api.Expired, "the reset command of %s did not end within its ready_timeout of %s", x.op.Agent, limit))
 	defer cancel()
-	cmd := command{op: x.op, what: "reset", inDrain: true}
-	err := x.messages.create(ctx, &cmd, func(roster.Entry) ([]string, error) { return x.settings.Reset, nil }, func(*store.Tx) error { return nil })
-	if err == nil {
+	if cmd.exec != "" {
 		_, err = x.messages.finish(ctx, cmd)
+	}
+	if cmd.exec == "" || api.CodeOf(err) == api.DeliveryUnknown { // unlike a message, a reset may be repeated
+		err = x.messages.create(ctx, &cmd, func(roster.Entry) ([]string, error) { return x.settings.Reset, nil }, func(*store.Tx) error { return nil })
+		if err == nil {
+			_, err = x.messages.finish(ctx, cmd)
+		}
 	}
 	if err != nil {
 		return err

@@ -12,7 +12,7 @@ import (
 // heal returns the agent to its desired state, and never to a new revision.
 func heal(e roster.Entry, r Request) Plan {
 	// A spec that says "no" or "on-failure" has left failures to the engine. What drover stopped, it still starts.
-	leftToEngine := r.Verb == DoHeal && e.Owed != e.Life() &&
+	leftToEngine := r.Verb == DoHeal && !e.IsOwed() &&
 		(e.Spec.Restart == "no" || strings.HasPrefix(e.Spec.Restart, "on-failure"))
 	switch {
 	case Followed(e) != "", Finished(e), e.Parked != nil:
@@ -49,9 +49,9 @@ func heal(e roster.Entry, r Request) Plan {
 func Followed(e roster.Entry) api.State {
 	switch {
 	case e.Named == nil || e.Named.ID != e.Container || e.Parked != nil:
-	case e.Desired == api.StateRunning && e.Ending.Cause == roster.Stopped && e.Owed != e.Life() && !e.Done():
+	case e.Desired == api.StateRunning && e.Ending.Cause == roster.Stopped && !e.IsOwed() && !e.Done():
 		return api.StateStopped
-	case e.Desired == api.StateStopped && e.Up() && e.Named.StartedAt.After(e.DesiredAt) && e.Owed != e.Life():
+	case e.Desired == api.StateStopped && e.Up() && e.Named.StartedAt.After(e.DesiredAt) && !e.IsOwed():
 		return api.StateRunning
 	}
 	return ""
@@ -63,7 +63,7 @@ func Finished(e roster.Entry) bool {
 	if e.Done() {
 		return true
 	}
-	if e.Named == nil || e.Named.ID != e.Container || e.Owed == e.Life() || !ExitedAsJob(e.Named, e.Spec) {
+	if e.Named == nil || e.Named.ID != e.Container || e.IsOwed() || !ExitedAsJob(e.Named, e.Spec) {
 		return false
 	}
 	return e.Ending.Cause == roster.Itself || e.Ending.Cause == roster.Unseen && e.Spec.Settings.Job

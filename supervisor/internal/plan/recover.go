@@ -23,7 +23,7 @@ func Recover(e roster.Entry, halted bool) Plan {
 	case e.Parked != nil && e.Named != nil:
 		s, _ := e.SpecOf(e.Named)
 		p.MayExit = s.Settings.Job || e.Completed == roster.LifeOf(e.Parked)
-		if mayRun && (e.Up() || p.MayExit && ExitedAsJob(e.Named, s) && e.Owed != e.Life()) {
+		if mayRun && (e.Up() || p.MayExit && ExitedAsJob(e.Named, s) && !e.IsOwed()) {
 			return p.then(Current, Gate).then(Parked, Stop, Remove).then(Current, Accept)
 		}
 		// It may never have been started, so this says nothing about its revision.
@@ -57,7 +57,7 @@ func Recover(e roster.Entry, halted bool) Plan {
 	case mayRun: // a first create
 		p.MayExit = true
 		s, _ := e.SpecOf(e.Named)
-		if !e.Up() && !(ExitedAsJob(e.Named, s) && s.Settings.Job && e.Owed != e.Life()) {
+		if !e.Up() && !(ExitedAsJob(e.Named, s) && s.Settings.Job && !e.IsOwed()) {
 			p = p.then(Current, Start)
 		}
 		return p.then(Current, Gate, Accept)

@@ -8,6 +8,9 @@ import (
 
 const sigkill = 9
 
+// A call that the last drover sent as it died can land this long into the next one's life.
+const inFlight = 2 * time.Second
+
 // Cause is what the engine's events say of a container's exit.
 type Cause int
 
@@ -23,21 +26,21 @@ const (
 // Ending is how a container's last life ended, as far as drover saw.
 type Ending struct {
 	Cause    Cause
-	Heard    time.Time // when drover heard of it, by its own clock
-	ExitCode *int      // of its last exit, which an inspection forgets at the next start
-	Crashes  int       // exits of this container that nobody asked for
+	AtBoot   bool // its stop signal came so soon after drover's boot that the last drover may have sent it
+	ExitCode *int // of its last exit, which an inspection forgets at the next start
+	Crashes  int  // exits of this container that nobody asked for
 }
 
 // trace is the last event of each kind, in the engine's time. The engine's versions order a stop's
 // events differently, so nothing here depends on their order.
 type trace struct {
 	start, signal, kill, die, stop time.Time
-	heard                          time.Time
+	atBoot                         bool
 	inBackoff                      bool // it was stopped between two restarts, which sends no signal
 	exit, crashes                  int
 }
 
-func (t *trace) add(ev engine.Event, last *engine.Container) {
+func (t *trace) add(ev engine.Event, last *engine.Container, booted time.Time) {
 	switch ev.Action {
 	case "start":
 		t.start = ev.Time
@@ -45,15 +48,15 @@ func (t *trace) add(ev engine.Event, last *engine.Container) {
 		if ev.Signal == sigkill {
 			t.kill = ev.Time
 		} else {
-			t.signal = ev.Time
+			t.signal, t.atBoot = ev.Time, time.Since(booted) < inFlight
 		}
 	case "die":
-		t.die, t.exit, t.heard = ev.Time, ev.Exit, time.Now()
+		t.die, t.exit = ev.Time, ev.Exit
 		if t.signal.IsZero() || t.signal.Before(t.start) {
 			t.crashes++
 		}
 	case "stop":
-		t.stop, t.heard = ev.Time, time.Now()
+		t.stop = ev.Time
 		t.inBackoff = last != nil && last.Status == engine.Restarting
 	}
 }
@@ -62,11 +65,12 @@ func (t *trace) ending(c *engine.Container) Ending {
 	if t == nil {
 		return Ending{}
 	}
-	e := Ending{Heard: t.heard, Crashes: t.crashes}
+	e := Ending{Crashes: t.crashes}
 	if !t.die.IsZero() {
 		e.ExitCode = new(t.exit)
 	}
 	thisLife := func(at time.Time) bool { return !at.IsZero() && !at.Before(c.StartedAt) }
+	e.AtBoot = t.atBoot && thisLife(t.signal)
 	switch {
 	case c.Up():
 	// A stop whose signal went out before drover listened is a dead drover's, not a person's.
@@ -74,9 +78,6 @@ func (t *trace) ending(c *engine.Container) Ending {
 		e.Cause = Stopped
 	case thisLife(t.signal):
 		e.Cause = Signalled
-		if !thisLife(t.die) {
-			e.Heard = time.Now()
-		}
 	case thisLife(t.kill) || thisLife(t.stop):
 		e.Cause = Killed
 	case thisLife(t.die):

@@ -61,6 +61,11 @@ func (s Seen) Life() Life { return LifeOf(s.Named) }
 // Done reports whether the agent is a job that is recorded as completed.
 func (e Entry) Done() bool { return !e.Up() && e.Completed == e.Life() }
 
+// IsOwed reports whether the named container is down, if it is, by the hand of this drover or the last.
+func (e Entry) IsOwed() bool {
+	return e.Owed == e.Life() || e.Ending.AtBoot && e.Owed.Container == e.Named.ID
+}
+
 // Stillborn reports whether the named container failed its gate and was kept for its logs.
 func (e Entry) Stillborn() bool {
 	return e.Named != nil && e.Named.ID != e.Container && e.Failure != nil && e.Failure.Container == e.Named.ID

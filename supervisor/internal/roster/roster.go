@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -38,6 +39,7 @@ type Roster struct {
 	audit    *audit.Log
 	log      zerolog.Logger
 	instance string
+	booted   time.Time
 	onSeen   func(name string, seen Seen)
 	changed  wake.Signal
 	nudge    chan struct{} // tells the watcher that something is dirty
@@ -64,7 +66,7 @@ type slot struct {
 // Open loads the records. onSeen is given each new observation before waiters hear of it.
 func Open(db *store.DB, eng Engine, auditLog *audit.Log, log zerolog.Logger, onSeen func(string, Seen)) (*Roster, error) {
 	r := &Roster{
-		engine: eng, audit: auditLog, log: log, instance: db.Instance(), onSeen: onSeen,
+		engine: eng, audit: auditLog, log: log, instance: db.Instance(), booted: time.Now(), onSeen: onSeen,
 		nudge: make(chan struct{}, 1),
 		slots: map[string]*slot{}, changing: map[string]bool{}, traces: map[string]*trace{},
 		tags: map[string]string{}, kept: map[string]string{},

@@ -94,7 +94,7 @@ func (r *Roster) hear(ev engine.Event) {
 	if r.traces[ev.ID] == nil {
 		r.traces[ev.ID] = &trace{}
 	}
-	r.traces[ev.ID].add(ev, s.seen.Named)
+	r.traces[ev.ID].add(ev, s.seen.Named, r.booted)
 	r.looks++
 	s.event = r.looks
 	r.wakeWatcher()
