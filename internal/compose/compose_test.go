@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -319,7 +320,7 @@ func FuzzLoad(f *testing.F) {
 	f.Add("image: app\nports: ['80:80']\nvolumes: [./a:/a]\ndepends_on: []\nx-drover: {api: true}")
 	f.Add("build: {context: ., ssh: [default], ulimits: {core: 0}}\nenvironment: [A, B=$C]\nhealthcheck: {test: a}")
 	f.Fuzz(func(t *testing.T, service string) {
-		if strings.Contains(service, "file") || strings.Contains(service, "seccomp") {
+		if regexp.MustCompile(`file|include|seccomp`).MatchString(service) {
 			t.Skip("it would read whatever it names")
 		}
 		text := "services:\n  app:\n    " + strings.ReplaceAll(service, "\n", "\n    ")

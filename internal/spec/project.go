@@ -59,7 +59,12 @@ func ParseService(name, project, service string, raw []byte) (Spec, []string, er
 	for i, warning := range parsed.Warnings {
 		parsed.Warnings[i] = strings.TrimPrefix(warning, prefix)
 	}
-	return parsed.Specs[0], parsed.Warnings, nil
+	s := parsed.Specs[0]
+	suffix, replica := strings.CutPrefix(name, project+"-"+service+"-")
+	if number, err := strconv.Atoi(suffix); replica && err == nil && number > 0 {
+		s.Number = number
+	}
+	return s, parsed.Warnings, nil
 }
 
 // parser turns a loaded project into specs. It keeps the first refusal and carries on, so that its
@@ -118,9 +123,6 @@ func (p *parser) parse(model map[string]any) (Project, error) {
 		for i, name := range p.agents[service] {
 			s := templates[service]
 			s.Name, s.Number = name, i+1
-			if number, err := strconv.Atoi(strings.TrimPrefix(p.lone, s.Project+"-"+service+"-")); err == nil && p.lone != service {
-				s.Number = number // one replica, updated alone
-			}
 			project.Specs = append(project.Specs, s)
 		}
 	}
