@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"math/big"
 	"time"
 
@@ -9,15 +10,20 @@ import (
 )
 
 // The index cuts the log into blocks, and keeps a bitmap for each term that occurs in a block. Any mix of
-// filters costs a few look-ups a block, however rare its matches are. Keys begin with the block, so an
-// append touches only the last pages, and retention drops a block by its prefix.
+// filters costs a few look-ups a block, however rare its matches are. A term's bitmaps for a shelf of
+// blocks lie side by side, so a search reads few pages, and retention drops a shelf by its prefix.
 const (
-	blockSize = 512
+	blockSize = 512 // entries
+	shelfSize = 32  // blocks
 	maxTerm   = 128 // longer values share a bitmap; List checks each entry that the index offers
 
 	bitmaps store.Bucket[*big.Int]  = "audit.index"
 	latest  store.Bucket[time.Time] = "audit.latest" // by block, since the clock may go back
 )
+
+func bitmapKey(block uint64, term string) string {
+	return seqKey(block/shelfSize) + term + string(rune('0'+block%shelfSize))
+}
 
 // terms are the filters of q as they appear in keys.
 func terms(q api.AuditQuery) []string {
@@ -31,57 +37,55 @@ func terms(q api.AuditQuery) []string {
 }
 
 func index(tx *store.Tx, e api.Entry) error {
-	block := seqKey(e.Seq / blockSize)
+	block := e.Seq / blockSize
 	for _, term := range terms(api.AuditQuery{Operation: e.Operation, Agent: e.Agent, Action: e.Action, Actor: e.Actor}) {
-		bits, found, err := bitmaps.Get(tx, block+term)
+		bits, found, err := bitmaps.Get(tx, bitmapKey(block, term))
 		if err != nil {
 			return err
 		}
 		if !found {
 			bits = new(big.Int)
 		}
-		if err := bitmaps.Put(tx, block+term, bits.SetBit(bits, int(e.Seq%blockSize), 1)); err != nil {
+		if err := bitmaps.Put(tx, bitmapKey(block, term), bits.SetBit(bits, int(e.Seq%blockSize), 1)); err != nil {
 			return err
 		}
 	}
-	newest, _, err := latest.Get(tx, block)
+	newest, _, err := latest.Get(tx, seqKey(block))
 	if err != nil || newest.After(e.Time) {
 		return err
 	}
-	return latest.Put(tx, block, e.Time)
+	return latest.Put(tx, seqKey(block), e.Time)
 }
 
-// candidates returns the bitmap of a block's entries that may match q.
-func candidates(tx *store.Tx, block uint64, q api.AuditQuery) (*big.Int, error) {
-	key, none := seqKey(block), new(big.Int)
-	if !q.Since.IsZero() {
-		if newest, _, err := latest.Get(tx, key); err != nil || newest.Before(q.Since) {
-			return none, err
+// candidates returns the bitmap of a block's entries that may have all the terms, and be no older than since.
+func candidates(tx *store.Tx, block uint64, terms []string, since time.Time) (*big.Int, error) {
+	all := big.NewInt(-1) // every bit is set
+	for _, term := range terms {
+		bits, found, err := bitmaps.Get(tx, bitmapKey(block, term))
+		if !found || all.And(all, bits).Sign() == 0 {
+			return new(big.Int), err
 		}
 	}
-	all := big.NewInt(-1) // every bit is set
-	for _, term := range terms(q) {
-		bits, found, err := bitmaps.Get(tx, key+term)
-		if !found || all.And(all, bits).Sign() == 0 {
-			return none, err
+	if !since.IsZero() {
+		if newest, _, err := latest.Get(tx, seqKey(block)); err != nil || newest.Before(since) {
+			return new(big.Int), err
 		}
 	}
 	return all, nil
 }
 
-func dropBlock(tx *store.Tx, block uint64) error {
-	var keys []string
-	err := bitmaps.Scan(tx, store.Range{Prefix: seqKey(block)}, func(key string, _ *big.Int) bool {
-		keys = append(keys, key)
-		return true
-	})
-	if err != nil {
+// unindex drops what retention has made useless by dropping seq: a whole block, or a whole shelf.
+func unindex(tx *store.Tx, seq uint64) (err error) {
+	if (seq+1)%blockSize != 0 {
+		return nil
+	}
+	block := seq / blockSize
+	if err = latest.Delete(tx, seqKey(block)); err != nil || (block+1)%shelfSize != 0 {
 		return err
 	}
-	for _, key := range keys {
-		if err := bitmaps.Delete(tx, key); err != nil {
-			return err
-		}
-	}
-	return latest.Delete(tx, seqKey(block))
+	scanErr := bitmaps.Scan(tx, store.Range{Prefix: seqKey(block / shelfSize)}, func(key string, _ *big.Int) bool {
+		err = bitmaps.Delete(tx, key)
+		return err == nil
+	})
+	return cmp.Or(scanErr, err)
 }

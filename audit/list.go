@@ -45,10 +45,11 @@ func search(tx *store.Tx, q api.AuditQuery, head uint64, visit func(api.Entry) (
 		seq = min(q.After-1, head) // an After of zero wraps round, and so begins at the head
 	}
 	var bits *big.Int
+	wanted := terms(q)
 	for block := uint64(0); c.Base.Seq < seq && seq <= head; {
 		if bits == nil || block != seq/blockSize {
 			block = seq / blockSize
-			if bits, err = candidates(tx, block, q); err != nil {
+			if bits, err = candidates(tx, block, wanted, q.Since); err != nil {
 				return err
 			}
 		}

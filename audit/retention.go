@@ -18,10 +18,8 @@ func (l *Log) trim(tx *store.Tx, c *chain, most int) error {
 		if err := entries.Delete(tx, seqKey(seq)); err != nil {
 			return err
 		}
-		if seq%blockSize == blockSize-1 {
-			if err := dropBlock(tx, seq/blockSize); err != nil {
-				return err
-			}
+		if err := unindex(tx, seq); err != nil {
+			return err
 		}
 		c.Base = link{seq, oldest.Hash}
 	}

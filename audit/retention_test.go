@@ -16,8 +16,11 @@ import (
 func TestRetentionKeepsTheNewestEntriesVerifiableAndLetsTheIndexGo(t *testing.T) {
 	db := storetest.Open(t)
 	log := open(t, db, 10)
-	appendAll(t, db, log, 1100, restart)
-	wantWhole(t, log, 1091, 1100)
+	appendAll(t, db, log, 16_400, restart) // just past the index's first shelf
+	wantWhole(t, log, 16_391, 16_400)
+	if found := list(t, log, api.AuditQuery{Actor: "admin"}); len(found) != 10 {
+		t.Errorf("the index finds %d entries", len(found))
+	}
 	for bucket, most := range map[store.Bucket[json.RawMessage]]int{"audit.entries": 10, "audit.index": 100, "audit.latest": 1} {
 		n := 0
 		must(t, db.View(func(tx *store.Tx) error {
