@@ -17,12 +17,17 @@ const (
 	shelfSize = 32  // blocks
 	maxTerm   = 128 // longer values share a bitmap; List checks each entry that the index offers
 
-	bitmaps store.Bucket[*big.Int]  = "audit.index"
+	bitmaps store.Bucket[[]byte]    = "audit.index"
 	latest  store.Bucket[time.Time] = "audit.latest" // by block, since the clock may go back
 )
 
 func bitmapKey(block uint64, term string) string {
 	return seqKey(block/shelfSize) + term + string(rune('0'+block%shelfSize))
+}
+
+func bitmap(tx *store.Tx, block uint64, term string) (*big.Int, error) {
+	stored, _, err := bitmaps.Get(tx, bitmapKey(block, term))
+	return new(big.Int).SetBytes(stored), err
 }
 
 // terms are the filters of q as they appear in keys.
@@ -39,14 +44,11 @@ func terms(q api.AuditQuery) []string {
 func index(tx *store.Tx, e api.Entry) error {
 	block := e.Seq / blockSize
 	for _, term := range terms(api.AuditQuery{Operation: e.Operation, Agent: e.Agent, Action: e.Action, Actor: e.Actor}) {
-		bits, found, err := bitmaps.Get(tx, bitmapKey(block, term))
+		bits, err := bitmap(tx, block, term)
 		if err != nil {
 			return err
 		}
-		if !found {
-			bits = new(big.Int)
-		}
-		if err := bitmaps.Put(tx, bitmapKey(block, term), bits.SetBit(bits, int(e.Seq%blockSize), 1)); err != nil {
+		if err := bitmaps.Put(tx, bitmapKey(block, term), bits.SetBit(bits, int(e.Seq%blockSize), 1).Bytes()); err != nil {
 			return err
 		}
 	}
@@ -61,8 +63,8 @@ func index(tx *store.Tx, e api.Entry) error {
 func candidates(tx *store.Tx, block uint64, terms []string, since time.Time) (*big.Int, error) {
 	all := big.NewInt(-1) // every bit is set
 	for _, term := range terms {
-		bits, found, err := bitmaps.Get(tx, bitmapKey(block, term))
-		if !found || all.And(all, bits).Sign() == 0 {
+		bits, err := bitmap(tx, block, term)
+		if err != nil || all.And(all, bits).Sign() == 0 {
 			return new(big.Int), err
 		}
 	}
@@ -83,7 +85,7 @@ func unindex(tx *store.Tx, seq uint64) (err error) {
 	if err = latest.Delete(tx, seqKey(block)); err != nil || (block+1)%shelfSize != 0 {
 		return err
 	}
-	scanErr := bitmaps.Scan(tx, store.Range{Prefix: seqKey(block / shelfSize)}, func(key string, _ *big.Int) bool {
+	scanErr := bitmaps.Scan(tx, store.Range{Prefix: seqKey(block / shelfSize)}, func(key string, _ []byte) bool {
 		err = bitmaps.Delete(tx, key)
 		return err == nil
 	})

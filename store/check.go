@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"runtime/debug"
@@ -43,6 +44,10 @@ func check(path string) (instance string, err error) {
 		return "", err
 	}
 	return instance, inspect(path, true, func(tx *bolt.Tx) error {
+		// One sequential read: after a reboot the checks would otherwise fetch each page from the disk by itself.
+		if _, err := tx.WriteTo(io.Discard); err != nil {
+			return damaged(path, err)
+		}
 		// bbolt's own check comes last: it runs on a goroutine whose faults are fatal.
 		for _, check := range []func(*bolt.Tx) error{checkExtents, checkRecords, checkTree} {
 			if err := check(tx); err != nil {
