@@ -15,7 +15,7 @@ export function watchFleet(signal) {
   };
   resources = {
     // A receiver's health and the next scheduled upgrade change without an event.
-    status: watch(signal, 'status', { on: 'status', every: 15_000, background: true, loaded }),
+    status: watch(signal, 'status', { on: 'status', every: () => 15_000, background: true, loaded }),
     agents: watch(signal, 'agents', { on: 'agents', background: true }),
     unfinished: ['running', 'queued', 'pending'].map(operations),
   };

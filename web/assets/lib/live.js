@@ -18,8 +18,9 @@ export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 // watch returns a resource { data, error, reload } that follows a route until signal aborts. The
 // route may be a function, which returns nothing while there is nothing to read. It is read again:
 //   on          after an event about agents, operations, locks, status or audit
-//   every       so many milliseconds, while the tab is visible
+//   every       so many milliseconds as this function returns, while the tab is visible
 //   background  now and then while the tab is hidden
+// and loaded is called with each reply.
 export function watch(signal, route, { on, every, background = false, loaded }) {
   const resource = { data: null, error: null, on, background, reload };
   let reading = false;
@@ -53,13 +54,16 @@ export function watch(signal, route, { on, every, background = false, loaded }) 
     if (!signal.aborted) loaded?.(data);
   }
 
-  const timer = every && setInterval(() => document.hidden || connection.lostAt || reload(), every);
+  async function poll() {
+    for (await sleep(every()); !signal.aborted; await sleep(every())) {
+      if (!document.hidden && !connection.lostAt) reload();
+    }
+  }
+
   resources.add(resource);
-  signal.addEventListener('abort', () => {
-    resources.delete(resource);
-    clearInterval(timer);
-  });
+  signal.addEventListener('abort', () => resources.delete(resource));
   reload();
+  if (every) poll();
   return resource;
 }
 

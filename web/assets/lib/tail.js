@@ -1,5 +1,5 @@
 // Follows an agent's output across restarts, new containers and outages, without repeating a line.
-import { Problem, path, request, withQuery } from './api.js';
+import { Problem, get, path, request, withQuery } from './api.js';
 import { redraw } from './dom.js';
 import { connection, sleep, whileVisible } from './live.js';
 import { isUp } from './words.js';
@@ -8,14 +8,22 @@ export const KEPT = 2000;
 const LONGEST = 16_384; // characters of one line
 
 // tail returns { lines, count, error }, kept current until signal aborts. A line is
-// { id, time, text }, or { id, mark } where the container changed. agent() is the agent as it is now.
+// { id, time, text }, or { id, mark } where it started again. agent() is the agent as it is now.
 export function tail(signal, agent) {
   const log = { lines: [], count: 0, error: null, opened: false };
   let newest = ''; // the time of the last line; the engine's fixed-width times sort as text
-  let container;
+  let previous; // the agent, when its output was last opened
 
   function add(line) {
     log.lines.push({ id: log.count++, ...line });
+  }
+
+  function markStart(current) {
+    if (!current.started_at) return;
+    if (previous && previous.started_at !== current.started_at) {
+      add({ mark: previous.container_id === current.container_id ? 'Started again' : 'Started in another container' });
+    }
+    previous = current;
   }
 
   async function read(name, visible) {
@@ -23,6 +31,7 @@ export function tail(signal, agent) {
     const route = withQuery(path`agents/${name}/logs`, { follow: true, timestamps: true, tail: seen ? KEPT : 500, since: seen });
     const response = await request('GET', route, { signal: visible });
     Object.assign(log, { error: null, opened: true });
+    markStart(await get(path`agents/${name}`, visible)); // the page's copy may be older than this stream
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     const take = (raw) => {
       const [, time = newest, text] = raw.match(/^(?:(\d{4}-\d\d-\d\dT[\d:.]+Z) )?(.*?)\r?$/s);
@@ -42,18 +51,19 @@ export function tail(signal, agent) {
 
   whileVisible(signal, async (visible) => {
     let finished; // the run of a container that has been read to its end
-    for (; !visible.aborted; await sleep(agent() ? 1000 : 50)) {
+    for (; !visible.aborted; await sleep(1000)) {
       const current = agent();
       const run = `${current?.container_id} ${current?.started_at} ${current?.last_exit?.at}`;
-      if (!current?.container_id || connection.lostAt || (run === finished && !isUp(current))) continue;
-      if (container && container !== current.container_id) add({ mark: 'Container changed' });
-      container = current.container_id;
+      const reachable = current?.container_id && current.state !== 'unknown' && !connection.lostAt;
+      if (!reachable || (run === finished && !isUp(current))) continue;
+      const attempt = new AbortController();
       try {
-        await read(current.name, visible);
+        await read(current.name, AbortSignal.any([visible, attempt.signal]));
         finished = run;
       } catch (error) {
         if (error instanceof Problem) log.error = error;
       }
+      attempt.abort();
       redraw();
     }
   });

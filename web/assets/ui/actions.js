@@ -98,7 +98,8 @@ export function cancelButton(op) {
   return operatorButton('Cancel', cancel, { name: `Cancel ${opTitle(op)}` });
 }
 
-export const dismissAlertButton = (agent) => operatorButton('Dismiss', attempt(() => remove(path`agents/${agent.name}/alert`)));
+// dismissButton clears an alert, or acknowledges a rollback.
+export const dismissButton = (agent) => operatorButton('Dismiss', attempt(() => remove(path`agents/${agent.name}/alert`)));
 
 export function haltButton() {
   const question = {

@@ -6,7 +6,7 @@ import { since, until } from '../lib/format.js';
 import { agentURL, runURL } from '../lib/routes.js';
 import { may } from '../lib/session.js';
 import { awaitsApproval, cause, countWords, isFinal, opLook, opName } from '../lib/words.js';
-import { approveButton, cancelButton, changeButton, dismissAlertButton, resumeButton, retryButton } from './actions.js';
+import { approveButton, cancelButton, changeButton, dismissButton, resumeButton, retryButton } from './actions.js';
 import { advice, button, linkButton } from './parts.js';
 import { planButton } from './plan.js';
 import { attempt, tell } from './toasts.js';
@@ -40,9 +40,9 @@ export function agentTrouble(agent) {
   const details = operation && linkButton('Details', runURL(operation));
   const [tone, glyph, words, actions] = {
     crash_loop: ['bad', 'restart', 'keeps crashing', [agent.can_rollback && changeButton(agent, 'rollback'), changeButton(agent, 'restart'), changeButton(agent, 'stop')]],
-    rolled_back: ['warn', 'undo', 'was rolled back', [details, agent.rejected && retryButton(agent)]],
+    rolled_back: ['warn', 'undo', 'was rolled back', [details, agent.rejected && retryButton(agent), dismissButton(agent)]],
     name_taken: ['bad', 'ban', 'has lost its name to another container', h('code.command', 'drover apply --takeover')],
-    alert: ['warn', 'hand', 'asks for a person', dismissAlertButton(agent)],
+    alert: ['warn', 'hand', 'asks for a person', dismissButton(agent)],
   }[code] ?? ['warn', 'warning', 'needs attention', details];
   const title = [agentLink(agent.name), ` ${words}`, h('span.age', ` ${since(agent.attention.since)} ago`)];
   return { key: `agent ${agent.name}`, tone, glyph, title, text: code === 'alert' ? message : advice(message), actions };

@@ -3,7 +3,7 @@ import { h } from '../lib/dom.js';
 import { bytes, clock, duration, percent } from '../lib/format.js';
 
 // Reading the stats is what keeps the server sampling, so only a visible view reads them.
-export const STATS_EVERY = 3000;
+export const STATS_EVERY = 2500;
 
 // floor is the least height of a scale, so that an idle agent's noise does not look like load.
 export const cpu = { name: 'CPU', read: (sample) => sample.cpu_percent, format: percent, floor: 5 };

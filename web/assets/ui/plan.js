@@ -6,7 +6,7 @@ import { joined, plural } from '../lib/format.js';
 import { cause, isFinal, outcomeLook, reasonWords } from '../lib/words.js';
 import { open, operatorButton } from './actions.js';
 import { ask } from './dialog.js';
-import { checkbox, select, state } from './parts.js';
+import { advice, checkbox, select, state } from './parts.js';
 
 const steps = { recreated: 'Replace', restarted: 'Restart', started: 'Start', created: 'Create', unchanged: 'Leave', skipped: 'Skip', failed: 'Will fail' };
 const changes = (row) => !['unchanged', 'skipped', 'failed'].includes(row.outcome);
@@ -64,14 +64,12 @@ function propose(upgrade) {
 }
 
 function planRows({ rows, error }, request) {
-  if (error) return h('p.error', error);
+  if (error) return h('p.error', advice(error));
   if (!rows) return h('p.muted', 'Making the plan…');
   if (!rows.length) return h('p.muted', request.pull ? 'Nothing has drifted yet. The pull may bring newer images.' : 'Nothing to do: no agent needs this.');
-  const busy = new Set(fleet.agents.filter((agent) => agent.busy).map((agent) => agent.name));
   return h('ul', rows.map((row) => {
     const [tone, glyph, label] = changes(row) ? ['info', row.outcome === 'recreated' ? 'up' : 'restart', row.outcome] : outcomeLook(row);
-    const wait = changes(row) && busy.has(row.agent) && (request.force ? 'its task is cut off' : 'busy now');
-    const detail = joined(reasonWords(row.reason), row.changed?.join(', '), wait, row.error?.message, ...(row.notes ?? []));
-    return h('li', { key: row.agent }, state([tone, glyph, steps[row.outcome] ?? label]), h('strong', row.agent), h('span.muted', detail));
+    const detail = joined(reasonWords(row.reason), row.changed?.join(', '), row.error?.message, ...(row.notes ?? []));
+    return h('li', { key: row.agent }, state([tone, glyph, steps[row.outcome] ?? label]), h('strong', row.agent), h('span.muted', advice(detail)));
   }));
 }

@@ -36,7 +36,7 @@ function follow(signal, current) {
   const { name } = current();
   const whileItExists = (route) => () => current() && route;
   const whole = watch(signal, whileItExists(path`agents/${name}`), { on: 'agents' });
-  const stats = watch(signal, whileItExists(path`agents/${name}/stats`), { every: STATS_EVERY });
+  const stats = watch(signal, whileItExists(path`agents/${name}/stats`), { every: () => STATS_EVERY });
   const history = watch(signal, withQuery('audit', { agent: name, order: 'desc', limit: 12 }), { on: 'audit' });
   const logs = may('operator') && logsPanel(signal, current);
   const messages = may('operator') && messagesPanel(signal, name);

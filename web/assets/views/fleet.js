@@ -21,7 +21,8 @@ export function fleetView({ signal, query }) {
   const loaded = ({ items }) => {
     sparks = new Map(items.map(({ agent, samples }) => [agent, [sparkline(cpu, samples), sparkline(memory, samples)]]));
   };
-  watch(signal, 'stats', { every: STATS_EVERY, loaded });
+  // Each reading costs the engine a call for each agent, so a large fleet is read less often.
+  watch(signal, 'stats', { every: () => Math.max(STATS_EVERY, 50 * fleet.agents.length), loaded });
 
   function attention() {
     const all = troubles();

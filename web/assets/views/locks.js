@@ -11,7 +11,7 @@ import { tell } from '../ui/toasts.js';
 
 export function locksView({ signal, query }) {
   // A refresh or a new waiter sends no event.
-  const list = listing(signal, 'locks', query, { on: 'locks', every: 2000 });
+  const list = listing(signal, 'locks', query, { on: 'locks', every: () => 2000 });
   const columns = ['Key', 'Holder', 'Fence', 'Held for', 'Time left', 'Waiters', h('span.unseen', 'Actions')];
   const nothing = () =>
     empty(list.filtered ? 'No key begins with that' : 'No lock is held', 'Scripts and agents can share a lock:', 'drover lock run deploy -- ./deploy.sh');
