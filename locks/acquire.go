@@ -83,7 +83,7 @@ func (m *Manager) acquire(tx *store.Tx, c api.Caller, req api.AcquireRequest, r 
 	}
 	if req.Force && holder != nil {
 		err = m.audit(tx, c.Name, outcomeForced, req.Key, holder.Owner)
-	} else if reserved(req.Key) {
+	} else if Reserved(req.Key) {
 		err = m.audit(tx, c.Name, outcomeAcquired, req.Key, req.Owner)
 	}
 	return cmp.Or(err, m.grant(tx, req.Key, r, time.Duration(req.TTL)))

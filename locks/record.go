@@ -108,7 +108,7 @@ func (m *Manager) current(tx *store.Tx, key string) (*record, error) {
 	if m.left(&r) > 0 && (!r.Own || m.hasHolder(&r)) {
 		return &r, nil
 	}
-	if reserved(key) && !r.Own {
+	if Reserved(key) && !r.Own {
 		if err := m.audit(tx, api.System, outcomeExpired, key, r.Owner); err != nil {
 			return nil, err
 		}

@@ -47,8 +47,8 @@ func StartKey(agent string) Key { return Key{startFamily.prefix + agent} }
 
 func busyKey(agent, hold string) string { return busyFamily.prefix + agent + ":" + hold }
 
-// reserved reports whether key is in drover's part of the key space, declared or not.
-func reserved(key string) bool {
+// Reserved reports whether key is in drover's part of the key space, declared or not.
+func Reserved(key string) bool {
 	return strings.HasPrefix(key, "ops:") || strings.HasPrefix(key, "agent:")
 }
 
@@ -72,7 +72,7 @@ func checkKey(c api.Caller, key string) error {
 		return api.Invalidf("key", "is required")
 	case len(key) > api.MaxLockKey:
 		return api.Invalidf("key", "is %d bytes long, and the limit is %d bytes", len(key), api.MaxLockKey)
-	case !reserved(key):
+	case !Reserved(key):
 		return nil
 	case c.Role != api.Admin:
 		return api.Errorf(api.Forbidden, "keys that begin with ops: or agent: are drover's, and need an admin token; choose another key")

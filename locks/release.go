@@ -53,7 +53,7 @@ func (m *Manager) release(tx *store.Tx, c api.Caller, req api.ReleaseRequest) (b
 		return true, cmp.Or(m.audit(tx, c.Name, outcomeBroken, req.Key, r.Owner), m.end(tx, r))
 	}
 	r, err := m.releaseOwn(tx, req.Key, req.Token)
-	if err == nil && r != nil && reserved(req.Key) {
+	if err == nil && r != nil && Reserved(req.Key) {
 		err = m.audit(tx, c.Name, outcomeReleased, req.Key, r.Owner)
 	}
 	return r != nil, err
