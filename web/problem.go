@@ -5,11 +5,11 @@ import (
 	"errors"
 	"net/http"
 	"os"
-	"strings"
 
 	"github.com/labstack/echo/v4"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/locks"
 )
 
 // statuses is the one place where a code gets its status. A code that it lacks is a 500.
@@ -87,7 +87,7 @@ func (r *request) audited(code api.Code) bool {
 }
 
 func (r *request) reservedKey() bool {
-	return len(r.lockKey) <= api.MaxLockKey && (strings.HasPrefix(r.lockKey, "ops:") || strings.HasPrefix(r.lockKey, "agent:"))
+	return len(r.lockKey) <= api.MaxLockKey && locks.Reserved(r.lockKey)
 }
 
 // auditRefusal names only an agent or an operation that exists, so that made-up names cannot get
