@@ -47,7 +47,9 @@ func (s *imageSet) current(ctx context.Context, e roster.Entry) (roster.Revision
 			return *e.Good, err
 		}
 	}
-	return s.revision(ctx, e.Spec, false)
+	target, err := s.revision(ctx, e.Spec, false)
+	target.Hash = e.Hash // as it was stored, and as its container is labelled
+	return target, err
 }
 
 func (s *imageSet) local(ctx context.Context, ref string) (string, error) {

@@ -118,14 +118,23 @@ func shown(c api.Caller, r ops.Record) api.Operation {
 	if c.Role.Includes(api.Operator) {
 		return r.Operation
 	}
-	r.Result.Logs = ""
+	r.Result.Logs, r.Error = "", unquoted(r.Error)
 	if r.Result.Run != nil {
 		for i := range r.Result.Agents {
-			r.Result.Agents[i].Logs = ""
+			row := &r.Result.Agents[i]
+			row.Logs, row.Error = "", unquoted(row.Error)
 		}
 	}
 	if r.Result.Roll != nil && c.Agent != r.Agent {
 		r.Result.Request = ""
 	}
 	return r.Operation
+}
+
+// unquoted leaves out the engine's own words, which may repeat a value from the spec.
+func unquoted(err *api.Error) *api.Error {
+	if err == nil || err.Code != api.EngineRefused {
+		return err
+	}
+	return api.Errorf(err.Code, "the Docker engine refused a step; an operator can read its reason")
 }

@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"sync"
 	"time"
 
@@ -40,7 +39,6 @@ type Engine interface {
 	ExecInspect(ctx context.Context, execID string) (engine.ExecState, error)
 	ReadFile(ctx context.Context, id, path string, limit int64) (engine.File, error)
 	Usage(ctx context.Context, id string) (engine.Usage, error)
-	Logs(ctx context.Context, id string, q api.LogQuery, w io.Writer) error
 }
 
 // Config is what a Supervisor is made from.
@@ -71,7 +69,7 @@ type Supervisor struct {
 	core         *core
 	healer       *healer
 	schedule     *schedule
-	stopLoops    context.CancelFunc
+	stopLoops    context.CancelCauseFunc
 	losePatience context.CancelCauseFunc
 }
 
@@ -133,7 +131,7 @@ func New(cfg Config) (*Supervisor, error) {
 
 	c.swap = &swap.Swapper{Engine: c.engine, Roster: c.roster, Instance: c.db.Instance(), Halt: s.Halt.over, Equip: tokens.equip}
 	c.swap.Patience, s.losePatience = context.WithCancelCause(context.Background())
-	c.life, s.stopLoops = context.WithCancel(context.Background())
+	c.life, s.stopLoops = context.WithCancelCause(context.Background())
 	return s, nil
 }
 
@@ -178,7 +176,7 @@ func (s *Supervisor) Close() {
 	impatient := time.AfterFunc(shutdownGrace, func() { s.losePatience(ops.ErrShutdown) })
 	defer impatient.Stop()
 	s.core.mu.Lock()
-	s.stopLoops()
+	s.stopLoops(ops.ErrShutdown)
 	s.core.mu.Unlock()
 	s.core.runner.Close()
 	s.core.wg.Wait()
@@ -197,7 +195,7 @@ func (s *Supervisor) Status() api.Status {
 	if err != nil {
 		c.log.Error().Err(err).Msg("the last run cannot be read")
 	} else if len(runs) > 0 {
-		status.LastRun = &runs[0].Operation
+		status.LastRun = new(shown(api.Caller{Role: api.Viewer}, runs[0]))
 	}
 	return status
 }

@@ -24,7 +24,7 @@ func (p Partial) Unwrap() error { return p.Err }
 // drive is an operation's goroutine.
 func (r *Runner) drive(op *Op) {
 	err := r.run(op)
-	if err != nil && errors.Is(context.Cause(op.ctx), ErrShutdown) {
+	if errors.Is(err, ErrShutdown) || err != nil && errors.Is(context.Cause(op.ctx), ErrShutdown) {
 		r.letGo(op)
 		return
 	}
