@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	flags    = store.Bucket[string]("flags")
+	flags    = store.Bucket[string]("supervisor.flags")
 	haltFlag = "halt" // present during a halt, and holds the ID of the operation that called it
 )
 

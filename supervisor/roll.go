@@ -18,7 +18,7 @@ import (
 )
 
 // bootstraps holds, by agent, the text that waits for a fresh copy of it. Delivering it deletes it.
-const bootstraps = store.Bucket[[]byte]("bootstraps")
+const bootstraps = store.Bucket[[]byte]("supervisor.bootstraps")
 
 // resetWait bounds how long a collection waits for a reset command, which may itself be the collector.
 const resetWait = 10 * time.Second

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	secrets     = store.Bucket[string]("secrets")
+	secrets     = store.Bucket[string]("supervisor.secrets")
 	tokenSecret = "agent_tokens"
 	tokenPrefix = "dra_"
 )

@@ -11,9 +11,9 @@ import (
 
 // All three buckets are keyed by the operation's ID.
 const (
-	records  = store.Bucket[Record]("operations")
-	results  = store.Bucket[api.Result]("operation_results")       // where a result has bulky parts that listings leave out
-	requests = store.Bucket[json.RawMessage]("operation_requests") // of unfinished operations
+	records  = store.Bucket[Record]("ops.records")
+	results  = store.Bucket[api.Result]("ops.results")       // where a result has bulky parts that listings leave out
+	requests = store.Bucket[json.RawMessage]("ops.requests") // of unfinished operations
 )
 
 // Record is what is stored about an operation.

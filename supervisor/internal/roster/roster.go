@@ -18,7 +18,7 @@ import (
 	"github.com/drover/drover/store"
 )
 
-const agents = store.Bucket[Agent]("agents")
+const agents = store.Bucket[Agent]("roster.agents")
 
 // Engine is what the roster asks of Docker.
 type Engine interface {
