@@ -1,0 +1,68 @@
+package supervisor
+
+import (
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/auth"
+	"github.com/drover/drover/store"
+)
+
+// testdata/format1.db is a store of format 1 with every kind of record, as a kill left it. It stands for users' files,
+// so it is never made again: a change that fails this test needs a migration. Its secrets were made for it alone.
+func TestAFormat1StoreOpensWhole(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.kill()
+		if err := os.WriteFile(w.path, must(os.ReadFile("testdata/format1.db")), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		w.fake.Down() // so that nothing is healed before it has been looked at
+		w.boot()
+		expect(t, "instance", w.Status().Instance, "jpczkv4uuar4qlcfb6y3r256wj")
+		expect(t, "halted", w.Status().Halted, true)
+
+		// Agents.
+		scout, _ := w.core.roster.Get("scout")
+		const hash = "bbc86568346e4f8f4444b3961d6dddd4ae89147cf0e78b01928c16cf1ec16295"
+		expect(t, "scout's hash, computed again", scout.Spec.Hash(), hash)
+		expect(t, "its revisions", scout.Good.Spec.Hash() == hash && scout.Previous.Image != scout.Good.Image && len(scout.Rejected) == 1, true)
+		expect(t, "its settings", fmt.Sprint(scout.Spec.DrainTimeout(), scout.Spec.Halts(), scout.Spec.Settings.Rollover.Handover), "1h0m0s false/h")
+		expect(t, "its alert", w.agent("scout").Attention.Message, "the login has expired")
+		expect(t, "its token", w.Agents.tokens.mint("scout", "op_b4dzq3vgornoeixscghb"), "dra_2159b68e490d530188497b9d3258f5978c74ff4e4f0e62bb7a85b7eb7e5d81bc_scout")
+		writer, _ := w.core.roster.Get("writer")
+		expect(t, "writer", fmt.Sprint(writer.Desired, " ", w.attention("writer"), " ", writer.Failure.Cause), "stopped rolled_back exited 1")
+		db, _ := w.core.roster.Get("db")
+		expect(t, "the policy of the container that was taken over", db.Taken.Policy, "always")
+		text, _, err := w.Rollovers.Bootstrap(api.Caller{Agent: "scout"})
+		expectText(t, must(text, err), "the story so far")
+
+		// Operations.
+		get := func(id string) api.Operation { return must(w.Operations.Get(admin, id)) }
+		expect(t, "how many", len(must(w.Operations.List(admin, api.OperationQuery{})).Items), 11)
+		expect(t, "a run", outcomes(get("op_b4dzq3vgornoeixscghb")), "scout recreated image_drift, writer recreated image_drift")
+		expect(t, "a message", get("op_chop2uryptq4zhhfdlug").Result.Reply, "done")
+		expectText(t, get("op_exv34tbq5xtq5pd64d6k").Result.Logs, "no such model")
+		expect(t, "a pending roll", get("op_ipda353fmm6db6qlkhdn").State, api.OpPending)
+		expectFailure(t, api.EngineUnavailable, w.ended(get("op_n5rmov2cu4b7epvewimz"), nil)) // it resumed, and waited
+
+		// Leases.
+		lease := must(w.locks.Refresh(operator, api.RefreshRequest{Key: "deploy", Token: "W2CTNECM2Y7Q3BC5M55M26C4GU"}))
+		expect(t, "fence", lease.Fence, 946684811770001)
+		expect(t, "busy holds", len(w.locks.Busy("scout")), 1)
+		expect(t, "a maintenance hold", w.leaseOn("agent:start:writer").Owner, "admin")
+
+		// Tokens, the log and the notifier's place in it.
+		access := must(auth.Open(w.db, w.audit))
+		token, _ := access.Bearer("drv_4M7WTNNCJYUY_VFB6YWDSZHKD5FWJCGSAQMQCOP")
+		signIn, _ := access.Cookie("drs_6W3L56CW6JCI_4O5I3VFQABBGT7HNQAS5TAVLIU")
+		expect(t, "callers", fmt.Sprint(token.Caller.Name, " ", token.Caller.Role, " ", signIn.Caller.Name), "nightly operator nightly")
+		expect(t, "the last entry", w.entries(api.AuditQuery{})[25].Hash, "0c7f9e3efed4b2faf570dc356e72986df51c3c5cf953ffe1bede5043be6c36da")
+		cursors := 0
+		err = w.db.View(func(tx *store.Tx) error {
+			return store.Bucket[uint64]("notify.cursors").Scan(tx, store.Range{}, func(string, uint64) bool { cursors++; return true })
+		})
+		expect(t, "cursors", must(cursors, err), 1)
+	})
+}
