@@ -44,12 +44,6 @@ func (w *world) rollClaim(name string) string {
 	return w.leaseOn(locks.RolloverKey(name).String()).Owner
 }
 
-func (w *world) takeOver(services ...string) (api.Operation, error) {
-	req := project(services...)
-	req.Takeover = true
-	return w.Fleet.Apply(admin, req)
-}
-
 func TestAConfirmThatAGateRefusesTakesNoClaimAndLeavesTheRequestUsable(t *testing.T) {
 	write := func(text string) func(*world) { return func(w *world) { w.fake.WriteFile("ann", handoverFile, text) } }
 	for name, c := range map[string]struct {
