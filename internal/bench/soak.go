@@ -23,10 +23,10 @@ var gauges = []struct {
 	name, metric string
 	unit         float64
 }{
-	{"resident, MiB", "process_resident_memory_bytes", mebibyte},
-	{"heap, MiB", "go_memstats_heap_inuse_bytes", mebibyte},
-	{"goroutines", "go_goroutines", 1},
-	{"descriptors", "process_open_fds", 1},
+	{"resident, MiB", "drover_process_resident_memory_bytes", mebibyte},
+	{"heap, MiB", "drover_go_memstats_heap_inuse_bytes", mebibyte},
+	{"goroutines", "drover_go_goroutines", 1},
+	{"descriptors", "drover_process_open_fds", 1},
 }
 
 // soakRow keeps drover busy, and compares the thirds of that time: a ratio of 1 is flat.
