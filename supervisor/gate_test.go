@@ -252,3 +252,18 @@ func TestFortyUpgradesLeaveTheCurrentImageAndThePreviousOne(t *testing.T) {
 		expect(t, "images", fmt.Sprint(w.fake.ImageIDs()), fmt.Sprint(slices.Sorted(slices.Values(built[38:]))))
 	})
 }
+
+func TestAStoppedAgentIsRolledBackWithoutBeingStarted(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(service("ann"))
+		old := w.container("ann").ImageID
+		w.deploy(service("ann"))
+		w.succeed(w.act(api.KindStop, "ann"))
+		count := w.countCalls()
+		w.succeed(w.act(api.KindRollback, "ann"))
+		pass(time.Minute)
+		expect(t, "starts", count("Start"), 0)
+		w.succeed(w.act(api.KindStart, "ann"))
+		w.wantRunning("ann", old)
+	})
+}

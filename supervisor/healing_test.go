@@ -284,3 +284,19 @@ func TestAnAgentFollowsTheNetworkThatItShares(t *testing.T) {
 		})
 	}
 }
+
+func TestABusyAgentOnALostNetworkIsLeftRunningAndIsNoCrashLoop(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		working, _ := w.workingCommand()
+		w.deploy(service("ann"), service("bob", asksIfWorking, `"network_mode": "service:ann"`))
+		undisturbed := w.untouched("bob")
+		working.Store(true)
+		w.fake.Crash("ann", 1)
+		pass(10 * time.Minute)
+		undisturbed()
+		expect(t, "attentions", w.audited("bob", api.ActionAttention), "")
+		working.Store(false)
+		pass(2 * time.Minute)
+		expect(t, "it has followed", w.container("bob").StartedAt.After(w.container("ann").StartedAt), true)
+	})
+}

@@ -124,3 +124,15 @@ func TestARestoreFailsTheOperationsThatItsBackupHoldsAsUnfinished(t *testing.T) 
 		expect(t, "restores audited", w.audited("", api.ActionRestore), "succeeded")
 	})
 }
+
+func TestAnApplyThatLosesTheStoreStopsNoAgentWhoseSpecItCannotKeep(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(service("ann"), service("bob"))
+		defer w.untouched("bob")()
+		reached := w.before("Start", func() {})
+		op := must(w.applyWith(func(r *api.ApplyRequest) { r.Parallel = 1 }, service("ann", environment("new")), service("bob", environment("new"))))
+		<-reached
+		defer storetest.Break(t, w.path)()
+		expect(t, "the run", outcomes(expectFailure(t, api.StoreUnavailable, w.ended(op, nil))), "ann recreated config_drift, bob failed")
+	})
+}
