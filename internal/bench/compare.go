@@ -57,8 +57,8 @@ func table(measures []measure, contenders []*contender) string {
 	for _, c := range contenders {
 		fmt.Fprintf(&text, "\n%s", c.name)
 		for i, m := range measures {
-			values := c.column(i)
-			ratio := median(values) / median(contenders[0].column(i))
+			values, first := c.column(i), median(contenders[0].column(i))
+			ratio := median(values) / first
 			if m.rate {
 				ratio = 1 / ratio
 			}
@@ -67,7 +67,7 @@ func table(measures []measure, contenders []*contender) string {
 				fmt.Fprintf(&text, " (%s to %s)", figure(slices.Min(values)), figure(slices.Max(values)))
 			}
 			text.WriteString("\t")
-			if c != contenders[0] {
+			if c != contenders[0] && first > 0 {
 				fmt.Fprintf(&text, "%.2f", ratio)
 			}
 		}
