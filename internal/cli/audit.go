@@ -19,7 +19,7 @@ func auditCommand(a *app) *cobra.Command {
 		q      api.AuditQuery
 		follow bool
 	)
-	cmd := group("audit", "Print the latest entries of the audit log, oldest first", auditExportCommand(a))
+	cmd := group("audit", "Print the latest entries of the audit log, oldest first", auditExportCommand(a), auditVerifyCommand(a))
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 		if q.Limit < 1 {
 			return usagef("--limit must be at least 1; `drover audit export` prints every entry")

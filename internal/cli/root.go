@@ -72,7 +72,8 @@ Exit codes: 0 done, 1 failed or only partly done, 2 bad usage or input, 3 held b
 		rollbackCommand(a), rmCommand(a), cancelCommand(a), haltCommand(a), resumeCommand(a))
 	section("Work with agents", sendCommand(a), rolloverCommand(a), lockCommand(a))
 	section("Inside an agent", workCommand(a), busyCommand(a), idleCommand(a), bootstrapCommand(a), alertCommand(a), hookCommand(a))
-	section("The server", statusCommand(a), healthCommand(a), tokenCommand(a), backupCommand(a), notifyCommand(a))
+	section("The server", serveCommand(a), demoCommand(a), statusCommand(a), healthCommand(a), tokenCommand(a),
+		backupCommand(a), restoreCommand(a), notifyCommand(a))
 	root.AddCommand(versionCommand(a))
 	return root
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func tokenCommand(a *app) *cobra.Command {
-	return group("token", "Create, list and revoke tokens", tokenCreateCommand(a), tokenListCommand(a), tokenRevokeCommand(a))
+	return group("token", "Create, list and revoke tokens", tokenCreateCommand(a), tokenListCommand(a), tokenRevokeCommand(a), tokenResetCommand(a))
 }
 
 func tokenCreateCommand(a *app) *cobra.Command {

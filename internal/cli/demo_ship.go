@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"context"
+	"log"
+
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/demo"
+	"github.com/drover/drover/internal/engine"
+)
+
+func demoShipCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:       "ship good|broken",
+		Short:     "Build a new version of the demo's image, and upgrade its agents",
+		ValidArgs: []string{"good", "broken"},
+		Args:      cobra.MatchAll(takes(1, 1), cobra.OnlyValidArgs),
+	}
+	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		agents, err := c.Agents(ctx)
+		if err != nil {
+			return err
+		}
+		project, found := demo.Of(agents.Items)
+		if !found {
+			return usagef("this server has no demo agents: run `drover demo`, and use the command that it prints")
+		}
+		docker := engine.New(zerolog.Nop())
+		defer docker.Close() //nolint:errcheck // it never fails
+		if err := project.Build(ctx, docker, args[0] == "broken"); err != nil {
+			return err
+		}
+		a.notef("Built a %s image under the same tag. Now, as `drover upgrade` does:", args[0])
+		op, err := c.FleetRestart(ctx, api.FleetRequest{OnlyDrifted: true, Project: string(project)})
+		if err != nil {
+			return err
+		}
+		return a.follow(ctx, op)
+	})
+	a.operationFlags(cmd)
+	return cmd
+}
+
+// demoAgentCommand is what runs inside the demo's containers.
+func demoAgentCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:       "agent [reply|bootstrap]",
+		Hidden:    true,
+		ValidArgs: []string{"reply", "bootstrap"},
+		Args:      cobra.MatchAll(takes(0, 1), cobra.OnlyValidArgs),
+		RunE: a.asAgent(func(ctx context.Context, c *client.Client, agent string, args []string) error {
+			if len(args) == 0 {
+				return demo.Work(ctx, c, agent, log.New(a.stdout, "", 0))
+			}
+			text, err := a.readInput(ctx, api.MaxBody)
+			if err != nil {
+				return err
+			} else if args[0] == "bootstrap" {
+				return demo.Bootstrap(text)
+			}
+			return demo.Reply(text, a.stdout)
+		}),
+	}
+}
