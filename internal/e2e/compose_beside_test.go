@@ -49,6 +49,7 @@ func TestATakeoverKeepsTheDataAndGivesTheContainerBackIfItFails(t *testing.T) {
 	s.expectInside("db", "", "write", "/root/login", "lost")
 	good, broken := composeBase+"services: {db: {<<: *alone}}", composeBase+"services: {db: {<<: *alone, command: exit 1, x-drover: {min_uptime: 1m}}}"
 
+	s.expectMentions(s.expectApplied("db recreated", good, "--takeover", "--dry-run"), "/root/login")
 	for _, attempt := range []struct {
 		file, says string
 		flags      []string
@@ -59,8 +60,7 @@ func TestATakeoverKeepsTheDataAndGivesTheContainerBackIfItFails(t *testing.T) {
 		}
 		s.expectMentions(r.String(), attempt.says)
 	}
-	s.expectMentions(s.expectApplied("db recreated", good, "--takeover", "--dry-run"), "/root/login")
-	s.expectApplied("db recreated", good, "--takeover")
+	s.mustApply(good, "--takeover")
 	s.expectInside("db", "kept", "cat", "/data/rows")
 
 	ours := s.inspect(s.name("db"))

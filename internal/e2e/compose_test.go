@@ -283,9 +283,13 @@ networks: {outside: {external: true, name: ${P}-outside}}
 func TestAnImageIsBuiltWhenItIsMissingOrAskedFor(t *testing.T) {
 	needDockerCommand(t)
 	s := serve(t)
-	s.image("base", enginetest.Behaviour{})
-	dockerfile := func(last string) { s.write("src/Dockerfile", "FROM ${P}-base\n"+last) }
-	const file = "services: {app: {build: {context: src, args: [WORD=built]}, network_mode: none, x-drover: {min_uptime: 100ms}}}"
+	program, err := enginetest.AgentProgram()
+	check(t, err)
+	check(t, os.WriteFile(filepath.Join(s.work, "agent"), program, 0o755))
+	dockerfile := func(last string) {
+		s.write("Dockerfile", "FROM scratch\nENTRYPOINT [\"/agent\", \"listen\", \"80\", \"${P}\"]\nCOPY agent /\n"+last)
+	}
+	const file = "services: {app: {build: {context: ., args: [WORD=built]}, network_mode: none, x-drover: {min_uptime: 100ms}}}"
 	dockerfile("ARG WORD\nENV SAID=$WORD")
 	s.expectMentions(s.expectApplied("app created", file, "--dry-run"), s.ref("app")+" would be built")
 	s.expectApplied("app created", file)
