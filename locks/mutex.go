@@ -18,6 +18,7 @@ type Claim struct {
 	key, owner string
 	token      string
 	ticket     uint64
+	first      bool          // it joined with QueueFirst
 	look       chan struct{} // told when it gets the lock, or is released
 
 	// Guarded by the Manager's mu.
@@ -37,7 +38,7 @@ func (m *Manager) queue(key Key, owner string, first bool) *Claim {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	c, l := m.newClaim(key, owner), m.line(key.name)
-	if first {
+	if c.first = first; first {
 		l.claims = slices.Insert(l.claims, 0, c)
 	} else {
 		l.claims = append(l.claims, c)
@@ -95,6 +96,29 @@ func (m *Manager) tryLock(key Key, owner string) (*Claim, error) {
 	}
 	l.holder = m.newClaim(key, owner)
 	return l.holder, nil
+}
+
+// Outranked reports whether c has the lock while a claim that joined with QueueFirst waits for it.
+func (c *Claim) Outranked() bool {
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	return c.outranked()
+}
+
+func (c *Claim) outranked() bool {
+	l := c.m.lines[c.key]
+	return !c.released && l.holder == c && len(l.claims) > 0 && l.claims[0].first
+}
+
+// GiveWay passes the lock on if c is outranked. c is then next in line, and must Take again.
+// Its record, having no holder, counts as absent.
+func (c *Claim) GiveWay() {
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	if l := c.m.lines[c.key]; c.outranked() {
+		l.holder, l.claims = nil, slices.Insert(l.claims, 1, c)
+		l.promote()
+	}
 }
 
 // stepAside passes the lock on, while c keeps the first place in the line. The caller holds mu.

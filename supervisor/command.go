@@ -53,7 +53,7 @@ func (c *capped) String() string { return c.kept.String() }
 
 // create makes the exec once the agent runs and prepare has returned the command. The exec's ID is synced,
 // together with whatever save writes, before anything starts: that is why it can never run twice.
-func (m *Messages) create(ctx context.Context, cmd *command, prepare func(roster.Entry) ([]string, error), save func(*store.Tx) error) error {
+func (m *Messages) create(ctx context.Context, cmd *command, prepare func(context.Context, roster.Entry) ([]string, error), save func(*store.Tx) error) error {
 	c, name := m.core, cmd.op.Agent
 	for {
 		var e roster.Entry
@@ -66,7 +66,7 @@ func (m *Messages) create(ctx context.Context, cmd *command, prepare func(roster
 		if err != nil {
 			return err
 		}
-		argv, err := prepare(e)
+		argv, err := prepare(ctx, e)
 		if err != nil {
 			return err
 		}
@@ -77,6 +77,11 @@ func (m *Messages) create(ctx context.Context, cmd *command, prepare func(roster
 			return err
 		}
 	}
+}
+
+// always is the prepare of a command that waits for nothing.
+func always(argv []string) func(context.Context, roster.Entry) ([]string, error) {
+	return func(context.Context, roster.Entry) ([]string, error) { return argv, nil }
 }
 
 func (m *Messages) tryCreate(ctx context.Context, cmd *command, argv []string, save func(*store.Tx) error) (again bool, err error) {

@@ -43,6 +43,7 @@ type chart struct {
 	seen       int // of that container's crashes
 	crashes    int
 	repairs    int
+	attempts   int // repairs, and replacements of an agent that runs well on a lost network
 	recoveries int
 	since      time.Time // when its present trouble was noticed, or the last repair of it ended
 
@@ -165,7 +166,7 @@ func (h *healer) chartOf(e roster.Entry) *chart {
 		c.seen = e.Ending.Crashes
 	}
 	if h.settled(e, c) {
-		c.crashes, c.repairs = 0, 0
+		c.crashes, c.repairs, c.attempts = 0, 0, 0
 	}
 	return c
 }
@@ -175,7 +176,7 @@ func (h *healer) settled(e roster.Entry, c *chart) bool {
 	if e.Desired == api.StateStopped && !e.Up() || e.Done() || e.Stillborn() && e.Good == nil {
 		return true
 	}
-	troubled := c.crashes+c.repairs > 0 || e.Needs(api.AttentionCrashLoop)
+	troubled := c.crashes+c.attempts > 0 || e.Needs(api.AttentionCrashLoop)
 	well := e.Running() && e.Named.Health != engine.Unhealthy && e.Named.Health != engine.Starting && !e.Detached
 	return troubled && well && h.due(e.Named.StartedAt.Add(stableRun))
 }
@@ -221,8 +222,10 @@ func (h *healer) examine(ctx context.Context, e roster.Entry, c *chart) {
 	case h.locks.Held(locks.StartKey(name)):
 		h.due(time.Now().Add(time.Second))
 	case e.Ending.Cause == roster.Signalled && !h.due(c.since.Add(time.Second)): // `docker stop` has one more event to send
-	case h.due(c.since.Add(backoff(max(c.repairs, c.crashes-1)))):
-		c.repairs, c.since = c.repairs+1, time.Time{}
+	case h.due(c.since.Add(backoff(max(c.attempts, c.crashes-1)))):
+		if c.attempts, c.since = c.attempts+1, (time.Time{}); !e.Up() || repair.Reason == api.Unhealthy {
+			c.repairs++
+		}
 		h.order(name, healRequest{})
 	}
 }

@@ -96,7 +96,7 @@ func (m *member) travel(ctx context.Context) (api.Change, error) {
 	if err := m.awaitDependencies(ctx); err != nil {
 		return api.Change{}, err
 	}
-	return m.run.path.run(ctx, &m.change)
+	return m.run.walk(ctx, &m.change)
 }
 
 // guard ends the member however fn does. A panic ends the whole run.

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -14,6 +15,8 @@ import (
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
+
+var errGiveWay = errors.New("another operation goes first")
 
 // Messages delivers text to agents through their prompt command: in order, and never twice.
 type Messages struct {
@@ -149,45 +152,52 @@ func (m *Messages) run(ctx context.Context, op *ops.Op) error {
 	return err
 }
 
-// begin waits for the message's turn and for an idle agent, and creates the exec.
+// begin waits for the message's turn and for an idle agent, and creates the exec. Until then it gives way
+// to a confirmed rollover, so that it reaches the fresh agent, and to a change that may mend one that is down.
 func (m *Messages) begin(ctx context.Context, t *turn, cmd *command) error {
-	op := cmd.op
+	op, sender := cmd.op, cmd.op.Record().Sender
 	say := func(what string) { op.Say("waiting for " + what) }
-	say("its turn")
-	if err := m.takeTurn(ctx, t, say); err != nil {
-		return err
-	}
-	return m.create(ctx, cmd, func(e roster.Entry) ([]string, error) {
-		if err := t.awaitIdle(ctx, say); err != nil {
+	// Once a drain waits for both agents, a sender that waits for the reply would hold all three up.
+	bothDrain := func() bool { return sender != "" && m.drain.isClosed(sender) && m.drain.isClosed(t.name) }
+	idle := func(ctx context.Context, e roster.Entry) ([]string, error) {
+		if err := t.awaitIdle(ctx, nil, say); err != nil {
 			return nil, err
+		}
+		if t.claim.Outranked() {
+			return nil, errGiveWay
 		}
 		if len(e.Spec.Settings.Prompt) == 0 {
 			return nil, api.Errorf(api.Invalid, "%s no longer has an `x-drover.prompt` command", op.Agent)
 		}
 		return e.Spec.Settings.Prompt, nil
-	}, func(tx *store.Tx) error {
-		if err := op.SetRequest(tx, messageRequest{Exec: cmd.exec}); err != nil {
+	}
+	save := func(tx *store.Tx) error {
+		return cmp.Or(op.SetRequest(tx, messageRequest{Exec: cmd.exec}), op.Save(tx, func(r *ops.Record) { r.State = api.OpRunning }))
+	}
+	for {
+		say("its turn")
+		if err := m.unless(ctx, bothDrain, draining(t.name), func(ctx context.Context) error { return t.take(ctx, say) }); err != nil {
 			return err
 		}
-		return op.Save(tx, func(r *ops.Record) { r.State = api.OpRunning })
-	})
+		err := m.unless(ctx, t.claim.Outranked, errGiveWay, func(ctx context.Context) error { return m.create(ctx, cmd, idle, save) })
+		if !errors.Is(err, errGiveWay) {
+			return err
+		}
+		t.claim.GiveWay()
+		t.taken = false
+	}
 }
 
-// takeTurn gives up on an agent's message once a drain is waiting for both the sender and the recipient:
-// the sender may be waiting for the reply, and then none of the three would move.
-func (m *Messages) takeTurn(ctx context.Context, t *turn, say func(string)) error {
-	sender := t.op.Record().Sender
-	if sender == "" {
-		return t.take(ctx, say)
-	}
+// unless runs fn with a context that ends with that cause once cond holds.
+func (m *Messages) unless(ctx context.Context, cond func() bool, cause error, fn func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	defer cancel(errors.New("it has its turn"))
+	defer cancel(nil)
 	wg.Go(func() {
-		if m.core.await(ctx, func() (bool, error) { return m.drain.isClosed(sender) && m.drain.isClosed(t.name), nil }) == nil {
-			cancel(draining(t.name))
+		if m.core.await(ctx, func() (bool, error) { return cond(), nil }) == nil {
+			cancel(cause)
 		}
 	})
-	return t.take(ctx, say)
+	return fn(ctx)
 }

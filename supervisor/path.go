@@ -52,7 +52,8 @@ type watcher interface {
 	Touch(ctx context.Context) error
 }
 
-func (p *path) run(ctx context.Context, c *change) (api.Change, error) {
+// walk takes a change from the start of the path to its end.
+func (p *path) walk(ctx context.Context, c *change) (api.Change, error) {
 	if c.turn == nil {
 		defer func() { c.turn.end() }()
 	}
@@ -128,6 +129,9 @@ func (p *path) drainIfNeeded(ctx context.Context, c *change) error {
 	if c.turn == nil {
 		c.turn = p.drain.newTurn(c.op, e, true)
 	}
+	if c.Verb == plan.DoHeal {
+		c.turn.needless = func() bool { return !p.preview(c).Stops }
+	}
 	err := c.turn.drain(ctx, c.watch.Waiting)
 	if api.CodeOf(err) == api.Busy && c.Verb == plan.DoHeal && e.Desired == api.StateRunning && !e.Detached {
 		c.force = true // an unhealthy agent has had its time
@@ -156,6 +160,7 @@ func (p *path) attempt(ctx context.Context, c *change) (api.Change, error) {
 	}
 	defer p.roster.Change(c.name)()
 
+	leased := time.Now()
 	e, err := p.look(ctx, c)
 	if err != nil {
 		return api.Change{}, err
@@ -169,7 +174,7 @@ func (p *path) attempt(ctx context.Context, c *change) (api.Change, error) {
 		return api.Change{}, decision.Refusal
 	case c.followsSpec() && c.Target.Hash != e.Hash, c.Verb == plan.DoRollback && (e.Previous == nil || e.Previous.Key != c.Target.Key):
 		return api.Change{}, errAgain
-	case decision.Stops && !c.force && !c.turn.covers(e):
+	case decision.Stops && !c.force && !c.turn.covers(e, leased):
 		return api.Change{}, errAgain
 	}
 	if err := c.watch.Touch(ctx); err != nil {
@@ -300,7 +305,7 @@ func (p *path) runSolo(ctx context.Context, c *change) error {
 	if c.watch == nil {
 		c.watch = solo{c.op}
 	}
-	result, err := p.run(ctx, c)
+	result, err := p.walk(ctx, c)
 	c.op.Update(func(r *ops.Record) {
 		result.Notes = r.Result.Notes
 		r.Result.Change = result

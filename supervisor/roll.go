@@ -13,7 +13,6 @@ import (
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
-	"github.com/drover/drover/supervisor/internal/roster"
 	"github.com/drover/drover/supervisor/internal/swap"
 )
 
@@ -77,12 +76,13 @@ func (r *Rollovers) roll(ctx context.Context, op *ops.Op) error {
 	defer x.turn.reopenAll() // the turn itself is among the operation's claims
 
 	if req.Exec == "" {
-		if err := x.reset(ctx); err != nil {
+		// A container that was brought back has lost its context all the same.
+		if err = x.reset(ctx); err != nil && op.Record().Result.Outcome != api.RolledBack {
 			return err
 		}
 	}
 	x.turn.reopenAll()
-	return x.deliver(ctx)
+	return errors.Join(err, x.deliver(ctx))
 }
 
 func (x *roll) reset(ctx context.Context) error {
@@ -104,20 +104,16 @@ func (x *roll) reset(ctx context.Context) error {
 		return notRunning(x.op.Agent)
 	}
 	if len(x.settings.Reset) == 0 {
-		return errors.Join(x.path.runSolo(ctx, restart), x.offerUnlessFailed())
+		err := x.path.runSolo(ctx, restart)
+		if outcome := x.op.Record().Result.Outcome; !x.Reset && (outcome == api.Recreated || outcome == api.RolledBack) {
+			return errors.Join(err, x.offer()) // the healer finished the swap, so it did not pass through Starting
+		}
+		return err
 	}
 	if x.Reset {
 		return nil
 	}
 	return x.runReset(ctx, cmd)
-}
-
-// offerUnlessFailed covers a resumed swap that recovery finished, and so never passed through Starting.
-func (x *roll) offerUnlessFailed() error {
-	if x.op.Record().Result.Outcome != api.Recreated {
-		return nil
-	}
-	return x.offer()
 }
 
 func (x *roll) runReset(ctx context.Context, cmd command) (err error) {
@@ -134,7 +130,7 @@ func (x *roll) runReset(ctx context.Context, cmd command) (err error) {
 		_, err = x.messages.finish(ctx, cmd)
 	}
 	if cmd.exec == "" || api.CodeOf(err) == api.DeliveryUnknown { // unlike a message, a reset may be repeated
-		err = x.messages.create(ctx, &cmd, func(roster.Entry) ([]string, error) { return x.settings.Reset, nil }, func(*store.Tx) error { return nil })
+		err = x.messages.create(ctx, &cmd, always(x.settings.Reset), func(*store.Tx) error { return nil })
 		if err == nil {
 			_, err = x.messages.finish(ctx, cmd)
 		}
@@ -147,13 +143,11 @@ func (x *roll) runReset(ctx context.Context, cmd command) (err error) {
 }
 
 // Starting comes between the old agent's stop and the fresh one's start, so only the fresh one can collect.
+// Each start offers the text anew, since a container that collected it may then have failed its gate.
 func (x *roll) Starting() error { return errors.Join(x.solo.Starting(), x.offer()) }
 
-// offer makes the bootstrap collectable, once.
+// offer makes the bootstrap collectable.
 func (x *roll) offer() error {
-	if x.Reset {
-		return nil
-	}
 	x.Reset = true
 	return x.op.Commit(func(tx *store.Tx) error {
 		return cmp.Or(x.op.SetRequest(tx, x.rollRequest), bootstraps.Put(tx, x.op.Agent, x.text()))
@@ -190,7 +184,7 @@ func (x *roll) deliver(ctx context.Context) error {
 		})
 	}
 	if cmd.exec == "" {
-		err := x.messages.create(beginning, &cmd, func(roster.Entry) ([]string, error) { return prompt, nil }, func(tx *store.Tx) error {
+		err := x.messages.create(beginning, &cmd, always(prompt), func(tx *store.Tx) error {
 			if _, waiting, err := bootstraps.Get(tx, name); !waiting {
 				return cmp.Or(err, errCollected)
 			}

@@ -41,6 +41,7 @@ func newRollovers(p *path, messages *Messages, halt *Halt) *Rollovers {
 			op.Keep(locks.RolloverKey(op.Agent), p.locks.Queue(locks.RolloverKey(op.Agent), op.ID))
 		}
 		op.Keep(locks.TurnKey(op.Agent), p.locks.QueueFirst(locks.TurnKey(op.Agent), op.ID))
+		p.roster.Notify() // a message that waits for the agent gives way
 	}})
 	return r
 }

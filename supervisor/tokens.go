@@ -56,10 +56,17 @@ func (t *tokens) equip(b *engine.Blueprint, operation string) {
 
 func (t *tokens) caller(token string) (api.Caller, bool) {
 	_, name, _ := strings.Cut(strings.TrimPrefix(token, tokenPrefix), "_")
-	e, _ := t.roster.Get(name)
+	e, known := t.roster.Get(name)
+	makers := map[string]string{} // by container
 	for _, c := range e.Own() {
-		if !e.IsTaken(c) && hmac.Equal([]byte(token), []byte(t.mint(name, c.Labels[roster.LabelOperation]))) {
-			return api.Caller{Name: "agent:" + name, Role: api.Self, Agent: name, Container: c.ID, ID: "agent:" + e.ID}, true
+		makers[c.ID] = c.Labels[roster.LabelOperation]
+	}
+	if known && e.At.IsZero() { // the engine has not answered since the boot, and the agent may well be running
+		makers[e.Container] = e.MadeBy
+	}
+	for container, operation := range makers {
+		if operation != "" && hmac.Equal([]byte(token), []byte(t.mint(name, operation))) {
+			return api.Caller{Name: "agent:" + name, Role: api.Self, Agent: name, Container: container, ID: "agent:" + e.ID}, true
 		}
 	}
 	return api.Caller{}, false

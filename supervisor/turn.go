@@ -23,6 +23,8 @@ const (
 	answerLife = 3 * time.Second  // for how long its "idle" may be acted on
 )
 
+var errDrainTimeout = errors.New("the drain timed out")
+
 // turn is one operation's place in an agent's queue, and then its wait for the agent to be idle.
 // It belongs to that operation's goroutine. The methods that end things accept nil.
 type turn struct {
@@ -32,6 +34,7 @@ type turn struct {
 	dependents []string // waited for too, if the turn is for a stop
 	timeout    time.Duration
 	deadline   time.Time
+	needless   func() bool // if set, ends the wait once the stop is no longer wanted
 	claim      *locks.Claim
 	taken      bool
 	closes     []string  // the agents that it refuses new work
@@ -70,15 +73,15 @@ func (t *turn) drain(ctx context.Context, waiting func(api.Phase, string)) error
 		why = what
 		waiting(api.PhaseDraining, "waiting for "+what)
 	}
-	timedOut := errors.New("timed out")
-	ctx, cancel := context.WithDeadlineCause(ctx, t.deadline, timedOut)
+	// However little time is left, a free turn is taken and the agent is asked once.
+	queueing, cancel := context.WithTimeoutCause(ctx, max(time.Until(t.deadline), askEvery), errDrainTimeout)
 	defer cancel()
-	err := t.take(ctx, say)
+	err := t.take(queueing, say)
 	if err == nil {
 		t.close()
-		err = t.awaitIdle(ctx, say)
+		err = t.awaitIdle(ctx, time.After(time.Until(t.deadline)), say)
 	}
-	if errors.Is(err, timedOut) {
+	if errors.Is(err, errDrainTimeout) {
 		return api.Errorf(api.Busy, "%s was left running after a wait of %s for %s; try again later, or use --force", t.name, t.timeout, why)
 	}
 	return err
@@ -89,10 +92,15 @@ func (t *turn) take(ctx context.Context, say func(string)) error {
 		return nil
 	}
 	key := locks.TurnKey(t.name)
+	queue := t.core.locks.Queue
+	// Messages wait for a running agent, so they must not hold up the change that would give them one.
+	if e, known := t.core.roster.Get(t.name); known && ailing(e) && !t.core.locks.Claimed(locks.RolloverKey(t.name)) {
+		queue = t.core.locks.QueueFirst
+	}
 	t.mu.Lock()
 	behind := t.claim == nil && t.core.locks.Claimed(key)
 	if t.claim == nil {
-		t.claim = t.core.locks.Queue(key, t.op.ID)
+		t.claim = queue(key, t.op.ID)
 	}
 	t.mu.Unlock()
 	if behind {
@@ -167,7 +175,7 @@ func (t *turn) end() {
 }
 
 // awaitIdle is woken by holds and messages as they end. Only a busy command has to be polled.
-func (t *turn) awaitIdle(ctx context.Context, say func(string)) error {
+func (t *turn) awaitIdle(ctx context.Context, timeout <-chan time.Time, say func(string)) error {
 	var said string // by a busy command, until the next is due
 	var due <-chan time.Time
 	for shown := false; ; {
@@ -175,6 +183,9 @@ func (t *turn) awaitIdle(ctx context.Context, say func(string)) error {
 		e, known := t.core.roster.Get(t.name)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
+		}
+		if t.needless != nil && t.needless() {
+			return nil
 		}
 		why := ""
 		if known && (e.Up() || e.Changing) { // stopping what does not run disturbs no dependent
@@ -201,6 +212,8 @@ func (t *turn) awaitIdle(ctx context.Context, say func(string)) error {
 		case <-changed:
 		case <-due:
 			due = nil
+		case <-timeout:
+			return errDrainTimeout
 		case <-ctx.Done():
 		}
 	}
@@ -240,7 +253,11 @@ func (t *turn) busyByCommand(ctx context.Context) string {
 }
 
 func answersCommand(e roster.Entry) bool {
-	return e.Agent != nil && len(e.Spec.Settings.Busy) > 0 && e.Running() && !e.Needs(api.AttentionCrashLoop)
+	return e.Agent != nil && len(e.Spec.Settings.Busy) > 0 && e.Running() && !ailing(e)
+}
+
+func ailing(e roster.Entry) bool {
+	return !e.Running() && !e.Changing || e.Needs(api.AttentionCrashLoop)
 }
 
 // ask errs towards busy: only a command that ran and exited non-zero says idle.
@@ -267,12 +284,12 @@ func (t *turn) ask(ctx context.Context, e roster.Entry) string {
 
 // covers reports whether the wait still holds for what was found under the start lease. Holds are refused
 // meanwhile, but nothing keeps a busy command's answer from going stale.
-func (t *turn) covers(e roster.Entry) bool {
+func (t *turn) covers(e roster.Entry, leased time.Time) bool {
 	if t == nil || t.idleAt.IsZero() || !slices.Contains(t.closes, t.name) || t.busyByRecord() != "" {
 		return false
 	}
 	if answersCommand(e) && t.idleLife != e.Life() {
 		return false
 	}
-	return !t.asked || time.Since(t.idleAt) < answerLife
+	return !t.asked || leased.Sub(t.idleAt) < answerLife
 }

@@ -53,7 +53,7 @@ func Decide(e roster.Entry, r Request) Plan {
 		return rollback(e, r)
 	case r.Verb == DoStart && e.Running():
 		return Plan{Outcome: api.Unchanged, Desired: api.StateRunning}
-	case e.Desired == api.StateStopped && (r.Fleet || r.Verb == DoApply):
+	case stoppedOnPurpose(e) && (r.Fleet || r.Verb == DoApply):
 		return skip(api.SkipStopped)
 	case r.Fleet && r.Verb != DoApply && e.Spec.Settings.Pinned:
 		return skip(api.SkipPinned)
@@ -65,6 +65,11 @@ func Decide(e roster.Entry, r Request) Plan {
 		p.Desired = api.StateRunning
 	}
 	return p
+}
+
+// stoppedOnPurpose includes a person's `docker stop` that has not been recorded yet.
+func stoppedOnPurpose(e roster.Entry) bool {
+	return e.Desired == api.StateStopped || Followed(e) == api.StateStopped || e.Ending.Cause == roster.Signalled && !e.IsOwed()
 }
 
 // converge brings the agent to the target or, if that is rejected, keeps it on what it has.

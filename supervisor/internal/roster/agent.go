@@ -22,6 +22,7 @@ type Agent struct {
 	DesiredAt time.Time  `json:"desired_at"`
 
 	Container string            `json:"container,omitempty"` // the last one that was accepted
+	MadeBy    string            `json:"made_by,omitempty"`   // its operation, from which its token derives
 	Volumes   map[string]string `json:"volumes,omitempty"`   // its anonymous volumes, which outlive it
 	Restarts  int               `json:"restarts,omitempty"`
 	Taken     *Taken            `json:"taken,omitempty"`
@@ -137,7 +138,7 @@ func (a *Agent) SpecOf(c *engine.Container) (spec.Spec, bool) {
 
 // Accept makes c the agent's container, and its revision the good one.
 func (a *Agent) Accept(c *engine.Container) {
-	a.Container, a.Volumes, a.Restarts, a.Taken = c.ID, c.Volumes, 0, nil
+	a.Container, a.MadeBy, a.Volumes, a.Restarts, a.Taken = c.ID, c.Labels[LabelOperation], c.Volumes, 0, nil
 	s, known := a.SpecOf(c)
 	if !known {
 		return
