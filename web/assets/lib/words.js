@@ -1,4 +1,5 @@
 // The API's codes in plain words. A look is [tone, icon, label], so colour never speaks alone.
+import { fleet } from './fleet.js';
 import { capital, joined, plural, since, spaced, until } from './format.js';
 
 const states = {
@@ -80,6 +81,7 @@ export const reasonWords = (reason) => reason && (reasons[reason] ?? spaced(reas
 export function countWords(counts, final = true) {
   const left = counts.total - counts.processed;
   if (counts.total === 0) return final && !counts.stopped_early ? 'Nothing to do' : '';
+  if (counts.dry_run) return `a plan for ${plural(counts.total, 'agent')}`;
   const parts = [
     counts.successes > 0 && `${counts.successes} succeeded`,
     counts.failures > 0 && `${counts.failures} failed`,
@@ -99,13 +101,20 @@ const stops = {
 // cause says why an operation did not succeed.
 export const cause = (op) => op.error?.message ?? stops[op.result.stopped_early] ?? '';
 
+// progress is what an unfinished operation does, or whom it waits for.
+function progress(op) {
+  const [first, ...others] = fleet.agents.filter((agent) => agent.busy_since && agent.waiting?.some((waiter) => waiter.operation === op.id));
+  if (!first) return op.progress ?? '';
+  return `waiting for ${first.name}, busy ${since(first.busy_since)}${others.length ? `, and ${others.length} more` : ''}`;
+}
+
 // summary is one line on where an operation stands.
 export function summary(op) {
   const { result } = op;
-  if (isRun(op)) return joined(countWords(result, isFinal(op)), !isFinal(op) && op.progress);
+  if (isRun(op)) return joined(countWords(result, isFinal(op)), !isFinal(op) && progress(op));
   if (op.state === 'pending' && result.expires_at) {
     return joined(result.why, !awaitsApproval(op) && 'waiting for its handover', `expires in ${until(result.expires_at)}`);
   }
-  if (!isFinal(op)) return op.progress ?? '';
+  if (!isFinal(op)) return progress(op);
   return cause(op) || joined(result.outcome && capital(spaced(result.outcome)), reasonWords(result.reason), result.why);
 }

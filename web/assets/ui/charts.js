@@ -23,8 +23,11 @@ function plot(metric, samples) {
     h('path.line', { d: line }));
 }
 
+// An engine without cgroups reports zeros, which no running process could have.
+export const measured = (samples) => samples.some((sample) => sample.memory_bytes > 0 || sample.cpu_percent > 0);
+
 export function sparkline(metric, samples) {
-  if (!samples?.length) return null;
+  if (!measured(samples)) return null;
   return h('span.spark', plot(metric, samples), h('span', metric.format(metric.read(samples.at(-1)))));
 }
 

@@ -1,6 +1,6 @@
 // The small pieces that every view is made of.
 import { h } from '../lib/dom.js';
-import { date, since } from '../lib/format.js';
+import { capital, date, since } from '../lib/format.js';
 import { icon } from './icons.js';
 
 // A button that is off stays in the tab order, so the focus is not lost when it goes off. `off` is
@@ -24,8 +24,12 @@ export const tag = ([tone, glyph, label], title) => h('span.tag', { class: tone,
 
 export const ago = (time) => h('time', { datetime: time, title: date(time) }, `${since(time)} ago`);
 
-// advice is a message of drover's own, with the `commands` in it set as code.
-export const advice = (text = '') => text.split(/`([^`]+)`/).map((piece, i) => (i % 2 ? h('code', piece) : piece));
+// advice is a message of drover's own, with the `commands` in it set as code. It gets a capital
+// only where its first word cannot be a name.
+export function advice(text = '') {
+  const sentence = text.replace(/^(the|an?|its?|that|this|there|no|someone) /, capital);
+  return sentence.split(/`([^`]+)`/).map((piece, i) => (i % 2 ? h('code', piece) : piece));
+}
 
 export const heading = (title, detail, ...actions) =>
   h('header.heading', h('div', h('h1', title), h('p.muted', detail)), h('div.actions', actions));

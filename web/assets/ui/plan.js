@@ -70,6 +70,6 @@ function planRows({ rows, error }, request) {
   return h('ul', rows.map((row) => {
     const [tone, glyph, label] = changes(row) ? ['info', row.outcome === 'recreated' ? 'up' : 'restart', row.outcome] : outcomeLook(row);
     const detail = joined(reasonWords(row.reason), row.changed?.join(', '), row.error?.message, ...(row.notes ?? []));
-    return h('li', { key: row.agent }, state([tone, glyph, steps[row.outcome] ?? label]), h('strong', row.agent), h('span.muted', advice(detail)));
+    return h('li', { key: row.agent }, state([tone, glyph, steps[row.outcome] ?? label]), h('strong', row.agent), h('span.muted', detail));
   }));
 }

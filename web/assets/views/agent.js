@@ -10,7 +10,7 @@ import { awaitsApproval, isUp, stateDetail, stateLook } from '../lib/words.js';
 import { changeButton, powerButtons, rolloverButton } from '../ui/actions.js';
 import { activityTags, waiters } from '../ui/activity.js';
 import { agentTrouble, approval } from '../ui/attention.js';
-import { STATS_EVERY, chart, cpu, memory } from '../ui/charts.js';
+import { STATS_EVERY, chart, cpu, measured, memory } from '../ui/charts.js';
 import { entryDetails, entryLook } from '../ui/entries.js';
 import { logsPanel } from '../ui/logs.js';
 import { messagesPanel } from '../ui/messages.js';
@@ -66,6 +66,7 @@ function follow(signal, current) {
 function usage(agent, samples) {
   if (!isUp(agent)) return empty('Not running', 'CPU and memory are measured while it runs.');
   if (!samples?.length) return empty('Measuring…', 'CPU and memory are sampled only while someone looks.');
+  if (!measured(samples)) return empty('Not measured', 'This engine reports no CPU or memory use. Its own figures:', 'docker stats');
   const limit = samples.at(-1).memory_limit_bytes;
   return [chart(cpu, samples, 'of one core'), chart(memory, samples, limit > 0 && `of ${bytes(limit)}`)];
 }
@@ -76,7 +77,7 @@ function entries(history, name) {
   return h('ul.operations', history.data.items.map((entry) =>
     h('li', { key: entry.seq },
       state(entryLook(entry)),
-      h('div', h(entry.operation ? 'a' : 'span', { href: entry.operation && runURL(entry.operation) }, capital(spaced(entry.action))), h('p.muted', entryDetails(entry))),
+      h('div', h(entry.operation ? 'a' : 'span', { href: entry.operation && runURL(entry.operation) }, entry.action === 'fleet_agent' ? 'Fleet run' : capital(spaced(entry.action))), h('p.muted', entryDetails(entry))),
       h('span.muted.by', `${entry.actor}, `, ago(entry.time)))));
 }
 

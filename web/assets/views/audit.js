@@ -2,7 +2,7 @@
 import { explain, get, url } from '../lib/api.js';
 import { h, redraw } from '../lib/dom.js';
 import { fleet } from '../lib/fleet.js';
-import { date, now, plural, spaced } from '../lib/format.js';
+import { date, now, plural } from '../lib/format.js';
 import { runURL, withHere } from '../lib/routes.js';
 import { entryDetails, entryLook } from '../ui/entries.js';
 import { icon } from '../ui/icons.js';
@@ -41,7 +41,7 @@ export function auditView({ signal, query }) {
   const list = listing(signal, 'audit', query, { on: 'audit', parameters });
   if (!check) verify();
 
-  // An agent that has been removed still has entries, so its name is typed, with suggestions.
+  // These are typed, with suggestions: a removed agent still has entries, and any request can be refused.
   const field = (name, label, suggestions) =>
     h('input', { value: query[name], placeholder: label, 'aria-label': label, list: suggestions, autocapitalize: 'off', oninput: (event) => list.filter(name)(event.target.value.trim()) });
   const nothing = () =>
@@ -57,8 +57,9 @@ export function auditView({ signal, query }) {
       field('agent', 'Agent', 'agent-names'),
       field('actor', 'Actor'),
       field('operation', 'Operation ID'),
-      select('Action', query.action, [['', 'Any action'], ...actions.map((action) => [action, spaced(action)])], list.filter('action')),
+      field('action', 'Action', 'actions'),
       select('Period', query.hours, periods, list.filter('hours')),
+      h('datalist', { id: 'actions' }, actions.map((value) => h('option', { value }))),
       h('datalist', { id: 'agent-names' }, fleet.agents.map(({ name }) => h('option', { key: name, value: name })))),
     h('section.card', list.page((entries) => h('div.entries', entries.map(row)), nothing(), ['Newest', 'Older'])),
   ];
@@ -70,7 +71,7 @@ function row(entry) {
     h('summary',
       h('time.muted', { datetime: entry.time }, date(entry.time)),
       state(entryLook(entry)),
-      h('span.what', h('strong', spaced(entry.action)), ' ', entry.agent, ' ', h('span.muted', entryDetails(entry))),
+      h('span.what', h('strong', entry.action), ' ', entry.agent, ' ', h('span.muted', entryDetails(entry))),
       h('span.muted.by', entry.actor)),
     h('pre', JSON.stringify(entry, null, 2)),
     entry.operation && h('div.actions',

@@ -8,7 +8,7 @@ import { awaitsApproval, countWords, isFinal, isUp, opLook, opName, reasonWords,
 import { haltButton, powerButtons } from '../ui/actions.js';
 import { activityTags, waiters } from '../ui/activity.js';
 import { troubles } from '../ui/attention.js';
-import { STATS_EVERY, cpu, memory, sparkline } from '../ui/charts.js';
+import { STATS_EVERY, cpu, measured, memory, sparkline } from '../ui/charts.js';
 import { operationList } from '../ui/operations.js';
 import { ago, button, card, cell, empty, heading, notice, search, state, table } from '../ui/parts.js';
 import { planButton } from '../ui/plan.js';
@@ -17,9 +17,12 @@ const FEW = 5; // of a list that could push the agents off the screen
 
 export function fleetView({ signal, query }) {
   let sparks = new Map(); // drawn once for each reading, not for each tick of the clock
+  let unmeasured = false; // the engine has answered, with nothing but zeros
   let allTroubles = false;
   const loaded = ({ items }) => {
     sparks = new Map(items.map(({ agent, samples }) => [agent, [sparkline(cpu, samples), sparkline(memory, samples)]]));
+    const all = items.flatMap(({ samples }) => samples);
+    if (all.length) unmeasured = !measured(all);
   };
   // Each reading costs the engine a call for each agent, so a large fleet is read less often.
   watch(signal, 'stats', { every: () => Math.max(STATS_EVERY, 50 * fleet.agents.length), loaded });
@@ -38,8 +41,7 @@ export function fleetView({ signal, query }) {
       h('td.name', h('a', { href: agentURL(agent.name) }, agent.name), h('p.muted', { title: agent.image }, agent.image)),
       h('td.condition', state(stateLook(agent)), h('p.muted', stateDetail(agent))),
       h('td.activity', activityTags(agent), waiters(agent)),
-      cell('CPU', cpuSpark),
-      cell('Memory', memorySpark),
+      !unmeasured && [cell('CPU', cpuSpark), cell('Memory', memorySpark)],
       h('td.controls', powerButtons(agent, { kind: 'ghost', iconOnly: true })));
   }
 
@@ -49,7 +51,7 @@ export function fleetView({ signal, query }) {
     return shown.map(([name, agents]) =>
       h('section.card', { key: name },
         h('header', h('h2', name), h('span.muted', plural(agents.length, 'agent'))),
-        table('agents', ['Agent', 'State', 'Activity', 'CPU', 'Memory', h('span.unseen', 'Actions')], agents.map(row))));
+        table('agents', ['Agent', 'State', 'Activity', ...(unmeasured ? [] : ['CPU', 'Memory']), h('span.unseen', 'Actions')], agents.map(row))));
   }
 
   function setFilter(text) {
