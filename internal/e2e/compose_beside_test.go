@@ -39,6 +39,7 @@ func (s *server) currentCompose() func(args ...string) result {
 }
 
 func TestATakeoverKeepsTheDataAndGivesTheContainerBackIfItFails(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.image("app", enginetest.Behaviour{Volumes: []string{"/data"}})
 	theirs, err := s.docker.ContainerCreate(t.Context(), &container.Config{Image: s.ref("app")},
@@ -71,6 +72,7 @@ func TestATakeoverKeepsTheDataAndGivesTheContainerBackIfItFails(t *testing.T) {
 }
 
 func TestComposeAndDroverCanTakeTurnsWithAProject(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	compose := s.currentCompose()
 	s.image("app", enginetest.Behaviour{Volumes: []string{"/data"}, Output: "hello"})
@@ -118,6 +120,7 @@ volumes: {named: }
 }
 
 func TestComposeKeepsWhatDroverMadeFirst(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	compose := s.currentCompose()
 	s.image("app", enginetest.Behaviour{})

@@ -76,6 +76,7 @@ func (s *server) expectMentions(text string, wants ...string) {
 }
 
 func TestAReplacementHasItsNetworksVolumesAndFilesAsDeclared(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.image("app", enginetest.Behaviour{Volumes: []string{"/declared"}})
 	subnet := fmt.Sprintf("10.%d.%d", 200+rand.IntN(50), rand.IntN(256))
@@ -130,6 +131,7 @@ func marshalled(t testing.TB, value any) []byte {
 }
 
 func TestAMissingNamedVolumeIsMadeOnEveryPath(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.image("app", enginetest.Behaviour{})
 	s.mustApply(composeBase + "services: {app: {<<: *alone, volumes: [data:/data]}}\nvolumes: {data: {labels: {own: label}}}")
@@ -145,6 +147,7 @@ func TestAMissingNamedVolumeIsMadeOnEveryPath(t *testing.T) {
 }
 
 func TestAnAgentFollowsTheOneWhoseNetworkItShares(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.image("app", enginetest.Behaviour{})
 	file := func(command string) string {
@@ -183,6 +186,7 @@ func needDockerCommand(t testing.TB) {
 }
 
 func TestAServiceWaitsForTheConditionsOfItsDependencies(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.image("app", enginetest.Behaviour{})
 	file := func(migration string) string {
@@ -219,6 +223,7 @@ func instant(t testing.TB, text string) float64 {
 }
 
 func TestPruneRemovesOnlyWhatLeftTheFileAndNoVolume(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.image("app", enginetest.Behaviour{})
 	const tool = "tool: {<<: *alone, profiles: [debug]}"
@@ -248,6 +253,7 @@ func (s *server) world() string {
 }
 
 func TestADryRunTellsEverythingAndBadInputIsRefusedAndNeitherChangesAnything(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.image("app", enginetest.Behaviour{})
 	s.mustApply(composeBase + "services: {app: {<<: *alone, environment: [TOKEN=old-secret]}}")
@@ -281,6 +287,7 @@ networks: {outside: {external: true, name: ${P}-outside}}
 }
 
 func TestAnImageIsBuiltWhenItIsMissingOrAskedFor(t *testing.T) {
+	t.Parallel()
 	needDockerCommand(t)
 	s := serve(t)
 	program, err := enginetest.AgentProgram()
