@@ -5,7 +5,9 @@ import (
 	"errors"
 	"log"
 	"os"
+	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"
 
 	"github.com/drover/drover/internal/cli"
@@ -20,6 +22,7 @@ func main() {
 	}
 	root := cli.Command()
 	root.DisableAutoGenTag = true
+	escape(root)
 	if err := errors.Join(
 		os.MkdirAll("man", 0o755),
 		doc.GenManTree(root, &doc.GenManHeader{Source: "drover", Manual: "drover manual"}, "man"),
@@ -29,5 +32,13 @@ func main() {
 		root.GenFishCompletionFile("completions/drover.fish", true),
 	); err != nil {
 		log.Fatal(err)
+	}
+}
+
+// escape keeps a placeholder such as <FLAG> in the pages, which are made from help read as Markdown.
+func escape(cmd *cobra.Command) {
+	cmd.Long = strings.ReplaceAll(cmd.Long, "<", `\<`)
+	for _, sub := range cmd.Commands() {
+		escape(sub)
 	}
 }
