@@ -13,7 +13,7 @@ import (
 )
 
 // findCompose checks Compose's version, and installs it as `docker compose` for the programs that the
-// benchmark runs. A user who has Compose has it there, and `drover apply` spends time on calling it.
+// benchmark runs. That is how users call it, and how `drover apply` does, for its config hashes.
 func (b *bench) findCompose(ctx context.Context) error {
 	version, err := output(b.command(ctx, b.compose, "version", "--short"))
 	if err != nil {
@@ -40,7 +40,7 @@ func (b *bench) findCompose(ctx context.Context) error {
 }
 
 func (f *fleet) composeUp(ctx context.Context, args ...string) error {
-	_, err := output(f.command(ctx, f.compose, append([]string{"-f", f.file, "up", "-d"}, args...)...))
+	_, err := output(f.command(ctx, "docker", append([]string{"compose", "-f", f.file, "up", "-d"}, args...)...))
 	return err
 }
 

@@ -31,7 +31,7 @@ func (b *bench) startDrover(ctx context.Context) (*drover, error) {
 	return d, d.boot(ctx, 0)
 }
 
-// boot returns once drover answers, and lists so many agents as running.
+// boot returns once drover answers, and lists so many agents as up.
 func (d *drover) boot(ctx context.Context, agents int) error {
 	return d.start(d.bench.command(ctx, d.bench.drover, "serve", "--data-dir", d.dir, "--listen", d.address), func() error {
 		token, err := os.ReadFile(filepath.Join(d.dir, "admin.token"))
