@@ -73,7 +73,7 @@ func (d *Drain) letIn(name string, exempt func() bool) (recorded func(), ok bool
 		d.mu.Lock()
 		decrement(d.granting, name)
 		d.mu.Unlock()
-		d.core.roster.Notify()
+		d.core.roster.NotifyOf(name)
 	}, true
 }
 

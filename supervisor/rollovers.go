@@ -201,11 +201,15 @@ func (r *Rollovers) readHandover(ctx context.Context, roll ops.Record) ([]byte, 
 	if err != nil {
 		return nil, err
 	}
-	if e.Named == nil || e.Desired == api.StateStopped {
+	writer := e.Named
+	if e.Parked != nil && !e.Up() { // it may run yet
+		writer = e.Parked
+	}
+	if writer == nil || e.Desired == api.StateStopped {
 		return nil, notRunning(roll.Agent)
 	}
 	path := settings.Handover
-	file, err := r.path.engine.ReadFile(ctx, e.Named.ID, path, api.MaxHandover)
+	file, err := r.path.engine.ReadFile(ctx, writer.ID, path, api.MaxHandover)
 	switch {
 	case errors.Is(err, engine.ErrNotFound):
 		return nil, api.Errorf(api.HandoverMissing, "%s does not exist in %s, or is on a tmpfs, which the engine cannot read; write it, then confirm again", path, roll.Agent)

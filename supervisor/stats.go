@@ -17,6 +17,7 @@ const (
 	sampleEvery = 2 * time.Second
 	sampleGap   = 250 * time.Millisecond // between the two readings that a first sample needs
 	sampleAge   = 5 * time.Minute
+	sparkline   = 40 // samples of each agent in the fleet's listing
 	samplers    = 2
 )
 
@@ -36,7 +37,7 @@ type series struct {
 	samples []api.Sample
 }
 
-// All returns the samples so far, and takes the next in the background.
+// All returns the latest samples, and takes the next in the background.
 func (s *Stats) All() []api.Stats {
 	agents := s.core.roster.All()
 	all := make([]api.Stats, len(agents))
@@ -45,6 +46,7 @@ func (s *Stats) All() []api.Stats {
 	live := map[string]*series{}
 	for i, e := range agents {
 		all[i] = s.of(e)
+		all[i].Samples = all[i].Samples[max(0, len(all[i].Samples)-sparkline):]
 		live[e.ID] = s.series[e.ID]
 	}
 	s.series = live

@@ -176,10 +176,12 @@ func (t *turn) end() {
 
 // awaitIdle is woken by holds and messages as they end. Only a busy command has to be polled.
 func (t *turn) awaitIdle(ctx context.Context, timeout <-chan time.Time, say func(string)) error {
+	changed, unsubscribe := t.core.roster.Subscribe(t.agents())
+	defer unsubscribe()
 	var said string // by a busy command, until the next is due
 	var due <-chan time.Time
 	for shown := false; ; {
-		held, changed := t.core.locks.BusyChanged(), t.core.roster.Changed()
+		held := t.core.locks.BusyChanged()
 		e, known := t.core.roster.Get(t.name)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)

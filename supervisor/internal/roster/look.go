@@ -105,7 +105,7 @@ func (r *Roster) publish(name string, look uint64, update func(*Seen)) (Entry, b
 	e := r.entry(s)
 	r.mu.Unlock()
 	r.onSeen(name, e.Seen)
-	r.changed.Notify()
+	r.NotifyOf(name)
 	return e, true
 }
 

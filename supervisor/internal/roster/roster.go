@@ -47,6 +47,7 @@ type Roster struct {
 	mu          sync.Mutex
 	slots       map[string]*slot
 	changing    map[string]bool
+	subscribers map[string][]chan struct{}
 	traces      map[string]*trace // by container ID
 	tags        map[string]string // the specs' image references, to IDs
 	kept        map[string]string // drover's own tags, to IDs
@@ -67,7 +68,7 @@ type slot struct {
 func Open(db *store.DB, eng Engine, auditLog *audit.Log, log zerolog.Logger, onSeen func(string, Seen)) (*Roster, error) {
 	r := &Roster{
 		engine: eng, audit: auditLog, log: log, instance: db.Instance(), booted: time.Now(), onSeen: onSeen,
-		nudge: make(chan struct{}, 1),
+		nudge: make(chan struct{}, 1), subscribers: map[string][]chan struct{}{},
 		slots: map[string]*slot{}, changing: map[string]bool{}, traces: map[string]*trace{},
 		tags: map[string]string{}, kept: map[string]string{},
 	}
@@ -78,12 +79,6 @@ func Open(db *store.DB, eng Engine, auditLog *audit.Log, log zerolog.Logger, onS
 		})
 	})
 }
-
-// Changed is closed at the next change to a record, an observation or the engine's status.
-func (r *Roster) Changed() <-chan struct{} { return r.changed.Next() }
-
-// Notify wakes those who wait on Changed, for a change in what is shown beside the roster.
-func (r *Roster) Notify() { r.changed.Notify() }
 
 // Get returns one agent.
 func (r *Roster) Get(name string) (Entry, bool) {
@@ -132,7 +127,7 @@ func (r *Roster) detached(c *engine.Container, host string) bool {
 func (r *Roster) Put(tx *store.Tx, a Agent) error {
 	tx.After(func() {
 		r.mu.Lock()
-		defer r.changed.Notify()
+		defer r.NotifyOf(a.Spec.Name)
 		defer r.mu.Unlock()
 		if r.slots[a.Spec.Name] == nil {
 			r.slots[a.Spec.Name] = &slot{}
@@ -161,7 +156,7 @@ func (r *Roster) Edit(tx *store.Tx, name string, edit func(*Agent) error) error 
 func (r *Roster) Delete(tx *store.Tx, name string) error {
 	tx.After(func() {
 		r.mu.Lock()
-		defer r.changed.Notify()
+		defer r.NotifyOf(name)
 		defer r.mu.Unlock()
 		delete(r.slots, name)
 	})
@@ -178,8 +173,8 @@ func (r *Roster) Change(name string) (done func()) {
 		r.mu.Lock()
 		delete(r.changing, name)
 		r.mu.Unlock()
-		r.wakeWatcher()
-		r.changed.Notify()
+		poke(r.nudge)
+		r.NotifyOf(name)
 	}
 }
 

@@ -84,7 +84,7 @@ func (r *Roster) hear(ev engine.Event) {
 	defer r.mu.Unlock()
 	if ev.Image {
 		r.imagesDirty = true
-		r.wakeWatcher()
+		poke(r.nudge)
 		return
 	}
 	s := r.slotOf(ev)
@@ -97,7 +97,7 @@ func (r *Roster) hear(ev engine.Event) {
 	r.traces[ev.ID].add(ev, s.seen.Named, r.booted)
 	r.looks++
 	s.event = r.looks
-	r.wakeWatcher()
+	poke(r.nudge)
 }
 
 func (r *Roster) slotOf(ev engine.Event) *slot {
@@ -110,13 +110,6 @@ func (r *Roster) slotOf(ev engine.Event) *slot {
 		}
 	}
 	return nil
-}
-
-func (r *Roster) wakeWatcher() {
-	select {
-	case r.nudge <- struct{}{}:
-	default:
-	}
 }
 
 func (r *Roster) catchUp(ctx context.Context) error {
