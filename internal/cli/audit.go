@@ -129,7 +129,7 @@ func entryLine(e api.Entry) string {
 	}
 	add(d.Upgrade, "upgrade")
 	add(d.DryRun, "dry run")
-	if d.Counts != nil {
+	if d.Counts != nil && !d.DryRun {
 		details = append(details, tally(*d.Counts))
 	}
 	for _, text := range []string{words(d.Reason), d.Code, string(d.ErrorClass), d.Message, d.Image, d.Key, d.Name, string(d.Role)} {
@@ -145,8 +145,8 @@ func entryLine(e api.Entry) string {
 	add(d.Degraded, "degraded")
 	add(d.Dropped > 0, count(d.Dropped, "entry", "entries")+" dropped")
 
-	line := fmt.Sprintf("%5d  %s  %-10s  %s: %s", e.Seq, e.Time.Local().Format(time.DateTime), e.Actor,
-		strings.TrimSpace(e.Action+" "+e.Agent), words(e.Outcome))
+	line := fmt.Sprintf("%5d  %s  %s by %s: %s", e.Seq, e.Time.Local().Format(time.DateTime),
+		strings.TrimSpace(e.Action+" "+e.Agent), e.Actor, words(e.Outcome))
 	if len(details) > 0 {
 		line += ", " + strings.Join(details, ", ")
 	}

@@ -125,7 +125,7 @@ func (p *progress) say(subject, text string) {
 		return
 	}
 	p.said[subject] = remark{gist, time.Now()}
-	if subject != "" {
+	if !strings.Contains(text, subject) {
 		text = subject + ": " + text
 	}
 	p.notef("  … %s", oneLine(text))

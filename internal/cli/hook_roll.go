@@ -62,7 +62,7 @@ func (h *claudeHook) roll(ctx context.Context) error {
 func (h *claudeHook) askForHandover(op api.Operation) block {
 	request := fmt.Sprintf("A fresh copy of you is about to take over, with none of this conversation. "+
 		"Write all that it needs to carry on to %s now: the goal, what is done, what is left and where things are. "+
-		"Then end your turn. Rollover %s is confirmed for you.", op.Result.Handover, op.ID)
+		"Then end your turn. You need not confirm rollover %s yourself: that is done for you.", op.Result.Handover, op.ID)
 	if h.getenv("DROVER_MESSAGE") != "" {
 		request += " End with your answer to the last message once more, since its sender sees only your last words."
 	}

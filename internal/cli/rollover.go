@@ -56,18 +56,17 @@ func wantsHandover(err error) bool {
 	return code == api.HandoverMissing || code == api.HandoverEmpty || code == api.HandoverStale
 }
 
-// confirmWhenWritten returns once the roll is no longer pending, whoever confirmed it. A confirm copies
-// the file, so it is tried only while the agent is idle: a busy one may be half-way through writing.
+// confirmWhenWritten returns once the roll is no longer pending, whoever confirmed it.
 func (a *app) confirmWhenWritten(ctx context.Context, c *client.Client, op api.Operation, wait time.Duration) (api.Operation, error) {
 	view := &progress{app: a, said: map[string]remark{}}
 	deadline := time.Now().Add(wait)
 	cause := "the agent is busy"
+	for _, note := range op.Result.Notes {
+		a.warn(note)
+	}
 	for op.State == api.OpPending {
 		view.say(op.Agent, "waiting for it to write "+op.Result.Handover)
-		agent, err := c.Agent(ctx, op.Agent)
-		if err == nil && !agent.Busy && len(agent.Waiting) == 0 {
-			_, err = c.Confirm(ctx, op.ID)
-		}
+		err := tryConfirm(ctx, c, op)
 		switch {
 		case err == nil, passing(err), ctx.Err() != nil, api.CodeOf(err) == api.NotPending:
 		case wantsHandover(err):
@@ -83,6 +82,29 @@ func (a *app) confirmWhenWritten(ctx context.Context, c *client.Client, op api.O
 		}
 	}
 	return op, nil
+}
+
+// tryConfirm leaves alone an agent that is busy or has yet to answer the request: a confirm copies
+// the file, which may then be half written.
+func tryConfirm(ctx context.Context, c *client.Client, roll api.Operation) error {
+	messages, err := c.Operations(ctx, api.OperationQuery{Agent: roll.Agent, Kind: api.KindMessage})
+	if err != nil {
+		return err
+	}
+	request := api.Operation{State: api.OpSucceeded} // an agent with no prompt command is sent none
+	for _, message := range messages.Items {
+		if message.Actor == roll.Actor && !message.CreatedAt.Before(roll.CreatedAt) {
+			request = message
+		}
+	}
+	agent, err := c.Agent(ctx, roll.Agent)
+	if err != nil || agent.Busy || !request.State.Final() {
+		return err
+	}
+	if _, err = c.Confirm(ctx, roll.ID); wantsHandover(err) && request.State != api.OpSucceeded {
+		return fmt.Errorf("no handover was written, since the %v", verdict(request))
+	}
+	return err
 }
 
 // nextStep says what a pending rollover waits for.

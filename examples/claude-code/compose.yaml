@@ -1,0 +1,21 @@
+name: claude
+
+services:
+  coder:
+    build: .
+    init: true
+    restart: unless-stopped
+    volumes:
+      - work:/work
+      - login:/home/node/.claude # with CLAUDE_CONFIG_DIR, this keeps the login when the container is replaced
+    x-drover:
+      prompt: [claude, -p, --continue, --permission-mode, acceptEdits]
+      drain_timeout: 1h
+      rollover:
+        handover: /work/HANDOVER.md
+        # Without --continue, so that the handover begins a new conversation.
+        prompt: [claude, -p, --permission-mode, acceptEdits]
+
+volumes:
+  work:
+  login:

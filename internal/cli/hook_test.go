@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/drover/drover/internal/api"
+)
+
+func reply(input, cached int) string {
+	return fmt.Sprintf(`{"type":"assistant","isSidechain":false,"message":{"usage":{"input_tokens":%d,`+
+		`"cache_creation_input_tokens":0,"cache_read_input_tokens":%d,"output_tokens":0}}}`+"\n", input, cached)
+}
+
+func TestTheClaudeHook(t *testing.T) {
+	const (
+		busy    = `POST /agents/a/busy {"ttl":"10m0s","hold":"s-1"}`
+		idle    = `POST /agents/a/idle {"ttl":"10m0s","hold":"s-1"}`
+		open    = `POST /agents/a/rollovers {"reason":"the context holds 1200 tokens"}`
+		confirm = `POST /operations/op_1/confirm`
+		collect = `POST /agents/a/bootstrap`
+	)
+	type replies = map[string][]any
+	roll := func(state api.OpState, needsApproval bool) api.Operation {
+		return api.Operation{ID: "op_1", State: state, Result: api.Result{Roll: &api.Roll{Handover: "/data/H.md", NeedsApproval: needsApproval}}}
+	}
+	listed := func(op api.Operation) []any { return []any{api.List[api.Operation]{Items: []api.Operation{op}}} }
+	pending := roll(api.OpPending, false)
+	draining := replies{"POST /agents/a/busy": {api.Errorf(api.Draining, "draining")}}
+	unwritten := replies{"GET /operations": listed(pending), confirm: {api.Errorf(api.HandoverMissing, "no such file")}}
+	bootstrap := replies{collect: {api.Text{Text: "Carry on.\n"}}}
+	alerted := func(message string) replies {
+		return replies{"GET /agents/a": {api.Agent{Attention: &api.Attention{Code: api.AttentionAlert, Message: message}}}}
+	}
+
+	for _, c := range []struct {
+		name, event, fields string
+		transcript          string // with --roll-at 1000
+		env                 env
+		replies             replies
+		code                int
+		calls               []string // the beginning of each
+		stdout, stderr      string
+	}{
+		{name: "a prompt takes a hold", event: "UserPromptSubmit", fields: `,"prompt":"hi"`, calls: []string{busy}},
+		{name: "a drain refuses a prompt", event: "UserPromptSubmit", replies: draining, code: 2, calls: []string{busy}, stderr: "no new task"},
+		{name: "but not inside a message", event: "UserPromptSubmit", replies: draining, env: env{"DROVER_MESSAGE": "op_9"}, calls: []string{busy}},
+		{name: "nor inside drover work", event: "UserPromptSubmit", replies: draining, env: env{"DROVER_HOLD": "w"}, calls: []string{busy}},
+		{name: "an unreachable drover blocks nothing", event: "UserPromptSubmit", replies: replies{"POST /agents/a/busy": {hangUp{}}}, calls: []string{busy}, stderr: "cannot reach"},
+		{name: "nor does any other refusal", event: "UserPromptSubmit", replies: replies{"POST /agents/a/busy": {api.Errorf(api.Invalid, "bad")}}, calls: []string{busy}},
+		{name: "a tool extends the hold", event: "PostToolUse", fields: `,"tool_name":"Bash","tool_input":{"command":"ls"}`, calls: []string{busy}},
+		{name: "a drain never blocks a tool", event: "PreToolUse", replies: draining, calls: []string{busy}},
+		{name: "a stop releases the hold", event: "Stop", fields: `,"stop_hook_active":false,"background_tasks":[]`, calls: []string{idle}},
+		{name: "unless background tasks remain", event: "Stop", fields: `,"background_tasks":[{"id":"b"}]`, transcript: reply(5000, 0), calls: []string{busy}},
+		{name: "a rate limit releases it", event: "StopFailure", fields: `,"error":"rate_limit"`, calls: []string{idle}},
+		{name: "a failed login alerts", event: "StopFailure", fields: `,"error":"authentication_failed"`, calls: []string{idle, "PUT /agents/a/alert"}},
+		{name: "failed billing alerts", event: "StopFailure", fields: `,"error":"billing_error"`, calls: []string{idle, "PUT /agents/a/alert"}},
+		{name: "a good turn withdraws that alert", event: "Stop", replies: alerted(alertPrefix + "…"), calls: []string{"DELETE /agents/a/alert", idle}},
+		{name: "but no other", event: "Stop", replies: alerted("the disk is full"), calls: []string{idle}},
+		{name: "the session's end releases the hold", event: "SessionEnd", fields: `,"reason":"other"`, calls: []string{idle}},
+		{name: "a new session gets the bootstrap", event: "SessionStart", fields: `,"source":"startup"`, replies: bootstrap, calls: []string{collect}, stdout: "Carry on.\n"},
+		{name: "so does a cleared one", event: "SessionStart", fields: `,"source":"clear"`, replies: bootstrap, calls: []string{collect}, stdout: "Carry on.\n"},
+		{name: "a resumed one does not", event: "SessionStart", fields: `,"source":"resume"`, replies: bootstrap},
+		{name: "no bootstrap prints nothing", event: "SessionStart", fields: `,"source":"startup"`, replies: replies{collect: {nil}}, calls: []string{collect}},
+		{name: "an unknown event does nothing", event: "Notification"},
+
+		{name: "below the threshold nothing rolls", event: "Stop", transcript: reply(5000, 0) + reply(9, 990), calls: []string{idle}},
+		{name: "past it the handover is asked for", event: "Stop", transcript: reply(200, 1000), replies: replies{"POST /agents/a/rollovers": {pending}},
+			code: 2, calls: []string{open}, stderr: "/data/H.md"},
+		{name: "the next stop confirms before it releases", event: "Stop", fields: `,"stop_hook_active":true`, transcript: reply(200, 1000),
+			replies: replies{"GET /operations": listed(pending)}, calls: []string{confirm, idle}},
+		{name: "an unwritten handover does not loop", event: "Stop", fields: `,"stop_hook_active":true`, replies: unwritten, calls: []string{confirm, idle}, stderr: "no such file"},
+		{name: "it is asked for again in the next turn", event: "Stop", replies: unwritten, code: 2, calls: []string{confirm}, stderr: "/data/H.md"},
+		{name: "a roll waits for its approval", event: "Stop", transcript: reply(200, 1000), replies: replies{"POST /agents/a/rollovers": {roll(api.OpPending, true)}}, calls: []string{open, idle}},
+		{name: "a running roll is not opened again", event: "Stop", transcript: reply(200, 1000), replies: replies{"GET /operations": listed(roll(api.OpRunning, false))}, calls: []string{idle}},
+		{name: "an unreadable transcript does not roll", event: "Stop", transcript: "<html>", calls: []string{idle}, stderr: "not rolling over"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			e, server := scripted(t, maps.Clone(c.replies))
+			e["DROVER_AGENT"] = "a"
+			maps.Copy(e, c.env)
+			args, transcript := []string{"hook", "claude"}, filepath.Join(t.TempDir(), "s-1.jsonl")
+			if c.transcript != "" {
+				args = append(args, "--roll-at", "1000")
+				writeFile(t, transcript, c.transcript)
+			}
+			input := fmt.Sprintf(`{"session_id":"s-1","transcript_path":%q,"cwd":"/work","hook_event_name":%q%s}`, transcript, c.event, c.fields)
+			r := e.drover(t.Context(), input, args...).want(t, c.code, c.stderr)
+			if r.stdout != c.stdout {
+				t.Errorf("%q would enter the context, want %q", r.stdout, c.stdout)
+			}
+			if got := server.changes(); !slices.EqualFunc(got, c.calls, strings.HasPrefix) {
+				t.Errorf("it asked %q, want %q", got, c.calls)
+			}
+		})
+	}
+}
+
+func TestAMistakeInTheHooksSettingsBlocksNoPrompt(t *testing.T) {
+	e := env{"DROVER_DATA_DIR": t.TempDir()}
+	const prompt = `{"hook_event_name":"UserPromptSubmit"}`
+	e.drover(t.Context(), prompt, "hook", "claude", "--roll-at", "150k").want(t, 1, "--roll-at")
+	e.drover(t.Context(), prompt, "hook", "cloud").want(t, 1, "cloud")
+	e.drover(t.Context(), "not JSON", "hook", "claude").want(t, 1, "not a Claude Code hook's JSON")
+	e.drover(t.Context(), prompt, "hook", "claude").want(t, 0, "warning") // outside any agent
+}
+
+func TestTheExamplesHookCommandRuns(t *testing.T) {
+	raw, err := os.ReadFile("../../examples/claude-code/settings.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var settings struct {
+		Hooks map[string][]struct{ Hooks []struct{ Command string } }
+	}
+	if err := json.Unmarshal(raw, &settings); err != nil || len(settings.Hooks) == 0 {
+		t.Fatalf("no hooks: %v", err)
+	}
+	for event, groups := range settings.Hooks {
+		e, server := scripted(t, nil)
+		e["DROVER_AGENT"] = "a"
+		input := fmt.Sprintf(`{"hook_event_name":%q,"source":"startup"}`, event)
+		e.drover(t.Context(), input, strings.Fields(groups[0].Hooks[0].Command)[1:]...).want(t, 0)
+		if len(server.changes()) != 1 {
+			t.Errorf("%s asked %q", event, server.changes())
+		}
+	}
+}
+
+func TestTheContextsSizeIsThatOfTheLastRealReply(t *testing.T) {
+	subagent := strings.Replace(reply(7, 0), "false", "true", 1)
+	user := `{"type":"user","message":{"content":"` + strings.Repeat("x", 1<<20) + `"}}` + "\n"
+	transcript := reply(900, 0) + strings.Replace(reply(3, 40), "\n", "\r\n", 1) + subagent + reply(0, 0) + user + "\n" + reply(1, 1)[:50]
+	if tokens, err := lastUsage([]byte(transcript)); tokens != 43 || err != nil {
+		t.Errorf("got %d tokens (%v), want 43", tokens, err)
+	}
+}
+
+func FuzzTranscript(f *testing.F) {
+	for _, seed := range []string{"", reply(1, 2), reply(-5, 0), reply(1<<62, 1<<62), `{"type":"assistant","message":"text"}`, "\xff\n{"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if tokens, err := lastUsage([]byte(text)); (err == nil) != (tokens > 0) {
+			t.Errorf("got %d tokens and the error %v", tokens, err)
+		}
+		if tokens, _ := lastUsage([]byte(text + "\n" + reply(40, 2))); tokens != 42 {
+			t.Errorf("what came before the last reply changed its count to %d", tokens)
+		}
+	})
+}

@@ -1,0 +1,55 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/image"
+
+	"github.com/drover/drover/internal/engine/enginetest"
+)
+
+func TestTheDemoDoesWhatItPrintsAndLeavesNothingBehind(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("the demo runs on Linux alone")
+	}
+	docker := enginetest.Raw(t)
+	cmd := exec.Command(binary(t), "demo", "--listen", "127.0.0.1:0")
+	demo := background(t, cmd)
+	project := regexp.MustCompile(`demo-\w+`).FindString(demo.line("created"))
+	demo.line("/#signin=")
+	good, broken, send := demo.line("ship good"), demo.line("ship broken"), demo.line("send scout")
+	drover := strings.Fields(good)[0]
+	paste := func(line string) result {
+		shell := exec.Command("sh", "-c", line)
+		shell.Env = append(os.Environ(), "DROVER_URL=unix://"+filepath.Join(t.TempDir(), "another-server"))
+		return runCommand(t, shell)
+	}
+
+	paste(good).expect(t, 0, "3 succeeded")
+	paste(broken).expect(t, 1, "rolled back", "broken on purpose", "1 of 3 agents processed")
+	paste(send).expect(t, 0, "I am the scout")
+	paste(drover+" rollover writer").expect(t, 0, "rolled over")
+	eventually(t, "the fresh agent has read its handover and used the shared lock", func() bool {
+		_, since, found := strings.Cut(paste(drover+" logs writer").stdout, "read the handover")
+		return found && strings.Contains(since, "fence")
+	})
+
+	check(t, cmd.Process.Signal(os.Interrupt))
+	demo.end().expect(t, 0)
+	labelled := filters.NewArgs(filters.Arg("label", "drover.demo="+project))
+	containers, err := docker.ContainerList(t.Context(), container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("name", project))})
+	check(t, err)
+	images, err := docker.ImageList(t.Context(), image.ListOptions{Filters: labelled})
+	check(t, err)
+	if _, err := os.Stat(filepath.Dir(drover)); err == nil || len(containers)+len(images) > 0 {
+		t.Errorf("it left %d containers and %d images, and its directory: %v", len(containers), len(images), err == nil)
+	}
+}
