@@ -113,7 +113,7 @@ func (s *server) boot() {
 	log, err := os.OpenFile(s.logPath(), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	check(s.t, err)
 	process, exited := s.command(slices.Concat([]string{"serve", "--listen", "127.0.0.1:0"}, s.flags)...), make(chan struct{})
-	process.Stdout, process.Stderr = log, log
+	process.Stdout, process.Stderr, process.SysProcAttr = log, log, diesWithTest()
 	check(s.t, errors.Join(process.Start(), log.Close()))
 	s.process, s.exited = process, exited
 	go func() {
