@@ -22,7 +22,8 @@ export function stateDetail(agent) {
   }
   if (!exit) return '';
   const broken = agent.state === 'failed' || agent.state === 'crash_loop';
-  return joined(broken && (exit.oom ? 'out of memory' : `exit ${exit.code}`), `${since(exit.at)} ago`);
+  if (broken && exit.oom) return 'out of memory';
+  return joined(broken && `exit ${exit.code}`, `${since(exit.at)} ago`);
 }
 
 const kinds = { put: 'Update', delete: 'Remove', fleet_restart: 'Fleet restart' };
@@ -30,7 +31,10 @@ export const kindName = (kind) => kinds[kind] ?? capital(kind);
 export const opName = (op) => (op.result.upgrade ? 'Upgrade' : kindName(op.kind));
 export const opTitle = (op) => [opName(op), op.result.dry_run && '(plan)', op.agent].filter(Boolean).join(' ');
 
-export const waiterWords = (waiter) => `${kindName(waiter.kind)} waits up to ${until(waiter.until)} more`;
+export function waiterWords(waiter) {
+  const op = fleet.unfinished.find(({ id }) => id === waiter.operation);
+  return `${op ? opName(op) : kindName(waiter.kind)} waits up to ${until(waiter.until)}`;
+}
 
 export const isFinal = (op) => ['succeeded', 'failed', 'cancelled'].includes(op.state);
 export const isRun = (op) => op.result.total !== undefined;

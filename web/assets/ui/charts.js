@@ -23,7 +23,7 @@ function plot(metric, samples) {
     h('path.line', { d: line }));
 }
 
-// An engine without cgroups reports zeros, which no running process could have.
+// An engine that cannot read a container's cgroup reports zeros, which no running process could have.
 export const measured = (samples) => samples.some((sample) => sample.memory_bytes > 0 || sample.cpu_percent > 0);
 
 export function sparkline(metric, samples) {

@@ -77,7 +77,7 @@ function entries(history, name) {
   return h('ul.operations', history.data.items.map((entry) =>
     h('li', { key: entry.seq },
       state(entryLook(entry)),
-      h('div', h(entry.operation ? 'a' : 'span', { href: entry.operation && runURL(entry.operation) }, entry.action === 'fleet_agent' ? 'Fleet run' : capital(spaced(entry.action))), h('p.muted', entryDetails(entry))),
+      h('div', h(entry.operation ? 'a' : 'span', { href: entry.operation && runURL(entry.operation) }, entry.action === 'fleet_agent' ? 'Part of a run' : capital(spaced(entry.action))), h('p.muted', entryDetails(entry))),
       h('span.muted.by', `${entry.actor}, `, ago(entry.time)))));
 }
 
