@@ -51,8 +51,11 @@ func cannotRun(err error) error {
 // command's whole group, with grace between SIGTERM and SIGKILL, and returns that error.
 func (c *child) run(ctx context.Context, abort <-chan error, grace time.Duration, env ...string) error {
 	signals := make(chan os.Signal, 16)
-	signal.Notify(signals, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2,
+	signal.Notify(signals, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2,
 		unix.SIGWINCH, unix.SIGCHLD, unix.SIGTSTP, unix.SIGTTIN)
+	if !signal.Ignored(unix.SIGHUP) { // under nohup, the command must inherit that
+		signal.Notify(signals, unix.SIGHUP)
+	}
 	defer signal.Stop(signals)
 	if ctx.Err() != nil { // a signal came before it could be passed on
 		return context.Cause(ctx)

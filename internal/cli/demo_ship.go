@@ -48,13 +48,15 @@ func demoShipCommand(a *app) *cobra.Command {
 // demoAgentCommand is what runs inside the demo's containers.
 func demoAgentCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:       "agent [reply|bootstrap]",
+		Use:       "agent [reply|reset|bootstrap]",
 		Hidden:    true,
-		ValidArgs: []string{"reply", "bootstrap"},
+		ValidArgs: []string{"reply", "reset", "bootstrap"},
 		Args:      cobra.MatchAll(takes(0, 1), cobra.OnlyValidArgs),
 		RunE: a.asAgent(func(ctx context.Context, c *client.Client, agent string, args []string) error {
 			if len(args) == 0 {
 				return demo.Work(ctx, c, agent, log.New(a.stdout, "", 0))
+			} else if args[0] == "reset" {
+				return demo.Reset()
 			}
 			text, err := a.readInput(ctx, api.MaxBody)
 			if err != nil {

@@ -43,7 +43,6 @@ func Work(ctx context.Context, c *client.Client, name string, out *log.Logger) e
 		return errors.New("cannot load /etc/agent/model.toml: this build is broken on purpose")
 	}
 	for rest := time.Duration(0); sleep(ctx, rest); rest = between(time.Second, 3*time.Second) {
-		a.takeOver()
 		rolling, err := a.handOver(ctx)
 		if err == nil && !rolling {
 			err = a.task(ctx)

@@ -12,7 +12,7 @@ import (
 	"github.com/drover/drover/internal/api"
 )
 
-// drover runs Reply and Bootstrap as processes of their own, so they meet the agent through files.
+// drover runs Reply, Reset and Bootstrap as processes of their own, so they meet the agent through files.
 const (
 	handoverFile  = "/HANDOVER.md"
 	bootstrapFile = "/bootstrap"
@@ -33,6 +33,7 @@ func (a *agent) handOver(ctx context.Context) (rolling bool, err error) {
 			return true, nil
 		}
 	}
+	a.takeOver() // after the listing, so that a roll that has just ended is not opened again
 	if pending.ID == "" {
 		if a.full() < 100 {
 			return false, nil
@@ -56,6 +57,7 @@ func (a *agent) takeOver() {
 	text, _ := os.ReadFile(bootstrapFile)
 	if match := tasksDone.FindSubmatch(text); match != nil && os.Remove(bootstrapFile) == nil {
 		a.done, _ = strconv.Atoi(string(match[1]))
+		a.context = 0
 		a.log.Printf("read the handover: carrying on after task %d, with an empty context", a.done)
 	}
 }
@@ -63,6 +65,9 @@ func (a *agent) takeOver() {
 func (a *agent) remember(news string) error {
 	return os.WriteFile(memoryFile, fmt.Appendf(nil, "%s. That was task %d, and my context is %d%% full.", news, a.done, a.full()), 0o644)
 }
+
+// Reset is the agent's rollover.reset command.
+func Reset() error { return os.RemoveAll(memoryFile) }
 
 // Bootstrap is the agent's rollover.prompt command.
 func Bootstrap(text []byte) error { return os.WriteFile(bootstrapFile, text, 0o644) }

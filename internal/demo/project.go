@@ -47,7 +47,11 @@ const service = `{
     "min_uptime": "2s",
     "drain_timeout": "1m",
     "prompt": ["/drover", "demo", "agent", "reply"],
-    "rollover": {"handover": %q, "prompt": ["/drover", "demo", "agent", "bootstrap"]}
+    "rollover": {
+      "handover": %q,
+      "reset": ["/drover", "demo", "agent", "reset"],
+      "prompt": ["/drover", "demo", "agent", "bootstrap"]
+    }
   }
 }`
 

@@ -96,6 +96,10 @@ func TestLockRunPassesSignalsOnAndHoldsUntilTheCommandEnds(t *testing.T) {
 	holder.end().expect(t, 9)
 	s.run("lock", "run", "deploy", "--wait", "0", "--", "true").expect(t, 0)
 
+	nohup := exec.Command("nohup", binary(t), "lock", "run", "deploy", "--", "sh", "-c", "kill -HUP $$; echo survived")
+	nohup.Env = cmd.Env
+	runCommand(t, nohup).expect(t, 0, "survived")
+
 	if runtime.GOOS == "linux" {
 		killed := background(t, s.command("lock", "run", "other", "--", "sh", "-c", "echo ready; sleep 30 >&- 2>&-; echo outlived"))
 		killed.line("ready")

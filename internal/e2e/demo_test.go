@@ -23,7 +23,7 @@ func TestTheDemoDoesWhatItPrintsAndLeavesNothingBehind(t *testing.T) {
 	docker := enginetest.Raw(t)
 	cmd := exec.Command(binary(t), "demo", "--listen", "127.0.0.1:0")
 	demo := background(t, cmd)
-	project := regexp.MustCompile(`demo-\w+`).FindString(demo.line("created"))
+	project := regexp.MustCompile(`demo-\w+`).FindString(demo.line(": created"))
 	demo.line("/#signin=")
 	good, broken, send := demo.line("ship good"), demo.line("ship broken"), demo.line("send scout")
 	drover := strings.Fields(good)[0]
