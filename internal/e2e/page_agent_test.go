@@ -74,9 +74,9 @@ func TestPageFollowsAnAgent(t *testing.T) {
 	b.step("logs go on in a new container", func() {
 		s.image("scout", enginetest.Behaviour{Output: "a newer scout"})
 		b.sees(".heading", "New image")
-		b.excuse("404") // for an instant, no container has the agent's name
+		b.excuse("404") // the old container may be removed just as its output is asked for
 		b.press("Restart " + scout)
 		b.sees(".lines", "Started in another container", "a newer scout")
-		b.sees(".toasts", "Succeeded")
+		b.sees(".operations", "Recreated Restart new image")
 	})
 }

@@ -55,7 +55,7 @@ func TestPageRunsTheFleet(t *testing.T) {
 		b.press("Restart fleet")
 		b.sees("dialog", "Restart "+scout, "Replace "+writer+" new image")
 		if s.agent(writer).ImageID == image {
-			b.t.Fatal("the plan alone replaced the writer")
+			t.Fatal("the plan alone replaced the writer")
 		}
 		b.press("Restart 2 agents")
 		b.sees(".timeline", scout+" Draining", writer+" Recreated")
@@ -65,7 +65,7 @@ func TestPageRunsTheFleet(t *testing.T) {
 		s.exec(scout, enginetest.Agent, "rm", "/dev/working")
 		b.sees(".verdict", "Succeeded", "2 of 2 processed")
 		if got := s.agent(writer).ImageID; got != image {
-			b.t.Errorf("the writer runs %s, want %s", got, image)
+			t.Errorf("the writer runs %s, want %s", got, image)
 		}
 	})
 
@@ -80,10 +80,10 @@ func TestPageRunsTheFleet(t *testing.T) {
 		b.visit("#/")
 		b.sees(".notices", "Fleet restart: partly done", writer+" was rolled back")
 		if shown := b.text("main"); strings.Contains(shown, "Succeeded") {
-			b.t.Errorf("the fleet speaks of success: %s", shown)
+			t.Errorf("the fleet speaks of success: %s", shown)
 		}
 		if title := inPage[string](b, `() => document.title`); title != "(2) Fleet · drover" {
-			b.t.Errorf("the title is %q, want it to count two troubles", title)
+			t.Errorf("the title is %q, want it to count two troubles", title)
 		}
 	})
 
@@ -91,9 +91,9 @@ func TestPageRunsTheFleet(t *testing.T) {
 		b.press("Halt")
 		b.press("Halt now")
 		b.sees(".notices", "The fleet is halted")
-		b.loses(".agents", "Running")
+		b.until("both agents are stopped", func() bool { return strings.Count(b.text(".agents"), "Stopped") == 2 })
 		if s.inspect(scout).State.Running {
-			b.t.Error("the scout runs during the halt")
+			t.Error("the scout runs during the halt")
 		}
 		b.press("Resume")
 		b.sees(".heading", "2 running")

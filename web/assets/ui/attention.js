@@ -25,7 +25,7 @@ export function serverTroubles() {
     },
     !engine.ok && {
       key: 'engine', tone: 'bad', glyph: 'warning', title: ['Docker is unreachable', lasting(engine.since)],
-      text: [advice(engine.error), h('br'), 'Agents are shown as last seen. drover connects again by itself.'],
+      text: [advice(engine.error), h('br'), 'drover connects again by itself, and repairs nothing until then.'],
     },
     !store.ok && {
       key: 'store', tone: 'bad', glyph: 'warning', title: ['The database cannot be written', lasting(store.since)],
