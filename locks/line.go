@@ -83,12 +83,6 @@ func (l *line) rouse() {
 	l.promote()
 }
 
-func (m *Manager) rouse(key string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.lines[key].rouse()
-}
-
 func tell(look chan struct{}) {
 	select {
 	case look <- struct{}{}:

@@ -131,7 +131,6 @@ func (m *Manager) extend(tx *store.Tx, r *record, ttl time.Duration) error {
 	expires := time.Now().Add(ttl)
 	r.TTL, r.Expires, r.Boot, r.Deadline = ttl, expires.UnixNano(), m.boot, expires.Sub(m.start)
 	tx.After(func() { m.publish(r.Key, r) })
-	tx.Undo(func() { m.rouse(r.Key) }) // a waiter in this batch may have been turned away by it
 	return records.Put(tx, place(r.Fence), *r)
 }
 

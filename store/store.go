@@ -97,7 +97,8 @@ func (db *DB) View(fn func(*Tx) error) error {
 
 // Update runs fn once, as a transaction, and returns when its writes are synced. If they cannot be, it
 // fails with api.StoreUnavailable. An error or a panic of fn undoes fn's writes alone and reaches the
-// caller as it is. fn runs on the writer's goroutine, so it must not block or call Update.
+// caller as it is, except that an error gives way to api.StoreUnavailable if fn could see a write that was
+// then refused. fn runs on the writer's goroutine, so it must not block or call Update.
 func (db *DB) Update(fn func(*Tx) error) error {
 	_, err := db.submit(&request{fn: fn})
 	return err

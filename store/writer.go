@@ -22,10 +22,11 @@ type request struct {
 	mayHold bool
 	done    chan struct{}
 
-	tx       Tx
-	held     bool
-	err      error
-	panicked any
+	tx        Tx
+	sawOthers bool // it ran after a write of its batch that cannot be held
+	held      bool
+	err       error
+	panicked  any
 }
 
 func (db *DB) submit(r *request) (held bool, err error) {
@@ -102,10 +103,13 @@ func (db *DB) serve(batch []*request) {
 	if held != nil {
 		all = held.writes
 	}
-	holdable := all
+	holdable, others := all, false
 	for _, r := range batch {
+		r.sawOthers = others
 		if all = db.run(r, file, all); r.mayHold {
 			holdable = all
+		} else if r.err == nil && r.tx.wrote {
+			others = true
 		}
 	}
 
@@ -143,6 +147,8 @@ func (db *DB) settle(batch []*request, refusal error) {
 		if refusal != nil && r.err == nil && !r.mayHold {
 			r.err = refusal
 			db.undo(r)
+		} else if refusal != nil && r.sawOthers {
+			r.err = refusal // its own error may rest on a write that never stood
 		}
 	}
 	for _, r := range batch {

@@ -89,6 +89,23 @@ func TestAHeldWriteNeverBuildsOnARefusedOne(t *testing.T) {
 	})
 }
 
+func TestAnErrorNeverRestsOnARefusedWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := open(t, storetest.Path(t), store.Options{Commit: func(func() error) error { return errors.New("full") }})
+		fail := func(*store.Tx) error { return errMine }
+		var before, write, after error
+		together(t, db,
+			func() { before = db.Update(fail) },
+			func() { write = db.Update(put("a", "1")) },
+			func() { after = db.Update(fail) })
+		if !errors.Is(before, errMine) {
+			t.Errorf("the caller that saw no write got %v", before)
+		}
+		wantRefused(t, write)
+		wantRefused(t, after)
+	})
+}
+
 func TestNothingIsAcknowledgedBeforeItIsSynced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := make(chan struct{})
