@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/store"
@@ -47,16 +48,32 @@ func (s *Service) replaceAdmin(tokenFile, outcome string) (string, error) {
 
 // writeSecret replaces path in one step with a file of mode 0600, whatever mode the old one had.
 func writeSecret(path, secret string) error {
-	f, err := os.CreateTemp(filepath.Dir(path), ".token-*")
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer dir.Close() //nolint:errcheck // read-only
+	f, err := os.CreateTemp(dir.Name(), ".token-*")
 	if err != nil {
 		return err
 	}
 	_, err = f.WriteString(secret + "\n")
-	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
+	if err = errors.Join(err, giveToOwner(dir, f), f.Sync(), f.Close()); err == nil {
 		err = os.Rename(f.Name(), path)
 	}
 	if err != nil {
 		return errors.Join(err, os.Remove(f.Name()))
 	}
+	return dir.Sync()
+}
+
+// giveToOwner lets a service's own user read a token that root reset for it.
+func giveToOwner(dir, f *os.File) error {
+	info, err := dir.Stat()
+	if err != nil || os.Geteuid() != 0 {
+		return err
+	}
+	owner := info.Sys().(*syscall.Stat_t)
+	_ = f.Chown(int(owner.Uid), int(owner.Gid)) // root in a container may lack the right, and the token still serves
 	return nil
 }

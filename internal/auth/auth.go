@@ -139,6 +139,10 @@ func (s *Service) matching(match func(credential) bool) []credential {
 
 func (s *Service) remember(c credential) {
 	alive, end := context.WithCancelCause(context.Background())
+	if !c.ExpiresAt.IsZero() {
+		expiry := time.AfterFunc(time.Until(c.ExpiresAt), func() { end(ErrRevoked) })
+		context.AfterFunc(alive, func() { expiry.Stop() })
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.live[c.Key] = &entry{credential: c, grant: Grant{Caller: c.caller(), Alive: alive}, end: end}

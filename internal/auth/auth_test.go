@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -178,12 +179,14 @@ func TestLinksAndSignInsExpire(t *testing.T) {
 		_, _, err := f.SignIn(api.SignInRequest{Code: code})
 		f.want(err, api.Unauthenticated)
 		time.Sleep(SignInLife - linkLife - time.Second)
-		if !valid(f.Cookie(cookie)) {
-			t.Error("the sign-in ended early")
+		grant, ok := f.Cookie(cookie)
+		if !ok || grant.Alive.Err() != nil {
+			t.Fatal("the sign-in ended early")
 		}
 		time.Sleep(time.Second)
-		if valid(f.Cookie(cookie)) {
-			t.Error("the sign-in outlived 30 days")
+		synctest.Wait()
+		if valid(f.Cookie(cookie)) || grant.Alive.Err() == nil {
+			t.Error("the sign-in, or its streams, outlived 30 days")
 		}
 	})
 }
@@ -255,6 +258,21 @@ func TestResetReplacesALostAdminToken(t *testing.T) {
 	}
 	if _, err := f.ResetAdmin(filepath.Join(f.file, "nowhere")); err == nil || !valid(f.Bearer(token)) {
 		t.Errorf("a reset that could not write its file: %v", err)
+	}
+}
+
+func TestTheAdminTokenBelongsToTheOwnerOfItsDirectory(t *testing.T) {
+	f := setup(t)
+	owner := os.Geteuid()
+	if owner == 0 {
+		owner = 1234
+		f.must(os.Chown(filepath.Dir(f.file), owner, owner))
+	}
+	_, err := f.ResetAdmin(f.file)
+	f.must(err)
+	var file syscall.Stat_t
+	if f.must(syscall.Stat(f.file, &file)); int(file.Uid) != owner {
+		t.Errorf("admin.token belongs to %d, want %d", file.Uid, owner)
 	}
 }
 
