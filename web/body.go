@@ -35,7 +35,35 @@ func (r *request) decode(into any) error {
 	if err := r.revoked(); err != nil {
 		return err
 	}
+	if ttl := ttlIn(into); ttl != nil {
+		return decodeWithTTL(raw, into, ttl)
+	}
 	return decodeJSON(raw, into)
+}
+
+func ttlIn(body any) *api.Duration {
+	switch body := body.(type) {
+	case *api.AcquireRequest:
+		return &body.TTL
+	case *api.RefreshRequest:
+		return &body.TTL
+	case *api.BusyRequest:
+		return &body.TTL
+	}
+	return nil
+}
+
+// decodeWithTTL refuses a TTL of "0s", which once decoded would pass for one that was left out.
+func decodeWithTTL(raw []byte, into any, ttl *api.Duration) error {
+	*ttl = -1 // no body can say this
+	if err := decodeJSON(raw, into); err != nil {
+		return err
+	}
+	if *ttl == 0 {
+		return api.Invalidf("ttl", "0s is outside the limit of 100ms to 24h")
+	}
+	*ttl = max(*ttl, 0)
+	return nil
 }
 
 func tooLarge(limit int64) error {

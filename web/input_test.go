@@ -57,6 +57,8 @@ func TestBadInputNamesItsFieldAndChangesNothing(t *testing.T) {
 		{"POST /locks/acquire", `{}`, "key", ""},
 		{"POST /locks/acquire", `{"key": "` + strings.Repeat("k", 257) + `"}`, "key", "256"},
 		{"POST /locks/acquire", `{"key": "k", "ttl": "25h"}`, "ttl", "24h"},
+		{"POST /locks/acquire", `{"key": "k", "ttl": "0s"}`, "ttl", "100ms"},
+		{"POST /locks/refresh", `{"key": "k", "token": "t", "ttl": "0s"}`, "ttl", "100ms"},
 		{"POST /locks/acquire", `{"key": "k", "wait": "2h"}`, "wait", "1h"},
 		{"POST /tokens", `{"name": "ci", "role": "root"}`, "role", "viewer"},
 		{"GET /audit?after=-1", "", "after", "whole number"},
