@@ -95,6 +95,8 @@ func TestRefusalsAreAuditedOnceAMinuteAndStrangersAreOnlyLogged(t *testing.T) {
 		s.call(s.operator, "POST /agents/"+name+"/start", "").refused(api.NotFound)
 		s.call(s.operator, "POST /fleet/restart", "").refused(api.FleetRestartInProgress)
 		s.call(s.operator, "POST /locks/acquire", `{"key": "k"}`).refused(api.LeaseHeld)
+		s.call(s.viewer, "GET /agents/scout/logs", "").refused(api.Forbidden)
+		s.call(s.viewer, "GET /agents/"+name, "").refused(api.NotFound)
 		s.call("nonsense", "POST /fleet/halt", "").refused(api.Unauthenticated)
 	}
 	var got []string
@@ -103,7 +105,7 @@ func TestRefusalsAreAuditedOnceAMinuteAndStrangersAreOnlyLogged(t *testing.T) {
 			got = append(got, strings.Join([]string{e.Actor, e.Action, e.Agent, e.Details.Code}, ","))
 		}
 	}
-	if want := []string{"vic,stop,scout,forbidden", "olga,start,,not_found", "olga,fleet_restart,,fleet_restart_in_progress"}; !slices.Equal(got, want) {
+	if want := []string{"vic,stop,scout,forbidden", "olga,start,,not_found", "olga,fleet_restart,,fleet_restart_in_progress", "vic,read,scout,forbidden"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	if !strings.Contains(s.log.String(), "no valid token") {

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -78,12 +79,18 @@ func (r *request) fail(err error) {
 	writeProblem(w, status, refusal)
 }
 
-// audited leaves out ordinary traffic on users' locks, where a refusal is how the lock works.
+// audited leaves out ordinary traffic on users' locks, where a refusal is how the lock works, and
+// reads that were within the caller's reach.
 func (r *request) audited(code api.Code) bool {
-	if r.caller.Name == "" || r.route.action == "" || code == api.Unauthenticated {
+	switch {
+	case r.caller.Name == "" || code == api.Unauthenticated:
 		return false
+	case code == api.Forbidden:
+		return true
+	case r.route.action == api.ActionLock:
+		return r.force || r.reservedKey()
 	}
-	return r.route.action != api.ActionLock || code == api.Forbidden || r.force || r.reservedKey()
+	return r.route.action != ""
 }
 
 func (r *request) reservedKey() bool {
@@ -95,7 +102,7 @@ func (r *request) reservedKey() bool {
 func (r *request) auditRefusal(refusal api.Error) {
 	sup := r.server.cfg.Supervisor
 	e := api.Entry{
-		Actor: r.caller.Name, Action: r.route.action, Outcome: api.Refused,
+		Actor: r.caller.Name, Action: cmp.Or(r.route.action, actionRead), Outcome: api.Refused,
 		Details: api.Details{Code: string(refusal.Code), Owner: refusal.Holder, Force: r.force},
 	}
 	if r.reservedKey() {

@@ -11,7 +11,7 @@ import (
 type route struct {
 	pattern string // the method and the path
 	who     access
-	action  string // under which a refusal is audited; empty if it is not
+	action  string // under which a refusal is audited; empty for a read
 	summary string
 	endpoint
 }
@@ -41,6 +41,7 @@ var (
 
 // Actions that only a refusal has.
 const (
+	actionRead      = "read"
 	actionBusy      = "busy"
 	actionIdle      = "idle"
 	actionAlert     = "alert"
