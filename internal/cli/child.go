@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,8 +74,7 @@ func (c *child) run(ctx context.Context, abort <-chan error, grace time.Duration
 			return exitOf(err)
 		case err := <-abort:
 			c.end(grace)
-			<-exited
-			return err
+			return cmp.Or(err, <-exited)
 		case s := <-signals:
 			switch s {
 			case unix.SIGTSTP, unix.SIGTTIN: // suspended, this process could not keep the lease
