@@ -13,8 +13,6 @@ services:
     stop_grace_period: 5m
     ports:
       - 127.0.0.1:7420:7420
-    environment:
-      DROVER_PUBLIC_URL: http://127.0.0.1:7420
     volumes:
       - /var/run/docker.sock:/var/run/docker.sock
       - drover:/var/lib/drover
