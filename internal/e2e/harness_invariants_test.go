@@ -36,6 +36,7 @@ func (s *server) settle() {
 	if !within(patience, func() bool { err = s.unsettled(); return err == nil }) {
 		s.t.Fatalf("drover does not come to rest: %v", err)
 	}
+	check(s.t, s.overlaps.fault())
 	verdict, err := s.api.VerifyAudit(context.Background())
 	if err != nil || !verdict.OK {
 		s.t.Fatalf("the audit chain is broken: %+v, %v", verdict, err)
@@ -118,7 +119,8 @@ func (s *server) removeAll() {
 	tolerate(err)
 	for _, found := range images {
 		for _, tag := range found.RepoTags {
-			if strings.Contains(tag, s.project) { // by tag, since the build cache may give another test the same image
+			// By tag, since the build cache may give another test the same image.
+			if strings.Contains(tag, s.project) || s.instance != "" && strings.HasPrefix(tag, "drover-kept/"+strings.ToLower(s.instance[:12])) {
 				_, err := s.docker.ImageRemove(ctx, tag, image.RemoveOptions{Force: true, PruneChildren: true})
 				tolerate(err)
 			}
@@ -151,6 +153,8 @@ func watchOverlaps(docker *dockerclient.Client, instance string) *overlapWatch {
 				w.see(m)
 			case err := <-failed:
 				if ctx.Err() == nil {
+					w.mu.Lock()
+					defer w.mu.Unlock()
 					w.faults = append(w.faults, fmt.Errorf("the engine's events broke off: %w", err))
 				}
 				return
@@ -180,6 +184,12 @@ func (w *overlapWatch) see(m events.Message) {
 func (w *overlapWatch) stop() error {
 	w.cancel()
 	<-w.done
+	return w.fault()
+}
+
+func (w *overlapWatch) fault() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	return errors.Join(w.faults...)
 }
 
