@@ -20,6 +20,18 @@ var (
 // Hashes returns the config-hash that the user's own Compose gives each service. With those in their labels,
 // Compose takes drover's containers for its own. Without a Compose of version 2 or later there are none.
 func (p *Project) Hashes(ctx context.Context) (map[string]string, error) {
+	memo := p.recall()
+	if memo.Hashes != nil {
+		return memo.Hashes, nil
+	}
+	hashes, err := p.askCompose(ctx)
+	if err == nil && len(hashes) > 0 {
+		memo.keep(hashes)
+	}
+	return hashes, err
+}
+
+func (p *Project) askCompose(ctx context.Context) (map[string]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, composeTimeout)
 	defer cancel()
 	plugin, standalone := program{"docker", "compose"}, program{"docker-compose"}

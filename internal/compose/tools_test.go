@@ -15,6 +15,8 @@ func onPath(t *testing.T, dir string, scripts files) {
 		write(t, files{filepath.Join("bin", name): "#!/bin/sh\n" + script})
 	}
 	t.Setenv("PATH", filepath.Join(dir, "bin"))
+	t.Setenv("HOME", dir)
+	t.Setenv("XDG_CACHE_HOME", dir)
 }
 
 func TestHashesComeOnlyFromACurrentCompose(t *testing.T) {
@@ -43,6 +45,29 @@ func TestHashesComeOnlyFromACurrentCompose(t *testing.T) {
 				t.Errorf("got %v, %v", got, err)
 			}
 		})
+	}
+}
+
+func TestComposeIsAskedAgainOnlyWhenItOrTheProjectChanges(t *testing.T) {
+	dir := enter(t, files{"compose.yaml": "services: {app: {image: 'app:${TAG:-1}'}}"})
+	const compose = `read -r hash <answer; echo 2.29.1; echo "app $hash"`
+	onPath(t, dir, files{"docker-compose": compose})
+	var want string
+	for i, step := range []struct {
+		change files
+		asks   bool
+	}{
+		{nil, true}, {nil, false}, {files{".env": "TAG=2"}, true}, {files{"bin/docker-compose": "#!/bin/sh\n# upgraded\n" + compose}, true}, {nil, false},
+	} {
+		answer := strings.Repeat(fmt.Sprint(i), 64)
+		write(t, step.change)
+		write(t, files{"answer": answer})
+		if step.asks {
+			want = answer
+		}
+		if got, err := mustLoad(t, Options{}).Hashes(t.Context()); err != nil || got["app"] != want {
+			t.Errorf("step %d: got %v, %v, want %s", i, got, err, want)
+		}
 	}
 }
 

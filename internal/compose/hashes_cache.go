@@ -1,0 +1,69 @@
+package compose
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/cpuguy83/dockercfg"
+)
+
+// memo is Compose's last answer for a project. Asking takes most of an apply that changes nothing, and the same
+// Compose gives the same answer for the same project. Whatever goes wrong here only means asking again.
+type memo struct {
+	path     string
+	Question string            `json:"question"`
+	Hashes   map[string]string `json:"hashes"`
+}
+
+// recall returns a memo with Hashes if Compose has answered this very question, and otherwise one to keep them in.
+func (p *Project) recall() memo {
+	dir, err := os.UserCacheDir()
+	installed := composePrograms()
+	if err != nil || installed == nil { // there would be no telling when Compose is upgraded
+		return memo{}
+	}
+	digest := sha256.New()
+	_, _ = fmt.Fprintf(digest, "%q %q", installed, p.Request.Project)
+	for _, s := range p.sources {
+		_, _ = fmt.Fprintf(digest, "%q", s.text)
+	}
+	blank := memo{path: filepath.Join(dir, "drover", "compose-"+p.model.Name+".json"), Question: hex.EncodeToString(digest.Sum(nil))}
+	var kept memo
+	if raw, err := os.ReadFile(blank.path); err != nil || json.Unmarshal(raw, &kept) != nil || kept.Question != blank.Question {
+		return blank
+	}
+	return kept
+}
+
+func (m memo) keep(hashes map[string]string) {
+	m.Hashes = hashes
+	if raw, err := json.Marshal(m); err == nil && m.path != "" && os.MkdirAll(filepath.Dir(m.path), 0o700) == nil {
+		_ = os.WriteFile(m.path, raw, 0o600)
+	}
+}
+
+// composePrograms describes each Compose that could be the one that runs, so that an upgrade shows.
+func composePrograms() (programs []string) {
+	path, _ := dockercfg.ConfigPath()
+	var config struct{ CLIPluginsExtraDirs []string }
+	if raw, err := os.ReadFile(path); err == nil && json.Unmarshal(raw, &config) != nil {
+		return nil
+	}
+	standalone, _ := exec.LookPath("docker-compose")
+	places := []string{standalone}
+	for _, dir := range append(config.CLIPluginsExtraDirs, filepath.Join(filepath.Dir(path), "cli-plugins"),
+		"/usr/local/lib/docker/cli-plugins", "/usr/local/libexec/docker/cli-plugins", "/usr/lib/docker/cli-plugins", "/usr/libexec/docker/cli-plugins") {
+		places = append(places, filepath.Join(dir, "docker-compose"))
+	}
+	for _, place := range places {
+		if info, err := os.Stat(place); err == nil {
+			programs = append(programs, fmt.Sprint(place, " ", info.Size(), " ", info.ModTime().UnixNano()))
+		}
+	}
+	return programs
+}
