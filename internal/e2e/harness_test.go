@@ -193,7 +193,7 @@ func (s *server) command(args ...string) *exec.Cmd {
 	inherited := slices.DeleteFunc(os.Environ(), func(pair string) bool {
 		return strings.HasPrefix(pair, "DROVER_") || strings.HasPrefix(pair, "COMPOSE_")
 	})
-	cmd.Env = slices.Concat(inherited, []string{"DROVER_DATA_DIR=" + s.dir}, s.env)
+	cmd.Env = slices.Concat(inherited, []string{"DROVER_DATA_DIR=" + s.dir, "XDG_CACHE_HOME=" + filepath.Dir(s.dir)}, s.env)
 	return cmd
 }
 

@@ -25,7 +25,13 @@ func findSelf(ctx context.Context, cli *client.Client) (container.Summary, error
 		return container.Summary{}, nil
 	}
 	running, err := cli.ContainerList(ctx, container.ListOptions{})
-	return pickSelf(string(mountinfo), running), err
+	self := pickSelf(string(mountinfo), running)
+	if err != nil || self.ID == "" {
+		return self, err
+	}
+	whole, err := cli.ContainerInspect(ctx, self.ID) // a listing leaves out where an anonymous volume is
+	self.Mounts = whole.Mounts
+	return self, err
 }
 
 // pickSelf chooses by mounts, since containers that share a network also share /etc/hostname.
