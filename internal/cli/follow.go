@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -125,7 +126,7 @@ func (p *progress) say(subject, text string) {
 		return
 	}
 	p.said[subject] = remark{gist, time.Now()}
-	if !strings.Contains(text, subject) {
+	if subject != "" && !slices.Contains(strings.Fields(strings.ReplaceAll(text, ",", " ")), subject) {
 		text = subject + ": " + text
 	}
 	p.notef("  … %s", oneLine(text))
