@@ -38,11 +38,13 @@ func TestPageSignsInAndOut(t *testing.T) {
 	})
 
 	b.step("a revoked token signs its page out", func() {
+		// The end of a sign-in refuses the requests that are on their way, and may cut the event stream.
+		b.excuse("401")
+		b.excuse("net::ERR_INCOMPLETE_CHUNKED_ENCODING")
 		b.press("Sign out")
 		b.fill("Token", token+kb.Enter)
 		b.sees(".account", "wall (viewer)")
 		b.sees("main", "Only an admin manages tokens")
-		b.excuse("401")
 		check(t, s.api.RevokeToken(t.Context(), "wall"))
 		b.sees("h1", "Sign in")
 		b.fill("Token", token+kb.Enter)
