@@ -29,6 +29,7 @@ func TestBadUsageExitsTwoAndAsksNothingOfTheServer(t *testing.T) {
 		"send scout":                      "usage: drover send NAME TEXT",
 		"send scout \xff":                 "not UTF-8",
 		"lock run k":                      "usage: drover lock run KEY -- CMD",
+		"lock run k ls -d":                "need -- before the command",
 		"lock run -- true":                "usage: drover lock run KEY -- CMD",
 		"lock run k --ttl 0s -- true":     "100ms to 24h",
 		"lock run k --wait 2h -- true":    "limit of 1h",

@@ -101,10 +101,13 @@ func (h *claudeHook) handle(ctx context.Context) error {
 	switch h.event.Name {
 	case "UserPromptSubmit":
 		err := h.busy(ctx)
-		if api.CodeOf(err) == api.Draining && !h.covered() {
-			return block("this agent is about to be restarted, so it begins no new task; send the prompt again in a moment")
+		if api.CodeOf(err) != api.Draining {
+			return err
 		}
-		return err
+		if covered, err := h.covered(ctx, h.c, h.agent); covered || err != nil {
+			return err
+		}
+		return block("this agent is about to be restarted, so it begins no new task; send the prompt again in a moment")
 	case "PreToolUse", "PostToolUse", "PostToolUseFailure", "PostToolBatch", "PermissionRequest":
 		return h.busy(ctx)
 	case "Stop":

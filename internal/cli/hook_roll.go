@@ -26,7 +26,7 @@ func (h *claudeHook) roll(ctx context.Context) error {
 		switch {
 		case roll.State == api.OpQueued || roll.State == api.OpRunning:
 			return nil
-		case roll.State == api.OpPending && (op.ID == "" || awaitsApproval(op)):
+		case roll.State == api.OpPending && !served(roll, rolls.Items) && (op.ID == "" || awaitsApproval(op)):
 			op = roll
 		}
 	}
@@ -57,6 +57,14 @@ func (h *claudeHook) roll(ctx context.Context) error {
 		return err // one request a turn, or a model that cannot write the file would never stop
 	}
 	return h.askForHandover(op)
+}
+
+// served reports whether another roll has succeeded since a request was opened. To confirm that request
+// would reset the fresh agent with its predecessor's handover.
+func served(request api.Operation, rolls []api.Operation) bool {
+	return slices.ContainsFunc(rolls, func(roll api.Operation) bool {
+		return roll.State == api.OpSucceeded && roll.FinishedAt != nil && roll.FinishedAt.After(request.CreatedAt)
+	})
 }
 
 func (h *claudeHook) askForHandover(op api.Operation) block {

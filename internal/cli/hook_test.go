@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/drover/drover/internal/api"
 )
@@ -33,6 +34,10 @@ func TestTheClaudeHook(t *testing.T) {
 	listed := func(op api.Operation) []any { return []any{api.List[api.Operation]{Items: []api.Operation{op}}} }
 	pending := roll(api.OpPending, false)
 	draining := replies{"POST /agents/a/busy": {api.Errorf(api.Draining, "draining")}}
+	within := func(work string) replies {
+		return replies{"POST /agents/a/busy": draining["POST /agents/a/busy"], "GET /agents/a": {api.Agent{BusyWith: []string{work}}}}
+	}
+	overtaken := api.List[api.Operation]{Items: []api.Operation{{ID: "op_2", State: api.OpSucceeded, FinishedAt: new(time.Now())}, pending}}
 	unwritten := replies{"GET /operations": listed(pending), confirm: {api.Errorf(api.HandoverMissing, "no such file")}}
 	bootstrap := replies{collect: {api.Text{Text: "Carry on.\n"}}}
 	alerted := func(message string) replies {
@@ -50,8 +55,9 @@ func TestTheClaudeHook(t *testing.T) {
 	}{
 		{name: "a prompt takes a hold", event: "UserPromptSubmit", fields: `,"prompt":"hi"`, calls: []string{busy}},
 		{name: "a drain refuses a prompt", event: "UserPromptSubmit", replies: draining, code: 2, calls: []string{busy}, stderr: "no new task"},
-		{name: "but not inside a message", event: "UserPromptSubmit", replies: draining, env: env{"DROVER_MESSAGE": "op_9"}, calls: []string{busy}},
-		{name: "nor inside drover work", event: "UserPromptSubmit", replies: draining, env: env{"DROVER_HOLD": "w"}, calls: []string{busy}},
+		{name: "but not inside a message", event: "UserPromptSubmit", replies: within("message op_9"), env: env{"DROVER_MESSAGE": "op_9"}, calls: []string{busy}},
+		{name: "nor inside drover work", event: "UserPromptSubmit", replies: within("hold w"), env: env{"DROVER_HOLD": "w"}, calls: []string{busy}},
+		{name: "a message that has ended covers nothing", event: "UserPromptSubmit", replies: within("message op_10"), env: env{"DROVER_MESSAGE": "op_9"}, code: 2, calls: []string{busy}},
 		{name: "an unreachable drover blocks nothing", event: "UserPromptSubmit", replies: replies{"POST /agents/a/busy": {hangUp{}}}, calls: []string{busy}, stderr: "cannot reach"},
 		{name: "nor does any other refusal", event: "UserPromptSubmit", replies: replies{"POST /agents/a/busy": {api.Errorf(api.Invalid, "bad")}}, calls: []string{busy}},
 		{name: "a tool extends the hold", event: "PostToolUse", fields: `,"tool_name":"Bash","tool_input":{"command":"ls"}`, calls: []string{busy}},
@@ -79,6 +85,7 @@ func TestTheClaudeHook(t *testing.T) {
 		{name: "it is asked for again in the next turn", event: "Stop", replies: unwritten, code: 2, calls: []string{confirm}, stderr: "/data/H.md"},
 		{name: "a roll waits for its approval", event: "Stop", transcript: reply(200, 1000), replies: replies{"POST /agents/a/rollovers": {roll(api.OpPending, true)}}, calls: []string{open, idle}},
 		{name: "a running roll is not opened again", event: "Stop", transcript: reply(200, 1000), replies: replies{"GET /operations": listed(roll(api.OpRunning, false))}, calls: []string{idle}},
+		{name: "a request that another roll has served is left alone", event: "Stop", replies: replies{"GET /operations": {overtaken}}, calls: []string{idle}},
 		{name: "an unreadable transcript does not roll", event: "Stop", transcript: "<html>", calls: []string{idle}, stderr: "not rolling over"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -46,6 +46,9 @@ before it expires, the command's process group gets SIGTERM and then SIGKILL.`,
 		}
 		return h.run(ctx, command)
 	})
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		return fmt.Errorf("%w; a command's own flags need -- before the command", err)
+	})
 	acquireFlags(cmd, &req, "give up, with exit code 3, after this long; 0 for at once (default: never)")
 	return cmd
 }
@@ -103,6 +106,8 @@ func (h *holder) refresh(ctx context.Context, deadline time.Time) error {
 		case err == nil:
 			h.asked = asked
 			return nil
+		case api.CodeOf(err) == api.LeaseAbsent:
+			return fmt.Errorf("the lease on %q was lost: it expired or was broken", h.lease.Key)
 		case !passing(err) && api.CodeOf(err) != api.Internal:
 			return fmt.Errorf("the lease on %q was lost: %w", h.lease.Key, err)
 		case !pause(ctx, min(h.ttl/20, retryEvery)):

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -44,6 +45,9 @@ Once it has begun, nothing ends it. Its streams, signals and exit code are passe
 			defer keeper.Wait()
 			defer stop()
 			keeper.Go(func() { h.keep(fresh) })
+			if h.borrowed {
+				return task.run(ctx, nil, 0)
+			}
 			return task.run(ctx, nil, 0, "DROVER_HOLD="+req.Hold)
 		}),
 	}
@@ -55,8 +59,14 @@ Once it has begun, nothing ends it. Its streams, signals and exit code are passe
 
 // covered reports whether this process is part of work that drover already waits for: a message that
 // it delivers, or a task under `drover work`. To wait for a drain there would be to wait for oneself.
-func (a *app) covered() bool {
-	return a.getenv("DROVER_MESSAGE") != "" || a.getenv("DROVER_HOLD") != ""
+// The variables alone prove nothing, since a process that such work left behind has them too.
+func (a *app) covered(ctx context.Context, c *client.Client, name string) (bool, error) {
+	message, hold := a.getenv("DROVER_MESSAGE"), a.getenv("DROVER_HOLD")
+	if message == "" && hold == "" {
+		return false, nil
+	}
+	agent, err := c.Agent(ctx, name)
+	return slices.Contains(agent.BusyWith, "message "+message) || slices.Contains(agent.BusyWith, "hold "+hold), err
 }
 
 // hold is one task's busy hold.
@@ -65,6 +75,8 @@ type hold struct {
 	c     *client.Client
 	agent string
 	req   api.BusyRequest
+
+	borrowed bool // it was refused, and the task runs under the work that it is part of
 }
 
 func (h *hold) extend(ctx context.Context) error {
@@ -80,7 +92,7 @@ func (h *hold) take(ctx context.Context) error {
 		if api.CodeOf(err) != api.Draining && !passing(err) {
 			return err
 		}
-		if h.covered() {
+		if h.borrowed, _ = h.covered(ctx, h.c, h.agent); h.borrowed { // without an answer it waits
 			return nil
 		}
 		if !told {
@@ -98,7 +110,7 @@ func (h *hold) keep(ctx context.Context) {
 	every := time.Duration(h.req.TTL) / 3
 	for next, failing := every, false; pause(ctx, next); {
 		err := h.extend(context.WithoutCancel(ctx))
-		if err != nil && !failing && !h.covered() {
+		if err != nil && !failing && !h.borrowed {
 			h.warn("the task goes on, but its hold was not extended: " + err.Error())
 		}
 		if next, failing = every, err != nil; failing {

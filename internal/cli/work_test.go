@@ -30,8 +30,11 @@ func TestWorkWaitsADrainOutAndKeepsItsHoldFresh(t *testing.T) {
 }
 
 func TestWorkThatIsStoppedDuringADrainNeverBegins(t *testing.T) {
-	e, server := scripted(t, map[string][]any{"POST /agents/a/busy": {api.Errorf(api.Draining, "a restart waits")}})
-	e["DROVER_AGENT"] = "a"
+	e, server := scripted(t, map[string][]any{
+		"POST /agents/a/busy": {api.Errorf(api.Draining, "a restart waits")},
+		"GET /agents/a":       {api.Agent{BusyWith: []string{"message op_1"}}},
+	})
+	e["DROVER_AGENT"], e["DROVER_MESSAGE"] = "a", "op_0" // left behind by a message that has ended
 	mark := filepath.Join(t.TempDir(), "began")
 	ctx, stop := context.WithCancel(t.Context())
 	wait := e.start(ctx, "work", "touch", mark)
