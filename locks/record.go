@@ -18,6 +18,8 @@ const (
 	fences  store.Bucket[uint64] = "locks.fence"
 
 	fenceKey = "last"
+
+	busyGrace = 15 * time.Second
 )
 
 // record is a stored lease. Times are Unix nanoseconds.
@@ -72,21 +74,31 @@ func (r *record) weight() int {
 	return 1
 }
 
-// left is the time until r expires. A record from before this boot keeps its stored expiry, but never
-// lasts more than one TTL from the boot, whatever happened to the wall clock.
+// left is the time until r expires.
 func (m *Manager) left(r *record) time.Duration {
 	deadline := r.Deadline
 	if r.Boot != m.boot {
-		deadline = min(time.Unix(0, r.Expires).Sub(m.start), r.TTL)
+		deadline = m.inherited(r)
 	}
 	return deadline - time.Since(m.start)
+}
+
+// inherited is how long after this boot a record from before it lasts. It keeps its stored expiry, but never more
+// than one TTL, whatever happened to the wall clock. An agent could not extend its hold while drover was down,
+// and may be working still, so a busy hold gets the time to do so.
+func (m *Manager) inherited(r *record) time.Duration {
+	left := time.Unix(0, r.Expires).Sub(m.start)
+	if r.Hold != "" {
+		left = max(left, busyGrace)
+	}
+	return min(left, r.TTL)
 }
 
 // lease is r as the API shows it.
 func (m *Manager) lease(r *record) api.Lease {
 	expires := r.Expires
 	if r.Boot != m.boot {
-		expires = min(expires, m.start.Add(r.TTL).UnixNano())
+		expires = m.start.Add(m.inherited(r)).UnixNano()
 	}
 	return api.Lease{
 		Key: r.Key, Owner: r.Owner, Fence: r.Fence,

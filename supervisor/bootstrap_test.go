@@ -19,7 +19,7 @@ func rollsOver(members ...string) string {
 // collect is `drover bootstrap`.
 func (w *world) collect(name string) string {
 	w.t.Helper()
-	text, _, err := w.Rollovers.Bootstrap(w.self(name))
+	text, _, err := w.Rollovers.Bootstrap(w.t.Context(), w.self(name))
 	if err != nil {
 		w.t.Fatal(err)
 	}

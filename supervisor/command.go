@@ -144,7 +144,7 @@ func (m *Messages) finish(ctx context.Context, cmd command) (out *output, err er
 		case lookErr != nil && !errors.Is(lookErr, engine.ErrUnknown), lookErr == nil && !state.Started && refused:
 			ended = true
 			return out, api.Errorf(api.DeliveryUnknown, "drover lost track of the %s command of %s, and never repeats one; "+
-				"check `drover logs %[2]s` before you send it again", cmd.what, op.Agent)
+				"`drover logs %[2]s` may show whether it ran", cmd.what, op.Agent)
 		}
 		if ended = lookErr == nil && state.Started && !state.Running; ended {
 			exit, err = state.ExitCode, nil

@@ -85,7 +85,7 @@ func (m *member) awaitCompletion(ctx context.Context, e roster.Entry) error {
 	return m.run.await(ctx, func() (bool, error) {
 		e, known := m.run.roster.Get(name)
 		switch {
-		case known && e.Named != nil && plan.ExitedAsJob(e.Named, e.Spec) && !e.IsOwed():
+		case known && e.Done(), known && e.Named != nil && plan.ExitedAsJob(e.Named, e.Spec) && !e.IsOwed():
 			return true, nil
 		case !known || !e.Up() && !e.Changing:
 			return false, fmt.Errorf("did not complete successfully")

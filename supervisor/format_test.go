@@ -35,7 +35,7 @@ func TestAFormat1StoreOpensWhole(t *testing.T) {
 		expect(t, "writer", fmt.Sprint(writer.Desired, " ", w.attention("writer"), " ", writer.Failure.Cause), "stopped rolled_back exited 1")
 		db, _ := w.core.roster.Get("db")
 		expect(t, "the policy of the container that was taken over", db.Taken.Policy, "always")
-		text, _, err := w.Rollovers.Bootstrap(api.Caller{Agent: "scout"})
+		text, _, err := w.Rollovers.Bootstrap(w.t.Context(), api.Caller{Agent: "scout"})
 		expectText(t, must(text, err), "the story so far")
 
 		// Operations.

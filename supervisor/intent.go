@@ -104,6 +104,9 @@ func (p *path) intend(c *change, e roster.Entry, decision plan.Plan) (roster.Ent
 			if starts {
 				a.Owed = e.Life()
 			}
+			if starts && !decision.Has(plan.Park) {
+				a.Completed = roster.Life{}
+			}
 			switch {
 			case next == nil:
 			case decision.Has(plan.Park):

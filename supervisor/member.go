@@ -144,8 +144,8 @@ func (m *member) end(ctx context.Context, result api.Change, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	m.done = true
-	if result.Outcome == api.Recreated || result.Outcome == api.Created {
-		r.proven[m.Target.Image] = true
+	if e, known := r.roster.Get(m.name); known && e.Good != nil && err == nil && (result.Outcome == api.Recreated || result.Outcome == api.Created) {
+		r.proven[e.Good.Image] = true
 	}
 	r.moved.Notify()
 }
@@ -186,7 +186,7 @@ func (m *member) Proceed(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 	}
-	m.Distrusted = m.Verb == plan.DoUpgrade && m.run.roster.Distrusted(m.Target.Image) // the canary may just have failed
+	m.run.distrust(&m.change) // the canary may just have failed
 	return m.run.refresh()
 }
 

@@ -30,6 +30,7 @@ type Messages struct {
 // messageRequest is a message's progress. Its text is in the operation's result.
 type messageRequest struct {
 	Exec string `json:"exec,omitempty"`
+	Roll string `json:"roll,omitempty"` // the rollover that it asks for, and is pointless without
 }
 
 func newMessages(c *core, drain *Drain, halt *Halt) *Messages {
@@ -42,6 +43,10 @@ func newMessages(c *core, drain *Drain, halt *Halt) *Messages {
 
 // Send queues a message. waits says that the caller will wait for the reply.
 func (m *Messages) Send(c api.Caller, name, text string, waits bool) (api.Operation, error) {
+	return m.send(c, name, text, waits, messageRequest{})
+}
+
+func (m *Messages) send(c api.Caller, name, text string, waits bool, req messageRequest) (api.Operation, error) {
 	e, err := m.recipient(c, name)
 	if err != nil {
 		return api.Operation{}, err
@@ -73,7 +78,7 @@ func (m *Messages) Send(c api.Caller, name, text string, waits bool) (api.Operat
 				"%s cannot answer before %s has, so waiting for its reply would never end; send it with --detach", name, c.Agent)
 		}
 	}
-	order := ops.Order{Kind: api.KindMessage, Caller: c, Agent: name, Request: messageRequest{}}
+	order := ops.Order{Kind: api.KindMessage, Caller: c, Agent: name, Request: req}
 	order.Result.Exchange = &api.Exchange{Text: text}
 	if e.Spec.Halts() {
 		order.Admit = m.halt.refuse
@@ -132,7 +137,7 @@ func (m *Messages) run(ctx context.Context, op *ops.Op) error {
 	if cmd.exec == "" {
 		t := m.drain.newTurn(op, e, false)
 		t.deadline = record.CreatedAt.Add(limit)
-		if err := m.begin(ctx, t, &cmd); err != nil {
+		if err := m.begin(ctx, t, &cmd, req.Roll); err != nil {
 			return err
 		}
 	}
@@ -154,7 +159,7 @@ func (m *Messages) run(ctx context.Context, op *ops.Op) error {
 
 // begin waits for the message's turn and for an idle agent, and creates the exec. Until then it gives way
 // to a confirmed rollover, so that it reaches the fresh agent, and to a change that may mend one that is down.
-func (m *Messages) begin(ctx context.Context, t *turn, cmd *command) error {
+func (m *Messages) begin(ctx context.Context, t *turn, cmd *command, roll string) error {
 	op, sender := cmd.op, cmd.op.Record().Sender
 	say := func(what string) { op.Say("waiting for " + what) }
 	// Once a drain waits for both agents, a sender that waits for the reply would hold all three up.
@@ -166,6 +171,9 @@ func (m *Messages) begin(ctx context.Context, t *turn, cmd *command) error {
 		if t.claim.Outranked() {
 			return nil, errGiveWay
 		}
+		if asked := m.core.runner.Op(roll); roll != "" && (asked == nil || !asked.Pending()) {
+			return nil, api.Errorf(api.Cancelled, "the rollover %s no longer needs asking for", roll)
+		}
 		if len(e.Spec.Settings.Prompt) == 0 {
 			return nil, api.Errorf(api.Invalid, "%s no longer has an `x-drover.prompt` command", op.Agent)
 		}
@@ -176,10 +184,12 @@ func (m *Messages) begin(ctx context.Context, t *turn, cmd *command) error {
 	}
 	for {
 		say("its turn")
-		if err := m.unless(ctx, bothDrain, draining(t.name), func(ctx context.Context) error { return t.take(ctx, say) }); err != nil {
-			return err
-		}
-		err := m.unless(ctx, t.claim.Outranked, errGiveWay, func(ctx context.Context) error { return m.create(ctx, cmd, idle, save) })
+		err := m.unless(ctx, bothDrain, draining(t.name), func(ctx context.Context) error {
+			if err := t.take(ctx, say); err != nil {
+				return err
+			}
+			return m.unless(ctx, t.claim.Outranked, errGiveWay, func(ctx context.Context) error { return m.create(ctx, cmd, idle, save) })
+		})
 		if !errors.Is(err, errGiveWay) {
 			return err
 		}

@@ -99,8 +99,13 @@ func (p *path) aim(ctx context.Context, c *change) error {
 	case c.followsSpec():
 		c.Target, err = c.images.current(ctx, e)
 	}
-	c.Distrusted = c.Verb == plan.DoUpgrade && p.roster.Distrusted(c.Target.Image)
+	p.distrust(c)
 	return err
+}
+
+// distrust keeps an image that failed elsewhere from the changes in which nobody asked for it by name.
+func (p *path) distrust(c *change) {
+	c.Distrusted = (c.Verb == plan.DoUpgrade || c.op.Kind == api.KindRollover) && p.roster.Distrusted(c.Target.Image)
 }
 
 func (c *change) followsSpec() bool {

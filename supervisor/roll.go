@@ -96,6 +96,9 @@ func (x *roll) reset(ctx context.Context) error {
 		if err := x.turn.take(ctx, func(string) {}); err != nil {
 			return err
 		}
+		if !x.Reset {
+			x.turn.close()
+		}
 	} else if err := x.turn.drain(ctx, x.Waiting); err != nil {
 		x.op.Update(func(r *ops.Record) { r.Result.Change = skipFor(err) })
 		return err
@@ -126,20 +129,26 @@ func (x *roll) runReset(ctx context.Context, cmd command) (err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit,
 		api.Errorf(api.Expired, "the reset command of %s did not end within its ready_timeout of %s", x.op.Agent, limit))
 	defer cancel()
+	before, _ := x.path.roster.Get(x.op.Agent)
 	if cmd.exec != "" {
 		_, err = x.messages.finish(ctx, cmd)
 	}
 	if cmd.exec == "" || api.CodeOf(err) == api.DeliveryUnknown { // unlike a message, a reset may be repeated
-		err = x.messages.create(ctx, &cmd, always(x.settings.Reset), func(*store.Tx) error { return nil })
-		if err == nil {
-			_, err = x.messages.finish(ctx, cmd)
+		if err := x.messages.create(ctx, &cmd, always(x.settings.Reset), func(*store.Tx) error { return nil }); err != nil {
+			return err
 		}
+		_, err = x.messages.finish(ctx, cmd)
 	}
-	if err != nil {
+	if errors.Is(err, ops.ErrShutdown) {
 		return err
 	}
+	if err != nil && ctx.Err() == nil {
+		if now, lookErr := x.path.roster.Look(ctx, x.op.Agent); lookErr == nil && (now.Life() != before.Life() || !now.Running()) {
+			err = nil // the container ended under the command, which resets it as well as anything
+		}
+	}
 	x.turn.reopenAll()
-	return x.offer()
+	return errors.Join(err, x.offer()) // a reset that failed may have wiped the context all the same
 }
 
 // Starting comes between the old agent's stop and the fresh one's start, so only the fresh one can collect.
@@ -161,6 +170,10 @@ func (x *roll) text() []byte {
 // deliver runs the prompt command with the bootstrap or, without one, waits for the agent to collect it.
 func (x *roll) deliver(ctx context.Context) error {
 	p, name := x.path, x.op.Agent
+	// The drain of an agent that this one depends on keeps messages out, and has a deadline of its own.
+	if err := p.await(ctx, func() (bool, error) { return x.Exec != "" || !p.drain.isClosed(name), nil }); err != nil {
+		return err
+	}
 	e, _ := p.roster.Get(name)
 	limit := swap.ReadyTimeout(x.agent, e.Named)
 	beginning, cancel := context.WithTimeoutCause(ctx, limit, api.Errorf(api.Expired,
@@ -201,14 +214,14 @@ func (x *roll) deliver(ctx context.Context) error {
 	return x.awaitPrompt(ctx, cmd)
 }
 
-// awaitPrompt offers the text again if the command failed, since the agent may never have read it.
+// awaitPrompt offers the text again if the command failed or was lost, since the agent may never have read it.
 func (x *roll) awaitPrompt(ctx context.Context, cmd command) error {
 	limit := x.agent.PromptTimeout()
 	ctx, cancel := context.WithTimeoutCause(ctx, limit,
 		api.Errorf(api.Expired, "%s has its bootstrap, but was still at it after its prompt_timeout of %s", x.op.Agent, limit))
 	defer cancel()
 	out, err := x.messages.finish(ctx, cmd)
-	if api.CodeOf(err) != api.CommandFailed {
+	if code := api.CodeOf(err); code != api.CommandFailed && code != api.DeliveryUnknown {
 		return err
 	}
 	x.op.Update(func(r *ops.Record) { r.Result.Change = api.Change{ExitCode: out.exit, Logs: out.stderr.String()} })
@@ -216,12 +229,16 @@ func (x *roll) awaitPrompt(ctx context.Context, cmd command) error {
 }
 
 // Bootstrap hands the calling agent the text that waits for it, once.
-func (r *Rollovers) Bootstrap(c api.Caller) (text string, found bool, err error) {
+func (r *Rollovers) Bootstrap(ctx context.Context, c api.Caller) (text string, found bool, err error) {
 	if done, resetting := r.resetting.Load(c.Agent); resetting {
 		select {
 		case <-done.(chan struct{}):
 		case <-time.After(resetWait):
+		case <-ctx.Done():
 		}
+	}
+	if ctx.Err() != nil { // the reset may have ended the collector
+		return "", false, context.Cause(ctx)
 	}
 	_, err = r.path.db.UpdateOrHold(func(tx *store.Tx) error {
 		stored, waiting, err := bootstraps.Get(tx, c.Agent)

@@ -117,7 +117,7 @@ func (r *Rollovers) ask(c api.Caller, e roster.Entry, roll ops.Record) (notes []
 	if len(e.Spec.Settings.Prompt) == 0 {
 		return nil
 	}
-	if _, err := r.messages.Send(c, roll.Agent, roll.Result.Request, false); err != nil {
+	if _, err := r.messages.send(c, roll.Agent, roll.Result.Request, false, messageRequest{Roll: roll.ID}); err != nil {
 		return []string{"the request could not be sent to the agent: " + err.Error()}
 	}
 	return nil

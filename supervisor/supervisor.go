@@ -129,7 +129,7 @@ func New(cfg Config) (*Supervisor, error) {
 		return nil, err
 	}
 
-	c.swap = &swap.Swapper{Engine: c.engine, Roster: c.roster, Instance: c.db.Instance(), Halt: s.Halt.over, Equip: tokens.equip}
+	c.swap = &swap.Swapper{Engine: c.engine, Roster: c.roster, Audit: c.audit, Instance: c.db.Instance(), Halt: s.Halt.over, Equip: tokens.equip}
 	c.swap.Patience, s.losePatience = context.WithCancelCause(context.Background())
 	c.life, s.stopLoops = context.WithCancelCause(context.Background())
 	return s, nil

@@ -16,6 +16,9 @@ func (p *path) verdict(c *change, e roster.Entry) (result api.Change, over bool,
 		if f.RolledBack {
 			result.Outcome, next = api.RolledBack, "the previous container was brought back"
 		}
+		if f.RolledBack && !e.Up() && !e.Done() {
+			next = "the previous container is not running either, and drover keeps trying to start it"
+		}
 		return result, true, api.Errorf(api.GateFailed, "the new container of %s %s; %s. Mend the image or the spec, or try again with --retry",
 			c.name, f.Cause, next)
 	}

@@ -54,7 +54,7 @@ func (a *Agents) view(e roster.Entry, approvals []api.Attention, reachable bool)
 		Desired: e.Desired, State: api.StateUnknown, Restarts: e.Restarts, Pinned: e.Spec.Settings.Pinned,
 		CanRollback: e.Previous != nil, CanMessage: len(e.Spec.Settings.Prompt) > 0, CanRollover: e.Spec.Settings.Rollover != nil,
 	}
-	if reachable {
+	if reachable && (e.Changing || !e.At.IsZero()) {
 		view.State = stateOf(e, e.Spec.Halts() && a.halt.active())
 	}
 	if all := slices.Concat(e.Attention, approvals); len(all) > 0 {
@@ -104,7 +104,7 @@ func stateOf(e roster.Entry, halted bool) api.State {
 		return api.StateCrashLoop
 	case e.Stillborn():
 		return api.StateFailed
-	case !e.Up() && (e.Changing || e.Parked != nil || e.At.IsZero()):
+	case !e.Up() && (e.Changing || e.Parked != nil):
 		return api.StateStarting
 	case !e.Up():
 		return api.StateFailed

@@ -92,6 +92,6 @@ func (s *Server) clearAlert(r *request, _ none) error {
 }
 
 func (s *Server) bootstrap(r *request) (api.Text, bool, error) {
-	text, found, err := s.cfg.Supervisor.Rollovers.Bootstrap(r.caller)
+	text, found, err := s.cfg.Supervisor.Rollovers.Bootstrap(r.ctx, r.caller)
 	return api.Text{Text: text}, found, err
 }

@@ -34,7 +34,7 @@ type Details struct {
 	Image      string   `json:"image,omitempty"`
 	Key        string   `json:"key,omitempty"`
 	Owner      string   `json:"owner,omitempty"`
-	Name       string   `json:"name,omitempty"` // a token's
+	Name       string   `json:"name,omitempty"` // a token's, or a container's
 	Role       Role     `json:"role,omitempty"`
 	Dropped    int      `json:"dropped,omitempty"` // entries lost while the store could not be written
 }
@@ -48,6 +48,7 @@ const (
 	ActionEngine      = "engine"       // unavailable, available
 	ActionStore       = "store"        // unavailable, available
 	ActionImageRemove = "image_remove" // removed
+	ActionLeftover    = "leftover"     // kept: the engine refused to remove a swap's container, which details.name names
 	ActionCancel      = "cancel"       // requested
 	ActionRollOpen    = "rollover_open"
 	ActionRollApprove = "rollover_approve"

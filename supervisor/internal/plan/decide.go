@@ -30,7 +30,7 @@ type Request struct {
 	Target     roster.Revision // the spec that the agent should have, with its image as it is now
 	Fleet      bool            // it is asked of the whole fleet, not of this agent by name
 	Retry      bool            // try a rejected revision again
-	Distrusted bool            // another agent rejected the target's image, and none has passed on it
+	Distrusted bool            // count the target as rejected, because another agent rejected its image and none has passed on it
 	Bounce     bool            // restart it even without drift, because a dependency was restarted
 	AwaitReady bool            // after a plain start, wait for the health check
 	Keep       bool            // a delete leaves the container
@@ -104,7 +104,7 @@ func rejected(e roster.Entry, r Request) bool {
 	if r.Retry || r.Verb == DoApply {
 		return false
 	}
-	return e.Rejects(r.Target.Key) || r.Verb == DoUpgrade && r.Distrusted && (e.Named == nil || e.Named.ImageID != r.Target.Image)
+	return e.Rejects(r.Target.Key) || r.Distrusted && (e.Named == nil || e.Named.ImageID != r.Target.Image)
 }
 
 // Drift says how the named container differs from a revision, if it does.

@@ -95,8 +95,15 @@ type Exec struct {
 	Since     time.Time `json:"since"`
 }
 
-// SetSpec replaces the spec.
-func (a *Agent) SetSpec(s spec.Spec) { a.Spec, a.Hash = s, s.Hash() }
+// SetSpec replaces the spec, also in the revisions that differ from it only in what needs no new container.
+func (a *Agent) SetSpec(s spec.Spec) {
+	a.Spec, a.Hash = s, s.Hash()
+	for _, r := range []**Revision{&a.Good, &a.Previous} {
+		if *r != nil && (*r).Hash == a.Hash {
+			*r = &Revision{Spec: s, Key: (*r).Key}
+		}
+	}
+}
 
 // Desire sets the desired state.
 func (a *Agent) Desire(state api.State) {

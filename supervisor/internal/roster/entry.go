@@ -59,7 +59,13 @@ func (s Seen) Running() bool { return s.Up() && s.Named.Status != engine.Restart
 func (s Seen) Life() Life { return LifeOf(s.Named) }
 
 // Done reports whether the agent is a job that is recorded as completed.
-func (e Entry) Done() bool { return !e.Up() && e.Completed == e.Life() }
+// It stays so when its container is pruned.
+func (e Entry) Done() bool {
+	if e.Named == nil {
+		return e.Parked == nil && e.Container != "" && e.Completed.Container == e.Container
+	}
+	return !e.Up() && e.Completed == e.Life()
+}
 
 // IsOwed reports whether the named container is down, if it is, by the hand of this drover or the last.
 func (e Entry) IsOwed() bool {

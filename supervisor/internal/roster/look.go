@@ -104,7 +104,9 @@ func (r *Roster) publish(name string, look uint64, update func(*Seen)) (Entry, b
 	}
 	e := r.entry(s)
 	r.mu.Unlock()
-	r.onSeen(name, e.Seen)
+	if !e.At.IsZero() {
+		r.onSeen(name, e.Seen)
+	}
 	r.NotifyOf(name)
 	return e, true
 }
@@ -158,7 +160,14 @@ func (r *Roster) lookAt(ctx context.Context, names []string) error {
 	for _, name := range names {
 		group.Go(func() error {
 			_, err := r.Look(ctx, name)
-			return err
+			if err == nil || errors.Is(err, engine.ErrUnknown) {
+				return err
+			}
+			// One container that the engine cannot describe makes that agent unknown, not the fleet.
+			r.log.Error().Err(err).Str("agent", name).Msg("its container cannot be inspected")
+			look, _ := r.beginLook()
+			r.publish(name, look, func(s *Seen) { *s = Seen{} })
+			return nil
 		})
 	}
 	return group.Wait()

@@ -115,19 +115,21 @@ func (t *trial) run(ctx context.Context) error {
 		t.onReady()
 	}
 	for {
+		// The engine may have given up on a slow starter. Its verdict has to change first, or the healer would act on it.
+		if t.now.Health == engine.Unhealthy {
+			ready, t.lastSaid = false, "the engine calls it unhealthy"
+		}
 		switch c := t.now; {
 		case t.mayExit && plan.ExitedAsJob(c, t.spec):
 			return nil
 		case c.Status != engine.Running || !c.StartedAt.Equal(first.StartedAt) || c == first && c.RestartCount > 0:
 			return &failure{exited: true}
-		case ready && c.Health == engine.Unhealthy && t.uptime > 0:
-			return &failure{cause: "became unhealthy"}
 		case ready && time.Since(t.since) >= t.uptime:
 			return nil
 		case !ready && time.Since(t.since) >= timeout:
 			return &failure{cause: fmt.Sprintf("did not pass its health check within %s (%s)", timeout, t.lastSaid)}
 		}
-		if !ready {
+		if !ready && t.now.Health != engine.Unhealthy {
 			var err error
 			if ready, err = t.probe(ctx, t.since.Add(timeout)); err != nil {
 				return err

@@ -3,6 +3,7 @@ package swap
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -44,7 +45,7 @@ func (x *executor) take(step plan.Step) error {
 	case plan.Start:
 		return x.start(ctx, step.On)
 	case plan.Remove:
-		return x.Engine.Remove(ctx, c.ID)
+		return x.remove(ctx, c)
 	case plan.Ready:
 		return x.awaitReady(c)
 	case plan.Gate:
@@ -81,6 +82,26 @@ func (x *executor) rename(ctx context.Context, c *engine.Container, suffix strin
 	return nil
 }
 
+// remove sets aside a swap's container that the engine will not remove, so that the agent does not stay down for it.
+func (x *executor) remove(ctx context.Context, c *engine.Container) error {
+	err := x.Engine.Remove(ctx, c.ID)
+	if api.CodeOf(err) != api.EngineRefused || x.plan.Outcome == api.Removed {
+		return err
+	}
+	if now, lookErr := x.Engine.Inspect(ctx, c.ID); lookErr != nil || now.Up() {
+		return err
+	}
+	name := fmt.Sprintf("%s.drover-stuck-%.12s", x.Agent, c.ID)
+	if x.Engine.Rename(ctx, c.ID, name) != nil {
+		return err
+	}
+	x.Log.Warn().Err(err).Msgf("a stopped container cannot be removed; it is now %s, for `docker rm`", name)
+	x.Audit.Record(api.Entry{
+		Actor: api.System, Action: api.ActionLeftover, Agent: x.Agent, Operation: x.Operation, Outcome: "kept", Details: api.Details{Name: name},
+	})
+	return nil
+}
+
 // refresh inspects a container again, and shows the result under whichever name it has.
 func (x *executor) refresh(ctx context.Context, id string) (*engine.Container, error) {
 	c, err := x.Engine.Inspect(ctx, id)
@@ -113,7 +134,15 @@ func (x *executor) stop(ctx context.Context, c *engine.Container) error {
 		}
 		x.Observer.Down()
 	}
-	return x.Engine.Stop(ctx, c.ID, timeout)
+	if x.plan.Desired != api.StateStopped {
+		return x.Engine.Stop(ctx, c.ID, timeout)
+	}
+	// Nothing is to start afterwards, so a shutdown need not wait: the engine carries on alone.
+	err := x.Engine.Stop(x.Patience, c.ID, timeout)
+	if err != nil && x.Patience.Err() != nil {
+		return context.Cause(x.Patience)
+	}
+	return err
 }
 
 // owe records that c is down by drover's hand, so that its exit is taken neither for a job's end

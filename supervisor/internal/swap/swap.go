@@ -11,6 +11,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/drover/drover/audit"
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
@@ -47,6 +48,7 @@ type Engine interface {
 type Swapper struct {
 	Engine   Engine
 	Roster   *roster.Roster
+	Audit    *audit.Log
 	Instance string
 	// Halt returns a context that a halt ends, or has ended, if that spec is subject to one.
 	Halt func(spec.Spec) context.Context
