@@ -86,7 +86,7 @@ func always(argv []string) func(context.Context, roster.Entry) ([]string, error)
 
 func (m *Messages) tryCreate(ctx context.Context, cmd *command, argv []string, save func(*store.Tx) error) (again bool, err error) {
 	c, op := m.core, cmd.op
-	recorded, ok := m.drain.letIn(op.Agent, func() bool { return cmd.inDrain })
+	recorded, ok := m.drain.letIn(op.Agent, func() bool { return cmd.inDrain || m.drain.closed[op.Agent] == 0 })
 	if !ok {
 		return true, nil
 	}
@@ -147,8 +147,9 @@ func (m *Messages) finish(ctx context.Context, cmd command) (out *output, err er
 				"`drover logs %[2]s` may show whether it ran", cmd.what, op.Agent)
 		}
 		if ended = lookErr == nil && state.Started && !state.Running; ended {
-			exit, err = state.ExitCode, nil
-			out.notes = []string{"drover was cut off while the command ran, so its output is missing or incomplete"}
+			if exit, err = state.ExitCode, nil; !refused {
+				out.notes = []string{"drover was cut off while the command ran, so its output is missing or incomplete"}
+			}
 			break
 		}
 		unstarted = lookErr == nil && !state.Started

@@ -11,10 +11,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-const (
-	defaultHold    = "default"
-	defaultHoldTTL = time.Hour
-)
+const defaultHold = "default"
 
 // Drain knows which agents are working, and keeps new work from those that are about to be stopped.
 type Drain struct {
@@ -22,6 +19,7 @@ type Drain struct {
 
 	mu       sync.Mutex
 	closed   map[string]int // by agent: the drains that refuse it new work
+	barred   map[string]int // by agent: the drains that wait for their turn, which refuse it only new holds
 	granting map[string]int // by agent: work that was let in and is not yet recorded, which a drain must count
 	waiting  map[*turn]bool
 	answers  map[string]answer // of busy commands, while something waits
@@ -34,7 +32,7 @@ type answer struct {
 }
 
 func newDrain(c *core) *Drain {
-	return &Drain{core: c, closed: map[string]int{}, granting: map[string]int{}, waiting: map[*turn]bool{}, answers: map[string]answer{}}
+	return &Drain{core: c, closed: map[string]int{}, barred: map[string]int{}, granting: map[string]int{}, waiting: map[*turn]bool{}, answers: map[string]answer{}}
 }
 
 // Busy takes or extends a hold for the calling agent. A new one is refused while the agent drains.
@@ -42,13 +40,13 @@ func (d *Drain) Busy(c api.Caller, req api.BusyRequest) (api.Lease, error) {
 	hold := cmp.Or(req.Hold, defaultHold)
 	granted, ok := d.letIn(c.Agent, func() bool {
 		_, live := d.core.locks.Busy(c.Agent)[hold]
-		return live
+		return live || d.closed[c.Agent]+d.barred[c.Agent] == 0
 	})
 	if !ok {
 		return api.Lease{}, draining(c.Agent)
 	}
 	defer granted()
-	return d.core.locks.SetBusy(c.Agent, hold, c.Container, cmp.Or(time.Duration(req.TTL), defaultHoldTTL))
+	return d.core.locks.SetBusy(c.Agent, hold, c.Container, time.Duration(req.TTL))
 }
 
 // Idle ends one of the calling agent's holds, and reports whether it was live.
@@ -60,12 +58,12 @@ func draining(name string) error {
 	return api.Errorf(api.Draining, "%s is about to be stopped or reset and takes no new work; try again shortly", name)
 }
 
-// letIn admits work unless the agent drains and the work is not exempt. The agent counts as busy until recorded
-// is called, so that no drain can end between this check and the write.
-func (d *Drain) letIn(name string, exempt func() bool) (recorded func(), ok bool) {
+// letIn admits work if allowed says so, under the lock. The agent counts as busy until recorded is called,
+// so that no drain can end between this check and the write.
+func (d *Drain) letIn(name string, allowed func() bool) (recorded func(), ok bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.closed[name] > 0 && !exempt() {
+	if !allowed() {
 		return nil, false
 	}
 	d.granting[name]++
@@ -149,8 +147,11 @@ func (c *core) endLeases(name string, seen roster.Seen) {
 	for _, id := range c.locks.Bound(name) {
 		ended := time.Now()
 		for _, container := range seen.Own() {
-			if container.ID == id {
-				ended = container.FinishedAt
+			if container.ID != id {
+				continue
+			}
+			if ended = container.FinishedAt; !container.Up() && seen.At.After(ended) { // a request can outlive its sender
+				ended = seen.At
 			}
 		}
 		c.locks.EndBound(id, ended)

@@ -57,6 +57,9 @@ func (f *Fleet) Restart(c api.Caller, req api.FleetRequest) (api.Operation, erro
 	if req.OnlyDrifted {
 		stored.Verb = plan.DoUpgrade
 	}
+	if req.Agents != nil && len(req.Agents) == 0 {
+		return api.Operation{}, api.Invalidf("agents", "the list is empty; leave it out to take every agent")
+	}
 	for _, name := range req.Agents {
 		e, err := f.path.find(name)
 		if err != nil {

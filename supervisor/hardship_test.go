@@ -100,6 +100,95 @@ func TestRebuildingAnOldRevisionProvesNothingOfTheNewImage(t *testing.T) {
 	})
 }
 
+func TestAnImageThatExitsZeroDoesNotRetireAServiceThatIsDown(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(service("ann"))
+		w.succeed(w.act(api.KindStop, "ann"))
+		w.fake.Build(image, enginetest.Behaviour{Exits: true})
+		expect(t, "outcome", outcomes(w.ended(w.act(api.KindStart, "ann"))), "rolled_back")
+		expect(t, "runs", w.runs("ann"), true)
+	})
+}
+
+func TestARecoveryThatKeepsFailingBacksOffAndAsksForAPerson(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(service("ann"))
+		w.fake.Build(image, broken)
+		w.before("Logs", func() {
+			w.intercept(func(call string, do func() error) error {
+				if call == "Stop" {
+					return api.Errorf(api.EngineRefused, "no")
+				}
+				return do()
+			})
+		})
+		w.ended(w.upgrade())
+		pass(time.Minute)
+		expect(t, "few repairs", len(w.entries(api.AuditQuery{Action: string(api.KindHeal)})) < 12, true)
+		expect(t, "attention", w.attention("ann"), api.AttentionCrashLoop)
+		w.intercept(nil)
+		w.until("it runs", func() bool { return w.runs("ann") })
+	})
+}
+
+func TestACancelledApplyThatIsCutOffLeavesTheOldSpec(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.fake.Build(image, slowToStop)
+		w.succeed(w.apply(service("ann")))
+		op := must(w.apply(service("ann", environment("new"))))
+		pass(time.Second)
+		must(w.Operations.Cancel(admin, op.ID))
+		w.crash()
+		expect(t, "state", w.ended(op, nil).State, api.OpCancelled)
+		expect(t, "drift", w.agent("ann").Drift, nil)
+	})
+}
+
+func TestACancelledRunCountsTheAgentThatAShutdownInterrupted(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(numbered(2, xDrover(`"min_uptime": "20s"`))...)
+		w.fake.Build(image, good)
+		op := must(w.upgrade())
+		pass(time.Second)
+		must(w.Operations.Cancel(admin, op.ID))
+		w.terminate()
+		w.boot()
+		expect(t, "outcomes", outcomes(w.ended(op, nil)), "n0 recreated image_drift")
+	})
+}
+
+func TestAShutdownDoesNotWaitForAStopThatNoStartFollows(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.fake.Build(image, enginetest.Behaviour{StopTakes: enginetest.Forever})
+		w.succeed(w.apply(service("ann", `"stop_grace_period": "5m"`)))
+		op := must(w.act(api.KindStop, "ann"))
+		pass(time.Second)
+		w.terminate()
+		expect(t, "still stopping", w.runs("ann"), true)
+		w.boot()
+		w.succeed(op, nil)
+	})
+}
+
+func TestAnEmptyListOfAgentsIsNotTheWholeFleet(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		expectRefusal(t, api.Invalid, errOf(w.Fleet.Restart(admin, api.FleetRequest{Agents: []string{}})))
+	})
+}
+
+func TestADrainBehindAMessageRefusesNewHoldsSoThatBothEnd(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.thinkFor(time.Second)
+		w.deploy(talker("ann"))
+		w.sayBusy("ann")
+		message, restart := must(w.tell("ann", "hello")), must(w.act(api.KindRestart, "ann"))
+		pass(time.Second)
+		expectRefusal(t, api.Draining, errOf(w.Drain.Busy(w.self("ann"), api.BusyRequest{Hold: "overlapping"})))
+		w.sayIdle("ann")
+		expect(t, "in order", w.succeed(message, nil).FinishedAt.Before(*w.succeed(restart, nil).FinishedAt), true)
+	})
+}
+
 func TestAHoldThatRanOutWhileDroverWasDownCanStillBeExtended(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.deploy(talker("ann"))

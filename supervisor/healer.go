@@ -120,7 +120,9 @@ func (h *healer) round(ctx context.Context) error {
 			if anyOf(name, recovers) {
 				c.since = time.Now()
 			} else if c.recoveries == 0 || h.due(c.since.Add(backoff(c.recoveries))) {
-				c.recoveries++
+				if c.recoveries, c.since = c.recoveries+1, time.Now(); c.recoveries > 1 && !e.Up() {
+					c.repairs++
+				}
 				h.order(name, healRequest{Leftovers: true})
 			}
 		case halted, resuming && e.Spec.Halts(), anyOf(name, changesState):

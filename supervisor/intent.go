@@ -15,8 +15,8 @@ import (
 // look recovers the agent and returns what is there. An apply first makes the record of a new agent,
 // or of a takeover: from that write on, the containers count as drover's.
 func (p *path) look(ctx context.Context, c *change) (roster.Entry, error) {
-	e, _, err := p.swap.Recover(p.job(c))
-	if err != nil || c.spec == nil {
+	e, started, err := p.swap.Recover(p.job(c))
+	if c.revived = c.revived || started && e.Up(); err != nil || c.spec == nil {
 		return e, err
 	}
 	adopted, changed, err := c.adopt(e)
@@ -109,7 +109,7 @@ func (p *path) intend(c *change, e roster.Entry, decision plan.Plan) (roster.Ent
 			}
 			switch {
 			case next == nil:
-			case decision.Has(plan.Park):
+			case decision.Has(plan.Park) || decision.Has(plan.Gate) && a.Good != nil:
 				a.Fallback = cmp.Or(a.Fallback, new(a.Spec))
 				a.SetSpec(*next)
 			default:

@@ -126,6 +126,9 @@ func (m *member) end(ctx context.Context, result api.Change, err error) {
 	r := m.run
 	defer m.leave(true) // last, so that nobody begins before a failure has stopped the run
 	interrupted := errors.Is(err, errStopping) || err != nil && !m.touched && ctx.Err() != nil && errors.Is(err, context.Cause(ctx))
+	if errors.Is(err, ops.ErrShutdown) {
+		r.abort(err) // even a cancelled run is left for the next boot, which counts this agent
+	}
 	if interrupted || errors.Is(err, ops.ErrShutdown) {
 		m.show(api.PhaseWaiting, "")
 		return
@@ -144,7 +147,7 @@ func (m *member) end(ctx context.Context, result api.Change, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	m.done = true
-	if e, known := r.roster.Get(m.name); known && e.Good != nil && err == nil && (result.Outcome == api.Recreated || result.Outcome == api.Created) {
+	if e, known := r.roster.Get(m.name); known && e.Good != nil && e.Up() && err == nil && (result.Outcome == api.Recreated || result.Outcome == api.Created) {
 		r.proven[e.Good.Image] = true
 	}
 	r.moved.Notify()
@@ -219,5 +222,5 @@ func begunBy(op *ops.Op, e roster.Entry) bool {
 			return true
 		}
 	}
-	return e.Parked != nil || e.Failure != nil && e.Failure.Operation == op.ID
+	return e.Parked != nil || e.Fallback != nil || e.Failure != nil && e.Failure.Operation == op.ID
 }

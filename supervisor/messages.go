@@ -137,7 +137,9 @@ func (m *Messages) run(ctx context.Context, op *ops.Op) error {
 	if cmd.exec == "" {
 		t := m.drain.newTurn(op, e, false)
 		t.deadline = record.CreatedAt.Add(limit)
-		if err := m.begin(ctx, t, &cmd, req.Roll); err != nil {
+		if err := m.begin(ctx, t, &cmd, req.Roll); api.CodeOf(err) == api.Expired {
+			return api.Errorf(api.Expired, "it was not delivered, and can be sent again: after its prompt_timeout of %s it was still %s", limit, op.Record().Progress)
+		} else if err != nil {
 			return err
 		}
 	}

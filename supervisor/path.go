@@ -38,6 +38,7 @@ type change struct {
 	stopTimeout *api.Duration
 	images      *imageSet
 	watch       watcher
+	revived     bool  // recovery has started its container
 	turn        *turn // the agent's turn, once it is taken
 }
 
@@ -174,6 +175,9 @@ func (p *path) attempt(ctx context.Context, c *change) (api.Change, error) {
 		return gone(c)
 	}
 	decision := plan.Decide(e, c.Request)
+	if decision.Outcome == api.Unchanged && c.revived {
+		decision.Outcome, decision.Reason = api.Started, api.Leftovers
+	}
 	switch {
 	case decision.Refusal != nil:
 		return api.Change{}, decision.Refusal
@@ -206,7 +210,7 @@ func (p *path) act(c *change, before roster.Entry, decision plan.Plan) (api.Chan
 	if c.Verb == plan.DoDelete && failure == nil {
 		return result, p.forget(c, e)
 	}
-	after, _, err := p.recover(c)
+	after, err := p.recover(c)
 	if err != nil {
 		return api.Change{}, errors.Join(failure, err)
 	}
@@ -233,16 +237,14 @@ func stillDown(e roster.Entry, failure error) error {
 }
 
 // recover outlasts a short outage of the engine. After a longer one the healer finds the leftovers.
-func (p *path) recover(c *change) (e roster.Entry, acted bool, err error) {
+func (p *path) recover(c *change) (roster.Entry, error) {
 	for deadline := time.Now().Add(enginePatience); ; {
-		var did bool
-		e, did, err = p.swap.Recover(p.job(c))
-		acted = acted || did
+		e, _, err := p.swap.Recover(p.job(c))
 		if !errors.Is(err, engine.ErrUnknown) || time.Now().After(deadline) {
-			return e, acted, err
+			return e, err
 		}
 		if err := sleep(p.swap.Patience, time.Second); err != nil {
-			return e, acted, err
+			return e, err
 		}
 	}
 }
@@ -256,17 +258,14 @@ func (p *path) settle(c *change) (result api.Change, over bool, err error) {
 		return result, false, err
 	}
 	defer p.roster.Change(c.name)()
-	e, acted, err := p.recover(c)
+	e, err := p.recover(c)
 	if err != nil || e.Agent == nil {
 		return result, false, err
 	}
 	if result, over, err = p.verdict(c, e); over {
 		return result, true, err
 	}
-	if acted {
-		result = api.Change{Outcome: api.Started, Reason: api.Leftovers}
-	}
-	return result, false, nil
+	return result, false, p.fallBack(c, e) // an operation that goes on stores its spec again
 }
 
 func (p *path) job(c *change) swap.Job {

@@ -76,9 +76,18 @@ func (t *turn) drain(ctx context.Context, waiting func(api.Phase, string)) error
 	// However little time is left, a free turn is taken and the agent is asked once.
 	queueing, cancel := context.WithTimeoutCause(ctx, max(time.Until(t.deadline), askEvery), errDrainTimeout)
 	defer cancel()
+	// A message ahead in the queue waits for the agent too, and would for ever if its tasks always overlap.
+	t.mu.Lock()
+	t.barred[t.name]++
+	t.mu.Unlock()
 	err := t.take(queueing, say)
 	if err == nil {
 		t.close()
+	}
+	t.mu.Lock()
+	decrement(t.barred, t.name)
+	t.mu.Unlock()
+	if err == nil {
 		err = t.awaitIdle(ctx, time.After(time.Until(t.deadline)), say)
 	}
 	if errors.Is(err, errDrainTimeout) {

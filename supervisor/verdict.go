@@ -13,6 +13,9 @@ func (p *path) verdict(c *change, e roster.Entry) (result api.Change, over bool,
 	if f := e.Failure; f != nil && f.Operation == c.op.ID {
 		result = api.Change{Outcome: api.Failed, ExitCode: f.ExitCode, Logs: f.Logs}
 		next := "its container is kept, stopped, for `drover logs " + c.name + "`"
+		if e.Good != nil {
+			next = "drover rebuilds the last good one"
+		}
 		if f.RolledBack {
 			result.Outcome, next = api.RolledBack, "the previous container was brought back"
 		}

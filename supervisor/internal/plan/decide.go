@@ -145,7 +145,8 @@ func replace(e roster.Entry, target roster.Revision, why api.Reason) Plan {
 			"rename that container", e.Blocker, e.Spec.Name)
 	}
 	p := Plan{Target: target, Outcome: api.Recreated, Reason: why, Stops: e.Up()}
-	p.MayExit = target.Spec.Settings.Job || !e.Up()
+	// A service that happens to be down is still a service: a broken image that exits 0 must not retire it as a job.
+	p.MayExit = target.Spec.Settings.Job || !e.Up() && (e.Good == nil || Finished(e) || leftToEngine(e.Spec))
 
 	if e.Named == nil || e.Stillborn() { // nothing to protect
 		if e.Container == "" {

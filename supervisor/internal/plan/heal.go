@@ -11,9 +11,7 @@ import (
 
 // heal returns the agent to its desired state, and never to a new revision.
 func heal(e roster.Entry, r Request) Plan {
-	// A spec that says "no" or "on-failure" has left failures to the engine. What drover stopped, it still starts.
-	leftToEngine := r.Verb == DoHeal && !e.IsOwed() &&
-		(e.Spec.Restart == "no" || strings.HasPrefix(e.Spec.Restart, "on-failure"))
+	notOurs := r.Verb == DoHeal && leftToEngine(e.Spec) && !e.IsOwed() // what drover stopped, it still starts
 	switch {
 	case Followed(e) != "", Finished(e), e.Parked != nil:
 		return unchanged
@@ -23,7 +21,7 @@ func heal(e roster.Entry, r Request) Plan {
 		return unchanged
 	case e.Stillborn() && e.Good != nil:
 		return replace(e, *e.Good, api.Down)
-	case e.Stillborn(), leftToEngine && !(e.Up() && e.Detached):
+	case e.Stillborn(), notOurs && (!e.Up() || !e.Detached):
 		return unchanged
 	case e.Named == nil && e.Good != nil:
 		return replace(e, *e.Good, api.Missing)
@@ -42,6 +40,11 @@ func heal(e roster.Entry, r Request) Plan {
 		return unchanged
 	}
 	return p
+}
+
+// leftToEngine reports whether a spec has asked that drover not heal its failures.
+func leftToEngine(s spec.Spec) bool {
+	return s.Restart == "no" || strings.HasPrefix(s.Restart, "on-failure")
 }
 
 // Followed returns the desired state that a person seems to have chosen with docker itself, if they have.

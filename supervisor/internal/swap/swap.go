@@ -96,22 +96,22 @@ func (s *Swapper) Run(job Job, e roster.Entry, p plan.Plan) error {
 }
 
 // Recover looks at the agent and finishes or undoes whatever swap it finds, then returns what it last saw.
-// acted reports whether there was anything to do.
-func (s *Swapper) Recover(job Job) (e roster.Entry, acted bool, err error) {
+// started reports whether that took a start.
+func (s *Swapper) Recover(job Job) (e roster.Entry, started bool, err error) {
 	for range maxRounds {
 		if e, err = s.Roster.Look(context.Background(), job.Agent); err != nil || e.Agent == nil {
-			return e, acted, err
+			return e, started, err
 		}
 		p := plan.Recover(e, s.Halt(e.Spec).Err() != nil)
 		if len(p.Steps) == 0 {
-			return e, acted, nil
+			return e, started, nil
 		}
-		acted = true
+		started = started || p.Has(plan.Start)
 		if err = s.Run(job, e, p); !worthAnotherLook(err) {
-			return e, acted, err
+			return e, started, err
 		}
 	}
-	return e, acted, errors.Join(api.Errorf(api.EngineRefused,
+	return e, started, errors.Join(api.Errorf(api.EngineRefused,
 		"the containers of %s keep changing while drover recovers them; is another tool managing them?", job.Agent), err)
 }
 
