@@ -170,6 +170,25 @@ func TestAShutdownDoesNotWaitForAStopThatNoStartFollows(t *testing.T) {
 	})
 }
 
+func TestASpecThatTheEngineCannotRunFailsAnApplyBeforeAnythingChanges(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(service("ann"), service("bob"))
+		check := w.untouched("ann", "bob")
+		w.instead("Prepare", 2, func(func() error) error { return api.Errorf(api.Invalid, "the external network is missing") })
+		expect(t, "outcomes", outcomes(w.ended(w.apply(service("ann", environment("new")), service("bob", environment("new"))))), "bob failed")
+		check()
+	})
+}
+
+func TestAnAgentIsGivenTheAgentURL(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.config.AgentURL = "http://drover:7420"
+		w.crash()
+		w.deploy(service("ann", withAPI))
+		expect(t, "DROVER_URL", w.fake.Blueprint("ann").Env["DROVER_URL"], w.config.AgentURL)
+	})
+}
+
 func TestAnEmptyListOfAgentsIsNotTheWholeFleet(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		expectRefusal(t, api.Invalid, errOf(w.Fleet.Restart(admin, api.FleetRequest{Agents: []string{}})))

@@ -29,7 +29,8 @@ type member struct {
 	done    bool
 }
 
-// aim gets the member's image and sees whether it would be the first to try it.
+// aim gets the member's image and sees whether it would be the first to try it. For a new spec it also
+// finds out, before any agent has changed, whether the engine can run it.
 func (m *member) aim(ctx context.Context) error {
 	if err := m.run.aim(ctx, &m.change); err != nil {
 		return err
@@ -38,6 +39,9 @@ func (m *member) aim(ctx context.Context) error {
 	expected := m.run.preview(&m.change)
 	if m.stops = expected.Stops; expected.Has(plan.Gate) || !known {
 		m.image = m.Target.Image
+	}
+	if m.spec != nil && (!known || expected.Has(plan.Create)) {
+		return m.run.engine.Prepare(ctx, *m.spec)
 	}
 	return nil
 }
