@@ -59,6 +59,9 @@ func VerifyExport(r io.Reader) (api.Verification, error) {
 	if err := lines.Err(); err != nil {
 		return api.Verification{}, fmt.Errorf("read the export after %d entries: %w", v.Checked, err)
 	}
+	if v.Checked == 0 { // a server's log holds at least its first token
+		v.Problem = "it holds no entry, which is what a failed `drover audit export` leaves; export again"
+	}
 	return v.result(), nil
 }
 

@@ -105,6 +105,14 @@ func TestAFileThatIsNoExportDoesNotVerify(t *testing.T) {
 	}
 }
 
+func TestAnEmptyExportDoesNotVerify(t *testing.T) {
+	for _, text := range []string{"", "\ufeff\r\n\n"} {
+		if v := verify(t, text); v.OK || !strings.Contains(v.Problem, "no entry") {
+			t.Errorf("%q: %+v", text, v)
+		}
+	}
+}
+
 func TestTamperingInTheStoreShowsEvenAtTheEnds(t *testing.T) {
 	const stored store.Bucket[api.Entry] = "audit.entries"
 	for _, seq := range []uint64{3, 5, 7} { // the oldest that is kept, one between, and the newest
