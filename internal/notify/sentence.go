@@ -1,6 +1,7 @@
 package notify
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"strconv"
@@ -60,6 +61,9 @@ func runHeadline(e api.Entry) string {
 	case counts != nil && counts.Failures == 0 && counts.Processed > 0:
 		verb = "is only partly done"
 	}
+	if code := cmp.Or(e.Details.Code, string(e.Details.ErrorClass)); code != "" && api.OpState(e.Outcome) == api.OpFailed {
+		verb += " (" + words(code) + ")"
+	}
 	return fmt.Sprintf("the %s by %s %s%s", run, e.Actor, verb, tally(counts))
 }
 
@@ -67,7 +71,11 @@ func tally(c *api.Counts) string {
 	if c == nil {
 		return ""
 	}
-	text := fmt.Sprintf(": %d of %d agents processed, %d succeeded, %d failed, %d skipped", c.Processed, c.Total, c.Successes, c.Failures, c.Skipped)
+	agents := "agents"
+	if c.Total == 1 {
+		agents = "agent"
+	}
+	text := fmt.Sprintf(": %d of %d %s processed, %d succeeded, %d failed, %d skipped", c.Processed, c.Total, agents, c.Successes, c.Failures, c.Skipped)
 	if c.StoppedEarly != nil {
 		text += fmt.Sprintf("; it stopped early (%s)", words(string(*c.StoppedEarly)))
 	}

@@ -29,6 +29,8 @@ func TestOnlyIncidentsHaveAHeadline(t *testing.T) {
 		{"halt", "refused", api.Details{}, ""},
 		{"resume", "succeeded", api.Details{Counts: done}, ""},
 		{"resume", "failed", api.Details{}, "the resume by ann failed"},
+		{"apply", "failed", api.Details{Code: "pull_failed", Counts: &api.Counts{Total: 1, Processed: 1, Failures: 1}}, "failed (pull failed): 1 of 1 agent processed"},
+		{"apply", "failed", api.Details{ErrorClass: api.EngineUnavailable}, "failed (engine unavailable)"},
 		{"restart", "failed", api.Details{}, ""},
 		{"apply", "succeeded", api.Details{Counts: done}, ""},
 		{"apply", "failed", api.Details{DryRun: true}, ""},
