@@ -171,6 +171,16 @@ func (d *Docker) allMounts(ctx context.Context, b Blueprint) ([]spec.Mount, erro
 		return mounts, nil
 	}
 	err := tell(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) error {
+		for _, from := range b.Spec.VolumesFrom { // a carried volume would override these, and their `:ro`
+			name, _, _ := strings.Cut(from, ":")
+			lender, err := cli.ContainerInspect(ctx, name)
+			if err != nil {
+				return err
+			}
+			for _, m := range lender.Mounts {
+				delete(left, m.Destination)
+			}
+		}
 		image, err := cli.ImageInspect(ctx, b.Image)
 		if err != nil || image.Config == nil {
 			return err

@@ -39,7 +39,8 @@ func record(t *testing.T, version, logDriver string) *recorder {
 			r.created = container.CreateRequest{}
 			_ = json.Unmarshal(body, &r.created)
 		}
-		_, _ = fmt.Fprintf(w, `{"Id": "id", "Name": %q, "LoggingDriver": %q, "Config": {"Volumes": {"/declared/": {}}}}`, path.Base(req.URL.Path), logDriver)
+		_, _ = fmt.Fprintf(w, `{"Id": "id", "Name": %q, "LoggingDriver": %q, "Config": {"Volumes": {"/declared/": {}}},
+			"Mounts": [{"Destination": "/declared"}]}`, path.Base(req.URL.Path), logDriver)
 	})
 	r.Docker = mock.connect(t)
 	return r
@@ -174,6 +175,7 @@ func TestAVolumeIsCarriedOnlyWhereAnAnonymousOneWouldBeMade(t *testing.T) {
 		`"volumes": ["/own", "data:/named"]`:  "[lab_data:/named:rw v1:/own:rw v2:/declared:rw]",
 		`"volumes": ["/host:/declared:ro,z"]`: "[/host:/declared:ro,z]",
 		`"tmpfs": "/declared/:size=1m"`:       "[]",
+		`"volumes_from": ["container:db:ro"]`: "[]",
 	} {
 		host := record(t, "1.41", "local").mustCreate(t, engine.Blueprint{Spec: specWith(t, keys), Carry: carry}).HostConfig
 		if got := fmt.Sprint(host.Binds); got != want || host.Mounts != nil {
