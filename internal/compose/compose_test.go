@@ -206,6 +206,17 @@ func TestWhatMaySurpriseIsAWarningThatNamesIt(t *testing.T) {
 	}
 }
 
+func TestAnErrorInAFileOfVariablesDoesNotQuoteIt(t *testing.T) {
+	for _, text := range []string{`KEY="hunter2`, "KEY=first\nhunter2+second", "KEY=${hunter2"} {
+		for _, name := range []string{".env", "vars"} {
+			enter(t, files{name: text, "compose.yaml": "services: {app: {image: app, env_file: [{path: vars, required: false}]}}"})
+			if _, err := Load(t.Context(), Options{}); err == nil || !strings.Contains(err.Error(), name) || strings.Contains(err.Error(), "hunter2") {
+				t.Errorf("%s with %q: got %v", name, text, err)
+			}
+		}
+	}
+}
+
 func TestBadInputNamesTheFileAndTheKeyOrLine(t *testing.T) {
 	const head = "services:\n  app:\n    image: app\n"
 	for name, c := range map[string]struct {

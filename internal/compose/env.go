@@ -2,7 +2,9 @@ package compose
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/cli"
@@ -11,6 +13,9 @@ import (
 
 	"github.com/drover/drover/internal/api"
 )
+
+// quotedText is where the library's errors go on to quote a file of variables, which may hold keys and passwords.
+var quotedText = regexp.MustCompile(`(?s)(unterminated quoted value|in variable name|Invalid template).*`)
 
 // withDotEnv adds the variables of the project's .env files to those that are not set yet.
 func withDotEnv(o *cli.ProjectOptions) error {
@@ -44,7 +49,10 @@ func readVariables(path, format string, vars types.Mapping, lookup dotenv.Lookup
 	if expanded > api.MaxApplyBody {
 		return fmt.Errorf("%s: %w", path, errTooLarge)
 	}
-	return err
+	if err != nil {
+		return errors.New(quotedText.ReplaceAllString(err.Error(), "$1"))
+	}
+	return nil
 }
 
 // readRaw takes each value as it stands, quotes and dollars included, as `docker run --env-file` does.
