@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -12,6 +13,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/compose"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/spec"
 )
 
 type applyFlags struct {
@@ -74,7 +76,7 @@ func (a *app) apply(ctx context.Context, f applyFlags) error {
 	}
 	op, err := c.Apply(ctx, req)
 	if err == nil && f.DryRun && !a.detach {
-		op, err = a.planWith(ctx, op, builds)
+		op, err = a.planWith(ctx, op, slices.Concat(buildNotes(builds), pullNotes(project.Specs)))
 	}
 	if err != nil {
 		return err
@@ -124,19 +126,34 @@ func (a *app) addAccess(ctx context.Context, project *compose.Project, req *api.
 	req.RegistryAuth, req.ComposeHashes = logins, hashes
 }
 
-// planWith waits for the server's plan, and adds the builds, of which the server knows nothing.
-func (a *app) planWith(ctx context.Context, op api.Operation, builds []compose.Build) (_ api.Operation, err error) {
+// planWith waits for the server's plan, and adds notes of the images that may yet change it.
+func (a *app) planWith(ctx context.Context, op api.Operation, notes []string) (_ api.Operation, err error) {
 	for !op.State.Final() {
 		if op, err = a.await(ctx, op.ID, time.Minute); err != nil {
 			return op, err
 		}
 	}
+	op.Result.Notes = append(op.Result.Notes, notes...)
+	return op, nil
+}
+
+func buildNotes(builds []compose.Build) (notes []string) {
 	for _, build := range builds {
 		note := fmt.Sprintf("image %s would be built first, and its agents replaced if it changes", build.Image)
 		if build.Problem != nil {
 			note = fmt.Sprintf("image %s cannot be built: %v", build.Image, build.Problem)
 		}
-		op.Result.Notes = append(op.Result.Notes, note)
+		notes = append(notes, note)
 	}
-	return op, nil
+	return notes
+}
+
+func pullNotes(specs []spec.Spec) (notes []string) {
+	for _, s := range specs {
+		note := fmt.Sprintf("image %s would be pulled first if it came from a registry (pull_policy), and its agents replaced if it changes", s.Image)
+		if s.PullPolicy == "always" && !slices.Contains(notes, note) {
+			notes = append(notes, note)
+		}
+	}
+	return notes
 }
