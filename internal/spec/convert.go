@@ -68,6 +68,9 @@ func (p *parser) pullPolicy(c types.ServiceConfig) string {
 	switch {
 	case err != nil:
 		p.refuse("pull_policy", "%q is not always, never, missing, build, daily, weekly or every_<duration>", c.PullPolicy)
+	case c.Build != nil && !slices.Contains([]string{"", types.PullPolicyBuild, types.PullPolicyNever}, c.PullPolicy):
+		p.warn("pull_policy", "ignored: a service with `build` is never pulled; remove `build` to run the registry's image")
+		return types.PullPolicyNever
 	case c.Build != nil, policy == types.PullPolicyNever:
 		return types.PullPolicyNever
 	case policy == types.PullPolicyRefresh:
@@ -81,10 +84,15 @@ func (p *parser) pullPolicy(c types.ServiceConfig) string {
 
 func (p *parser) restart(c types.ServiceConfig) string {
 	key, policy := "restart", c.Restart
-	if c.Deploy != nil && c.Deploy.RestartPolicy != nil && c.Deploy.RestartPolicy.Condition != "" {
-		key, policy = "deploy.restart_policy.condition", c.Deploy.RestartPolicy.Condition
-		if attempts := c.Deploy.RestartPolicy.MaxAttempts; attempts != nil && policy == "on-failure" {
-			policy = fmt.Sprint(policy, ":", *attempts)
+	if c.Deploy != nil && c.Deploy.RestartPolicy != nil {
+		deploy := c.Deploy.RestartPolicy
+		if deploy.Condition != "" {
+			key, policy = "deploy.restart_policy.condition", deploy.Condition
+		}
+		if deploy.MaxAttempts != nil && deploy.Condition == "on-failure" {
+			policy = fmt.Sprint(policy, ":", *deploy.MaxAttempts)
+		} else if deploy.MaxAttempts != nil {
+			p.warn("deploy.restart_policy.max_attempts", "ignored: the engine counts attempts only with `condition: on-failure`")
 		}
 	}
 	policy = cmp.Or(map[string]string{"none": "no", "any": "always"}[policy], policy)

@@ -26,6 +26,8 @@ func (p *parser) resources(c types.ServiceConfig) Resources {
 		r.Devices = append(r.Devices, Device{Source: d.Source, Target: d.Target, Permissions: cmp.Or(d.Permissions, "rwm")})
 	}
 	sortedBy(r.Devices, func(d Device) string { return d.Target })
+	p.enoughMemory("mem_limit", r.MemLimit)
+	p.enoughMemory("mem_reservation", r.MemReservation)
 	if c.Deploy == nil {
 		return r
 	}
@@ -41,6 +43,8 @@ func (p *parser) resources(c types.ServiceConfig) Resources {
 			Memory: p.size("deploy.resources.reservations.memory", reserved.MemoryBytes), Devices: deviceRequests(reserved.Devices),
 		}
 	}
+	p.enoughMemory("deploy.resources.limits.memory", deploy.Limits.Memory)
+	p.enoughMemory("deploy.resources.reservations.memory", deploy.Reservations.Memory)
 	agree(p, "cpus", r.CPUs, deploy.Limits.CPUs)
 	agree(p, "mem_limit", r.MemLimit, deploy.Limits.Memory)
 	agree(p, "pids_limit", r.PidsLimit, deploy.Limits.Pids)
@@ -68,6 +72,13 @@ func (p *parser) size(key string, bytes types.UnitBytes) int64 {
 		p.refuse(key, "%d is negative", bytes)
 	}
 	return int64(bytes)
+}
+
+// enoughMemory refuses what the engine would, but before the apply has changed other agents.
+func (p *parser) enoughMemory(key string, bytes int64) {
+	if bytes > 0 && bytes < 6*units.MiB {
+		p.refuse(key, "%d bytes is less than the 6m that the engine needs; give the unit, as in 512m", bytes)
+	}
 }
 
 func (p *parser) ulimits(configs map[string]*types.UlimitsConfig) map[string]Ulimit {

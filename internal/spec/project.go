@@ -17,6 +17,7 @@ import (
 type Project struct {
 	Name     string
 	Specs    []Spec   // each after those that it depends on, otherwise by service and number
+	Services []string // all of them, with those that have no replicas and so no spec
 	Warnings []string // they name keys, never values
 }
 
@@ -118,7 +119,7 @@ func (p *parser) parse(model map[string]any) (Project, error) {
 	if p.err != nil {
 		return Project{}, p.err
 	}
-	project := Project{Name: p.project.Name, Warnings: p.warnings}
+	project := Project{Name: p.project.Name, Services: names, Warnings: p.warnings}
 	for _, service := range order {
 		for i, name := range p.agents[service] {
 			s := templates[service]
@@ -145,6 +146,8 @@ func (p *parser) nameAgents(c types.ServiceConfig) {
 		p.fail(api.Errorf(api.TooMany, "services.%s: the project is over the limit of %d agents", p.service, api.MaxAgents))
 	case p.lone != "" && scale != 1:
 		p.refuse(key, "is %d, but this request is for one agent; apply a project instead", scale)
+	case scale == 0:
+		p.warn(key, "is 0; agents that the service already has stay until an apply with --prune")
 	case c.ContainerName != "" && c.ContainerName != fixed:
 		p.refuse("container_name", "%q differs from the agent's name, %q", c.ContainerName, fixed)
 	case fixed != "" && scale > 1:

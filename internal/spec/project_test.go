@@ -29,6 +29,7 @@ func TestReplicasAndReferencesBecomeAgents(t *testing.T) {
 	}
 	worker, db, app := project.Specs[0], project.Specs[2], project.Specs[4]
 	for _, c := range [][2]any{
+		{project.Services, []string{"app", "db", "none", "vpn", "worker"}},
 		{worker.Image + " " + worker.PullPolicy, "lab-worker never"},
 		{db.Links, []string{"lab-worker-1:w", "lab-worker-2:w"}},
 		{app.Shares(), []string{"vpn", "lab-worker-1"}},
@@ -69,9 +70,23 @@ func TestComposesHashIsKeptOnlyWhereComposeWouldUseIt(t *testing.T) {
 	}
 }
 
+func TestAKeyThatOthersLeaveWithoutEffectIsWarnedOf(t *testing.T) {
+	for keys, want := range map[string]string{
+		`"build": ".", "pull_policy": "always"`:                                        "services.scout.pull_policy: ignored",
+		`"build": ".", "pull_policy": "build"`:                                         "",
+		`"deploy": {"restart_policy": {"max_attempts": 3}}`:                            "max_attempts: ignored",
+		`"deploy": {"restart_policy": {"max_attempts": 3, "condition": "on-failure"}}`: "",
+	} {
+		got := strings.Join(mustParse(t, projectWith(", "+keys)).Warnings, "; ")
+		if !strings.Contains(got, want) || want == "" && got != "" {
+			t.Errorf("%s: got %q, want %q", keys, got, want)
+		}
+	}
+}
+
 // Compose prints nulls, empty mappings, capitalised keys, and limits of zero with no bounds.
 func TestWhatComposePrintsIsAccepted(t *testing.T) {
-	s := scout(t, `"command": null, "entrypoint": null, "networks": {"default": null}, "profiles": ["debug"], "mem_limit": "1048576",
+	s := scout(t, `"command": null, "entrypoint": null, "networks": {"default": null}, "profiles": ["debug"], "mem_limit": "1073741824",
 		"ulimits": {"core": {}}, "blkio_config": {"device_read_bps": [{"Path": "/dev/sda", "Rate": "1024"}]},
 		"deploy": {"resources": {}, "placement": {}}, "build": {"context": "/src", "ssh": ["default"], "ulimits": {"core": {}}},
 		"volumes": [{"type": "bind", "source": "/a", "target": "/a", "bind": {}}], "environment": {"PRICE$$": "$$5 $${HOME}"}`)
@@ -123,6 +138,8 @@ func TestABadServiceIsRefusedNamingTheKey(t *testing.T) {
 		{`"restart": "on-failure:many"`, "restart", "many"},
 		{`"pull_policy": "sometimes"`, "pull_policy", "sometimes"},
 		{`"mem_limit": "lots"`, "mem_limit", "lots"},
+		{`"mem_limit": 512`, "mem_limit", "512 bytes"},
+		{`"deploy": {"resources": {"limits": {"memory": "512"}}}`, "deploy.resources.limits.memory", "512 bytes"},
 		{`"cpus": "-1"`, "cpus", "-1"},
 		{`"cpus": "NaN"`, "cpus", "NaN"},
 		{`"cpus": 1, "deploy": {"resources": {"limits": {"cpus": 2}}}`, "cpus", "differs"},
