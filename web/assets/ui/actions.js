@@ -90,7 +90,8 @@ export function confirmButton(op) {
 
 // A rollover that has been confirmed, a message that is being delivered and a halt run to their end.
 export function cancelButton(op) {
-  if (isFinal(op) || op.kind === 'halt' || (op.kind === 'rollover' && op.state !== 'pending')) return null;
+  const begun = (op.kind === 'rollover' && op.state !== 'pending') || (op.kind === 'message' && op.state === 'running');
+  if (isFinal(op) || op.kind === 'halt' || begun) return null;
   const cancel = attempt(async () => {
     await post(path`operations/${op.id}/cancel`);
     tell(`Asked to cancel: ${opTitle(op)}`);

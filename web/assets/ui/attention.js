@@ -79,8 +79,8 @@ function deadReceiver(receiver) {
     tell('The test notification was delivered');
   });
   return {
-    key: `receiver ${receiver.name}`, tone: 'warn', glyph: 'send', title: [`Notifications to ${receiver.name} fail`, lasting(receiver.since)],
-    text: receiver.error,
+    key: `receiver ${receiver.name}`, tone: 'warn', glyph: 'send', title: [`Notifications to receiver ${receiver.name} fail`, lasting(receiver.since)],
+    text: advice(receiver.error),
     actions: may('admin') && button('Send a test', test),
   };
 }

@@ -42,7 +42,7 @@ export function messagesPanel(signal, name) {
   function message(op) {
     const readable = may('admin') || op.actor === session.caller.name;
     return h('li', { key: op.id },
-      h('div.byline', state(opLook(op)), h('a.muted', { href: runURL(op.id) }, `from ${op.actor}, `, ago(op.created_at)), op.state === 'queued' && cancelButton(op)),
+      h('div.byline', state(opLook(op)), h('a.muted', { href: runURL(op.id) }, `from ${op.actor}, `, ago(op.created_at)), cancelButton(op)),
       readable ? exchange(whole.get(op.id) ?? op) : h('p.muted', 'Only its sender and admins can read it.'),
       op.state !== 'succeeded' && h('p', { class: isFinal(op) ? 'error' : 'muted' }, summary(op)));
   }

@@ -37,6 +37,7 @@ function chain() {
 }
 
 export function auditView({ signal, query }) {
+  if (!periods.some(([hours]) => hours === query.hours)) delete query.hours; // the list could not show that it filters
   const parameters = ({ hours, ...rest }) => ({ ...rest, order: 'desc', since: hours > 0 && new Date(now() - hours * 3_600_000).toISOString() });
   const list = listing(signal, 'audit', query, { on: 'audit', parameters });
   if (!check) verify();

@@ -47,7 +47,7 @@ export function fleetView({ signal, query }) {
 
   function projects() {
     const shown = fleet.projects.map(([name, agents]) => [name, agents.filter(matcher(query.q))]).filter(([, agents]) => agents.length);
-    if (!shown.length) return h('div.card', empty('No agent matches', 'The filter looks at names, projects, images and states, and knows “busy” and “drift”.'));
+    if (!shown.length) return h('div.card', empty('No agent matches', 'The filter looks at names, projects, images and states, and knows “busy” and “drift”. To list them all:', 'drover ps'));
     return shown.map(([name, agents]) =>
       h('section.card', { key: name },
         h('header', h('h2', name), h('span.muted', plural(agents.length, 'agent'))),

@@ -23,10 +23,12 @@ export function locksView({ signal, query }) {
   return { title: 'Locks', render };
 }
 
+const isOperation = (owner) => /^op_\w+$/.test(owner);
+
 function row(lease) {
   return h('tr', { key: lease.key },
     h('td.name', h('code', lease.key)),
-    cell('Holder', /^op_\w+$/.test(lease.owner) ? h('a', { href: runURL(lease.owner) }, lease.owner) : lease.owner),
+    cell('Holder', isOperation(lease.owner) ? h('a', { href: runURL(lease.owner) }, lease.owner) : lease.owner),
     cell('Fence', h('code.muted', lease.fence)),
     cell('Held for', since(lease.acquired_at)),
     cell('Time left', h('time', { title: date(lease.expires_at) }, until(lease.expires_at))),
@@ -39,7 +41,9 @@ function confirmBreak({ key, owner }) {
     title: 'Break this lock?',
     body: () => [
       h('p', h('code', key), ' is held by ', h('strong', owner), '.'),
-      h('p', 'The next waiter gets it at once. The holder is not stopped, and learns of it only at its next refresh.'),
+      h('p', isOperation(owner)
+        ? 'That is one of drover’s own operations. Breaking its lock does not stop it: to end it, open it and cancel.'
+        : 'The next waiter gets it at once. The holder is not stopped, and learns of it only at its next refresh.'),
     ],
     confirm: () => 'Break lock',
     danger: true,
