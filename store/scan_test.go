@@ -24,15 +24,12 @@ func TestScansAgreeWithAMapAcrossStoredHeldAndUndoneWrites(t *testing.T) {
 		return string(letters)
 	}
 	compare := func(tx *store.Tx, model map[string]string) error {
-		r := store.Range{Prefix: word(0), After: word(0), Descending: random.IntN(2) == 0}
+		r := store.Range{Prefix: word(0), After: word(0)}
 		var got, want []string
 		for _, key := range slices.Sorted(maps.Keys(model)) {
-			if strings.HasPrefix(key, r.Prefix) && (r.After == "" || key != r.After && (key < r.After) == r.Descending) {
+			if strings.HasPrefix(key, r.Prefix) && key > r.After {
 				want = append(want, key+"="+model[key])
 			}
-		}
-		if r.Descending {
-			slices.Reverse(want)
 		}
 		limit := 1 + random.IntN(50)
 		err := things.Scan(tx, r, func(key, value string) bool {

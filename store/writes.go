@@ -55,17 +55,13 @@ func (w *writes) forget(bucket, key string) {
 	}
 }
 
-// from yields a bucket's changes, beginning at that key or the next in that direction.
-func (w writes) from(bucket, key string, descending bool) iter.Seq[change] {
+// from yields a bucket's changes, beginning at that key or the next.
+func (w writes) from(bucket, key string) iter.Seq[change] {
 	return func(yield func(change) bool) {
 		if w.size == 0 {
 			return
 		}
-		walk := w.tree.Ascend
-		if descending {
-			walk = w.tree.Descend
-		}
-		walk(change{bucket: bucket, key: key}, func(c change) bool { return c.bucket == bucket && yield(c) })
+		w.tree.Ascend(change{bucket: bucket, key: key}, func(c change) bool { return c.bucket == bucket && yield(c) })
 	}
 }
 
