@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 	"net/http"
 	"net/url"
@@ -24,11 +23,6 @@ func (c *Client) Agent(ctx context.Context, name string) (api.Agent, error) {
 	return call[api.Agent](ctx, c, http.MethodGet, agentPath(name), nil)
 }
 
-// Put creates or updates an agent from one Compose service.
-func (c *Client) Put(ctx context.Context, name string, service json.RawMessage) (api.Operation, error) {
-	return call[api.Operation](ctx, c, http.MethodPut, agentPath(name), service)
-}
-
 // Delete forgets an agent.
 func (c *Client) Delete(ctx context.Context, name string, req api.DeleteRequest) (api.Operation, error) {
 	return call[api.Operation](ctx, c, http.MethodDelete, agentPath(name)+query("force", req.Force, "keep", req.Keep), nil)
@@ -47,16 +41,6 @@ func (c *Client) Logs(ctx context.Context, name string, q api.LogQuery, w io.Wri
 	}
 	params := query("tail", tail, "since", q.Since, "follow", q.Follow, "timestamps", q.Timestamps)
 	return c.copy(ctx, http.MethodGet, api.Prefix+agentPath(name)+"/logs"+params, nil, w)
-}
-
-// Stats reads an agent's recent use of the host.
-func (c *Client) Stats(ctx context.Context, name string) (api.Stats, error) {
-	return call[api.Stats](ctx, c, http.MethodGet, agentPath(name)+"/stats", nil)
-}
-
-// AllStats reads every agent's recent use of the host.
-func (c *Client) AllStats(ctx context.Context) (api.List[api.Stats], error) {
-	return call[api.List[api.Stats]](ctx, c, http.MethodGet, "/stats", nil)
 }
 
 // Send queues a message. A caller that will wait for the reply says so with waits, so that a cycle

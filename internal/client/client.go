@@ -1,4 +1,4 @@
-// Package client calls drover's HTTP API, with one typed method for each route.
+// Package client calls drover's HTTP API, with a typed method for each route that a command uses.
 //
 // A refusal comes back as an *api.Error. An error that matches ErrUnreachable means that no answer
 // came, so the request may or may not have been carried out.

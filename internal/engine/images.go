@@ -29,7 +29,7 @@ func (d *Docker) Image(ctx context.Context, ref string) (Image, error) {
 		if remote && found.Descriptor != nil {
 			remote, err = d.pulledAs(ctx, ref)
 		}
-		return Image{ID: found.ID, Tags: found.RepoTags, FromRemote: remote}, err
+		return Image{ID: found.ID, FromRemote: remote}, err
 	})
 }
 

@@ -107,8 +107,7 @@ const APIMount = "/run/drover"
 // Image is a local image.
 type Image struct {
 	ID         string
-	Tags       []string // as `docker images` spells them
-	FromRemote bool     // it came from a registry, so a pull can bring a newer one
+	FromRemote bool // it came from a registry, so a pull can bring a newer one
 }
 
 // Images is a listing of local images.

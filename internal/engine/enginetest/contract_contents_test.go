@@ -167,7 +167,7 @@ func TestAnImageIsFoundUnderAnySpelling(t *testing.T) {
 		w.equal("images", []any{images, err}, []any{engine.Images{IDs: want, Kept: map[string]string{keep + ":previous": old}}, nil})
 
 		image, err := w.Image(w.ctx, name)
-		w.equal("image", []any{image, err}, []any{engine.Image{ID: id, Tags: []string{name + ":latest"}}, nil})
+		w.equal("image", []any{image, err}, []any{engine.Image{ID: id}, nil})
 		_, err = w.Image(w.ctx, name+":absent")
 		w.is(err, engine.ErrNotFound)
 		w.refuses("a tag in upper case", w.Tag(w.ctx, id, "Upper"))

@@ -76,7 +76,7 @@ func (c *Client) Image(ctx context.Context, ref string) (engine.Image, error) {
 		if img == nil {
 			return engine.Image{}, missing("image", ref)
 		}
-		return engine.Image{ID: img.id, Tags: c.f.tagsOf(img.id), FromRemote: img.from == engine.NormalRef(ref)}, nil
+		return engine.Image{ID: img.id, FromRemote: img.from == engine.NormalRef(ref)}, nil
 	})
 }
 

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strconv"
@@ -10,7 +9,6 @@ import (
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/client"
 	"github.com/docker/docker/pkg/stdcopy"
 
 	"github.com/drover/drover/internal/api"
@@ -58,34 +56,4 @@ func (d *Docker) Logs(ctx context.Context, id string, q api.LogQuery, w io.Write
 		err = ctx.Err()
 	}
 	return classify(err)
-}
-
-// Usage takes one sample. It is all zero, but for its time, if the container does not run.
-func (d *Docker) Usage(ctx context.Context, id string) (Usage, error) {
-	return ask(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) (Usage, error) {
-		reply, err := cli.ContainerStatsOneShot(ctx, id)
-		if err != nil {
-			return Usage{}, err
-		}
-		defer reply.Body.Close() //nolint:errcheck // only read
-		var stats container.StatsResponse
-		err = json.NewDecoder(reply.Body).Decode(&stats)
-		return usageOf(stats), err
-	})
-}
-
-func usageOf(stats container.StatsResponse) Usage {
-	memory := stats.MemoryStats
-	u := Usage{Time: stats.Read, CPU: time.Duration(stats.CPUStats.CPUUsage.TotalUsage), Memory: memory.Usage, MemoryLimit: memory.Limit}
-	if u.Time.IsZero() {
-		u.Time = time.Now()
-	}
-	cache, v1 := memory.Stats["total_inactive_file"]
-	if !v1 {
-		cache = memory.Stats["inactive_file"]
-	}
-	if cache < u.Memory {
-		u.Memory -= cache
-	}
-	return u
 }
