@@ -144,3 +144,10 @@ func (a *app) self(ctx context.Context, c *client.Client) (string, error) {
 	}
 	return caller.Agent, err
 }
+
+func (a *app) nameOrSelf(ctx context.Context, c *client.Client, args []string) (string, error) {
+	if len(args) > 0 {
+		return args[0], nil
+	}
+	return a.self(ctx, c)
+}

@@ -17,7 +17,7 @@ func cancelCommand(a *app) *cobra.Command {
 	}
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		op, err := c.Cancel(ctx, args[0])
-		view := &progress{app: a, said: map[string]remark{}}
+		view := a.newProgress()
 		for err == nil && !a.detach && !op.State.Final() {
 			view.say(op.Agent, op.Progress)
 			op, err = a.await(ctx, op.ID, progressEvery)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -12,19 +11,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 )
-
-// takesCommand accepts so many arguments of drover's own, and then a command.
-func takesCommand(own int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if dash := cmd.ArgsLenAtDash(); len(args) <= own || dash >= 0 && dash != own {
-			return fmt.Errorf("usage: %s", cmd.UseLine())
-		}
-		return nil
-	}
-}
 
 // child is a user's command. It runs in a process group of its own, so that all of it can be ended.
 type child struct{ cmd *exec.Cmd }

@@ -26,7 +26,7 @@ func (a *app) follow(ctx context.Context, op api.Operation) error {
 		}
 		return err
 	}
-	view := &progress{app: a, said: map[string]remark{}}
+	view := a.newProgress()
 	for !op.State.Final() {
 		view.show(op)
 		next, err := a.await(ctx, op.ID, progressEvery)
@@ -91,6 +91,8 @@ type progress struct {
 	rows int // how many of a run's finished rows it has printed
 	said map[string]remark
 }
+
+func (a *app) newProgress() *progress { return &progress{app: a, said: map[string]remark{}} }
 
 type remark struct {
 	gist string

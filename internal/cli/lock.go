@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"strconv"
 	"time"
 
@@ -126,13 +124,4 @@ func (a *app) release(ctx context.Context, c *client.Client, req api.ReleaseRequ
 			a.printf("%s: not released: %s", oneLine(req.Key), otherwise)
 		}
 	})
-}
-
-// processName tells those who wait for a lease where its holder runs.
-func (a *app) processName() string {
-	host := a.getenv("DROVER_AGENT")
-	if host == "" {
-		host, _ = os.Hostname()
-	}
-	return fmt.Sprintf("%s (pid %d)", host, os.Getpid())
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strconv"
 	"sync"
 	"time"
@@ -157,4 +158,13 @@ func (h *holder) release(ctx context.Context, expired bool) error {
 		return errors.New("the command ran to its end, but the lease on " + strconv.Quote(h.lease.Key) + " was lost just before that")
 	}
 	return nil
+}
+
+// processName tells those who wait for a lease where its holder runs.
+func (a *app) processName() string {
+	host := a.getenv("DROVER_AGENT")
+	if host == "" {
+		host, _ = os.Hostname()
+	}
+	return fmt.Sprintf("%s (pid %d)", host, os.Getpid())
 }

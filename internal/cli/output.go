@@ -113,3 +113,12 @@ func shortID(id string) string {
 	id = strings.TrimPrefix(id, "sha256:")
 	return id[:min(len(id), 12)]
 }
+
+// printVerbatim prints an agent's text byte for byte or, to a terminal, as whole lines of plain text.
+func (a *app) printVerbatim(text string) {
+	if !isTerminal(a.stdout.raw) {
+		_, a.stdout.err = io.WriteString(a.stdout.raw, text)
+	} else if text != "" {
+		a.printf("%s", strings.TrimSuffix(text, "\n"))
+	}
+}

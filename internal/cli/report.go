@@ -160,3 +160,18 @@ func verdict(op api.Operation) error {
 	}
 	return &exitError{code, errors.New(text)}
 }
+
+func (a *app) reportReply(op api.Operation) {
+	exchange := op.Result.Exchange
+	reply := exchange.Reply
+	if exchange.ReplyBase64 != nil {
+		reply = string(exchange.ReplyBase64)
+	}
+	a.printVerbatim(reply)
+	if op.State != api.OpSucceeded && exchange.Stderr != "" {
+		a.notef("%s", strings.TrimRight(exchange.Stderr, "\n"))
+	}
+	if exchange.ReplyCut {
+		a.warn("the reply was cut at the limit of 1 MiB")
+	}
+}

@@ -58,7 +58,7 @@ func wantsHandover(err error) bool {
 
 // confirmWhenWritten returns once the roll is no longer pending, whoever confirmed it.
 func (a *app) confirmWhenWritten(ctx context.Context, c *client.Client, op api.Operation, wait time.Duration) (api.Operation, error) {
-	view := &progress{app: a, said: map[string]remark{}}
+	view := a.newProgress()
 	deadline := time.Now().Add(wait)
 	cause := "the agent is busy"
 	for _, note := range op.Result.Notes {

@@ -71,10 +71,3 @@ func rolloverConfirmCommand(a *app) *cobra.Command {
 	a.operationFlags(cmd)
 	return cmd
 }
-
-func (a *app) nameOrSelf(ctx context.Context, c *client.Client, args []string) (string, error) {
-	if len(args) > 0 {
-		return args[0], nil
-	}
-	return a.self(ctx, c)
-}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -79,25 +78,4 @@ func troubles(s api.Status) []string {
 		found = append(found, "the store cannot be written: "+s.Store.Error)
 	}
 	return found
-}
-
-func healthCommand(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:   "health",
-		Short: "Exit 0 if the server answers; needs no token",
-		Args:  takes(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := client.New(a.address(), "")
-			if err != nil {
-				return err
-			}
-			defer c.Close()
-			ctx, cancel := context.WithTimeout(cmd.Context(), 10*time.Second)
-			defer cancel()
-			if err := c.Health(ctx); err != nil {
-				return err
-			}
-			return a.print(api.Health{OK: true}, func() { a.printf("ok") })
-		},
-	}
 }

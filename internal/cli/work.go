@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -126,18 +125,5 @@ func (h *hold) release(ctx context.Context) {
 	})
 	if err != nil {
 		h.warn(fmt.Sprintf("the hold was not released, and ends by itself within %s: %v", h.req.TTL, err))
-	}
-}
-
-// lastWord tries a release for a few seconds: long enough for a restart of drover, and no longer,
-// since a lease that is not released expires.
-func lastWord(ctx context.Context, release func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	for {
-		err := release(ctx)
-		if !errors.Is(err, client.ErrUnreachable) || !pause(ctx, retryEvery) {
-			return err
-		}
 	}
 }
