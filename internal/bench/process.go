@@ -20,11 +20,14 @@ import (
 // which could change a default or aim it at a real fleet.
 func (b *bench) command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
+	if path, err := filepath.Abs(cmd.Path); err == nil && cmd.Err == nil {
+		cmd.Path = path // a server runs in a folder of its own
+	}
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
 		prefix, _, _ := strings.Cut(v, "_")
 		return slices.Contains([]string{"DROVER", "COMPOSE", "DOCKER", "ETCD"}, prefix)
 	})
-	cmd.Env = append(cmd.Env, "DOCKER_HOST="+b.docker.DaemonHost(), "DOCKER_CONFIG="+b.dir)
+	cmd.Env = append(cmd.Env, "DOCKER_HOST="+b.docker.DaemonHost(), "DOCKER_CONFIG="+b.dir, "XDG_CACHE_HOME="+b.dir)
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = time.Minute
 	return cmd
