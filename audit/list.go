@@ -8,16 +8,11 @@ import (
 	"github.com/drover/drover/store"
 )
 
-const (
-	defaultLimit = 100
-	maxLimit     = 1000
-)
-
 // List returns one page of the synced entries that match q: 100 unless q says otherwise, and at most 1,000.
 func (l *Log) List(q api.AuditQuery) (api.List[api.Entry], error) {
-	limit := min(q.Limit, maxLimit)
+	limit := min(q.Limit, api.MaxPage)
 	if limit <= 0 {
-		limit = defaultLimit
+		limit = api.DefaultPage
 	}
 	page := api.List[api.Entry]{Items: []api.Entry{}}
 	head := l.Head()

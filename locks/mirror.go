@@ -9,11 +9,6 @@ import (
 	"github.com/drover/drover/internal/api"
 )
 
-const (
-	defaultLimit = 100
-	maxLimit     = 1000
-)
-
 // mirror holds the records that stand. One that has expired stays until the reaper deletes it.
 type mirror struct {
 	slots      btree.Map[string, *slot] // by key
@@ -118,8 +113,8 @@ func (m *Manager) Count() int {
 // List returns one page of the live leases whose keys have that prefix, in the order of their keys and
 // without tokens: 100 unless limit says otherwise, and at most 1,000.
 func (m *Manager) List(prefix, after string, limit int) (api.List[api.Lease], error) {
-	if limit = min(limit, maxLimit); limit <= 0 {
-		limit = defaultLimit
+	if limit = min(limit, api.MaxPage); limit <= 0 {
+		limit = api.DefaultPage
 	}
 	page := api.List[api.Lease]{Items: []api.Lease{}}
 	m.mu.Lock()

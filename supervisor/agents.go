@@ -8,16 +8,12 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
-	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-const (
-	defaultProject = "default"
-	maxAlert       = 2000
-)
+const defaultProject = "default"
 
 // Agents reads and changes one agent at a time.
 type Agents struct {
@@ -171,44 +167,6 @@ func (a *Agents) Logs(ctx context.Context, name string, q api.LogQuery, w io.Wri
 	return a.path.engine.Logs(ctx, own[0].ID, q, w)
 }
 
-// Alert lets an agent ask for a person.
-func (a *Agents) Alert(c api.Caller, name, text string) error {
-	if strings.TrimSpace(text) == "" {
-		return api.Invalidf("text", "say what a person is needed for")
-	}
-	if len(text) > maxAlert {
-		return api.Errorf(api.TooLarge, "text: an alert is limited to %d bytes", maxAlert)
-	}
-	return a.editAlert(name, func(tx *store.Tx, agent *roster.Agent) error {
-		return a.path.roster.Raise(tx, agent, c.Name, api.Attention{Code: api.AttentionAlert, Message: text})
-	})
-}
-
-// ClearAlert withdraws or dismisses an alert. An operator's dismissal also acknowledges a rollback.
-func (a *Agents) ClearAlert(c api.Caller, name string) error {
-	codes := []string{api.AttentionAlert}
-	if c.Role != api.Self {
-		codes = append(codes, api.AttentionRolledBack)
-	}
-	return a.editAlert(name, func(tx *store.Tx, agent *roster.Agent) error {
-		if i := slices.IndexFunc(codes, agent.Needs); i >= 0 {
-			return a.path.roster.Clear(tx, agent, c.Name, codes[i])
-		}
-		return nil
-	})
-}
-
-func (a *Agents) editAlert(name string, edit func(*store.Tx, *roster.Agent) error) error {
-	e, err := a.path.find(name)
-	if err != nil {
-		return err
-	}
-	_, err = a.path.db.UpdateOrHold(func(tx *store.Tx) error {
-		return a.path.roster.Edit(tx, e.Spec.Name, func(agent *roster.Agent) error { return edit(tx, agent) })
-	})
-	return err
-}
-
 // Authenticate returns the agent that a token acts for, while the container that was given it exists.
 func (a *Agents) Authenticate(token string) (api.Caller, bool) { return a.tokens.caller(token) }
 
@@ -224,4 +182,25 @@ func (c *core) roomFor(specs []spec.Spec) error {
 		return api.Errorf(api.TooMany, "that would make %d agents, and the limit is %d", count, api.MaxAgents)
 	}
 	return nil
+}
+
+// find returns the agent that has that name or, failing that, that service name.
+func (c *core) find(name string) (roster.Entry, error) {
+	if e, ok := c.roster.Get(name); ok {
+		return e, nil
+	}
+	var found roster.Entry
+	var names []string
+	for _, e := range c.roster.All() {
+		if e.Spec.Service == name {
+			found, names = e, append(names, e.Spec.Name)
+		}
+	}
+	switch len(names) {
+	case 0:
+		return found, roster.NoSuchAgent(name)
+	case 1:
+		return found, nil
+	}
+	return roster.Entry{}, api.Invalidf("name", "%q is the service of several agents; name one of %s", name, strings.Join(names, ", "))
 }

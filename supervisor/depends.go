@@ -70,7 +70,7 @@ func (m *member) awaitDependency(ctx context.Context, dep spec.Dependency) error
 		return nil
 	case !e.Running():
 		return fmt.Errorf("is not running")
-	case e.Named.Check == nil:
+	case dep.Condition == spec.ServiceHealthy && e.Named.Check == nil:
 		return fmt.Errorf("has no health check, so it cannot be service_healthy")
 	case e.Named.Health != engine.Healthy && e.Ready != e.Life():
 		m.Waiting(api.PhaseWaiting, "waiting for "+dep.Agent+" to be healthy")

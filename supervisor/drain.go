@@ -51,7 +51,7 @@ func (d *Drain) Busy(c api.Caller, req api.BusyRequest) (api.Lease, error) {
 
 // Idle ends one of the calling agent's holds, and reports whether it was live.
 func (d *Drain) Idle(c api.Caller, req api.BusyRequest) (bool, error) {
-	return d.core.locks.SetIdle(c.Agent, cmp.Or(req.Hold, defaultHold))
+	return d.core.locks.SetIdle(c.Agent, req.Hold)
 }
 
 func draining(name string) error {
@@ -139,21 +139,4 @@ func (d *Drain) describe(view *api.Agent, e roster.Entry) {
 		}
 	}
 	slices.SortFunc(view.Waiting, func(a, b api.Waiter) int { return a.Until.Compare(b.Until) })
-}
-
-// endLeases ends the leases that an agent took before its container last stopped, or with a container that is gone.
-// It goes by the engine's times, so it also covers a stop that happened while drover was down.
-func (c *core) endLeases(name string, seen roster.Seen) {
-	for _, id := range c.locks.Bound(name) {
-		ended := time.Now()
-		for _, container := range seen.Own() {
-			if container.ID != id {
-				continue
-			}
-			if ended = container.FinishedAt; !container.Up() && seen.At.After(ended) { // a request can outlive its sender
-				ended = seen.At
-			}
-		}
-		c.locks.EndBound(id, ended)
-	}
 }

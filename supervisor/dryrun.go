@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/drover/drover/internal/api"
@@ -105,6 +106,9 @@ func (m *member) caveats(ctx context.Context, e roster.Entry, decision plan.Plan
 		return notes, err
 	}
 	lost, err := r.engine.Diff(ctx, e.Named.ID)
+	for _, file := range slices.Concat(decision.Target.Spec.Configs, decision.Target.Spec.Secrets) { // copied in again
+		lost = slices.DeleteFunc(lost, func(path string) bool { return path == file.Target })
+	}
 	if len(lost) > lostFilesShown {
 		lost = append(lost[:lostFilesShown], fmt.Sprintf("and %d more (see `docker diff %s`)", len(lost)-lostFilesShown, m.name))
 	}

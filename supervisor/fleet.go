@@ -38,6 +38,7 @@ type fleetRequest struct {
 	Project  string      `json:"project,omitempty"`
 	Agents   []string    `json:"agents,omitempty"`
 	Specs    []spec.Spec `json:"specs,omitempty"`
+	Services []string    `json:"services,omitempty"` // those with no replicas too
 	Inactive []string    `json:"inactive,omitempty"`
 	Prune    bool        `json:"prune,omitempty"`
 	Takeover bool        `json:"takeover,omitempty"`
@@ -86,7 +87,7 @@ func (f *Fleet) Apply(c api.Caller, req api.ApplyRequest) (api.Operation, error)
 		return api.Operation{}, err
 	}
 	return f.submit(c, api.KindApply, fleetRequest{
-		RunOptions: req.RunOptions, Verb: plan.DoApply, Project: project.Name, Specs: project.Specs,
+		RunOptions: req.RunOptions, Verb: plan.DoApply, Project: project.Name, Specs: project.Specs, Services: project.Services,
 		Inactive: req.Inactive, Prune: req.Prune, Takeover: req.Takeover,
 	}, req.RegistryAuth, project.Warnings)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/internal/spec"
 )
 
 // Slow agents, an engine that refuses a step, and people who tidy up.
@@ -187,6 +188,29 @@ func TestAnAgentIsGivenTheAgentURL(t *testing.T) {
 		w.deploy(service("ann", withAPI))
 		expect(t, "DROVER_URL", w.fake.Blueprint("ann").Env["DROVER_URL"], w.config.AgentURL)
 	})
+}
+
+func TestAServiceWithNoReplicasLosesItsAgents(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(service("ann"), service("bob"))
+		expect(t, "outcomes", outcomes(w.succeed(w.apply(service("ann"), service("bob", `"scale": 0`)))), "ann unchanged, bob removed")
+	})
+}
+
+func TestAContainerOfAnotherComposeProjectIsNotTakenOverOntoEmptyVolumes(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.fake.Build(image, good)
+		must(w.fake.Run(spec.Spec{Name: "db", Project: "shop", Service: "db", Image: image}))
+		check := w.untouched("db")
+		req := project(service("db"))
+		req.Takeover = true
+		expectText(t, expectFailure(t, api.NameTaken, w.ended(w.Fleet.Apply(admin, req))).Error.Message, "-p shop")
+		check()
+	})
+}
+
+func TestAScheduleWithOnlyATimeZoneIsRefused(t *testing.T) {
+	expectRefusal(t, api.Invalid, errOf(newSchedule(nil, "CRON_TZ=Europe/Paris")))
 }
 
 func TestAnEmptyListOfAgentsIsNotTheWholeFleet(t *testing.T) {

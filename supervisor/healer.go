@@ -279,7 +279,7 @@ func (h *healer) sweep(ctx context.Context, c *change) error {
 	result := api.Change{Outcome: api.Unchanged, Reason: api.Leftovers}
 	switch after, _ := h.roster.Get(c.name); {
 	case after.Agent == nil || before.Agent == nil:
-	case after.Container != before.Container:
+	case after.Container != before.Container && before.Parked != nil:
 		result.Outcome = api.Recreated
 	case before.Parked != nil && after.Up():
 		result.Outcome = api.Started

@@ -105,7 +105,7 @@ func (s *imageSet) pull(ctx context.Context, sp spec.Spec) error {
 	ctx, cancel := context.WithTimeout(ctx, pullDeadline)
 	defer cancel()
 	if s.op == nil {
-		return s.engine.Pull(ctx, sp, nil, func(string) {})
+		return s.engine.Pull(ctx, sp, nil, nil)
 	}
 	defer s.op.Say("")
 	s.op.Say("pulling " + sp.Image)

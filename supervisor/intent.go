@@ -41,6 +41,9 @@ func (c *change) adopt(e roster.Entry) (_ roster.Entry, changed bool, _ error) {
 	case e.Agent != nil && e.Spec.Project != c.spec.Project:
 		return e, false, api.Errorf(api.NameTaken, "%s is an agent of the project %s; give this one another container_name, or `drover rm %[1]s` first",
 			c.name, e.Spec.Project)
+	case takes && cmp.Or(e.Foreign.Labels[composeProject], c.spec.Project) != c.spec.Project:
+		return e, false, api.Errorf(api.NameTaken, "%s belongs to the Compose project %s, and as part of %s it would get other, empty volumes; apply with `-p %[2]s`",
+			c.name, e.Foreign.Labels[composeProject], c.spec.Project)
 	case e.Agent != nil && !takes:
 		return e, false, nil
 	case e.Agent != nil:

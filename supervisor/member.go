@@ -11,7 +11,6 @@ import (
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
-	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 // member is one agent's part in a run, and the watcher of its change.
@@ -118,13 +117,6 @@ func (m *member) guard(ctx context.Context, fn func() (api.Change, error)) {
 	m.end(ctx, result, failure)
 }
 
-func (r *run) abort(cause error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.broken = cause
-	r.cancel(errStopping)
-}
-
 // end counts the member, unless the run stopped before it was touched.
 func (m *member) end(ctx context.Context, result api.Change, err error) {
 	r := m.run
@@ -217,14 +209,4 @@ func (m *member) Starting() error {
 func (m *member) Ready() {
 	m.leave(false)
 	m.show(api.PhaseGate, fmt.Sprintf("checking that %s stays up", m.name))
-}
-
-// begunBy reports whether an agent bears the marks of that operation's swap.
-func begunBy(op *ops.Op, e roster.Entry) bool {
-	for _, c := range e.Own() {
-		if c.Labels[roster.LabelOperation] == op.ID {
-			return true
-		}
-	}
-	return e.Parked != nil || e.Fallback != nil || e.Failure != nil && e.Failure.Operation == op.ID
 }

@@ -10,11 +10,6 @@ import (
 	"github.com/drover/drover/supervisor/internal/ops"
 )
 
-const (
-	defaultPage = 100
-	maxPage     = 1000
-)
-
 // Operations reads and cancels operations. Every reply holds only what its caller may see.
 type Operations struct{ core *core }
 
@@ -48,7 +43,7 @@ func (o *Operations) List(c api.Caller, q api.OperationQuery) (api.List[api.Oper
 	if e, err := o.core.find(q.Agent); q.Agent != "" && err == nil {
 		q.Agent = e.Spec.Name
 	}
-	limit := min(cmp.Or(max(q.Limit, 0), defaultPage), maxPage)
+	limit := min(cmp.Or(max(q.Limit, 0), api.DefaultPage), api.MaxPage)
 	records, err := o.core.runner.List(before, limit+1, func(s ops.Summary) bool {
 		return sees(c, s) && cmp.Or(q.Agent, s.Agent) == s.Agent && cmp.Or(q.Kind, s.Kind) == s.Kind && cmp.Or(q.State, s.State) == s.State
 	})

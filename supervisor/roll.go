@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
@@ -15,12 +14,6 @@ import (
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/swap"
 )
-
-// bootstraps holds, by agent, the text that waits for a fresh copy of it. Delivering it deletes it.
-const bootstraps = store.Bucket[[]byte]("supervisor.bootstraps")
-
-// resetWait bounds how long a collection waits for a reset command, which may itself be the collector.
-const resetWait = 10 * time.Second
 
 var errCollected = errors.New("the agent has collected its bootstrap")
 
@@ -226,27 +219,4 @@ func (x *roll) awaitPrompt(ctx context.Context, cmd command) error {
 	}
 	x.op.Update(func(r *ops.Record) { r.Result.Change = api.Change{ExitCode: out.exit, Logs: out.stderr.String()} })
 	return errors.Join(err, x.op.Commit(func(tx *store.Tx) error { return bootstraps.Put(tx, x.op.Agent, cmd.stdin) }))
-}
-
-// Bootstrap hands the calling agent the text that waits for it, once.
-func (r *Rollovers) Bootstrap(ctx context.Context, c api.Caller) (text string, found bool, err error) {
-	if done, resetting := r.resetting.Load(c.Agent); resetting {
-		select {
-		case <-done.(chan struct{}):
-		case <-time.After(resetWait):
-		case <-ctx.Done():
-		}
-	}
-	if ctx.Err() != nil { // the reset may have ended the collector
-		return "", false, context.Cause(ctx)
-	}
-	_, err = r.path.db.UpdateOrHold(func(tx *store.Tx) error {
-		stored, waiting, err := bootstraps.Get(tx, c.Agent)
-		if text, found = string(stored), waiting; !waiting {
-			return err
-		}
-		tx.After(r.path.roster.Notify)
-		return bootstraps.Delete(tx, c.Agent)
-	})
-	return text, found, err
 }

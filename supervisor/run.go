@@ -15,6 +15,7 @@ import (
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 // More than this at once is no faster on one engine, and only adds downtime.
@@ -250,4 +251,22 @@ func shortfall(run *api.Run) error {
 		message += fmt.Sprintf(" (%d agents in all were left undone)", len(undone))
 	}
 	return ops.Partial{Err: &api.Error{Code: first.Error.Code, Message: message}}
+}
+
+// abort ends the run abnormally.
+func (r *run) abort(cause error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.broken = cause
+	r.cancel(errStopping)
+}
+
+// begunBy reports whether an agent bears the marks of that operation's swap.
+func begunBy(op *ops.Op, e roster.Entry) bool {
+	for _, c := range e.Own() {
+		if c.Labels[roster.LabelOperation] == op.ID {
+			return true
+		}
+	}
+	return e.Parked != nil || e.Fallback != nil || e.Failure != nil && e.Failure.Operation == op.ID
 }

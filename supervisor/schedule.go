@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -25,6 +26,9 @@ func newSchedule(fleet *Fleet, expression string) (*schedule, error) {
 	}
 	// Seconds are optional, since schedules that come from Watchtower have them.
 	parser := cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
+	if strings.Contains(expression, "TZ=") && !strings.Contains(expression, " ") { // the parser would panic
+		return nil, api.Invalidf("--upgrade-schedule", "%q names a time zone and no time; quote the whole expression", expression)
+	}
 	var err error
 	if s.times, err = parser.Parse(expression); err != nil {
 		return nil, api.Invalidf("--upgrade-schedule", "%q is not a cron expression such as \"0 4 * * *\": %v", expression, err)
@@ -39,9 +43,12 @@ func newSchedule(fleet *Fleet, expression string) (*schedule, error) {
 func (s *schedule) next() *time.Time { return s.due.Load() }
 
 func (s *schedule) run(ctx context.Context) {
-	for s.times != nil && sleep(ctx, time.Until(*s.next())) == nil {
-		s.upgrade(ctx)
-		s.due.Store(new(s.times.Next(time.Now()).UTC()))
+	// A timer stands still while a laptop sleeps, so the wall clock is asked every minute.
+	for s.times != nil && sleep(ctx, min(time.Until(*s.next()), time.Minute)) == nil {
+		if !time.Now().Before(*s.next()) {
+			s.upgrade(ctx)
+			s.due.Store(new(s.times.Next(time.Now()).UTC()))
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
@@ -70,4 +71,21 @@ func (t *tokens) caller(token string) (api.Caller, bool) {
 		}
 	}
 	return api.Caller{}, false
+}
+
+// endLeases ends the leases that an agent took before its container last stopped, or with a container that is gone.
+// It goes by the engine's times, so it also covers a stop that happened while drover was down.
+func (c *core) endLeases(name string, seen roster.Seen) {
+	for _, id := range c.locks.Bound(name) {
+		ended := time.Now()
+		for _, container := range seen.Own() {
+			if container.ID != id {
+				continue
+			}
+			if ended = container.FinishedAt; !container.Up() && seen.At.After(ended) { // a request can outlive its sender
+				ended = seen.At
+			}
+		}
+		c.locks.EndBound(id, ended)
+	}
 }

@@ -144,7 +144,7 @@ func (w *world) checkInvariants() {
 	pass(time.Minute)
 	unfinished := func() []api.Operation {
 		var left []api.Operation
-		for _, op := range must(w.Operations.List(admin, api.OperationQuery{Limit: maxPage})).Items {
+		for _, op := range must(w.Operations.List(admin, api.OperationQuery{Limit: api.MaxPage})).Items {
 			if !op.State.Final() && op.State != api.OpPending {
 				left = append(left, op)
 			}
@@ -162,7 +162,7 @@ func (w *world) checkInvariants() {
 	if violation != "" {
 		w.t.Error(violation)
 	}
-	for _, lease := range must(w.locks.List("", "", maxPage)).Items {
+	for _, lease := range must(w.locks.List("", "", api.MaxPage)).Items {
 		if strings.HasPrefix(lease.Owner, "op_") {
 			w.t.Errorf("a claim was left behind: %+v", lease)
 		}
@@ -175,7 +175,7 @@ func (w *world) checkInvariants() {
 	if chain := must(w.audit.Verify(context.Background())); !chain.OK {
 		w.t.Errorf("the audit chain is broken: %+v", chain)
 	}
-	for _, op := range must(w.Operations.List(admin, api.OperationQuery{Limit: maxPage})).Items {
+	for _, op := range must(w.Operations.List(admin, api.OperationQuery{Limit: api.MaxPage})).Items {
 		if run := op.Result.Run; run != nil && (run.Processed != run.Successes+run.Failures+run.Skipped || run.Processed > run.Total) {
 			w.t.Errorf("the counts of %s do not add up: %+v", op.ID, run.Counts)
 		}

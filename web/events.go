@@ -98,7 +98,7 @@ func (f *feed) send() error {
 		f.hint("status")
 	}
 	for f.cursor < f.server.cfg.Audit.Head() {
-		page, err := f.server.cfg.Audit.List(api.AuditQuery{After: f.cursor, Limit: defaultLimit})
+		page, err := f.server.cfg.Audit.List(api.AuditQuery{After: f.cursor, Limit: api.DefaultPage})
 		if err != nil {
 			return err
 		}

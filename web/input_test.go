@@ -205,7 +205,7 @@ func FuzzAQueryValueIsRefusedOrWithinItsLimits(f *testing.F) {
 	f.Fuzz(func(t *testing.T, value string) {
 		for name, within := range map[string]func(*query) bool{
 			"wait":  func(q *query) bool { wait := q.wait(); return wait >= 0 && wait <= api.MaxWait },
-			"limit": func(q *query) bool { limit := q.limit(); return limit >= 1 && limit <= maxLimit },
+			"limit": func(q *query) bool { limit := q.limit(); return limit >= 1 && limit <= api.MaxPage },
 			"since": func(q *query) bool { return !q.since().IsZero() || value == "" || strings.HasPrefix(value, "000") },
 			"order": func(q *query) bool {
 				order := q.choice("order")

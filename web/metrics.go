@@ -65,7 +65,7 @@ func (m *metrics) countEntries() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for {
-		page, err := m.server.cfg.Audit.List(api.AuditQuery{After: m.counted, Limit: maxLimit})
+		page, err := m.server.cfg.Audit.List(api.AuditQuery{After: m.counted, Limit: api.MaxPage})
 		for _, e := range page.Items {
 			m.entries.WithLabelValues(e.Action, e.Outcome).Inc()
 			m.counted = e.Seq

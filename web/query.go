@@ -11,11 +11,6 @@ import (
 	"github.com/drover/drover/internal/api"
 )
 
-const (
-	defaultLimit = 100
-	maxLimit     = 1000
-)
-
 // parameters describes every query parameter, for the OpenAPI document.
 var parameters = map[string]*schema{
 	"wait":       {Type: "string", Description: "How long to wait for the operation's end, such as 60s; at most 1h."},
@@ -111,11 +106,11 @@ func (q *query) number(name string, unset int) int {
 
 // limit cuts a larger page down without complaint, since `next` leads to the rest.
 func (q *query) limit() int {
-	n := q.number("limit", defaultLimit)
+	n := q.number("limit", api.DefaultPage)
 	if n == 0 {
 		q.refuse("limit", "at least 1")
 	}
-	return min(n, maxLimit)
+	return min(n, api.MaxPage)
 }
 
 func (q *query) since() time.Time {

@@ -27,6 +27,12 @@ const (
 	MaxQueued    = 100 // unfinished operations of one agent
 )
 
+// How many items a page has unless more are asked for, and at most.
+const (
+	DefaultPage = 100
+	MaxPage     = 1000
+)
+
 // List is one page of a listing. Next is the `after` of the following page, or empty on the last.
 type List[T any] struct {
 	Items []T    `json:"items"`

@@ -36,7 +36,7 @@ const (
 	EngineUnavailable      Code = "engine_unavailable"
 )
 
-// Codes that only an operation ends with.
+// Codes that an operation may also end with.
 const (
 	PullFailed      Code = "pull_failed"
 	GateFailed      Code = "gate_failed"

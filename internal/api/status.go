@@ -35,8 +35,3 @@ type Receiver struct {
 	Name string `json:"name"`
 	Health
 }
-
-// Hint is the data of a `changed` event: which listing a client should read again.
-type Hint struct {
-	What string `json:"what"` // agents, operations, locks or status
-}

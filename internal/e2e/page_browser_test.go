@@ -36,7 +36,8 @@ func newTab(t *testing.T) *tab {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.NoSandbox, chromedp.WSURLReadTimeout(patience))
 	allocator, stopAllocator := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, stop := chromedp.NewContext(allocator)
-	b := &tab{t: t, ctx: ctx}
+	// Chromium drops its requests whenever any container joins a network on this host.
+	b := &tab{t: t, ctx: ctx, excused: []string{"ERR_NETWORK_CHANGED"}}
 	var console sync.WaitGroup
 	t.Cleanup(func() {
 		stop()

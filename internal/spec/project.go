@@ -146,8 +146,6 @@ func (p *parser) nameAgents(c types.ServiceConfig) {
 		p.fail(api.Errorf(api.TooMany, "services.%s: the project is over the limit of %d agents", p.service, api.MaxAgents))
 	case p.lone != "" && scale != 1:
 		p.refuse(key, "is %d, but this request is for one agent; apply a project instead", scale)
-	case scale == 0:
-		p.warn(key, "is 0; agents that the service already has stay until an apply with --prune")
 	case c.ContainerName != "" && c.ContainerName != fixed:
 		p.refuse("container_name", "%q differs from the agent's name, %q", c.ContainerName, fixed)
 	case fixed != "" && scale > 1:

@@ -129,9 +129,9 @@ func (r *run) chooseApplied(ctx context.Context) ([]string, error) {
 		}
 	}
 	var names, orphans []string
-	inFile, services := map[string]bool{}, map[string]bool{}
+	inFile := map[string]bool{}
 	for _, s := range r.req.Specs {
-		inFile[s.Name], services[s.Service] = true, true
+		inFile[s.Name] = true
 		if s.Name == self.Name || self.Labels[composeProject] == s.Project && self.Labels[composeService] == s.Service {
 			r.note("the service %s is drover's own container, and is left out", s.Service)
 			continue
@@ -141,7 +141,7 @@ func (r *run) chooseApplied(ctx context.Context) ([]string, error) {
 	for _, e := range r.roster.All() {
 		switch {
 		case e.Spec.Project != r.req.Project || inFile[e.Spec.Name] || slices.Contains(r.req.Inactive, e.Spec.Service):
-		case r.req.Prune || services[e.Spec.Service]: // fewer replicas need no --prune
+		case r.req.Prune || slices.Contains(r.req.Services, e.Spec.Service): // fewer replicas need no --prune
 			names = append(names, e.Spec.Name)
 		default:
 			orphans = append(orphans, e.Spec.Name)

@@ -2,37 +2,14 @@ package supervisor
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/supervisor/internal/ops"
-	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 // enginePatience is how long an operation that has begun waits for the engine to come back.
 const enginePatience = 2 * time.Minute
-
-// find returns the agent that has that name or, failing that, that service name.
-func (c *core) find(name string) (roster.Entry, error) {
-	if e, ok := c.roster.Get(name); ok {
-		return e, nil
-	}
-	var found roster.Entry
-	var names []string
-	for _, e := range c.roster.All() {
-		if e.Spec.Service == name {
-			found, names = e, append(names, e.Spec.Name)
-		}
-	}
-	switch len(names) {
-	case 0:
-		return found, roster.NoSuchAgent(name)
-	case 1:
-		return found, nil
-	}
-	return roster.Entry{}, api.Invalidf("name", "%q is the service of several agents; name one of %s", name, strings.Join(names, ", "))
-}
 
 // needEngine refuses a request that could only fail.
 func (c *core) needEngine() error {

@@ -1,0 +1,50 @@
+package supervisor
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+const maxAlert = 2000
+
+// Alert lets an agent ask for a person.
+func (a *Agents) Alert(c api.Caller, name, text string) error {
+	if strings.TrimSpace(text) == "" {
+		return api.Invalidf("text", "say what a person is needed for")
+	}
+	if len(text) > maxAlert {
+		return api.Errorf(api.TooLarge, "text: an alert is limited to %d bytes", maxAlert)
+	}
+	return a.editAlert(name, func(tx *store.Tx, agent *roster.Agent) error {
+		return a.path.roster.Raise(tx, agent, c.Name, api.Attention{Code: api.AttentionAlert, Message: text})
+	})
+}
+
+// ClearAlert withdraws or dismisses an alert. Where there is none, an operator's dismissal acknowledges a rollback.
+func (a *Agents) ClearAlert(c api.Caller, name string) error {
+	codes := []string{api.AttentionAlert}
+	if c.Role != api.Self {
+		codes = append(codes, api.AttentionRolledBack)
+	}
+	return a.editAlert(name, func(tx *store.Tx, agent *roster.Agent) error {
+		if i := slices.IndexFunc(codes, agent.Needs); i >= 0 {
+			return a.path.roster.Clear(tx, agent, c.Name, codes[i])
+		}
+		return nil
+	})
+}
+
+func (a *Agents) editAlert(name string, edit func(*store.Tx, *roster.Agent) error) error {
+	e, err := a.path.find(name)
+	if err != nil {
+		return err
+	}
+	_, err = a.path.db.UpdateOrHold(func(tx *store.Tx) error {
+		return a.path.roster.Edit(tx, e.Spec.Name, func(agent *roster.Agent) error { return edit(tx, agent) })
+	})
+	return err
+}
