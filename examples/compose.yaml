@@ -7,7 +7,9 @@ name: fleet
 services:
   drover:
     image: drover
-    build: ..
+    build:
+      context: ..
+      args: [COMMIT]
     restart: unless-stopped
     # On SIGTERM drover first brings up any agent that is down in a swap, which can take that agent's stop timeout.
     stop_grace_period: 5m

@@ -83,7 +83,11 @@ func (a *Agents) Delete(c api.Caller, name string, req api.DeleteRequest) (api.O
 	if err != nil {
 		return api.Operation{}, err
 	}
-	return a.submit(c, api.KindDelete, e.Spec, agentRequest{ActRequest: api.ActRequest{Force: req.Force}, Keep: req.Keep}, nil)
+	var notes []string
+	if req.Keep {
+		notes = []string{"drover only forgets it; its container stays as it is"}
+	}
+	return a.submit(c, api.KindDelete, e.Spec, agentRequest{ActRequest: api.ActRequest{Force: req.Force}, Keep: req.Keep}, notes)
 }
 
 func (a *Agents) submit(c api.Caller, kind api.Kind, s spec.Spec, req agentRequest, notes []string) (api.Operation, error) {

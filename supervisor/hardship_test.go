@@ -200,7 +200,9 @@ func TestAServiceWithNoReplicasLosesItsAgents(t *testing.T) {
 func TestAContainerOfAnotherComposeProjectIsNotTakenOverOntoEmptyVolumes(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.fake.Build(image, good)
-		must(w.fake.Run(spec.Spec{Name: "db", Project: "shop", Service: "db", Image: image}))
+		theirs := spec.Spec{Name: "db", Image: image}
+		theirs.Labels = map[string]string{composeProject: "shop"}
+		must(w.fake.Run(theirs))
 		check := w.untouched("db")
 		req := project(service("db"))
 		req.Takeover = true

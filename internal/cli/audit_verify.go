@@ -28,6 +28,9 @@ func auditVerifyCommand(a *app) *cobra.Command {
 					a.printf("ok: %s checked, seq %d to %d\nhead %s", count(v.Checked, "entry", "entries"), v.FirstSeq, v.LastSeq, v.Head)
 				}
 			})
+			if !v.OK && v.BadSeq == 0 {
+				return usagef("%s", v.Problem)
+			}
 			if !v.OK {
 				return fmt.Errorf("the chain is broken at seq %d, after %s: %s", v.BadSeq, count(v.Checked, "good entry", "good entries"), v.Problem)
 			}

@@ -46,7 +46,7 @@ func backupCommand(a *app) *cobra.Command {
 func writeWhole(path string, write func(io.Writer) error) error {
 	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
 	if err != nil {
-		return err
+		return usagef("cannot write in %s: %v", filepath.Dir(path), errors.Unwrap(err))
 	}
 	if err = errors.Join(write(file), file.Sync(), file.Close()); err == nil {
 		err = os.Rename(file.Name(), path)
