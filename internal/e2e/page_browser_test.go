@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -15,6 +17,9 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine/enginetest"
 )
+
+// launchVariable makes the test binary become the Chromium that it names.
+const launchVariable = "DROVER_TEST_CHROMIUM"
 
 // tab is a Chromium of its own, worked by keyboard. Any error in its console fails the test.
 type tab struct {
@@ -34,10 +39,14 @@ func newTab(t *testing.T) *tab {
 	}
 	// The sandbox cannot start as root or in most containers, and the only page opened is ours.
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.NoSandbox, chromedp.WSURLReadTimeout(patience))
+	if runtime.GOOS == "linux" {
+		self, err := os.Executable()
+		check(t, err)
+		options = append(options, chromedp.ExecPath(self), chromedp.Env(launchVariable+"="+path))
+	}
 	allocator, stopAllocator := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, stop := chromedp.NewContext(allocator)
-	// Chromium drops its requests whenever any container joins a network on this host.
-	b := &tab{t: t, ctx: ctx, excused: []string{"ERR_NETWORK_CHANGED"}}
+	b := &tab{t: t, ctx: ctx}
 	var console sync.WaitGroup
 	t.Cleanup(func() {
 		stop()

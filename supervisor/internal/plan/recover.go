@@ -57,7 +57,7 @@ func Recover(e roster.Entry, halted bool) Plan {
 	case mayRun: // a first create
 		p.MayExit = true
 		s, _ := e.SpecOf(e.Named)
-		if !e.Up() && !(ExitedAsJob(e.Named, s) && s.Settings.Job && !e.IsOwed()) {
+		if done := ExitedAsJob(e.Named, s) && s.Settings.Job && !e.IsOwed(); !e.Up() && !done {
 			p = p.then(Current, Start)
 		}
 		return p.then(Current, Gate, Accept)

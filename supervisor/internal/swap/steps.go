@@ -196,7 +196,7 @@ func (x *executor) accept(c *engine.Container) error {
 			a.Ready = roster.LifeOf(c)
 		case x.gated:
 			a.Completed = roster.LifeOf(c)
-		case !c.Up() && !(a.Spec.Settings.Job && plan.ExitedAsJob(c, a.Spec)):
+		case !c.Up() && (!a.Spec.Settings.Job || !plan.ExitedAsJob(c, a.Spec)):
 			a.Owed = roster.LifeOf(c)
 		}
 		if before != nil && before.Key == a.Good.Key && !x.gated {
