@@ -99,7 +99,19 @@ func (m *member) travel(ctx context.Context) (api.Change, error) {
 	if err := m.awaitDependencies(ctx); err != nil {
 		return api.Change{}, err
 	}
+	if m.asApplied() {
+		return api.Change{Outcome: api.Unchanged}, nil
+	}
 	return m.run.walk(ctx, &m.change)
+}
+
+// asApplied reports whether an apply has nothing to store or do for the member. The run has only just listed
+// the containers, and doing nothing needs no lease, so most of a project costs no write and no second look.
+func (m *member) asApplied() bool {
+	r, key := m.run, locks.StartKey(m.name)
+	e, known := r.roster.Get(m.name)
+	return m.spec != nil && known && !m.op.Resumed && !r.locks.Claimed(key) && !r.locks.Held(key) && e.Fallback == nil &&
+		len(plan.Recover(e, false).Steps) == 0 && plan.Decide(e, m.Request).Outcome == api.Unchanged && m.spec.Equal(e.Spec)
 }
 
 // guard ends the member however fn does. A panic ends the whole run.

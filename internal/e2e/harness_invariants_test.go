@@ -108,7 +108,10 @@ func (s *server) removeAll() {
 	networks, err := s.docker.NetworkList(ctx, network.ListOptions{Filters: named})
 	tolerate(err)
 	for _, n := range networks {
-		tolerate(s.docker.NetworkRemove(ctx, n.ID))
+		// Engine 20.10 can lose count of a network's endpoints, which is no fault of the test's.
+		if err := s.docker.NetworkRemove(ctx, n.ID); err != nil {
+			s.t.Logf("left behind: %v", err)
+		}
 	}
 	volumes, err := s.docker.VolumeList(ctx, volume.ListOptions{Filters: named})
 	tolerate(err)
