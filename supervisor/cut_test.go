@@ -326,7 +326,12 @@ func TestCutAnywhereARolloverDeliversItsHandoverOnce(t *testing.T) {
 						roll = w.ended(w.Rollovers.Confirm(t.Context(), admin, roll.ID))
 					}
 					now := w.container("scout")
-					if got := k.count("the story so far"); got != 1 || k.cut.Load() > 0 || roll.State != api.OpSucceeded {
+					got := k.count("the story so far")
+					if c.late > 0 && roll.State == api.OpFailed {
+						// A dead drover's stop can end the fresh agent under its prompt. The roll says so, and keeps the text.
+						expectText(t, w.collect("scout"), "the story so far")
+						expect(t, "delivered at most once", got <= 1, true)
+					} else if got != 1 || k.cut.Load() > 0 || roll.State != api.OpSucceeded {
 						t.Errorf("delivered %d times, cut %d times; the roll is %s: %v", got, k.cut.Load(), roll.State, roll.Error)
 					}
 					if now.Status != engine.Running || now.StartedAt.Equal(old.StartedAt) != (reset != "") {

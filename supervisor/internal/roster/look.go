@@ -17,16 +17,41 @@ const lookers = 8
 
 // Look asks the engine about one agent's containers. The name need not be an agent's yet.
 func (r *Roster) Look(ctx context.Context, name string) (Entry, error) {
-	look, at := r.beginLook()
-	listed, err := r.engine.List(ctx, name, name+SuffixNew, name+SuffixParked)
+	l, err := r.list(ctx, namesOf(name)...)
 	if err != nil {
 		return Entry{}, err
 	}
+	return r.examine(ctx, name, l)
+}
+
+func namesOf(agent string) []string { return []string{agent, agent + SuffixNew, agent + SuffixParked} }
+
+// listing is the first half of a look, which many agents can share.
+type listing struct {
+	look   uint64
+	at     time.Time
+	byName map[string]engine.Summary
+}
+
+func (r *Roster) list(ctx context.Context, names ...string) (listing, error) {
+	l := listing{byName: map[string]engine.Summary{}}
+	l.look, l.at = r.beginLook()
+	listed, err := r.engine.List(ctx, names...)
+	for _, s := range listed {
+		l.byName[s.Name] = s
+	}
+	return l, err
+}
+
+// examine inspects what a listing holds of one agent, and publishes that.
+func (r *Roster) examine(ctx context.Context, name string, l listing) (_ Entry, err error) {
 	known, _ := r.Get(name)
-	seen := Seen{At: at}
-	for _, summary := range listed {
-		if err := r.place(ctx, &seen, name, known.Agent, summary); err != nil {
-			return Entry{}, err
+	seen := Seen{At: l.at}
+	for _, one := range namesOf(name) {
+		if summary, listed := l.byName[one]; listed {
+			if err := r.place(ctx, &seen, name, known.Agent, summary); err != nil {
+				return Entry{}, err
+			}
 		}
 	}
 	// A container that someone renamed is still the agent's, and a second one must not be made.
@@ -35,7 +60,7 @@ func (r *Roster) Look(ctx context.Context, name string) (Entry, error) {
 			return Entry{}, err
 		}
 	}
-	if e, ok := r.publish(name, look, func(s *Seen) { *s = seen }); ok {
+	if e, ok := r.publish(name, l.look, func(s *Seen) { *s = seen }); ok {
 		e.Seen = seen
 		return e, nil
 	}
@@ -114,20 +139,21 @@ func (r *Roster) publish(name string, look uint64, update func(*Seen)) (Entry, b
 // Refresh lists all containers and images, and looks at the agents whose containers have changed.
 // While nothing changes it costs two engine calls, whatever the size of the fleet.
 func (r *Roster) Refresh(ctx context.Context) error {
-	listed, err := r.engine.List(ctx)
+	l, err := r.list(ctx)
 	if err != nil {
 		return err
 	}
-	if err := r.lookAt(ctx, r.differing(listed)); err != nil {
+	examine := func(ctx context.Context, name string) (Entry, error) { return r.examine(ctx, name, l) }
+	if err := r.lookAt(ctx, r.differing(l.byName), examine); err != nil {
 		return err
 	}
 	return r.listImages(ctx)
 }
 
-func (r *Roster) differing(listed []engine.Summary) []string {
-	byID, byName := map[string]engine.Summary{}, map[string]engine.Summary{}
-	for _, s := range listed {
-		byID[s.ID], byName[s.Name] = s, s
+func (r *Roster) differing(byName map[string]engine.Summary) []string {
+	byID := map[string]engine.Summary{}
+	for _, s := range byName {
+		byID[s.ID] = s
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -144,7 +170,7 @@ func (r *Roster) differing(listed []engine.Summary) []string {
 				known[c.Name] = true
 			}
 		}
-		appeared := slices.ContainsFunc([]string{name, name + SuffixNew, name + SuffixParked}, func(n string) bool {
+		appeared := slices.ContainsFunc(namesOf(name), func(n string) bool {
 			return byName[n].ID != "" && !known[n]
 		})
 		if (!same || appeared) && !r.changing[name] {
@@ -154,12 +180,12 @@ func (r *Roster) differing(listed []engine.Summary) []string {
 	return names
 }
 
-func (r *Roster) lookAt(ctx context.Context, names []string) error {
+func (r *Roster) lookAt(ctx context.Context, names []string, at func(context.Context, string) (Entry, error)) error {
 	var group errgroup.Group
 	group.SetLimit(lookers)
 	for _, name := range names {
 		group.Go(func() error {
-			_, err := r.Look(ctx, name)
+			_, err := at(ctx, name)
 			if err == nil || errors.Is(err, engine.ErrUnknown) {
 				return err
 			}

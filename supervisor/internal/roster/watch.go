@@ -123,7 +123,7 @@ func (r *Roster) catchUp(ctx context.Context) error {
 	images := r.imagesDirty
 	r.mu.Unlock()
 
-	if err := r.lookAt(ctx, dirty); err != nil || !images {
+	if err := r.lookAt(ctx, dirty, r.Look); err != nil || !images {
 		return err
 	}
 	return r.listImages(ctx)
