@@ -177,8 +177,7 @@ func TestKeysAreAnyTextAndAreListedByPrefixInPages(t *testing.T) {
 	}
 	var got []string
 	for after, more := "", true; more; more = after != "" {
-		page, err := r.List("a/", after, 2)
-		r.want(err, "")
+		page := r.List("a/", after, 2)
 		for _, lease := range page.Items {
 			got = append(got, lease.Key+lease.Token)
 		}

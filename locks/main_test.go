@@ -102,12 +102,7 @@ func (r *rig) wantAudited(want ...string) {
 	}
 }
 
-func (r *rig) leases() []api.Lease {
-	r.t.Helper()
-	page, err := r.List("", "", 0)
-	r.want(err, "")
-	return page.Items
-}
+func (r *rig) leases() []api.Lease { return r.List("", "", 0).Items }
 
 // wantOwners checks who holds leases, in the order of their keys.
 func (r *rig) wantOwners(want ...string) {

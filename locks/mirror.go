@@ -112,7 +112,7 @@ func (m *Manager) Count() int {
 
 // List returns one page of the live leases whose keys have that prefix, in the order of their keys and
 // without tokens: 100 unless limit says otherwise, and at most 1,000.
-func (m *Manager) List(prefix, after string, limit int) (api.List[api.Lease], error) {
+func (m *Manager) List(prefix, after string, limit int) api.List[api.Lease] {
 	if limit = min(limit, api.MaxPage); limit <= 0 {
 		limit = api.DefaultPage
 	}
@@ -133,5 +133,5 @@ func (m *Manager) List(prefix, after string, limit int) (api.List[api.Lease], er
 		}
 		return page.Next == ""
 	})
-	return page, nil
+	return page
 }

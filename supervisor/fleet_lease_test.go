@@ -34,7 +34,7 @@ func inDriftedFleet(t *testing.T, test func(t *testing.T, w *world, rebuilt stri
 		test(t, w, rebuilt)
 
 		written := w.logs.String() + string(must(json.Marshal([]any{
-			w.entries(api.AuditQuery{}), must(w.locks.List("", "", api.MaxPage)), must(w.Operations.List(admin, api.OperationQuery{})), w.Agents.List(),
+			w.entries(api.AuditQuery{}), w.locks.List("", "", api.MaxPage), must(w.Operations.List(admin, api.OperationQuery{})), w.Agents.List(),
 		})))
 		expect(t, "a token in a log, an error or a listing", tokenShape.FindString(written), "")
 	})

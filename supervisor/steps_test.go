@@ -182,7 +182,7 @@ func (w *world) breakLease(key locks.Key) {
 
 // leaseOn returns the zero lease for a free key.
 func (w *world) leaseOn(key string) api.Lease {
-	for _, lease := range must(w.locks.List(key, "", api.MaxPage)).Items {
+	for _, lease := range w.locks.List(key, "", api.MaxPage).Items {
 		if lease.Key == key {
 			return lease
 		}

@@ -162,7 +162,7 @@ func (w *world) checkInvariants() {
 	if violation != "" {
 		w.t.Error(violation)
 	}
-	for _, lease := range must(w.locks.List("", "", api.MaxPage)).Items {
+	for _, lease := range w.locks.List("", "", api.MaxPage).Items {
 		if strings.HasPrefix(lease.Owner, "op_") {
 			w.t.Errorf("a claim was left behind: %+v", lease)
 		}

@@ -11,7 +11,7 @@ func (s *Server) listLocks(r *request) (api.List[api.Lease], error) {
 	if r.query.err != nil {
 		return api.List[api.Lease]{}, r.query.err
 	}
-	return s.cfg.Locks.List(r.query.Get("prefix"), r.query.Get("after"), limit)
+	return s.cfg.Locks.List(r.query.Get("prefix"), r.query.Get("after"), limit), nil
 }
 
 func (s *Server) acquire(r *request, req api.AcquireRequest) (api.Lease, error) {

@@ -118,3 +118,26 @@ func (s *server) stat() (procfs.ProcStat, error) {
 	}
 	return proc.Stat()
 }
+
+// load gives the seconds that a call takes, and how many of the machine's cores were busy meanwhile, with anything.
+func load(call func() error) (wall, cores float64, err error) {
+	before, err := busySeconds()
+	if err != nil {
+		return 0, 0, err
+	}
+	if wall, err = seconds(call); err != nil {
+		return 0, 0, err
+	}
+	after, err := busySeconds()
+	return wall, (after - before) / wall, err
+}
+
+func busySeconds() (float64, error) {
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return 0, err
+	}
+	stat, err := proc.Stat()
+	cpu := stat.CPUTotal
+	return cpu.User + cpu.Nice + cpu.System + cpu.IRQ + cpu.SoftIRQ, err
+}

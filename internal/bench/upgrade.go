@@ -16,7 +16,7 @@ func (b *bench) upgradeRow(ctx context.Context, interval time.Duration) error {
 	if err := b.findCompose(ctx); err != nil {
 		return err
 	}
-	return b.compare(ctx, []measure{{name: "wall, s"}, {name: "median downtime, s"}},
+	return b.compare(ctx, []measure{{name: "wall, s"}, {name: "median downtime, s"}, {name: "cores busy before"}, {name: "during"}},
 		&contender{name: "drover upgrade", round: func(ctx context.Context) (values []float64, err error) {
 			err = b.supervised(ctx, b.agents, interval, func(d *drover, f *fleet) (err error) {
 				values, err = f.timeUpgrade(ctx, func() error { return d.run(ctx, "upgrade") })
@@ -40,8 +40,9 @@ func (b *bench) upgradeRow(ctx context.Context, interval time.Duration) error {
 		}})
 }
 
-// timeUpgrade moves the tag and runs upgrade. It gives the seconds that this took, and the median of those from an
-// agent's old container's death to its new one's start. It fails unless every agent was replaced.
+// timeUpgrade moves the tag and runs upgrade. It gives the seconds that this took, the median of those from an agent's
+// old container's death to its new one's start, and the cores that were busy before and during it.
+// It fails unless every agent was replaced.
 func (f *fleet) timeUpgrade(ctx context.Context, upgrade func() error) ([]float64, error) {
 	if err := f.release(ctx); err != nil {
 		return nil, err
@@ -69,7 +70,11 @@ func (f *fleet) timeUpgrade(ctx context.Context, upgrade func() error) ([]float6
 	if err := pause(ctx, settle); err != nil {
 		return nil, err
 	}
-	wall, err := seconds(upgrade)
+	_, before, err := load(func() error { return pause(ctx, settle) })
+	if err != nil {
+		return nil, err
+	}
+	wall, during, err := load(upgrade)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +82,7 @@ func (f *fleet) timeUpgrade(ctx context.Context, upgrade func() error) ([]float6
 	if err := <-watched; err != nil {
 		return nil, fmt.Errorf("%d agents of %d were seen to be replaced: %w", len(down.seconds), len(f.services), err)
 	}
-	return []float64{wall, median(down.seconds)}, nil
+	return []float64{wall, median(down.seconds), before, during}, nil
 }
 
 // downtimes pairs each service's death with the start of another container for it.
