@@ -106,10 +106,13 @@ func (s *server) serve(ctx context.Context) error {
 	defer s.supervisor.Close()
 
 	ctx, stop := context.WithCancel(ctx)
-	var notifying sync.WaitGroup
-	defer notifying.Wait()
+	var background sync.WaitGroup
+	defer background.Wait()
 	defer stop()
-	notifying.Go(func() { s.notifier.Run(ctx) })
+	background.Go(func() { s.notifier.Run(ctx) })
+	if os.Getenv("GOGC") == "" {
+		background.Go(func() { paceMemory(ctx) })
+	}
 
 	// The listeners queue connections already, so whoever reads this address is answered.
 	if err := s.publishURL(); err != nil {

@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"context"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+// The server's heap is a few MiB, so with Go's default a stream of lease requests has the collector run
+// fifty times a second, and costs a tenth of the throughput. More room mends that, but the runtime would
+// keep the room resident at rest.
+const (
+	headroom    = 12 << 20  // the garbage that may gather between two collections of a small heap
+	restBelow   = 512 << 10 // allocated in one paceEvery
+	worthReturn = 2 << 20
+	paceEvery   = 5 * time.Second
+)
+
+// paceMemory gives the collector room, and hands that back to the system at rest, until ctx ends.
+func paceMemory(ctx context.Context) {
+	defer debug.SetGCPercent(debug.SetGCPercent(gcPercent(0)))
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
+	var last, returned uint64 // what had been allocated at the last look, and at the last return
+	for tick := time.Tick(paceEvery); ; {
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return
+		}
+		metrics.Read(heap)
+		live, allocated := heap[0].Value.Uint64(), heap[1].Value.Uint64()
+		debug.SetGCPercent(gcPercent(live))
+		if allocated-last < restBelow && allocated-returned > max(worthReturn, live/2) {
+			debug.FreeOSMemory()
+			returned = allocated
+		}
+		last = allocated
+	}
+}
+
+// gcPercent falls to Go's default as the live heap grows, so a large one is never multiplied.
+func gcPercent(live uint64) int { return int(min(max(100*headroom/max(live, 1), 100), 400)) }
