@@ -19,8 +19,11 @@ import (
 // It is never older than an event that Events has delivered, or a Stop that has returned.
 func (d *Docker) List(ctx context.Context, names ...string) ([]Summary, error) {
 	filter := filters.NewArgs()
+	// The engine compiles each pattern anew for each of its containers, so it gets as few and as plain as will do.
 	for _, name := range names {
-		filter.Add("name", "^/?"+regexp.QuoteMeta(name)+"$") // the engine takes a pattern
+		if !slices.ContainsFunc(names, func(other string) bool { return other != name && strings.Contains(name, other) }) {
+			filter.Add("name", regexp.QuoteMeta(name))
+		}
 	}
 	suspects := d.lag.suspects()
 	found, err := ask(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) ([]container.Summary, error) {
