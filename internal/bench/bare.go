@@ -17,8 +17,8 @@ const (
 )
 
 // bare calls use with a new fleet that nothing supervises, and removes it afterwards.
-func (b *bench) bare(ctx context.Context, interval time.Duration, use func(*fleet) error) error {
-	return b.withFleet(ctx, b.agents, interval, func(f *fleet) error {
+func (b *bench) bare(ctx context.Context, agents int, interval time.Duration, use func(*fleet) error) error {
+	return b.withFleet(ctx, agents, interval, func(f *fleet) error {
 		if _, err := f.docker.NetworkCreate(ctx, f.name, network.CreateOptions{Labels: map[string]string{projectLabel: f.name}}); err != nil {
 			return err
 		}

@@ -25,9 +25,19 @@ func (b *bench) scaleRow(ctx context.Context) error {
 				}
 				return err
 			})
+			if err != nil {
+				return nil, err
+			}
+			err = b.bare(ctx, agents, defaultInterval, func(f *fleet) error {
+				upgrade, err := f.timeUpgrade(ctx, func() error { return f.bareUpgrade(ctx) })
+				if err == nil {
+					values = append(values, upgrade[0]/float64(agents))
+				}
+				return err
+			})
 			return values, err
 		}}
 	}
-	return b.compare(ctx, []measure{{name: "boot, ms"}, {name: "GET /agents, ms"}, {name: "upgrade, s per agent"}},
+	return b.compare(ctx, []measure{{name: "boot, ms"}, {name: "GET /agents, ms"}, {name: "upgrade, s per agent"}, {name: "as bare calls"}},
 		sized(b.agents), sized(10*b.agents))
 }

@@ -32,7 +32,7 @@ func (b *bench) upgradeRow(ctx context.Context, interval time.Duration) error {
 			return values, err
 		}},
 		&contender{name: "bare engine calls", round: func(ctx context.Context) (values []float64, err error) {
-			err = b.bare(ctx, interval, func(f *fleet) (err error) {
+			err = b.bare(ctx, b.agents, interval, func(f *fleet) (err error) {
 				values, err = f.timeUpgrade(ctx, func() error { return f.bareUpgrade(ctx) })
 				return err
 			})
