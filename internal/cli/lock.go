@@ -3,12 +3,14 @@ package cli
 import (
 	"context"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/locks"
 )
 
 func lockCommand(a *app) *cobra.Command {
@@ -53,12 +55,26 @@ func acquireFlags(cmd *cobra.Command, req *api.AcquireRequest, waitHelp string) 
 	cmd.Flags().StringVar(&req.Owner, "owner", "", "the `name` that others see as its holder")
 }
 
+// checkKey refuses a maintenance hold that would guard nothing. A key is compared exactly, so unlike a
+// command's NAME it cannot stand for an agent by its service.
+func checkKey(ctx context.Context, c *client.Client, key string) error {
+	name, isHold := strings.CutPrefix(key, locks.StartKey("").String())
+	if err := validText("the key", key); err != nil || !isHold || name == "" {
+		return err
+	}
+	agent, err := c.Agent(ctx, name)
+	if err == nil && agent.Name != name {
+		return usagef("a hold needs the agent's own name, not its service's: use the key %s", locks.StartKey(agent.Name))
+	}
+	return err
+}
+
 func lockAcquireCommand(a *app) *cobra.Command {
 	req := api.AcquireRequest{TTL: api.Duration(time.Minute)}
 	cmd := &cobra.Command{Use: "acquire KEY", Short: "Take a lease and print its token", Args: takes(1, 1)}
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		req.Key = args[0]
-		if err := validText("the key", req.Key); err != nil {
+		if err := checkKey(ctx, c, req.Key); err != nil {
 			return err
 		}
 		lease, err := c.Acquire(ctx, req)

@@ -23,6 +23,21 @@ func (e env) leases(t *testing.T) []api.Lease {
 // returns has seen both end.
 const stubborn = `trap '' TERM; sleep 600 & echo began > $0/began; wait`
 
+func TestAMaintenanceHoldMustNameAnAgent(t *testing.T) {
+	db := api.Agent{Name: "lab-db-1"}
+	e, server := scripted(t, map[string][]any{
+		"GET /agents/db": {db}, "GET /agents/lab-db-1": {db}, "GET /agents/bd": {api.Errorf(api.NotFound, "there is no agent named bd")},
+	})
+	for key, phrase := range map[string]string{"agent:start:db": "agent:start:lab-db-1", "agent:start:bd": "no agent named bd"} {
+		e.run(t, "lock", "acquire", key).want(t, 2, phrase)
+		e.run(t, "lock", "run", key, "--", "true").want(t, 2, phrase)
+	}
+	e.run(t, "lock", "acquire", "agent:start:lab-db-1").want(t, 0)
+	if got := server.changes(); len(got) != 1 {
+		t.Errorf("it asked %q, want the last hold alone", got)
+	}
+}
+
 func TestLockRun(t *testing.T) {
 	s := startServer(t)
 
