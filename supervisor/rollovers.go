@@ -97,8 +97,8 @@ func rolloverOf(e roster.Entry) (spec.Rollover, error) {
 }
 
 func requestText(settings spec.Rollover, id string) string {
-	return fmt.Sprintf("%s\n\nHandover file: %s\nConfirm with: %s/drover rollover confirm %s\n",
-		cmp.Or(settings.Request, "Write your handover, then confirm."), settings.Handover, engine.APIMount, id)
+	return fmt.Sprintf("%s"+api.RollSteps+"%s\nConfirm with: %s/drover rollover confirm %s\n",
+		cmp.Or(settings.Request, "Write your handover."), settings.Handover, engine.APIMount, id)
 }
 
 func approvalOf(r ops.Record) api.Attention {

@@ -144,6 +144,9 @@ type Roll struct {
 	ExpiresAt     time.Time `json:"expires_at"`
 }
 
+// RollSteps begins the part of a Roll's Request that names the file and the command to confirm with.
+const RollSteps = "\n\nHandover file: "
+
 // ActRequest is the body of start, stop, restart and rollback.
 type ActRequest struct {
 	Force       bool      `json:"force,omitempty"`

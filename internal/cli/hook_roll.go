@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/drover/drover/internal/api"
 )
@@ -69,8 +70,8 @@ func (h *claudeHook) askForHandover(op api.Operation) block {
 	if h.getenv("DROVER_MESSAGE") != "" {
 		request += " End with your answer to the last message once more, since its sender sees only your last words."
 	}
-	if op.Result.Request != "" {
-		request = op.Result.Request + "\n\n" + request
+	if own, _, _ := strings.Cut(op.Result.Request, api.RollSteps); own != "" { // those steps are the hook's to take
+		request = own + "\n\n" + request
 	}
 	return block(request)
 }

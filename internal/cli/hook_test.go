@@ -29,7 +29,9 @@ func TestTheClaudeHook(t *testing.T) {
 	)
 	type replies = map[string][]any
 	roll := func(state api.OpState, needsApproval bool) api.Operation {
-		return api.Operation{ID: "op_1", State: state, Result: api.Result{Roll: &api.Roll{Handover: "/data/H.md", NeedsApproval: needsApproval}}}
+		return api.Operation{ID: "op_1", State: state, Result: api.Result{Roll: &api.Roll{
+			Request: "List the open bugs." + api.RollSteps + "/data/H.md\nConfirm with: drover", Handover: "/data/H.md", NeedsApproval: needsApproval,
+		}}}
 	}
 	listed := func(op api.Operation) []any { return []any{api.List[api.Operation]{Items: []api.Operation{op}}} }
 	pending := roll(api.OpPending, false)
@@ -83,6 +85,8 @@ func TestTheClaudeHook(t *testing.T) {
 			replies: replies{"GET /operations": listed(pending)}, calls: []string{confirm, idle}},
 		{name: "an unwritten handover does not loop", event: "Stop", fields: `,"stop_hook_active":true`, replies: unwritten, calls: []string{confirm, idle}, stderr: "no such file"},
 		{name: "it is asked for again in the next turn", event: "Stop", replies: unwritten, code: 2, calls: []string{confirm}, stderr: "/data/H.md"},
+		{name: "the model gets the spec's request, and is not told to confirm", event: "Stop", replies: unwritten, code: 2, calls: []string{confirm},
+			stderr: "List the open bugs.\n\nA fresh copy"},
 		{name: "a roll waits for its approval", event: "Stop", transcript: reply(200, 1000), replies: replies{"POST /agents/a/rollovers": {roll(api.OpPending, true)}}, calls: []string{open, idle}},
 		{name: "a running roll is not opened again", event: "Stop", transcript: reply(200, 1000), replies: replies{"GET /operations": listed(roll(api.OpRunning, false))}, calls: []string{idle}},
 		{name: "a request that another roll has served is left alone", event: "Stop", replies: replies{"GET /operations": {overtaken}}, calls: []string{idle}},
