@@ -133,7 +133,7 @@ func (r *run) chooseApplied(ctx context.Context) ([]string, error) {
 	for _, s := range r.req.Specs {
 		inFile[s.Name] = true
 		if s.Name == self.Name || self.Labels[composeProject] == s.Project && self.Labels[composeService] == s.Service {
-			r.note("the service %s is drover's own container, and is left out", s.Service)
+			r.op.Note("the service %s is drover's own container, and is left out", s.Service)
 			continue
 		}
 		names = append(names, s.Name)
@@ -148,13 +148,7 @@ func (r *run) chooseApplied(ctx context.Context) ([]string, error) {
 		}
 	}
 	if orphans != nil {
-		r.note("not in the file, and left as they are (--prune removes them): %s", strings.Join(orphans, ", "))
+		r.op.Note("not in the file, and left as they are (--prune removes them): %s", strings.Join(orphans, ", "))
 	}
 	return names, nil
-}
-
-func (r *run) note(format string, args ...any) {
-	r.op.Update(func(record *ops.Record) {
-		record.Result.Notes = append(record.Result.Notes, fmt.Sprintf(format, args...))
-	})
 }

@@ -84,7 +84,11 @@ func (s *imageSet) get(ctx context.Context, sp spec.Spec, refresh bool) (string,
 	image, err := s.roster.Resolve(ctx, sp.Image)
 	never := sp.PullPolicy == "never"
 	switch {
-	case err != nil || s.dry || image.ID != "" && (!refresh || never || !image.FromRemote):
+	case err != nil || s.dry || image.ID != "" && (!refresh || never):
+	case image.ID != "" && !image.FromRemote:
+		if s.op != nil {
+			s.op.Note("%s was not pulled, since the one on this host did not come from a registry; `docker pull` it once to change that", sp.Image)
+		}
 	case never:
 		err = api.Errorf(api.PullFailed, "the image %s is not on this host, and its service is never pulled; build or load it, then try again", sp.Image)
 	default:

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -169,6 +170,7 @@ func TestAPullUsesTheRequestsLoginAndSparesImagesBuiltHere(t *testing.T) {
 		op := w.succeed(w.Fleet.Restart(admin, api.FleetRequest{OnlyDrifted: true, Pull: true, RegistryAuth: api.Credentials{"docker.io": login}}))
 		expect(t, "the run", outcomes(op), "bob recreated image_drift, cyd recreated image_drift")
 		expect(t, "pulls", count("Pull"), 1)
+		expect(t, "the run says what it spared", len(op.Result.Notes) == 1 && strings.HasPrefix(op.Result.Notes[0], image+" was not pulled"), true)
 		w.wantRunning("bob", newer)
 		expect(t, "the password is in the store", w.stored(login.Password), false)
 	})

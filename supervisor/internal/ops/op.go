@@ -3,6 +3,7 @@ package ops
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -87,6 +88,11 @@ func (o *Op) Say(progress string) {
 		o.record.Progress = progress
 		o.runner.changed.Notify()
 	}
+}
+
+// Note adds a remark to the operation's result.
+func (o *Op) Note(format string, args ...any) {
+	o.Update(func(r *Record) { r.Result.Notes = append(r.Result.Notes, fmt.Sprintf(format, args...)) })
 }
 
 // Save stores the record, with a change that clients see once the write stands.
