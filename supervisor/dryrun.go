@@ -23,7 +23,7 @@ func (r *run) rehearse(ctx context.Context) error {
 		return err
 	}
 	if r.req.Pull {
-		r.note("a dry run pulls nothing, so agents whose image has a newer version in its registry are not shown as drifted")
+		r.op.Note("a dry run pulls nothing, so agents whose image has a newer version in its registry are not shown as drifted")
 	}
 	replaced := map[string]bool{}
 	var visit func(*member)

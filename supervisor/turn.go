@@ -91,7 +91,8 @@ func (t *turn) drain(ctx context.Context, waiting func(api.Phase, string)) error
 		err = t.awaitIdle(ctx, time.After(time.Until(t.deadline)), say)
 	}
 	if errors.Is(err, errDrainTimeout) {
-		return api.Errorf(api.Busy, "%s was left running after a wait of %s for %s; try again later, or use --force", t.name, t.timeout, why)
+		return api.Errorf(api.Busy, "%s was left running: after its drain_timeout of %s, drover was still waiting for %s; try again later, or use --force",
+			t.name, t.timeout, why)
 	}
 	return err
 }

@@ -27,7 +27,9 @@ func (r *request) authenticate() (auth.Grant, error) {
 		if !strings.EqualFold(scheme, "Bearer") {
 			return r.authenticateCookie() // a proxy in front may use the header for its own sign-in
 		}
-		token = strings.TrimSpace(token)
+		if token = strings.TrimSpace(token); token == "" { // as from a shell variable that is not set
+			return auth.Grant{}, errNoToken
+		}
 		if grant, ok := cfg.Auth.Bearer(token); ok {
 			return grant, nil
 		}

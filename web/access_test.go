@@ -113,6 +113,13 @@ func TestRefusalsAreAuditedOnceAMinuteAndStrangersAreOnlyLogged(t *testing.T) {
 	}
 }
 
+func TestAnEmptyBearerIsNotCalledRevoked(t *testing.T) {
+	problem := newSite(t, options{}).call("", "GET /agents", "", "Authorization", "Bearer ").refused(api.Unauthenticated)
+	if problem.Detail != errNoToken.Message {
+		t.Errorf("it says %q", problem.Detail)
+	}
+}
+
 func TestRevocationEndsStreamsWaitsCookiesAndLinks(t *testing.T) {
 	s := newSite(t, options{})
 	scout := s.addAgent("scout")

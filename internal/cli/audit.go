@@ -132,9 +132,10 @@ func entryLine(e api.Entry) string {
 	if d.Counts != nil && !d.DryRun {
 		details = append(details, tally(*d.Counts))
 	}
-	for _, text := range []string{words(d.Reason), d.Code, string(d.ErrorClass), d.Message, d.Image, d.Key, d.Name, string(d.Role)} {
-		add(text != "", text)
+	for _, text := range []string{words(d.Reason), d.Code, string(d.ErrorClass), d.Message, d.Image, d.Key, d.Name} {
+		add(text != "" && !slices.Contains(details, text), text)
 	}
+	add(d.Role != "", "role "+string(d.Role))
 	if d.ExitCode != nil {
 		details = append(details, fmt.Sprintf("exit code %d", *d.ExitCode))
 	}

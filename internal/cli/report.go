@@ -89,7 +89,9 @@ func (a *app) printRow(row api.Row, plan bool) {
 
 func outcome(change api.Change) string {
 	text := words(change.Outcome)
-	if change.Reason != "" {
+	if change.Reason == api.Down || change.Reason == api.Unhealthy {
+		text += " (was " + words(change.Reason) + ")"
+	} else if change.Reason != "" {
 		text += " (" + words(change.Reason) + ")"
 	}
 	if change.ExitCode != nil && change.Outcome != api.Delivered {
