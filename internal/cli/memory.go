@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -13,7 +14,7 @@ import (
 const (
 	headroom    = 12 << 20  // the garbage that may gather between two collections of a small heap
 	restBelow   = 512 << 10 // allocated in one paceEvery
-	worthReturn = 2 << 20
+	worthReturn = 1 << 20
 	paceEvery   = 5 * time.Second
 )
 
@@ -32,6 +33,7 @@ func paceMemory(ctx context.Context) {
 		live, allocated := heap[0].Value.Uint64(), heap[1].Value.Uint64()
 		debug.SetGCPercent(gcPercent(live))
 		if allocated-last < restBelow && allocated-returned > max(worthReturn, live/2) {
+			runtime.GC() // a sync.Pool lets go only at the second collection
 			debug.FreeOSMemory()
 			returned = allocated
 		}

@@ -38,8 +38,8 @@ func TestMemoryIsReturnedOnceAfterABurstAndNotDuringIt(t *testing.T) {
 			t.Errorf("memory was returned %d times under load", n)
 		}
 		time.Sleep(10 * paceEvery)
-		if n := read(forced) - before; n != 1 {
-			t.Errorf("memory was returned %d times at rest, want once", n)
+		if n := read(forced) - before; n != 2 {
+			t.Errorf("%d collections at rest, want the two of one return", n)
 		}
 	})
 }
