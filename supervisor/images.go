@@ -87,7 +87,7 @@ func (s *imageSet) get(ctx context.Context, sp spec.Spec, refresh bool) (string,
 	case err != nil || s.dry || image.ID != "" && (!refresh || never):
 	case image.ID != "" && !image.FromRemote:
 		if s.op != nil {
-			s.op.Note("%s was not pulled, since the one on this host did not come from a registry; `docker pull` it once to change that", sp.Image)
+			s.op.Note("%s was not pulled, since it was built or loaded here; if you publish it under that name, `docker pull` it once", sp.Image)
 		}
 	case never:
 		err = api.Errorf(api.PullFailed, "the image %s is not on this host, and its service is never pulled; build or load it, then try again", sp.Image)

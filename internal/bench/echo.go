@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/labstack/echo/v4"
@@ -42,6 +43,7 @@ func connectEcho(_ context.Context, address string) (cycle, error) {
 // serveEcho is the ceiling for drover's leases: the same requests, framework and store, with no
 // authentication, limits, fences, expiry or waiters.
 func serveEcho(ctx context.Context, address string) (err error) {
+	debug.SetGCPercent(400) // as drover does while its heap is small
 	db, err := store.Open("echo.db", store.Options{Log: zerolog.Nop()})
 	if err != nil {
 		return err

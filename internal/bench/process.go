@@ -24,8 +24,9 @@ func (b *bench) command(ctx context.Context, program string, args ...string) *ex
 		cmd.Path = path // a server runs in a folder of its own
 	}
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
-		prefix, _, _ := strings.Cut(v, "_")
-		return slices.Contains([]string{"DROVER", "COMPOSE", "DOCKER", "ETCD"}, prefix)
+		name, _, _ := strings.Cut(v, "=")
+		prefix, _, _ := strings.Cut(name, "_")
+		return slices.Contains([]string{"DROVER", "COMPOSE", "DOCKER", "ETCD", "GOGC"}, prefix)
 	})
 	cmd.Env = append(cmd.Env, "DOCKER_HOST="+b.docker.DaemonHost(), "DOCKER_CONFIG="+b.dir, "XDG_CACHE_HOME="+b.dir)
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }

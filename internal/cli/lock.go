@@ -58,15 +58,16 @@ func acquireFlags(cmd *cobra.Command, req *api.AcquireRequest, waitHelp string) 
 // checkKey refuses a maintenance hold that would guard nothing. A key is compared exactly, so unlike a
 // command's NAME it cannot stand for an agent by its service.
 func checkKey(ctx context.Context, c *client.Client, key string) error {
-	name, isHold := strings.CutPrefix(key, locks.StartKey("").String())
-	if err := validText("the key", key); err != nil || !isHold || name == "" {
-		return err
+	for _, keyOf := range []func(string) locks.Key{locks.StartKey, locks.TurnKey, locks.RolloverKey} {
+		if name, isHold := strings.CutPrefix(key, keyOf("").String()); isHold && name != "" {
+			agent, err := c.Agent(ctx, name)
+			if err == nil && agent.Name != name {
+				return usagef("a hold needs the agent's own name, not its service's: use the key %s", keyOf(agent.Name))
+			}
+			return err
+		}
 	}
-	agent, err := c.Agent(ctx, name)
-	if err == nil && agent.Name != name {
-		return usagef("a hold needs the agent's own name, not its service's: use the key %s", locks.StartKey(agent.Name))
-	}
-	return err
+	return validText("the key", key)
 }
 
 func lockAcquireCommand(a *app) *cobra.Command {

@@ -28,7 +28,10 @@ func TestAMaintenanceHoldMustNameAnAgent(t *testing.T) {
 	e, server := scripted(t, map[string][]any{
 		"GET /agents/db": {db}, "GET /agents/lab-db-1": {db}, "GET /agents/bd": {api.Errorf(api.NotFound, "there is no agent named bd")},
 	})
-	for key, phrase := range map[string]string{"agent:start:db": "agent:start:lab-db-1", "agent:start:bd": "no agent named bd"} {
+	for key, phrase := range map[string]string{
+		"agent:start:db": "agent:start:lab-db-1", "agent:turn:db": "agent:turn:lab-db-1",
+		"agent:start:bd": "no agent named bd", "agent:rollover:bd": "no agent named bd",
+	} {
 		e.run(t, "lock", "acquire", key).want(t, 2, phrase)
 		e.run(t, "lock", "run", key, "--", "true").want(t, 2, phrase)
 	}

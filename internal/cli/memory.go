@@ -35,11 +35,13 @@ func paceMemory(ctx context.Context) {
 		if allocated-last < restBelow && allocated-returned > max(worthReturn, live/2) {
 			runtime.GC() // a sync.Pool lets go only at the second collection
 			debug.FreeOSMemory()
+			metrics.Read(heap) // a collection also brings the count up to date
+			allocated = heap[1].Value.Uint64()
 			returned = allocated
 		}
 		last = allocated
 	}
 }
 
-// gcPercent falls to Go's default as the live heap grows, so a large one is never multiplied.
+// gcPercent falls to Go's default as the live heap grows, since a large one has room enough.
 func gcPercent(live uint64) int { return int(min(max(100*headroom/max(live, 1), 100), 400)) }

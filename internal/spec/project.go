@@ -42,7 +42,7 @@ func ParseProject(raw []byte, composeHashes map[string]string) (Project, error) 
 // ParseService reads one Compose service as the agent of that name. The networks and volumes that it names are
 // the project's, with default settings, and the services that it names are agents.
 func ParseService(name, project, service string, raw []byte) (Spec, []string, error) {
-	if err := ValidName(name); err != nil {
+	if err := checkName(name); err != nil {
 		return Spec{}, nil, err
 	}
 	p := parser{lone: name}

@@ -275,7 +275,7 @@ func TestNamesAreThoseThatTheEngineAndASwapAllow(t *testing.T) {
 		"db": true, "Lab_scout.1-a": true, "": false, "a": false, "-a": false, "a/b": false, "a:b": false, "ab\n": false,
 		strings.Repeat("a", 129): false, "x.drover-new": false, "x.drover-parked": false,
 	} {
-		if err := ValidName(name); (err == nil) != valid {
+		if err := checkName(name); (err == nil) != valid {
 			t.Errorf("%q: got %v", name, err)
 		}
 	}

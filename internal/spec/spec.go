@@ -80,8 +80,8 @@ func (s Spec) Shares() []string {
 // The engine's rule for names, with a length that leaves room in a lease's key.
 var namePattern = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{1,127}$`)
 
-// ValidName says whether an agent can have this name.
-func ValidName(name string) error {
+// checkName says whether an agent can have this name.
+func checkName(name string) error {
 	if problem := nameProblem(name); problem != "" {
 		return api.Invalidf("name", "%q %s", name, problem)
 	}

@@ -35,7 +35,6 @@ type Fake struct {
 	registry   map[string]*image
 	login      api.Login
 	volumes    map[string]files
-	externals  map[string]bool
 	ports      map[string]bool // taken by other programs
 	execs      map[string]*execution
 	commands   map[string]func(context.Context, Exec) int
@@ -48,7 +47,7 @@ type Fake struct {
 func NewFake() *Fake {
 	f := &Fake{
 		containers: map[string]*box{}, images: map[string]*image{}, tags: map[string]string{},
-		registry: map[string]*image{}, volumes: map[string]files{}, externals: map[string]bool{},
+		registry: map[string]*image{}, volumes: map[string]files{},
 		ports: map[string]bool{}, execs: map[string]*execution{}, watchers: map[*watcher]bool{},
 		commands: map[string]func(context.Context, Exec) int{},
 	}

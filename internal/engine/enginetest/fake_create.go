@@ -12,15 +12,15 @@ import (
 	"github.com/drover/drover/internal/spec"
 )
 
-// Check notes the external networks and volumes that AddExternal has not made.
+// Check notes a spec's external networks and volumes, of which the fake has none.
 func (c *Client) Check(ctx context.Context, s spec.Spec) ([]string, error) {
-	return read(ctx, c, "Check", func() ([]string, error) { return c.f.lacks(s), nil })
+	return read(ctx, c, "Check", func() ([]string, error) { return lacks(s), nil })
 }
 
 // Prepare fails for what Check notes.
 func (c *Client) Prepare(ctx context.Context, s spec.Spec) error {
 	_, err := read(ctx, c, "Prepare", func() (none struct{}, err error) {
-		if notes := c.f.lacks(s); len(notes) > 0 {
+		if notes := lacks(s); len(notes) > 0 {
 			err = api.Errorf(api.Invalid, "%s", notes[0])
 		}
 		return none, err
@@ -28,14 +28,14 @@ func (c *Client) Prepare(ctx context.Context, s spec.Spec) error {
 	return err
 }
 
-func (f *Fake) lacks(s spec.Spec) (notes []string) {
+func lacks(s spec.Spec) (notes []string) {
 	for _, network := range s.Definitions.Networks {
-		if network.External && !f.externals[network.Name] {
+		if network.External {
 			notes = append(notes, "the external network "+network.Name+" does not exist")
 		}
 	}
 	for _, volume := range s.Definitions.Volumes {
-		if volume.External && !f.externals[volume.Name] {
+		if volume.External {
 			notes = append(notes, "the external volume "+volume.Name+" does not exist")
 		}
 	}

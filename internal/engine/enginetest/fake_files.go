@@ -41,14 +41,6 @@ func (f *Fake) write(b *box, path, text string) {
 	home[key] = engine.File{Regular: true, Size: int64(len(text)), ModTime: time.Now().Round(0), Data: []byte(text)}
 }
 
-// RemoveFile removes a file in a container.
-func (f *Fake) RemoveFile(container, path string) {
-	f.with(container, func(b *box) {
-		home, key := f.locate(b, path)
-		delete(home, key)
-	})
-}
-
 // Print adds a line to a container's output.
 func (f *Fake) Print(container, line string) {
 	f.with(container, func(b *box) { b.output = append(b.output, logLine{time.Now(), line}) })

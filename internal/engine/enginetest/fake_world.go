@@ -132,9 +132,6 @@ func (f *Fake) Behave(container string, does Behaviour) {
 // TakePort has another program take a published port, or give it up.
 func (f *Fake) TakePort(port string, taken bool) { f.locked(func() { f.ports[port] = taken }) }
 
-// AddExternal makes a network or volume that a spec calls external.
-func (f *Fake) AddExternal(name string) { f.locked(func() { f.externals[name] = true }) }
-
 // SetSelf names the container that drover itself runs in.
 func (f *Fake) SetSelf(container string) { f.with(container, func(b *box) { f.self = b.ID }) }
 

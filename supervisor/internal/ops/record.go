@@ -28,8 +28,8 @@ type Record struct {
 	ended bool // its last write is under way
 }
 
-// Brief returns the record without a run's rows, a message's text or a failed container's logs.
-func (r Record) Brief() Record {
+// brief returns the record without a run's rows, a message's text or a failed container's logs.
+func (r Record) brief() Record {
 	if run := r.Result.Run; run != nil {
 		r.Result.Run = &api.Run{Counts: run.Counts, DryRun: run.DryRun, Upgrade: run.Upgrade, Agents: []api.Row{}, Remaining: []api.Row{}}
 	}
@@ -43,7 +43,7 @@ func (r Record) put(tx *store.Tx) error {
 			return err
 		}
 	}
-	return records.Put(tx, r.ID, r.Brief())
+	return records.Put(tx, r.ID, r.brief())
 }
 
 func load(tx *store.Tx, id string) (Record, bool, error) {
@@ -102,7 +102,7 @@ func (r *Runner) List(before uint64, limit int, match func(Summary) bool) ([]Rec
 		}
 		if op := r.live[s.ID]; op != nil {
 			if record := op.Record(); match(record.Summary()) {
-				page = append(page, record.Brief())
+				page = append(page, record.brief())
 			}
 		} else if match(s) {
 			stored = append(stored, len(page))
