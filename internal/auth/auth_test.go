@@ -232,7 +232,11 @@ func TestBadTokenRequestsAreRefusedByField(t *testing.T) {
 
 func TestTheLastAdminTokenCannotBeRevoked(t *testing.T) {
 	f := setup(t)
-	f.want(f.Revoke(f.admin, "admin"), api.Invalid)
+	err := f.Revoke(f.admin, "admin")
+	f.want(err, api.Invalid)
+	if refusal, ok := errors.AsType[*api.Error](err); !ok || refusal.Field != "name" {
+		t.Errorf("the refusal does not name its field: %#v", err)
+	}
 	f.create("root", api.Admin)
 	f.must(f.Revoke(f.admin, "admin"))
 	f.must(f.EnsureAdmin(f.file))

@@ -64,7 +64,7 @@ func (s *Service) Revoke(by api.Caller, name string) error {
 		return api.Errorf(api.NotFound, "no token has that name: `drover token ls` lists them")
 	}
 	if c.Role == api.Admin && len(s.admins()) == 1 {
-		return api.Errorf(api.Invalid, "%s is the last admin token: first run `drover token create NAME --role admin`", name)
+		return &api.Error{Code: api.Invalid, Field: "name", Message: name + " is the last admin token: first run `drover token create NAME --role admin`"}
 	}
 	return s.db.Update(func(tx *store.Tx) error {
 		return errors.Join(s.drop(tx, s.family(name)...), s.record(tx, by.Name, "revoked", c))

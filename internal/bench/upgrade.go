@@ -70,7 +70,7 @@ func (f *fleet) timeUpgrade(ctx context.Context, upgrade func() error) ([]float6
 	if err := pause(ctx, settle); err != nil {
 		return nil, err
 	}
-	_, before, err := load(func() error { return pause(ctx, settle) })
+	_, before, err := load(func() error { return pause(ctx, settle) }) // the settled fleet, at rest
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // The server's heap is a few MiB, so with Go's default a stream of lease requests has the collector run
-// fifty times a second, and costs a tenth of the throughput. More room mends that, but the runtime would
+// forty times a second, and costs a tenth of the throughput. More room mends that, but the runtime would
 // keep the room resident at rest.
 const (
 	headroom    = 12 << 20  // the garbage that may gather between two collections of a small heap

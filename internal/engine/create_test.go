@@ -41,12 +41,14 @@ func ownProject(t *testing.T) (string, func() []string) {
 	}
 	t.Cleanup(func() {
 		each(func(kind, id, _ string, _ map[string]string) {
+			remove := cli.NetworkRemove
 			if kind == "volume" {
-				if err := cli.VolumeRemove(ctx, id, false); err != nil {
-					t.Error(err)
-				}
-			} else if err := cli.NetworkRemove(ctx, id); err != nil {
+				remove = func(ctx context.Context, id string) error { return cli.VolumeRemove(ctx, id, false) }
+			}
+			if err := remove(ctx, id); err != nil && strings.Contains(err.Error(), "has active endpoints") {
 				t.Logf("left behind: %v", err) // Engine 20.10 can lose count of a network's endpoints
+			} else if err != nil {
+				t.Error(err)
 			}
 		})
 	})
