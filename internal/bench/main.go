@@ -1,5 +1,7 @@
 // Command bench runs drover beside its peers, in interleaved rounds, and prints the ratios.
 // It needs Linux and a local Docker engine. docs/performance.md has the method.
+//
+// It is a module of its own, so that the clients of its peers are not among drover's dependencies.
 package main
 
 import (
@@ -108,7 +110,7 @@ func run() (err error) {
 }
 
 func usage() {
-	fmt.Fprint(os.Stderr, "Usage: go run ./internal/bench [flags] [row]...\n\nRows:\n")
+	fmt.Fprint(os.Stderr, "Usage: go run -C internal/bench . [flags] [row]...\n\nRows:\n")
 	for _, r := range rows {
 		fmt.Fprintf(os.Stderr, "  %-12s %s\n", r.name, r.about)
 	}
@@ -157,6 +159,7 @@ func (b *bench) prepare(ctx context.Context) (err error) {
 
 func build(ctx context.Context, program, pkg string) error {
 	cmd := exec.CommandContext(ctx, "go", "build", "-ldflags=-s -w", "-o", program, pkg)
+	cmd.Dir = "../.." // drover's own module, so that it is built with its own dependencies
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	_, err := output(cmd)
 	return err
