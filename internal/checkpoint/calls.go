@@ -1,0 +1,130 @@
+package checkpoint
+
+import "errors"
+
+// The errors that callers tell apart, with errors.Is.
+var (
+	ErrNoRoom   = errors.New("not enough room on the disk")
+	ErrTooLarge = errors.New("the data is larger than max_size")
+	ErrTooDeep  = errors.New("the folders are nested too deeply")
+	ErrNotFound = errors.New("not found")
+	ErrInUse    = errors.New("an unfinished restore needs it")
+	// ErrReplaced means that a bind was replaced on the host after the worker began. A new worker sees the new one.
+	ErrReplaced = errors.New("it was replaced or removed on the host meanwhile")
+	// ErrWorkerGone means that the connection broke, so the call may have been done in whole, in part or not at all.
+	ErrWorkerGone = errors.New("the checkpoint worker is gone")
+)
+
+// The capabilities that a worker running as root needs, with all others dropped. It also needs /proc.
+var (
+	// CapsToRead is for Diff, Export, a dry run of Restore, SetMarker and ClearMarker.
+	CapsToRead = []string{"DAC_OVERRIDE"}
+	// CapsToRemove is for Remove and Sweep too, which meet sticky folders.
+	CapsToRemove = []string{"DAC_OVERRIDE", "FOWNER"}
+	// CapsToCopy is for saving and restoring too, which set owners, setgid bits and file capabilities.
+	// Only Restore needs its sources to be writable.
+	CapsToCopy = []string{"DAC_OVERRIDE", "FOWNER", "CHOWN", "FSETID", "SETFCAP"}
+)
+
+// DefaultReserve is the room that a save leaves on the disk, for drover's store.
+const DefaultReserve = 256 << 20
+
+// DefaultLimit is how many changes a result lists.
+const DefaultLimit = 1000
+
+// SaveRequest says what to save.
+type SaveRequest struct {
+	Mounts []Mount
+	// Exclude holds patterns as in .gitignore. One with a slash is anchored at each mount and at each of its Paths,
+	// and may also be a whole path in the agent's container.
+	Exclude []string
+	MaxSize int64 // the limit on Manifest.Bytes; 0 means none
+	Reserve int64 // the bytes to leave free; 0 means DefaultReserve
+}
+
+// RestoreRequest says what to restore.
+type RestoreRequest struct {
+	ID string
+	// EndOn is the checkpoint for the marker to name, which recovery restores whole after a crash: ID itself when a
+	// change is being undone, and the checkpoint just saved when another is being loaded. A dry run needs none.
+	EndOn string
+	// Mounts are matched to the checkpoint's sources by Name. Their MountPoints count beside the stored ones.
+	Mounts  []Mount
+	Paths   []string // restore only these paths in the agent's container, each of which the checkpoint must hold
+	Exclude []string // today's patterns, which count beside the stored ones
+	Skip    []string // the names of sources to leave alone, since they are shared
+	DryRun  bool     // report, but write nothing
+	Limit   int      // how many changes to list; 0 means DefaultLimit
+}
+
+// RestoreResult says what a restore did. Added counts what it brought back, and Removed what it deleted.
+type RestoreResult struct {
+	Changes
+	WrittenBytes int64
+	Restored     []Source
+	Skipped      []Source // named in Skip
+	Missing      []Source // in the checkpoint, but not among the mounts
+	// Blocked counts saved files that did not come back, since a folder of that name holds something to leave alone.
+	Blocked int64
+}
+
+// DiffRequest says what to compare.
+type DiffRequest struct {
+	ID      string
+	To      string   // a second checkpoint, or "" for the live data
+	Mounts  []Mount  // the live data
+	Exclude []string // today's patterns, which count beside the stored ones
+	Limit   int      // how many changes to list; 0 means DefaultLimit
+}
+
+// DiffResult says what happened to the data since a checkpoint.
+type DiffResult struct {
+	Changes
+	NotCompared []Source // on one side only
+}
+
+// Changes counts every difference, and lists the first ones.
+type Changes struct {
+	List                     []Change
+	Added, Removed, Modified int64
+}
+
+// Unlisted is how many differences the list leaves out.
+func (c Changes) Unlisted() int64 { return c.Added + c.Removed + c.Modified - int64(len(c.List)) }
+
+// Change is one difference. A folder counts as modified for its owner, mode or extended attributes, but not its time.
+type Change struct {
+	Path    string // in the agent's container; the agent chose it, so it may hold any byte but NUL
+	Action  Action
+	Kind    Kind  // what it is now, or was if it is removed
+	OldSize int64 // of a file
+	NewSize int64
+}
+
+// Action is what happened to a path.
+type Action string
+
+// The actions.
+const (
+	Added    Action = "added"
+	Removed  Action = "removed"
+	Modified Action = "modified"
+)
+
+// Kind is what a path names.
+type Kind string
+
+// The kinds. Sockets and devices are never saved.
+const (
+	KindFile    Kind = "file"
+	KindFolder  Kind = "folder"
+	KindSymlink Kind = "symlink"
+	KindFIFO    Kind = "fifo"
+	KindOther   Kind = "other"
+)
+
+// Progress is how much a call has gone through so far. Short calls report none.
+type Progress struct {
+	Files int64
+	Bytes int64 // copied or compared
+}

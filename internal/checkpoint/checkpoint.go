@@ -1,0 +1,171 @@
+// Package checkpoint saves and restores an agent's data as plain folder trees.
+//
+// drover's own process never reads a volume. A worker does: a short-lived container that runs [Serve] and takes its
+// calls from a [Client]. Only [List], [Read] and [ReadMarker] read an agent's checkpoint folder directly, and they
+// need no privileges. An agent must have one worker at a time.
+//
+// An agent's checkpoint folder holds:
+//
+//	ID/manifest.json   the Manifest, which anyone who can enter the agent's folder can read
+//	ID/data/FOLDER     the copy of one source; data/ is closed to all but the worker's user
+//	ID/stamps          which live files are known to equal their copies; it only saves time
+//	restoring          the marker: a symbolic link to the checkpoint that an unfinished restore must end on
+//	.tmp-*             a tree that is being built or removed
+package checkpoint
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+)
+
+const (
+	manifestName = "manifest.json"
+	dataName     = "data"
+	markerName   = "restoring"
+)
+
+// Reason says why a checkpoint was taken. Each reason has its own retention.
+type Reason string
+
+// The reasons.
+const (
+	ReasonChange    Reason = "change"
+	ReasonDisplaced Reason = "displaced"
+	ReasonSchedule  Reason = "schedule"
+	ReasonManual    Reason = "manual"
+	ReasonAgent     Reason = "agent"
+)
+
+// Info is the part of a manifest that drover supplies.
+type Info struct {
+	Reason   Reason `json:"reason"`
+	Image    string `json:"image,omitempty"`
+	ImageID  string `json:"image_id,omitempty"`
+	Revision string `json:"revision,omitempty"` // the key of the revision that had this data
+	SpecHash string `json:"spec_hash,omitempty"`
+	Note     string `json:"note,omitempty"`
+	// ForContainer is the ID of the new container that the data was saved for. If that container fails, this is the
+	// checkpoint to restore.
+	ForContainer string `json:"for_container,omitempty"`
+	// Kept exempts the checkpoint from retention. A manual one is exempt anyway.
+	Kept bool `json:"kept,omitempty"`
+	// OnceKey, if set, makes a repeated [Client.Save] return the checkpoint that already has this key.
+	OnceKey string `json:"once_key,omitempty"`
+}
+
+// Manifest describes a whole checkpoint.
+type Manifest struct {
+	ID        string    `json:"id"`
+	Sequence  int64     `json:"sequence"`   // orders an agent's checkpoints, whatever the clock does
+	CreatedAt time.Time `json:"created_at"` // when the second pass ended
+	Info
+	Sources    []Source `json:"sources"`
+	Exclude    []string `json:"exclude,omitempty"`
+	Files      int64    `json:"files"`       // everything but folders
+	Bytes      int64    `json:"bytes"`       // the files' sizes, counting hard links once
+	AddedBytes int64    `json:"added_bytes"` // the part of Bytes that is not linked to an older checkpoint
+}
+
+// Source is a volume or a bind, and the part of it that a checkpoint covers.
+type Source struct {
+	// Name identifies it: a volume's name, or a bind's path on the host. A copy is restored only to the same name.
+	Name string `json:"name"`
+	// Target is where the agent's container mounts it.
+	Target string `json:"target"`
+	// Paths are the covered paths in the agent's container, at or under Target. None means all of it.
+	Paths []string `json:"paths,omitempty"`
+	// MountPoints are the paths in the agent's container that other mounts cover. Those under Target are never saved,
+	// restored or deleted.
+	MountPoints []string `json:"mount_points,omitempty"`
+	// Folder is the copy's name under data/. The worker sets it.
+	Folder string `json:"folder"`
+}
+
+// Mount is a source as the worker sees it.
+type Mount struct {
+	Source
+	At string // the folder, or the single file, in the worker's container
+}
+
+func (m Manifest) source(name string) (Source, bool) {
+	i := slices.IndexFunc(m.Sources, func(s Source) bool { return s.Name == name })
+	if i < 0 {
+		return Source{}, false
+	}
+	return m.Sources[i], true
+}
+
+var idPattern = regexp.MustCompile(`^\d{8}-\d{6}-[0-9a-f]{4}$`)
+
+// Read returns the manifest of one checkpoint in an agent's checkpoint folder, or [ErrNotFound].
+func Read(dir, id string) (Manifest, error) {
+	if err := checkExists(dir, id); err != nil {
+		return Manifest{}, err
+	}
+	var m Manifest
+	text, err := os.ReadFile(filepath.Join(dir, id, manifestName))
+	if err == nil {
+		err = json.Unmarshal(text, &m)
+	}
+	if err != nil {
+		if gone := checkExists(dir, id); gone != nil {
+			return Manifest{}, gone
+		}
+		return Manifest{}, fmt.Errorf("read the manifest of checkpoint %s: %w", id, err)
+	}
+	m.ID = id
+	return m, nil
+}
+
+func checkExists(dir, id string) error {
+	if !idPattern.MatchString(id) {
+		return fmt.Errorf("checkpoint %q: %w", id, ErrNotFound)
+	}
+	_, err := os.Lstat(filepath.Join(dir, id))
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("checkpoint %s: %w", id, ErrNotFound)
+	}
+	return err
+}
+
+// List returns the checkpoints in an agent's checkpoint folder, newest first. A folder that does not exist has none.
+// If some manifests cannot be read, it returns the others together with an error.
+func List(dir string) ([]Manifest, error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var list []Manifest
+	for _, entry := range entries {
+		switch m, readErr := Read(dir, entry.Name()); {
+		case readErr == nil:
+			list = append(list, m)
+		case !errors.Is(readErr, ErrNotFound):
+			err = errors.Join(err, readErr)
+		}
+	}
+	slices.SortFunc(list, newestFirst)
+	return list, err
+}
+
+func newestFirst(a, b Manifest) int {
+	return cmp.Or(cmp.Compare(b.Sequence, a.Sequence), b.CreatedAt.Compare(a.CreatedAt))
+}
+
+// ReadMarker returns the ID of the checkpoint that an unfinished restore must end on, or "" if there is none.
+// While there is one the data may be half written, and the agent must not start.
+func ReadMarker(dir string) (string, error) {
+	id, err := os.Readlink(filepath.Join(dir, markerName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return id, err
+}
