@@ -14,27 +14,14 @@ import (
 	"strings"
 
 	"github.com/drover/drover/internal/client"
-)
-
-// What serve leaves in the data directory.
-const (
-	databaseFile = "drover.db"
-	tokenFile    = "admin.token"
-	urlFile      = "url"
-	agentFolder  = "agent"
-	socketFile   = "drover.sock" // in agentFolder
-)
-
-const (
-	defaultListen = "127.0.0.1:7420"
-	systemDataDir = "/var/lib/drover"
-	maxSocketPath = 103 // macOS's limit; Linux's is 107
+	"github.com/drover/drover/internal/server"
+	"github.com/drover/drover/internal/terminal"
 )
 
 // app is what the commands share: the streams, the environment, the global flags and the client.
 type app struct {
 	stdin          io.Reader
-	stdout, stderr *textWriter
+	stdout, stderr *terminal.Writer
 	getenv         func(string) string
 
 	json     bool
@@ -46,11 +33,11 @@ type app struct {
 }
 
 func newApp(stdin io.Reader, stdout, stderr io.Writer, getenv func(string) string) *app {
-	return &app{stdin: stdin, stdout: &textWriter{raw: stdout}, stderr: &textWriter{raw: stderr}, getenv: getenv}
+	return &app{stdin: stdin, stdout: &terminal.Writer{Raw: stdout}, stderr: &terminal.Writer{Raw: stderr}, getenv: getenv}
 }
 
 func (a *app) close() {
-	a.stdout.flush()
+	a.stdout.Flush()
 	if a.api != nil {
 		a.api.Close()
 	}
@@ -61,7 +48,7 @@ func (a *app) dataDir() string {
 		return dir
 	}
 	if os.Geteuid() == 0 {
-		return systemDataDir
+		return server.SystemDataDir
 	}
 	return filepath.Join(cmp.Or(a.getenv("XDG_STATE_HOME"), filepath.Join(a.getenv("HOME"), ".local", "state")), "drover")
 }
@@ -81,27 +68,27 @@ func (a *app) address() string {
 	if address := strings.TrimSpace(a.getenv("DROVER_URL")); address != "" {
 		return address
 	}
-	socket := a.dataPath(agentFolder, socketFile)
-	if _, err := os.Stat(socket); err == nil && len(socket) <= maxSocketPath {
+	socket := a.dataPath(server.AgentFolder, server.SocketFile)
+	if _, err := os.Stat(socket); err == nil && len(socket) <= server.MaxSocketPath {
 		return "unix://" + socket
 	}
-	left, _ := a.readData(urlFile)
-	return cmp.Or(left, "http://"+defaultListen)
+	left, _ := a.readData(server.URLFile)
+	return cmp.Or(left, "http://"+server.DefaultListen)
 }
 
 func (a *app) token(address string) (string, error) {
 	if token := strings.TrimSpace(a.getenv("DROVER_TOKEN")); token != "" {
 		return token, nil
 	}
-	if left, _ := a.readData(urlFile); address != left && !onThisHost(address) {
+	if left, _ := a.readData(server.URLFile); address != left && !onThisHost(address) {
 		return "", errors.New("DROVER_URL is set and DROVER_TOKEN is not; make a token on the server with `drover token create`")
 	}
-	token, err := a.readData(tokenFile)
+	token, err := a.readData(server.TokenFile)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		hint := "start one with `drover serve`"
-		if _, err := os.Stat(systemDataDir); err == nil && os.Geteuid() != 0 {
-			hint = "use sudo to reach the one in " + systemDataDir
+		if _, err := os.Stat(server.SystemDataDir); err == nil && os.Geteuid() != 0 {
+			hint = "use sudo to reach the one in " + server.SystemDataDir
 		}
 		return "", fmt.Errorf("no server has left a token in %s: %s, name another directory with --data-dir, or set DROVER_URL and DROVER_TOKEN", a.dataDir(), hint)
 	case err != nil:

@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/terminal"
 )
 
 func auditCommand(a *app) *cobra.Command {
@@ -99,7 +100,7 @@ func (a *app) followAudit(ctx context.Context, c *client.Client, q api.AuditQuer
 			return a.printJSON(e, "")
 		}
 		a.printf("%s", entryLine(e))
-		return a.stdout.err
+		return a.stdout.Err()
 	}
 	for _, entry := range past {
 		if err := show(entry); err != nil {
@@ -108,8 +109,8 @@ func (a *app) followAudit(ctx context.Context, c *client.Client, q api.AuditQuer
 	}
 	for {
 		err := c.Events(ctx, seen, show)
-		if passing(err) && pause(ctx, retryEvery) {
-			_, err = persist(ctx, a, func() (api.Caller, error) { return c.Session(ctx) })
+		if client.Temporary(err) && client.Sleep(ctx, client.RetryEvery) {
+			_, err = retry(ctx, a, func() (api.Caller, error) { return c.Session(ctx) })
 		}
 		if ctx.Err() != nil {
 			return nil
@@ -130,7 +131,7 @@ func entryLine(e api.Entry) string {
 	add(d.Upgrade, "upgrade")
 	add(d.DryRun, "dry run")
 	if d.Counts != nil && !d.DryRun {
-		details = append(details, tally(*d.Counts))
+		details = append(details, countsInWords(*d.Counts))
 	}
 	for _, text := range []string{words(d.Reason), d.Code, string(d.ErrorClass), d.Message, d.Image, d.Key, d.Name} {
 		add(text != "" && !slices.Contains(details, text), text)
@@ -154,7 +155,7 @@ func entryLine(e api.Entry) string {
 	if e.Operation != "" {
 		line += "  " + e.Operation
 	}
-	return oneLine(line)
+	return terminal.OneLine(line)
 }
 
 func auditExportCommand(a *app) *cobra.Command {

@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/server"
+	"github.com/drover/drover/internal/terminal"
 )
 
 func backupCommand(a *app) *cobra.Command {
@@ -20,13 +22,13 @@ func backupCommand(a *app) *cobra.Command {
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			path := args[0]
 			if path == "-" {
-				if isTerminal(a.stdout.raw) {
+				if terminal.Is(a.stdout.Raw) {
 					return usagef("a backup is not text: redirect it to a file")
 				}
-				return c.Backup(ctx, a.stdout.raw)
+				return c.Backup(ctx, a.stdout.Raw)
 			}
 			if old, err := os.Stat(path); err == nil {
-				if live, err := os.Stat(a.dataPath(databaseFile)); err == nil && os.SameFile(old, live) {
+				if live, err := os.Stat(a.dataPath(server.DatabaseFile)); err == nil && os.SameFile(old, live) {
 					return usagef("%s is the database itself: name another file", path)
 				}
 				if !old.Mode().IsRegular() {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/drover/drover/internal/child"
 	"github.com/drover/drover/internal/client"
 )
 
@@ -95,4 +96,9 @@ func takesCommand(own int) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// newChild prepares a user's command, whose output is passed on unescaped.
+func (a *app) newChild(args []string) (*child.Command, error) {
+	return child.New(args, a.stdin, a.stdout.Raw, a.stderr.Raw)
 }

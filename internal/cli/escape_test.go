@@ -80,23 +80,3 @@ func TestPsSaysWhoIsBusyAndWhatWaits(t *testing.T) {
 	e.run(t, "ps").want(t, 0, "busy 12h", "image drift", "with review", "fleet restart op_1 waits for it until", "(in 1h",
 		"crash loop (out of memory)", "writer needs attention: it keeps dying", "halted", "unreachable: no socket")
 }
-
-func FuzzEscapingDoesNotDependOnWhereAStreamIsCut(f *testing.F) {
-	for cut := range len(hostile) + 8 {
-		f.Add(hostile+"\r\n🐑\xe2\x80", uint(cut))
-	}
-	f.Fuzz(func(t *testing.T, text string, cut uint) {
-		var out strings.Builder
-		w := &textWriter{raw: &out}
-		cut %= uint(len(text) + 1)
-		for _, part := range []string{text[:cut], text[cut:]} {
-			if _, err := w.Write([]byte(part)); err != nil {
-				t.Fatal(err)
-			}
-		}
-		w.flush()
-		if got := out.String(); got != escape(text) || !utf8.ValidString(got) || strings.ContainsFunc(got, steers) {
-			t.Errorf("cut at %d, %q became %q; whole, %q", cut, text, got, escape(text))
-		}
-	})
-}

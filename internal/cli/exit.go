@@ -5,7 +5,9 @@ import (
 	"fmt"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/child"
 	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/terminal"
 )
 
 const (
@@ -39,6 +41,9 @@ func ExitCode(err error) int {
 	if exit, ok := errors.AsType[*exitError](err); ok {
 		return exit.code
 	}
+	if exit, ok := errors.AsType[*child.ExitError](err); ok {
+		return exit.Code
+	}
 	switch api.CodeOf(err) {
 	case "":
 		return 0
@@ -56,7 +61,7 @@ func Explain(err error) string {
 	if err == nil {
 		return ""
 	}
-	message := escape(err.Error())
+	message := terminal.Escape(err.Error())
 	if errors.Is(err, client.ErrUnreachable) {
 		message += "\nIs `drover serve` running?"
 	}

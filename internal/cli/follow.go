@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/terminal"
 )
 
 const (
@@ -22,7 +23,7 @@ func (a *app) follow(ctx context.Context, op api.Operation) error {
 	if a.detach {
 		err := a.print(op, func() { a.printf("%s", op.ID) })
 		if op.State.Final() {
-			return errors.Join(err, verdict(op))
+			return errors.Join(err, failure(op))
 		}
 		return err
 	}
@@ -35,7 +36,7 @@ func (a *app) follow(ctx context.Context, op api.Operation) error {
 		}
 		op = next
 	}
-	return errors.Join(a.print(op, func() { a.report(op, view.rows) }), verdict(op))
+	return errors.Join(a.print(op, func() { a.report(op, view.rows) }), failure(op))
 }
 
 // await reads an operation at its end or after limit, through a restart of drover.
@@ -44,7 +45,7 @@ func (a *app) await(ctx context.Context, id string, limit time.Duration) (api.Op
 	if err != nil {
 		return api.Operation{}, err
 	}
-	op, err := persist(ctx, a, func() (api.Operation, error) {
+	op, err := retry(ctx, a, func() (api.Operation, error) {
 		ctx, cancel := context.WithTimeout(ctx, limit+30*time.Second)
 		defer cancel()
 		return c.Wait(ctx, id, limit)
@@ -89,14 +90,14 @@ func (a *app) followEach(ctx context.Context, names []string, start func(name st
 type progress struct {
 	*app
 	rows int // how many of a run's finished rows it has printed
-	said map[string]remark
+	said map[string]shownLine
 }
 
-func (a *app) newProgress() *progress { return &progress{app: a, said: map[string]remark{}} }
+func (a *app) newProgress() *progress { return &progress{app: a, said: map[string]shownLine{}} }
 
-type remark struct {
-	gist string
-	at   time.Time
+type shownLine struct {
+	noDigits string
+	at       time.Time
 }
 
 func (p *progress) show(op api.Operation) {
@@ -121,15 +122,15 @@ func (p *progress) show(op api.Operation) {
 	}
 }
 
-// say prints a line of progress, unless it only counts on from the last one about that subject.
+// say prints a line of progress, unless only its numbers differ from the last one about that subject.
 func (p *progress) say(subject, text string) {
-	gist := strings.Join(strings.FieldsFunc(text, unicode.IsDigit), "")
-	if last := p.said[subject]; text == "" || gist == last.gist && time.Since(last.at) < repeatEvery {
+	noDigits := strings.Join(strings.FieldsFunc(text, unicode.IsDigit), "")
+	if last := p.said[subject]; text == "" || noDigits == last.noDigits && time.Since(last.at) < repeatEvery {
 		return
 	}
-	p.said[subject] = remark{gist, time.Now()}
+	p.said[subject] = shownLine{noDigits, time.Now()}
 	if subject != "" && !slices.Contains(strings.Fields(strings.ReplaceAll(text, ",", " ")), subject) {
 		text = subject + ": " + text
 	}
-	p.notef("  … %s", oneLine(text))
+	p.notef("  … %s", terminal.OneLine(text))
 }

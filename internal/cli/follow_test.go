@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/server"
 )
 
 func fleetRun(state api.OpState, run api.Run) api.Operation {
@@ -145,7 +146,7 @@ func TestARolloverEndsAtOnceIfItsRequestCouldNotBeDelivered(t *testing.T) {
 
 func TestTheAdminTokenIsNeverSentToAnotherHost(t *testing.T) {
 	dir := t.TempDir()
-	writeFile(t, dir+"/"+tokenFile, "secret\r\n")
+	writeFile(t, dir+"/"+server.TokenFile, "secret\r\n")
 	a := newApp(nil, nil, nil, func(string) string { return "" })
 	a.dataFlag = dir
 	for address, want := range map[string]string{"http://127.0.0.1:1": "secret", "unix:///s": "secret", "https://drover.example": ""} {

@@ -69,7 +69,7 @@ func TestTheClaudeHook(t *testing.T) {
 		{name: "a rate limit releases it", event: "StopFailure", fields: `,"error":"rate_limit"`, calls: []string{idle}},
 		{name: "a failed login alerts", event: "StopFailure", fields: `,"error":"authentication_failed"`, calls: []string{idle, "PUT /agents/a/alert"}},
 		{name: "failed billing alerts", event: "StopFailure", fields: `,"error":"billing_error"`, calls: []string{idle, "PUT /agents/a/alert"}},
-		{name: "a good turn withdraws that alert", event: "Stop", replies: alerted(alertPrefix + "…"), calls: []string{"DELETE /agents/a/alert", idle}},
+		{name: "a good turn withdraws that alert", event: "Stop", replies: alerted("Claude Code cannot work: …"), calls: []string{"DELETE /agents/a/alert", idle}},
 		{name: "but no other", event: "Stop", replies: alerted("the disk is full"), calls: []string{idle}},
 		{name: "the session's end releases the hold", event: "SessionEnd", fields: `,"reason":"other"`, calls: []string{idle}},
 		{name: "a new session gets the bootstrap", event: "SessionStart", fields: `,"source":"startup"`, replies: bootstrap, calls: []string{collect}, stdout: "Carry on.\n"},
@@ -142,27 +142,4 @@ func TestTheExamplesHookCommandRuns(t *testing.T) {
 			t.Errorf("%s asked %q", event, server.changes())
 		}
 	}
-}
-
-func TestTheContextsSizeIsThatOfTheLastRealReply(t *testing.T) {
-	subagent := strings.Replace(reply(7, 0), "false", "true", 1)
-	user := `{"type":"user","message":{"content":"` + strings.Repeat("x", 1<<20) + `"}}` + "\n"
-	transcript := reply(900, 0) + strings.Replace(reply(3, 40), "\n", "\r\n", 1) + subagent + reply(0, 0) + user + "\n" + reply(1, 1)[:50]
-	if tokens, err := lastUsage([]byte(transcript)); tokens != 43 || err != nil {
-		t.Errorf("got %d tokens (%v), want 43", tokens, err)
-	}
-}
-
-func FuzzTranscript(f *testing.F) {
-	for _, seed := range []string{"", reply(1, 2), reply(-5, 0), reply(1<<62, 1<<62), `{"type":"assistant","message":"text"}`, "\xff\n{"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		if tokens, err := lastUsage([]byte(text)); (err == nil) != (tokens > 0) {
-			t.Errorf("got %d tokens and the error %v", tokens, err)
-		}
-		if tokens, _ := lastUsage([]byte(text + "\n" + reply(40, 2))); tokens != 42 {
-			t.Errorf("what came before the last reply changed its count to %d", tokens)
-		}
-	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/terminal"
 	"github.com/drover/drover/locks"
 )
 
@@ -136,9 +137,9 @@ func (a *app) release(ctx context.Context, c *client.Client, req api.ReleaseRequ
 	}
 	return a.print(reply, func() {
 		if reply.Released {
-			a.printf("%s: released", oneLine(req.Key))
+			a.printf("%s: released", terminal.OneLine(req.Key))
 		} else {
-			a.printf("%s: not released: %s", oneLine(req.Key), otherwise)
+			a.printf("%s: not released: %s", terminal.OneLine(req.Key), otherwise)
 		}
 	})
 }

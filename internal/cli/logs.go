@@ -19,7 +19,7 @@ func logsCommand(a *app) *cobra.Command {
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		var out io.Writer = a.stdout
 		if raw {
-			out = a.stdout.raw
+			out = a.stdout.Raw
 		}
 		if err := c.Logs(ctx, args[0], q, out); err != nil && (!q.Follow || ctx.Err() == nil) {
 			return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/terminal"
 )
 
 func notifyCommand(a *app) *cobra.Command {
@@ -23,7 +24,7 @@ func notifyCommand(a *app) *cobra.Command {
 			}
 			err = a.print(receivers, func() {
 				for _, receiver := range receivers.Items {
-					a.printf("%s: %s", receiver.Name, oneLine(health(receiver.Health)))
+					a.printf("%s: %s", receiver.Name, terminal.OneLine(health(receiver.Health)))
 				}
 			})
 			switch {

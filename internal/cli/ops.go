@@ -54,7 +54,7 @@ func (a *app) printOperations(ops api.List[api.Operation]) {
 	}
 	rows := [][]string{{"ID", "WHAT", "BY", "BEGUN", "STATE", "RESULT"}}
 	for _, op := range ops.Items {
-		rows = append(rows, []string{op.ID, title(op), op.Actor, span(time.Since(op.CreatedAt)) + " ago", string(op.State), gist(op)})
+		rows = append(rows, []string{op.ID, title(op), op.Actor, span(time.Since(op.CreatedAt)) + " ago", string(op.State), summary(op)})
 	}
 	a.table(rows)
 	if ops.Next != "" {
@@ -62,13 +62,13 @@ func (a *app) printOperations(ops api.List[api.Operation]) {
 	}
 }
 
-// gist sums an operation up in one line.
-func gist(op api.Operation) string {
+// summary sums an operation up in one line.
+func summary(op api.Operation) string {
 	switch run := op.Result.Run; {
 	case run != nil && run.DryRun:
 		return "dry run"
 	case run != nil:
-		return tally(run.Counts)
+		return countsInWords(run.Counts)
 	case !op.State.Final():
 		return op.Progress
 	case op.Error != nil:
@@ -88,7 +88,7 @@ func (a *app) printOperation(op api.Operation) {
 	}
 	f.add("State", string(op.State), op.Progress)
 	if op.Result.Run != nil {
-		f.add("Counts", gist(op))
+		f.add("Counts", summary(op))
 	}
 	if op.Error != nil {
 		f.add("Error", string(op.Error.Code), op.Error.Message)

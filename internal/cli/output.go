@@ -4,16 +4,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"text/tabwriter"
 	"time"
 
-	"golang.org/x/term"
+	"github.com/drover/drover/internal/terminal"
 )
 
 // Results go to standard output; progress, warnings and hints to standard error. The errors of
-// writes are dropped here because the textWriter keeps the first, and run reports it.
+// writes are dropped here because the terminal.Writer keeps the first, and run reports it.
 
 func (a *app) printf(format string, args ...any) { _, _ = fmt.Fprintf(a.stdout, format+"\n", args...) }
 
@@ -38,21 +37,16 @@ func (a *app) printJSON(reply any, indent string) error {
 	if err := encoder.Encode(reply); err != nil {
 		return err
 	}
-	_, err := io.WriteString(a.stdout, escapeJSON(text.String()))
+	_, err := io.WriteString(a.stdout, terminal.EscapeJSON(text.String()))
 	return err
 }
 
 // verbatim is standard output for data that a program may read: byte for byte, except to a terminal.
 func (a *app) verbatim() io.Writer {
-	if isTerminal(a.stdout.raw) {
+	if terminal.Is(a.stdout.Raw) {
 		return a.stdout
 	}
-	return a.stdout.raw
-}
-
-func isTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
+	return a.stdout.Raw
 }
 
 // table prints rows in aligned columns.
@@ -61,7 +55,7 @@ func (a *app) table(rows [][]string) {
 	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for _, cell := range row {
-			_, _ = io.WriteString(columns, oneLine(cell)+"\t")
+			_, _ = io.WriteString(columns, terminal.OneLine(cell)+"\t")
 		}
 		_, _ = io.WriteString(columns, "\n")
 	}
@@ -116,8 +110,8 @@ func shortID(id string) string {
 
 // printVerbatim prints an agent's text byte for byte or, to a terminal, as whole lines of plain text.
 func (a *app) printVerbatim(text string) {
-	if !isTerminal(a.stdout.raw) {
-		_, a.stdout.err = io.WriteString(a.stdout.raw, text)
+	if !terminal.Is(a.stdout.Raw) {
+		a.stdout.WriteRaw(text)
 	} else if text != "" {
 		a.printf("%s", strings.TrimSuffix(text, "\n"))
 	}

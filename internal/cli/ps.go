@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/terminal"
 )
 
 func psCommand(a *app) *cobra.Command {
@@ -80,7 +81,7 @@ func (a *app) printAgents(agents []api.Agent) {
 		a.printf("")
 	}
 	for _, note := range notes {
-		a.printf("%s", oneLine(note))
+		a.printf("%s", terminal.OneLine(note))
 	}
 }
 

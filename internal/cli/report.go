@@ -7,10 +7,11 @@ import (
 	"strings"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/terminal"
 )
 
 // report prints what an operation did, less the first rows of a run if those were shown already.
-// It never states a failure's cause, which is verdict's part.
+// It never states a failure's cause, which is failure's part.
 func (a *app) report(op api.Operation, shown int) {
 	switch result := op.Result; {
 	case result.Run != nil:
@@ -36,11 +37,11 @@ func (a *app) reportRun(op api.Operation, shown int) {
 		if op.State.Final() {
 			a.printf("%s: not reached", row.Agent)
 		} else {
-			a.printf("%s: %s", row.Agent, oneLine(cmp.Or(row.Progress, "not begun")))
+			a.printf("%s: %s", row.Agent, terminal.OneLine(cmp.Or(row.Progress, "not begun")))
 		}
 	}
 	for _, note := range op.Result.Notes {
-		a.printf("note: %s", oneLine(note))
+		a.printf("note: %s", terminal.OneLine(note))
 	}
 	switch {
 	case op.State != api.OpSucceeded:
@@ -49,7 +50,7 @@ func (a *app) reportRun(op api.Operation, shown int) {
 	case run.Total == 0 && run.Upgrade:
 		a.printf("Nothing to upgrade: every agent runs its current image and spec.")
 	default:
-		a.printf("Done: %s, %s.", title(op), tally(run.Counts))
+		a.printf("Done: %s, %s.", title(op), countsInWords(run.Counts))
 	}
 }
 
@@ -72,13 +73,13 @@ func (a *app) printRow(row api.Row, plan bool) {
 	}
 	a.printf("%s: %s", row.Agent, outcome(row.Change))
 	if len(row.Changed) > 0 {
-		a.printf("    changed: %s", oneLine(strings.Join(row.Changed, ", ")))
+		a.printf("    changed: %s", terminal.OneLine(strings.Join(row.Changed, ", ")))
 	}
 	for _, note := range row.Notes {
-		a.printf("    %s", oneLine(note))
+		a.printf("    %s", terminal.OneLine(note))
 	}
 	if row.Error != nil {
-		a.printf("    %s", oneLine(row.Error.Message))
+		a.printf("    %s", terminal.OneLine(row.Error.Message))
 	} else if hint := skipHints[row.Reason]; hint != "" {
 		a.printf("    %s", hint)
 	}
@@ -120,7 +121,7 @@ var stopReasons = map[api.StopReason]string{
 	api.StopError:       "of an error",
 }
 
-func tally(c api.Counts) string {
+func countsInWords(c api.Counts) string {
 	text := fmt.Sprintf("%d of %s processed (%d succeeded, %d failed, %d skipped)",
 		c.Processed, count(c.Total, "agent", "agents"), c.Successes, c.Failures, c.Skipped)
 	if c.StoppedEarly != nil {
@@ -132,8 +133,8 @@ func tally(c api.Counts) string {
 	return text
 }
 
-// verdict is nil if a finished operation succeeded, and otherwise says how far it came and why.
-func verdict(op api.Operation) error {
+// failure is nil if a finished operation succeeded, and otherwise says how far it came and why.
+func failure(op api.Operation) error {
 	if op.State == api.OpSucceeded {
 		return nil
 	}
@@ -146,7 +147,7 @@ func verdict(op api.Operation) error {
 		text = title(op) + " was only partly done"
 	}
 	if run != nil {
-		text += ": " + tally(run.Counts)
+		text += ": " + countsInWords(run.Counts)
 	}
 	code := exitFailed
 	if op.Error != nil {

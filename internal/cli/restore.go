@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/drover/drover/internal/server"
 	"github.com/drover/drover/store"
 )
 
@@ -17,11 +18,11 @@ func restoreCommand(a *app) *cobra.Command {
 			if _, err := os.Stat(args[0]); err != nil {
 				return usageError(err)
 			}
-			kept, err := store.Restore(args[0], a.dataPath(databaseFile))
+			kept, err := store.Restore(args[0], a.dataPath(server.DatabaseFile))
 			if err != nil {
 				return err
 			}
-			a.printf("Restored %s.", a.dataPath(databaseFile))
+			a.printf("Restored %s.", a.dataPath(server.DatabaseFile))
 			if kept != "" {
 				a.printf("The database that was there is now %s.", kept)
 			}

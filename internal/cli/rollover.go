@@ -28,7 +28,7 @@ its handover, confirms, and follows the roll. The subcommands are those steps, o
 	}
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		op, err := c.OpenRollover(ctx, args[0], reason)
-		if err == nil && awaitsApproval(op) {
+		if err == nil && client.AwaitsApproval(op) {
 			op, err = c.Approve(ctx, op.ID)
 		}
 		if err == nil && !a.detach {
@@ -46,16 +46,6 @@ its handover, confirms, and follows the roll. The subcommands are those steps, o
 	return cmd
 }
 
-func awaitsApproval(op api.Operation) bool {
-	return op.Result.Roll != nil && op.Result.NeedsApproval && op.Result.ApprovedBy == ""
-}
-
-// wantsHandover reports whether a confirm was refused for a cause that the agent can mend by writing.
-func wantsHandover(err error) bool {
-	code := api.CodeOf(err)
-	return code == api.HandoverMissing || code == api.HandoverEmpty || code == api.HandoverStale
-}
-
 // confirmWhenWritten returns once the roll is no longer pending, whoever confirmed it.
 func (a *app) confirmWhenWritten(ctx context.Context, c *client.Client, op api.Operation, wait time.Duration) (api.Operation, error) {
 	view := a.newProgress()
@@ -68,8 +58,8 @@ func (a *app) confirmWhenWritten(ctx context.Context, c *client.Client, op api.O
 		view.say(op.Agent, "waiting for it to write "+op.Result.Handover)
 		err := tryConfirm(ctx, c, op)
 		switch {
-		case err == nil, passing(err), ctx.Err() != nil, api.CodeOf(err) == api.NotPending:
-		case wantsHandover(err):
+		case err == nil, client.Temporary(err), ctx.Err() != nil, api.CodeOf(err) == api.NotPending:
+		case client.WantsHandover(err):
 			cause = err.Error()
 		default:
 			return op, fmt.Errorf("%w\nThe request stays open: %s", err, nextStep(op))
@@ -101,8 +91,8 @@ func tryConfirm(ctx context.Context, c *client.Client, roll api.Operation) error
 	if err != nil || agent.Busy || !request.State.Final() {
 		return err
 	}
-	if _, err = c.Confirm(ctx, roll.ID); wantsHandover(err) && request.State != api.OpSucceeded {
-		return fmt.Errorf("no handover was written, since the %v", verdict(request))
+	if _, err = c.Confirm(ctx, roll.ID); client.WantsHandover(err) && request.State != api.OpSucceeded {
+		return fmt.Errorf("no handover was written, since the %v", failure(request))
 	}
 	return err
 }
@@ -110,7 +100,7 @@ func tryConfirm(ctx context.Context, c *client.Client, roll api.Operation) error
 // nextStep says what a pending rollover waits for.
 func nextStep(op api.Operation) string {
 	step := fmt.Sprintf("once %s is written, run `drover rollover confirm %s`", op.Result.Handover, op.ID)
-	if awaitsApproval(op) {
+	if client.AwaitsApproval(op) {
 		return fmt.Sprintf("an operator must run `drover rollover approve %s`; then, %s", op.ID, step)
 	}
 	return step

@@ -33,8 +33,8 @@ func (a *app) run(ctx context.Context, args []string) error {
 	if strings.HasPrefix(cmd.CommandPath(), "drover hook") {
 		return hookExit(err)
 	}
-	if err == nil && a.stdout.err != nil {
-		return fmt.Errorf("writing the output: %w", a.stdout.err)
+	if err == nil && a.stdout.Err() != nil {
+		return fmt.Errorf("writing the output: %w", a.stdout.Err())
 	}
 	return err
 }

@@ -1,29 +1,20 @@
 package cli
 
 import (
-	"crypto/tls"
 	"errors"
-	"fmt"
-	"net/url"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/server"
 )
 
-type serveOptions struct {
-	listen, agentURL, publicURL string
-	notify                      []string
-	upgradeSchedule             string
-	tlsCert, tlsKey             string
-	keepOperations, keepAudit   int
-	logLevel, logFormat         string
-}
-
 func serveCommand(a *app) *cobra.Command {
-	var opts serveOptions
+	var (
+		cfg                 server.Config
+		logLevel, logFormat string
+	)
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the supervisor, its API and its admin page",
@@ -34,31 +25,32 @@ Every flag is also read from DROVER_<FLAG>: DROVER_LISTEN, DROVER_DATA_DIR, DROV
 		PreRunE: a.flagsFromEnv,
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := opts.check(); err != nil {
+		if err := cfg.Check(); err != nil {
 			return usageError(err)
 		}
-		log, err := a.logger(opts.logLevel, opts.logFormat)
+		log, err := server.NewLogger(a.stderr.Raw, logLevel, logFormat)
 		if err != nil {
 			return err
 		}
-		s, err := a.openServer(opts, log)
+		cfg.DataDir, cfg.Version, cfg.Log = a.dataDir(), buildInfo().Version, log
+		s, err := server.Open(cfg)
 		if err != nil {
 			return err
 		}
-		return errors.Join(s.serve(cmd.Context()), s.close())
+		return errors.Join(s.Serve(cmd.Context()), s.Close())
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&opts.listen, "listen", defaultListen, "the `address` of the API and the page")
-	flags.StringVar(&opts.publicURL, "public-url", "", "the `URL` at which people reach the page, if that is not the address above")
-	flags.StringVar(&opts.agentURL, "agent-url", "", "the `URL` at which agents reach the API, where the engine cannot share a socket")
-	flags.StringArrayVar(&opts.notify, "notify", nil, "a webhook or shoutrrr `URL` to notify; may be repeated")
-	flags.StringVar(&opts.upgradeSchedule, "upgrade-schedule", "", "when to upgrade agents that have auto_upgrade, as a `cron` line")
-	flags.StringVar(&opts.tlsCert, "tls-cert", "", "serve HTTPS with this certificate `file`")
-	flags.StringVar(&opts.tlsKey, "tls-key", "", "the certificate's key `file`")
-	flags.IntVar(&opts.keepOperations, "keep-operations", 10_000, "how many finished operations to keep")
-	flags.IntVar(&opts.keepAudit, "keep-audit", 1_000_000, "how many audit entries to keep")
-	flags.StringVar(&opts.logLevel, "log-level", "info", "debug, info, warn or error")
-	flags.StringVar(&opts.logFormat, "log-format", "auto", "json, console, or auto for console on a terminal")
+	flags.StringVar(&cfg.Listen, "listen", server.DefaultListen, "the `address` of the API and the page")
+	flags.StringVar(&cfg.PublicURL, "public-url", "", "the `URL` at which people reach the page, if that is not the address above")
+	flags.StringVar(&cfg.AgentURL, "agent-url", "", "the `URL` at which agents reach the API, where the engine cannot share a socket")
+	flags.StringArrayVar(&cfg.Notify, "notify", nil, "a webhook or shoutrrr `URL` to notify; may be repeated")
+	flags.StringVar(&cfg.UpgradeSchedule, "upgrade-schedule", "", "when to upgrade agents that have auto_upgrade, as a `cron` line")
+	flags.StringVar(&cfg.TLSCert, "tls-cert", "", "serve HTTPS with this certificate `file`")
+	flags.StringVar(&cfg.TLSKey, "tls-key", "", "the certificate's key `file`")
+	flags.IntVar(&cfg.KeepOperations, "keep-operations", 10_000, "how many finished operations to keep")
+	flags.IntVar(&cfg.KeepAudit, "keep-audit", 1_000_000, "how many audit entries to keep")
+	flags.StringVar(&logLevel, "log-level", "info", "debug, info, warn or error")
+	flags.StringVar(&logFormat, "log-format", "auto", "json, console, or auto for console on a terminal")
 	return cmd
 }
 
@@ -77,37 +69,4 @@ func (a *app) flagsFromEnv(cmd *cobra.Command, _ []string) (err error) {
 		}
 	})
 	return err
-}
-
-func (o serveOptions) check() error {
-	switch {
-	case (o.tlsCert == "") != (o.tlsKey == ""):
-		return errors.New("--tls-cert and --tls-key go together")
-	case o.keepOperations < 1 || o.keepAudit < 1:
-		return errors.New("--keep-operations and --keep-audit must be at least 1")
-	}
-	if u, err := url.Parse(o.publicURL); o.publicURL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
-		return fmt.Errorf("--public-url: %q is not a URL such as https://drover.example.com", o.publicURL)
-	}
-	if _, err := client.New(o.agentURL, ""); o.agentURL != "" && err != nil {
-		return fmt.Errorf("--agent-url: %w", err)
-	}
-	_, err := o.tlsConfig()
-	return err
-}
-
-// tlsConfig is nil without a certificate.
-func (o serveOptions) tlsConfig() (*tls.Config, error) {
-	if o.tlsCert == "" {
-		return nil, nil
-	}
-	// The files are read for each new connection, so that a renewed certificate needs no restart.
-	load := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-		pair, err := tls.LoadX509KeyPair(o.tlsCert, o.tlsKey)
-		return &pair, err
-	}
-	if _, err := load(nil); err != nil {
-		return nil, fmt.Errorf("--tls-cert %s with --tls-key %s: %w", o.tlsCert, o.tlsKey, err)
-	}
-	return &tls.Config{GetCertificate: load}, nil
 }

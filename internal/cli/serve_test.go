@@ -11,6 +11,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/drover/drover/internal/server"
 )
 
 // testServer is a real server in this process, with no engine to find.
@@ -28,7 +30,7 @@ func startServerIn(t *testing.T, dir string, args ...string) *testServer {
 	t.Helper()
 	t.Setenv("DOCKER_HOST", "unix://"+filepath.Join(t.TempDir(), "none"))
 	s := &testServer{env: env{"DROVER_DATA_DIR": dir, "DROVER_LISTEN": "127.0.0.1:0"}, dir: dir}
-	_ = os.Remove(filepath.Join(dir, urlFile)) // absent at the first boot
+	_ = os.Remove(filepath.Join(dir, server.URLFile)) // absent at the first boot
 	ctx, cancel := context.WithCancel(t.Context())
 	wait := s.start(ctx, append([]string{"serve"}, args...)...)
 	s.stop = func() result {
@@ -36,7 +38,7 @@ func startServerIn(t *testing.T, dir string, args ...string) *testServer {
 		return wait()
 	}
 	t.Cleanup(func() { s.stop().want(t, 0) })
-	s.url = awaitFile(t, filepath.Join(dir, urlFile))
+	s.url = awaitFile(t, filepath.Join(dir, server.URLFile))
 	return s
 }
 
@@ -49,7 +51,7 @@ func TestServeWithNoEngineAnswersAndSaysWhereItLooked(t *testing.T) {
 	s.run(t, "busy").want(t, 2, "inside an agent")
 	s.run(t, "notify", "test").want(t, 1, "--notify")
 
-	s.run(t, "serve").want(t, 1, filepath.Join(s.dir, databaseFile), "in use")
+	s.run(t, "serve").want(t, 1, filepath.Join(s.dir, server.DatabaseFile), "in use")
 	s.run(t, "health").want(t, 0) // the second left the first's socket alone
 
 	s.stop().want(t, 0, `"level":"info"`)
@@ -61,7 +63,7 @@ func TestTheAgentsFolderIsOpenToAnyUserAndOutlivesARestart(t *testing.T) {
 		t.Skip("only Linux can reach a socket at so long a path, or give agents its own binary")
 	}
 	dir := filepath.Join(t.TempDir(), strings.Repeat("long", 30))
-	folder := filepath.Join(dir, agentFolder)
+	folder := filepath.Join(dir, server.AgentFolder)
 	startServerIn(t, dir).stop()
 	before, err := os.Open(folder) // held open, as a mount would, so that its inode is not used again
 	if err != nil {
@@ -74,7 +76,7 @@ func TestTheAgentsFolderIsOpenToAnyUserAndOutlivesARestart(t *testing.T) {
 	if names, err := before.Readdirnames(0); len(names) < 2 {
 		t.Errorf("the folder that agents mounted holds %q: %v", names, err)
 	}
-	for name, want := range map[string]os.FileMode{".": 0o755, socketFile: 0o666, "drover": 0o755, "..": 0o700, "../" + tokenFile: 0o600} {
+	for name, want := range map[string]os.FileMode{".": 0o755, server.SocketFile: 0o666, "drover": 0o755, "..": 0o700, "../" + server.TokenFile: 0o600} {
 		if info, err := os.Stat(filepath.Join(folder, name)); err != nil {
 			t.Error(err)
 		} else if info.Mode().Perm() != want {
@@ -122,7 +124,7 @@ func TestTokensBackupsAndExportsWorkWithAndWithoutTheServer(t *testing.T) {
 	if left, _ := filepath.Glob(backup + "*"); len(left) > 0 {
 		t.Errorf("a refused backup left %q", left)
 	}
-	s.run(t, "backup", filepath.Join(s.dir, databaseFile)).want(t, 2, "the database itself")
+	s.run(t, "backup", filepath.Join(s.dir, server.DatabaseFile)).want(t, 2, "the database itself")
 	s.run(t, "backup", backup).want(t, 0)
 	s.run(t, "token", "rm", "ci").want(t, 0)
 	viewer.run(t, "ps").want(t, 1)
@@ -144,7 +146,7 @@ func TestTokensBackupsAndExportsWorkWithAndWithoutTheServer(t *testing.T) {
 	s.drover(t.Context(), export, "audit", "verify", "-").want(t, 0, "seq 1 to")
 	s.drover(t.Context(), strings.Replace(export, `"ci"`, `"cd"`, 1), "audit", "verify", "-").want(t, 1, "broken at seq")
 	s.run(t, "restore", backup).want(t, 0, "before-restore")
-	old := env{"DROVER_DATA_DIR": s.dir, "DROVER_TOKEN": awaitFile(t, filepath.Join(s.dir, tokenFile))}
+	old := env{"DROVER_DATA_DIR": s.dir, "DROVER_TOKEN": awaitFile(t, filepath.Join(s.dir, server.TokenFile))}
 	s.run(t, "token", "reset").want(t, 0)
 
 	s = startServerIn(t, s.dir)

@@ -44,7 +44,7 @@ func (a *app) printStatus(s api.Status) {
 	}
 	f.add("Store", health(s.Store))
 	if run := s.LastRun; run != nil {
-		f.add("Last run", fmt.Sprintf("%s %s, %s: %s", title(*run), run.ID, moment(run.CreatedAt), run.State), gist(*run))
+		f.add("Last run", fmt.Sprintf("%s %s, %s: %s", title(*run), run.ID, moment(run.CreatedAt), run.State), summary(*run))
 	}
 	if s.NextUpgrade != nil {
 		f.add("Next upgrade", moment(*s.NextUpgrade))

@@ -42,7 +42,7 @@ func Work(ctx context.Context, c *client.Client, name string, out *log.Logger) e
 	if os.Getenv("DEMO_BROKEN") == "true" {
 		return errors.New("cannot load /etc/agent/model.toml: this build is broken on purpose")
 	}
-	for rest := time.Duration(0); sleep(ctx, rest); rest = between(time.Second, 3*time.Second) {
+	for rest := time.Duration(0); client.Sleep(ctx, rest); rest = between(time.Second, 3*time.Second) {
 		rolling, err := a.handOver(ctx)
 		if err == nil && !rolling {
 			err = a.task(ctx)
@@ -69,7 +69,7 @@ func (a *agent) task(ctx context.Context) (err error) {
 	}()
 	doing := a.verb + " " + topics[rand.N(len(topics))]
 	a.log.Printf("task %d: %s", a.done+1, doing)
-	if !sleep(ctx, between(time.Second, 3*time.Second)) {
+	if !client.Sleep(ctx, between(time.Second, 3*time.Second)) {
 		a.log.Printf("task %d was cut off", a.done+1)
 		return ctx.Err()
 	}
@@ -78,7 +78,7 @@ func (a *agent) task(ctx context.Context) (err error) {
 		return err
 	}
 	a.log.Printf("task %d: writing in the shared %s, fence %d", a.done+1, sharedLock, lease.Fence)
-	sleep(ctx, time.Second)
+	client.Sleep(ctx, time.Second)
 	if _, err := a.api.Release(ctx, api.ReleaseRequest{Key: sharedLock, Token: lease.Token}); err != nil {
 		return err
 	}
@@ -91,12 +91,3 @@ func (a *agent) task(ctx context.Context) (err error) {
 func (a *agent) full() int { return 100 * a.context / max(a.capacity, 1) }
 
 func between(least, most time.Duration) time.Duration { return least + rand.N(most-least) }
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
-}

@@ -19,8 +19,8 @@ import (
 // Project is a demo's Compose project, by name. The name is random, so that demos can share an engine.
 type Project string
 
-// New names a new demo.
-func New() Project { return Project("demo-" + strings.ToLower(rand.Text()[:4])) }
+// newProject names a new demo.
+func newProject() Project { return Project("demo-" + strings.ToLower(rand.Text()[:4])) }
 
 // Of finds the demo among a server's agents.
 func Of(agents []api.Agent) (Project, bool) {
@@ -55,8 +55,8 @@ const service = `{
   }
 }`
 
-// Compose is the project as POST /apply takes it.
-func (p Project) Compose() json.RawMessage {
+// compose is the project as POST /apply takes it.
+func (p Project) compose() json.RawMessage {
 	var services []string
 	for name := range roles {
 		services = append(services, fmt.Sprintf("%q: "+service, name, p.image(), name, handoverFile))
@@ -69,15 +69,15 @@ func (p Project) Build(ctx context.Context, docker *engine.Docker, broken bool) 
 	layer, w := io.Pipe()
 	go func() { w.CloseWithError(selfbin.Layer(w)) }()
 	defer layer.Close() //nolint:errcheck // it never fails
-	// An import that was abandoned could land after Remove had looked.
+	// An import that was abandoned could land after remove had looked.
 	return docker.Import(context.WithoutCancel(ctx), p.image(), layer,
 		"LABEL "+p.label(),
 		fmt.Sprintf("ENV LD_LIBRARY_PATH=/lib DEMO_BUILD=%s DEMO_BROKEN=%t", time.Now().Format(time.TimeOnly), broken),
 		`CMD ["/drover", "demo", "agent"]`)
 }
 
-// Remove takes the demo's containers and images off the engine. It has no network and no volume.
-func (p Project) Remove(ctx context.Context, docker *engine.Docker) error {
+// remove takes the demo's containers and images off the engine. It has no network and no volume.
+func (p Project) remove(ctx context.Context, docker *engine.Docker) error {
 	if err := docker.Sweep(ctx, p.label()); err != nil {
 		return fmt.Errorf("the containers and images with the label %s were not all removed: %w", p.label(), err)
 	}

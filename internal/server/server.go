@@ -1,4 +1,5 @@
-package cli
+// Package server builds drover's parts, connects them and serves them. It holds no rules of its own.
+package server
 
 import (
 	"cmp"
@@ -24,10 +25,11 @@ import (
 	"github.com/drover/drover/web"
 )
 
-// server is all of drover's parts, wired together.
-type server struct {
+// Server is all of drover's parts, wired together.
+type Server struct {
 	dir        string
 	url        string
+	version    string
 	log        zerolog.Logger
 	supervisor *supervisor.Supervisor
 	notifier   *notify.Notifier
@@ -36,72 +38,78 @@ type server struct {
 	closers    []func() error // in the order of opening
 }
 
-// openServer does all that can fail, and touches no container.
-func (a *app) openServer(opts serveOptions, log zerolog.Logger) (*server, error) {
-	dir, err := filepath.Abs(a.dataDir())
+// Open does everything that can fail, and touches no container.
+func Open(cfg Config) (*Server, error) {
+	dir, err := filepath.Abs(cfg.DataDir)
 	if err == nil {
 		err = os.MkdirAll(dir, 0o700)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w; name a directory that you can write with --data-dir", err)
 	}
-	s := &server{dir: dir, log: log}
-	if err := s.open(opts); err != nil {
-		return nil, errors.Join(err, s.close())
+	s := &Server{dir: dir, version: cfg.Version, log: cfg.Log}
+	if err := s.open(cfg); err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-func (s *server) open(opts serveOptions) error {
-	// The database's lock goes first: it is what makes the rest of the directory this process's.
-	db, err := store.Open(filepath.Join(s.dir, databaseFile), store.Options{Log: s.log})
+func (s *Server) open(cfg Config) error {
+	// The database's lock is taken first, because it keeps a second server out of the whole directory.
+	db, err := store.Open(filepath.Join(s.dir, DatabaseFile), store.Options{Log: s.log})
 	if err != nil {
 		return err
 	}
 	s.closers = append(s.closers, db.Close)
-	if err := s.listen(opts); err != nil {
+	if err := s.listen(cfg); err != nil {
 		return err
 	}
-	record, err := audit.Open(db, audit.Options{Log: s.log, Keep: opts.keepAudit})
+	auditLog, err := audit.Open(db, audit.Options{Log: s.log, Keep: cfg.KeepAudit})
 	if err != nil {
 		return err
 	}
-	s.onClose(record.Close)
-	leases, err := locks.Open(db, locks.Options{Log: s.log, Audit: record.Append})
+	s.onClose(auditLog.Close)
+	leases, err := locks.Open(db, locks.Options{Log: s.log, Audit: auditLog.Append})
 	if err != nil {
 		return err
 	}
 	s.onClose(leases.Close)
-	access, err := auth.Open(db, record)
+	access, err := auth.Open(db, auditLog)
 	if err != nil {
 		return err
 	}
-	if err := access.EnsureAdmin(filepath.Join(s.dir, tokenFile)); err != nil {
+	if err := access.EnsureAdmin(filepath.Join(s.dir, TokenFile)); err != nil {
 		return err
 	}
-	publicURL := strings.TrimRight(opts.publicURL, "/")
-	if s.notifier, err = notify.New(db, record, s.log, opts.notify, cmp.Or(publicURL, s.url)); err != nil {
+	publicURL := strings.TrimRight(cfg.PublicURL, "/")
+	if s.notifier, err = notify.New(db, auditLog, s.log, cfg.Notify, cmp.Or(publicURL, s.url)); err != nil {
 		return err
 	}
 	docker := engine.New(s.log)
 	s.closers = append(s.closers, docker.Close)
 	s.supervisor, err = supervisor.New(supervisor.Config{
-		Store: db, Locks: leases, Audit: record, Engine: docker, Log: s.log,
-		AgentDir: filepath.Join(s.dir, agentFolder), AgentURL: opts.agentURL,
-		KeepOperations: opts.keepOperations, UpgradeSchedule: opts.upgradeSchedule,
+		Store: db, Locks: leases, Audit: auditLog, Engine: docker, Log: s.log,
+		AgentDir: filepath.Join(s.dir, AgentFolder), AgentURL: cfg.AgentURL,
+		KeepOperations: cfg.KeepOperations, UpgradeSchedule: cfg.UpgradeSchedule,
 	})
 	if err != nil {
 		return err
 	}
 	s.web, err = web.New(web.Config{
-		Supervisor: s.supervisor, Locks: leases, Audit: record, Store: db, Auth: access, Notify: s.notifier,
-		Log: s.log, Version: buildInfo().Version, PublicURL: publicURL,
+		Supervisor: s.supervisor, Locks: leases, Audit: auditLog, Store: db, Auth: access, Notify: s.notifier,
+		Log: s.log, Version: s.version, PublicURL: publicURL,
 	})
 	return err
 }
 
-// serve returns once ctx has ended and no agent is down by drover's hand.
-func (s *server) serve(ctx context.Context) error {
+// Dir is the data directory, as an absolute path.
+func (s *Server) Dir() string { return s.dir }
+
+// URL is an address at which this host reaches the server.
+func (s *Server) URL() string { return s.url }
+
+// Serve returns once ctx has ended and every agent that was down in a swap is up again.
+func (s *Server) Serve(ctx context.Context) error {
 	s.supervisor.Start()
 	defer s.supervisor.Close()
 
@@ -118,20 +126,21 @@ func (s *server) serve(ctx context.Context) error {
 	if err := s.publishURL(); err != nil {
 		s.log.Warn().Err(err).Msg("cannot record the address in the data directory")
 	}
-	s.log.Info().Str("url", s.url).Str("data_dir", s.dir).Str("version", buildInfo().Version).
+	s.log.Info().Str("url", s.url).Str("data_dir", s.dir).Str("version", s.version).
 		Msg("serving; `drover open` prints a sign-in link")
 	defer s.log.Info().Msg("shutting down; the agents go on running")
 	return s.web.Serve(ctx, s.listeners...)
 }
 
-func (s *server) onClose(closer func()) {
+func (s *Server) onClose(closer func()) {
 	s.closers = append(s.closers, func() error {
 		closer()
 		return nil
 	})
 }
 
-func (s *server) close() (err error) {
+// Close releases what Open took, the database last.
+func (s *Server) Close() (err error) {
 	for _, listener := range s.listeners {
 		_ = listener.Close() // closed already if it was served
 	}

@@ -1,10 +1,9 @@
-package cli
+package server
 
 import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
 	"os"
@@ -12,20 +11,21 @@ import (
 	"runtime"
 	"strconv"
 
+	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/selfbin"
 )
 
 // listen opens the port, and fills the folder that cooperating agents mount.
-func (s *server) listen(opts serveOptions) error {
-	secure, err := opts.tlsConfig()
+func (s *Server) listen(cfg Config) error {
+	secure, err := cfg.tlsConfig()
 	if err != nil {
 		return err
 	}
-	if _, _, err := net.SplitHostPort(opts.listen); err != nil {
-		return usagef("--listen: %q is not HOST:PORT, such as %s", opts.listen, defaultListen)
+	if _, _, err := net.SplitHostPort(cfg.Listen); err != nil {
+		return api.Errorf(api.Invalid, "--listen: %q is not HOST:PORT, such as %s", cfg.Listen, DefaultListen)
 	}
-	port, err := net.Listen("tcp", opts.listen)
+	port, err := net.Listen("tcp", cfg.Listen)
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
@@ -34,10 +34,10 @@ func (s *server) listen(opts serveOptions) error {
 		port, s.url = tls.NewListener(port, secure), "https"+s.url[len("http"):]
 	}
 	s.listeners = append(s.listeners, port)
-	_ = os.Remove(filepath.Join(s.dir, urlFile)) // the last boot's; publishURL reports any trouble
+	_ = os.Remove(filepath.Join(s.dir, URLFile)) // left by the last boot; publishURL reports any trouble
 
-	// Running agents have this very folder mounted, so it is never made anew: only its files are.
-	folder := filepath.Join(s.dir, agentFolder)
+	// Running agents have this folder mounted, so only its files are replaced, never the folder.
+	folder := filepath.Join(s.dir, AgentFolder)
 	if err := errors.Join(os.MkdirAll(folder, 0o755), os.Chmod(folder, 0o755)); err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (s *server) listen(opts serveOptions) error {
 	switch {
 	case err == nil:
 		s.listeners = append(s.listeners, socket)
-	case opts.agentURL == "":
+	case cfg.AgentURL == "":
 		return fmt.Errorf("cannot make the agents' socket in %s: %w; choose another --data-dir, or give agents an --agent-url", folder, err)
 	}
 	return nil
@@ -65,21 +65,21 @@ func reachable(addr *net.TCPAddr) string {
 // listenUnix opens the socket to any user. Every request needs a token all the same, and on the host
 // the data directory's own mode keeps others out.
 func listenUnix(folder string) (net.Listener, error) {
-	path := filepath.Join(folder, socketFile)
+	path := filepath.Join(folder, SocketFile)
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	address := path
-	if len(path) > maxSocketPath {
+	if len(path) > MaxSocketPath {
 		if runtime.GOOS != "linux" {
-			return nil, fmt.Errorf("its path is past the limit of %d bytes", maxSocketPath)
+			return nil, fmt.Errorf("its path is past the limit of %d bytes", MaxSocketPath)
 		}
 		dir, err := os.Open(folder)
 		if err != nil {
 			return nil, err
 		}
 		defer dir.Close() //nolint:errcheck // read-only
-		address = fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), socketFile)
+		address = fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), SocketFile)
 	}
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: address})
 	if err != nil {
@@ -92,9 +92,11 @@ func listenUnix(folder string) (net.Listener, error) {
 	return listener, nil
 }
 
-func (s *server) publishURL() error {
-	return writeWhole(filepath.Join(s.dir, urlFile), func(w io.Writer) error {
-		_, err := fmt.Fprintln(w, s.url)
+// publishURL goes by a rename, so that a command never reads half an address.
+func (s *Server) publishURL() error {
+	path := filepath.Join(s.dir, URLFile)
+	if err := os.WriteFile(path+".new", []byte(s.url+"\n"), 0o600); err != nil {
 		return err
-	})
+	}
+	return os.Rename(path+".new", path)
 }

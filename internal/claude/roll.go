@@ -1,4 +1,4 @@
-package cli
+package claude
 
 import (
 	"context"
@@ -7,13 +7,14 @@ import (
 	"strings"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/client"
 )
 
 // roll takes a rollover one step on at the end of a turn: it opens one if the context is full, and
-// confirms one that is pending, whoever opened it. It returns a block to have the handover written.
+// confirms one that is pending, whoever opened it. It returns a Block to have the handover written.
 // The server holds all of the state, so nothing is lost when a hook is cut off.
-func (h *claudeHook) roll(ctx context.Context) error {
-	rolls, err := h.c.Operations(ctx, api.OperationQuery{Agent: h.agent, Kind: api.KindRollover})
+func (h *Hook) roll(ctx context.Context) error {
+	rolls, err := h.Client.Operations(ctx, api.OperationQuery{Agent: h.Agent, Kind: api.KindRollover})
 	if err != nil {
 		return err
 	}
@@ -22,34 +23,34 @@ func (h *claudeHook) roll(ctx context.Context) error {
 		switch {
 		case roll.State == api.OpQueued || roll.State == api.OpRunning:
 			return nil
-		case roll.State == api.OpPending && !served(roll, rolls.Items) && (op.ID == "" || awaitsApproval(op)):
+		case roll.State == api.OpPending && !served(roll, rolls.Items) && (op.ID == "" || client.AwaitsApproval(op)):
 			op = roll
 		}
 	}
 	opened := op.ID == ""
 	if opened {
-		if h.rollAt <= 0 {
+		if h.RollAt <= 0 {
 			return nil
 		}
-		tokens, err := contextTokens(h.event.Transcript)
+		tokens, err := contextTokens(h.Event.Transcript)
 		if err != nil {
 			return fmt.Errorf("not rolling over, since the size of the context is not known: %w", err)
-		} else if tokens < h.rollAt {
+		} else if tokens < h.RollAt {
 			return nil
 		}
-		if op, err = h.c.OpenRollover(ctx, h.agent, fmt.Sprintf("the context holds %d tokens", tokens)); err != nil {
+		if op, err = h.Client.OpenRollover(ctx, h.Agent, fmt.Sprintf("the context holds %d tokens", tokens)); err != nil {
 			return err
 		}
 	}
-	if awaitsApproval(op) {
+	if client.AwaitsApproval(op) {
 		return nil // a handover that was written now might be stale by then
 	}
 	if !opened {
-		if _, err = h.c.Confirm(ctx, op.ID); !wantsHandover(err) {
+		if _, err = h.Client.Confirm(ctx, op.ID); !client.WantsHandover(err) {
 			return err
 		}
 	}
-	if h.event.StopHookActive {
+	if h.Event.StopHookActive {
 		return err // one request a turn, or a model that cannot write the file would never stop
 	}
 	return h.askForHandover(op)
@@ -63,15 +64,15 @@ func served(request api.Operation, rolls []api.Operation) bool {
 	})
 }
 
-func (h *claudeHook) askForHandover(op api.Operation) block {
+func (h *Hook) askForHandover(op api.Operation) Block {
 	request := fmt.Sprintf("A fresh copy of you is about to take over, with none of this conversation. "+
 		"Write all that it needs to carry on to %s now: the goal, what is done, what is left and where things are. "+
 		"Then end your turn. You need not confirm rollover %s yourself: that is done for you.", op.Result.Handover, op.ID)
-	if h.getenv("DROVER_MESSAGE") != "" {
+	if h.Parent.Message != "" {
 		request += " End with your answer to the last message once more, since its sender sees only your last words."
 	}
 	if own, _, _ := strings.Cut(op.Result.Request, api.RollSteps); own != "" { // those steps are the hook's to take
 		request = own + "\n\n" + request
 	}
-	return block(request)
+	return Block(request)
 }

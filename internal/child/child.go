@@ -1,9 +1,11 @@
-package cli
+// Package child runs a user's command, and passes on its streams, its signals and its exit code.
+package child
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -14,31 +16,44 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// child is a user's command. It runs in a process group of its own, so that all of it can be ended.
-type child struct{ cmd *exec.Cmd }
+// ExitError carries a command's exit code. Err is nil if the command ran, since it has then spoken for itself.
+type ExitError struct {
+	Code int
+	Err  error
+}
 
-// newChild finds the command, so that a mistake shows before anything is waited for.
-func (a *app) newChild(args []string) (*child, error) {
+func (e *ExitError) Error() string {
+	if e.Err == nil {
+		return ""
+	}
+	return e.Err.Error()
+}
+
+// Command runs in a process group of its own, so that all of it can be ended.
+type Command struct{ cmd *exec.Cmd }
+
+// New finds the command, so that a mistake shows before anything is waited for.
+func New(args []string, stdin io.Reader, stdout, stderr io.Writer) (*Command, error) {
 	if _, err := exec.LookPath(args[0]); err != nil {
 		return nil, cannotRun(err)
 	}
 	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = a.stdin, a.stdout.raw, a.stderr.raw
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	return &child{cmd}, nil
+	return &Command{cmd}, nil
 }
 
-// cannotRun has a shell's exit codes.
+// cannotRun gives the exit codes that a shell would.
 func cannotRun(err error) error {
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return &exitError{127, err}
+		return &ExitError{127, err}
 	}
-	return &exitError{126, err}
+	return &ExitError{126, err}
 }
 
-// run returns the command's exit code as an error. If an error arrives on abort first, it ends the
+// Run returns the command's exit code as an error. If an error arrives on abort first, it ends the
 // command's whole group, with grace between SIGTERM and SIGKILL, and returns that error.
-func (c *child) run(ctx context.Context, abort <-chan error, grace time.Duration, env ...string) error {
+func (c *Command) Run(ctx context.Context, abort <-chan error, grace time.Duration, env ...string) error {
 	signals := make(chan os.Signal, 16)
 	signal.Notify(signals, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2,
 		unix.SIGWINCH, unix.SIGCHLD, unix.SIGTSTP, unix.SIGTTIN)
@@ -78,9 +93,9 @@ func (c *child) run(ctx context.Context, abort <-chan error, grace time.Duration
 }
 
 // signal reports whether any of the group was left to receive it.
-func (c *child) signal(s syscall.Signal) bool { return unix.Kill(-c.cmd.Process.Pid, s) == nil }
+func (c *Command) signal(s syscall.Signal) bool { return unix.Kill(-c.cmd.Process.Pid, s) == nil }
 
-func (c *child) end(grace time.Duration) {
+func (c *Command) end(grace time.Duration) {
 	c.signal(unix.SIGTERM)
 	for deadline := time.Now().Add(grace); c.signal(0) && time.Now().Before(deadline); {
 		time.Sleep(5 * time.Millisecond)
@@ -88,8 +103,8 @@ func (c *child) end(grace time.Duration) {
 	c.signal(unix.SIGKILL)
 }
 
-// lendTerminal lets the command read the terminal, if this process has it, and returns the way back.
-func (c *child) lendTerminal() (takeBack func()) {
+// lendTerminal lets the command read the terminal, if this process has it, and returns a function that takes it back.
+func (c *Command) lendTerminal() (takeBack func()) {
 	tty, ok := c.cmd.Stdin.(*os.File)
 	if !ok {
 		return func() {}
@@ -111,7 +126,7 @@ func exitOf(err error) error {
 		return err
 	}
 	if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
-		return &exitError{code: 128 + int(status.Signal())}
+		return &ExitError{Code: 128 + int(status.Signal())}
 	}
-	return &exitError{code: exit.ExitCode()}
+	return &ExitError{Code: exit.ExitCode()}
 }
