@@ -1,7 +1,7 @@
 // Package audit keeps the log of who asked for what, and what came of it.
 //
 // Each entry is hashed over the one before, and is written in the transaction of the change that it
-// records. Readers see only entries that are synced, so a seq that has been read is never given again.
+// records. Readers see only entries that are synced, so a crash never reuses a seq that someone has read.
 package audit
 
 import (
@@ -32,7 +32,7 @@ type Log struct {
 	log  zerolog.Logger
 	keep uint64
 
-	last    atomic.Uint64 // the newest seq that stands, synced or held
+	last    atomic.Uint64 // the newest seq that was appended, whether synced or held in memory
 	synced  atomic.Uint64 // the newest seq that Head has seen to be synced
 	changed wake.Signal
 
@@ -54,7 +54,7 @@ func Open(db *store.DB, opts Options) (*Log, error) {
 	}
 	l.last.Store(c.Last.Seq)
 	l.synced.Store(c.Last.Seq)
-	if c.Dropped > 0 { // the last process ended before it could say so
+	if c.Dropped > 0 { // the last process ended before it could record the count
 		l.recordAvailable()
 	}
 	var ctx context.Context
@@ -109,7 +109,7 @@ func (l *Log) Append(tx *store.Tx, e api.Entry) error {
 	return chains.Put(tx, chainKey, c)
 }
 
-// Record appends e in a transaction of its own, which fails open.
+// Record appends e in a transaction of its own, which is held in memory if the store cannot be written.
 func (l *Log) Record(e api.Entry) {
 	if _, err := l.db.UpdateOrHold(func(tx *store.Tx) error { return l.Append(tx, e) }); err != nil {
 		l.log.Error().Err(err).Str("action", e.Action).Str("agent", e.Agent).Msg("an audit entry was lost")
@@ -118,7 +118,7 @@ func (l *Log) Record(e api.Entry) {
 
 // Head returns the seq of the newest entry that is synced, or zero if there is none.
 func (l *Log) Head() uint64 {
-	last := l.last.Load() // first: whatever stood before the store is seen healthy is synced
+	last := l.last.Load() // read before Health: if the store is healthy afterwards, this entry is synced
 	for {
 		synced := l.synced.Load()
 		if last <= synced || !l.db.Health().OK {

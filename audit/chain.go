@@ -25,7 +25,7 @@ const (
 type chain struct {
 	Base    link `json:"base"` // the newest entry that retention has dropped
 	Last    link `json:"last"`
-	Dropped int  `json:"dropped,omitempty"` // for room, during an outage, and not yet reported
+	Dropped int  `json:"dropped,omitempty"` // entries dropped during an outage of the store, and not yet reported
 }
 
 // link is what an entry's successor depends on. The zero link precedes the first entry.
@@ -44,7 +44,7 @@ func (l *Log) chain() (c chain, err error) {
 	return c, err
 }
 
-// seqKey sorts as its number does.
+// seqKey is the store's key for a number. The keys sort in the order of the numbers.
 func seqKey(seq uint64) string { return fmt.Sprintf("%016x", seq) }
 
 func hashOf(e api.Entry) (string, error) {

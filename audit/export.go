@@ -38,7 +38,7 @@ func (l *Log) Export(ctx context.Context, w io.Writer) error {
 // page is a run of stored entries.
 type page struct {
 	entries []json.RawMessage
-	rebased bool // it does not follow the page before, but base: retention has dropped what lay between
+	rebased bool // retention dropped entries between the previous page and this one, which follows base
 	base    link
 }
 

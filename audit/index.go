@@ -18,7 +18,7 @@ const (
 	maxTerm   = 128 // longer values share a bitmap; List checks each entry that the index offers
 
 	bitmaps store.Bucket[[]byte]    = "audit.index"
-	latest  store.Bucket[time.Time] = "audit.latest" // by block, since the clock may go back
+	latest  store.Bucket[time.Time] = "audit.latest" // each block's latest time, which is not always its last entry's: the clock may go back
 )
 
 func bitmapKey(block uint64, term string) string {
@@ -76,7 +76,7 @@ func candidates(tx *store.Tx, block uint64, terms []string, since time.Time) (*b
 	return all, nil
 }
 
-// unindex drops what retention has made useless by dropping seq: a whole block, or a whole shelf.
+// unindex deletes a block's time, or a shelf's bitmaps, when retention drops seq and that was its last entry.
 func unindex(tx *store.Tx, seq uint64) (err error) {
 	if (seq+1)%blockSize != 0 {
 		return nil

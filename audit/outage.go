@@ -34,7 +34,7 @@ func (l *Log) watchStore(ctx context.Context) {
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			closing = true // look once more
+			closing = true // go round once more, to record a last change
 		}
 	}
 }

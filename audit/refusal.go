@@ -27,9 +27,9 @@ type refusal struct{ actor, action, agent, code string }
 
 // refusals remembers when each recent refusal was last recorded.
 type refusals struct {
-	mu    sync.Mutex
-	seen  map[refusal]time.Time
-	swept time.Time
+	mu     sync.Mutex
+	seen   map[refusal]time.Time
+	pruned time.Time
 }
 
 func (rs *refusals) due(r refusal) bool {
@@ -40,8 +40,8 @@ func (rs *refusals) due(r refusal) bool {
 	if rs.seen == nil {
 		rs.seen = map[refusal]time.Time{}
 	}
-	if stale(rs.swept) {
-		rs.swept = now
+	if stale(rs.pruned) {
+		rs.pruned = now
 		maps.DeleteFunc(rs.seen, func(_ refusal, at time.Time) bool { return stale(at) })
 	}
 	if !stale(rs.seen[r]) {

@@ -6,10 +6,10 @@ import (
 	"github.com/drover/drover/store"
 )
 
-// trim drops at most that many of the entries beyond what is kept. The chain's base follows, so the
+// trim drops the oldest entries beyond Keep, up to limit. The chain's base follows, so the
 // oldest entry that is left can still be verified. The caller stores c.
-func (l *Log) trim(tx *store.Tx, c *chain, most int) error {
-	for ; most > 0 && c.length() > l.keep; most-- {
+func (l *Log) trim(tx *store.Tx, c *chain, limit int) error {
+	for ; limit > 0 && c.length() > l.keep; limit-- {
 		seq := c.Base.Seq + 1
 		oldest, _, err := entries.Get(tx, seqKey(seq))
 		if err != nil {
@@ -29,7 +29,7 @@ func (l *Log) trim(tx *store.Tx, c *chain, most int) error {
 // shrink catches up after Keep was lowered, in steps small enough not to hold up other writers.
 func (l *Log) shrink(ctx context.Context) {
 	for more := true; more && ctx.Err() == nil; {
-		mended := l.db.Changed()
+		healthChanged := l.db.Changed()
 		err := l.db.Update(func(tx *store.Tx) error {
 			c, _, err := chains.Get(tx, chainKey)
 			if err != nil {
@@ -45,7 +45,7 @@ func (l *Log) shrink(ctx context.Context) {
 			l.log.Warn().Err(err).Msg("old audit entries cannot be dropped yet")
 			more = true
 			select {
-			case <-mended:
+			case <-healthChanged:
 			case <-ctx.Done():
 			}
 		}

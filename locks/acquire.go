@@ -26,7 +26,7 @@ func (m *Manager) Acquire(ctx context.Context, c api.Caller, req api.AcquireRequ
 	w := &waiter{owner: req.Owner}
 	defer m.stopWaiting(req.Key, w)
 
-	var patience <-chan time.Time
+	var timeout <-chan time.Time
 	for {
 		err := m.db.Update(func(tx *store.Tx) error {
 			if ctx.Err() != nil {
@@ -40,12 +40,12 @@ func (m *Manager) Acquire(ctx context.Context, c api.Caller, req api.AcquireRequ
 		if api.CodeOf(err) != api.LeaseHeld || req.Wait == 0 {
 			return api.Lease{}, err
 		}
-		if patience == nil {
-			patience = time.After(time.Duration(req.Wait))
+		if timeout == nil {
+			timeout = time.After(time.Duration(req.Wait))
 		}
 		select {
-		case <-w.look:
-		case <-patience:
+		case <-w.wake:
+		case <-timeout:
 			return api.Lease{}, m.stillHeld(req.Key, err)
 		case <-ctx.Done():
 			return api.Lease{}, context.Cause(ctx)
@@ -71,14 +71,14 @@ func (m *Manager) acquire(tx *store.Tx, c api.Caller, req api.AcquireRequest, r 
 	switch {
 	case err != nil:
 	case !req.Force:
-		err = m.turnOf(w, req, holder)
+		err = m.checkTurn(w, req, holder)
 	case holder != nil:
 		err = m.end(tx, holder)
 	}
 	if err != nil {
 		return err
 	}
-	if m.limited >= api.MaxLeases {
+	if m.clientLeases >= api.MaxLeases {
 		return api.Errorf(api.TooMany, "the limit of 100,000 live leases is reached; release some, or give them a shorter TTL")
 	}
 	if req.Force && holder != nil {
@@ -86,46 +86,49 @@ func (m *Manager) acquire(tx *store.Tx, c api.Caller, req api.AcquireRequest, r 
 	} else if Reserved(req.Key) {
 		err = m.audit(tx, c.Name, outcomeAcquired, req.Key, req.Owner)
 	}
-	return cmp.Or(err, m.grant(tx, req.Key, r, time.Duration(req.TTL)))
+	if err != nil {
+		return err
+	}
+	return m.grant(tx, req.Key, r, time.Duration(req.TTL))
 }
 
-// turnOf returns nil if the key is w's to take. If not, a request that may wait joins the line: here,
-// inside the transaction, so that the release which frees the key cannot be missed.
-func (m *Manager) turnOf(w *waiter, req api.AcquireRequest, holder *record) (refusal error) {
+// checkTurn returns nil if the key is w's to take. If not, a request that may wait joins the queue.
+// It joins inside the transaction, so that it cannot miss the release that frees the key.
+func (m *Manager) checkTurn(w *waiter, req api.AcquireRequest, holder *record) (refusal error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if w.ticket == 0 {
-		w.ticket = m.ticket()
+		w.ticket = m.nextTicket()
 	}
-	if l := m.lines[req.Key]; holder == nil {
-		refusal = cmp.Or(l.clientBefore(req.Key, w.ticket), l.claimBefore(req.Key, w.ticket))
+	if q := m.queues[req.Key]; holder == nil {
+		refusal = cmp.Or(q.clientBefore(req.Key, w.ticket), q.claimBefore(req.Key, w.ticket))
 	} else {
 		refusal = m.errHeld(holder)
 	}
-	if refusal == nil || req.Wait == 0 || w.place != nil {
+	if refusal == nil || req.Wait == 0 || w.element != nil {
 		return refusal
 	}
 	if m.waiters >= api.MaxWaiters {
 		return api.Errorf(api.TooMany, "the limit of 10,000 waiters is reached; try again later")
 	}
 	m.waiters++
-	w.look, w.place = make(chan struct{}, 1), m.line(req.Key).clients.PushBack(w)
+	w.wake, w.element = make(chan struct{}, 1), m.queueFor(req.Key).clients.PushBack(w)
 	m.changed.Notify()
 	return refusal
 }
 
 func (m *Manager) stopWaiting(key string, w *waiter) {
-	if w.place == nil {
+	if w.element == nil {
 		return
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.waiters--
-	m.lines[key].clients.Remove(w.place)
-	m.departed(key)
+	m.queues[key].clients.Remove(w.element)
+	m.afterLeaving(key)
 }
 
-// stillHeld brings a refusal up to date at the end of a wait.
+// stillHeld returns the error for a wait that timed out. It names the present holder, if there is one.
 func (m *Manager) stillHeld(key string, refusal error) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()

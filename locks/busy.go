@@ -26,7 +26,8 @@ func (m *Manager) SetBusy(agent, hold, container string, ttl time.Duration) (api
 	}
 	var r *record
 	_, err := m.db.UpdateOrHold(func(tx *store.Tx) (err error) {
-		switch r, err = m.current(tx, key); {
+		r, err = m.current(tx, key)
+		switch {
 		case err != nil:
 		case r == nil:
 			err = m.checkRoom(agent)
@@ -55,7 +56,8 @@ func (m *Manager) SetIdle(agent, hold string) (bool, error) {
 	}
 	var r *record
 	_, err := m.db.UpdateOrHold(func(tx *store.Tx) (err error) {
-		if r, err = m.current(tx, key); r == nil {
+		r, err = m.current(tx, key)
+		if r == nil {
 			return err
 		}
 		return m.end(tx, r)
@@ -73,7 +75,7 @@ func checkHold(key, hold string) error {
 func (m *Manager) checkRoom(agent string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if len(m.mirror.busy[agent]) >= maxHolds {
+	if len(m.index.busy[agent]) >= maxHolds {
 		return api.Errorf(api.TooMany, "%s has reached the limit of 1,000 busy holds; end some with `drover idle --hold NAME`", agent)
 	}
 	return nil
@@ -84,7 +86,7 @@ func (m *Manager) Busy(agent string) map[string]api.Lease {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	holds := map[string]api.Lease{}
-	for key := range m.mirror.busy[agent] {
+	for key := range m.index.busy[agent] {
 		if r := m.live(key); r != nil {
 			holds[r.Hold] = m.lease(r)
 		}
@@ -100,8 +102,8 @@ func (m *Manager) Bound(agent string) []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var bound []string
-	for container := range m.mirror.containers[agent] {
-		for key := range m.mirror.bound[container] {
+	for container := range m.index.containers[agent] {
+		for key := range m.index.bound[container] {
 			if m.live(key) != nil {
 				bound = append(bound, container)
 				break
@@ -113,13 +115,13 @@ func (m *Manager) Bound(agent string) []string {
 }
 
 // EndBound ends the leases that are bound to a container and were taken or last extended before that
-// time: one that has started again keeps what it has taken since. It fails open.
+// time, so a container that has started again keeps its newer leases. It fails open.
 func (m *Manager) EndBound(container string, before time.Time) {
 	stale := func(r *record) bool {
 		return r != nil && r.Container == container && time.Unix(0, r.Expires).Add(-r.TTL).Before(before)
 	}
 	m.mu.Lock()
-	keys := slices.DeleteFunc(slices.Collect(maps.Keys(m.mirror.bound[container])), func(key string) bool {
+	keys := slices.DeleteFunc(slices.Collect(maps.Keys(m.index.bound[container])), func(key string) bool {
 		return !stale(m.live(key))
 	})
 	m.mu.Unlock()

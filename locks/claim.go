@@ -16,16 +16,20 @@ import (
 func (c *Claim) Take(ctx context.Context, patience time.Duration) (degraded bool, err error) {
 	c.setTaking(true)
 	defer func() {
-		if c.setTaking(false); err != nil {
+		c.setTaking(false)
+		if err != nil {
 			c.Release()
 		}
 	}()
 	var deadline time.Time
 	for {
-		if err := cmp.Or(c.Lock(ctx), context.Cause(ctx)); err != nil {
+		if err := c.Lock(ctx); err != nil {
 			return false, err
 		}
-		degraded, err = c.m.db.UpdateOrHold(func(tx *store.Tx) error { return c.record(tx, patience > 0) })
+		if ctx.Err() != nil {
+			return false, context.Cause(ctx)
+		}
+		degraded, err = c.m.db.UpdateOrHold(func(tx *store.Tx) error { return c.writeRecord(tx, patience > 0) })
 		if api.CodeOf(err) != api.LeaseHeld || patience <= 0 {
 			return degraded, err
 		}
@@ -57,9 +61,9 @@ func (c *Claim) waitAside(ctx context.Context, deadline time.Time) bool {
 	return !c.aside && (r == nil || r.Own)
 }
 
-// record writes the lease of a claim that has the lock, unless a client is in the way. Then the claim may
-// step aside: here, inside the transaction, so that the end of that client's lease cannot be missed.
-func (c *Claim) record(tx *store.Tx, stepAside bool) error {
+// writeRecord writes the lease of a claim that has the lock, unless a client is in the way. Then the claim may
+// step aside. It does so inside the transaction, so that it cannot miss the end of that client's lease.
+func (c *Claim) writeRecord(tx *store.Tx, stepAside bool) error {
 	r, err := c.m.current(tx, c.key)
 	if err != nil || r.ownedBy(c.key, c.token) == nil {
 		return err
@@ -70,16 +74,17 @@ func (c *Claim) record(tx *store.Tx, stepAside bool) error {
 	return c.m.grant(tx, c.key, &record{Token: digest(c.token), Owner: c.owner, Own: true}, c.m.opts.TTL)
 }
 
+// admit returns nil if c may write its record, and otherwise the reason why not.
 func (c *Claim) admit(holder *record, stepAside bool) (refusal error) {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
-	switch l := c.m.lines[c.key]; {
-	case c.released || l.holder != c:
+	switch q := c.m.queues[c.key]; {
+	case c.released || q.holder != c:
 		return errReleased
 	case holder != nil:
 		refusal = c.m.errHeld(holder)
 	default:
-		refusal = l.clientBefore(c.key, c.ticket)
+		refusal = q.clientBefore(c.key, c.ticket)
 	}
 	if refusal == nil {
 		c.recorded = true
@@ -90,14 +95,14 @@ func (c *Claim) admit(holder *record, stepAside bool) (refusal error) {
 }
 
 // TryClaim takes the lock and writes the record inside the caller's transaction, or fails at once with
-// api.LeaseHeld, which names the holder. If the transaction does not stand, neither does the claim.
+// api.LeaseHeld, which names the holder. If the transaction fails, the claim is released.
 func (m *Manager) TryClaim(tx *store.Tx, key Key, owner string) (*Claim, error) {
 	c, err := m.tryLock(key, owner)
 	if err != nil {
 		return nil, err
 	}
 	tx.Undo(c.leave)
-	if err := c.record(tx, false); err != nil {
+	if err := c.writeRecord(tx, false); err != nil {
 		c.leave()
 		return nil, err
 	}
@@ -108,7 +113,7 @@ func (m *Manager) TryClaim(tx *store.Tx, key Key, owner string) (*Claim, error) 
 // api.StoreUnavailable. The in-process lock is kept in every case.
 func (c *Claim) Refresh() error {
 	return c.m.db.Update(func(tx *store.Tx) error {
-		_, err := c.m.extendOwn(tx, c.key, c.token, 0)
+		_, err := c.m.extendIfOwner(tx, c.key, c.token, 0)
 		return err
 	})
 }
@@ -121,7 +126,7 @@ func (c *Claim) Reacquire() error {
 		if err != nil || r != nil {
 			return cmp.Or(err, r.ownedBy(c.key, c.token))
 		}
-		return c.record(tx, false)
+		return c.writeRecord(tx, false)
 	})
 	switch {
 	case api.CodeOf(err) == api.LeaseHeld:
@@ -132,7 +137,7 @@ func (c *Claim) Reacquire() error {
 	return err
 }
 
-// Release leaves the line, deletes the claim's own record and no other, and frees the lock.
+// Release leaves the queue, deletes the claim's own record and no other, and frees the lock.
 // It fails open, and may be called in any state and more than once.
 func (c *Claim) Release() {
 	c.m.mu.Lock()
@@ -146,9 +151,9 @@ func (c *Claim) Release() {
 	c.leave()
 }
 
-// ReleaseIn is Release inside the caller's transaction. The lock is freed once that stands.
+// ReleaseIn is Release inside the caller's transaction. The lock is freed once that commits.
 func (c *Claim) ReleaseIn(tx *store.Tx) error {
-	_, err := c.m.releaseOwn(tx, c.key, c.token)
+	_, err := c.m.releaseIfOwner(tx, c.key, c.token)
 	tx.After(c.leave)
 	return err
 }

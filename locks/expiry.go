@@ -8,7 +8,7 @@ import (
 	"github.com/drover/drover/store"
 )
 
-const reapBatch = 1000
+const expiryBatch = 1000
 
 func (m *Manager) markDue(keys ...string) {
 	m.mu.Lock()
@@ -20,14 +20,14 @@ func (m *Manager) markDue(keys ...string) {
 func (m *Manager) takeDue() []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	n := min(len(m.due), reapBatch)
+	n := min(len(m.due), expiryBatch)
 	keys := m.due[:n:n]
 	m.due = m.due[n:]
 	return keys
 }
 
-// reap deletes records as their timers fire, which wakes whoever waits for them.
-func (m *Manager) reap() {
+// deleteExpired deletes records as their timers fire, which wakes whoever waits for them.
+func (m *Manager) deleteExpired() {
 	for {
 		more := m.expired.Next()
 		var again <-chan time.Time
@@ -56,9 +56,9 @@ func (m *Manager) reap() {
 	}
 }
 
-// refresh keeps drover's claims alive, all in one transaction. It only extends: a claim whose record is
+// refreshClaims keeps drover's claims alive, all in one transaction. It only extends: a claim whose record is
 // gone or foreign learns that from Claim.Refresh, and its work is never cancelled from here.
-func (m *Manager) refresh() {
+func (m *Manager) refreshClaims() {
 	ticker := time.NewTicker(m.opts.TTL / 3)
 	defer ticker.Stop()
 	for {
@@ -73,7 +73,7 @@ func (m *Manager) refresh() {
 		}
 		_, err := m.db.UpdateOrHold(func(tx *store.Tx) (failure error) {
 			for _, c := range holders {
-				if _, err := m.extendOwn(tx, c.key, c.token, 0); api.CodeOf(err) == api.Internal {
+				if _, err := m.extendIfOwner(tx, c.key, c.token, 0); api.CodeOf(err) == api.Internal {
 					failure = cmp.Or(failure, err)
 				}
 			}

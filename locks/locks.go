@@ -1,8 +1,9 @@
 // Package locks grants leases: locks that expire, and that carry a fence which only ever rises.
 //
 // A lease is a record in the store, and every decision about it is made inside a transaction, through
-// record.ownedBy. Memory mirrors the records that stand, to time their expiry and answer reads.
-// Clients' leases are granted only once synced. drover's own claims, and agents' busy holds, fail open.
+// record.ownedBy. An index in memory holds the committed records, to time their expiry and answer reads.
+// Clients' leases are granted only once synced. drover's own claims and agents' busy holds fail open:
+// they are granted from memory while the store cannot be written.
 package locks
 
 import (
@@ -39,16 +40,16 @@ type Manager struct {
 	start time.Time // the zero of the monotonic clock in this process's records
 
 	// Used only inside transactions, which never overlap.
-	fence   uint64            // the last one granted
-	fenceOf map[string]uint64 // finds a key's record
-	limited int               // the records that count towards api.MaxLeases
+	fence        uint64            // the last one granted
+	fenceOf      map[string]uint64 // finds a key's record
+	clientLeases int               // the records that count towards api.MaxLeases
 
 	mu      sync.Mutex // taken inside transactions, so never held across one
-	mirror  mirror
-	lines   map[string]*line // by key
-	waiters int              // clients, in all lines
-	tickets uint64           // orders claims and clients by arrival
-	due     []string         // keys whose timer has fired
+	index   index
+	queues  map[string]*waitQueue // by key
+	waiters int                   // clients, in all queues
+	tickets uint64                // orders claims and clients by arrival
+	due     []string              // keys whose timer has fired
 
 	changed, busyChanged, expired wake.Signal
 
@@ -64,14 +65,14 @@ func Open(db *store.DB, opts Options) (*Manager, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	m := &Manager{
 		db: db, opts: opts, boot: rand.Text()[:10], start: time.Now(),
-		fenceOf: map[string]uint64{}, mirror: newMirror(), lines: map[string]*line{}, done: ctx.Done(), stop: stop,
+		fenceOf: map[string]uint64{}, index: newIndex(), queues: map[string]*waitQueue{}, done: ctx.Done(), stop: stop,
 	}
 	if _, err := db.UpdateOrHold(m.load); err != nil {
 		m.Close()
 		return nil, fmt.Errorf("open the leases: %w", err)
 	}
-	m.running.Go(m.reap)
-	m.running.Go(m.refresh)
+	m.running.Go(m.deleteExpired)
+	m.running.Go(m.refreshClaims)
 	return m, nil
 }
 
@@ -79,26 +80,26 @@ func (m *Manager) load(tx *store.Tx) (err error) {
 	if m.fence, _, err = fences.Get(tx, fenceKey); err != nil {
 		return err
 	}
-	scanErr := records.Scan(tx, store.Range{}, func(place string, r record) bool {
+	scanErr := records.Scan(tx, store.Range{}, func(storedAt string, r record) bool {
 		if r.Own {
-			err = records.Delete(tx, place)
+			err = records.Delete(tx, storedAt)
 		} else {
-			m.index(&r)
-			m.publish(r.Key, &r)
+			m.track(&r)
+			m.updateIndex(r.Key, &r)
 		}
 		return err == nil
 	})
 	return cmp.Or(scanErr, err)
 }
 
-// Close turns away the clients that wait and ends the background work. It releases nothing.
+// Close refuses the waiting clients and ends the background work. It releases nothing.
 // Close the store after it.
 func (m *Manager) Close() {
 	m.stop()
 	m.running.Wait()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, s := range m.mirror.slots.Values() {
+	for _, s := range m.index.entries.Values() {
 		s.timer.Stop()
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 var errReleased = errors.New("locks: the claim was released")
 
-// Claim is drover's own place in the line for a key. It takes an in-process lock first and the lease's
+// Claim is drover's own place in the queue for a key. It takes an in-process lock first and the lease's
 // record second, so exclusion holds even while the store cannot be written. Always release it.
 type Claim struct {
 	m          *Manager
@@ -19,7 +19,7 @@ type Claim struct {
 	token      string
 	ticket     uint64
 	first      bool          // it joined with QueueFirst
-	look       chan struct{} // told when it gets the lock, or is released
+	wake       chan struct{} // signalled when it gets the lock, or is released
 
 	// Guarded by the Manager's mu.
 	taking   bool // in Take
@@ -28,35 +28,36 @@ type Claim struct {
 	released bool
 }
 
-// Queue joins the line for key. It does no I/O. The owner is an operation's ID.
-func (m *Manager) Queue(key Key, owner string) *Claim { return m.queue(key, owner, false) }
+// Queue joins the queue for key. It does no I/O. The owner is an operation's ID.
+func (m *Manager) Queue(key Key, owner string) *Claim { return m.enqueue(key, owner, false) }
 
-// QueueFirst joins the line for key ahead of all who wait, behind the holder.
-func (m *Manager) QueueFirst(key Key, owner string) *Claim { return m.queue(key, owner, true) }
+// QueueFirst joins the queue for key ahead of all who wait, behind the holder.
+func (m *Manager) QueueFirst(key Key, owner string) *Claim { return m.enqueue(key, owner, true) }
 
-func (m *Manager) queue(key Key, owner string, first bool) *Claim {
+func (m *Manager) enqueue(key Key, owner string, first bool) *Claim {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	c, l := m.newClaim(key, owner), m.line(key.name)
-	if c.first = first; first {
-		l.claims = slices.Insert(l.claims, 0, c)
+	c, q := m.newClaim(key, owner), m.queueFor(key.name)
+	c.first = first
+	if first {
+		q.claims = slices.Insert(q.claims, 0, c)
 	} else {
-		l.claims = append(l.claims, c)
+		q.claims = append(q.claims, c)
 	}
-	l.promote()
+	q.promote()
 	return c
 }
 
 func (m *Manager) newClaim(key Key, owner string) *Claim {
-	return &Claim{m: m, key: key.name, owner: owner, token: rand.Text(), ticket: m.ticket(), look: make(chan struct{}, 1)}
+	return &Claim{m: m, key: key.name, owner: owner, token: rand.Text(), ticket: m.nextTicket(), wake: make(chan struct{}, 1)}
 }
 
 // Claimed reports whether a claim has key's in-process lock, or waits for it.
 func (m *Manager) Claimed(key Key) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	l := m.lines[key.name]
-	return l != nil && (l.holder != nil || len(l.claims) > 0)
+	q := m.queues[key.name]
+	return q != nil && (q.holder != nil || len(q.claims) > 0)
 }
 
 // Lock waits for the in-process lock alone, and writes no record, so no client's lease delays it.
@@ -67,7 +68,7 @@ func (c *Claim) Lock(ctx context.Context) error {
 			return err
 		}
 		select {
-		case <-c.look:
+		case <-c.wake:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -80,22 +81,22 @@ func (c *Claim) locked() (bool, error) {
 	if c.released {
 		return false, errReleased
 	}
-	return c.m.lines[c.key].holder == c, nil
+	return c.m.queues[c.key].holder == c, nil
 }
 
 // tryLock gives a new claim the in-process lock at once, or refuses it.
 func (m *Manager) tryLock(key Key, owner string) (*Claim, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	l := m.line(key.name)
-	if l.holder != nil {
-		other := l.holder.owner
+	q := m.queueFor(key.name)
+	if q.holder != nil {
+		other := q.holder.owner
 		err := api.Errorf(api.LeaseHeld, "%q is held by operation %s; see `drover ops %s`", key, other, other)
 		err.Holder, err.Operation = other, other
 		return nil, err
 	}
-	l.holder = m.newClaim(key, owner)
-	return l.holder, nil
+	q.holder = m.newClaim(key, owner)
+	return q.holder, nil
 }
 
 // Outranked reports whether c has the lock while a claim that joined with QueueFirst waits for it.
@@ -106,33 +107,33 @@ func (c *Claim) Outranked() bool {
 }
 
 func (c *Claim) outranked() bool {
-	l := c.m.lines[c.key]
-	return !c.released && l.holder == c && len(l.claims) > 0 && l.claims[0].first
+	q := c.m.queues[c.key]
+	return !c.released && q.holder == c && len(q.claims) > 0 && q.claims[0].first
 }
 
-// GiveWay passes the lock on if c is outranked. c is then next in line, and must Take again.
+// GiveWay passes the lock on if c is outranked. c is then next in the queue, and must Take again.
 // Its record, having no holder, counts as absent.
 func (c *Claim) GiveWay() {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
-	if l := c.m.lines[c.key]; c.outranked() {
-		l.holder, l.claims = nil, slices.Insert(l.claims, 1, c)
-		l.promote()
+	if q := c.m.queues[c.key]; c.outranked() {
+		q.holder, q.claims = nil, slices.Insert(q.claims, 1, c)
+		q.promote()
 	}
 }
 
-// stepAside passes the lock on, while c keeps the first place in the line. The caller holds mu.
+// stepAside passes the lock on, while c keeps the first place in the queue. The caller holds mu.
 func (c *Claim) stepAside() {
-	l := c.m.lines[c.key]
-	behind := slices.IndexFunc(l.claims, func(other *Claim) bool { return !other.aside })
+	q := c.m.queues[c.key]
+	behind := slices.IndexFunc(q.claims, func(other *Claim) bool { return !other.aside })
 	if behind < 0 {
-		behind = len(l.claims)
+		behind = len(q.claims)
 	}
-	c.aside, l.holder, l.claims = true, nil, slices.Insert(l.claims, behind, c)
-	l.promote()
+	c.aside, q.holder, q.claims = true, nil, slices.Insert(q.claims, behind, c)
+	q.promote()
 }
 
-// leave frees the lock, or gives up the place in the line.
+// leave frees the lock, or gives up the place in the queue.
 func (c *Claim) leave() {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
@@ -140,21 +141,21 @@ func (c *Claim) leave() {
 		return
 	}
 	c.released = true
-	l := c.m.lines[c.key]
-	if l.holder == c {
-		l.holder = nil
+	q := c.m.queues[c.key]
+	if q.holder == c {
+		q.holder = nil
 	}
-	l.claims = slices.DeleteFunc(l.claims, func(other *Claim) bool { return other == c })
-	tell(c.look)
-	c.m.departed(c.key)
+	q.claims = slices.DeleteFunc(q.claims, func(other *Claim) bool { return other == c })
+	signal(c.wake)
+	c.m.afterLeaving(c.key)
 }
 
 // hasHolder reports whether the claim that wrote r still has the lock.
 func (m *Manager) hasHolder(r *record) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	l := m.lines[r.Key]
-	return l != nil && l.holder != nil && r.ownedBy(r.Key, l.holder.token) == nil
+	q := m.queues[r.Key]
+	return q != nil && q.holder != nil && r.ownedBy(r.Key, q.holder.token) == nil
 }
 
 // holders returns the claims that have written a record.
@@ -162,9 +163,9 @@ func (m *Manager) holders() []*Claim {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var holders []*Claim
-	for _, l := range m.lines {
-		if l.holder != nil && l.holder.recorded {
-			holders = append(holders, l.holder)
+	for _, q := range m.queues {
+		if q.holder != nil && q.holder.recorded {
+			holders = append(holders, q.holder)
 		}
 	}
 	return holders

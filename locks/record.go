@@ -42,8 +42,8 @@ type record struct {
 	Container string `json:"container,omitempty"` // the lease ends when this stops
 }
 
-// place is where the record with that fence is stored. It sorts as the number does.
-func place(fence uint64) string { return fmt.Sprintf("%016x", fence) }
+// recordKey is the store's key for the record with that fence. The keys sort in the order of the fences.
+func recordKey(fence uint64) string { return fmt.Sprintf("%016x", fence) }
 
 // ownedBy is the one ownership predicate: nil, api.LeaseAbsent or api.LeaseForeign.
 // r is what current found, so an expired record is nil here. Digests need no constant-time comparison.
@@ -113,7 +113,7 @@ func (m *Manager) current(tx *store.Tx, key string) (*record, error) {
 	if !taken {
 		return nil, nil
 	}
-	r, found, err := records.Get(tx, place(fence))
+	r, found, err := records.Get(tx, recordKey(fence))
 	if !found {
 		return nil, err
 	}
@@ -128,43 +128,47 @@ func (m *Manager) current(tx *store.Tx, key string) (*record, error) {
 	return nil, m.end(tx, &r)
 }
 
-// grant stores r under a key that is free, with the next fence. The clock is its floor, so a restored
-// backup, whose counter is behind, repeats none.
+// grant stores r under a key that is free, with the next fence. A fence is never below the time in
+// microseconds, so fences are not repeated after a restore, although the backup's counter is behind.
 func (m *Manager) grant(tx *store.Tx, key string, r *record, ttl time.Duration) error {
 	now := time.Now()
 	m.fence = max(m.fence+1, uint64(max(now.UnixMicro(), 0)))
 	r.Key, r.Fence, r.Acquired = key, m.fence, now.UnixNano()
-	m.index(r)
-	tx.Undo(func() { m.unindex(r) })
-	return cmp.Or(fences.Put(tx, fenceKey, m.fence), m.extend(tx, r, ttl))
+	m.track(r)
+	tx.Undo(func() { m.untrack(r) })
+	if err := fences.Put(tx, fenceKey, m.fence); err != nil {
+		return err
+	}
+	return m.extend(tx, r, ttl)
 }
 
 func (m *Manager) extend(tx *store.Tx, r *record, ttl time.Duration) error {
 	expires := time.Now().Add(ttl)
 	r.TTL, r.Expires, r.Boot, r.Deadline = ttl, expires.UnixNano(), m.boot, expires.Sub(m.start)
-	tx.After(func() { m.publish(r.Key, r) })
-	return records.Put(tx, place(r.Fence), *r)
+	tx.After(func() { m.updateIndex(r.Key, r) })
+	return records.Put(tx, recordKey(r.Fence), *r)
 }
 
 func (m *Manager) end(tx *store.Tx, r *record) error {
-	m.unindex(r)
-	tx.Undo(func() { m.index(r) })
-	tx.After(func() { m.publish(r.Key, nil) })
-	return records.Delete(tx, place(r.Fence))
+	m.untrack(r)
+	tx.Undo(func() { m.track(r) })
+	tx.After(func() { m.updateIndex(r.Key, nil) })
+	return records.Delete(tx, recordKey(r.Fence))
 }
 
-func (m *Manager) index(r *record) {
+// track makes r known to later transactions, before it is committed.
+func (m *Manager) track(r *record) {
 	m.fenceOf[r.Key] = r.Fence
-	m.limited += r.weight()
+	m.clientLeases += r.weight()
 }
 
-func (m *Manager) unindex(r *record) {
+func (m *Manager) untrack(r *record) {
 	delete(m.fenceOf, r.Key)
-	m.limited -= r.weight()
+	m.clientLeases -= r.weight()
 }
 
-// releaseOwn deletes the lease under key only if token owns it, and returns what it deleted.
-func (m *Manager) releaseOwn(tx *store.Tx, key, token string) (*record, error) {
+// releaseIfOwner deletes the lease under key only if token owns it, and returns what it deleted.
+func (m *Manager) releaseIfOwner(tx *store.Tx, key, token string) (*record, error) {
 	r, err := m.current(tx, key)
 	if err != nil || r.ownedBy(key, token) != nil {
 		return nil, err
@@ -172,8 +176,8 @@ func (m *Manager) releaseOwn(tx *store.Tx, key, token string) (*record, error) {
 	return r, m.end(tx, r)
 }
 
-// extendOwn extends the lease under key only if token owns it. A ttl of zero keeps the one it has.
-func (m *Manager) extendOwn(tx *store.Tx, key, token string, ttl time.Duration) (*record, error) {
+// extendIfOwner extends the lease under key only if token owns it. A ttl of zero keeps the one it has.
+func (m *Manager) extendIfOwner(tx *store.Tx, key, token string, ttl time.Duration) (*record, error) {
 	r, err := m.current(tx, key)
 	if err := cmp.Or(err, r.ownedBy(key, token)); err != nil {
 		return nil, err
@@ -184,7 +188,8 @@ func (m *Manager) extendOwn(tx *store.Tx, key, token string, ttl time.Duration) 
 func (m *Manager) errHeld(r *record) error {
 	err := api.Errorf(api.LeaseHeld, "%q is held by %q for another %s; wait for it, or see `drover lock ls`",
 		r.Key, r.Owner, max(m.left(r), 0).Round(api.MinTTL))
-	if err.Holder = r.Owner; r.Own {
+	err.Holder = r.Owner
+	if r.Own {
 		err.Operation = r.Owner
 	}
 	return err

@@ -65,7 +65,7 @@ func parseKey(key string) (f family, agent string, declared bool) {
 	return family{}, "", false
 }
 
-// checkKey says whether a client may name key.
+// checkKey returns an error unless the caller may use key.
 func checkKey(c api.Caller, key string) error {
 	switch {
 	case key == "":

@@ -17,7 +17,7 @@ func (m *Manager) Refresh(c api.Caller, req api.RefreshRequest) (api.Lease, erro
 	}
 	var r *record
 	err := m.db.Update(func(tx *store.Tx) (err error) {
-		r, err = m.extendOwn(tx, req.Key, req.Token, ttl)
+		r, err = m.extendIfOwner(tx, req.Key, req.Token, ttl)
 		return err
 	})
 	if err != nil {
@@ -50,9 +50,12 @@ func (m *Manager) release(tx *store.Tx, c api.Caller, req api.ReleaseRequest) (b
 		if r == nil {
 			return false, err
 		}
-		return true, cmp.Or(m.audit(tx, c.Name, outcomeBroken, req.Key, r.Owner), m.end(tx, r))
+		if err := m.audit(tx, c.Name, outcomeBroken, req.Key, r.Owner); err != nil {
+			return false, err
+		}
+		return true, m.end(tx, r)
 	}
-	r, err := m.releaseOwn(tx, req.Key, req.Token)
+	r, err := m.releaseIfOwner(tx, req.Key, req.Token)
 	if err == nil && r != nil && Reserved(req.Key) {
 		err = m.audit(tx, c.Name, outcomeReleased, req.Key, r.Owner)
 	}

@@ -18,13 +18,13 @@ const (
 	maxBacklog = 64 << 20
 )
 
-// backlog holds the writes that stand but are not synced. Once published it does not change.
+// backlog holds the writes that were accepted but are not synced. Once published it does not change.
 type backlog struct {
 	writes writes
-	over   int // the ID of the file's transaction that they lie over
+	baseTx int // the ID of the file's transaction that they apply to
 }
 
-// commit writes all to the file. If that fails, holdable becomes the backlog and the refusal is returned.
+// commit writes all to the file. If that fails, holdable becomes the backlog and api.StoreUnavailable is returned.
 func (db *DB) commit(file *bolt.Tx, all, holdable writes) error {
 	id := file.ID()
 	var previous []change
@@ -43,13 +43,13 @@ func (db *DB) commit(file *bolt.Tx, all, holdable writes) error {
 		return nil
 	}
 
-	held := &backlog{writes: holdable, over: id - 1}
-	if db.reached(id) {
-		// Only the last sync failed, so the file shows the refused writes. Lay the old values over
-		// them: that hides them now, and erases them with the next commit.
-		held = &backlog{writes: holdable.clone(), over: id}
+	held := &backlog{writes: holdable, baseTx: id - 1}
+	if db.fileShows(id) {
+		// Only the last sync failed, so the file shows the refused writes. Put the old values in the
+		// backlog: that hides them now, and erases them with the next commit.
+		held = &backlog{writes: holdable.clone(), baseTx: id}
 		for _, old := range previous {
-			if _, stands := holdable.get(old.bucket, old.key); !stands {
+			if _, accepted := holdable.get(old.bucket, old.key); !accepted {
 				held.writes.set(old)
 			}
 		}
@@ -66,11 +66,11 @@ func (db *DB) commit(file *bolt.Tx, all, holdable writes) error {
 	return db.errUnavailable()
 }
 
-// reached reports whether the file shows the transaction with that ID.
-func (db *DB) reached(id int) bool {
+// fileShows reports whether the file shows the transaction with that ID.
+func (db *DB) fileShows(id int) bool {
 	file, err := db.file.Begin(false)
 	if err != nil {
-		return true // unknown, and the old values do no harm
+		return true // unknown; writing the old values again is harmless either way
 	}
 	defer rollBack(file)
 	return file.ID() == id

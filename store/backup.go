@@ -66,7 +66,7 @@ func Restore(backup, path string) (kept string, err error) {
 	if err := copyMarked(backup, fresh); err != nil {
 		return "", fmt.Errorf("nothing was restored: copy %s: %w", backup, err)
 	}
-	// A link and one rename, so that at no instant would a boot find no file and begin an empty one.
+	// Link, then rename: path always names a file, so a boot never creates an empty store there.
 	if kept != "" {
 		if err := os.Link(path, kept); err != nil {
 			return "", fmt.Errorf("nothing was restored: %w", err)

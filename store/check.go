@@ -37,7 +37,7 @@ func check(path string) (instance string, err error) {
 		if info.Size() < tx.Size() {
 			return damaged(path, fmt.Sprintf("it is truncated to %d of %d bytes", info.Size(), tx.Size()))
 		}
-		instance, err = readStamp(path, tx)
+		instance, err = readMeta(path, tx)
 		return err
 	})
 	if err != nil {
@@ -85,7 +85,7 @@ func inspect(path string, withFreelist bool, fn func(*bolt.Tx) error) (err error
 	return file.View(fn)
 }
 
-func readStamp(path string, tx *bolt.Tx) (instance string, err error) {
+func readMeta(path string, tx *bolt.Tx) (instance string, err error) {
 	if first, _ := tx.Cursor().First(); first == nil {
 		return "", nil
 	}

@@ -26,7 +26,7 @@ const (
 	lockWait = time.Second
 )
 
-// openFile checks the file before it opens it for writing, and stamps a new one.
+// openFile checks the file before it opens it for writing, and gives a new one its format and instance ID.
 func openFile(path string) (file *bolt.DB, instance string, err error) {
 	_, err = os.Stat(path)
 	if !errors.Is(err, fs.ErrNotExist) {
@@ -40,15 +40,15 @@ func openFile(path string) (file *bolt.DB, instance string, err error) {
 		return nil, "", openError(path, err)
 	}
 	if instance == "" {
-		if instance, err = stamp(file); err != nil {
+		if instance, err = writeMeta(file); err != nil {
 			return nil, "", errors.Join(fmt.Errorf("create %s: %w", path, err), file.Close())
 		}
 	}
 	return file, instance, nil
 }
 
-// stamp gives a new file its format and instance ID, unless another process got there first.
-func stamp(file *bolt.DB) (instance string, err error) {
+// writeMeta gives a new file its format and instance ID, unless another process got there first.
+func writeMeta(file *bolt.DB) (instance string, err error) {
 	err = file.Update(func(tx *bolt.Tx) error {
 		if meta := tx.Bucket([]byte(metaBucket)); meta != nil {
 			return json.Unmarshal(meta.Get([]byte(instanceKey)), &instance)

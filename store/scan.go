@@ -11,19 +11,19 @@ type Range struct {
 	After  string // exclusive; empty to begin with the first
 }
 
-// scan merges the file's records with the changes that lie over them.
+// scan merges the file's records with the changes that are not yet in it.
 func (tx *Tx) scan(bucket string, r Range) iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
-		over := tx.writes
+		pending := tx.writes
 		if tx.writable {
-			over = over.clone()
+			pending = pending.clone()
 		}
 		emit := func(key string, value []byte) bool {
 			return strings.HasPrefix(key, r.Prefix) && (key == r.After || value == nil || yield(key, value))
 		}
 		start := max(r.Prefix, r.After)
 		key, value, next := tx.seek(bucket, start)
-		for c := range over.from(bucket, start) {
+		for c := range pending.from(bucket, start) {
 			for ; key != nil && string(key) < c.key; key, value = next() {
 				if !emit(string(key), value) {
 					return

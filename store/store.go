@@ -1,7 +1,7 @@
 // Package store keeps drover's state in one bbolt file.
 //
 // One goroutine commits whatever is waiting in one transaction, so concurrent callers share a sync.
-// While the file cannot be written, the writes that must go on wait in memory and every reader sees them.
+// While the file cannot be written, the writes made with UpdateOrHold wait in memory and every reader sees them.
 // Other packages own the buckets and their records: this one knows none of them.
 package store
 
@@ -89,7 +89,7 @@ func (db *DB) View(fn func(*Tx) error) error {
 	}
 	defer rollBack(file)
 	tx := &Tx{file: file}
-	if held != nil && held.over == file.ID() { // a newer snapshot already includes the backlog
+	if held != nil && held.baseTx == file.ID() { // a newer snapshot already includes the backlog
 		tx.writes = held.writes
 	}
 	return fn(tx)
@@ -97,7 +97,7 @@ func (db *DB) View(fn func(*Tx) error) error {
 
 // Update runs fn once, as a transaction, and returns when its writes are synced. If they cannot be, it
 // fails with api.StoreUnavailable. An error or a panic of fn undoes fn's writes alone and reaches the
-// caller as it is, except that an error gives way to api.StoreUnavailable if fn could see a write that was
+// caller as it is, except that the error becomes api.StoreUnavailable if fn could see a write that was
 // then refused. fn runs on the writer's goroutine, so it must not block or call Update.
 func (db *DB) Update(fn func(*Tx) error) error {
 	_, err := db.submit(&request{fn: fn})
@@ -111,7 +111,7 @@ func (db *DB) UpdateOrHold(fn func(*Tx) error) (held bool, err error) {
 	return db.submit(&request{fn: fn, mayHold: true})
 }
 
-// Health says whether the last commit succeeded. While it is OK, every write that stands is synced.
+// Health says whether the last commit succeeded. While it is OK, every accepted write is synced.
 func (db *DB) Health() api.Health {
 	if db.backlog.Load() == nil {
 		return api.Health{OK: true}

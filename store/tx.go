@@ -19,11 +19,11 @@ type Tx struct {
 	undo     []func()
 }
 
-// After runs fn once this transaction stands, synced or held: in commit order, before Update returns and
+// After runs fn once this transaction is synced or held: in commit order, before Update returns and
 // before the next batch begins. fn must not block or write to the store.
 func (tx *Tx) After(fn func()) { tx.after = append(tx.after, fn) }
 
-// Undo runs fn if this transaction does not stand, newest first. fn must not block or write to the store.
+// Undo runs fn if this transaction fails or is refused, newest first. fn must not block or write to the store.
 func (tx *Tx) Undo(fn func()) { tx.undo = append(tx.undo, fn) }
 
 // Restored reports whether the file came from Restore and ClearRestored has not been called since.

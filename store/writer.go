@@ -22,11 +22,11 @@ type request struct {
 	mayHold bool
 	done    chan struct{}
 
-	tx        Tx
-	sawOthers bool // it ran after a write of its batch that cannot be held
-	held      bool
-	err       error
-	panicked  any
+	tx          Tx
+	afterStrict bool // it ran after a write in its batch that must be synced, and may have read it
+	held        bool
+	err         error
+	panicked    any
 }
 
 func (db *DB) submit(r *request) (held bool, err error) {
@@ -50,12 +50,12 @@ func (db *DB) write() {
 	for {
 		select {
 		case first := <-db.requests:
-			db.serve(db.gather(first))
+			db.runBatch(db.nextBatch(first))
 		case <-retry:
 			retry = nil
-			db.serve(nil)
+			db.runBatch(nil)
 		case <-db.closing:
-			db.serve(nil)
+			db.runBatch(nil)
 			return
 		}
 		if retry == nil && db.backlog.Load() != nil {
@@ -64,28 +64,29 @@ func (db *DB) write() {
 	}
 }
 
-// gather takes the requests that are waiting, with no delay. Those that may be held go first: if the
-// commit fails they stand while the others do not, so they must not have read what the others wrote.
-func (db *DB) gather(r *request) []*request {
-	var holds, others []*request
+// nextBatch takes the requests that are waiting, with no delay. Those that may be held go before the strict
+// ones, which must be synced. If the commit fails only the first kind is kept, so it must not read the second's writes.
+func (db *DB) nextBatch(r *request) []*request {
+	var holds, strict []*request
 	for r != nil {
 		if r.mayHold {
 			holds = append(holds, r)
 		} else {
-			others = append(others, r)
+			strict = append(strict, r)
 		}
-		if r = nil; len(holds)+len(others) < maxBatch {
+		r = nil
+		if len(holds)+len(strict) < maxBatch {
 			select {
 			case r = <-db.requests:
 			default:
 			}
 		}
 	}
-	return append(holds, others...)
+	return append(holds, strict...)
 }
 
-// serve runs a batch and commits it together with the backlog. An empty batch is a retry of the backlog.
-func (db *DB) serve(batch []*request) {
+// runBatch runs a batch and commits it together with the backlog. An empty batch is a retry of the backlog.
+func (db *DB) runBatch(batch []*request) {
 	defer func() {
 		for _, r := range batch {
 			close(r.done)
@@ -103,34 +104,35 @@ func (db *DB) serve(batch []*request) {
 	if held != nil {
 		all = held.writes
 	}
-	holdable, others := all, false
+	holdable, strict := all, false
 	for _, r := range batch {
-		r.sawOthers = others
-		if all = db.run(r, file, all); r.mayHold {
+		r.afterStrict = strict
+		all = db.run(r, file, all)
+		if r.mayHold {
 			holdable = all
 		} else if r.err == nil && r.tx.wrote {
-			others = true
+			strict = true
 		}
 	}
 
-	var refusal error
+	var commitErr error
 	switch {
 	case held == nil && all.size == 0:
 		rollBack(file)
 	case held != nil && held.writes.size > eagerBacklog && len(batch) > 0:
-		db.backlog.Store(&backlog{writes: holdable, over: held.over})
+		db.backlog.Store(&backlog{writes: holdable, baseTx: held.baseTx})
 		rollBack(file)
-		refusal = db.errUnavailable()
+		commitErr = db.errUnavailable()
 	default:
-		refusal = db.commit(file, all, holdable)
+		commitErr = db.commit(file, all, holdable)
 	}
-	db.settle(batch, refusal)
+	db.runHooks(batch, commitErr)
 }
 
 // run gives a caller a private copy of the batch's writes, and returns those that the next caller builds on.
 func (db *DB) run(r *request, file *bolt.Tx, before writes) writes {
 	r.tx = Tx{file: file, writes: before.clone(), writable: true}
-	db.guard(r, func() { r.err = r.fn(&r.tx) })
+	db.catchPanic(r, func() { r.err = r.fn(&r.tx) })
 	if r.err == nil && r.mayHold && db.backlog.Load() != nil && r.tx.writes.size > max(before.size, maxBacklog) {
 		r.err = db.errUnavailable()
 	}
@@ -141,21 +143,21 @@ func (db *DB) run(r *request, file *bolt.Tx, before writes) writes {
 	return r.tx.writes
 }
 
-// settle runs the hooks of the callers whose fn succeeded. Undoing goes newest first across the batch too.
-func (db *DB) settle(batch []*request, refusal error) {
+// runHooks runs the hooks of the callers whose fn succeeded. Undoing goes newest first across the batch too.
+func (db *DB) runHooks(batch []*request, commitErr error) {
 	for _, r := range slices.Backward(batch) {
-		if refusal != nil && r.err == nil && !r.mayHold {
-			r.err = refusal
+		if commitErr != nil && r.err == nil && !r.mayHold {
+			r.err = commitErr
 			db.undo(r)
-		} else if refusal != nil && r.sawOthers {
-			r.err = refusal // its own error may rest on a write that never stood
+		} else if commitErr != nil && r.afterStrict {
+			r.err = commitErr // its own error may have been caused by a write that is now undone
 		}
 	}
 	for _, r := range batch {
 		if r.err == nil {
-			r.held = refusal != nil && r.tx.wrote
+			r.held = commitErr != nil && r.tx.wrote
 			for _, after := range r.tx.after {
-				db.guard(r, after)
+				db.catchPanic(r, after)
 			}
 		}
 	}
@@ -163,12 +165,12 @@ func (db *DB) settle(batch []*request, refusal error) {
 
 func (db *DB) undo(r *request) {
 	for _, undo := range slices.Backward(r.tx.undo) {
-		db.guard(r, undo)
+		db.catchPanic(r, undo)
 	}
 }
 
-// guard runs a caller's code, and keeps its panic for the caller's own goroutine.
-func (db *DB) guard(r *request, code func()) {
+// catchPanic runs a caller's code, and keeps its panic for the caller's own goroutine.
+func (db *DB) catchPanic(r *request, code func()) {
 	defer func() {
 		if value := recover(); value != nil {
 			r.panicked, r.err = value, fmt.Errorf("panic: %v", value)

@@ -19,7 +19,7 @@ func (c change) size() int {
 	return overhead + len(c.key) + len(c.value)
 }
 
-// writes is a sorted set of changes that lies over the file. bbolt has no savepoints, so callers write
+// writes is a sorted set of changes that are not yet in the file. bbolt has no savepoints, so callers write
 // here instead: a copy costs almost nothing, and to undo a caller is to drop its copy.
 // The zero value is empty, and can only be read.
 type writes struct {

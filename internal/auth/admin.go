@@ -28,8 +28,8 @@ func (s *Service) ResetAdmin(tokenFile string) (token string, err error) {
 	return s.replaceAdmin(tokenFile, "reset")
 }
 
-// replaceAdmin writes the file first: after a crash in between, the store must not hold an only
-// admin token that nobody knows.
+// replaceAdmin writes the file first: in the other order, a crash in between would leave a store
+// whose only admin token nobody knows.
 func (s *Service) replaceAdmin(tokenFile, outcome string) (string, error) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
@@ -38,7 +38,13 @@ func (s *Service) replaceAdmin(tokenFile, outcome string) (string, error) {
 		return "", fmt.Errorf("writing the admin token: %w", err)
 	}
 	err := s.db.Update(func(tx *store.Tx) error {
-		return errors.Join(s.drop(tx, s.family(adminName)...), s.add(tx, c), s.record(tx, api.System, outcome, c))
+		if err := s.drop(tx, s.credentialsOf(adminName)...); err != nil {
+			return err
+		}
+		if err := s.add(tx, c); err != nil {
+			return err
+		}
+		return s.record(tx, api.System, outcome, c)
 	})
 	if err != nil {
 		return "", fmt.Errorf("storing the admin token: %w", err)
@@ -58,7 +64,8 @@ func writeSecret(path, secret string) error {
 		return err
 	}
 	_, err = f.WriteString(secret + "\n")
-	if err = errors.Join(err, giveToOwner(dir, f), f.Sync(), f.Close()); err == nil {
+	err = errors.Join(err, giveToOwner(dir, f), f.Sync(), f.Close())
+	if err == nil {
 		err = os.Rename(f.Name(), path)
 	}
 	if err != nil {
@@ -74,6 +81,6 @@ func giveToOwner(dir, f *os.File) error {
 		return err
 	}
 	owner := info.Sys().(*syscall.Stat_t)
-	_ = f.Chown(int(owner.Uid), int(owner.Gid)) // root in a container may lack the right, and the token still serves
+	_ = f.Chown(int(owner.Uid), int(owner.Gid)) // root in a container may lack the right, and the token works anyway
 	return nil
 }

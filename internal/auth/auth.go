@@ -1,4 +1,4 @@
-// Package auth keeps users' tokens, and the browser sign-ins and one-time links that hang on them.
+// Package auth keeps users' tokens, and the browser sign-ins and one-time links made from them.
 // The store holds only hashes, and a request is authenticated from memory.
 package auth
 
@@ -35,7 +35,7 @@ var ErrRevoked = api.Errorf(api.Unauthenticated, "the token was revoked, or its 
 type credential struct {
 	Key       string    `json:"key"`
 	Hash      []byte    `json:"hash"`
-	Token     string    `json:"token"` // the key of the token that it dies with; a token's own
+	Token     string    `json:"token"` // the key of the token whose revocation ends it; for a token, its own key
 	Name      string    `json:"name"`
 	Role      api.Role  `json:"role"`
 	CreatedAt time.Time `json:"created_at"`
@@ -46,7 +46,7 @@ func (c credential) is(kind string) bool { return strings.HasPrefix(c.Key, kind)
 
 func (c credential) expired() bool { return !c.ExpiresAt.IsZero() && !time.Now().Before(c.ExpiresAt) }
 
-// caller has the role in its ID, so that a viewer's link made from an admin's token does not count
+// caller puts the role in the ID, so that a viewer's link made from an admin's token does not count
 // as the creator of that admin's messages.
 func (c credential) caller() api.Caller {
 	id := strings.TrimPrefix(c.Token, kindToken) + "/" + string(c.Role)
@@ -159,13 +159,13 @@ func (s *Service) forget(all ...credential) {
 	}
 }
 
-// add stores c, which is valid once the write stands.
+// add stores c, which is valid once the transaction commits.
 func (s *Service) add(tx *store.Tx, c credential) error {
 	tx.After(func() { s.remember(c) })
 	return credentials.Put(tx, c.Key, c)
 }
 
-// drop deletes credentials, which end once the write stands.
+// drop deletes credentials, which end once the transaction commits.
 func (s *Service) drop(tx *store.Tx, all ...credential) error {
 	tx.After(func() { s.forget(all...) })
 	var err error

@@ -2,7 +2,6 @@ package auth
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -34,14 +33,14 @@ func (s *Service) Link(c api.Caller, role api.Role) (code string, expires time.T
 	if !c.Role.Includes(role) || !token.Role.Includes(role) {
 		return "", time.Time{}, api.Errorf(api.Forbidden, "a link cannot have more than your own role, %s", c.Role)
 	}
-	link, code := derive(token, kindLink, role, linkLife)
-	s.forget(s.surplus(token, kindLink)...)
+	link, code := mintChild(token, kindLink, role, linkLife)
+	s.forget(s.toEvict(token, kindLink)...)
 	s.remember(link)
 	return code, link.ExpiresAt, nil
 }
 
-// SignIn trades a token, or a link's code, for the secret of a cookie. It fails open, because a
-// store in trouble is when people need the page.
+// SignIn trades a token, or a link's code, for the secret of a cookie. It works while the store
+// cannot be written, because people need the page most then.
 func (s *Service) SignIn(req api.SignInRequest) (secret string, c api.Caller, err error) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
@@ -49,9 +48,15 @@ func (s *Service) SignIn(req api.SignInRequest) (secret string, c api.Caller, er
 	if err != nil {
 		return "", api.Caller{}, err
 	}
-	signIn, secret := derive(from, kindSignIn, from.Role, SignInLife)
+	signIn, secret := mintChild(from, kindSignIn, from.Role, SignInLife)
 	_, err = s.db.UpdateOrHold(func(tx *store.Tx) error {
-		return errors.Join(s.drop(tx, s.surplus(from, kindSignIn)...), s.add(tx, signIn), s.record(tx, from.Name, "signed_in", signIn))
+		if err := s.drop(tx, s.toEvict(from, kindSignIn)...); err != nil {
+			return err
+		}
+		if err := s.add(tx, signIn); err != nil {
+			return err
+		}
+		return s.record(tx, from.Name, "signed_in", signIn)
 	})
 	if err != nil {
 		return "", api.Caller{}, err
@@ -69,7 +74,7 @@ func (s *Service) SignOut(secret string) error {
 	return err
 }
 
-// redeem finds the credential that a sign-in rests on, and uses a link up.
+// redeem finds the credential that the caller signs in with. A link works only once.
 func (s *Service) redeem(token, code string) (credential, error) {
 	switch {
 	case (token == "") == (code == ""):
@@ -88,15 +93,16 @@ func (s *Service) redeem(token, code string) (credential, error) {
 	return e.credential, nil
 }
 
-// derive makes a credential that dies with the same token as parent does.
-func derive(parent credential, kind string, role api.Role, life time.Duration) (credential, string) {
+// mintChild makes a credential that ends when parent's token is revoked.
+func mintChild(parent credential, kind string, role api.Role, life time.Duration) (credential, string) {
 	c, secret := mint(kind, parent.Name, role)
 	c.Token, c.ExpiresAt = parent.Token, c.CreatedAt.Add(life)
 	return c, secret
 }
 
-// surplus is what must go to make room for one more of that kind beside sibling: the expired and the oldest.
-func (s *Service) surplus(sibling credential, kind string) []credential {
+// toEvict returns the credentials to drop, so that sibling's token has room for one more of that kind:
+// the expired ones and the oldest.
+func (s *Service) toEvict(sibling credential, kind string) []credential {
 	all := s.matching(func(c credential) bool { return c.is(kind) && c.Token == sibling.Token })
 	slices.SortFunc(all, func(a, b credential) int { return b.ExpiresAt.Compare(a.ExpiresAt) })
 	keep := 0

@@ -1,7 +1,6 @@
 package auth
 
 import (
-	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -46,7 +45,10 @@ func (s *Service) Create(by api.Caller, req api.TokenRequest) (api.Token, error)
 	}
 	c, secret := mint(kindToken, req.Name, req.Role)
 	err := s.db.Update(func(tx *store.Tx) error {
-		return errors.Join(s.add(tx, c), s.record(tx, by.Name, "created", c))
+		if err := s.add(tx, c); err != nil {
+			return err
+		}
+		return s.record(tx, by.Name, "created", c)
 	})
 	if err != nil {
 		return api.Token{}, err
@@ -67,7 +69,10 @@ func (s *Service) Revoke(by api.Caller, name string) error {
 		return &api.Error{Code: api.Invalid, Field: "name", Message: name + " is the last admin token: first run `drover token create NAME --role admin`"}
 	}
 	return s.db.Update(func(tx *store.Tx) error {
-		return errors.Join(s.drop(tx, s.family(name)...), s.record(tx, by.Name, "revoked", c))
+		if err := s.drop(tx, s.credentialsOf(name)...); err != nil {
+			return err
+		}
+		return s.record(tx, by.Name, "revoked", c)
 	})
 }
 
@@ -94,7 +99,7 @@ func (s *Service) token(name string) (credential, bool) {
 	return found[0], true
 }
 
-// family is the token of that name and all that hangs on it.
-func (s *Service) family(name string) []credential {
+// credentialsOf returns the token of that name, with its sign-ins and links.
+func (s *Service) credentialsOf(name string) []credential {
 	return s.matching(func(c credential) bool { return c.Name == name })
 }

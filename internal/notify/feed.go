@@ -9,28 +9,28 @@ import (
 )
 
 const (
-	pageSize   = 200
-	saveEvery  = 1000 // entries that need no notice; a restart merely reads them again
-	minBackoff = 500 * time.Millisecond
-	maxBackoff = 30 * time.Second
-	lastMoment = time.Second
+	pageSize      = 200
+	saveEvery     = 1000 // entries that needed no notification; a restart only reads them again
+	minBackoff    = 500 * time.Millisecond
+	maxBackoff    = 30 * time.Second
+	shutdownGrace = time.Second
 )
 
-// feed walks the audit log for one receiver.
+// feed reads the audit log for one receiver.
 type feed struct {
 	*Notifier
 	to            *receiver
 	cursor, saved uint64
 
-	outage time.Time // when the store's last outage that was told began
-	told   int       // outages that were told before their audit entry could be written
+	outage    time.Time // the start of the last store outage that was sent
+	sentEarly int       // outages that were sent before their audit entry could be written
 }
 
 func (f *feed) run(ctx context.Context) {
 	for {
 		entries, health := f.audit.Changed(), f.db.Changed()
 		f.catchUp(ctx)
-		f.tellOutage(ctx)
+		f.sendOutage(ctx)
 		select {
 		case <-entries:
 		case <-health:
@@ -49,8 +49,8 @@ func (f *feed) catchUp(ctx context.Context) {
 		}
 		for _, e := range page.Items {
 			notable := headline(e) != ""
-			if notable && e.Action == api.ActionStore && f.told > 0 {
-				f.told--
+			if notable && e.Action == api.ActionStore && f.sentEarly > 0 {
+				f.sentEarly--
 			} else if notable && (ctx.Err() != nil || !f.deliver(ctx, e)) {
 				return
 			}
@@ -65,8 +65,8 @@ func (f *feed) catchUp(ctx context.Context) {
 	}
 }
 
-// tellOutage does not wait for the outage's audit entry, which can be synced only when it is over.
-func (f *feed) tellOutage(ctx context.Context) {
+// sendOutage does not wait for the outage's audit entry, which can be synced only when it is over.
+func (f *feed) sendOutage(ctx context.Context) {
 	health := f.db.Health()
 	if ctx.Err() != nil || health.OK || health.Since == nil || health.Since.Equal(f.outage) {
 		return
@@ -77,7 +77,7 @@ func (f *feed) tellOutage(ctx context.Context) {
 	}
 	if f.deliver(ctx, e) {
 		f.outage = *health.Since
-		f.told++
+		f.sentEarly++
 	}
 }
 
@@ -86,7 +86,7 @@ func (f *feed) deliver(ctx context.Context, e api.Entry) bool {
 	// A send that is under way at shutdown gets a moment to end, or the next boot would repeat it.
 	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastMoment, cancel) })()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(shutdownGrace, cancel) })()
 	for backoff := minBackoff; !f.to.attempt(sending, e, f.log); backoff = min(2*backoff, maxBackoff) {
 		select {
 		case <-time.After(backoff):

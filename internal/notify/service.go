@@ -25,7 +25,7 @@ func service(address string, u *url.URL, base string) (sender, error) {
 	}
 	// Matrix signs in while it reads its URL, and a server that is down must not stop a boot.
 	if name != "matrix" {
-		if err := guarded(func() error { _, err := services.Locate(address); return err }); err != nil {
+		if err := catchPanic(func() error { _, err := services.Locate(address); return err }); err != nil {
 			return nil, fmt.Errorf("is not a valid %s URL: shoutrrr's manual gives its form", name)
 		}
 	}
@@ -39,7 +39,7 @@ func service(address string, u *url.URL, base string) (sender, error) {
 		done := make(chan error, 1)
 		go func() {
 			defer func() { <-slots }()
-			done <- guarded(func() error {
+			done <- catchPanic(func() error {
 				target, err := services.Locate(address) // a service is not safe for two sends at once
 				if err != nil {
 					return err
@@ -67,8 +67,8 @@ func plainMode(service string) *types.Params {
 	return &types.Params{}
 }
 
-// guarded keeps a service that trips over an odd URL or reply from taking the supervisor down.
-func guarded(call func() error) (err error) {
+// catchPanic turns the panic of a service, on an odd URL or reply, into an error.
+func catchPanic(call func() error) (err error) {
 	defer func() {
 		if recover() != nil {
 			err = errors.New("the service panicked")

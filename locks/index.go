@@ -9,43 +9,44 @@ import (
 	"github.com/drover/drover/internal/api"
 )
 
-// mirror holds the records that stand. One that has expired stays until the reaper deletes it.
-type mirror struct {
-	slots      btree.Map[string, *slot] // by key
-	busy       sets                     // keys, by agent
-	bound      sets                     // keys, by container
-	containers sets                     // those in bound, by agent
+// index holds the committed records in memory. One that has expired stays until deleteExpired removes it.
+type index struct {
+	entries    btree.Map[string, *entry] // by key
+	busy       sets                      // keys, by agent
+	bound      sets                      // keys, by container
+	containers sets                      // the containers that have leases, by agent
 }
 
-type slot struct {
+type entry struct {
 	*record
 	timer *time.Timer
 }
 
-func newMirror() mirror {
-	return mirror{busy: sets{}, bound: sets{}, containers: sets{}}
+func newIndex() index {
+	return index{busy: sets{}, bound: sets{}, containers: sets{}}
 }
 
-func (mr *mirror) add(key string, s *slot) {
-	mr.slots.Set(key, s)
+func (ix *index) add(key string, s *entry) {
+	ix.entries.Set(key, s)
 	if s.Hold != "" {
-		mr.busy.add(s.Agent, key)
+		ix.busy.add(s.Agent, key)
 	}
 	if s.Container != "" {
-		mr.bound.add(s.Container, key)
-		mr.containers.add(s.Agent, s.Container)
+		ix.bound.add(s.Container, key)
+		ix.containers.add(s.Agent, s.Container)
 	}
 }
 
-func (mr *mirror) remove(key string, s *slot) {
-	mr.slots.Delete(key)
-	mr.busy.remove(s.Agent, key)
-	if mr.bound.remove(s.Container, key); mr.bound[s.Container] == nil {
-		mr.containers.remove(s.Agent, s.Container)
+func (ix *index) remove(key string, s *entry) {
+	ix.entries.Delete(key)
+	ix.busy.remove(s.Agent, key)
+	ix.bound.remove(s.Container, key)
+	if ix.bound[s.Container] == nil {
+		ix.containers.remove(s.Agent, s.Container)
 	}
 }
 
-// sets holds no empty set.
+// sets maps a name to a set of strings. A name whose set becomes empty is deleted.
 type sets map[string]map[string]struct{}
 
 func (s sets) add(name, member string) {
@@ -56,28 +57,29 @@ func (s sets) add(name, member string) {
 }
 
 func (s sets) remove(name, member string) {
-	if delete(s[name], member); len(s[name]) == 0 {
+	delete(s[name], member)
+	if len(s[name]) == 0 {
 		delete(s, name)
 	}
 }
 
-// publish mirrors a write that stands: key's record is now r, or gone if r is nil.
-func (m *Manager) publish(key string, r *record) {
+// updateIndex applies a committed write to the index: key's record is now r, or gone if r is nil.
+func (m *Manager) updateIndex(key string, r *record) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s, _ := m.mirror.slots.Get(key)
+	s, _ := m.index.entries.Get(key)
 	switch {
-	case s != nil && r != nil: // extended: another's record is always ended first
+	case s != nil && r != nil: // an extension, since a new holder's record is written only after the old one is deleted
 		s.record = r
 		s.timer.Reset(m.left(r))
 		return
 	case r != nil:
-		s = &slot{r, time.AfterFunc(m.left(r), func() { m.markDue(key) })}
-		m.mirror.add(key, s)
+		s = &entry{r, time.AfterFunc(m.left(r), func() { m.markDue(key) })}
+		m.index.add(key, s)
 	case s != nil:
 		s.timer.Stop()
-		m.mirror.remove(key, s)
-		m.lines[key].rouse()
+		m.index.remove(key, s)
+		m.queues[key].wakeFront()
 	default:
 		return
 	}
@@ -89,7 +91,7 @@ func (m *Manager) publish(key string, r *record) {
 
 // live returns key's unexpired record from memory, or nil. The caller holds mu.
 func (m *Manager) live(key string) *record {
-	if s, _ := m.mirror.slots.Get(key); s != nil && m.left(s.record) > 0 {
+	if s, _ := m.index.entries.Get(key); s != nil && m.left(s.record) > 0 {
 		return s.record
 	}
 	return nil
@@ -107,7 +109,7 @@ func (m *Manager) Held(key Key) bool {
 func (m *Manager) Count() int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.mirror.slots.Len()
+	return m.index.entries.Len()
 }
 
 // List returns one page of the live leases whose keys have that prefix, in the order of their keys and
@@ -119,7 +121,7 @@ func (m *Manager) List(prefix, after string, limit int) api.List[api.Lease] {
 	page := api.List[api.Lease]{Items: []api.Lease{}}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.mirror.slots.Ascend(max(prefix, after), func(key string, s *slot) bool {
+	m.index.entries.Ascend(max(prefix, after), func(key string, s *entry) bool {
 		switch {
 		case !strings.HasPrefix(key, prefix):
 			return false
@@ -128,7 +130,7 @@ func (m *Manager) List(prefix, after string, limit int) api.List[api.Lease] {
 			page.Next = page.Items[limit-1].Key
 		default:
 			lease := m.lease(s.record)
-			lease.Waiters = m.lines[key].length()
+			lease.Waiters = m.queues[key].length()
 			page.Items = append(page.Items, lease)
 		}
 		return page.Next == ""
