@@ -23,7 +23,7 @@ func (m *Manager) Acquire(ctx context.Context, c api.Caller, req api.AcquireRequ
 	}
 	token := rand.Text()
 	r := &record{Token: digest(token), Owner: req.Owner, Agent: c.Agent, Container: c.Container}
-	w := &waiter{owner: req.Owner}
+	w := &waiter{owner: req.Owner, agent: c.Agent}
 	defer m.stopWaiting(req.Key, w)
 
 	var timeout <-chan time.Time
@@ -78,8 +78,10 @@ func (m *Manager) acquire(tx *store.Tx, c api.Caller, req api.AcquireRequest, r 
 	if err != nil {
 		return err
 	}
-	if m.clientLeases >= api.MaxLeases {
-		return api.Errorf(api.TooMany, "the limit of 100,000 live leases is reached; release some, or give them a shorter TTL")
+	if !req.Force {
+		if err := m.leases.checkRoom(c.Agent); err != nil {
+			return err
+		}
 	}
 	if req.Force && holder != nil {
 		err = m.audit(tx, c.Name, outcomeForced, req.Key, holder.Owner)
@@ -108,10 +110,10 @@ func (m *Manager) checkTurn(w *waiter, req api.AcquireRequest, holder *record) (
 	if refusal == nil || req.Wait == 0 || w.element != nil {
 		return refusal
 	}
-	if m.waiters >= api.MaxWaiters {
-		return api.Errorf(api.TooMany, "the limit of 10,000 waiters is reached; try again later")
+	if err := m.waiters.checkRoom(w.agent); err != nil {
+		return err
 	}
-	m.waiters++
+	m.waiters.add(w.agent, 1)
 	w.wake, w.element = make(chan struct{}, 1), m.queueFor(req.Key).clients.PushBack(w)
 	m.changed.Notify()
 	return refusal
@@ -123,7 +125,7 @@ func (m *Manager) stopWaiting(key string, w *waiter) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.waiters--
+	m.waiters.add(w.agent, -1)
 	m.queues[key].clients.Remove(w.element)
 	m.afterLeaving(key)
 }

@@ -34,8 +34,12 @@ func (m *Manager) deleteExpired() {
 		if keys := m.takeDue(); len(keys) > 0 {
 			_, err := m.db.UpdateOrHold(func(tx *store.Tx) error {
 				for _, key := range keys {
-					if _, err := m.current(tx, key); err != nil {
+					r, err := m.current(tx, key)
+					if err != nil {
 						return err
+					}
+					if r != nil { // a gap or an extension has moved its deadline, so set its timer again
+						tx.After(func() { m.updateIndex(key, r) })
 					}
 				}
 				return nil

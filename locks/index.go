@@ -15,6 +15,7 @@ type index struct {
 	busy       sets                      // keys, by agent
 	bound      sets                      // keys, by container
 	containers sets                      // the containers that have leases, by agent
+	pausing    int                       // how many records pause during a gap
 }
 
 type entry struct {
@@ -28,6 +29,9 @@ func newIndex() index {
 
 func (ix *index) add(key string, s *entry) {
 	ix.entries.Set(key, s)
+	if s.pauses() {
+		ix.pausing++
+	}
 	if s.Hold != "" {
 		ix.busy.add(s.Agent, key)
 	}
@@ -39,6 +43,9 @@ func (ix *index) add(key string, s *entry) {
 
 func (ix *index) remove(key string, s *entry) {
 	ix.entries.Delete(key)
+	if s.pauses() {
+		ix.pausing--
+	}
 	ix.busy.remove(s.Agent, key)
 	ix.bound.remove(s.Container, key)
 	if ix.bound[s.Container] == nil {
@@ -76,6 +83,9 @@ func (m *Manager) updateIndex(key string, r *record) {
 	case r != nil:
 		s = &entry{r, time.AfterFunc(m.left(r), func() { m.markDue(key) })}
 		m.index.add(key, s)
+		if r.pauses() && m.index.pausing == 1 {
+			m.firstPausing.Notify()
+		}
 	case s != nil:
 		s.timer.Stop()
 		m.index.remove(key, s)
@@ -91,11 +101,15 @@ func (m *Manager) updateIndex(key string, r *record) {
 
 // live returns key's unexpired record from memory, or nil. The caller holds mu.
 func (m *Manager) live(key string) *record {
-	if s, _ := m.index.entries.Get(key); s != nil && m.left(s.record) > 0 {
+	if s, _ := m.index.entries.Get(key); s != nil && m.isLive(s.record) {
 		return s.record
 	}
 	return nil
 }
+
+// isLive is for records in the index. One that pauses is live until a transaction deletes it, since only
+// a transaction can tell whether its time has run out or drover has just been through a gap.
+func (m *Manager) isLive(r *record) bool { return r.pauses() || m.left(r) > 0 }
 
 // Held reports whether a client has a live lease on key: a maintenance hold.
 func (m *Manager) Held(key Key) bool {
@@ -125,7 +139,7 @@ func (m *Manager) List(prefix, after string, limit int) api.List[api.Lease] {
 		switch {
 		case !strings.HasPrefix(key, prefix):
 			return false
-		case key == after || m.left(s.record) <= 0:
+		case key == after || !m.isLive(s.record):
 		case len(page.Items) == limit:
 			page.Next = page.Items[limit-1].Key
 		default:

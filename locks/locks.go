@@ -34,24 +34,25 @@ type Options struct {
 
 // Manager holds the leases of one store. It is safe for concurrent use.
 type Manager struct {
-	db    *store.DB
-	opts  Options
-	boot  string    // tells this process's records from earlier ones
-	start time.Time // the zero of the monotonic clock in this process's records
+	db       *store.DB
+	opts     Options
+	boot     string // tells this process's records from earlier ones
+	restored bool   // the store came from a backup, and this is its first boot
+	clock    clock
 
 	// Used only inside transactions, which never overlap.
-	fence        uint64            // the last one granted
-	fenceOf      map[string]uint64 // finds a key's record
-	clientLeases int               // the records that count towards api.MaxLeases
+	fence   uint64            // the last one granted
+	fenceOf map[string]uint64 // finds a key's record
+	leases  pool              // clients' leases
 
 	mu      sync.Mutex // taken inside transactions, so never held across one
 	index   index
 	queues  map[string]*waitQueue // by key
-	waiters int                   // clients, in all queues
+	waiters pool                  // clients, in all queues
 	tickets uint64                // orders claims and clients by arrival
 	due     []string              // keys whose timer has fired
 
-	changed, busyChanged, expired wake.Signal
+	changed, busyChanged, expired, firstPausing wake.Signal
 
 	done    <-chan struct{}
 	stop    context.CancelFunc
@@ -64,7 +65,9 @@ func Open(db *store.DB, opts Options) (*Manager, error) {
 	opts.TTL = cmp.Or(opts.TTL, defaultTTL)
 	ctx, stop := context.WithCancel(context.Background())
 	m := &Manager{
-		db: db, opts: opts, boot: rand.Text()[:10], start: time.Now(),
+		db: db, opts: opts, boot: rand.Text()[:10], clock: clock{start: time.Now()},
+		leases:  newPool(api.MaxLeases, "100,000 live leases", "release some, or give them a shorter TTL"),
+		waiters: newPool(api.MaxWaiters, "10,000 waiters", "try again later"),
 		fenceOf: map[string]uint64{}, index: newIndex(), queues: map[string]*waitQueue{}, done: ctx.Done(), stop: stop,
 	}
 	if _, err := db.UpdateOrHold(m.load); err != nil {
@@ -73,10 +76,12 @@ func Open(db *store.DB, opts Options) (*Manager, error) {
 	}
 	m.running.Go(m.deleteExpired)
 	m.running.Go(m.refreshClaims)
+	m.running.Go(m.watchForGaps)
 	return m, nil
 }
 
 func (m *Manager) load(tx *store.Tx) (err error) {
+	m.restored = tx.Restored()
 	if m.fence, _, err = fences.Get(tx, fenceKey); err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ type waitQueue struct {
 type waiter struct {
 	ticket  uint64
 	owner   string
+	agent   string        // empty for a user
 	element *list.Element // nil until it has had to wait
 	wake    chan struct{} // signalled when the key may have come free
 }

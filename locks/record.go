@@ -18,8 +18,6 @@ const (
 	fences  store.Bucket[uint64] = "locks.fence"
 
 	fenceKey = "last"
-
-	busyGrace = 15 * time.Second
 )
 
 // record is a stored lease. Times are Unix nanoseconds.
@@ -35,6 +33,7 @@ type record struct {
 	// The expiry on the monotonic clock, which means something only to the process that wrote it.
 	Boot     string        `json:"boot"`
 	Deadline time.Duration `json:"deadline"`
+	Gaps     time.Duration `json:"gaps,omitempty"` // the clock's total when Deadline was set
 
 	Own       bool   `json:"own,omitempty"`  // a claim of drover's
 	Hold      string `json:"hold,omitempty"` // a busy hold's name
@@ -65,44 +64,15 @@ func digest(token string) string {
 	return base64.RawStdEncoding.EncodeToString(sum[:16])
 }
 
-// weight is what r adds to the count that api.MaxLeases limits. Claims and busy holds add nothing,
-// so no client can crowd them out.
-func (r *record) weight() int {
-	if r.Own || r.Hold != "" {
-		return 0
-	}
-	return 1
-}
-
-// left is the time until r expires.
-func (m *Manager) left(r *record) time.Duration {
-	deadline := r.Deadline
-	if r.Boot != m.boot {
-		deadline = m.inherited(r)
-	}
-	return deadline - time.Since(m.start)
-}
-
-// inherited is how long after this boot a record from before it lasts. It keeps its stored expiry, but never more
-// than one TTL, whatever happened to the wall clock. An agent could not extend its hold while drover was down,
-// and may be working still, so a busy hold gets the time to do so.
-func (m *Manager) inherited(r *record) time.Duration {
-	left := time.Unix(0, r.Expires).Sub(m.start)
-	if r.Hold != "" {
-		left = max(left, busyGrace)
-	}
-	return min(left, r.TTL)
-}
-
 // lease is r as the API shows it.
 func (m *Manager) lease(r *record) api.Lease {
-	expires := r.Expires
+	expires := time.Unix(0, r.Expires).Add(m.deadline(r) - r.Deadline)
 	if r.Boot != m.boot {
-		expires = m.start.Add(m.inherited(r)).UnixNano()
+		expires = m.clock.start.Add(m.deadline(r))
 	}
 	return api.Lease{
 		Key: r.Key, Owner: r.Owner, Fence: r.Fence,
-		AcquiredAt: time.Unix(0, r.Acquired).UTC(), ExpiresAt: time.Unix(0, expires).UTC(),
+		AcquiredAt: time.Unix(0, r.Acquired).UTC(), ExpiresAt: expires.UTC(),
 	}
 }
 
@@ -117,7 +87,8 @@ func (m *Manager) current(tx *store.Tx, key string) (*record, error) {
 	if !found {
 		return nil, err
 	}
-	if m.left(&r) > 0 && (!r.Own || m.hasHolder(&r)) {
+	now, _ := m.clock.check() // first, so that a gap which has just ended is known
+	if now < m.deadline(&r) && (!r.Own || m.hasHolder(&r)) {
 		return &r, nil
 	}
 	if Reserved(key) && !r.Own {
@@ -143,8 +114,9 @@ func (m *Manager) grant(tx *store.Tx, key string, r *record, ttl time.Duration) 
 }
 
 func (m *Manager) extend(tx *store.Tx, r *record, ttl time.Duration) error {
-	expires := time.Now().Add(ttl)
-	r.TTL, r.Expires, r.Boot, r.Deadline = ttl, expires.UnixNano(), m.boot, expires.Sub(m.start)
+	now, gaps := m.clock.check()
+	r.TTL, r.Expires = ttl, time.Now().Add(ttl).UnixNano()
+	r.Boot, r.Deadline, r.Gaps = m.boot, now+ttl, gaps
 	tx.After(func() { m.updateIndex(r.Key, r) })
 	return records.Put(tx, recordKey(r.Fence), *r)
 }
@@ -157,14 +129,19 @@ func (m *Manager) end(tx *store.Tx, r *record) error {
 }
 
 // track makes r known to later transactions, before it is committed.
+// Claims and busy holds are outside the pool, so no client can crowd them out.
 func (m *Manager) track(r *record) {
 	m.fenceOf[r.Key] = r.Fence
-	m.clientLeases += r.weight()
+	if !r.Own && r.Hold == "" {
+		m.leases.add(r.Agent, 1)
+	}
 }
 
 func (m *Manager) untrack(r *record) {
 	delete(m.fenceOf, r.Key)
-	m.clientLeases -= r.weight()
+	if !r.Own && r.Hold == "" {
+		m.leases.add(r.Agent, -1)
+	}
 }
 
 // releaseIfOwner deletes the lease under key only if token owns it, and returns what it deleted.

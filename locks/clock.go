@@ -1,0 +1,113 @@
+package locks
+
+import (
+	"sync"
+	"time"
+
+	"github.com/drover/drover/store"
+)
+
+const (
+	checkEvery = 500 * time.Millisecond // while a lease that pauses exists
+	minGap     = time.Second            // a longer time between two checks means that drover could not answer
+	gapGrace   = 15 * time.Second       // the least that a lease has left after a gap, unless its TTL is less
+)
+
+// clock is the monotonic time since Open. It also measures the gaps: the times in which drover could not
+// extend a lease, because the process was frozen or the store's writer was stalled.
+type clock struct {
+	start time.Time
+
+	mu      sync.Mutex
+	checked time.Duration // the time of the last check
+	gaps    time.Duration // the total length of all gaps
+	gapEnd  time.Duration // the end of the last one
+}
+
+func (c *clock) now() time.Duration { return time.Since(c.start) }
+
+// check notes that drover can answer now, and returns the time and the total of the gaps up to it.
+// Call it only inside a transaction, since that is what proves it.
+func (c *clock) check() (now, gaps time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now = c.now()
+	if silence := now - c.checked; silence > minGap {
+		c.gaps += silence
+		c.gapEnd = now
+	}
+	c.checked = now
+	return now, c.gaps
+}
+
+// postpone moves a deadline by the gaps since it was set, when their total was gapsBefore.
+// It also leaves the holder time to be heard after the last gap.
+func (c *clock) postpone(deadline, gapsBefore, ttl time.Duration) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.gaps == gapsBefore {
+		return deadline
+	}
+	return max(deadline+c.gaps-gapsBefore, c.gapEnd+min(ttl, gapGrace))
+}
+
+// pauses reports whether r's time stops during a gap. A busy hold's does, or a task would be cut for
+// drover's fault. So does a claim's, or a client could take its key in the middle of a swap.
+// A client's lease runs on: its holder stops at the TTL by its own clock, so more time would only delay the next.
+func (r *record) pauses() bool { return r.Own || r.Hold != "" }
+
+// deadline is when r expires on this process's clock, given the gaps that are known.
+func (m *Manager) deadline(r *record) time.Duration {
+	deadline, gapsBefore := r.Deadline, r.Gaps
+	if r.Boot != m.boot {
+		deadline, gapsBefore = m.inherited(r), 0
+	}
+	if r.pauses() {
+		return m.clock.postpone(deadline, gapsBefore, r.TTL)
+	}
+	return deadline
+}
+
+// left is the time until r expires.
+func (m *Manager) left(r *record) time.Duration { return m.deadline(r) - m.clock.now() }
+
+// inherited is how long after this boot a record from before it lasts: never more than one TTL, whatever
+// happened to the wall clock.
+func (m *Manager) inherited(r *record) time.Duration {
+	stored := time.Unix(0, r.Expires).Sub(m.clock.start)
+	switch {
+	case !r.pauses():
+		return min(stored, r.TTL)
+	case m.restored: // the backup may be old, and the task long over
+		return min(max(stored, gapGrace), r.TTL)
+	}
+	return r.TTL // drover may have been down ever since the last extension
+}
+
+// watchForGaps checks the clock regularly while a lease that pauses exists, and sleeps while none does.
+func (m *Manager) watchForGaps() {
+	for {
+		first := m.firstPausing.Next()
+		var tick <-chan time.Time
+		if m.anyPausing() {
+			tick = time.After(checkEvery)
+		}
+		select {
+		case <-first:
+		case <-tick:
+			// This writes nothing. It fails only if the store cannot run it, and that rightly counts as a gap.
+			_, _ = m.db.UpdateOrHold(func(*store.Tx) error {
+				m.clock.check()
+				return nil
+			})
+		case <-m.done:
+			return
+		}
+	}
+}
+
+func (m *Manager) anyPausing() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.index.pausing > 0
+}
