@@ -36,7 +36,8 @@ type Log struct {
 	synced  atomic.Uint64 // the newest seq that Head has seen to be synced
 	changed wake.Signal
 
-	refusals refusals
+	windowOpened wake.Signal
+	heldBy       map[string]int // by agent: its entries that wait for the store; used only inside transactions
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -44,7 +45,7 @@ type Log struct {
 
 // Open continues the store's chain. Until it is closed, the log records the store's own outages.
 func Open(db *store.DB, opts Options) (*Log, error) {
-	l := &Log{db: db, log: opts.Log, keep: defaultKeep}
+	l := &Log{db: db, log: opts.Log, keep: defaultKeep, heldBy: map[string]int{}}
 	if opts.Keep > 0 {
 		l.keep = uint64(opts.Keep)
 	}
@@ -60,6 +61,7 @@ func Open(db *store.DB, opts Options) (*Log, error) {
 	var ctx context.Context
 	ctx, l.stop = context.WithCancel(context.Background())
 	l.running.Go(func() { l.watchStore(ctx) })
+	l.running.Go(func() { l.watchWindows(ctx) })
 	if c.length() > l.keep {
 		l.running.Go(func() { l.shrink(ctx) })
 	}
@@ -74,7 +76,20 @@ func (l *Log) Close() {
 
 // Append adds e to the chain inside the caller's transaction, and fills in its Seq, Time, Prev and Hash.
 // While the store cannot be written, entries past a limit are counted instead of kept.
+// The repeats of an agent's own alerts, and of the expiry of its busy holds, are folded as by AppendRepeating.
 func (l *Log) Append(tx *store.Tx, e api.Entry) error {
+	if agentCanRepeat(e) {
+		return l.AppendRepeating(tx, e)
+	}
+	if e.Action == api.ActionAttention {
+		if err := l.closeAgentsWindow(tx, e); err != nil {
+			return err
+		}
+	}
+	return l.write(tx, e)
+}
+
+func (l *Log) write(tx *store.Tx, e api.Entry) error {
 	c, _, err := chains.Get(tx, chainKey)
 	if err != nil {
 		return err
@@ -82,10 +97,11 @@ func (l *Log) Append(tx *store.Tx, e api.Entry) error {
 	switch {
 	case e.Action == api.ActionStore && e.Outcome == api.Available:
 		e.Details.Dropped, c.Dropped = c.Dropped, 0
-	case e.Action != api.ActionStore && !l.db.Health().OK && c.Last.Seq-l.Head() >= maxHeld:
-		c.Dropped++
+	case !l.hasRoom(e, c):
+		c.Dropped += 1 + e.Details.Dropped
 		return chains.Put(tx, chainKey, c)
 	}
+	l.countHeld(tx, e)
 	e.Seq, e.Time, e.Prev = c.Last.Seq+1, time.Now().UTC(), c.Last.Hash
 	if e.Hash, err = hashOf(e); err != nil {
 		return err
@@ -110,8 +126,10 @@ func (l *Log) Append(tx *store.Tx, e api.Entry) error {
 }
 
 // Record appends e in a transaction of its own, which is held in memory if the store cannot be written.
-func (l *Log) Record(e api.Entry) {
-	if _, err := l.db.UpdateOrHold(func(tx *store.Tx) error { return l.Append(tx, e) }); err != nil {
+func (l *Log) Record(e api.Entry) { l.record(e, l.Append) }
+
+func (l *Log) record(e api.Entry, add func(*store.Tx, api.Entry) error) {
+	if _, err := l.db.UpdateOrHold(func(tx *store.Tx) error { return add(tx, e) }); err != nil {
 		l.log.Error().Err(err).Str("action", e.Action).Str("agent", e.Agent).Msg("an audit entry was lost")
 	}
 }

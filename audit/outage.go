@@ -5,11 +5,35 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/share"
+	"github.com/drover/drover/store"
 )
 
 // maxHeld is how many entries may wait in memory for a store that cannot be written.
 // Later ones are dropped before they get a seq, so the chain has no gap.
 const maxHeld = 2000
+
+// hasRoom reports whether e may be written. Room is short only during an outage, and then an agent gets its share.
+func (l *Log) hasRoom(e api.Entry, c chain) bool {
+	if e.Action == api.ActionStore || l.db.Health().OK {
+		return true
+	}
+	held := int(c.Last.Seq-l.Head()) + 1
+	if byAgent(e) {
+		return share.Allows(maxHeld, held, l.heldBy[e.Actor]+1)
+	}
+	return held <= maxHeld
+}
+
+// countHeld adds e to its agent's count for the present outage.
+func (l *Log) countHeld(tx *store.Tx, e api.Entry) {
+	if l.db.Health().OK {
+		clear(l.heldBy)
+	} else if byAgent(e) {
+		l.heldBy[e.Actor]++
+		tx.Undo(func() { l.heldBy[e.Actor]-- })
+	}
+}
 
 // watchStore records each of the store's outages, and its end.
 func (l *Log) watchStore(ctx context.Context) {

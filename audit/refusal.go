@@ -1,52 +1,45 @@
 package audit
 
 import (
-	"maps"
-	"sync"
-	"time"
-
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
 )
 
 const (
-	refusalsEvery = time.Minute
-	maxQuoted     = 256 // bytes kept of a name that a refused request supplied
+	maxQuoted = 256 // bytes kept of a name that a refused request supplied
+
+	// maxAgentWindows bounds the different refusals of one agent in a minute. It could otherwise
+	// try every action on every other agent, and never repeat itself.
+	maxAgentWindows = 20
 )
 
-// Refusal is Record, at most once a minute for one actor, action, agent and code.
+// Refusal is Record for a refused request. Its repeats are folded, as by AppendRepeating.
 func (l *Log) Refusal(e api.Entry) {
 	for _, name := range []*string{&e.Agent, &e.Operation, &e.Details.Key, &e.Details.Name} {
 		*name = (*name)[:min(len(*name), maxQuoted)]
 	}
-	if l.refusals.due(refusal{e.Actor, e.Action, e.Agent, e.Details.Code}) {
-		l.Record(e)
-	}
+	l.record(e, func(tx *store.Tx, e api.Entry) error {
+		key, err := refusalKey(tx, e)
+		if err != nil {
+			return err
+		}
+		return l.fold(tx, key, e)
+	})
 }
 
-type refusal struct{ actor, action, agent, code string }
-
-// refusals remembers when each recent refusal was last recorded.
-type refusals struct {
-	mu     sync.Mutex
-	seen   map[refusal]time.Time
-	pruned time.Time
-}
-
-func (rs *refusals) due(r refusal) bool {
-	rs.mu.Lock()
-	defer rs.mu.Unlock()
-	now := time.Now()
-	stale := func(at time.Time) bool { return now.Sub(at) >= refusalsEvery }
-	if rs.seen == nil {
-		rs.seen = map[refusal]time.Time{}
+// refusalKey is the key of e's window. An agent that has too many windows gets a single one for all other refusals.
+func refusalKey(tx *store.Tx, e api.Entry) (string, error) {
+	key := windowKey(e)
+	if _, open, err := windows.Get(tx, key); err != nil || open || !byAgent(e) {
+		return key, err
 	}
-	if stale(rs.pruned) {
-		rs.pruned = now
-		maps.DeleteFunc(rs.seen, func(_ refusal, at time.Time) bool { return stale(at) })
+	count := 0
+	err := windows.Scan(tx, store.Range{Prefix: e.Actor + "\x00"}, func(string, window) bool {
+		count++
+		return count < maxAgentWindows
+	})
+	if count == maxAgentWindows {
+		key = windowKey(api.Entry{Actor: e.Actor})
 	}
-	if !stale(rs.seen[r]) {
-		return false
-	}
-	rs.seen[r] = now
-	return true
+	return key, err
 }
