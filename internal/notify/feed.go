@@ -2,6 +2,7 @@ package notify
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -14,6 +15,10 @@ const (
 	minBackoff    = 500 * time.Millisecond
 	maxBackoff    = 30 * time.Second
 	shutdownGrace = time.Second
+
+	// Tries of one notification, where a failure is not safe to repeat.
+	maxTries      = 5
+	maxTriesAgain = 2 // when the one before was given up too
 )
 
 // feed reads the audit log for one receiver.
@@ -21,6 +26,7 @@ type feed struct {
 	*Notifier
 	to            *receiver
 	cursor, saved uint64
+	givenUp       int // notifications given up since the last that was accepted
 
 	outage    time.Time // the start of the last store outage that was sent
 	sentEarly int       // outages that were sent before their audit entry could be written
@@ -35,6 +41,7 @@ func (f *feed) run(ctx context.Context) {
 		case <-entries:
 		case <-health:
 		case <-ctx.Done():
+			f.save()
 			return
 		}
 	}
@@ -47,8 +54,11 @@ func (f *feed) catchUp(ctx context.Context) {
 			f.log.Error().Err(err).Msg("cannot read the audit log for notifications")
 			return
 		}
+		if len(page.Items) > 0 && page.Items[0].Seq > f.cursor+1 && !f.reportLost(ctx, page.Items[0].Seq) {
+			return
+		}
 		for _, e := range page.Items {
-			notable := headline(e) != ""
+			notable := headline(e) != "" && e.Action != actionNotify // a loss was sent to its own receiver already
 			if notable && e.Action == api.ActionStore && f.sentEarly > 0 {
 				f.sentEarly--
 			} else if notable && (ctx.Err() != nil || !f.deliver(ctx, e)) {
@@ -81,19 +91,68 @@ func (f *feed) sendOutage(ctx context.Context) {
 	}
 }
 
-// deliver returns false only when ctx has ended.
+// deliver sends e until it is accepted, or until more tries would do harm. It returns false only when ctx has ended.
 func (f *feed) deliver(ctx context.Context, e api.Entry) bool {
 	// A send that is under way at shutdown gets a moment to end, or the next boot would repeat it.
 	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(shutdownGrace, cancel) })()
-	for backoff := minBackoff; !f.to.attempt(sending, e, f.log); backoff = min(2*backoff, maxBackoff) {
+	triesLeft := maxTries
+	if f.givenUp > 0 {
+		triesLeft = maxTriesAgain
+	}
+	for backoff := minBackoff; ; {
+		err := f.to.attempt(sending, notice{e, f.givenUp}, f.log)
+		if err == nil {
+			f.givenUp = 0
+			return true
+		}
+		if ctx.Err() != nil {
+			return false
+		}
+		factor := time.Duration(2)
+		if !f.to.safeToRepeat(err) {
+			triesLeft--
+			factor = 4 // so that the few tries outlast a short outage
+		}
+		if triesLeft == 0 {
+			f.giveUp(e, err)
+			return true
+		}
 		select {
 		case <-time.After(backoff):
 		case <-ctx.Done():
 			return false
 		}
+		backoff = min(factor*backoff, maxBackoff)
 	}
+}
+
+// giveUp records that e may not have arrived. That entry is not notified itself, or it could fail in turn, for ever.
+func (f *feed) giveUp(e api.Entry, err error) {
+	f.givenUp++
+	f.log.Warn().Str("receiver", f.to.name).Uint64("seq", e.Seq).Msg("gave up on a notification, which may not have arrived")
+	f.audit.Record(api.Entry{
+		Actor: api.System, Action: actionNotify, Agent: e.Agent, Operation: e.Operation, Outcome: outcomeGaveUp,
+		Details: api.Details{Name: f.to.name, Message: fmt.Sprintf("%q may not have reached everyone: %s", headline(e), cause(err))},
+	})
+}
+
+// reportLost tells the receiver and the audit log that retention dropped the entries between the cursor and oldest.
+// It returns false only when ctx has ended.
+func (f *feed) reportLost(ctx context.Context, oldest uint64) bool {
+	e := api.Entry{
+		Time: time.Now().UTC(), Actor: api.System, Action: actionNotify, Outcome: outcomeLost,
+		Details: api.Details{Name: f.to.name, Dropped: int(oldest - f.cursor - 1)},
+	}
+	f.log.Warn().Str("receiver", f.to.name).Int("entries", e.Details.Dropped).Msg("audit entries were dropped before a receiver was sent their incidents")
+	if !f.deliver(ctx, e) {
+		return false
+	}
+	f.audit.Record(e)
+	f.cursor = oldest - 1
+	f.sentEarly = 0 // the entries of those outages may be among the lost
+	f.save()
 	return true
 }
 

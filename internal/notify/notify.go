@@ -1,6 +1,6 @@
 // Package notify tells people of the audit entries that need them. Each receiver follows the log
-// with its own stored cursor, which moves only after a delivery: so each incident arrives at least
-// once, and a dead receiver holds up no other.
+// with its own stored cursor, so a dead receiver holds up no other. Each incident arrives at least
+// once, or the audit log says that it may not have.
 package notify
 
 import (
@@ -104,7 +104,7 @@ func (n *Notifier) Test(ctx context.Context) []api.Receiver {
 	e := api.Entry{Time: time.Now().UTC(), Actor: api.System, Action: actionTest}
 	var sending sync.WaitGroup
 	for _, r := range n.receivers {
-		sending.Go(func() { r.attempt(ctx, e, n.log) })
+		sending.Go(func() { _ = r.attempt(ctx, notice{Entry: e}, n.log) }) // Status has the result
 	}
 	sending.Wait()
 	return n.Status()

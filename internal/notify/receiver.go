@@ -19,7 +19,13 @@ import (
 
 const sendTimeout = 15 * time.Second
 
-type sender func(context.Context, api.Entry) error
+// notice is one notification.
+type notice struct {
+	api.Entry
+	givenUp int // how many just before it may not have arrived
+}
+
+type sender func(context.Context, notice) error
 
 // receiver is one notification URL. The URL is a secret: only its sender knows it.
 type receiver struct {
@@ -27,6 +33,8 @@ type receiver struct {
 	key   string
 	start uint64 // the stored cursor
 	send  sender
+	// safeToRepeat reports whether a send that failed with that error may be tried for as long as it takes.
+	safeToRepeat func(error) bool
 
 	mu     sync.Mutex
 	health api.Health
@@ -44,8 +52,10 @@ func newReceiver(place int, address, base string) (*receiver, error) {
 	}
 	if u.Scheme == "http" || u.Scheme == "https" {
 		r.send, err = webhook(u)
+		r.safeToRepeat = mayYetAccept
 	} else {
 		r.send, err = service(address, u, base)
+		r.safeToRepeat = neverConnected
 	}
 	if err != nil {
 		return nil, api.Invalidf("--notify", "number %d %v", place, err)
@@ -60,10 +70,10 @@ func (r *receiver) status() api.Receiver {
 }
 
 // attempt sends once, and logs only when the receiver's health changes.
-func (r *receiver) attempt(ctx context.Context, e api.Entry, log zerolog.Logger) (delivered bool) {
+func (r *receiver) attempt(ctx context.Context, n notice, log zerolog.Logger) error {
 	timed, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
-	err := r.send(timed, e)
+	err := r.send(timed, n)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -80,7 +90,7 @@ func (r *receiver) attempt(ctx context.Context, e api.Entry, log zerolog.Logger)
 	default:
 		r.health.Error = cause(err)
 	}
-	return err == nil
+	return err
 }
 
 // cause describes a failure by its type alone, since an error's text tends to quote the URL.

@@ -11,7 +11,13 @@ import (
 	"github.com/drover/drover/internal/api"
 )
 
-const actionTest = "notify_test"
+const (
+	actionTest   = "notify_test"
+	actionNotify = "notify" // a receiver may have missed something
+
+	outcomeGaveUp = "gave_up"
+	outcomeLost   = "lost"
+)
 
 // maxQuoted, in bytes before escaping, keeps a sentence within Discord's 2,000 characters and ntfy's 4,096 bytes.
 const maxQuoted = 600
@@ -22,6 +28,8 @@ func headline(e api.Entry) string {
 	switch {
 	case e.Action == actionTest:
 		return "this is a test, and notifications work"
+	case e.Action == actionNotify && e.Outcome == outcomeLost:
+		return fmt.Sprintf("incidents may be missing here, since retention dropped %d of the audit log's entries before they were sent; see --keep-audit", e.Details.Dropped)
 	case e.Action == api.ActionAttention && e.Outcome == api.Raised:
 		return fmt.Sprintf("%s needs attention (%s)", e.Agent, words(e.Details.Code))
 	case e.Action == api.ActionEngine && e.Outcome == api.Unavailable:
@@ -90,6 +98,9 @@ func sentence(e api.Entry, service, base string) string {
 	if e.Details.Message != "" {
 		text += ": " + quote(e.Details.Message, service)
 	}
+	if e.Action == api.ActionAttention && e.Details.Dropped > 0 {
+		text += fmt.Sprintf(" (and %d more before it)", e.Details.Dropped)
+	}
 	switch {
 	case base == "":
 		return text
@@ -99,6 +110,13 @@ func sentence(e api.Entry, service, base string) string {
 		return text + "\n" + base + "/#/runs/" + url.PathEscape(e.Operation)
 	}
 	return text + "\n" + base + "/"
+}
+
+func givenUpNote(count int) string {
+	if count == 0 {
+		return ""
+	}
+	return fmt.Sprintf("\n%d before this one may not have arrived: see drover audit --action notify", count)
 }
 
 // quote makes anyone's text one bounded line that the service shows as it is, and that mentions nobody.

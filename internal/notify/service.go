@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"strings"
 
 	"github.com/nicholas-fedor/shoutrrr/pkg/router"
 	"github.com/nicholas-fedor/shoutrrr/pkg/types"
-
-	"github.com/drover/drover/internal/api"
 )
 
 // maxHung bounds the sends that were given up on but still run: shoutrrr's cannot be cancelled.
@@ -30,7 +29,7 @@ func service(address string, u *url.URL, base string) (sender, error) {
 		}
 	}
 	slots := make(chan struct{}, maxHung)
-	return func(ctx context.Context, e api.Entry) error {
+	return func(ctx context.Context, n notice) error {
 		select {
 		case slots <- struct{}{}:
 		case <-ctx.Done():
@@ -44,7 +43,7 @@ func service(address string, u *url.URL, base string) (sender, error) {
 				if err != nil {
 					return err
 				}
-				return target.Send(sentence(e, name, base), plainMode(name))
+				return target.Send(sentence(n.Entry, name, base)+givenUpNote(n.givenUp), plainMode(name))
 			})
 		}()
 		select {
@@ -54,6 +53,13 @@ func service(address string, u *url.URL, base string) (sender, error) {
 			return ctx.Err()
 		}
 	}, nil
+}
+
+// neverConnected reports whether a service could not be reached at all. Any other error of shoutrrr's may mean
+// that some of a URL's rooms or addresses got the message, and they would get each repeat too.
+func neverConnected(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "dial"
 }
 
 // plainMode overrides a URL that asks its service to read the text as markup.

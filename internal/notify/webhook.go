@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-
-	"github.com/drover/drover/internal/api"
 )
 
 // statusError is a webhook's answer other than 2xx.
@@ -19,6 +17,12 @@ func (s statusError) Error() string {
 	return fmt.Sprintf("it answered %d %s", int(s), http.StatusText(int(s)))
 }
 
+// mayYetAccept is false if the webhook refused this very entry, which would then keep all later ones from it.
+func mayYetAccept(err error) bool {
+	status, _ := errors.AsType[statusError](err)
+	return status != http.StatusBadRequest && status != http.StatusRequestEntityTooLarge && status != http.StatusUnprocessableEntity
+}
+
 // webhook posts the audit entry itself.
 func webhook(u *url.URL) (sender, error) {
 	if u.Host == "" {
@@ -26,8 +30,8 @@ func webhook(u *url.URL) (sender, error) {
 	}
 	// Following a redirect would turn the POST into a GET, whose success would hide the loss.
 	client := &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	return func(ctx context.Context, e api.Entry) error {
-		body, err := json.Marshal(e)
+	return func(ctx context.Context, n notice) error {
+		body, err := json.Marshal(n.Entry)
 		if err != nil {
 			return err
 		}
