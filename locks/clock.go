@@ -8,13 +8,13 @@ import (
 )
 
 const (
-	checkEvery = 500 * time.Millisecond // while a lease that pauses exists
+	checkEvery = 500 * time.Millisecond // while a busy hold exists
 	minGap     = time.Second            // a longer time between two checks means that drover could not answer
-	gapGrace   = 15 * time.Second       // the least that a lease has left after a gap, unless its TTL is less
+	gapGrace   = 15 * time.Second       // the least that a hold has left after a gap, unless its TTL is less
 )
 
 // clock is the monotonic time since Open. It also measures the gaps: the times in which drover could not
-// extend a lease, because the process was frozen or the store's writer was stalled.
+// extend a busy hold, because the process was frozen or the store's writer was stalled.
 type clock struct {
 	start time.Time
 
@@ -51,18 +51,15 @@ func (c *clock) postpone(deadline, gapsBefore, ttl time.Duration) time.Duration 
 	return max(deadline+c.gaps-gapsBefore, c.gapEnd+min(ttl, gapGrace))
 }
 
-// pauses reports whether r's time stops during a gap. A busy hold's does, or a task would be cut for
-// drover's fault. So does a claim's, or a client could take its key in the middle of a swap.
-// A client's lease runs on: its holder stops at the TTL by its own clock, so more time would only delay the next.
-func (r *record) pauses() bool { return r.Own || r.Hold != "" }
-
 // deadline is when r expires on this process's clock, given the gaps that are known.
+// Only a busy hold's time stops during a gap. Any other holder stops by its own clock, or asks before each step,
+// so more time would only delay the next one.
 func (m *Manager) deadline(r *record) time.Duration {
 	deadline, gapsBefore := r.Deadline, r.Gaps
 	if r.Boot != m.boot {
 		deadline, gapsBefore = m.inherited(r), 0
 	}
-	if r.pauses() {
+	if r.isHold() {
 		return m.clock.postpone(deadline, gapsBefore, r.TTL)
 	}
 	return deadline
@@ -76,7 +73,7 @@ func (m *Manager) left(r *record) time.Duration { return m.deadline(r) - m.clock
 func (m *Manager) inherited(r *record) time.Duration {
 	stored := time.Unix(0, r.Expires).Sub(m.clock.start)
 	switch {
-	case !r.pauses():
+	case !r.isHold():
 		return min(stored, r.TTL)
 	case m.restored: // the backup may be old, and the task long over
 		return min(max(stored, gapGrace), r.TTL)
@@ -84,16 +81,16 @@ func (m *Manager) inherited(r *record) time.Duration {
 	return r.TTL // drover may have been down ever since the last extension
 }
 
-// watchForGaps checks the clock regularly while a lease that pauses exists, and sleeps while none does.
+// watchForGaps checks the clock regularly while a busy hold exists, and sleeps while none does.
 func (m *Manager) watchForGaps() {
 	for {
-		first := m.firstPausing.Next()
+		changed := m.busyChanged.Next()
 		var tick <-chan time.Time
-		if m.anyPausing() {
-			tick = time.After(checkEvery)
+		if m.anyHold() {
+			changed, tick = nil, time.After(checkEvery)
 		}
 		select {
-		case <-first:
+		case <-changed:
 		case <-tick:
 			// This writes nothing. It fails only if the store cannot run it, and that rightly counts as a gap.
 			_, _ = m.db.UpdateOrHold(func(*store.Tx) error {
@@ -106,8 +103,8 @@ func (m *Manager) watchForGaps() {
 	}
 }
 
-func (m *Manager) anyPausing() bool {
+func (m *Manager) anyHold() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.index.pausing > 0
+	return len(m.index.busy) > 0
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/storetest"
-	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
 )
 
@@ -71,16 +70,12 @@ func TestAFreezeTakesNoneOfAHoldsTimeAndLeavesItTimeToBeExtended(t *testing.T) {
 	}
 }
 
-func TestAFreezeSparesDroversClaimsButNotAUsersLease(t *testing.T) {
+func TestAUsersLeaseExpiresDuringAFreezeAndTheNextFenceIsHigher(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
-		claim := r.take(locks.StartKey("scout"), "op_1")
-		defer claim.Release()
 		lease := r.acquire(scout, "k", time.Minute)
-		maintenance, next := r.waiter(t.Context(), "agent:start:scout", "admin"), r.waiter(t.Context(), "k", "next")
+		next := r.waiter(t.Context(), "k", "next")
 		r.freeze(2 * time.Minute)
 		pass(2 * time.Minute)
-		r.wantWaiting(maintenance)
-		r.want(claim.Refresh(), "")
 		r.wantEnded(next, "")
 		r.want(r.refresh(lease), api.LeaseForeign)
 		if next.lease.Fence <= lease.Fence {

@@ -15,7 +15,6 @@ type index struct {
 	busy       sets                      // keys, by agent
 	bound      sets                      // keys, by container
 	containers sets                      // the containers that have leases, by agent
-	pausing    int                       // how many records pause during a gap
 }
 
 type entry struct {
@@ -29,10 +28,7 @@ func newIndex() index {
 
 func (ix *index) add(key string, s *entry) {
 	ix.entries.Set(key, s)
-	if s.pauses() {
-		ix.pausing++
-	}
-	if s.Hold != "" {
+	if s.isHold() {
 		ix.busy.add(s.Agent, key)
 	}
 	if s.Container != "" {
@@ -43,9 +39,6 @@ func (ix *index) add(key string, s *entry) {
 
 func (ix *index) remove(key string, s *entry) {
 	ix.entries.Delete(key)
-	if s.pauses() {
-		ix.pausing--
-	}
 	ix.busy.remove(s.Agent, key)
 	ix.bound.remove(s.Container, key)
 	if ix.bound[s.Container] == nil {
@@ -83,9 +76,6 @@ func (m *Manager) updateIndex(key string, r *record) {
 	case r != nil:
 		s = &entry{r, time.AfterFunc(m.left(r), func() { m.markDue(key) })}
 		m.index.add(key, s)
-		if r.pauses() && m.index.pausing == 1 {
-			m.firstPausing.Notify()
-		}
 	case s != nil:
 		s.timer.Stop()
 		m.index.remove(key, s)
@@ -94,7 +84,7 @@ func (m *Manager) updateIndex(key string, r *record) {
 		return
 	}
 	m.changed.Notify()
-	if s.Hold != "" {
+	if s.isHold() {
 		m.busyChanged.Notify()
 	}
 }
@@ -107,9 +97,9 @@ func (m *Manager) live(key string) *record {
 	return nil
 }
 
-// isLive is for records in the index. One that pauses is live until a transaction deletes it, since only
+// isLive is for records in the index. A busy hold is live until a transaction deletes it, since only
 // a transaction can tell whether its time has run out or drover has just been through a gap.
-func (m *Manager) isLive(r *record) bool { return r.pauses() || m.left(r) > 0 }
+func (m *Manager) isLive(r *record) bool { return r.isHold() || m.left(r) > 0 }
 
 // Held reports whether a client has a live lease on key: a maintenance hold.
 func (m *Manager) Held(key Key) bool {

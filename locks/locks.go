@@ -52,7 +52,7 @@ type Manager struct {
 	tickets uint64                // orders claims and clients by arrival
 	due     []string              // keys whose timer has fired
 
-	changed, busyChanged, expired, firstPausing wake.Signal
+	changed, busyChanged, expired wake.Signal
 
 	done    <-chan struct{}
 	stop    context.CancelFunc

@@ -91,7 +91,7 @@ func TestAgentsGetOnlyTheirShareOfTheWaiters(t *testing.T) {
 	})
 }
 
-func TestTheClockIsNotCheckedWhileNoHoldOrClaimExists(t *testing.T) {
+func TestTheClockIsNotCheckedWhileNoHoldExists(t *testing.T) {
 	withPoolsOfTen(t, func(t *testing.T, m *Manager) {
 		if _, err := m.SetBusy("ann", "", "c1", time.Second); err != nil {
 			t.Fatal(err)

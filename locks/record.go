@@ -41,6 +41,8 @@ type record struct {
 	Container string `json:"container,omitempty"` // the lease ends when this stops
 }
 
+func (r *record) isHold() bool { return r.Hold != "" }
+
 // recordKey is the store's key for the record with that fence. The keys sort in the order of the fences.
 func recordKey(fence uint64) string { return fmt.Sprintf("%016x", fence) }
 
@@ -132,14 +134,14 @@ func (m *Manager) end(tx *store.Tx, r *record) error {
 // Claims and busy holds are outside the pool, so no client can crowd them out.
 func (m *Manager) track(r *record) {
 	m.fenceOf[r.Key] = r.Fence
-	if !r.Own && r.Hold == "" {
+	if !r.Own && !r.isHold() {
 		m.leases.add(r.Agent, 1)
 	}
 }
 
 func (m *Manager) untrack(r *record) {
 	delete(m.fenceOf, r.Key)
-	if !r.Own && r.Hold == "" {
+	if !r.Own && !r.isHold() {
 		m.leases.add(r.Agent, -1)
 	}
 }

@@ -101,7 +101,7 @@ func (m *Manager) clear(tx *store.Tx, key string) error {
 	if r == nil {
 		return err
 	}
-	if !r.Own && r.Hold == "" {
+	if !r.Own && !r.isHold() {
 		if err := m.audit(tx, api.System, outcomeReleased, key, r.Owner); err != nil {
 			return err
 		}
