@@ -9,12 +9,13 @@ services:
       - work:/work
       - login:/home/node/.claude # with CLAUDE_CONFIG_DIR, this keeps the login when the container is replaced
     x-drover:
-      prompt: [claude, -p, --continue, --permission-mode, acceptEdits]
+      # dontAsk refuses whatever would need approval and is not allowed in settings.json.
+      prompt: [claude, -p, --continue, --permission-mode, dontAsk]
       drain_timeout: 1h
       rollover:
         handover: /work/HANDOVER.md
         # Without --continue, so that the handover begins a new conversation.
-        prompt: [claude, -p, --permission-mode, acceptEdits]
+        prompt: [claude, -p, --permission-mode, dontAsk]
 
 volumes:
   work:

@@ -3,9 +3,10 @@
 package claude
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"strings"
+	"slices"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/client"
@@ -23,76 +24,92 @@ type Hook struct {
 	Agent  string
 	Event  Event
 	Parent hold.Parent
-	TTL    api.Duration // how long a turn counts as busy after its last event
-	RollAt int          // the size of context, in tokens, at which to roll over; 0 for never
-	Print  func(string) // adds text to the model's context
+
+	TTL       api.Duration // how long a turn counts as busy after its last event
+	AfterStop api.Duration // how long the hold outlasts a Stop, since another hook may make the turn go on
+	RollAt    int          // the size of context, in tokens, at which to roll over; 0 for never
+	TempDir   string       // holds what one event leaves for the next
+	Print     func(string) // adds text to the model's context
 }
 
 // Run handles the event.
 func (h *Hook) Run(ctx context.Context) error {
 	switch h.Event.Name {
 	case "UserPromptSubmit":
-		err := h.busy(ctx)
-		if api.CodeOf(err) != api.Draining {
-			return err
-		}
-		if busy, err := h.Parent.KeepsBusy(ctx, h.Client, h.Agent); busy || err != nil {
-			return err
-		}
-		return Block("this agent is about to be restarted, so it begins no new task; send the prompt again in a moment")
+		return h.beginTurn(ctx)
 	case "PreToolUse", "PostToolUse", "PostToolUseFailure", "PostToolBatch", "PermissionRequest":
-		return h.busy(ctx)
+		return h.keepBusy(ctx)
 	case "Stop":
-		return h.stop(ctx)
+		return h.endTurn(ctx)
 	case "StopFailure":
-		return errors.Join(h.idle(ctx), h.raise(ctx))
+		return errors.Join(h.release(ctx), h.raiseAlert(ctx))
 	case "SessionEnd":
-		return h.idle(ctx)
+		h.note(stopped).remove()
+		h.note(asked).remove()
+		return h.release(ctx)
 	case "SessionStart":
 		return h.printBootstrap(ctx)
 	}
 	return nil
 }
 
-func (h *Hook) busy(ctx context.Context) error {
-	_, err := h.Client.Busy(ctx, h.Agent, api.BusyRequest{Hold: h.Event.Session, TTL: h.TTL})
-	return err
-}
-
-func (h *Hook) idle(ctx context.Context) error {
-	_, err := h.Client.Idle(ctx, h.Agent, api.BusyRequest{Hold: h.Event.Session, TTL: h.TTL})
-	return err
-}
-
-func (h *Hook) stop(ctx context.Context) error {
-	if len(h.Event.BackgroundTasks) > 0 {
-		return h.busy(ctx)
+func (h *Hook) beginTurn(ctx context.Context) error {
+	// A drain lets a live hold be extended, so the last turn's must go first, or it would let this prompt in.
+	if h.note(stopped).remove() {
+		if err := h.release(ctx); err != nil {
+			return err
+		}
 	}
-	err := errors.Join(h.withdraw(ctx), h.roll(ctx))
-	if request, ok := errors.AsType[Block](err); ok {
+	_, err := h.Client.Busy(ctx, h.Agent, h.holdFor(h.TTL))
+	if api.CodeOf(err) != api.Draining {
+		return err
+	}
+	if busy, err := h.Parent.KeepsBusy(ctx, h.Client, h.Agent); busy || err != nil {
+		return err
+	}
+	return Block("this agent is about to be restarted, so it begins no new task; send the prompt again in a moment")
+}
+
+func (h *Hook) endTurn(ctx context.Context) error {
+	err := h.withdrawAlert(ctx)
+	tasks := h.Event.BackgroundTasks
+	if slices.ContainsFunc(tasks, Task.endsByItself) {
+		return cmp.Or(h.keepBusy(ctx), err) // a rollover can wait for the turn that follows it
+	}
+	confirmed, rollErr := h.roll(ctx)
+	if request, ok := errors.AsType[Block](rollErr); ok {
+		h.note(stopped).remove()
 		return request // the turn goes on, and so does its hold
 	}
-	return errors.Join(err, h.idle(ctx))
+	if len(tasks) > 0 && !confirmed {
+		return cmp.Or(h.keepBusy(ctx), rollErr, err)
+	}
+	_ = h.note(stopped).write("") // without it, a prompt within AfterStop is let in during a drain, and waited for
+	return cmp.Or(h.extend(ctx, h.AfterStop), rollErr, err)
 }
 
-const alertPrefix = "Claude Code cannot work: "
-
-func (h *Hook) raise(ctx context.Context) error {
-	switch h.Event.Error {
-	case "authentication_failed":
-		return h.Client.Alert(ctx, h.Agent, alertPrefix+"its login has failed (authentication_failed). Sign it in again.")
-	case "billing_error":
-		return h.Client.Alert(ctx, h.Agent, alertPrefix+"its account cannot be billed (billing_error). Check the plan or the credit.")
-	}
-	return nil
+func (h *Hook) holdFor(ttl api.Duration) api.BusyRequest {
+	return api.BusyRequest{Hold: h.Event.Session, TTL: ttl}
 }
 
-// withdraw clears an alert that raise made, now that a turn has succeeded.
-func (h *Hook) withdraw(ctx context.Context) error {
-	agent, err := h.Client.Agent(ctx, h.Agent)
-	if need := agent.Attention; need != nil && need.Code == api.AttentionAlert && strings.Contains(need.Message, alertPrefix) {
-		return h.Client.ClearAlert(ctx, h.Agent)
+// keepBusy gives the hold its whole TTL again.
+func (h *Hook) keepBusy(ctx context.Context) error {
+	h.note(stopped).remove()
+	return h.extend(ctx, h.TTL)
+}
+
+// extend makes the hold end ttl from now. A drain refuses that only to a turn that has no hold, which is
+// how one runs inside a message or `drover work`, so it is no error.
+func (h *Hook) extend(ctx context.Context, ttl api.Duration) error {
+	_, err := h.Client.Busy(ctx, h.Agent, h.holdFor(ttl))
+	if api.CodeOf(err) == api.Draining {
+		return nil
 	}
+	return err
+}
+
+func (h *Hook) release(ctx context.Context) error {
+	_, err := h.Client.Idle(ctx, h.Agent, h.holdFor(h.TTL))
 	return err
 }
 

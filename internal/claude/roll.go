@@ -12,53 +12,56 @@ import (
 
 // roll takes a rollover one step on at the end of a turn: it opens one if the context is full, and
 // confirms one that is pending, whoever opened it. It returns a Block to have the handover written.
-// The server holds all of the state, so nothing is lost when a hook is cut off.
-func (h *Hook) roll(ctx context.Context) error {
+func (h *Hook) roll(ctx context.Context) (confirmed bool, err error) {
 	rolls, err := h.Client.Operations(ctx, api.OperationQuery{Agent: h.Agent, Kind: api.KindRollover})
 	if err != nil {
-		return err
+		return false, err
 	}
 	var op api.Operation
 	for _, roll := range rolls.Items {
 		switch {
 		case roll.State == api.OpQueued || roll.State == api.OpRunning:
-			return nil
-		case roll.State == api.OpPending && !served(roll, rolls.Items) && (op.ID == "" || client.AwaitsApproval(op)):
+			return true, nil
+		case roll.State == api.OpPending && !superseded(roll, rolls.Items) && (op.ID == "" || client.AwaitsApproval(op)):
 			op = roll
 		}
 	}
 	opened := op.ID == ""
 	if opened {
 		if h.RollAt <= 0 {
-			return nil
+			return false, nil
 		}
 		tokens, err := contextTokens(h.Event.Transcript)
 		if err != nil {
-			return fmt.Errorf("not rolling over, since the size of the context is not known: %w", err)
+			return false, fmt.Errorf("not rolling over, since the size of the context is not known: %w", err)
 		} else if tokens < h.RollAt {
-			return nil
+			return false, nil
 		}
 		if op, err = h.Client.OpenRollover(ctx, h.Agent, fmt.Sprintf("the context holds %d tokens", tokens)); err != nil {
-			return err
+			return false, err
 		}
 	}
 	if client.AwaitsApproval(op) {
-		return nil // a handover that was written now might be stale by then
+		return false, nil // a handover that was written now might be stale by then
 	}
 	if !opened {
 		if _, err = h.Client.Confirm(ctx, op.ID); !client.WantsHandover(err) {
-			return err
+			return err == nil, err
 		}
 	}
-	if h.Event.StopHookActive {
-		return err // one request a turn, or a model that cannot write the file would never stop
+	// It asks once in a turn, or a model that cannot write the file would never stop.
+	if h.Event.StopHookActive && h.note(asked).says(op.ID) {
+		return false, err
 	}
-	return h.askForHandover(op)
+	if err := h.note(asked).write(op.ID); err != nil && h.Event.StopHookActive && !opened {
+		return false, fmt.Errorf("not asking for the handover until the next turn, since it may have been asked for already: %w", err)
+	}
+	return false, h.askForHandover(op)
 }
 
-// served reports whether another roll has succeeded since a request was opened. To confirm that request
+// superseded reports whether another roll has succeeded since a request was opened. To confirm that request
 // would reset the fresh agent with its predecessor's handover.
-func served(request api.Operation, rolls []api.Operation) bool {
+func superseded(request api.Operation, rolls []api.Operation) bool {
 	return slices.ContainsFunc(rolls, func(roll api.Operation) bool {
 		return roll.State == api.OpSucceeded && roll.FinishedAt != nil && roll.FinishedAt.After(request.CreatedAt)
 	})
@@ -68,6 +71,9 @@ func (h *Hook) askForHandover(op api.Operation) Block {
 	request := fmt.Sprintf("A fresh copy of you is about to take over, with none of this conversation. "+
 		"Write all that it needs to carry on to %s now: the goal, what is done, what is left and where things are. "+
 		"Then end your turn. You need not confirm rollover %s yourself: that is done for you.", op.Result.Handover, op.ID)
+	if len(h.Event.BackgroundTasks) > 0 {
+		request += " Your background commands may not outlive you, so say which it should start again."
+	}
 	if h.Parent.Message != "" {
 		request += " End with your answer to the last message once more, since its sender sees only your last words."
 	}

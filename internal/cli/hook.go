@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -13,7 +14,8 @@ import (
 	"github.com/drover/drover/internal/hold"
 )
 
-// Claude Code's exit codes are not drover's: 2 blocks the event, and no other code does.
+// Claude Code's exit codes are not drover's: 2 blocks the event, 1 shows standard error and goes on,
+// and 0 hides standard error.
 const exitBlock = 2
 
 // hookExit makes sure that only a block exits 2: a misspelt flag must not refuse every prompt.
@@ -27,15 +29,18 @@ func hookExit(err error) error {
 }
 
 func hookCommand(a *app) *cobra.Command {
-	h := claude.Hook{TTL: api.Duration(10 * time.Minute), Parent: hold.ParentFrom(a.getenv), Print: a.printVerbatim}
+	h := claude.Hook{
+		TTL: api.Duration(10 * time.Minute), AfterStop: api.Duration(10 * time.Second),
+		Parent: hold.ParentFrom(a.getenv), TempDir: cmp.Or(a.getenv("TMPDIR"), "/tmp"), Print: a.printVerbatim,
+	}
 	cmd := &cobra.Command{
 		Use:   "claude",
 		Short: "The one command for every Claude Code hook: drain, alerts and rollover",
 		Long: `The one command for every Claude Code hook. It reads the event from standard input.
 
 It keeps the agent busy during a turn, refuses a new prompt during a drain, raises an alert when
-the login or the billing fails, and carries out rollovers. It never blocks the agent because
-drover cannot be reached.`,
+the login, the account or the model fails, and carries out rollovers. If it cannot do that, as when
+drover cannot be reached, it exits 1: Claude Code shows the cause and goes on.`,
 		Args: takes(0, 0),
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -46,18 +51,13 @@ drover cannot be reached.`,
 		ctx, cancel := context.WithTimeout(cmd.Context(), event.Timeout())
 		defer cancel()
 		cmd.SetContext(ctx)
-		err = a.asAgent(func(ctx context.Context, c *client.Client, agent string, _ []string) error {
+		return a.asAgent(func(ctx context.Context, c *client.Client, agent string, _ []string) error {
 			h.Client, h.Agent, h.Event = c, agent, event
 			return h.Run(ctx)
 		})(cmd, args)
-		if _, ok := errors.AsType[claude.Block](err); ok {
-			return err
-		} else if err != nil {
-			a.warn(err.Error())
-		}
-		return nil
 	}
 	cmd.Flags().IntVar(&h.RollAt, "roll-at", 0, "roll over once the context holds so many `tokens`")
 	cmd.Flags().Var((*ttlFlag)(&h.TTL), "ttl", "how long a turn counts as busy after its last event")
+	cmd.Flags().Var((*ttlFlag)(&h.AfterStop), "after-stop", "how long the hold outlasts a turn, in case another Stop hook makes it go on")
 	return group("hook", "Hooks for agents' own tools", cmd)
 }

@@ -23,9 +23,12 @@ func TestTheClaudeHook(t *testing.T) {
 	const (
 		busy    = `POST /agents/a/busy {"ttl":"10m0s","hold":"s-1"}`
 		idle    = `POST /agents/a/idle {"ttl":"10m0s","hold":"s-1"}`
+		ending  = `POST /agents/a/busy {"ttl":"10s","hold":"s-1"}`
 		open    = `POST /agents/a/rollovers {"reason":"the context holds 1200 tokens"}`
 		confirm = `POST /operations/op_1/confirm`
 		collect = `POST /agents/a/bootstrap`
+
+		devServer = `,"background_tasks":[{"id":"b","type":"shell","status":"running","command":"npm run dev"}]`
 	)
 	type replies = map[string][]any
 	roll := func(state api.OpState, needsApproval bool) api.Operation {
@@ -48,7 +51,8 @@ func TestTheClaudeHook(t *testing.T) {
 
 	for _, c := range []struct {
 		name, event, fields string
-		transcript          string // with --roll-at 1000
+		before              []string // earlier events of the session
+		transcript          string   // with --roll-at 1000
 		env                 env
 		replies             replies
 		code                int
@@ -60,17 +64,28 @@ func TestTheClaudeHook(t *testing.T) {
 		{name: "but not inside a message", event: "UserPromptSubmit", replies: within("message op_9"), env: env{"DROVER_MESSAGE": "op_9"}, calls: []string{busy}},
 		{name: "nor inside drover work", event: "UserPromptSubmit", replies: within("hold w"), env: env{"DROVER_HOLD": "w"}, calls: []string{busy}},
 		{name: "a message that has ended covers nothing", event: "UserPromptSubmit", replies: within("message op_10"), env: env{"DROVER_MESSAGE": "op_9"}, code: 2, calls: []string{busy}},
-		{name: "an unreachable drover blocks nothing", event: "UserPromptSubmit", replies: replies{"POST /agents/a/busy": {hangUp{}}}, calls: []string{busy}, stderr: "cannot reach"},
-		{name: "nor does any other refusal", event: "UserPromptSubmit", replies: replies{"POST /agents/a/busy": {api.Errorf(api.Invalid, "bad")}}, calls: []string{busy}},
+		{name: "an unreachable drover is shown, and blocks nothing", event: "UserPromptSubmit", replies: replies{"POST /agents/a/busy": {hangUp{}}}, code: 1, calls: []string{busy}, stderr: "cannot reach"},
+		{name: "so is any other refusal", event: "UserPromptSubmit", replies: replies{"POST /agents/a/busy": {api.Errorf(api.Invalid, "bad")}}, code: 1, calls: []string{busy}, stderr: "bad"},
 		{name: "a tool extends the hold", event: "PostToolUse", fields: `,"tool_name":"Bash","tool_input":{"command":"ls"}`, calls: []string{busy}},
 		{name: "a drain never blocks a tool", event: "PreToolUse", replies: draining, calls: []string{busy}},
-		{name: "a stop releases the hold", event: "Stop", fields: `,"stop_hook_active":false,"background_tasks":[]`, calls: []string{idle}},
-		{name: "unless background tasks remain", event: "Stop", fields: `,"background_tasks":[{"id":"b"}]`, transcript: reply(5000, 0), calls: []string{busy}},
+		{name: "the hold outlasts a stop by seconds", event: "Stop", fields: `,"stop_hook_active":false,"background_tasks":[]`, calls: []string{ending}},
+		{name: "background work of an unknown kind keeps it", event: "Stop", fields: `,"background_tasks":[{"id":"b"}]`, transcript: reply(5000, 0), calls: []string{busy}},
+		{name: "so does a background command", event: "Stop", fields: devServer, calls: []string{busy}},
+		{name: "a stop inside a message needs no hold", event: "Stop", replies: draining, calls: []string{ending}},
+		{name: "a turn that another hook keeps going gets its whole hold back", before: []string{"Stop"}, event: "PreToolUse", calls: []string{ending, busy}},
+		{name: "the last turn's hold lets no prompt into a drain", before: []string{"Stop"}, event: "UserPromptSubmit", replies: draining, code: 2, calls: []string{ending, idle, busy}},
+		{name: "a prompt within a turn never releases its hold", before: []string{"Stop", "PreToolUse"}, event: "UserPromptSubmit", calls: []string{ending, busy, busy}},
+		{name: "a failed tool extends the hold", event: "PostToolUseFailure", fields: `,"error":"exit status 1"`, calls: []string{busy}},
 		{name: "a rate limit releases it", event: "StopFailure", fields: `,"error":"rate_limit"`, calls: []string{idle}},
 		{name: "a failed login alerts", event: "StopFailure", fields: `,"error":"authentication_failed"`, calls: []string{idle, "PUT /agents/a/alert"}},
 		{name: "failed billing alerts", event: "StopFailure", fields: `,"error":"billing_error"`, calls: []string{idle, "PUT /agents/a/alert"}},
-		{name: "a good turn withdraws that alert", event: "Stop", replies: alerted("Claude Code cannot work: …"), calls: []string{"DELETE /agents/a/alert", idle}},
-		{name: "but no other", event: "Stop", replies: alerted("the disk is full"), calls: []string{idle}},
+		{name: "a forbidden organisation alerts", event: "StopFailure", fields: `,"error":"oauth_org_not_allowed"`, calls: []string{idle, "PUT /agents/a/alert"}},
+		{name: "a missing model alerts", event: "StopFailure", fields: `,"error":"model_not_found"`, calls: []string{idle, "PUT /agents/a/alert"}},
+		{name: "an account on hold alerts", event: "StopFailure", fields: `,"error":"account_on_hold"`, calls: []string{idle, "PUT /agents/a/alert"}},
+		{name: "a good turn withdraws that alert", event: "Stop", replies: alerted("Claude Code cannot work: …"), calls: []string{"DELETE /agents/a/alert", ending}},
+		{name: "beside background work too", event: "Stop", fields: `,"background_tasks":[{"type":"subagent"}]`, replies: alerted("Claude Code cannot work: …"),
+			calls: []string{"DELETE /agents/a/alert", busy}},
+		{name: "but no other", event: "Stop", replies: alerted("the disk is full"), calls: []string{ending}},
 		{name: "the session's end releases the hold", event: "SessionEnd", fields: `,"reason":"other"`, calls: []string{idle}},
 		{name: "a new session gets the bootstrap", event: "SessionStart", fields: `,"source":"startup"`, replies: bootstrap, calls: []string{collect}, stdout: "Carry on.\n"},
 		{name: "so does a cleared one", event: "SessionStart", fields: `,"source":"clear"`, replies: bootstrap, calls: []string{collect}, stdout: "Carry on.\n"},
@@ -78,31 +93,49 @@ func TestTheClaudeHook(t *testing.T) {
 		{name: "no bootstrap prints nothing", event: "SessionStart", fields: `,"source":"startup"`, replies: replies{collect: {nil}}, calls: []string{collect}},
 		{name: "an unknown event does nothing", event: "Notification"},
 
-		{name: "below the threshold nothing rolls", event: "Stop", transcript: reply(5000, 0) + reply(9, 990), calls: []string{idle}},
+		{name: "below the threshold nothing rolls", event: "Stop", transcript: reply(5000, 0) + reply(9, 990), calls: []string{ending}},
 		{name: "past it the handover is asked for", event: "Stop", transcript: reply(200, 1000), replies: replies{"POST /agents/a/rollovers": {pending}},
 			code: 2, calls: []string{open}, stderr: "/data/H.md"},
-		{name: "the next stop confirms before it releases", event: "Stop", fields: `,"stop_hook_active":true`, transcript: reply(200, 1000),
-			replies: replies{"GET /operations": listed(pending)}, calls: []string{confirm, idle}},
-		{name: "an unwritten handover does not loop", event: "Stop", fields: `,"stop_hook_active":true`, replies: unwritten, calls: []string{confirm, idle}, stderr: "no such file"},
-		{name: "it is asked for again in the next turn", event: "Stop", replies: unwritten, code: 2, calls: []string{confirm}, stderr: "/data/H.md"},
+		{name: "the next stop confirms before it lets the hold end", event: "Stop", fields: `,"stop_hook_active":true`, transcript: reply(200, 1000),
+			replies: replies{"GET /operations": listed(pending)}, calls: []string{confirm, ending}},
+		{name: "an unwritten handover does not loop", before: []string{"Stop"}, event: "Stop", fields: `,"stop_hook_active":true`, replies: unwritten,
+			code: 1, calls: []string{confirm, confirm, ending}, stderr: "no such file"},
+		{name: "nor with no place to remember that it asked", before: []string{"Stop"}, event: "Stop", fields: `,"stop_hook_active":true`, replies: unwritten,
+			env: env{"TMPDIR": "/no/such/folder"}, code: 1, calls: []string{confirm, confirm, ending}, stderr: "/no/such/folder"},
+		{name: "a turn that another hook kept going is asked for it", event: "Stop", fields: `,"stop_hook_active":true`, replies: unwritten,
+			code: 2, calls: []string{confirm}, stderr: "/data/H.md"},
+		{name: "also when the context fills in that turn", event: "Stop", fields: `,"stop_hook_active":true`, transcript: reply(200, 1000),
+			replies: replies{"POST /agents/a/rollovers": {pending}}, code: 2, calls: []string{open}, stderr: "/data/H.md"},
+		{name: "a dev server does not keep it from being asked for", event: "Stop", fields: devServer, transcript: reply(200, 1000),
+			replies: replies{"POST /agents/a/rollovers": {pending}}, code: 2, calls: []string{open}, stderr: "background commands"},
+		{name: "nor does it hold the confirmed roll up", event: "Stop", fields: devServer, replies: replies{"GET /operations": listed(pending)}, calls: []string{confirm, ending}},
+		{name: "nor one that someone else confirmed", event: "Stop", fields: devServer, replies: replies{"GET /operations": listed(roll(api.OpRunning, false))}, calls: []string{ending}},
+		{name: "a subagent is waited for", event: "Stop", fields: `,"background_tasks":[{"type":"shell"},{"type":"subagent"}]`, transcript: reply(200, 1000), calls: []string{busy}},
+		{name: "it is asked for again in the next turn", before: []string{"Stop"}, event: "Stop", replies: unwritten, code: 2, calls: []string{confirm, confirm}, stderr: "/data/H.md"},
 		{name: "the model gets the spec's request, and is not told to confirm", event: "Stop", replies: unwritten, code: 2, calls: []string{confirm},
 			stderr: "List the open bugs.\n\nA fresh copy"},
-		{name: "a roll waits for its approval", event: "Stop", transcript: reply(200, 1000), replies: replies{"POST /agents/a/rollovers": {roll(api.OpPending, true)}}, calls: []string{open, idle}},
-		{name: "a running roll is not opened again", event: "Stop", transcript: reply(200, 1000), replies: replies{"GET /operations": listed(roll(api.OpRunning, false))}, calls: []string{idle}},
-		{name: "a request that another roll has served is left alone", event: "Stop", replies: replies{"GET /operations": {overtaken}}, calls: []string{idle}},
-		{name: "an unreadable transcript does not roll", event: "Stop", transcript: "<html>", calls: []string{idle}, stderr: "not rolling over"},
+		{name: "a roll waits for its approval", event: "Stop", transcript: reply(200, 1000), replies: replies{"POST /agents/a/rollovers": {roll(api.OpPending, true)}}, calls: []string{open, ending}},
+		{name: "a running roll is not opened again", event: "Stop", transcript: reply(200, 1000), replies: replies{"GET /operations": listed(roll(api.OpRunning, false))}, calls: []string{ending}},
+		{name: "a request that another roll has served is left alone", event: "Stop", replies: replies{"GET /operations": {overtaken}}, calls: []string{ending}},
+		{name: "an unreadable transcript does not roll", event: "Stop", transcript: "<html>", code: 1, calls: []string{ending}, stderr: "not rolling over"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			e, server := scripted(t, maps.Clone(c.replies))
-			e["DROVER_AGENT"] = "a"
+			e["DROVER_AGENT"], e["TMPDIR"] = "a", t.TempDir()
 			maps.Copy(e, c.env)
 			args, transcript := []string{"hook", "claude"}, filepath.Join(t.TempDir(), "s-1.jsonl")
 			if c.transcript != "" {
 				args = append(args, "--roll-at", "1000")
 				writeFile(t, transcript, c.transcript)
 			}
-			input := fmt.Sprintf(`{"session_id":"s-1","transcript_path":%q,"cwd":"/work","hook_event_name":%q%s}`, transcript, c.event, c.fields)
-			r := e.drover(t.Context(), input, args...).want(t, c.code, c.stderr)
+			send := func(event, fields string) result {
+				input := fmt.Sprintf(`{"session_id":"s-1","transcript_path":%q,"cwd":"/work","hook_event_name":%q%s}`, transcript, event, fields)
+				return e.drover(t.Context(), input, args...)
+			}
+			for _, event := range c.before {
+				send(event, "")
+			}
+			r := send(c.event, c.fields).want(t, c.code, c.stderr)
 			if r.stdout != c.stdout {
 				t.Errorf("%q would enter the context, want %q", r.stdout, c.stdout)
 			}
@@ -119,7 +152,7 @@ func TestAMistakeInTheHooksSettingsBlocksNoPrompt(t *testing.T) {
 	e.drover(t.Context(), prompt, "hook", "claude", "--roll-at", "150k").want(t, 1, "--roll-at")
 	e.drover(t.Context(), prompt, "hook", "cloud").want(t, 1, "cloud")
 	e.drover(t.Context(), "not JSON", "hook", "claude").want(t, 1, "not a Claude Code hook's JSON")
-	e.drover(t.Context(), prompt, "hook", "claude").want(t, 0, "warning") // outside any agent
+	e.drover(t.Context(), prompt, "hook", "claude").want(t, 1, "DROVER_TOKEN") // outside any agent
 }
 
 func TestTheExamplesHookCommandRuns(t *testing.T) {
@@ -133,10 +166,16 @@ func TestTheExamplesHookCommandRuns(t *testing.T) {
 	if err := json.Unmarshal(raw, &settings); err != nil || len(settings.Hooks) == 0 {
 		t.Fatalf("no hooks: %v", err)
 	}
+	for _, event := range []string{"SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop", "StopFailure", "SessionEnd"} {
+		if settings.Hooks[event] == nil {
+			t.Errorf("the example has no hook for %s", event)
+		}
+	}
 	for event, groups := range settings.Hooks {
 		e, server := scripted(t, nil)
-		e["DROVER_AGENT"] = "a"
-		input := fmt.Sprintf(`{"hook_event_name":%q,"source":"startup"}`, event)
+		e["DROVER_AGENT"], e["TMPDIR"] = "a", t.TempDir()
+		transcript := writeFile(t, filepath.Join(t.TempDir(), "s-1.jsonl"), reply(9, 990))
+		input := fmt.Sprintf(`{"hook_event_name":%q,"source":"startup","transcript_path":%q}`, event, transcript)
 		e.drover(t.Context(), input, strings.Fields(groups[0].Hooks[0].Command)[1:]...).want(t, 0)
 		if len(server.changes()) != 1 {
 			t.Errorf("%s asked %q", event, server.changes())
