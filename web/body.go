@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
 )
 
 // decode reads the whole body, also where a route takes none: until it has been read, net/http
@@ -78,6 +79,11 @@ func decodeJSON(raw []byte, into any) error {
 	if err != nil || !utf8.Valid(raw) {
 		return api.Invalidf("body", "it is not UTF-8")
 	}
+	if separators(raw) > spec.MaxValues {
+		err := api.Invalidf("body", "it is over the limit of %d values", spec.MaxValues)
+		err.Code = api.TooLarge
+		return err
+	}
 	if len(bytes.TrimSpace(raw)) == 0 {
 		raw = []byte("{}")
 	}
@@ -90,6 +96,22 @@ func decodeJSON(raw []byte, into any) error {
 		return api.Invalidf("body", "more follows the JSON value that ends at byte %d", end)
 	}
 	return nil
+}
+
+// separators counts the commas between JSON values. Decoded, a list of empty values takes many times its size.
+func separators(raw []byte) (commas int) {
+	quoted := false
+	for i := 0; i < len(raw); i++ {
+		switch {
+		case raw[i] == '\\':
+			i++
+		case raw[i] == '"':
+			quoted = !quoted
+		case raw[i] == ',' && !quoted:
+			commas++
+		}
+	}
+	return commas
 }
 
 // explain never quotes a value, which may be a secret in the wrong place.

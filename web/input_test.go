@@ -105,6 +105,27 @@ func TestABodyPastTheLimitIsRefusedAndTheLimitNamed(t *testing.T) {
 	}
 }
 
+func TestASmallBodyThatWouldExpandIsRefusedAndTheLimitNamed(t *testing.T) {
+	s := newSite(t, options{})
+	apply := func(service string) string { return `{"project": {"name": "lab", "services": {"a": ` + service + `}}}` }
+	for limit, service := range map[string]string{
+		"20000 published ports": `{"image": "a", "ports": ["1-65535:1-65535"]}`,
+		"32 levels":             `{"image": "a", "x-a": ` + strings.Repeat("[", 9000) + strings.Repeat("]", 9000) + `}`,
+	} {
+		for target, body := range map[string]string{"POST /apply": apply(service), "PUT /agents/scout": service} {
+			if p := s.call(s.admin, target, body).refused(api.TooLarge); !strings.Contains(p.Detail, limit) {
+				t.Errorf("%s: got %+v, want the limit of %s", target, p, limit)
+			}
+		}
+	}
+	if p := s.call(s.admin, "POST /apply", `{"inactive": [`+strings.Repeat(`"",`, 200_001)+`""]}`).refused(api.TooLarge); !strings.Contains(p.Detail, "200000 values") {
+		t.Errorf("got %+v", p)
+	}
+	if err := decodeJSON([]byte(`{"key": "\"`+strings.Repeat(",", 200_001)+`"}`), new(api.AcquireRequest)); err != nil {
+		t.Errorf("commas in a string: %v", err)
+	}
+}
+
 func TestABodyIsReadAsPeopleSaveIt(t *testing.T) {
 	const clean = "{\n \"key\": \"café\"\n}\n"
 	utf16 := must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean))

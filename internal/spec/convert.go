@@ -27,7 +27,7 @@ func (p *parser) convert(c types.ServiceConfig) Spec {
 		Project: p.project.Name, Service: p.service,
 		Image: p.image(c), Platform: c.Platform, Restart: p.restart(c), PullPolicy: p.pullPolicy(c),
 		Process: p.process(c), Resources: p.resources(c), Security: p.security(c),
-		Settings: p.settings(c.Extensions["x-drover"]), Origin: p.origin,
+		Settings: p.settings(Inherit(p.defaults, c.Extensions[SettingsKey])), Origin: p.origin,
 	}
 	if !platformPattern.MatchString(c.Platform) {
 		p.refuse("platform", "%q is not a platform, such as linux/amd64", c.Platform)
@@ -219,10 +219,16 @@ func (p *parser) dependencies(c types.ServiceConfig, shares []string) (agents []
 	return agents, strings.Join(labels, ",")
 }
 
+// referenceBytes is about what a reference to an agent takes, besides its name.
+const referenceBytes = 16
+
 // agentsOf returns the agents of the service that a key names.
 func (p *parser) agentsOf(key, service string) []string {
 	if _, exists := p.project.Services[service]; exists {
-		return p.agents[service]
+		if agents := p.agents[service]; len(agents) > 0 && p.copied(key, len(agents)*(len(agents[0])+referenceBytes)) {
+			return agents
+		}
+		return nil
 	}
 	if p.lone == "" {
 		p.refuse(key, "there is no service %q; if it has a profile, turn that on with --profile", service)

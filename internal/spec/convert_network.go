@@ -39,7 +39,9 @@ func (p *parser) network(c types.ServiceConfig) (Network, map[string]NetworkDefi
 	for _, link := range sorted(c.Links) {
 		service, alias, _ := strings.Cut(link, ":")
 		for _, agent := range p.agentsOf("links", service) {
-			n.Links = append(n.Links, agent+":"+cmp.Or(alias, service))
+			if p.copied("links", len(alias)) {
+				n.Links = append(n.Links, agent+":"+cmp.Or(alias, service))
+			}
 		}
 	}
 	for _, link := range sorted(c.ExternalLinks) {
@@ -112,6 +114,10 @@ func (p *parser) expose(entries []string) []string {
 		protocol = strings.ToLower(cmp.Or(protocol, "tcp"))
 		p.portRange("expose", ports, protocol)
 		exposed = append(exposed, ports+"/"+protocol)
+		p.exposed += portsIn(ports) * len(p.agents[p.service])
+	}
+	if p.exposed > maxExposed { // the engine takes them one by one
+		p.fail(pastLimit([]string{"services", p.service, "expose"}, "the project is over the limit of %d exposed ports, with each port of a range counted; containers reach each other without `expose`", maxExposed))
 	}
 	return sorted(exposed)
 }

@@ -12,30 +12,39 @@ import (
 	"github.com/drover/drover/internal/api"
 )
 
-// booleans are the words that Compose takes for its own keys.
-var booleans = map[string]bool{"true": true, "yes": true, "y": true, "on": true, "false": false, "no": false, "n": false, "off": false}
-
-// settings decodes x-drover strictly: a misspelt key must not quietly leave an agent unprotected.
+// settings decodes a service's x-drover, which has inherited the project's defaults and so must be complete.
 func (p *parser) settings(value any) Settings {
+	s := p.decodeSettings(SettingsKey, value)
+	if s.Rollover != nil && s.Rollover.Handover == "" {
+		p.refuse(SettingsKey+".rollover.handover", "missing: give the absolute path of the file in the container that the agent writes")
+	}
+	return s
+}
+
+// decodeSettings is strict: a misspelt key must not quietly leave an agent unprotected.
+func (p *parser) decodeSettings(key string, value any) Settings {
 	var s Settings
-	p.fill("x-drover", value, map[string]any{
+	p.fill(key, value, map[string]any{
 		"min_uptime": &s.MinUptime, "ready_timeout": &s.ReadyTimeout, "drain_timeout": &s.DrainTimeout, "prompt_timeout": &s.PromptTimeout,
 		"pinned": &s.Pinned, "job": &s.Job, "auto_upgrade": &s.AutoUpgrade, "api": &s.API, "halt": &s.Halt,
 		"busy": &s.Busy, "prompt": &s.Prompt, "may_message": &s.MayMessage, "rollover": &s.Rollover,
 	})
 	s.MayMessage = sorted(s.MayMessage)
-	p.positive("x-drover.ready_timeout", s.ReadyTimeout)
-	p.positive("x-drover.prompt_timeout", s.PromptTimeout)
+	p.positive(key+".ready_timeout", s.ReadyTimeout)
+	p.positive(key+".prompt_timeout", s.PromptTimeout)
 	return s
 }
 
 func (p *parser) rollover(key string, value any) *Rollover {
+	if on, ok := boolean(value); ok && !on {
+		return nil
+	}
 	var r Rollover
 	p.fill(key, value, map[string]any{
 		"handover": &r.Handover, "max_age": &r.MaxAge, "approval": &r.Approval,
 		"request": &r.Request, "bootstrap": &r.Bootstrap, "prompt": &r.Prompt, "reset": &r.Reset,
 	})
-	if !path.IsAbs(r.Handover) {
+	if r.Handover != "" && !path.IsAbs(r.Handover) {
 		p.refuse(key+".handover", "%q is not an absolute path: name the file in the container that the agent writes", r.Handover)
 	}
 	p.positive(key+".max_age", r.MaxAge)
@@ -71,7 +80,7 @@ func (p *parser) store(key string, value, field any) {
 	case *string:
 		*field, want = text, "text"
 	case *bool:
-		*field, ok = booleans[strings.ToLower(text)]
+		*field, ok = boolean(value)
 		want = "true or false"
 	case **bool:
 		*field, ok = new(bool), true
@@ -82,6 +91,9 @@ func (p *parser) store(key string, value, field any) {
 	case *[]string:
 		*field, ok = words(value)
 		want = "a list of words, such as [a, b]"
+	case *map[string]any:
+		*field, ok = value.(map[string]any)
+		want = "a mapping"
 	case **Rollover:
 		*field, ok = p.rollover(key, value), true
 	}
@@ -99,6 +111,15 @@ func words(value any) (list []string, ok bool) {
 	return list, ok
 }
 
+// booleans are the words that Compose takes for its own keys.
+var booleans = map[string]bool{"true": true, "yes": true, "y": true, "on": true, "false": false, "no": false, "n": false, "off": false}
+
+func boolean(value any) (on, ok bool) {
+	text, _ := scalar(value)
+	on, ok = booleans[strings.ToLower(text)]
+	return on, ok
+}
+
 func scalar(value any) (string, bool) {
 	switch value.(type) {
 	case string, bool, int, float64:
@@ -107,4 +128,11 @@ func scalar(value any) (string, bool) {
 	return "", false
 }
 
-func show(value any) string { return string(must(json.Marshal(value))) }
+// show writes a value for a message. JSON cannot write all that YAML can, such as .inf.
+func show(value any) string {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return fmt.Sprint(value)
+	}
+	return string(text)
+}

@@ -34,6 +34,7 @@ func (p *parser) storage(c types.ServiceConfig) (Storage, map[string]VolumeDefin
 		if mount.Type == types.VolumeTypeVolume && mount.Source != "" {
 			definitions[volume.Source] = p.volumeDefinition(volume.Source)
 			mount.Source = definitions[volume.Source].Name
+			p.copied("volumes", len(mount.Source))
 		}
 		s.Volumes = append(s.Volumes, mount)
 	}
@@ -111,6 +112,8 @@ func (p *parser) file(key, dir string, use types.FileReferenceConfig, object typ
 		file.Target = path.Join(dir, file.Target)
 	}
 	field := key + "." + use.Source
+	value, given := object.Extensions[valueKey].(string)
+	p.copied(key, len(object.File)+max(len(object.Content), len(value)))
 	switch {
 	case !defined:
 		p.refuse(key, "%q is not defined; add it under the top-level `%s`", use.Source, key)
@@ -125,8 +128,7 @@ func (p *parser) file(key, dir string, use types.FileReferenceConfig, object typ
 	case readOnly:
 		p.refuse(key, "%q cannot be copied into a read_only container; define it with `file`", use.Source)
 	case object.Environment != "":
-		var given bool
-		if file.Content, given = object.Extensions[valueKey].(string); !given {
+		if file.Content = value; !given {
 			p.fail(api.Invalidf(field+".environment", "the variable %s is not set; set it where you run `drover apply` (through the API, send its value as %s)", object.Environment, valueKey))
 		}
 	}

@@ -16,7 +16,7 @@ type Substitute = func(string, template.Mapping) (string, error)
 
 var (
 	preamble = regexp.MustCompile(`(?s)^(validating .*?: |decoding failed due to the following error\(s\):\s*|error while interpolating )`)
-	keyPath  = regexp.MustCompile(`(?s)^'?((?:services|networks|volumes|configs|secrets|include)(?:[.\[][^\s']*?)?)'?:? (.*)`)
+	keyPath  = regexp.MustCompile(`(?s)^'?((?:services|networks|volumes|configs|secrets|include|x-drover-project)(?:[.\[][^\s']*?)?)'?:? (.*)`)
 	unknown  = regexp.MustCompile(`^(?:([\w.-]+) false schema|([\w.-]*) ?additional properties '([^']*)'.* not allowed)`)
 	outer    = regexp.MustCompile(`construct errors:\s+line \d+: (line)`) // the first line is the document's, not the fault's
 	plainer  = strings.NewReplacer("must be a array", "must be a list", "unexpected type map[string]interface {}", "must be text such as NAME=value, not a mapping")
@@ -61,6 +61,9 @@ func reword(err error) *api.Error {
 			return api.Invalidf(field, "not supported: %s", refused[parts[2]])
 		}
 		return api.Invalidf(field, "unknown key; check its spelling and its indentation")
+	}
+	if field, ok := strings.CutPrefix(text, "cannot override "); ok {
+		return api.Invalidf(field, "Compose cannot merge this with the list or mapping that it overrides; write !override before the value to replace that")
 	}
 	if match := keyPath.FindStringSubmatch(text); match != nil {
 		return api.Invalidf(strings.TrimSuffix(brackets.Replace(match[1]), "."), "%s", match[2])

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,22 +24,24 @@ import (
 // The Compose library prints through logrus's global logger, which has no place in drover's own log.
 func init() { logrus.SetOutput(io.Discard) }
 
-var variable = regexp.MustCompile(`\$\$|\$\{([a-zA-Z_]\w*)`)
+var variable = regexp.MustCompile(`\$\{[a-zA-Z_]`)
 
 // decode reads a JSON object in which `$` is written `$$`. A lone `$` stays as it is: the server has no
-// variables to put in its place.
-func (p *parser) decode(field string, raw []byte) (map[string]any, error) {
-	for _, match := range variable.FindAllSubmatch(raw, -1) {
-		if match[1] != nil {
-			p.warnings = append(p.warnings, "a value holds ${…}, which the server leaves as it is; fill variables in first, and write $ as $$")
-			break
-		}
+// variables to put in its place. The object will stand at path in the project.
+func (p *parser) decode(field string, raw []byte, path ...string) (map[string]any, error) {
+	malformed := api.Invalidf(field, "must be one JSON object, with Compose's keys")
+	if err := tallyJSON(raw, path...); err != nil {
+		refusal, _ := errors.AsType[*api.Error](err)
+		return nil, cmp.Or(refusal, malformed)
+	}
+	if variable.Match(bytes.ReplaceAll(raw, []byte("$$"), []byte("_"))) {
+		p.warnings = append(p.warnings, "a value holds ${…}, which the server leaves as it is; fill variables in first, and write $ as $$")
 	}
 	var object map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(bytes.ReplaceAll(raw, []byte("$$"), []byte("$"))))
 	decoder.UseNumber()
-	if err := decoder.Decode(&object); err != nil || object == nil || !json.Valid(raw) {
-		return nil, api.Invalidf(field, "must be one JSON object, with Compose's keys")
+	if err := decoder.Decode(&object); err != nil || object == nil {
+		return nil, malformed
 	}
 	return object, nil
 }
@@ -58,6 +61,7 @@ func (p *parser) load(model map[string]any) {
 	if err := json.Unmarshal(must(json.Marshal(model[originKey])), &p.origin); err != nil {
 		p.fail(api.Invalidf(originKey, "must be a mapping of strings"))
 	}
+	p.defaults = p.projectSettings(plain(model[ProjectKey]))
 	for _, key := range []string{"version", "include", "jobs", "models"} {
 		delete(model, key)
 	}

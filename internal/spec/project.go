@@ -46,14 +46,14 @@ func ParseService(name, project, service string, raw []byte) (Spec, []string, er
 		return Spec{}, nil, err
 	}
 	p := parser{lone: name}
-	body, err := p.decode("body", raw)
-	if err != nil {
-		return Spec{}, nil, err
+	var parsed Project
+	body, err := p.decode("body", raw, "services", service)
+	if err == nil {
+		parsed, err = p.parse(map[string]any{"name": project, "services": map[string]any{service: body}})
 	}
-	parsed, err := p.parse(map[string]any{"name": project, "services": map[string]any{service: body}})
 	prefix := "services." + service + "."
 	if err != nil {
-		refusal := *err.(*api.Error) // parse fails with nothing else
+		refusal := *err.(*api.Error) // decode and parse fail with nothing else
 		refusal.Field, refusal.Message = strings.TrimPrefix(refusal.Field, prefix), strings.TrimPrefix(refusal.Message, prefix)
 		return Spec{}, nil, &refusal
 	}
@@ -75,16 +75,22 @@ type parser struct {
 	hashes   map[string]string
 	project  *types.Project
 	origin   Origin
+	defaults map[string]any      // for each service's x-drover
+	copies   Tally               // of what references bring into services
+	exposed  int                 // ports, so far
 	agents   map[string][]string // by service
 	services map[string]string   // by agent
-	service  string              // the one being converted
+	service  string              // the one being converted, if any
 	warnings []string
 	err      *api.Error
 }
 
-// refuse records a fault in a key of the service being converted.
+// refuse records a fault in a key of the service being converted, or else of the project.
 func (p *parser) refuse(key, format string, args ...any) {
-	p.fail(api.Invalidf("services."+p.service+"."+key, format, args...))
+	if p.service != "" {
+		key = "services." + p.service + "." + key
+	}
+	p.fail(api.Invalidf(key, format, args...))
 }
 
 func (p *parser) fail(err *api.Error) { p.err = cmp.Or(p.err, err) }
@@ -109,7 +115,9 @@ func (p *parser) parse(model map[string]any) (Project, error) {
 		}
 		templates[p.service] = p.convert(p.project.Services[p.service])
 		if p.err == nil {
-			size += len(templates[p.service].encode()) * len(p.agents[p.service])
+			encoded := templates[p.service].encode()
+			p.refuseNUL(encoded)
+			size += len(encoded) * len(p.agents[p.service])
 		}
 		if size > api.MaxApplyBody {
 			p.fail(api.Errorf(api.TooLarge, "the project is over the limit of %d MiB once it is expanded; split it", api.MaxApplyBody>>20))
