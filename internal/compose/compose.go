@@ -39,26 +39,41 @@ type Project struct {
 	Specs    []spec.Spec      // as the server will read them
 	Warnings []string         // of the files and variables; the server gives those of the keys
 
+	reader
 	options   Options
-	sources   sources
 	model     *types.Project
-	envFilers []string // the services that had an env_file
+	resolved  spec.Tally // of what services take from files and variables
+	envFilers []string   // the services that had an env_file
 }
 
 // Load reads and checks a project. Every error is the user's to mend, and names the file and the key or line.
 func Load(ctx context.Context, opts Options) (*Project, error) {
-	p := &Project{options: opts}
+	p := &Project{options: opts, reader: reader{disk: disk{stdin: opts.Stdin}, bases: map[string]source{}}}
 	var err error
-	logged := libraryWarnings(func() { err = p.load(ctx) })
+	logged := libraryWarnings(func(heard *collector) { err = p.load(ctx, heard) })
 	if err != nil {
-		return nil, p.sources.locate(err)
+		return nil, p.sources.locate(err, logged...)
 	}
-	p.Warnings = slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.Warnings, logged, p.sources.lossyValues()))))
+	p.Warnings = slices.Concat(p.Warnings, logged, p.disk.warnings, p.sources.lossyValues(), p.sources.oddValues())
+	p.Warnings = slices.Compact(slices.Sorted(slices.Values(p.Warnings)))
 	return p, nil
 }
 
-func (p *Project) load(ctx context.Context) error {
-	found, err := p.options.find()
+// readFiles reads the files that the command line leads to, and all that they include or extend.
+func (p *Project) readFiles(paths []string, in scope) (top sources, err error) {
+	for _, path := range paths {
+		file, err := p.open(path, in)
+		if err != nil {
+			return nil, err
+		}
+		top = append(top, file)
+	}
+	_, err = p.readGroup(top)
+	return top, err
+}
+
+func (p *Project) load(ctx context.Context, heard *collector) error {
+	found, err := p.options.find(p.disk.withDotEnv)
 	if err != nil {
 		return err
 	}
@@ -66,18 +81,25 @@ func (p *Project) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	before := len(*heard)
+	top, err := p.readFiles(found.ConfigPaths, scope{dir: dir, env: found.Environment.Resolve})
+	if err != nil {
+		p.sources = nil // the error has its place already
+		return err
+	}
+	*heard = (*heard)[:before] // the library sets COMPOSE_PROJECT_NAME, and then warns again of what is still unset
 	details := types.ConfigDetails{WorkingDir: dir, Environment: found.Environment}
-	for _, path := range found.ConfigPaths {
-		file, err := p.sources.read(path, dir, p.options.Stdin, found.Environment)
-		if err != nil {
-			return err
-		}
-		details.ConfigFiles = append(details.ConfigFiles, types.ConfigFile{Filename: file.path, Content: file.text})
+	for i, file := range top {
+		details.ConfigFiles = append(details.ConfigFiles, types.ConfigFile{Filename: file.path, Content: file.renameProjectKey(i)})
 	}
 	if p.model, err = p.options.merge(ctx, details); err != nil {
-		return spec.Explain(err, func(text string, _ template.Mapping) (string, error) {
+		return spec.Explain(errors.New(renamedKey.ReplaceAllString(err.Error(), spec.ProjectKey)), func(text string, _ template.Mapping) (string, error) {
 			return template.Substitute(text, found.Environment.Resolve)
 		}, p.sources.models()...)
+	}
+	projectSettings, err := p.inheritDefaults(top)
+	if err != nil {
+		return err
 	}
 	p.Request.Inactive = slices.Sorted(maps.Keys(p.model.DisabledServices))
 	p.Request.Prune = utils.StringToBool(found.Environment["COMPOSE_REMOVE_ORPHANS"])
@@ -90,7 +112,7 @@ func (p *Project) load(ctx context.Context) error {
 		}
 	}
 	origin := spec.Origin{WorkingDir: dir, ConfigFiles: absolute(found.ConfigPaths), EnvFiles: absolute(p.options.EnvFiles)}
-	if p.Request.Project, err = encode(p.model, origin); err != nil {
+	if p.Request.Project, err = encode(p.model, origin, projectSettings); err != nil {
 		return err
 	}
 	parsed, err := spec.ParseProject(p.Request.Project, nil)
@@ -100,7 +122,7 @@ func (p *Project) load(ctx context.Context) error {
 
 // find settles which files to read, and the variables. The .env here may name the files, and those may have a
 // .env beside them, so it is looked for twice.
-func (o Options) find() (*cli.ProjectOptions, error) {
+func (o Options) find(withDotEnv cli.ProjectOptionsFn) (*cli.ProjectOptions, error) {
 	envFiles := o.EnvFiles
 	if len(envFiles) == 0 {
 		envFiles = strings.FieldsFunc(os.Getenv("COMPOSE_ENV_FILES"), func(r rune) bool { return r == ',' })
@@ -127,7 +149,7 @@ func (o Options) merge(ctx context.Context, details types.ConfigDetails) (model 
 		l.SetProjectName(cmp.Or(name, loader.NormalizeProjectName(filepath.Base(details.WorkingDir))), name != "")
 		l.SkipResolveEnvironment, l.SkipResolveLabels, l.SkipConsistencyCheck = true, true, true
 		l.ConvertWindowsPaths = utils.StringToBool(details.Environment["COMPOSE_CONVERT_WINDOWS_PATHS"])
-		l.Profiles, l.MaxNodeVisits = profiles, api.MaxApplyBody // sources.read has weighed the files
+		l.Profiles, l.MaxNodeVisits = profiles, api.MaxApplyBody // the reader has weighed the files
 	})
 }
 

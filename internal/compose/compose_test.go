@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/compose-spec/compose-go/v2/types"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/drover/drover/internal/api"
@@ -314,11 +315,14 @@ func FuzzSource(f *testing.F) {
 	f.Add("x-a: &a {restart: no}\nservices: {app: {<<: [*a], environment: {A: 1.10}, extends: {file: b}}}\ninclude: [{path: [c]}]", "services.app.restart")
 	f.Add("a: &a [*a]\n---\n- b", "0")
 	f.Fuzz(func(t *testing.T, text, field string) {
-		file := source{path: "-", text: []byte(text)}
+		file := source{path: "-", text: []byte(text), scope: scope{env: types.Mapping{}.Resolve}}
 		if file.parse() != nil {
 			return
 		}
-		file.references()
+		if file.count(&spec.Tally{}) != nil {
+			return
+		}
+		file.renameProjectKey(0)
 		all := sources{file}
 		all.lossyValues()
 		if err := all.locate(api.Invalidf(field, "bad")); !strings.HasPrefix(err.Error(), "standard input") {

@@ -19,6 +19,7 @@ type document struct {
 	Secrets  map[string]fileObject `json:"secrets,omitempty"`
 	Configs  map[string]fileObject `json:"configs,omitempty"`
 	Jobs     []string              `json:"jobs,omitempty"` // for the server to warn of
+	Settings any                   `json:"x-drover-project,omitempty"`
 	Origin   spec.Origin           `json:"x-drover-origin"`
 }
 
@@ -33,9 +34,9 @@ type fileObject struct {
 }
 
 // encode writes the project for the server. Build arguments and secrets that no running service uses stay here.
-func encode(model *types.Project, origin spec.Origin) ([]byte, error) {
+func encode(model *types.Project, origin spec.Origin, settings any) ([]byte, error) {
 	doc := document{
-		Name: model.Name, Networks: model.Networks, Volumes: model.Volumes, Origin: origin,
+		Name: model.Name, Networks: model.Networks, Volumes: model.Volumes, Origin: origin, Settings: settings,
 		Services: map[string]service{}, Secrets: map[string]fileObject{}, Configs: map[string]fileObject{},
 	}
 	for name := range model.Jobs {
@@ -45,7 +46,7 @@ func encode(model *types.Project, origin spec.Origin) ([]byte, error) {
 		if s.Build != nil {
 			s.Build = &types.BuildConfig{Context: s.Build.Context}
 		}
-		doc.Services[name] = service{s, s.Extensions["x-drover"]}
+		doc.Services[name] = service{s, s.Extensions[spec.SettingsKey]}
 		for _, use := range s.Secrets {
 			if secret, ok := model.Secrets[use.Source]; ok {
 				doc.Secrets[use.Source] = withValue(types.FileObjectConfig(secret), model.Environment)

@@ -12,16 +12,17 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
 )
 
 // quotedText is where the library's errors go on to quote a file of variables, which may hold keys and passwords.
 var quotedText = regexp.MustCompile(`(?s)(unterminated quoted value|in variable name|Invalid template).*`)
 
 // withDotEnv adds the variables of the project's .env files to those that are not set yet.
-func withDotEnv(o *cli.ProjectOptions) error {
+func (d *disk) withDotEnv(o *cli.ProjectOptions) error {
 	vars := types.Mapping{}
 	for _, path := range o.EnvFiles {
-		if err := readVariables(path, "", vars, o.Environment.Resolve); err != nil {
+		if err := d.readVariables(path, "", vars, o.Environment.Resolve); err != nil {
 			return err
 		}
 	}
@@ -30,27 +31,36 @@ func withDotEnv(o *cli.ProjectOptions) error {
 }
 
 // readVariables adds a file's variables to vars. Its values may refer to those of lookup, and then of vars.
-func readVariables(path, format string, vars types.Mapping, lookup dotenv.LookupFn) error {
-	text, err := readText(path)
+func (d *disk) readVariables(path, format string, vars types.Mapping, lookup func(string) (string, bool)) error {
+	text, err := d.readText(path)
 	if err != nil {
 		return err
 	}
+	if bytes.Count(text, []byte("\n")) > spec.MaxEntries {
+		return fmt.Errorf("%s: it is over the limit of %d lines", path, spec.MaxEntries)
+	}
+	odd := oddVariables(path, string(text))
+	d.warnings = append(d.warnings, odd...)
 	if format == "raw" {
 		readRaw(string(text), vars, lookup)
 		return nil
 	}
+	if err := checkVariables(string(text)); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
 	expanded := 0 // a few lines such as B=$A$A would otherwise fill the memory
 	err = dotenv.ParseWithFormat(bytes.NewReader(text), path, vars, func(name string) (string, bool) {
-		if expanded += len(vars[name]); expanded > api.MaxApplyBody {
+		value, set := lookup(name)
+		if expanded += max(len(value), len(vars[name])); expanded > api.MaxApplyBody {
 			return "", true
 		}
-		return lookup(name)
+		return value, set
 	}, format)
 	if expanded > api.MaxApplyBody {
 		return fmt.Errorf("%s: %w", path, errTooLarge)
 	}
 	if err != nil {
-		return errors.New(quotedText.ReplaceAllString(err.Error(), "$1"))
+		return errors.New(strings.Join(append([]string{quotedText.ReplaceAllString(err.Error(), "$1")}, odd[:min(len(odd), 1)]...), "; "))
 	}
 	return nil
 }

@@ -1,8 +1,10 @@
 package compose
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -33,7 +35,8 @@ func entries(node *yaml.Node) []entry {
 			if i%2 == 0 {
 				continue
 			}
-			e.key, e.line = node.Content[i-1].Value, node.Content[i-1].Line
+			key := node.Content[i-1]
+			e.key, e.line = cmp.Or(key.Alias, key).Value, key.Line
 		}
 		switch {
 		case e.key != "<<":
@@ -71,8 +74,9 @@ func descend(at entry, path string) (entry, string) {
 	return deepest, rest
 }
 
-// locate puts the file and the line in front of an error that names a key, and the value behind it.
-func (all sources) locate(err error) error {
+// locate puts the file and the line in front of an error that names a key. Behind it go the value, and what may
+// have caused it: a variable that is not set, or a character that is not what it seems. logged are the library's warnings.
+func (all sources) locate(err error, logged ...string) error {
 	refusal, ok := errors.AsType[*api.Error](err)
 	if !ok || len(all) == 0 {
 		return api.Errorf(api.Invalid, "%v", err)
@@ -82,19 +86,41 @@ func (all sources) locate(err error) error {
 		names = append(names, s.name())
 	}
 	place, message, best := strings.Join(names, ", "), refusal.Message, len(refusal.Field)-1
+	var odd string
+	var blank []string
+	var inherited bool // the key may come from a service that is extended
 	for _, s := range all {
 		for _, document := range s.documents {
 			found, rest := descend(entry{value: document}, refusal.Field)
 			if len(rest) > best {
 				continue
 			}
-			place, message, best = fmt.Sprintf("%s, line %d", s.name(), found.line), refusal.Message, len(rest)
-			value := found.value.Value
-			said := strings.Contains(message, strconv.Quote(value)) || strings.Contains(message, "'"+value+"'")
-			if rest == "" && value != "" && !said && !strings.Contains(message, "unknown key") {
-				message += fmt.Sprintf(" (the file has %.80q)", value)
+			if len(rest) < best {
+				blank = nil
 			}
+			place, message, best = fmt.Sprintf("%s, line %d", s.name(), found.line), refusal.Message, len(rest)
+			if rest == "" && worthQuoting(refusal, found.value.Value) {
+				message += fmt.Sprintf(" (the file has %.80q)", found.value.Value)
+			}
+			inherited = child(found.value, "extends") != nil
+			odd, blank = s.oddLine(found.line, found.line, false), append(blank, s.blankVariables(found.value, logged)...)
+		}
+	}
+	if refusal.Field == "" || inherited {
+		blank = unsetVariables(logged)
+	}
+	if refusal.Code == api.Invalid {
+		message += blankHint(blank, message)
+		if hint := cmp.Or(append([]string{odd}, all.oddValues()...)...); hint != "" {
+			message += "; " + hint
 		}
 	}
 	return &api.Error{Code: refusal.Code, Field: refusal.Field, Message: place + ": " + message}
+}
+
+// worthQuoting reports whether a value adds to a refusal. One with a NUL is never shown: it may be a secret.
+func worthQuoting(refusal *api.Error, value string) bool {
+	return value != "" && !slices.ContainsFunc([]string{strconv.Quote(value), "'" + value + "'", "unknown key", "a NUL character"}, func(said string) bool {
+		return strings.Contains(refusal.Message, said)
+	})
 }

@@ -24,13 +24,30 @@ func (p *Project) resolve(s types.ServiceConfig) (types.ServiceConfig, error) {
 		key string
 		do  func(*types.ServiceConfig) error
 	}{
-		{"env_file", p.resolveEnvironment}, {"label_file", resolveLabels}, {"security_opt", p.resolveSeccomp}, {"scale", p.resolveOldNames},
+		{"env_file", p.resolveEnvironment}, {"label_file", p.resolveLabels}, {"security_opt", p.resolveSeccomp}, {"scale", p.resolveOldNames},
 	} {
 		if err := step.do(&s); err != nil {
 			return s, api.Invalidf("services."+s.Name+"."+step.key, "%v", err)
 		}
 	}
-	return s, nil
+	return s, p.countResolved(s)
+}
+
+// countResolved counts what a service has taken from files and variables, before the next one takes it too.
+func (p *Project) countResolved(s types.ServiceConfig) error {
+	for _, part := range []struct {
+		key    string
+		values []string
+	}{
+		{"environment", s.Environment.ToMapping().Values()}, {"labels", types.Mapping(s.Labels).Values()}, {"security_opt", s.SecurityOpt},
+	} {
+		for i, value := range part.values {
+			if refusal := p.resolved.Add([]string{"services", s.Name, part.key, ""}, i, value); refusal != nil {
+				return refusal
+			}
+		}
+	}
+	return nil
 }
 
 func (p *Project) resolveEnvironment(s *types.ServiceConfig) error {
@@ -43,7 +60,7 @@ func (p *Project) resolveEnvironment(s *types.ServiceConfig) error {
 		return known.Resolve(name)
 	}
 	for _, file := range s.EnvFiles {
-		if err := readVariables(file.Path, file.Format, vars, lookup); err != nil && (bool(file.Required) || !errors.Is(err, fs.ErrNotExist)) {
+		if err := p.disk.readVariables(file.Path, file.Format, vars, lookup); err != nil && (bool(file.Required) || !errors.Is(err, fs.ErrNotExist)) {
 			return err
 		}
 		p.envFilers = append(p.envFilers, s.Name)
@@ -57,10 +74,10 @@ func (p *Project) resolveEnvironment(s *types.ServiceConfig) error {
 	return nil
 }
 
-func resolveLabels(s *types.ServiceConfig) error {
+func (p *Project) resolveLabels(s *types.ServiceConfig) error {
 	labels := types.Mapping{}
 	for _, path := range s.LabelFiles {
-		if err := readVariables(path, "", labels, types.Mapping{}.Resolve); err != nil {
+		if err := p.disk.readVariables(path, "", labels, types.Mapping{}.Resolve); err != nil {
 			return err
 		}
 	}
@@ -79,7 +96,7 @@ func (p *Project) resolveSeccomp(s *types.ServiceConfig) error {
 		if path == "" {
 			return fmt.Errorf("%q names no profile", option)
 		}
-		text, err := readText(p.model.RelativePath(path))
+		text, err := p.disk.readText(p.model.RelativePath(path))
 		if err != nil {
 			return err
 		}

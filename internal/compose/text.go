@@ -20,13 +20,27 @@ var (
 	lineEnds    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 
-func readText(path string) ([]byte, error) {
+// maxRead is how much a project may read from files. A file that several services name counts for each.
+const maxRead = 32 << 20
+
+// disk reads a project's files.
+type disk struct {
+	stdin    io.Reader
+	read     int      // bytes, so far
+	warnings []string // of the files of variables
+}
+
+func (d *disk) readText(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close() //nolint:errcheck // It is only read.
-	return decodeText(path, file)
+	text, err := decodeText(path, file)
+	if d.read += len(text); d.read > maxRead {
+		return nil, fmt.Errorf("%s: the project is over the limit of %d MiB read from files, with each counted as often as it is named", path, maxRead>>20)
+	}
+	return text, err
 }
 
 // decodeText returns a file's text as UTF-8 with plain line ends, however it was saved.

@@ -13,13 +13,13 @@ import (
 var listening sync.Mutex
 
 // libraryWarnings returns what the Compose library warns of during load, such as a variable that is not set.
-func libraryWarnings(load func()) []string {
+func libraryWarnings(load func(*collector)) []string {
 	listening.Lock()
 	defer listening.Unlock()
 	var heard collector
 	before := logrus.StandardLogger().ReplaceHooks(logrus.LevelHooks{logrus.WarnLevel: {&heard}})
 	defer logrus.StandardLogger().ReplaceHooks(before)
-	load()
+	load(&heard)
 	return heard
 }
 

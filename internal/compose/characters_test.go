@@ -1,0 +1,98 @@
+package compose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const oneService = "services:\n  app:\n    image: app\n"
+
+func TestACharacterThatBreaksAFileIsNamedWithItsLine(t *testing.T) {
+	for text, want := range map[string]string{
+		"services:\n\tapp:\n\t\timage: app\n":                        "line 2 has a tab (U+0009)",
+		oneService + "\ttty: true\n":                                 "line 4 has a tab",
+		oneService + "    ports:\n    \t- 80\n":                      "line 5 has a tab",
+		"services:\n\u00a0\u00a0app:\n\u00a0\u00a0\u00a0 image: a\n": "has a non-breaking space (U+00A0)",
+		oneService + "  \u00a0 tty: true\n":                          "line 4 has a non-breaking space",
+		oneService + "    tty:\u00a0true\n    user: a\n":             "line 4 has a non-breaking space",
+		"services:\n  app:\n    image:\u00a0app\n    user: a\n":      "line 3 has a non-breaking space",
+		oneService + "    ports:\n      -\u00a080:80\n":              "line 5 has a non-breaking space",
+		oneService + "    ports:\n      – 80:80\n":                   "line 5 has a typographic dash (U+2013)",
+		oneService + "    ports:\n      - “80:80”\n":                 "line 5 has a curly quote (U+201C)",
+		oneService + "    restart: always\u200b\n":                   "line 4 has a zero-width space (U+200B)",
+		oneService + "\ufeffvolumes: {}\n":                           "line 4 has a byte-order mark",
+		oneService + "    tty：true\n":                                "line 4 has a full-width colon",
+		oneService + "    user: a\x00\n":                             "line 4 has a NUL character",
+		oneService + "    # \x1b[0m\n":                               "line 4 has a control character (U+001B)",
+		oneService + "    restart: bogus # “always” — or\u00a0not\n": `on-failure[:N]` + "$",
+		oneService + "    command: echo “hi”\n    restart:\tbogus\n": `on-failure[:N]` + "$",
+	} {
+		enter(t, files{"compose.yaml": text})
+		if _, err := Load(t.Context(), Options{}); !strings.Contains(fmt.Sprint(err, "$"), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestACharacterThatQuietlyChangesAKeyOrAValueIsWarnedOf(t *testing.T) {
+	enter(t, files{".env": "# “fine”\nA=“hunter2”\nB=hunter2\u200b\nC=Zoë\n", "compose.yaml": oneService + `    x-drover` + "\u00a0" + `: {pinned: true}
+    command: run –verbose
+    environment:
+      QUOTED: “hunter2”
+      PROSE: say “hello” – or don’t
+      BLOCK: |
+        “fine”
+`})
+	got := mustLoad(t, Options{}).Warnings
+	want := []string{".env, line 2 has a curly quote", ".env, line 3 has a zero-width space", "line 4 has a non-breaking space", "line 5 has a typographic dash", "line 7 has a curly quote"}
+	if !slices.EqualFunc(got, want, strings.Contains) || strings.Contains(fmt.Sprint(got), "hunter2") {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAnUnsetVariableThatMakesAFileInvalidIsNamed(t *testing.T) {
+	const image = "services:\n  app:\n    user: $NO_BEARING\n    image: "
+	for _, c := range []struct {
+		files files
+		want  string
+	}{
+		{files{"compose.yaml": image + "app:${NO_TAG}"}, "the variable NO_TAG is not set"},
+		{files{"compose.yaml": image + "$NO_IMAGE"}, "the variable NO_IMAGE is not set"},
+		{files{"compose.yaml": image + "${NO_HOST:-a}/${NO_NAME}:${NO_TAG}"}, "the variables NO_NAME, NO_TAG are not set"},
+		{files{"compose.yaml": image + "app:${NO_TAG:-$NO_OTHER}"}, "the variable NO_OTHER is not set"},
+		{files{"compose.yaml": image + "app:${EMPTY}", ".env": "EMPTY="}, "the variable EMPTY is not set, or is empty"},
+		{files{"compose.yaml": image + "$IMAGE", ".env": "IMAGE=app:$NO_TAG"}, "the variable NO_TAG is not set"},
+		{files{"compose.yaml": image + "app\n    volumes: ['${NO_DATA}:/data']"}, "the variable NO_DATA is not set"},
+		{files{"compose.yaml": image + "app\n    ports: ['80:${NO_PORT}']"}, "the variable NO_PORT is not set"},
+		{files{"compose.yaml": image + "app\n    cpus: $NO_CPUS"}, "the variable NO_CPUS is not set"},
+		{files{"compose.yaml": image + "app\n    env_file: $NO_STAGE.env"}, "the variable NO_STAGE is not set"},
+		{files{"compose.yaml": image + "app\n    x-drover: {pinned: $NO_PIN}"}, "the variable NO_PIN is not set"},
+		{files{"compose.yaml": image + "app\nx-drover-project: {defaults: {pinned: $NO_PIN}}"}, "the variable NO_PIN is not set"},
+		{files{"compose.yaml": "include: [$NO_STAGE.yaml]"}, "the variable NO_STAGE is not set"},
+		{files{"compose.yaml": "include: [db/c.yaml]", "db/c.yaml": image + "$NAME:$NO_TAG", "db/.env": "NAME=db"}, "the variable NO_TAG is not set"},
+		{files{"compose.yaml": "services: {a: {extends: {file: b.yaml, service: b}}}", "b.yaml": "services: {b: {image: 'b:$NO_TAG'}}"}, "the variable NO_TAG is not set"},
+	} {
+		enter(t, c.files)
+		if _, err := Load(t.Context(), Options{}); !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("%q: got %v, want %q", c.files, err, c.want)
+		}
+	}
+	enter(t, files{"compose.yaml": image + "app\n    restart: bogus"})
+	if _, err := Load(t.Context(), Options{}); err == nil || strings.Contains(err.Error(), "NO_BEARING") {
+		t.Errorf("a variable of another key: got %v", err)
+	}
+}
+
+func TestANULInAVariableIsRefusedWithoutShowingTheValue(t *testing.T) {
+	for _, content := range []files{
+		{"compose.yaml": oneService + `    environment: {KEY: "hunter2\0"}`},
+		{"compose.yaml": oneService + "    env_file: vars", "vars": "KEY=hunter2\x00"},
+	} {
+		enter(t, content)
+		if _, err := Load(t.Context(), Options{}); err == nil || !strings.Contains(err.Error(), "environment.KEY: it holds a NUL") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: got %v", content, err)
+		}
+	}
+}
