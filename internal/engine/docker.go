@@ -4,13 +4,17 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/system"
 	"github.com/docker/docker/api/types/versions"
 	"github.com/docker/docker/client"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/rs/zerolog"
 
 	"github.com/drover/drover/internal/api"
@@ -19,14 +23,19 @@ import (
 const (
 	// callTimeout bounds one call. An engine under load can take many seconds over a start or a removal.
 	callTimeout = time.Minute
-	pingTimeout = 10 * time.Second
 	oldestAPI   = "1.41"
 )
 
+// PingTimeout is how long Ping waits for an engine that accepts connections and does not answer.
+const PingTimeout = 10 * time.Second
+
 // Docker is a connection to one engine. It is safe for concurrent use.
 type Docker struct {
-	log zerolog.Logger
-	lag lagging
+	log       zerolog.Logger
+	lag       lagging
+	pullStall time.Duration
+	importing chan struct{} // held while the workers' image is made
+	breaks    atomic.Int64  // how many event streams the engine has ended
 
 	mu       sync.Mutex
 	endpoint endpoint
@@ -40,13 +49,14 @@ type session struct {
 	client    *client.Client
 	offered   string // the newest API version that the engine speaks
 	info      Info
+	platform  ocispec.Platform       // the engine's own
 	mounts    []container.MountPoint // of the container Info.Self
 	logDriver string                 // guarded by Docker.mu; empty until first needed
 }
 
 // New finds the engine as the docker command does. It does not connect.
 func New(log zerolog.Logger) *Docker {
-	return &Docker{log: log, endpoint: findEndpoint()}
+	return &Docker{log: log, pullStall: PullStall, importing: make(chan struct{}, 1), endpoint: findEndpoint()}
 }
 
 // Close drops the idle connections.
@@ -103,9 +113,10 @@ func (d *Docker) dial(ctx context.Context) (*session, error) {
 
 	s, err := handshake(ctx, at, known)
 	if err != nil {
-		if ctx.Err() == nil {
-			d.forget()
+		if ctx.Err() != nil {
+			return nil, Interrupted(ctx)
 		}
+		d.forget()
 		return nil, &failure{ErrUnknown, at.explain(err)}
 	}
 	if s != known {
@@ -123,10 +134,12 @@ func handshake(ctx context.Context, at endpoint, known *session) (*session, erro
 		return nil, err
 	}
 	defer cli.Close() //nolint:errcheck // It only drops idle connections; the client stays usable.
-	pingCtx, cancel := context.WithTimeout(ctx, pingTimeout)
+	pingCtx, cancel := context.WithTimeout(ctx, PingTimeout)
 	defer cancel()
 	pong, err := cli.Ping(pingCtx)
 	switch {
+	case err != nil && pingCtx.Err() != nil:
+		return nil, errSilent
 	case err != nil:
 		return nil, err
 	case known != nil && known.offered == pong.APIVersion:
@@ -147,7 +160,8 @@ func handshake(ctx context.Context, at endpoint, known *session) (*session, erro
 		return nil, err
 	}
 	info := Info{Version: version.Version, APIVersion: cli.ClientVersion(), Self: self.ID}
-	return &session{at: at, client: cli, offered: pong.APIVersion, info: info, mounts: self.Mounts}, nil
+	platform := ocispec.Platform{OS: version.Os, Architecture: version.Arch}
+	return &session{at: at, client: cli, offered: pong.APIVersion, info: info, platform: platform, mounts: self.Mounts}, nil
 }
 
 // forget ends the session, so that the next call negotiates again. Calls under way are not disturbed.
@@ -172,11 +186,9 @@ func (d *Docker) logDriver(ctx context.Context) (string, error) {
 	if driver != "" {
 		return driver, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	info, err := s.client.Info(ctx)
+	info, err := ask(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) (system.Info, error) { return cli.Info(ctx) })
 	if err != nil {
-		return "", classify(err)
+		return "", err
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -190,13 +202,14 @@ func ask[T any](ctx context.Context, d *Docker, limit time.Duration, fn func(con
 	if err != nil {
 		return *new(T), err
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	value, err := fn(ctx, cli)
-	if err != nil && ctx.Err() != nil && api.CodeOf(err) == api.Internal {
-		err = ctx.Err() // the transport reports a cancellation's cause, which can be anything
+	value, err := fn(limited, cli)
+	// The transport reports a cancellation's cause, which can be anything.
+	if err != nil && limited.Err() != nil && (api.CodeOf(err) == api.Internal || errors.Is(err, context.Cause(limited))) {
+		err = limited.Err()
 	}
-	return value, classify(err)
+	return value, classifyFor(ctx, err)
 }
 
 // tell is ask for a call with no result.

@@ -130,10 +130,14 @@ func (e endpoint) client(more ...client.Opt) (*client.Client, error) {
 	}, more...)...)
 }
 
+var errSilent = fmt.Errorf("it did not answer within %s", PingTimeout)
+
 // explain says where drover looked, what it met, and how to mend it.
 func (e endpoint) explain(err error) string {
 	cause, advice := engineText(err), "Start Docker, or set DOCKER_HOST to its address"
 	switch {
+	case errors.Is(err, errSilent):
+		advice = "It may be frozen, overloaded or still starting"
 	case errors.Is(err, fs.ErrPermission):
 		cause, advice = "permission denied", "Add this user to the group that owns the socket (usually `docker`), and log in again"
 	case strings.HasPrefix(cause, "Cannot connect to the Docker daemon"):

@@ -27,6 +27,27 @@ func (f *failure) Unwrap() []error {
 	return []error{&api.Error{Code: f.kind.Code, Message: f.text}, f.kind}
 }
 
+// interruption is ErrUnknown for a call that its caller gave up.
+type interruption struct{ cause error }
+
+// Interrupted is the error of a call whose context has ended. It matches ErrUnknown, and the context's cause.
+func Interrupted(ctx context.Context) error { return &interruption{context.Cause(ctx)} }
+
+func (i *interruption) Error() string {
+	return "drover stopped waiting for the Docker engine: " + i.cause.Error()
+}
+
+// Unwrap puts the cause last, since it may have a code of its own.
+func (i *interruption) Unwrap() []error { return []error{&failure{ErrUnknown, i.Error()}, i.cause} }
+
+// classifyFor is classify for a call made under ctx. An answer that came before ctx ended stands.
+func classifyFor(ctx context.Context, err error) error {
+	if err = classify(err); ctx.Err() != nil && errors.Is(err, ErrUnknown) {
+		return Interrupted(ctx)
+	}
+	return err
+}
+
 // classify sorts an error of the Docker client. Nil, and an error that has a code, pass through.
 func classify(err error) error {
 	_, transport := errors.AsType[*url.Error](err)

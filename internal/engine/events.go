@@ -41,8 +41,9 @@ func (d *Docker) Events(ctx context.Context, handle func(Event)) (done <-chan er
 	end := func(err error) error {
 		cancel()
 		if ctx.Err() != nil {
-			return classify(ctx.Err())
+			return Interrupted(ctx)
 		}
+		d.breaks.Add(1)
 		d.forget()
 		return classify(err)
 	}

@@ -47,7 +47,7 @@ func (d *Docker) ExecRun(ctx context.Context, execID string, stdin []byte, stdou
 	stream.Close()
 	<-fed
 	if ctx.Err() != nil {
-		return 0, classify(ctx.Err())
+		return 0, Interrupted(ctx)
 	}
 
 	// The stream also ends if the connection is lost, and is reset if input was left unread.
@@ -59,7 +59,7 @@ func (d *Docker) ExecRun(ctx context.Context, execID string, stdin []byte, stdou
 		}
 		return !state.Running, err
 	}); err != nil {
-		return 0, classify(err)
+		return 0, classifyFor(ctx, err)
 	}
 	if !execStarted(state) {
 		return 0, classify(io.ErrUnexpectedEOF)
@@ -79,14 +79,25 @@ func launchError(state container.ExecInspect, output string) error {
 	return refusal(errors.New(output))
 }
 
-// attach starts the exec. The client's handshake ignores ctx, so it is left to finish by itself.
+// attach starts the exec.
 func (d *Docker) attach(ctx context.Context, execID string) (types.HijackedResponse, error) {
+	return d.hijack(ctx, func(cli *client.Client) (types.HijackedResponse, error) {
+		stream, err := cli.ContainerExecAttach(ctx, execID, container.ExecAttachOptions{})
+		if err != nil && strings.HasSuffix(err.Error(), "received 404") { // the client keeps no status here
+			err = &failure{ErrNotFound, "no such exec: its container has stopped"}
+		}
+		return stream, err
+	})
+}
+
+// hijack opens a two-way stream. The client's handshake ignores ctx, so it is left to finish by itself.
+func (d *Docker) hijack(ctx context.Context, open func(*client.Client) (types.HijackedResponse, error)) (types.HijackedResponse, error) {
 	cli, err := d.conn(ctx)
 	if err != nil {
 		return types.HijackedResponse{}, err
 	}
 	if ctx.Err() != nil {
-		return types.HijackedResponse{}, classify(ctx.Err())
+		return types.HijackedResponse{}, Interrupted(ctx)
 	}
 	type result struct {
 		stream types.HijackedResponse
@@ -94,7 +105,7 @@ func (d *Docker) attach(ctx context.Context, execID string) (types.HijackedRespo
 	}
 	attached := make(chan result)
 	go func() {
-		stream, err := cli.ContainerExecAttach(ctx, execID, container.ExecAttachOptions{})
+		stream, err := open(cli)
 		select {
 		case attached <- result{stream, err}:
 		case <-ctx.Done():
@@ -105,12 +116,9 @@ func (d *Docker) attach(ctx context.Context, execID string) (types.HijackedRespo
 	}()
 	select {
 	case r := <-attached:
-		if r.err != nil && strings.HasSuffix(r.err.Error(), "received 404") { // the client keeps no status here
-			return r.stream, &failure{ErrNotFound, "no such exec: its container has stopped"}
-		}
-		return r.stream, classify(r.err)
+		return r.stream, classifyFor(ctx, r.err)
 	case <-ctx.Done():
-		return types.HijackedResponse{}, classify(ctx.Err())
+		return types.HijackedResponse{}, Interrupted(ctx)
 	}
 }
 

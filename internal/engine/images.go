@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,10 +18,29 @@ import (
 	"github.com/docker/docker/client"
 )
 
-// Image describes a local image.
+// Image describes a local image, whatever its platform.
 func (d *Docker) Image(ctx context.Context, ref string) (Image, error) {
-	return ask(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) (Image, error) {
-		found, err := cli.ImageInspect(ctx, ref)
+	found, _, err := d.image(ctx, ref, "")
+	return found, err
+}
+
+// ImageFor describes a local image for a spec's platform, which is empty for the engine's own.
+// An image that is here only for another platform is ErrNotFound, so that it gets pulled.
+func (d *Docker) ImageFor(ctx context.Context, ref, platform string) (Image, error) {
+	found, fits, err := d.image(ctx, ref, platform)
+	if err == nil && !fits {
+		return Image{}, &failure{ErrNotFound, "the image " + ref + " is here only for another platform"}
+	}
+	return found, err
+}
+
+func (d *Docker) image(ctx context.Context, ref, platform string) (described Image, fits bool, err error) {
+	s, err := d.current(ctx)
+	if err != nil {
+		return Image{}, false, err
+	}
+	described, err = ask(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) (Image, error) {
+		found, err := cli.ImageInspect(ctx, ref, client.ImageInspectWithManifests(tellsManifests(cli)))
 		if err != nil {
 			return Image{}, err
 		}
@@ -29,8 +49,24 @@ func (d *Docker) Image(ctx context.Context, ref string) (Image, error) {
 		if remote && found.Descriptor != nil {
 			remote, err = d.pulledAs(ctx, ref)
 		}
-		return Image{ID: found.ID, FromRemote: remote}, err
+		local := Image{ID: found.ID, FromRemote: remote, Digests: found.RepoDigests}
+		if found.Config != nil {
+			local.Labels = found.Config.Labels
+		}
+		local.Content, fits = inspectedContent(found, platform, s.platform)
+		return local, err
 	})
+	return described, fits, err
+}
+
+// Pinned returns the reference by which Pull can fetch this very image again from ref's repository.
+// It is empty if the image did not come from there.
+func (i Image) Pinned(ref string) string {
+	at := slices.IndexFunc(i.Digests, func(digest string) bool { return repositoryOf(digest) == repositoryOf(ref) })
+	if at < 0 || !i.FromRemote {
+		return ""
+	}
+	return i.Digests[at]
 }
 
 // pulledAs is for the containerd image store, which gives every name a digest. From API 1.53, newer than
@@ -58,15 +94,22 @@ func (d *Docker) pulledAs(ctx context.Context, ref string) (bool, error) {
 
 // Images resolves refs, in any spelling, and lists the tags of keepRepo, all in one call.
 func (d *Docker) Images(ctx context.Context, refs []string, keepRepo string) (Images, error) {
+	s, err := d.current(ctx)
+	if err != nil {
+		return Images{}, err
+	}
 	all, err := ask(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) ([]image.Summary, error) {
-		return cli.ImageList(ctx, image.ListOptions{})
+		return cli.ImageList(ctx, image.ListOptions{Manifests: tellsManifests(cli)})
 	})
 	if err != nil {
 		return Images{}, err
 	}
 	images := Images{IDs: map[string]string{}, Kept: map[string]string{}}
+	manifests := map[string][]manifest{}
+	images.Content = func(id, platform string) string { return cmp.Or(choose(manifests[id], platform, s.platform), id) }
 	byName := map[string]string{}
 	for _, found := range all {
+		manifests[found.ID] = manifestsOf(found.Manifests)
 		for _, name := range slices.Concat(found.RepoTags, found.RepoDigests) {
 			byName[name] = found.ID
 		}

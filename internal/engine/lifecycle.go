@@ -22,8 +22,40 @@ func (d *Docker) Start(ctx context.Context, id string) error {
 		if cerrdefs.IsConflict(err) { // it is paused, or being removed
 			return refusal(err)
 		}
+		if err != nil && noNetwork.MatchString(err.Error()) {
+			return &failure{ErrNoNetwork, refusal(err).Error()}
+		}
 		return err
 	}))
+}
+
+var noNetwork = regexp.MustCompile(`\bnetwork \S+ not found`)
+
+// Pause freezes a running container's processes. One that is paused already is a success.
+func (d *Docker) Pause(ctx context.Context, id string) error {
+	return d.setPaused(ctx, id, true, (*client.Client).ContainerPause)
+}
+
+// Unpause lets a container go on. One that is not paused, or is gone, is a success.
+func (d *Docker) Unpause(ctx context.Context, id string) error {
+	if err := d.setPaused(ctx, id, false, (*client.Client).ContainerUnpause); !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
+func (d *Docker) setPaused(ctx context.Context, id string, paused bool, call func(*client.Client, context.Context, string) error) error {
+	defer d.lag.note("pause", id)
+	return tell(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) error {
+		err := call(cli, ctx, id)
+		if err == nil || errors.Is(classify(err), ErrUnknown) {
+			return err
+		}
+		if c, unseen := cli.ContainerInspect(ctx, id); unseen != nil || c.State.Paused == paused {
+			return unseen
+		}
+		return refusal(err)
+	})
 }
 
 // confirm lets ErrNotFound stand only if the container is what is missing, and not, say, its network.

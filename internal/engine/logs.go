@@ -53,7 +53,7 @@ func (d *Docker) Logs(ctx context.Context, id string, q api.LogQuery, w io.Write
 		_, err = stdcopy.StdCopy(w, w, stream)
 	}
 	if err != nil && ctx.Err() != nil {
-		err = ctx.Err()
+		return Interrupted(ctx)
 	}
 	return classify(err)
 }

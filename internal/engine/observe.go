@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -25,6 +27,10 @@ func (d *Docker) List(ctx context.Context, names ...string) ([]Summary, error) {
 			filter.Add("name", regexp.QuoteMeta(name))
 		}
 	}
+	return d.list(ctx, filter, func(s Summary) bool { return len(names) == 0 || slices.Contains(names, s.Name) })
+}
+
+func (d *Docker) list(ctx context.Context, filter filters.Args, keep func(Summary) bool) ([]Summary, error) {
 	suspects := d.lag.suspects()
 	found, err := ask(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) ([]container.Summary, error) {
 		return cli.ContainerList(ctx, container.ListOptions{All: true, Filters: filter})
@@ -34,7 +40,7 @@ func (d *Docker) List(ctx context.Context, names ...string) ([]Summary, error) {
 	}
 	list := make([]Summary, 0, len(found))
 	for _, c := range found {
-		if s := summarize(c); len(names) == 0 || slices.Contains(names, s.Name) {
+		if s := summarize(c); keep(s) {
 			list = append(list, s)
 		}
 	}
@@ -46,6 +52,7 @@ func (d *Docker) List(ctx context.Context, names ...string) ([]Summary, error) {
 
 func summarize(c container.Summary) Summary {
 	s := Summary{ID: c.ID, ImageID: c.ImageID, Labels: c.Labels, Status: Status(c.State)}
+	s.Content, s.Mounts = contentOf(c.ImageID, c.ImageManifestDescriptor), mountsOf(c.Mounts, nil)
 	for _, name := range c.Names {
 		if name = strings.TrimPrefix(name, "/"); !strings.Contains(name, "/") { // the others are links
 			s.Name = name
@@ -70,7 +77,11 @@ func (d *Docker) Inspect(ctx context.Context, id string) (Container, error) {
 	if err != nil {
 		return Container{}, err
 	}
-	return describe(c), nil
+	described := describe(c)
+	if described.Missing, err = d.missing(ctx, c); err != nil {
+		return Container{}, err
+	}
+	return described, nil
 }
 
 func (d *Docker) inspect(ctx context.Context, id string) (container.InspectResponse, error) {
@@ -89,17 +100,22 @@ func describe(raw container.InspectResponse) Container {
 		Summary: Summary{
 			ID: raw.ID, Name: strings.TrimPrefix(raw.Name, "/"), ImageID: raw.Image,
 			Labels: raw.Config.Labels, Status: Status(state.Status),
+			Content: contentOf(raw.Image, raw.ImageManifestDescriptor), Mounts: mountsOf(raw.Mounts, host.Mounts),
 		},
 		ExitCode: state.ExitCode, OOMKilled: state.OOMKilled, RestartCount: raw.RestartCount,
-		Policy:  cmp.Or(string(host.RestartPolicy.Name), "no"),
-		Check:   healthCheck(raw.Config),
-		Volumes: map[string]string{},
+		Policy:      cmp.Or(string(host.RestartPolicy.Name), "no"),
+		Check:       healthCheck(raw.Config),
+		Volumes:     map[string]string{},
+		StopTimeout: stopTimeout(raw.Config.StopTimeout), Networks: slices.Sorted(maps.Keys(attached(raw))),
 	}
 	// "Never" is written as the zero time, which is also what a failed parse gives.
 	c.StartedAt, _ = time.Parse(time.RFC3339Nano, state.StartedAt)
 	c.FinishedAt, _ = time.Parse(time.RFC3339Nano, state.FinishedAt)
 	if c.Status == Running && state.Health != nil { // a stopped container reads "unhealthy"
 		c.Health = Health(state.Health.Status)
+	}
+	if (c.Status == Running || c.Status == Paused) && state.Health != nil {
+		c.Probe = lastProbe(state.Health, c.StartedAt)
 	}
 	if limit := host.RestartPolicy.MaximumRetryCount; limit > 0 {
 		c.Policy += fmt.Sprintf(":%d", limit)
@@ -115,6 +131,38 @@ func describe(raw container.InspectResponse) Container {
 		}
 	}
 	return c
+}
+
+func mountsOf(points []container.MountPoint, asked []mount.Mount) (mounts []Mount) {
+	for _, p := range points {
+		m := Mount{Kind: string(p.Type), Volume: p.Name, Source: p.Source, Target: p.Destination, Writable: p.RW}
+		for _, a := range asked {
+			if a.VolumeOptions != nil && path.Clean(a.Target) == m.Target {
+				m.Subpath = a.VolumeOptions.Subpath
+			}
+		}
+		mounts = append(mounts, m)
+	}
+	slices.SortFunc(mounts, func(a, b Mount) int { return cmp.Compare(a.Target, b.Target) })
+	return mounts
+}
+
+func stopTimeout(seconds *int) time.Duration {
+	switch {
+	case seconds == nil:
+		return 10 * time.Second
+	case *seconds < 0:
+		return time.Hour
+	}
+	return time.Duration(*seconds) * time.Second
+}
+
+func lastProbe(health *container.Health, started time.Time) Probe {
+	probe := Probe{Failures: health.FailingStreak}
+	if n := len(health.Log); n > 0 && !health.Log[n-1].Start.Before(started) { // the log outlives a restart
+		probe.Failed, probe.Output = health.Log[n-1].ExitCode != 0, strings.TrimSpace(health.Log[n-1].Output)
+	}
+	return probe
 }
 
 func healthCheck(config *container.Config) *Check {

@@ -76,7 +76,7 @@ func throughMounts(mounts []container.MountPoint, dir string) (string, error) {
 	}
 	if deepest.Source == "" {
 		return "", api.Errorf(api.Invalid,
-			"drover runs in a container and %s is not on a volume, so agents cannot share its socket: mount a volume on the data directory", dir)
+			"drover runs in a container and %s is not on a volume, so other containers cannot share it: mount a volume on the data directory", dir)
 	}
 	return filepath.Join(deepest.Source, strings.TrimPrefix(dir, deepest.Destination)), nil
 }

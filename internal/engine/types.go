@@ -11,6 +11,7 @@ import (
 // definite refusal, with the code api.EngineRefused.
 var (
 	// ErrUnknown is a time-out, a cancellation or a lost connection: the call may have happened, or may yet.
+	// If the caller's context ended the call, the error also matches that context's cause.
 	ErrUnknown = api.Errorf(api.EngineUnavailable, "the Docker engine did not answer")
 	// ErrNotFound means that the container, image, exec or file that the call names does not exist.
 	ErrNotFound = api.Errorf(api.NotFound, "not found")
@@ -18,6 +19,13 @@ var (
 	ErrConflict = api.Errorf(api.NameTaken, "the name is taken")
 	// ErrNoCommand means that an exec's command does not exist in the image.
 	ErrNoCommand = api.Errorf(api.CommandFailed, "the command does not exist in the image")
+	// ErrNoNetwork means that a container cannot start because one of its networks was removed. A new network
+	// of that name does not help: the container must be made again.
+	ErrNoNetwork = api.Errorf(api.EngineRefused, "the container's network no longer exists")
+	// ErrRegistryBusy means that a registry limits its rate or is out of service, so a later pull may work.
+	ErrRegistryBusy = api.Errorf(api.PullFailed, "the registry cannot serve the pull now")
+	// ErrPullStalled means that a pull was given up after PullStall without progress.
+	ErrPullStalled = api.Errorf(api.PullFailed, "the pull made no progress")
 )
 
 // Info describes the engine that answered.
@@ -56,9 +64,21 @@ type Summary struct {
 	ID      string
 	Name    string // without the leading slash
 	ImageID string
+	Content string // the Image.Content that it runs
 	Labels  map[string]string
 	Status  Status
 	Health  Health
+	Mounts  []Mount // in the order of their targets
+}
+
+// Mount is a volume, a host path or the like in a container.
+type Mount struct {
+	Kind     string // "volume", "bind", "tmpfs" or "image"
+	Volume   string // its name, if it is a volume
+	Source   string // the path on the host; a listing may leave out a volume's
+	Subpath  string // the part of the volume that is mounted; a listing leaves it out
+	Target   string
+	Writable bool
 }
 
 // Up reports whether the container has a process, or the engine is about to give it one.
@@ -78,6 +98,23 @@ type Container struct {
 	Check        *Check            // its own or its image's; nil without one
 	Volumes      map[string]string // its anonymous volumes, those carried over included: target to name
 	Joins        []string          // IDs of the containers whose network, IPC or PID namespace it shares
+	StopTimeout  time.Duration     // its own grace, or the engine's 10 s; an hour if it has no limit
+	Probe        Probe             // zero unless it has a process and a check
+	Networks     []string          // the names of those that it is on now, sorted
+	Missing      []string          // what it runs without, by the engine's own record; see Lacks
+}
+
+// Probe is what the engine's health check last found.
+type Probe struct {
+	Failures int    // in a row, not counting those in the start period
+	Failed   bool   // the last one
+	Output   string // of the last one
+}
+
+// Failing reports whether the container is unhealthy because its check failed as often as it may. The engine
+// also says Unhealthy after a pause, until a probe passes, and sends no event if the probes then fail.
+func (c *Container) Failing() bool {
+	return c.Health == Unhealthy && c.Check != nil && c.Probe.Failures >= c.Check.Retries
 }
 
 // Check is a health check, with the engine's defaults filled in.
@@ -108,12 +145,23 @@ const APIMount = "/run/drover"
 type Image struct {
 	ID         string
 	FromRemote bool // it came from a registry, so a pull can bring a newer one
+	// Content identifies what a container of it runs. On the containerd image store that is the digest of one
+	// platform's manifest, while the ID also changes with the other platforms. Elsewhere it is the ID.
+	Content string
+	Digests []string // "repository@sha256:…"; see Pinned
+	Labels  map[string]string
 }
+
+// VersionLabel is the label in which an image states its version.
+const VersionLabel = "org.opencontainers.image.version"
 
 // Images is a listing of local images.
 type Images struct {
 	IDs  map[string]string // for each reference that was asked for and exists
 	Kept map[string]string // the tags in the repository that was asked for: full reference to ID
+	// Content is the Image.Content of a listed ID for a spec's platform. It is the ID itself if the image is
+	// not here for that platform. It makes no call.
+	Content func(id, platform string) string
 }
 
 // Event is something that happened in the engine. It is a reason to look, not a fact to rely on.

@@ -2,11 +2,26 @@ package selfbin
 
 import (
 	"archive/tar"
+	"encoding/hex"
 	"errors"
 	"io"
 	"os"
 	"strings"
+	"sync"
 )
+
+// Digest identifies this program's executable, in hexadecimal.
+var Digest = sync.OnceValues(func() (string, error) {
+	p, err := self()
+	if err != nil {
+		return "", err
+	}
+	file, err := os.Open(p.path)
+	if err != nil {
+		return "", err
+	}
+	return hex.EncodeToString(digest(file)), file.Close()
+})
 
 // Layer writes a root file system, as a tar stream, in which this program runs as /drover with no shell.
 // The image must set LD_LIBRARY_PATH=/lib.

@@ -27,8 +27,15 @@ type Behaviour struct {
 	CheckInterval time.Duration // zero for the engine's 30 s
 	ReadyAfter    time.Duration // until then, a health check fails; Forever never gets ready
 
-	Volumes []string          // its VOLUMEs
-	Env     map[string]string // its ENV
+	Volumes  []string          // its VOLUMEs
+	Env      map[string]string // its ENV
+	Labels   map[string]string // its LABELs
+	Platform string            // the only one that it is for, as "linux/arm64"; empty for the engine's own
+
+	// The fake calls these, with Fake.OnDisk, as the process starts and as it ends on its stop signal. They must
+	// not block or use the fake. If Starts returns a code other than 0, the process exits with it.
+	Starts func(Disk) (exit int)
+	Stops  func(Disk)
 }
 
 // Forever is longer than any test.

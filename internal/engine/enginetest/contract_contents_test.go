@@ -164,10 +164,10 @@ func TestAnImageIsFoundUnderAnySpelling(t *testing.T) {
 			refs = append(refs, ref)
 		}
 		images, err := w.Images(w.ctx, refs, keep)
-		w.equal("images", []any{images, err}, []any{engine.Images{IDs: want, Kept: map[string]string{keep + ":previous": old}}, nil})
+		w.equal("images", []any{images.IDs, images.Kept, err}, []any{want, map[string]string{keep + ":previous": old}, nil})
 
 		image, err := w.Image(w.ctx, name)
-		w.equal("image", []any{image, err}, []any{engine.Image{ID: id}, nil})
+		w.equal("image", []any{image.ID, image.FromRemote, err}, []any{id, false, nil})
 		_, err = w.Image(w.ctx, name+":absent")
 		w.is(err, engine.ErrNotFound)
 		w.refuses("a tag in upper case", w.Tag(w.ctx, id, "Upper"))

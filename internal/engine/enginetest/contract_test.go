@@ -44,6 +44,16 @@ type Engine interface {
 	Pull(context.Context, spec.Spec, api.Credentials, func(string)) error
 	Tag(ctx context.Context, id, ref string) error
 	Forget(context.Context, string) (bool, error)
+	Boot(context.Context) (string, error)
+	Pause(context.Context, string) error
+	Unpause(context.Context, string) error
+	ImageFor(ctx context.Context, ref, platform string) (engine.Image, error)
+	StartWorker(context.Context, engine.Worker) (engine.WorkerStream, error)
+	Workers(context.Context, map[string]string) ([]engine.Summary, error)
+	KillWorker(context.Context, string) error
+	RemoveWorker(context.Context, string) error
+	ProcessRuns(ctx context.Context, id, entry string) (bool, error)
+	EndProcesses(ctx context.Context, id, entry string, grace time.Duration) error
 }
 
 // world is one of the two engines, in one test.
@@ -52,6 +62,7 @@ type world struct {
 	Engine
 	ctx   context.Context
 	build func(ref string, does Behaviour) string
+	fake  *Fake // nil on the real engine
 }
 
 // onBoth runs a case of the contract against the fake and against the real engine.
@@ -60,10 +71,10 @@ func onBoth(t *testing.T, test func(w *world)) {
 	t.Run("fake", func(t *testing.T) {
 		fake := NewFake()
 		t.Cleanup(fake.Close)
-		test(&world{t, fake.Client(nil), t.Context(), fake.Build})
+		test(&world{t, fake.Client(nil), t.Context(), fake.Build, fake})
 	})
 	t.Run("real", func(t *testing.T) {
-		test(&world{t, Real(t), t.Context(), func(ref string, does Behaviour) string { return Build(t, ref, does) }})
+		test(&world{t, Real(t), t.Context(), func(ref string, does Behaviour) string { return Build(t, ref, does) }, nil})
 	})
 }
 

@@ -28,6 +28,10 @@ type Fake struct {
 	cut      context.CancelFunc
 	stopping bool // it is shutting down, or off; Up boots it
 	closed   bool
+	boots    int // how often connections were lost
+	frozen   bool
+	queues   bool          // its socket holds calls while it is away
+	changed  chan struct{} // closed when a call that is held may go on
 
 	containers map[string]*box
 	images     map[string]*image
@@ -41,6 +45,13 @@ type Fake struct {
 	watchers   map[*watcher]bool
 	onStart    func([]engine.Summary)
 	self       string
+
+	dropsNetworks bool // as Docker 29 does when a start fails on a port
+	networks      map[string]network
+	pullFault     map[string]*api.Error // by reference
+	processes     map[*execution]bool   // those that run, also if the engine has forgotten them
+	programs      map[string]func(context.Context, WorkerCall) int
+	disk          string // the folder given to OnDisk
 }
 
 // NewFake returns an engine that is up and empty.
@@ -49,7 +60,9 @@ func NewFake() *Fake {
 		containers: map[string]*box{}, images: map[string]*image{}, tags: map[string]string{},
 		registry: map[string]*image{}, volumes: map[string]files{},
 		ports: map[string]bool{}, execs: map[string]*execution{}, watchers: map[*watcher]bool{},
-		commands: map[string]func(context.Context, Exec) int{},
+		commands: map[string]func(context.Context, Exec) int{}, changed: make(chan struct{}),
+		networks: map[string]network{}, pullFault: map[string]*api.Error{}, processes: map[*execution]bool{},
+		programs: map[string]func(context.Context, WorkerCall) int{},
 	}
 	f.link, f.cut = context.WithCancel(context.Background())
 	return f
@@ -60,6 +73,7 @@ func (f *Fake) Close() {
 	f.mu.Lock()
 	f.closed = true
 	f.powerCut()
+	f.release()
 	f.unlock()
 	f.workers.Wait()
 }
@@ -124,10 +138,14 @@ func (f *Fake) emit(e engine.Event) {
 	e.Time = f.stamp()
 	for w := range f.watchers {
 		w.queue = append(w.queue, e)
-		select {
-		case w.wake <- struct{}{}:
-		default:
-		}
+		w.poke()
+	}
+}
+
+func (w *watcher) poke() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
 	}
 }
 
@@ -137,6 +155,18 @@ func (f *Fake) announce(b *box, action string) {
 
 func missing(what, name string) error {
 	return fmt.Errorf("no such %s: %s: %w", what, name, engine.ErrNotFound)
+}
+
+// failure is one of the engine's sentinel errors, in other words.
+type failure struct {
+	kind *api.Error
+	text string
+}
+
+func (f *failure) Error() string { return f.text }
+
+func (f *failure) Unwrap() []error {
+	return []error{&api.Error{Code: f.kind.Code, Message: f.text}, f.kind}
 }
 
 func refused(format string, args ...any) error {

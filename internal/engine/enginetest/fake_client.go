@@ -3,6 +3,7 @@ package enginetest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -30,10 +31,13 @@ func (f *Fake) Client(intercept func(call string, do func() error) error) *Clien
 // ask runs fn under the lock. A call that takes time goes on in the function that fn returns.
 func ask[T any](ctx context.Context, c *Client, call string, fn func(result *T) (rest func() error, err error)) (T, error) {
 	if ctx.Err() != nil {
-		return *new(T), engine.ErrUnknown
+		return *new(T), engine.Interrupted(ctx)
 	}
 	var answer atomic.Pointer[T]
 	err := c.intercept(call, func() (err error) {
+		if err := c.f.admit(ctx, call); err != nil {
+			return err
+		}
 		var result T
 		var rest func() error
 		c.f.locked(func() {
@@ -49,6 +53,9 @@ func ask[T any](ctx context.Context, c *Client, call string, fn func(result *T) 
 	})
 	if result := answer.Load(); err == nil && result != nil {
 		return *result, nil
+	}
+	if ctx.Err() != nil && errors.Is(err, engine.ErrUnknown) {
+		err = engine.Interrupted(ctx)
 	}
 	return *new(T), err
 }
@@ -82,7 +89,7 @@ func await(ctx, link context.Context, done <-chan struct{}) error {
 	select {
 	case <-done:
 	case <-ctx.Done():
-		return engine.ErrUnknown
+		return engine.Interrupted(ctx)
 	case <-link.Done():
 	}
 	if link.Err() != nil {
@@ -107,6 +114,16 @@ func (c *Client) Ping(ctx context.Context) (engine.Info, error) {
 	})
 }
 
+// Boot is as engine.Docker's. It changes whenever connections were lost.
+func (c *Client) Boot(ctx context.Context) (string, error) {
+	return read(ctx, c, "Boot", func() (string, error) {
+		if c.f.stopping {
+			return "", engine.ErrUnknown
+		}
+		return fmt.Sprint("boot ", c.f.boots), nil
+	})
+}
+
 // Events delivers each event some time after it happened, as a stream does.
 func (c *Client) Events(ctx context.Context, handle func(engine.Event)) (<-chan error, error) {
 	return read(ctx, c, "Events", func() (<-chan error, error) {
@@ -121,7 +138,11 @@ func (c *Client) Events(ctx context.Context, handle func(engine.Event)) (<-chan 
 			for err == nil {
 				err = await(ctx, link, w.wake)
 				var events []engine.Event
-				f.locked(func() { events, w.queue = w.queue, nil })
+				f.locked(func() {
+					if !f.frozen {
+						events, w.queue = w.queue, nil
+					}
+				})
 				for _, e := range events { // what was sent before the connection broke still arrives
 					if ctx.Err() == nil {
 						handle(e)
@@ -167,6 +188,28 @@ func (c *Client) Stop(ctx context.Context, id string, timeout time.Duration) err
 			}
 		}
 		return nil, nil
+	})
+	return err
+}
+
+// Pause is as engine.Docker's.
+func (c *Client) Pause(ctx context.Context, id string) error {
+	return c.change(ctx, "Pause", id, func(b *box) error {
+		if !b.hasProcess() {
+			return refused("container %s is not running", b.ID)
+		}
+		c.f.pause(b)
+		return nil
+	})
+}
+
+// Unpause is as engine.Docker's.
+func (c *Client) Unpause(ctx context.Context, id string) error {
+	_, err := read(ctx, c, "Unpause", func() (none struct{}, _ error) {
+		if b := c.f.find(id); b != nil {
+			c.f.unpause(b)
+		}
+		return none, nil
 	})
 	return err
 }

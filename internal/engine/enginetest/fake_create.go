@@ -17,13 +17,17 @@ func (c *Client) Check(ctx context.Context, s spec.Spec) ([]string, error) {
 	return read(ctx, c, "Check", func() ([]string, error) { return lacks(s), nil })
 }
 
-// Prepare fails for what Check notes.
+// Prepare fails for what Check notes, and makes again the networks that were removed.
 func (c *Client) Prepare(ctx context.Context, s spec.Spec) error {
 	_, err := read(ctx, c, "Prepare", func() (none struct{}, err error) {
 		if notes := lacks(s); len(notes) > 0 {
 			err = api.Errorf(api.Invalid, "%s", notes[0])
+			return none, err
 		}
-		return none, err
+		for _, name := range networksOf(s) {
+			c.f.networks[name] = network{generation: c.f.networks[name].generation}
+		}
+		return none, nil
 	})
 	return err
 }
@@ -48,7 +52,7 @@ func (c *Client) Connect(ctx context.Context, id string, _ spec.Spec) error {
 	return c.change(ctx, "Connect", id, func(*box) error { return nil })
 }
 
-// Create heeds the spec's labels, environment, restart policy, health check, volumes, ports and shared namespaces.
+// Create heeds the spec's labels, environment, restart policy, health check, volumes, networks, ports and shared namespaces.
 func (c *Client) Create(ctx context.Context, bp engine.Blueprint) (string, error) {
 	return read(ctx, c, "Create", func() (string, error) {
 		b, err := c.f.create(bp)
@@ -65,7 +69,7 @@ func (c *Client) Create(ctx context.Context, bp engine.Blueprint) (string, error
 
 func (f *Fake) create(bp engine.Blueprint) (*box, error) {
 	s, img := bp.Spec, f.image(bp.Image)
-	if img == nil {
+	if img == nil || !img.isFor(s.Platform) {
 		return nil, missing("image", bp.Image)
 	}
 	if err := f.vacant(bp.Name); err != nil {
@@ -73,8 +77,9 @@ func (f *Fake) create(bp engine.Blueprint) (*box, error) {
 	}
 	b := &box{
 		Container: engine.Container{
-			Summary: engine.Summary{ID: f.newID(), Name: bp.Name, ImageID: img.id, Labels: merge(s.Labels, bp.Labels), Status: engine.Created},
+			Summary: engine.Summary{ID: f.newID(), Name: bp.Name, ImageID: img.id, Content: img.content, Labels: merge(img.does.Labels, s.Labels, bp.Labels), Status: engine.Created},
 			Policy:  cmp.Or(s.Restart, "no"), Check: checkOf(img.does, s.Healthcheck), Volumes: map[string]string{},
+			StopTimeout: (s.StopTimeout() + time.Second - 1).Truncate(time.Second),
 		},
 		serial: f.serial, blueprint: bp, does: img.does, env: merge(img.does.Env), mounts: map[string]string{}, files: files{},
 	}
@@ -91,6 +96,7 @@ func (f *Fake) create(bp engine.Blueprint) (*box, error) {
 		b.Joins = append(b.Joins, name)
 	}
 	f.mount(b)
+	f.connect(b)
 	f.containers[b.ID] = b
 	f.announce(b, "create")
 	return b, nil
@@ -102,14 +108,17 @@ func (f *Fake) mount(b *box) {
 		anonymous = slices.DeleteFunc(anonymous, func(target string) bool { return target == m.Target })
 		if m.Source != "" {
 			b.mounts[m.Target] = m.Source
+			b.Mounts = append(b.Mounts, f.mountOf(m))
 		} else if m.Type == "volume" {
 			anonymous = append(anonymous, m.Target)
 		}
 	}
 	for _, target := range anonymous {
 		b.Volumes[target] = cmp.Or(b.blueprint.Carry[target], f.newID())
+		b.Mounts = append(b.Mounts, f.mountOf(spec.Mount{Type: "volume", Source: b.Volumes[target], Target: target}))
 	}
 	maps.Copy(b.mounts, b.Volumes)
+	f.mountRest(b)
 	for _, name := range b.mounts {
 		if f.volumes[name] == nil {
 			f.volumes[name] = files{}

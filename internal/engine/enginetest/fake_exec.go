@@ -10,7 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/procs"
 )
 
 // Exec is a command that runs in a container of the fake.
@@ -27,10 +29,13 @@ type execution struct {
 	box  *box
 	args []string
 	env  map[string]string
+
+	kill context.CancelFunc // once it has started
+	done chan struct{}
 }
 
 // Command puts a command into every image. run returns its exit code, and may block and use the fake;
-// its context ends when the container stops, not when the client leaves. A container's health check
+// its context ends when the container stops or EndProcesses ends it, not when the client leaves. A container's health check
 // needs no command: it follows Behaviour.ReadyAfter and SetHealth.
 func (f *Fake) Command(name string, run func(context.Context, Exec) int) {
 	f.locked(func() { f.commands[name] = run })
@@ -80,15 +85,21 @@ func (c *Client) ExecRun(ctx context.Context, execID string, stdin []byte, stdou
 		}
 		e.Running = true
 		var out, errOut bytes.Buffer
-		life, link, done := e.box.run.ctx, f.link, make(chan struct{})
+		life, kill := context.WithCancel(e.box.run.ctx)
+		link, done := f.link, make(chan struct{})
+		e.kill, e.done, f.processes[e] = kill, done, true
 		call := Exec{e.box.snapshot().Summary, e.args, e.env, slices.Clone(stdin), &out, &errOut}
 		f.workers.Go(func() {
 			defer close(done)
+			defer kill()
 			code := run(life, call)
 			if life.Err() != nil {
 				code = 137
 			}
-			f.locked(func() { e.Running, e.ExitCode = false, code })
+			f.locked(func() {
+				e.Running, e.ExitCode = false, code
+				delete(f.processes, e)
+			})
 		})
 		return func() error {
 			if err := await(ctx, link, done); err != nil || ctx.Err() != nil {
@@ -101,6 +112,47 @@ func (c *Client) ExecRun(ctx context.Context, execID string, stdin []byte, stdou
 			return deliver(stderr, &errOut)
 		}, nil
 	})
+}
+
+// ProcessRuns is as engine.Docker's, for the commands that ExecRun started.
+func (c *Client) ProcessRuns(ctx context.Context, id, entry string) (bool, error) {
+	return read(ctx, c, "ProcessRuns", func() (bool, error) {
+		found, err := c.f.marked(id, entry)
+		return len(found) > 0, err
+	})
+}
+
+// EndProcesses ends the contexts of those commands, and waits for them to return.
+func (c *Client) EndProcesses(ctx context.Context, id, entry string, _ time.Duration) error {
+	_, err := ask(ctx, c, "EndProcesses", func(*struct{}) (func() error, error) {
+		found, err := c.f.marked(id, entry)
+		for _, e := range found {
+			e.kill()
+		}
+		link := c.f.link
+		return func() error {
+			for _, e := range found {
+				if err := await(ctx, link, e.done); err != nil {
+					return err
+				}
+			}
+			return nil
+		}, err
+	})
+	return err
+}
+
+func (f *Fake) marked(id, entry string) (found []*execution, err error) {
+	if err := procs.CheckEntry(entry); err != nil {
+		return nil, api.Errorf(api.Invalid, "%v", err)
+	}
+	name, value, _ := strings.Cut(entry, "=")
+	for e := range f.processes {
+		if e.box == f.find(id) && e.box.hasProcess() && e.env[name] == value {
+			found = append(found, e)
+		}
+	}
+	return found, nil
 }
 
 func deliver(w io.Writer, output *bytes.Buffer) error {
@@ -139,8 +191,8 @@ func (f *Fake) command(e *execution) func(context.Context, Exec) int {
 
 // agent is the test agent's commands that take no time.
 func (f *Fake) agent(b *box, command, rest string, call Exec) (output string, exit int) {
-	home, key := f.locate(b, rest)
-	file, found := home[key]
+	file, found := f.read(b, rest)
+	found = found && file.Regular
 	ok := true
 	switch command {
 	case "echo":
@@ -164,7 +216,7 @@ func (f *Fake) agent(b *box, command, rest string, call Exec) (output string, ex
 	case "test":
 		ok = found
 	case "rm":
-		delete(home, key)
+		f.erase(b, rest)
 	default:
 		exit = 2
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -36,7 +37,32 @@ func (f *Fake) WriteFile(container, path, text string) {
 	f.with(container, func(b *box) { f.write(b, path, text) })
 }
 
+// read finds a file or a folder.
+func (f *Fake) read(b *box, path string) (engine.File, bool) {
+	if onDisk := f.diskOf(b).Path(path); onDisk != "" {
+		return readFromDisk(onDisk)
+	}
+	home, key := f.locate(b, path)
+	file, found := home[key]
+	return file, found || b.mounts[path] != "" || slices.ContainsFunc(slices.Collect(maps.Keys(home)), func(other string) bool {
+		return strings.HasPrefix(other, key+"/")
+	})
+}
+
+func (f *Fake) erase(b *box, path string) {
+	if onDisk := f.diskOf(b).Path(path); onDisk != "" {
+		must(os.RemoveAll(onDisk))
+		return
+	}
+	home, key := f.locate(b, path)
+	delete(home, key)
+}
+
 func (f *Fake) write(b *box, path, text string) {
+	if disk := f.diskOf(b); disk.Path(path) != "" {
+		disk.Write(path, text)
+		return
+	}
 	home, key := f.locate(b, path)
 	home[key] = engine.File{Regular: true, Size: int64(len(text)), ModTime: time.Now().Round(0), Data: []byte(text)}
 }
@@ -49,12 +75,8 @@ func (f *Fake) Print(container, line string) {
 // ReadFile is as engine.Docker's.
 func (c *Client) ReadFile(ctx context.Context, id, path string, limit int64) (engine.File, error) {
 	return about(ctx, c, "ReadFile", id, func(b *box) (engine.File, error) {
-		home, key := c.f.locate(b, path)
-		file, found := home[key]
-		folder := b.mounts[path] != "" || slices.ContainsFunc(slices.Collect(maps.Keys(home)), func(other string) bool {
-			return strings.HasPrefix(other, key+"/")
-		})
-		if !found && !folder {
+		file, found := c.f.read(b, path)
+		if !found {
 			return file, missing("file", path)
 		}
 		if file.Data = slices.Clone(file.Data); file.Size > limit {

@@ -21,12 +21,14 @@ type box struct {
 	mounts    map[string]string // target to volume, named ones too
 	files     files
 	output    []logLine
+	networks  map[string]int  // the generation of each that it is connected to
+	working   <-chan struct{} // of a worker: closed when its program has returned
+	portless  bool            // it has lost its published ports
 
-	run      *run // nil unless it is Up
-	stopped  bool // through the API, which disarms the restart policy
-	backoff  time.Duration
-	failures int  // of the health check, in a row
-	sick     bool // SetHealth has made the check fail, until the next start
+	run     *run // nil unless it is Up
+	stopped bool // through the API, which disarms the restart policy
+	backoff time.Duration
+	sick    bool // SetHealth has made the check fail, until the next start
 }
 
 // run is one life of a container's process, or the wait for its restart.
@@ -35,14 +37,22 @@ type run struct {
 	ctx    context.Context // ends with it
 	end    context.CancelFunc
 	timers []*time.Timer
-	stops  int // that wait for it
+	stops  int      // that wait for it
+	held   []func() // what its process would have done while it was paused
+	checks int      // counts the times that its health check was suspended
 }
 
 func (b *box) snapshot() engine.Container {
 	c := b.Container
 	c.Labels, c.Volumes, c.Joins = maps.Clone(c.Labels), maps.Clone(c.Volumes), slices.Clone(c.Joins)
+	c.Mounts = slices.Clone(c.Mounts)
 	if c.Status != engine.Running {
 		c.Health = ""
+	}
+	if b.hasProcess() {
+		c.Networks, c.Missing = b.wiring()
+	} else {
+		c.Probe = engine.Probe{}
 	}
 	return c
 }
@@ -90,16 +100,21 @@ func (f *Fake) launch(b *box) error {
 	}
 	b.begin(engine.Running)
 	b.StartedAt = f.stamp()
-	b.ExitCode, b.OOMKilled, b.sick, b.failures = 0, false, false, 0
+	b.ExitCode, b.OOMKilled, b.sick, b.Probe = 0, false, false, engine.Probe{}
 	if b.does.Output != "" {
 		b.output = append(b.output, logLine{b.StartedAt, b.does.Output})
 	}
 	if b.does.Exits {
-		f.after(b, max(b.does.ExitAfter, time.Millisecond), func() { f.exit(b, b.does.ExitCode) })
+		f.exitAfter(b, b.does.ExitAfter, b.does.ExitCode)
+	}
+	if b.does.Starts != nil {
+		if code := b.does.Starts(f.diskOf(b)); code != 0 {
+			f.exitAfter(b, 0, code)
+		}
 	}
 	if b.Check != nil {
 		b.Health = engine.Starting
-		f.after(b, b.Check.Interval, func() { f.probe(b) })
+		f.probeLater(b)
 	}
 	f.announce(b, "start")
 	if check := f.onStart; check != nil {
@@ -109,7 +124,21 @@ func (f *Fake) launch(b *box) error {
 	return nil
 }
 
+// exitAfter has the process end by itself, which it cannot while it is paused.
+func (f *Fake) exitAfter(b *box, d time.Duration, code int) {
+	f.after(b, max(d, time.Millisecond), func() {
+		if b.Status == engine.Paused {
+			b.run.held = append(b.run.held, func() { f.exitAfter(b, 0, code) })
+			return
+		}
+		f.exit(b, code)
+	})
+}
+
 func (f *Fake) obstacle(b *box) (exit int, err error) {
+	if err := f.lostNetwork(b); err != nil {
+		return 128, err
+	}
 	for _, id := range b.Joins {
 		if other := f.find(id); other == nil || other.Status != engine.Running {
 			return 128, refused("cannot join the namespace of a non running container: %s", id)
@@ -119,10 +148,13 @@ func (f *Fake) obstacle(b *box) (exit int, err error) {
 		taken := f.ports[port.Published]
 		for _, other := range f.containers {
 			for _, theirs := range other.blueprint.Spec.Ports {
-				taken = taken || other.hasProcess() && theirs.Published == port.Published && theirs.Protocol == port.Protocol
+				taken = taken || other.hasProcess() && !other.portless && theirs.Published == port.Published && theirs.Protocol == port.Protocol
 			}
 		}
-		if taken && port.Published != "" {
+		if taken && port.Published != "" && !b.portless {
+			if f.dropsNetworks {
+				b.networks, b.portless = nil, true
+			}
 			return 128, refused("Bind for 0.0.0.0:%s failed: port is already allocated", port.Published)
 		}
 	}
@@ -141,6 +173,9 @@ func (f *Fake) exit(b *box, code int) {
 	b.ExitCode = code
 	b.FinishedAt = f.stamp()
 	maps.DeleteFunc(f.execs, func(_ string, e *execution) bool { return e.box == b })
+	for _, c := range f.list(func(w *box) bool { return w.working != nil && w.hasProcess() && slices.Contains(w.Joins, b.ID) }) {
+		f.exit(f.containers[c.ID], 137)
+	}
 	if !b.stopped && !f.stopping && b.comesBack() {
 		if b.FinishedAt.Sub(b.StartedAt) >= 10*time.Second {
 			b.backoff = 0
@@ -181,11 +216,17 @@ func (f *Fake) stop(b *box, timeout time.Duration) *run {
 	}
 	r.stops++
 	f.signal(b, 15)
+	leave := func() {
+		if b.does.Stops != nil {
+			b.does.Stops(f.diskOf(b))
+		}
+		f.exit(b, 0)
+	}
 	switch takes := b.does.StopTakes; {
 	case takes == 0:
-		f.exit(b, 0)
+		leave()
 	case takes <= timeout:
-		f.after(b, takes, func() { f.exit(b, 0) })
+		f.after(b, takes, leave)
 	default:
 		f.after(b, timeout, func() { f.kill(b) })
 	}
@@ -215,18 +256,59 @@ func (b *box) ready() bool {
 	return b.run != nil && !b.sick && time.Since(b.run.began) >= b.does.ReadyAfter
 }
 
+// notReady is what the test agent's health check prints when it fails.
+const notReady = "stat /dev/agent-ready: no such file or directory"
+
 // probe is the engine's own health check.
 func (f *Fake) probe(b *box) {
+	b.Probe.Failed, b.Probe.Output = true, notReady
 	switch {
 	case b.ready():
-		b.failures = 0
+		b.Probe = engine.Probe{}
 		f.judge(b, engine.Healthy)
 	case b.Health != engine.Starting || time.Since(b.run.began) >= b.Check.StartPeriod:
-		if b.failures++; b.failures >= b.Check.Retries {
+		if b.Probe.Failures++; b.Probe.Failures >= b.Check.Retries {
 			f.judge(b, engine.Unhealthy)
 		}
 	}
-	f.after(b, b.Check.Interval, func() { f.probe(b) })
+	f.probeLater(b)
+}
+
+func (f *Fake) probeLater(b *box) {
+	checks := b.run.checks
+	f.after(b, b.Check.Interval, func() {
+		if b.run.checks == checks {
+			f.probe(b)
+		}
+	})
+}
+
+// pause also suspends the health check, which leaves the verdict Unhealthy with no event.
+func (f *Fake) pause(b *box) {
+	if b.Status != engine.Running {
+		return
+	}
+	b.Status = engine.Paused
+	if b.Check != nil {
+		b.Health = engine.Unhealthy
+		b.run.checks++
+	}
+	f.announce(b, "pause")
+}
+
+func (f *Fake) unpause(b *box) {
+	if b.Status != engine.Paused {
+		return
+	}
+	b.Status = engine.Running
+	if b.Check != nil {
+		f.probeLater(b)
+	}
+	for _, fn := range b.run.held {
+		f.after(b, 0, fn)
+	}
+	b.run.held = nil
+	f.announce(b, "unpause")
 }
 
 func (f *Fake) judge(b *box, health engine.Health) {

@@ -17,7 +17,7 @@ func inBubble(t *testing.T, test func(w *world, fake *Fake)) {
 	synctest.Test(t, func(t *testing.T) {
 		fake := NewFake()
 		defer fake.Close()
-		test(&world{t, fake.Client(nil), t.Context(), fake.Build}, fake)
+		test(&world{t, fake.Client(nil), t.Context(), fake.Build, fake}, fake)
 	})
 }
 

@@ -2,6 +2,8 @@ package enginetest
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/drover/drover/internal/engine"
@@ -84,12 +86,48 @@ func (f *Fake) Remove(container string) {
 // Pause is a person's `docker pause` or `docker unpause`.
 func (f *Fake) Pause(container string, paused bool) {
 	f.with(container, func(b *box) {
-		if paused && b.Status == engine.Running {
-			b.Status = engine.Paused
-			f.announce(b, "pause")
-		} else if !paused && b.Status == engine.Paused {
-			b.Status = engine.Running
-			f.announce(b, "unpause")
+		if paused {
+			f.pause(b)
+		} else {
+			f.unpause(b)
+		}
+	})
+}
+
+// Signal is a person's `docker kill -s` with a signal that the process survives. It disarms the restart policy.
+func (f *Fake) Signal(container string, signal int) {
+	f.with(container, func(b *box) {
+		if b.hasProcess() {
+			b.stopped = true
+			f.signal(b, signal)
+		}
+	})
+}
+
+// Restart is a person's `docker restart -t 0`.
+func (f *Fake) Restart(container string) (err error) {
+	f.with(container, func(b *box) {
+		f.stop(b, 0)
+		f.kill(b)
+		err = f.start(b)
+	})
+	return err
+}
+
+// Prune is `docker system prune -af`: it removes stopped containers, then the networks that nothing runs on
+// and the images that no container needs. Volumes stay.
+func (f *Fake) Prune() {
+	f.locked(func() {
+		for _, c := range f.list(func(b *box) bool { return !b.Up() }) {
+			f.destroy(f.containers[c.ID])
+		}
+		f.pruneNetworks()
+		for _, id := range slices.Sorted(maps.Keys(f.images)) {
+			if len(f.list(func(b *box) bool { return b.ImageID == id })) == 0 {
+				delete(f.images, id)
+				maps.DeleteFunc(f.tags, func(_, tagged string) bool { return tagged == id })
+				f.emit(engine.Event{Image: true, Action: "delete", ID: id})
+			}
 		}
 	})
 }
@@ -119,6 +157,9 @@ func (f *Fake) SetHealth(container string, health engine.Health) {
 	f.with(container, func(b *box) {
 		if b.Status == engine.Running && b.Check != nil {
 			b.sick = health == engine.Unhealthy
+			if b.Probe = (engine.Probe{}); b.sick {
+				b.Probe = engine.Probe{Failures: b.Check.Retries, Failed: true, Output: notReady}
+			}
 			f.judge(b, health)
 		}
 	})
@@ -140,6 +181,7 @@ func (f *Fake) Down() { f.locked(f.disconnect) }
 
 func (f *Fake) disconnect() {
 	f.cut()
+	f.boots++
 	clear(f.watchers)
 }
 
@@ -184,6 +226,7 @@ func (f *Fake) Up() {
 		if f.link.Err() != nil && !f.closed {
 			f.link, f.cut = context.WithCancel(context.Background())
 		}
+		f.release()
 	})
 }
 

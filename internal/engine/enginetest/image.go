@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -50,6 +51,9 @@ func imageJSON(does Behaviour, layer []byte) ([]byte, error) {
 		} `json:"rootfs"`
 	}
 	image.Architecture, image.OS, image.Created, image.Config = runtime.GOARCH, "linux", time.Now(), imageConfig(does)
+	if does.Platform != "" {
+		image.OS, image.Architecture, _ = strings.Cut(does.Platform, "/")
+	}
 	image.RootFS.Type, image.RootFS.DiffIDs = "layers", []string{digestOf(layer)}
 	return json.Marshal(image)
 }
@@ -57,7 +61,7 @@ func imageJSON(does Behaviour, layer []byte) ([]byte, error) {
 func imageConfig(does Behaviour) container.Config {
 	config := container.Config{
 		Entrypoint: []string{Agent},
-		Labels:     map[string]string{buildLabel: rand.Text()},
+		Labels:     merge(does.Labels, map[string]string{buildLabel: rand.Text()}),
 		Volumes:    map[string]struct{}{},
 		Env: []string{
 			"AGENT_OUTPUT=" + does.Output, "AGENT_READY_AFTER=" + does.ReadyAfter.String(),

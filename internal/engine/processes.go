@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/procs"
+)
+
+// ProcessRuns reports whether a container has a process with this entry, "NAME=value", in its environment.
+// That finds an exec which the engine has forgotten, and the children that it left. It costs a worker's start.
+// A container that is gone or has stopped has none. After an error, nothing is known.
+func (d *Docker) ProcessRuns(ctx context.Context, id, entry string) (bool, error) {
+	found, err := d.processes(ctx, id, entry, callTimeout, procs.CountArgs(entry))
+	return found > 0, err
+}
+
+// EndProcesses sends SIGTERM to the processes that ProcessRuns looks for, and SIGKILL after the grace.
+// Nil means that none is left. Those of a paused container may not end until it is unpaused.
+func (d *Docker) EndProcesses(ctx context.Context, id, entry string, grace time.Duration) error {
+	left, err := d.processes(ctx, id, entry, grace+callTimeout, procs.EndArgs(entry, grace))
+	if left > 0 {
+		return api.Errorf(api.CommandFailed, "%d of the command's processes outlived SIGKILL", left)
+	}
+	return err
+}
+
+// processes runs package procs beside a container's processes, and returns the number that it prints.
+func (d *Docker) processes(ctx context.Context, id, entry string, limit time.Duration, args []string) (int, error) {
+	if err := procs.CheckEntry(entry); err != nil {
+		return 0, api.Errorf(api.Invalid, "%v", err)
+	}
+	if alive, err := d.hasProcess(ctx, id); !alive {
+		return 0, err
+	}
+	n, err := d.askWorker(ctx, limit, Worker{
+		Args: args, PIDsOf: id,
+		// The processes may be any user's, and may hold capabilities, which hides them even from that user.
+		Capabilities: []string{"DAC_OVERRIDE", "SYS_PTRACE", "KILL"},
+	})
+	if err != nil {
+		if alive, unseen := d.hasProcess(ctx, id); !alive && unseen == nil { // it took the worker with it
+			return 0, nil
+		}
+	}
+	return n, err
+}
+
+func (d *Docker) hasProcess(ctx context.Context, id string) (bool, error) {
+	c, err := d.inspect(ctx, id)
+	if errors.Is(err, ErrNotFound) {
+		return false, nil
+	}
+	return err == nil && c.State.Running && !c.State.Restarting, err
+}
+
+// askWorker has the engine remove the worker, since no recovery looks for one that drover's death left.
+func (d *Docker) askWorker(ctx context.Context, limit time.Duration, w Worker) (int, error) {
+	stream, err := d.startWorker(ctx, w, true)
+	if err != nil {
+		return 0, err
+	}
+	defer d.discardWorker(ctx, stream.id)
+	defer stream.Close() //nolint:errcheck // it never fails
+	defer time.AfterFunc(limit, stream.conn.Close).Stop()
+	answer, err := io.ReadAll(io.LimitReader(stream, 64))
+	if err != nil {
+		return 0, err
+	}
+	n, err := strconv.Atoi(strings.TrimSpace(string(answer)))
+	if err != nil {
+		_ = stream.Close() // so that its standard error is complete
+		return 0, fmt.Errorf("cannot look at the container's processes: %s", cmp.Or(stream.stderr.text(), "the worker gave no answer"))
+	}
+	return n, nil
+}
