@@ -1,0 +1,107 @@
+package gateway
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/internal/gateway/wire"
+)
+
+const maxOpenRequests = 256 // of one agent
+
+func notFound(format string, args ...any) *wire.Error {
+	return &wire.Error{Status: http.StatusNotFound, Code: "not_found", Message: fmt.Sprintf(format, args...)}
+}
+
+// admit opens a call for the request, or says why not. A refused call holds as much as was found out.
+func (g *Gateway) admit(r *http.Request) (*call, *wire.Error) {
+	secret, rest, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	name, path, _ := strings.Cut(rest, "/")
+	c := &call{g: g, began: time.Now()}
+	if refusal := c.identify(secret, name); refusal != nil {
+		return c, refusal
+	}
+	if strings.Contains(strings.ToLower(r.Header.Get("Upgrade")), "websocket") {
+		return c, &wire.Error{Status: http.StatusUpgradeRequired, Code: "upgrade_refused", Message: "WebSockets do not pass: use HTTP"}
+	}
+	var ok bool
+	if c.route, ok = c.to.API.Route(c.to.base.Path, r.Method, path); !ok {
+		return c, notFound("a path cannot hold a backslash, or a segment that is only dots")
+	}
+	return c, c.open(r)
+}
+
+// identify finds the agent and the provider.
+func (c *call) identify(secret, provider string) *wire.Error {
+	hash := sha256.Sum256([]byte(secret))
+	c.g.mu.Lock()
+	defer c.g.mu.Unlock()
+	if c.g.bySecret == nil {
+		return &wire.Error{Status: http.StatusServiceUnavailable, Message: "drover has not configured this gateway yet", Wait: time.Second}
+	}
+	if c.agent = c.g.bySecret[hash]; c.agent == nil {
+		return notFound("this URL is no agent's: `drover show NAME` gives an agent's URL")
+	}
+	p, ok := c.agent.provider(provider)
+	if !ok {
+		return notFound("%s was not given that provider: add it to the agent's x-drover.models", c.agent.Name)
+	}
+	c.to = c.g.upstreams[p]
+	return nil
+}
+
+// open checks the route and the agent's limits, and adds the call to its open ones.
+func (c *call) open(r *http.Request) *wire.Error {
+	c.g.mu.Lock()
+	defer c.g.mu.Unlock()
+	a := c.agent
+	if c.route.Kind == wire.Poll {
+		i := slices.IndexFunc(a.Background, func(b *bill) bool { return b.Response == c.route.Response && b.Provider == c.to.Name })
+		switch {
+		case i < 0:
+			c.route.Kind = wire.Unknown // with a shared key, it could be another agent's
+		case a.Background[i].Final:
+			c.route.Kind = wire.Probe // it only repeats what has been counted
+		default:
+			c.bill = a.Background[i]
+		}
+	}
+	kind := c.route.Kind
+	if kind == wire.Unknown && c.to.key != "" {
+		return notFound("only inference, token counting, embeddings and the list of models pass, " +
+			"since other routes would escape the budget; for those, leave out the provider's key and give the agent its own")
+	}
+	c.isWork = kind != wire.Probe && (kind != wire.Unknown || !wire.Reads(r.Method))
+	if kind == wire.Inference {
+		c.awaited = slices.Clone(a.Calls)
+	}
+	c.request.watch(r, c.route, c.awaited)
+	if c.isWork && kind != wire.Poll {
+		if over := c.g.overBudget(a, c.began); over != nil {
+			return over.refusal(a.Name, c.began)
+		}
+	}
+	if len(a.open) >= maxOpenRequests {
+		return &wire.Error{
+			Status: http.StatusTooManyRequests, Code: "too_many_open_requests", Wait: time.Second,
+			Message: fmt.Sprintf("%s already has %d requests open", a.Name, maxOpenRequests),
+		}
+	}
+	a.open[c] = struct{}{}
+	if kind == wire.Inference || kind == wire.Embedding {
+		c.bill = &bill{Provider: c.to.Name}
+		a.uncounted++
+	}
+	if c.bill != nil {
+		c.reply = wire.NewReply(c.to.API)
+		a.LastBegan = later(a.LastBegan, c.began)
+	}
+	if c.isWork {
+		c.g.changed.Notify()
+	}
+	return nil
+}

@@ -1,0 +1,193 @@
+package gateway
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/drover/drover/internal/gateway/wire"
+)
+
+const (
+	bytesPerToken = 4
+	maxBackground = 64
+)
+
+// call is one request and its reply.
+type call struct {
+	g       *Gateway
+	agent   *agent
+	to      upstream
+	route   wire.Route
+	began   time.Time
+	isWork  bool
+	awaited []*toolCall // the agent's unanswered tool calls when it began
+	request requestBody
+
+	// The handler's own.
+	reply    *wire.Reply // nil if the call spends no tokens
+	status   int         // 0 until the provider answers
+	complete bool        // the reply's body was read to its end
+	broken   bool        // the provider could not be reached, or broke off
+	noted    progress
+	asked    []*toolCall
+
+	// Guarded by Gateway.mu.
+	bill     *bill
+	orphaned bool // its container has exited
+}
+
+// bill is what a request has been charged so far. The polls of a background response share its bill.
+type bill struct {
+	Provider string `json:"provider"`
+	Response string `json:"response"`
+	Model    string `json:"model"`
+	Counts
+	Final bool `json:"final,omitempty"`
+}
+
+// progress is what in a reply must be known before the agent sees it.
+type progress struct {
+	calls                       int
+	reported, final, background bool
+}
+
+// noteProgress runs before each piece of the reply goes to the agent, which may act on it at once: its next
+// request must find the tool calls awaited and the tokens counted.
+func (c *call) noteProgress() {
+	r := c.reply
+	p := progress{len(r.Calls), r.Usage.Tokens() > 0, r.Final, r.Background && r.ID != ""}
+	if p == c.noted {
+		return
+	}
+	c.g.mu.Lock()
+	defer c.g.mu.Unlock()
+	a, now := c.agent, time.Now()
+	if !c.orphaned {
+		a.expire(time.Duration(a.ToolTimeout), now)
+		for _, call := range r.Calls[c.noted.calls:] {
+			c.asked = append(c.asked, a.ask(call, now))
+		}
+	}
+	if p.background && c.bill.Response == "" {
+		c.bill.Response = r.ID
+		a.Background = append(a.Background[max(0, len(a.Background)+1-maxBackground):], c.bill)
+	}
+	c.noted = p
+	c.charge(r.Usage, false, now)
+}
+
+// charge brings the bill up to u, and counts the difference.
+func (c *call) charge(u wire.Usage, estimated bool, now time.Time) {
+	a, b := c.agent, c.bill
+	unsaved := c.g.disk.touch(a)
+	more := Counts{
+		Requests: 1 - b.Requests, Tokens: max(0, u.Tokens()-b.Tokens), CachedTokens: max(0, u.Cached-b.CachedTokens),
+		Estimated: estimated && !b.Estimated,
+	}
+	b.Final = b.Final || c.reply.Final
+	if more == (Counts{}) {
+		return
+	}
+	more.Estimated = estimated
+	b.add(more)
+	a.uncounted -= more.Requests
+	if b.Model == "" {
+		b.Model = shortName(cmp.Or(c.route.Model, c.request.model(), c.reply.Model, "unknown"))
+	}
+	hour := HourUsage{Hour: now.UTC().Truncate(time.Hour), Model: b.Model, Counts: more}
+	if c.route.Kind != wire.Embedding {
+		hour.Context = u.Context
+	}
+	for _, l := range []*ledger{&a.ledger, unsaved} {
+		l.addMinute(minute{Last: now.Round(0), Counts: more})
+		l.addHour(hour)
+	}
+	c.g.overBudget(a, now)
+	c.g.changed.Notify()
+}
+
+// spent returns what the call cost, with an estimate for whatever the provider has not reported.
+func (c *call) spent() (u wire.Usage, estimated bool) {
+	u = c.reply.Usage
+	switch {
+	case c.reply.Final, c.route.Kind == wire.Poll:
+		return u, false
+	case c.to.API == Gemini && c.complete && !c.reply.Failed && u.Tokens() > 0: // its last report wins
+		return u, false
+	case c.status >= http.StatusMultipleChoices, c.status == 0 && c.broken: // no model ran
+		return u, false
+	case c.reply.Failed && u.Tokens() == 0 && c.reply.OutputBytes() == 0: // an error in place of a stream
+		return u, false
+	}
+	if u.Input == 0 {
+		u.Input = (c.request.size() + bytesPerToken - 1) / bytesPerToken
+		u.Context = u.Input
+	}
+	if c.route.Kind == wire.Inference {
+		u.Output = max(u.Output, (c.reply.OutputBytes()+bytesPerToken-1)/bytesPerToken)
+	}
+	return u, true
+}
+
+// finish closes the call, however it ended.
+func (c *call) finish() {
+	c.g.mu.Lock()
+	defer c.g.mu.Unlock()
+	defer c.g.changed.Notify()
+	a, now := c.agent, time.Now()
+	delete(a.open, c)
+	if c.reply == nil {
+		return
+	}
+	usage, estimated := c.spent()
+	c.charge(usage, estimated, now)
+	if !a.configured {
+		return
+	}
+	failed := c.broken || c.reply.Failed
+	succeeded := c.status/100 == 2 && !failed
+	current, _ := a.provider(c.to.Name)
+	switch {
+	case current != c.to.Provider: // this says nothing of the new key
+	case succeeded:
+		c.g.accepted(a, current)
+	case c.reply.DeadKey(c.status):
+		c.g.refused(a, current.Name, DeadKey, now)
+	case c.reply.NoCredit(c.status):
+		c.g.refused(a, current.Name, NoCredit, now)
+	}
+	if c.orphaned {
+		return
+	}
+	c.noteAnswers(succeeded)
+	for _, call := range c.asked {
+		call.At = now // the tool's time begins when the reply ends
+		if failed || slices.Contains(c.reply.ServerRan, call.ID) {
+			a.drop(call)
+		}
+	}
+	a.LastReply = now
+	a.WillRetry = c.status == http.StatusTooManyRequests || c.status >= http.StatusInternalServerError ||
+		c.reply.Paused || failed && c.status < http.StatusMultipleChoices
+	if succeeded && c.route.Kind != wire.Embedding && usage.Context > 0 {
+		a.Context = usage.Context
+		if a.RolloverAt > 0 && a.Context >= a.RolloverAt {
+			a.ContextFullAt = later(a.ContextFullAt, c.began)
+		}
+	}
+}
+
+// noteAnswers ends the wait for the tool calls that a successful request carried. One that failed will be sent
+// again, so the wait goes on, but it still shows that those tools get answers.
+func (c *call) noteAnswers(succeeded bool) {
+	for i, call := range c.awaited {
+		if c.request.carries(i) {
+			c.agent.learn(call.Name, true)
+			if succeeded {
+				c.agent.drop(call)
+			}
+		}
+	}
+}
