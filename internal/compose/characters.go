@@ -21,9 +21,10 @@ const (
 
 var (
 	oddAnywhere = regexp.MustCompile(`(` + unseen + `|` + quotes + `|` + dashes + `|[：，\x{2028}\x{2029}])`)
-	// In a value they may be meant, as in prose, unless they stand where YAML's or a shell's own marks would.
-	oddInValue = regexp.MustCompile(`(?:^-?|[:=])(` + unseen + `)|(` + unseen + `)$|(?:^|=)(` + quotes + `)|^(` + dashes + `)| (` + dashes + `)\w`)
+	// In a value most may be meant, as in prose, unless they stand where YAML's or a shell's own marks would.
+	oddInValue = regexp.MustCompile(`(?:^-?|[:=])(` + unseen + `)|(` + unseen + `)$|(?:^|=)(` + quotes + `)|^(` + dashes + `)| (` + dashes + `)\w|([\x{A0}\x{200B}\x{FEFF}])`)
 	oddInName  = regexp.MustCompile(`^[^=]*?(` + unseen + `)[^=]*=`)
+	reserved   = regexp.MustCompile("(?:^|[:,\\[-]\\s*|^\\s+)([`@%])")
 	tab        = regexp.MustCompile(`(\t)`)
 	control    = regexp.MustCompile(`([\x00-\x08\x0B\x0C\x0E-\x1F\x7F-\x{84}\x{86}-\x{9F}])`)
 	comment    = regexp.MustCompile(`(^|\s)#.*`)
@@ -45,6 +46,10 @@ func describe(r rune) (name, remedy string) {
 	switch {
 	case r == '\t':
 		return "a tab", "indent with spaces"
+	case r == '`':
+		return "a backtick", "remove a Markdown fence, or put the value in quotes"
+	case r == '@', r == '%':
+		return "a value that begins with " + string(r), "put it in quotes"
 	case r == 0:
 		return "a NUL character", "remove it, or save the file as UTF-8"
 	case r == '\u00A0', r == '\u202F':
@@ -76,6 +81,9 @@ func (s source) explainSyntax(err error) error {
 	at := syntax.Mark.Line
 	// A line that lost its colon or its indentation shows only at the next one, or at the end of its block.
 	odd := cmp.Or(s.findInLines(0, len(s.text), false, control), s.oddLine(at, at, true), s.oddLine(at-1, at, false), s.oddLine(cmp.Or(syntax.ContextMark.Line, at), at, false))
+	if strings.Contains(syntax.Message, "cannot start any token") {
+		odd = cmp.Or(s.findInLines(at, at, true, reserved), odd)
+	}
 	if odd == "" {
 		return err
 	}

@@ -12,6 +12,8 @@ const oneService = "services:\n  app:\n    image: app\n"
 func TestACharacterThatBreaksAFileIsNamedWithItsLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"services:\n\tapp:\n\t\timage: app\n":                        "line 2 has a tab (U+0009)",
+		"```yaml\n" + oneService + "```\n":                           "line 1 has a backtick",
+		oneService + "    command: [npx, @scope/agent]\n":            "line 4 has a value that begins with @",
 		oneService + "\ttty: true\n":                                 "line 4 has a tab",
 		oneService + "    ports:\n    \t- 80\n":                      "line 5 has a tab",
 		"services:\n\u00a0\u00a0app:\n\u00a0\u00a0\u00a0 image: a\n": "has a non-breaking space (U+00A0)",
@@ -44,9 +46,10 @@ func TestACharacterThatQuietlyChangesAKeyOrAValueIsWarnedOf(t *testing.T) {
       PROSE: say “hello” – or don’t
       BLOCK: |
         “fine”
+    entrypoint: sh` + "\u00a0" + `start
 `})
 	got := mustLoad(t, Options{}).Warnings
-	want := []string{".env, line 2 has a curly quote", ".env, line 3 has a zero-width space", "line 4 has a non-breaking space", "line 5 has a typographic dash", "line 7 has a curly quote"}
+	want := []string{".env, line 2 has a curly quote", ".env, line 3 has a zero-width space", "line 11 has a non-breaking space", "line 4 has a non-breaking space", "line 5 has a typographic dash", "line 7 has a curly quote"}
 	if !slices.EqualFunc(got, want, strings.Contains) || strings.Contains(fmt.Sprint(got), "hunter2") {
 		t.Errorf("got %q, want %q", got, want)
 	}

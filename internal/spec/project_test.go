@@ -73,6 +73,7 @@ func TestComposesHashIsKeptOnlyWhereComposeWouldUseIt(t *testing.T) {
 func TestAKeyThatOthersLeaveWithoutEffectIsWarnedOf(t *testing.T) {
 	for keys, want := range map[string]string{
 		`"build": ".", "pull_policy": "always"`:                                        "services.scout.pull_policy: ignored",
+		`"x-drover-project": {"defaults": {"pinned": true}}`:                           "x-drover-project: ignored: it belongs at the top level",
 		`"build": ".", "pull_policy": "build"`:                                         "",
 		`"deploy": {"restart_policy": {"max_attempts": 3}}`:                            "max_attempts: ignored",
 		`"deploy": {"restart_policy": {"max_attempts": 3, "condition": "on-failure"}}`: "",
