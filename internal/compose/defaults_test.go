@@ -33,6 +33,13 @@ func TestDefaultsReachServicesAcrossFiles(t *testing.T) {
 		"only in an override":  {files{"compose.yaml": oneService, override: defaults("{pinned: true}")}, `app {"pinned":true}`},
 		"a later file wins": {files{"compose.yaml": defaults("{job: true, busy: [a], rollover: {handover: /h}}") + oneService, override: defaults("{busy: [b], rollover: false}")},
 			`app {"job":true,"busy":["b"]}`},
+		"checkpoint, through every layer": {files{
+			"compose.yaml": "include: [db.yaml]\n" + defaults("{checkpoint: {exclude: [a]}}") + oneService + "    x-drover: {checkpoint: true}",
+			override:       defaults("{checkpoint: {exclude: [b]}}"),
+			"db.yaml":      defaults("{checkpoint: false}") + "services: {db: {image: db}, own: {image: own, x-drover: {checkpoint: {exclude: [c]}}}}",
+		}, `app {"checkpoint":{"exclude":["a","b"]}}
+db {}
+own {"checkpoint":{"exclude":["a","b","c"]}}`},
 		"!reset and !override": {files{"compose.yaml": defaults("{job: true, rollover: {handover: /h, approval: true}}") + oneService, override: defaults("{job: !reset null, rollover: !override {handover: /o}}")},
 			`app {"rollover":{"handover":"/o"}}`},
 		"a service over a later file": {files{"compose.yaml": oneService + "    x-drover: {pinned: false}", override: defaults("{pinned: true}")}, `app {}`},

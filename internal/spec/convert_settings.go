@@ -4,10 +4,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+
+	"github.com/docker/go-units"
 
 	"github.com/drover/drover/internal/api"
 )
@@ -27,7 +31,7 @@ func (p *parser) decodeSettings(key string, value any) Settings {
 	p.fill(key, value, map[string]any{
 		"min_uptime": &s.MinUptime, "ready_timeout": &s.ReadyTimeout, "drain_timeout": &s.DrainTimeout, "prompt_timeout": &s.PromptTimeout,
 		"pinned": &s.Pinned, "job": &s.Job, "auto_upgrade": &s.AutoUpgrade, "api": &s.API, "halt": &s.Halt,
-		"busy": &s.Busy, "prompt": &s.Prompt, "may_message": &s.MayMessage, "rollover": &s.Rollover,
+		"busy": &s.Busy, "prompt": &s.Prompt, "may_message": &s.MayMessage, "rollover": &s.Rollover, "checkpoint": &s.Checkpoint,
 	})
 	s.MayMessage = sorted(s.MayMessage)
 	p.positive(key+".ready_timeout", s.ReadyTimeout)
@@ -72,6 +76,9 @@ func (p *parser) fill(key string, value any, fields map[string]any) {
 	}
 }
 
+// byteSize is a number of bytes, written as Compose writes mem_limit.
+type byteSize int64
+
 // store takes a scalar by its text, since a value that came from a variable is always a string.
 func (p *parser) store(key string, value, field any) {
 	text, ok := scalar(value)
@@ -91,6 +98,14 @@ func (p *parser) store(key string, value, field any) {
 	case *[]string:
 		*field, ok = words(value)
 		want = "a list of words, such as [a, b]"
+	case *int:
+		n, err := strconv.Atoi(text)
+		*field, ok, want = n, err == nil && n > 0, "a whole number of 1 or more"
+	case *byteSize:
+		n, err := units.RAMInBytes(text)
+		*field, ok, want = byteSize(n), err == nil && n >= 0 && n < math.MaxInt64, "a size, such as 500m or 10g"
+	case **Checkpoint:
+		*field, ok = p.checkpoint(key, value), true
 	case *map[string]any:
 		*field, ok = value.(map[string]any)
 		want = "a mapping"

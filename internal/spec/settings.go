@@ -21,6 +21,7 @@ type Settings struct {
 	Prompt        []string      `json:"prompt,omitempty"`
 	MayMessage    []string      `json:"may_message,omitempty"`
 	Rollover      *Rollover     `json:"rollover,omitempty"`
+	Checkpoint    *Checkpoint   `json:"checkpoint,omitempty"` // nil when it is off
 }
 
 // Rollover says how an agent hands over to a fresh copy of itself.
