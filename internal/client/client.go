@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"net/http"
 	"net/url"
@@ -139,6 +140,9 @@ func (c *Client) lost(ctx context.Context, err error) error {
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Errorf("%s: %w; to trust a certificate of your own, name its file in SSL_CERT_FILE", c.address, err)
+	}
+	if errors.Is(err, fs.ErrPermission) && strings.HasPrefix(c.address, "unix:///run/drover/") { // its mode lets anyone in
+		err = fmt.Errorf("%w; SELinux keeps a container from the host's sockets, so give `drover serve` an --agent-url", err)
 	}
 	return fmt.Errorf("%w at %s: %w", ErrUnreachable, c.address, err)
 }
