@@ -10,24 +10,44 @@ import (
 )
 
 func restoreCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var dryRun bool
+	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Check a backup and put it in place of the database, with the server stopped",
-		Args:  takes(1, 1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			if _, err := os.Stat(args[0]); err != nil {
-				return usageError(err)
-			}
-			kept, err := store.Restore(args[0], a.dataPath(server.DatabaseFile))
-			if err != nil {
-				return err
-			}
-			a.printf("Restored %s.", a.dataPath(server.DatabaseFile))
-			if kept != "" {
-				a.printf("The database that was there is now %s.", kept)
-			}
-			a.notef("The tokens are the backup's. If you do not have its admin token, run `drover token reset` before `drover serve`.")
-			return nil
-		},
+		Long: `Check a backup and put it in place of the database, with the server stopped.
+
+The next "drover serve" runs what the backup says should run, so it starts agents that were
+stopped, halted or removed since. --dry-run names those that were stopped or removed.`,
+		Args: takes(1, 1),
 	}
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if _, err := os.Stat(args[0]); err != nil {
+			return usageError(err)
+		}
+		starts, err := server.StartedByRestore(args[0], a.dataDir())
+		if err != nil && dryRun {
+			return err
+		}
+		// A database that cannot be compared must not keep its backup from replacing it.
+		a.warn("after a restore, `drover serve` will start the agents that were stopped, halted or removed since the backup")
+		for _, start := range starts {
+			a.printf("%s: will be started (%s)", start.Agent, start.Now)
+		}
+		if dryRun {
+			a.printf("Dry run: nothing was changed.")
+			return nil
+		}
+		kept, err := store.Restore(args[0], a.dataPath(server.DatabaseFile))
+		if err != nil {
+			return err
+		}
+		a.printf("Restored %s.", a.dataPath(server.DatabaseFile))
+		if kept != "" {
+			a.printf("The database that was there is now %s.", kept)
+		}
+		a.notef("The tokens are the backup's. If you do not have its admin token, run `drover token reset` before `drover serve`.")
+		return nil
+	}
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "check the backup, name the agents that it would start, and change nothing")
+	return cmd
 }
