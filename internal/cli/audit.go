@@ -131,7 +131,7 @@ func entryLine(e api.Entry) string {
 	add(d.Upgrade, "upgrade")
 	add(d.DryRun, "dry run")
 	if d.Counts != nil && !d.DryRun {
-		details = append(details, countsInWords(*d.Counts))
+		details = append(details, countsInWords(*d.Counts, nil))
 	}
 	for _, text := range []string{words(d.Reason), d.Code, string(d.ErrorClass), d.Message, d.Image, d.Key, d.Name} {
 		add(text != "" && !slices.Contains(details, text), text)

@@ -29,7 +29,7 @@ func cancelCommand(a *app) *cobra.Command {
 			if a.detach {
 				a.printf("%s", op.ID)
 			} else if op.State == api.OpCancelled {
-				a.printf("%s", failure(op))
+				a.printf("%s", failure(op, false))
 			}
 		})
 		if op.State.Final() && op.State != api.OpCancelled {

@@ -15,6 +15,7 @@ import (
 
 const (
 	progressEvery = 400 * time.Millisecond // an operation's end is seen at once, whatever this is
+	slowStart     = 10 * time.Second       // a message that has not begun by then waits for something
 	repeatEvery   = 30 * time.Second
 )
 
@@ -23,20 +24,37 @@ func (a *app) follow(ctx context.Context, op api.Operation) error {
 	if a.detach {
 		err := a.print(op, func() { a.printf("%s", op.ID) })
 		if op.State.Final() {
-			return errors.Join(err, failure(op))
+			return errors.Join(err, failure(op, false))
 		}
 		return err
 	}
 	view := a.newProgress()
 	for !op.State.Final() {
-		view.show(op)
+		if !a.onlyBeginning(ctx, op) {
+			view.show(op)
+		}
 		next, err := a.await(ctx, op.ID, progressEvery)
 		if err != nil {
 			return err
 		}
 		op = next
 	}
-	return errors.Join(a.print(op, func() { a.report(op, view.rows) }), failure(op))
+	return errors.Join(a.print(op, func() { reporter{a, op, a.notef}.report(view.rows) }), failure(op, !a.json))
+}
+
+// onlyBeginning reports whether a message that says it waits for its turn has nothing to wait for.
+// Every message says so for a moment, an idle agent's too.
+func (a *app) onlyBeginning(ctx context.Context, op api.Operation) bool {
+	if op.Kind != api.KindMessage || op.Progress != "waiting for its turn" {
+		return false
+	}
+	if time.Since(op.CreatedAt) > slowStart {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, progressEvery)
+	defer cancel()
+	agent, _ := a.api.Agent(ctx, op.Agent) // without an answer, it is not known to be busy
+	return !agent.Busy || slices.Equal(agent.BusyWith, []string{"message " + op.ID})
 }
 
 // await reads an operation at its end or after limit, through a restart of drover.
@@ -110,7 +128,7 @@ func (p *progress) show(op api.Operation) {
 		return
 	}
 	for ; !p.json && p.rows < len(run.Agents); p.rows++ {
-		p.printRow(run.Agents[p.rows], false)
+		reporter{p.app, op, p.notef}.printRow(run.Agents[p.rows])
 	}
 	quiet := true
 	for _, row := range run.Remaining {

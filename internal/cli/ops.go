@@ -68,7 +68,7 @@ func summary(op api.Operation) string {
 	case run != nil && run.DryRun:
 		return "dry run"
 	case run != nil:
-		return countsInWords(run.Counts)
+		return countsInWords(run.Counts, run.Agents)
 	case !op.State.Final():
 		return op.Progress
 	case op.Error != nil:
@@ -91,7 +91,10 @@ func (a *app) printOperation(op api.Operation) {
 		f.add("Counts", summary(op))
 	}
 	if op.Error != nil {
-		f.add("Error", string(op.Error.Code), op.Error.Message)
+		f.add("Error", string(op.Error.Code))
+		if !causeIsInARow(op) {
+			f.add("", op.Error.Message)
+		}
 	}
 	if roll := op.Result.Roll; roll != nil {
 		f.add("Reason", roll.Why)
@@ -108,6 +111,6 @@ func (a *app) printOperation(op api.Operation) {
 	a.table(f)
 	if op.State.Final() || op.Result.Run != nil {
 		a.printf("")
-		a.report(op, 0)
+		reporter{a, op, a.printf}.report(0)
 	}
 }

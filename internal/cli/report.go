@@ -2,62 +2,69 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/terminal"
 )
 
-// report prints what an operation did, less the first rows of a run if those were shown already.
-// It never states a failure's cause, which is failure's part.
-func (a *app) report(op api.Operation, shown int) {
-	switch result := op.Result; {
+// reporter prints what an operation did.
+type reporter struct {
+	*app
+	op api.Operation
+	// cause prints why an agent in a run failed. While a command runs that is an error; in a record or a plan it is output.
+	cause func(format string, args ...any)
+}
+
+// report leaves out the first rows of a run, which were shown already. The operation's own error is failure's part.
+func (r reporter) report(shown int) {
+	switch op, result := r.op, r.op.Result; {
 	case result.Run != nil:
-		a.reportRun(op, shown)
+		r.reportRun(shown)
 	case op.Kind == api.KindMessage && result.Exchange != nil:
-		a.reportReply(op)
+		r.reportReply(op)
 	case result.Outcome != "":
-		a.printRow(api.Row{Agent: op.Agent, Change: result.Change}, false)
+		r.printRow(api.Row{Agent: op.Agent, Change: result.Change})
 	case op.State == api.OpSucceeded:
-		a.printf("%s: done", title(op))
+		r.printf("%s: done", title(op))
 	}
-	if op.Degraded {
-		a.warn("drover could not write its store, so this is recorded only in memory for now; see `drover status`")
+	if r.op.Degraded {
+		r.warn("drover could not write its store, so this is recorded only in memory for now; see `drover status`")
 	}
 }
 
-func (a *app) reportRun(op api.Operation, shown int) {
-	run := op.Result.Run
+func (r reporter) reportRun(shown int) {
+	op, run := r.op, r.op.Result.Run
 	for _, row := range run.Agents[min(shown, len(run.Agents)):] {
-		a.printRow(row, run.DryRun)
+		r.printRow(row)
 	}
 	for _, row := range run.Remaining {
 		if op.State.Final() {
-			a.printf("%s: not reached", row.Agent)
+			r.printf("%s: not reached", row.Agent)
 		} else {
-			a.printf("%s: %s", row.Agent, terminal.OneLine(cmp.Or(row.Progress, "not begun")))
+			r.printf("%s: %s", row.Agent, terminal.OneLine(cmp.Or(row.Progress, "not begun")))
 		}
 	}
 	for _, note := range op.Result.Notes {
-		a.printf("note: %s", terminal.OneLine(note))
+		r.printf("note: %s", terminal.OneLine(note))
 	}
 	switch {
 	case op.State != api.OpSucceeded:
 	case run.DryRun:
-		a.printf("Dry run: nothing was changed.")
+		r.printf("Dry run: nothing was changed.")
 	case run.Total == 0 && run.Upgrade:
-		a.printf("Nothing to upgrade: every agent runs its current image and spec.")
+		r.printf("Nothing to upgrade: every agent runs its current image and spec.")
 	default:
-		a.printf("Done: %s, %s.", title(op), countsInWords(run.Counts))
+		r.printf("Done: %s, %s.", title(op), countsInWords(run.Counts, run.Agents))
 	}
 }
 
 var planned = map[api.Outcome]string{
 	api.Created: "would be created", api.Started: "would be started", api.Stopped: "would be stopped",
 	api.Restarted: "would be restarted", api.Recreated: "would be replaced", api.Removed: "would be removed",
-	api.Skipped: "would be skipped", api.Failed: "would fail",
+	api.Skipped: "would be skipped", api.Failed: "would fail", updated: "its settings would be updated, and its container left as it is",
 }
 
 var skipHints = map[api.Reason]string{
@@ -66,30 +73,55 @@ var skipHints = map[api.Reason]string{
 	api.SkipHeld:     "it is under a maintenance hold; see `drover lock ls`",
 }
 
-// printRow prints what happened to one agent or, in a plan, what would.
-func (a *app) printRow(row api.Row, plan bool) {
-	if plan {
-		row.Outcome = cmp.Or(api.Outcome(planned[row.Outcome]), row.Outcome)
+// printRow prints what happened to one agent or, in a dry run, what would.
+func (r reporter) printRow(row api.Row) {
+	cause := r.cause
+	row.Outcome = shownOutcome(row.Change)
+	if run := r.op.Result.Run; run != nil && run.DryRun {
+		row.Outcome, cause = cmp.Or(api.Outcome(planned[row.Outcome]), row.Outcome), r.printf
 	}
-	a.printf("%s: %s", row.Agent, outcome(row.Change))
-	if len(row.Changed) > 0 {
-		a.printf("    changed: %s", terminal.OneLine(strings.Join(row.Changed, ", ")))
+	r.printf("%s: %s", row.Agent, outcome(row.Change))
+	if keys := terminal.OneLine(strings.Join(row.Changed, ", ")); keys != "" && row.Outcome == api.RolledBack {
+		r.printf("    tried to change: %s", keys)
+	} else if keys != "" {
+		r.printf("    changed: %s", keys)
 	}
-	for _, note := range row.Notes {
-		a.printf("    %s", terminal.OneLine(note))
+	for _, note := range slices.DeleteFunc(slices.Clone(row.Notes), isKeptNote) {
+		r.printf("    %s", terminal.OneLine(note))
 	}
 	if row.Error != nil {
-		a.printf("    %s", terminal.OneLine(row.Error.Message))
-	} else if hint := skipHints[row.Reason]; hint != "" {
-		a.printf("    %s", hint)
+		cause("    %s", terminal.OneLine(row.Error.Message))
+	} else if hint := skipHints[row.Reason]; hint != "" && (r.op.Result.Run != nil || r.op.Error == nil) { // a lone operation's error says as much
+		r.printf("    %s", hint)
 	}
 	for line := range strings.Lines(row.Logs) {
-		a.printf("    | %s", strings.TrimRight(line, "\r\n"))
+		r.printf("    | %s", strings.TrimRight(line, "\r\n"))
 	}
 }
 
+// Outcomes for which the API has only a wider word.
+const (
+	updated   api.Outcome = "settings updated, container left as it is"
+	forgotten api.Outcome = "forgotten, container left as it is"
+)
+
+// keptNote begins the note by which a delete says that it keeps the container.
+const keptNote = "drover only forgets it"
+
+func shownOutcome(change api.Change) api.Outcome {
+	switch {
+	case change.Outcome == api.Unchanged && len(change.Changed) > 0:
+		return updated
+	case change.Outcome == api.Removed && slices.ContainsFunc(change.Notes, isKeptNote):
+		return forgotten
+	}
+	return change.Outcome
+}
+
+func isKeptNote(note string) bool { return strings.HasPrefix(note, keptNote) }
+
 func outcome(change api.Change) string {
-	text := words(change.Outcome)
+	text := words(shownOutcome(change))
 	if change.Reason == api.Down || change.Reason == api.Unhealthy {
 		text += " (was " + words(change.Reason) + ")"
 	} else if change.Reason != "" {
@@ -99,69 +131,6 @@ func outcome(change api.Change) string {
 		text += fmt.Sprintf(", exit code %d", *change.ExitCode)
 	}
 	return text
-}
-
-// title names an operation as its user would.
-func title(op api.Operation) string {
-	switch {
-	case op.Result.Run != nil && op.Result.Upgrade:
-		return "upgrade"
-	case op.Agent == "":
-		return words(op.Kind)
-	case op.Kind == api.KindMessage:
-		return "message to " + op.Agent
-	}
-	return words(op.Kind) + " of " + op.Agent
-}
-
-var stopReasons = map[api.StopReason]string{
-	api.StopLeaseLost:   "someone else took the fleet lease",
-	api.StopAgentFailed: "an agent failed",
-	api.StopCancelled:   "it was cancelled",
-	api.StopError:       "of an error",
-}
-
-func countsInWords(c api.Counts) string {
-	text := fmt.Sprintf("%d of %s processed (%d succeeded, %d failed, %d skipped)",
-		c.Processed, count(c.Total, "agent", "agents"), c.Successes, c.Failures, c.Skipped)
-	if c.StoppedEarly != nil {
-		text += fmt.Sprintf("; stopped early because %s (%s)", stopReasons[*c.StoppedEarly], *c.StoppedEarly)
-	}
-	if c.LeaseReacquired {
-		text += "; its lease had lapsed and was taken again"
-	}
-	return text
-}
-
-// failure is nil if a finished operation succeeded, and otherwise says how far it came and why.
-func failure(op api.Operation) error {
-	if op.State == api.OpSucceeded {
-		return nil
-	}
-	run := op.Result.Run
-	text := title(op) + " failed"
-	switch {
-	case op.State == api.OpCancelled:
-		text = title(op) + " was cancelled"
-	case run != nil && run.Successes > 0:
-		text = title(op) + " was only partly done"
-	}
-	if run != nil {
-		text += ": " + countsInWords(run.Counts)
-	}
-	code := exitFailed
-	if op.Error != nil {
-		separator := ": "
-		if run != nil {
-			separator = "\n"
-		}
-		text += separator + op.Error.Message
-		// Codes 2 and 3 tell a script that nothing was changed.
-		if op.Error.Code == api.Invalid && (run == nil || run.Processed == 0) || op.Error.Code == api.LeaseHeld && run == nil {
-			code = ExitCode(op.Error)
-		}
-	}
-	return &exitError{code, errors.New(text)}
 }
 
 func (a *app) reportReply(op api.Operation) {

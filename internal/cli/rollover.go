@@ -92,7 +92,7 @@ func tryConfirm(ctx context.Context, c *client.Client, roll api.Operation) error
 		return err
 	}
 	if _, err = c.Confirm(ctx, roll.ID); client.WantsHandover(err) && request.State != api.OpSucceeded {
-		return fmt.Errorf("no handover was written, since the %v", failure(request))
+		return fmt.Errorf("no handover was written, since the %v", failure(request, false))
 	}
 	return err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -23,8 +22,11 @@ func statusCommand(a *app) *cobra.Command {
 				return err
 			}
 			err = a.print(status, func() { a.printStatus(status) })
-			if !status.Engine.OK || !status.Store.OK {
-				return errors.New(strings.Join(troubles(status), "\n"))
+			if !status.Engine.OK { // the causes have been printed
+				err = errors.Join(err, errors.New("the Docker engine is unreachable"))
+			}
+			if !status.Store.OK {
+				err = errors.Join(err, errors.New("the store cannot be written"))
 			}
 			return err
 		}),
