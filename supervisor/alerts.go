@@ -20,7 +20,7 @@ func (a *Agents) Alert(c api.Caller, name, text string) error {
 		return api.Errorf(api.TooLarge, "text: an alert is limited to %d bytes", maxAlert)
 	}
 	return a.editAlert(name, func(tx *store.Tx, agent *roster.Agent) error {
-		return a.path.roster.Raise(tx, agent, c.Name, api.Attention{Code: api.AttentionAlert, Message: text})
+		return a.roster.Raise(tx, agent, c.Name, api.Attention{Code: api.AttentionAlert, Message: text})
 	})
 }
 
@@ -32,19 +32,19 @@ func (a *Agents) ClearAlert(c api.Caller, name string) error {
 	}
 	return a.editAlert(name, func(tx *store.Tx, agent *roster.Agent) error {
 		if i := slices.IndexFunc(codes, agent.Needs); i >= 0 {
-			return a.path.roster.Clear(tx, agent, c.Name, codes[i])
+			return a.roster.Clear(tx, agent, c.Name, codes[i])
 		}
 		return nil
 	})
 }
 
 func (a *Agents) editAlert(name string, edit func(*store.Tx, *roster.Agent) error) error {
-	e, err := a.path.find(name)
+	e, err := a.roster.Find(name)
 	if err != nil {
 		return err
 	}
-	_, err = a.path.db.UpdateOrHold(func(tx *store.Tx) error {
-		return a.path.roster.Edit(tx, e.Spec.Name, func(agent *roster.Agent) error { return edit(tx, agent) })
+	_, err = a.db.UpdateOrHold(func(tx *store.Tx) error {
+		return a.roster.Edit(tx, e.Spec.Name, func(agent *roster.Agent) error { return edit(tx, agent) })
 	})
 	return err
 }

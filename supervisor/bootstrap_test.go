@@ -13,7 +13,7 @@ import (
 const bootstrapText = "Carry on.\n\n" + handoverText
 
 func rollsOver(members ...string) string {
-	return rollover(append(members, `"bootstrap": "Carry on."`)...)
+	return rolloverSetting(append(members, `"bootstrap": "Carry on."`)...)
 }
 
 // collect is `drover bootstrap`.
@@ -72,7 +72,7 @@ func TestAnOperatorsRollIsSentToTheAgentAsAMessage(t *testing.T) {
 		t.Run("approval "+approval, func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
 				heard := w.thinkFor(0)
-				w.deploy(talker("ann", rollover(`"request": "Wrap up."`, `"approval": `+approval)))
+				w.deploy(talker("ann", rolloverSetting(`"request": "Wrap up."`, `"approval": `+approval)))
 				op := must(w.Rollovers.Open(operator, "ann", ""))
 				must(w.Rollovers.Approve(operator, op.ID))
 				pass(time.Second)

@@ -13,6 +13,7 @@ import (
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/engine/enginetest"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 // cut is one way for drover to die: at the nth point, where a point lies before and after each engine call and commit.
@@ -98,7 +99,7 @@ func playCut(t *testing.T, kind api.Kind, c cut, play scenario) (at string) {
 			return commit()
 		})
 		if op, err := request(); err == nil {
-			if live := p.core.runner.Op(op.ID); live != nil {
+			if live := p.runner.Op(op.ID); live != nil {
 				select {
 				case <-live.Done():
 				case <-p.dead:
@@ -263,7 +264,7 @@ func newWorker(w *world) *worker {
 		k.mu.Lock()
 		k.texts = append(k.texts, string(x.Stdin))
 		k.mu.Unlock()
-		if sleep(ctx, time.Second) != nil {
+		if tasks.Sleep(ctx, time.Second) != nil {
 			k.cut.Add(1)
 		}
 		_, _ = fmt.Fprint(x.Stdout, "done") // the fake's streams do not fail

@@ -22,12 +22,12 @@ func (w *world) countRunning() (n int) {
 func TestAHaltStopsAllAtOnceWhateverLeasesAndDrainsSay(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.fake.Build(image, enginetest.Behaviour{Check: true, StopTakes: enginetest.Forever})
-		w.succeed(w.apply(numbered(8, xDrover(`"prompt": ["think"]`, rollover()), `"stop_grace_period": "5m"`)...))
+		w.succeed(w.apply(numbered(8, xDrover(`"prompt": ["think"]`, rolloverSetting()), `"stop_grace_period": "5m"`)...))
 		w.sayBusy("n0")
 		w.seize(locks.StartKey("n1"))
 		waiting := []api.Operation{must(w.tell("n0", "hello")), must(w.act(api.KindRestart, "n2")), w.openRoll("n3"), must(w.restartAll(oneByOne))}
 		pass(time.Second)
-		w.core.runner.Room = 1
+		w.runner.Room = 1
 
 		op := w.succeed(w.Halt.Halt(operator))
 		expect(t, "it took", op.FinishedAt.Sub(op.CreatedAt).Round(time.Second), swap.HaltGrace)

@@ -10,6 +10,8 @@ import (
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/engine/enginetest"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/supervisor/internal/fleet"
+	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 // Slow agents, an engine that refuses a step, and people who tidy up.
@@ -201,7 +203,7 @@ func TestAContainerOfAnotherComposeProjectIsNotTakenOverOntoEmptyVolumes(t *test
 	inWorld(t, func(t *testing.T, w *world) {
 		w.fake.Build(image, good)
 		theirs := spec.Spec{Name: "db", Image: image}
-		theirs.Labels = map[string]string{composeProject: "shop"}
+		theirs.Labels = map[string]string{roster.LabelProject: "shop"}
 		must(w.fake.Run(theirs))
 		check := w.untouched("db")
 		req := project(service("db"))
@@ -212,7 +214,7 @@ func TestAContainerOfAnotherComposeProjectIsNotTakenOverOntoEmptyVolumes(t *test
 }
 
 func TestAScheduleWithOnlyATimeZoneIsRefused(t *testing.T) {
-	expectRefusal(t, api.Invalid, errOf(newSchedule(nil, "CRON_TZ=Europe/Paris")))
+	expectRefusal(t, api.Invalid, errOf(fleet.NewSchedule(nil, "CRON_TZ=Europe/Paris")))
 }
 
 func TestAnEmptyListOfAgentsIsNotTheWholeFleet(t *testing.T) {

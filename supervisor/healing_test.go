@@ -7,6 +7,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/supervisor/internal/heal"
 )
 
 func TestHealingBringsBackTheLastGoodRevisionAndNeverUpgrades(t *testing.T) {
@@ -111,7 +112,7 @@ func TestACrashLoopIsShownOnceAndClearsByItselfWhoeverRestartsIt(t *testing.T) {
 				agent := w.agent("ann")
 				expect(t, "state", agent.State, api.StateCrashLoop)
 				expect(t, "attention", w.attention("ann"), api.AttentionCrashLoop)
-				if agent.LastExit == nil || agent.LastExit.Code != 3 || agent.Restarts < loopAfter {
+				if agent.LastExit == nil || agent.LastExit.Code != 3 || agent.Restarts < heal.LoopAfter {
 					t.Errorf("last exit %+v after %d restarts", agent.LastExit, agent.Restarts)
 				}
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/supervisor/internal/usage"
 )
 
 func TestAnIdleFleetCostsAtMostSixEngineCallsAMinuteAndNoWrite(t *testing.T) {
@@ -40,7 +41,7 @@ func TestStatsAreSampledOnlyWhileSomeoneLooks(t *testing.T) {
 		}
 		for range 10 {
 			w.Stats.All()
-			pass(sampleEvery + time.Second)
+			pass(usage.Interval + time.Second)
 		}
 		expect(t, "bob's samples", len(w.Stats.All()[1].Samples), 9)
 		pass(time.Minute)

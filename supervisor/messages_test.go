@@ -10,6 +10,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 // talker is a service whose prompt command is "think".
@@ -22,7 +23,7 @@ func (w *world) thinkFor(d time.Duration) (heard *syncBuffer) {
 	heard = &syncBuffer{}
 	w.fake.Command("think", func(ctx context.Context, call enginetest.Exec) int {
 		must(fmt.Fprintf(heard, "%s;", call.Stdin))
-		if sleep(ctx, d) == nil {
+		if tasks.Sleep(ctx, d) == nil {
 			must(call.Stdout.Write(call.Stdin))
 		}
 		return 0

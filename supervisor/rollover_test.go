@@ -17,14 +17,14 @@ const (
 	handoverText = "half of $(the report) is done"
 )
 
-// rollover is the x-drover key of that name.
-func rollover(members ...string) string {
+// rolloverSetting is the x-drover key of that name.
+func rolloverSetting(members ...string) string {
 	return `"rollover": {` + strings.Join(append(members, fmt.Sprintf(`"handover": %q`, handoverFile)), ", ") + `}`
 }
 
 // roller is a service whose bootstrap is delivered by a command.
 func roller(name string, members ...string) string {
-	return service(name, xDrover(rollover(append(members, `"prompt": ["/agent", "cat"]`)...)))
+	return service(name, xDrover(rolloverSetting(append(members, `"prompt": ["/agent", "cat"]`)...)))
 }
 
 // openRoll is an agent that opens a request and writes its handover.
@@ -177,7 +177,7 @@ func TestAPendingRollExpiresAfterAnHourAcrossABoot(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.deploy(roller("ann"))
 		op := w.openRoll("ann")
-		pass(pendingLife - time.Minute)
+		pass(time.Hour - time.Minute)
 		w.crash()
 		expect(t, "just before", w.current(op).State, api.OpPending)
 		pass(time.Minute)
@@ -188,7 +188,7 @@ func TestAPendingRollExpiresAfterAnHourAcrossABoot(t *testing.T) {
 func TestARefusedHandOffFailsTheRollAndReleasesItsClaim(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.deploy(roller("ann"), service("bob", withAPI))
-		w.core.runner.Room = 1
+		w.runner.Room = 1
 		w.sayBusy("bob")
 		filler := must(w.act(api.KindRestart, "bob"))
 

@@ -1,230 +1,34 @@
 package supervisor
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"sync"
-	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/spec"
-	"github.com/drover/drover/locks"
-	"github.com/drover/drover/store"
-	"github.com/drover/drover/supervisor/internal/ops"
-	"github.com/drover/drover/supervisor/internal/roster"
-)
-
-const (
-	pendingLife = time.Hour
-	maxReason   = 2000
-	// A file's time comes from a clock that may be this far behind drover's.
-	fileClockTick = 10 * time.Millisecond
+	"github.com/drover/drover/supervisor/internal/rollover"
 )
 
 // Rollovers hands an agent whose context is full over to a fresh copy of itself.
-type Rollovers struct {
-	path     *path
-	messages *Messages
-	halt     *Halt
-
-	resetting sync.Map // agent's name to a channel that is closed when its reset command has ended
-}
-
-func newRollovers(p *path, messages *Messages, halt *Halt) *Rollovers {
-	r := &Rollovers{path: p, messages: messages, halt: halt}
-	p.runner.Register(api.KindRollover, ops.Kind{Run: r.run, Enter: func(op *ops.Op) {
-		if op.Resumed && op.Claim(locks.RolloverKey(op.Agent)) == nil {
-			op.Keep(locks.RolloverKey(op.Agent), p.locks.Queue(locks.RolloverKey(op.Agent), op.ID))
-		}
-		op.Keep(locks.TurnKey(op.Agent), p.locks.QueueFirst(locks.TurnKey(op.Agent), op.ID))
-		p.roster.Notify() // a message that waits for the agent gives way
-	}})
-	return r
-}
+type Rollovers struct{ roller *rollover.Roller }
 
 // Open records a pending request. One that an operator opens is passed on to the agent.
 func (r *Rollovers) Open(c api.Caller, name, reason string) (api.Operation, error) {
-	p := r.path
-	e, err := p.find(name)
-	if err != nil {
-		return api.Operation{}, err
-	}
-	settings, err := rolloverOf(e)
-	if err != nil {
-		return api.Operation{}, err
-	}
-	if len(reason) > maxReason {
-		return api.Operation{}, api.Errorf(api.TooLarge, "reason: it is limited to %d bytes", maxReason)
-	}
-	record, err := p.runner.Submit(ops.Order{
-		Kind: api.KindRollover, Caller: c, Agent: e.Spec.Name, Pending: true, Request: rollRequest{},
-		Admit: func(tx *store.Tx, op *ops.Op) error {
-			if err := r.halt.refuse(tx, op); err != nil && e.Spec.Halts() {
-				return err
-			}
-			op.Update(func(record *ops.Record) {
-				record.Result.Roll = &api.Roll{
-					Why: reason, Request: requestText(settings, op.ID), Handover: settings.Handover,
-					NeedsApproval: settings.Approval, ExpiresAt: record.CreatedAt.Add(pendingLife),
-				}
-			})
-			tx.After(p.roster.Notify)
-			if err := p.audit.Append(tx, stepEntry(c, api.ActionRollOpen, op, "pending")); err != nil || !settings.Approval {
-				return err
-			}
-			return p.audit.Append(tx, roster.AttentionEntry(c.Name, op.Agent, api.Raised, approvalOf(op.Record())))
-		},
-	})
-	if err != nil {
-		return api.Operation{}, err
-	}
-	time.Sleep(time.Until(record.CreatedAt.Add(fileClockTick))) // so that whatever is written next counts as written after
-	if c.Role != api.Self && !settings.Approval {
-		record.Result.Notes = r.ask(c, e, record)
-	}
-	return shown(c, record), nil
-}
-
-func rolloverOf(e roster.Entry) (spec.Rollover, error) {
-	if e.Spec.Settings.Rollover == nil {
-		return spec.Rollover{}, api.Errorf(api.Invalid, "%s does not roll over; give its service an `x-drover.rollover.handover` path and apply it", e.Spec.Name)
-	}
-	return *e.Spec.Settings.Rollover, nil
-}
-
-func requestText(settings spec.Rollover, id string) string {
-	return fmt.Sprintf("%s"+api.RollSteps+"%s\nConfirm with: %s/drover rollover confirm %s\n",
-		cmp.Or(settings.Request, "Write your handover."), settings.Handover, engine.APIMount, id)
-}
-
-func approvalOf(r ops.Record) api.Attention {
-	return api.Attention{
-		Code: api.AttentionApproval, Operation: r.ID, Since: r.CreatedAt,
-		Message: "a rollover waits for approval: `drover rollover approve " + r.ID + "`",
-	}
-}
-
-func stepEntry(c api.Caller, action string, op *ops.Op, outcome string) api.Entry {
-	return api.Entry{Actor: c.Name, Action: action, Agent: op.Agent, Operation: op.ID, Outcome: outcome}
-}
-
-// ask sends the request as a message, where the agent takes them. Otherwise it sees it among its operations.
-func (r *Rollovers) ask(c api.Caller, e roster.Entry, roll ops.Record) (notes []string) {
-	if len(e.Spec.Settings.Prompt) == 0 {
-		return nil
-	}
-	if _, err := r.messages.send(c, roll.Agent, roll.Result.Request, false, messageRequest{Roll: roll.ID}); err != nil {
-		return []string{"the request could not be sent to the agent: " + err.Error()}
-	}
-	return nil
-}
-
-// pending returns a roll that can still be approved or confirmed.
-func (r *Rollovers) pending(c api.Caller, id string) (*ops.Op, ops.Record, error) {
-	record, err := r.path.operation(c, id)
-	op := r.path.runner.Op(id)
-	switch {
-	case err != nil:
-	case record.Kind != api.KindRollover:
-		err = api.Errorf(api.NotPending, "%s is a %s, and only a rollover is approved or confirmed", id, record.Kind)
-	case op == nil || record.State != api.OpPending:
-		err = api.Errorf(api.NotPending, "%s is %s, not pending; open a new request", id, record.State)
-	}
-	return op, record, err
+	record, err := r.roller.Open(c, name, reason)
+	return shown(c, record), err
 }
 
 // Approve lets a pending roll be confirmed, and asks the agent for its handover.
 func (r *Rollovers) Approve(c api.Caller, id string) (api.Operation, error) {
-	p := r.path
-	op, record, err := r.pending(c, id)
-	if err != nil || record.Result.ApprovedBy != "" {
-		return shown(c, record), err
-	}
-	err = p.db.Update(func(tx *store.Tx) error {
-		if !op.Pending() {
-			return api.Errorf(api.NotPending, "%s is no longer pending; see `drover ops %[1]s`", id)
-		}
-		err := op.Save(tx, func(record *ops.Record) { record.Result.ApprovedBy = c.Name })
-		tx.After(p.roster.Notify)
-		return cmp.Or(err, p.audit.Append(tx, stepEntry(c, api.ActionRollApprove, op, "approved")))
-	})
-	if err != nil {
-		return api.Operation{}, err
-	}
-	record = op.Record()
-	if e, known := p.roster.Get(op.Agent); known && record.Result.NeedsApproval {
-		record.Result.Notes = r.ask(c, e, record)
-	}
-	return shown(c, record), nil
-}
-
-// Confirm passes the gates and only then takes the agent's claim, so a refusal leaves the request usable.
-func (r *Rollovers) Confirm(ctx context.Context, c api.Caller, id string) (api.Operation, error) {
-	p := r.path
-	op, record, err := r.pending(c, id)
-	if err != nil {
-		return api.Operation{}, err
-	}
-	if record.Result.NeedsApproval && record.Result.ApprovedBy == "" {
-		return api.Operation{}, api.Errorf(api.OperatorNotConfirmed, "an operator must approve this roll first: `drover rollover approve %s`", id)
-	}
-	handover, err := r.readHandover(ctx, record)
-	if err != nil {
-		return api.Operation{}, err
-	}
-	record, err = p.runner.Confirm(op, func(tx *store.Tx) error {
-		claim, err := p.locks.TryClaim(tx, locks.RolloverKey(op.Agent), id)
-		if held, ok := errors.AsType[*api.Error](err); ok && held.Code == api.LeaseHeld {
-			refusal := api.Errorf(api.RollAlreadyRunning, "%s is already rolling over in %s; wait for that to end", op.Agent, held.Holder)
-			refusal.Operation, refusal.Holder = held.Operation, held.Holder
-			return refusal
-		}
-		if err != nil {
-			return err
-		}
-		tx.After(func() { op.Keep(locks.RolloverKey(op.Agent), claim) })
-		return cmp.Or(op.SetRequest(tx, rollRequest{Handover: handover}), p.audit.Append(tx, stepEntry(c, api.ActionRollConfirm, op, "running")))
-	})
+	record, err := r.roller.Approve(c, id)
 	return shown(c, record), err
 }
 
-func (r *Rollovers) readHandover(ctx context.Context, roll ops.Record) ([]byte, error) {
-	e, err := r.path.find(roll.Agent)
-	if err != nil {
-		return nil, err
-	}
-	settings, err := rolloverOf(e)
-	if err != nil {
-		return nil, err
-	}
-	writer := e.Named
-	if e.Parked != nil && !e.Up() { // it may run yet
-		writer = e.Parked
-	}
-	if writer == nil || e.Desired == api.StateStopped {
-		return nil, notRunning(roll.Agent)
-	}
-	path := settings.Handover
-	file, err := r.path.engine.ReadFile(ctx, writer.ID, path, api.MaxHandover)
-	switch {
-	case errors.Is(err, engine.ErrNotFound):
-		return nil, api.Errorf(api.HandoverMissing, "%s does not exist in %s, or is on a tmpfs, which the engine cannot read; write it, then confirm again", path, roll.Agent)
-	case err != nil:
-		return nil, err
-	case !file.Regular:
-		return nil, api.Errorf(api.HandoverMissing, "%s in %s is a directory or a special file; write the handover as a plain file, then confirm again", path, roll.Agent)
-	case file.Size > api.MaxHandover:
-		return nil, api.Errorf(api.TooLarge, "%s has %d bytes, and a handover is limited to %d KiB; shorten it, then confirm again", path, file.Size, api.MaxHandover>>10)
-	case len(bytes.TrimSpace(file.Data)) == 0:
-		return nil, api.Errorf(api.HandoverEmpty, "%s is empty; write the handover, then confirm again", path)
-	case file.ModTime.Before(roll.CreatedAt):
-		return nil, api.Errorf(api.HandoverStale, "%s was last written before this roll was opened; write it afresh, then confirm again", path)
-	case time.Since(file.ModTime) > settings.Age():
-		return nil, api.Errorf(api.HandoverStale, "%s is older than the max_age of %s; write it afresh, then confirm again", path, settings.Age())
-	}
-	return file.Data, nil
+// Confirm checks the handover and begins the roll. A refusal leaves the request usable.
+func (r *Rollovers) Confirm(ctx context.Context, c api.Caller, id string) (api.Operation, error) {
+	record, err := r.roller.Confirm(ctx, c, id)
+	return shown(c, record), err
+}
+
+// Bootstrap hands the calling agent the text that waits for it, once.
+func (r *Rollovers) Bootstrap(ctx context.Context, c api.Caller) (text string, found bool, err error) {
+	return r.roller.Bootstrap(ctx, c)
 }

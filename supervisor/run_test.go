@@ -8,6 +8,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/supervisor/internal/fleet"
 )
 
 func TestABrokenImageDisturbsOnlyTheCanary(t *testing.T) {
@@ -56,7 +57,7 @@ func TestKeepGoingCarriesOnPastAFailure(t *testing.T) {
 }
 
 func TestAtMostParallelAgentsAreDownAndMinUptimeIsWatchedOffSlot(t *testing.T) {
-	for parallel, want := range map[int]int{0: defaultParallel, 2: 2} {
+	for parallel, want := range map[int]int{0: fleet.DefaultParallel, 2: 2} {
 		inWorld(t, func(t *testing.T, w *world) {
 			w.deploy(numbered(9, xDrover(`"min_uptime": "1m"`))...)
 			w.fake.Build(image, good)

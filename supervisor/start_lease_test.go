@@ -10,6 +10,8 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine/enginetest"
 	"github.com/drover/drover/locks"
+	"github.com/drover/drover/supervisor/internal/change"
+	"github.com/drover/drover/supervisor/internal/heal"
 )
 
 // startSixteenTimes starts an agent that is stopped and drifted, and checks that this makes one container.
@@ -114,7 +116,7 @@ func TestEveryKindOfRestartStopsWithTheAgentsTimeoutAndAdoptsTheRebuiltImage(t *
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
-				w.deploy(service("ann", `"stop_grace_period": "7s"`, xDrover(`"prompt": ["/agent", "cat"]`, rollover())))
+				w.deploy(service("ann", `"stop_grace_period": "7s"`, xDrover(`"prompt": ["/agent", "cat"]`, rolloverSetting())))
 				w.fake.Behave("ann", enginetest.Behaviour{Check: true, StopTakes: enginetest.Forever})
 				rebuilt := w.fake.Build(image, good)
 				var took time.Duration
@@ -141,7 +143,7 @@ func TestAKeyThatTheRegistryLacksIsRefused(t *testing.T) {
 func TestNothingCarriesOverToANewAgentOfTheSameName(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.deploy(service("ann", withAPI))
-		for range loopAfter {
+		for range heal.LoopAfter {
 			w.fake.Crash("ann", 1)
 			pass(5 * time.Second)
 		}
@@ -193,11 +195,11 @@ func TestBehindAMaintenanceHoldAnOperationWaitsThenFails(t *testing.T) {
 		undisturbed := w.untouched("ann")
 		w.seize(locks.StartKey("ann"))
 		op := expectFailure(t, api.LeaseHeld, w.ended(w.act(api.KindRestart, "ann")))
-		expect(t, "the wait", op.FinishedAt.Sub(op.CreatedAt).Round(time.Second), holdPatience)
+		expect(t, "the wait", op.FinishedAt.Sub(op.CreatedAt).Round(time.Second), change.HoldWait)
 		undisturbed()
 
 		op = must(w.act(api.KindRestart, "ann"))
-		pass(holdPatience / 2)
+		pass(change.HoldWait / 2)
 		w.breakLease(locks.StartKey("ann"))
 		expect(t, "once it is released", outcomes(w.succeed(op, nil)), "restarted")
 	})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -28,15 +29,15 @@ type tokens struct {
 	dir, url string
 }
 
-func openTokens(c *core, dir, url string) (*tokens, error) {
-	t := &tokens{roster: c.roster, dir: dir, url: url}
-	err := c.db.View(func(tx *store.Tx) (err error) {
+func openTokens(db *store.DB, agents *roster.Roster, dir, url string) (*tokens, error) {
+	t := &tokens{roster: agents, dir: dir, url: url}
+	err := db.View(func(tx *store.Tx) (err error) {
 		t.secret, _, err = secrets.Get(tx, tokenSecret)
 		return err
 	})
 	if err == nil && t.secret == "" {
 		t.secret = rand.Text() + rand.Text()
-		err = c.db.Update(func(tx *store.Tx) error { return secrets.Put(tx, tokenSecret, t.secret) })
+		err = db.Update(func(tx *store.Tx) error { return secrets.Put(tx, tokenSecret, t.secret) })
 	}
 	if err != nil {
 		return nil, fmt.Errorf("prepare agents' tokens: %w", err)
@@ -75,17 +76,18 @@ func (t *tokens) caller(token string) (api.Caller, bool) {
 
 // endLeases ends the leases that an agent took before its container last stopped, or with a container that is gone.
 // It goes by the engine's times, so it also covers a stop that happened while drover was down.
-func (c *core) endLeases(name string, seen roster.Seen) {
-	for _, id := range c.locks.Bound(name) {
+func endLeases(leases *locks.Manager, name string, seen roster.Seen) {
+	for _, id := range leases.Bound(name) {
 		ended := time.Now()
 		for _, container := range seen.Own() {
 			if container.ID != id {
 				continue
 			}
-			if ended = container.FinishedAt; !container.Up() && seen.At.After(ended) { // a request can outlive its sender
+			ended = container.FinishedAt
+			if !container.Up() && seen.At.After(ended) { // a request can outlive its sender
 				ended = seen.At
 			}
 		}
-		c.locks.EndBound(id, ended)
+		leases.EndBound(id, ended)
 	}
 }

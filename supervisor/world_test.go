@@ -179,7 +179,7 @@ func (w *world) call(p *process, call string, do func() error) error {
 // kill is `kill -9`.
 func (w *world) kill() {
 	w.die()
-	w.losePatience(ops.ErrShutdown)
+	w.leaveGates(ops.ErrShutdown)
 	_ = w.shutDown() // what waited in memory is lost, as it would be
 }
 

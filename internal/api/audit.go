@@ -42,6 +42,7 @@ type Details struct {
 // Actions other than an operation's Kind. The outcomes of each follow it.
 const (
 	ActionFleetAgent  = "fleet_agent"  // an Outcome: one agent's part in a run
+	ActionDependency  = "dependency"   // an Outcome: an operation on another agent ran this job first, or restarted this dependent
 	ActionAttention   = "attention"    // raised, cleared
 	ActionFollow      = "follow"       // started, stopped: a person used docker itself
 	ActionComplete    = "complete"     // completed: a job exited 0

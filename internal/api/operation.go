@@ -102,17 +102,19 @@ const (
 	Leftovers   Reason = "leftovers"
 	Takeover    Reason = "takeover"
 	Rollback    Reason = "rollback"
+	Dependency  Reason = "dependency" // one that it restarts with has started; as a skip, one that it needs is not ready
 )
 
 // Reasons for a skip.
 const (
-	SkipBusy      Reason = "busy"
-	SkipStopped   Reason = "stopped"
-	SkipPinned    Reason = "pinned"
-	SkipCompleted Reason = "completed"
-	SkipRejected  Reason = "rejected"
-	SkipHeld      Reason = "held"
-	SkipDeleted   Reason = "deleted"
+	SkipBusy       Reason = "busy"
+	SkipStopped    Reason = "stopped"
+	SkipPinned     Reason = "pinned"
+	SkipCompleted  Reason = "completed"
+	SkipRejected   Reason = "rejected"
+	SkipHeld       Reason = "held"
+	SkipDeleted    Reason = "deleted"
+	SkipSuperseded Reason = "superseded" // a later request has decided otherwise
 )
 
 // Change is what happened to one agent or, in a dry run, would.

@@ -10,8 +10,8 @@ import (
 	"github.com/drover/drover/store"
 )
 
-// Order is a request for an operation.
-type Order struct {
+// Submission is a request for an operation.
+type Submission struct {
 	Kind    api.Kind
 	Caller  api.Caller
 	Agent   string
@@ -24,38 +24,44 @@ type Order struct {
 	Admit func(*store.Tx, *Op) error
 }
 
+// System is the caller of what drover does by itself.
+var System = api.Caller{Name: api.System, Role: api.Admin}
+
 // Identity tells one caller from all others, past and present.
 func Identity(c api.Caller) string { return cmp.Or(c.ID, c.Name) }
 
 // Submit stores an operation and hands it to the runner. If the runner refuses, it comes back already failed.
-func (r *Runner) Submit(order Order) (Record, error) {
-	kind := r.kinds[order.Kind]
+func (r *Runner) Submit(s Submission) (Record, error) {
+	kind := r.kinds[s.Kind]
 	record := Record{
 		Operation: api.Operation{
-			ID: "op_" + strings.ToLower(rand.Text()[:20]), Kind: order.Kind, Agent: order.Agent, Actor: order.Caller.Name,
-			State: api.OpQueued, CreatedAt: time.Now().UTC(), Result: order.Result,
+			ID: "op_" + strings.ToLower(rand.Text()[:20]), Kind: s.Kind, Agent: s.Agent, Actor: s.Caller.Name,
+			State: api.OpQueued, CreatedAt: time.Now().UTC(), Result: s.Result,
 		},
-		Creator: Identity(order.Caller), Sender: order.Caller.Agent, Force: order.Force,
+		Creator: Identity(s.Caller), Sender: s.Caller.Agent, Force: s.Force,
 	}
-	if order.Pending {
+	if s.Pending {
 		record.State = api.OpPending
 	}
 	op := r.newOp(record)
-	op.Logins = order.Logins
+	op.Logins = s.Logins
 	write := r.db.Update
 	if kind.FailOpen {
 		write = op.Commit
 	}
 	err := write(func(tx *store.Tx) error {
-		if err := r.enlist(tx, op, kind.Urgent || order.Caller.Name == api.System); err != nil {
+		if err := r.enlist(tx, op, kind.Urgent || s.Caller.Name == api.System); err != nil {
 			return err
 		}
-		if order.Admit != nil {
-			if err := order.Admit(tx, op); err != nil {
+		if s.Admit != nil {
+			if err := s.Admit(tx, op); err != nil {
 				return err
 			}
 		}
-		return cmp.Or(op.SetRequest(tx, order.Request), op.Record().put(tx))
+		if err := op.SetRequest(tx, s.Request); err != nil {
+			return err
+		}
+		return op.Record().put(tx)
 	})
 	if err != nil {
 		op.cancel(err)
@@ -71,7 +77,7 @@ func (r *Runner) Submit(order Order) (Record, error) {
 	if closing {
 		r.finish(op, api.Errorf(api.TooMany, "drover is shutting down; ask again once it is back"))
 	}
-	if !order.Pending {
+	if !s.Pending {
 		op.awaitHandOff()
 	}
 	return op.Record(), nil
@@ -99,9 +105,7 @@ func (r *Runner) enlist(tx *store.Tx, op *Op, urgent bool) error {
 		r.live[op.ID] = op
 		r.index = append(r.index, summary)
 		r.mu.Unlock()
-		if summary.State != api.OpPending {
-			r.enter(op)
-		}
+		r.enter(op)
 		r.changed.Notify()
 	})
 	return nil
@@ -117,7 +121,9 @@ func (r *Runner) enter(op *Op) {
 	if enter := r.kinds[op.Kind].Enter; enter != nil {
 		enter(op)
 	}
-	close(op.confirmed)
+	if op.Record().State != api.OpPending {
+		close(op.confirmed)
+	}
 }
 
 // Confirm moves a pending operation to running, in one transaction with admit, and hands it to the runner.
@@ -142,14 +148,10 @@ func (r *Runner) Confirm(op *Op, admit func(*store.Tx) error) (Record, error) {
 }
 
 func (o *Op) leavePending(tx *store.Tx) error {
-	if !o.Pending() || o.Touch() != nil {
+	if !o.Pending() || o.PassCancelPoint() != nil {
 		return api.Errorf(api.NotPending, "%s is no longer pending; see `drover ops %[1]s`", o.ID)
 	}
-	tx.Undo(func() {
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		o.touched = false
-	})
+	tx.Undo(o.undoCancelPoint)
 	return nil
 }
 

@@ -23,7 +23,7 @@ func (p Partial) Unwrap() error { return p.Err }
 
 // drive is an operation's goroutine.
 func (r *Runner) drive(op *Op) {
-	err := r.run(op)
+	err := RealCause(op.ctx, r.run(op))
 	if errors.Is(err, ErrShutdown) || err != nil && errors.Is(context.Cause(op.ctx), ErrShutdown) {
 		r.letGo(op)
 		return
@@ -56,7 +56,7 @@ func (r *Runner) run(op *Op) (err error) {
 	if full {
 		return api.Errorf(api.TooMany, "drover is running %d operations, which is the limit; when some have ended, open a new request", r.Room)
 	}
-	if op.Kind != api.KindMessage { // a message is queued until it is delivered
+	if !kind.StaysQueued {
 		op.Update(func(record *Record) { record.State = api.OpRunning })
 	}
 	close(op.begun)
@@ -94,7 +94,16 @@ func (r *Runner) finish(op *Op, cause error) {
 				return err
 			}
 		}
-		return cmp.Or(record.put(tx), requests.Delete(tx, op.ID), r.audit.Append(tx, record.entry()), r.retire(tx, record))
+		if err := record.put(tx); err != nil {
+			return err
+		}
+		if err := requests.Delete(tx, op.ID); err != nil {
+			return err
+		}
+		if err := r.audit.Append(tx, record.entry()); err != nil {
+			return err
+		}
+		return r.retire(tx, record)
 	})
 	if held && !record.Degraded {
 		op.Degrade()
@@ -114,10 +123,13 @@ func (r *Runner) finish(op *Op, cause error) {
 // letGo frees whatever the operation still has, so that even a failed last write leaves nothing stuck.
 func (r *Runner) letGo(op *Op) {
 	op.mu.Lock()
-	claims := slices.Collect(maps.Values(op.claims))
+	claims, atEnd := slices.Collect(maps.Values(op.claims)), op.atEnd
 	op.mu.Unlock()
 	for _, claim := range claims {
 		claim.Release()
+	}
+	for _, fn := range atEnd {
+		fn()
 	}
 	op.cancel(nil)
 	r.mu.Lock()

@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -16,6 +15,7 @@ import (
 
 // Op is an unfinished operation.
 type Op struct {
+	*Scope
 	ID      string
 	Kind    api.Kind
 	Agent   string
@@ -24,8 +24,6 @@ type Op struct {
 	Logins  api.Credentials // never stored, so a resumed operation has none
 
 	runner    *Runner
-	ctx       context.Context
-	cancel    context.CancelCauseFunc
 	confirmed chan struct{} // closed when it is no longer pending
 	begun     chan struct{} // closed when the runner has taken it
 	done      chan struct{}
@@ -34,7 +32,7 @@ type Op struct {
 	record  Record
 	request json.RawMessage
 	claims  map[string]*locks.Claim
-	touched bool
+	atEnd   []func()
 }
 
 // Record returns the operation as it stands.
@@ -106,7 +104,7 @@ func (o *Op) Save(tx *store.Tx, change func(*Record)) error {
 	return record.put(tx)
 }
 
-// Commit writes through the store's failure: a write that has to wait in memory marks the operation as degraded.
+// Commit writes even while the store is failing. The write then waits in memory, and the operation is degraded.
 func (o *Op) Commit(fn func(*store.Tx) error) error {
 	held, err := o.runner.db.UpdateOrHold(fn)
 	if held {
@@ -139,38 +137,31 @@ func (o *Op) Claim(key locks.Key) *locks.Claim {
 	return o.claims[key.String()]
 }
 
-// Touch is the point of no return: after it Cancel is refused. It fails if a cancellation came first.
-func (o *Op) Touch() error {
+// AtEnd has fn called as the operation lets go of what it holds, however it ends. fn must not block or write.
+func (o *Op) AtEnd(fn func()) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if err := context.Cause(o.ctx); err != nil {
-		return err
-	}
-	o.touched = true
-	return nil
+	o.atEnd = append(o.atEnd, fn)
 }
 
-// Cancel ends the operation with that cause unless it is past the point of no return, and reports whether it did.
-func (o *Op) Cancel(cause error) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if !o.touched {
-		o.cancel(cause)
-	}
-	return !o.touched
-}
-
-// Abort is Cancel without the refusal. Steps that have begun still run to a safe end.
-func (o *Op) Abort(cause error) { o.cancel(cause) }
-
-// Before reports whether o was admitted before other.
-func (o *Op) Before(other *Op) bool { return o.seq() < other.seq() }
-
-func (o *Op) seq() uint64 {
+// Seq numbers operations in the order of their admission, across boots.
+func (o *Op) Seq() uint64 {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.record.Seq
 }
+
+// SaveCancel stores that the operation was cancelled, so that it does not carry on after a crash.
+func (o *Op) SaveCancel(tx *store.Tx, cause *api.Error) error {
+	err := o.Save(tx, func(r *Record) { r.Cancelled = cause })
+	if api.CodeOf(err) == api.NotPending { // it has ended already
+		return nil
+	}
+	return err
+}
+
+// Cancellable reports whether a caller may still ask for the operation to be cancelled.
+func (o *Op) Cancellable() bool { return !o.runner.kinds[o.Kind].RunsToEnd || o.Pending() }
 
 func (r Record) clone() Record {
 	if run := r.Result.Run; run != nil {
@@ -191,5 +182,5 @@ func (r Record) clone() Record {
 func (o *Op) Pending() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.record.State == api.OpPending && !o.touched && o.ctx.Err() == nil
+	return o.record.State == api.OpPending && !o.PastCancelPoint() && o.ctx.Err() == nil
 }

@@ -60,20 +60,21 @@ func load(tx *store.Tx, id string) (Record, bool, error) {
 
 // Summary is the part of a record that listings filter on. One is in memory for each stored operation.
 type Summary struct {
-	Seq     uint64
-	ID      string
-	Kind    api.Kind
-	Agent   string
-	Creator string
-	State   api.OpState
-	Idle    bool // a run that was dry or had nothing to do
+	Seq      uint64
+	ID       string
+	Kind     api.Kind
+	Agent    string
+	Creator  string
+	State    api.OpState
+	ForAgent bool // it asks something of its agent, which may therefore see it
+	Idle     bool // a run that was dry or had nothing to do
 }
 
 // Summary returns the record's summary.
 func (r Record) Summary() Summary {
 	run := r.Result.Run
 	idle := run != nil && (run.DryRun || run.Total == 0 && r.State == api.OpSucceeded)
-	return Summary{Seq: r.Seq, ID: r.ID, Kind: r.Kind, Agent: r.Agent, Creator: r.Creator, State: r.State, Idle: idle}
+	return Summary{Seq: r.Seq, ID: r.ID, Kind: r.Kind, Agent: r.Agent, Creator: r.Creator, State: r.State, ForAgent: r.Result.Roll != nil, Idle: idle}
 }
 
 // Get returns an operation, finished or not.
@@ -122,7 +123,8 @@ func (r *Runner) List(before uint64, limit int, match func(Summary) bool) ([]Rec
 	return slices.DeleteFunc(page, func(record Record) bool { return record.ID == "" }), err
 }
 
-// retire notes an operation's final state, and drops the oldest finished ones beyond the cap.
+// retire notes an operation's final state, and drops the oldest finished ones beyond the cap. The newest
+// always stays, because the next boot numbers operations from it.
 func (r *Runner) retire(tx *store.Tx, record Record) error {
 	r.mu.Lock()
 	if i, ok := slices.BinarySearchFunc(r.index, record.Seq, func(s Summary, seq uint64) int { return cmp.Compare(s.Seq, seq) }); ok {
@@ -130,7 +132,7 @@ func (r *Runner) retire(tx *store.Tx, record Record) error {
 		r.finished++
 	}
 	var dropped []string
-	for i := 0; r.finished > r.keep && i < len(r.index); {
+	for i := 0; r.finished > r.keep && i < len(r.index)-1; {
 		if s := r.index[i]; s.State.Final() && s.ID != record.ID {
 			dropped = append(dropped, s.ID)
 			r.index = slices.Delete(r.index, i, i+1)
@@ -141,7 +143,10 @@ func (r *Runner) retire(tx *store.Tx, record Record) error {
 	}
 	r.mu.Unlock()
 	for _, id := range dropped {
-		if err := cmp.Or(records.Delete(tx, id), results.Delete(tx, id)); err != nil {
+		if err := records.Delete(tx, id); err != nil {
+			return err
+		}
+		if err := results.Delete(tx, id); err != nil {
 			return err
 		}
 	}

@@ -28,10 +28,12 @@ var ErrShutdown = errors.New("drover is shutting down")
 
 // Kind is how operations of one kind are run.
 type Kind struct {
-	FailOpen bool // it is admitted while the store cannot be written
-	Urgent   bool // it is never refused for room
-	// Enter, if set, is called in the order of admission, and again in that order at boot. It joins queues,
-	// and must not block or write. For a pending operation it is called when that is confirmed.
+	FailOpen    bool // it is admitted while the store cannot be written
+	Urgent      bool // it is never refused for room
+	StaysQueued bool // Run itself moves it from queued to running
+	RunsToEnd   bool // no caller may cancel it, unless it is still pending
+	// Enter is called in the order of admission, and again in that order at boot. It joins queues, and must
+	// not block or write. For a pending operation it is called once more when that is confirmed.
 	Enter func(*Op)
 	Run   func(context.Context, *Op) error
 }
@@ -106,7 +108,7 @@ func (r *Runner) reload(tx *store.Tx, id string) error {
 
 func (r *Runner) newOp(record Record) *Op {
 	op := &Op{
-		ID: record.ID, Kind: record.Kind, Agent: record.Agent, runner: r, record: record, claims: map[string]*locks.Claim{},
+		Scope: NewScope(r.ctx), ID: record.ID, Kind: record.Kind, Agent: record.Agent, runner: r, record: record, claims: map[string]*locks.Claim{},
 		confirmed: make(chan struct{}), begun: make(chan struct{}), done: make(chan struct{}),
 	}
 	fields := r.log.With().Str("operation", op.ID).Str("kind", string(op.Kind))
@@ -114,30 +116,35 @@ func (r *Runner) newOp(record Record) *Op {
 		fields = fields.Str("agent", op.Agent)
 	}
 	op.Log = fields.Logger()
-	op.ctx, op.cancel = context.WithCancelCause(r.ctx)
 	return op
 }
 
-// Register says how to run a kind. All kinds are registered before Resume.
+// Register says how to run a kind. All kinds are registered before EnterAll.
 func (r *Runner) Register(name api.Kind, kind Kind) { r.kinds[name] = kind }
 
-// Resume runs the operations that the last process left unfinished. If abandon is not nil, they fail with it instead.
-func (r *Runner) Resume(abandon error) {
-	unfinished := r.Live(func(*Op) bool { return true })
-	for _, op := range unfinished {
-		if abandon != nil {
-			r.finish(op, abandon)
-		} else if op.Record().State != api.OpPending {
-			r.enter(op)
-		}
-	}
-	if abandon == nil {
-		for _, op := range unfinished {
-			op.Log.Info().Msg("resuming")
-			r.wg.Go(func() { r.drive(op) })
-		}
+// Abandon fails the operations that the last process left unfinished.
+func (r *Runner) Abandon(cause error) {
+	for _, op := range r.unfinished(all) {
+		r.finish(op, cause)
 	}
 }
+
+// EnterAll gives the operations that the last process left unfinished their places again, in order.
+func (r *Runner) EnterAll() {
+	for _, op := range r.unfinished(all) {
+		r.enter(op)
+	}
+}
+
+// Resume then runs them.
+func (r *Runner) Resume() {
+	for _, op := range r.unfinished(all) {
+		op.Log.Info().Msg("resuming")
+		r.wg.Go(func() { r.drive(op) })
+	}
+}
+
+func all(*Op) bool { return true }
 
 // Close leaves unfinished operations for the next boot, and waits until they have let go.
 func (r *Runner) Close() {
@@ -157,8 +164,12 @@ func (r *Runner) Op(id string) *Op {
 	return r.live[id]
 }
 
-// Live returns the unfinished operations that match, oldest first.
-func (r *Runner) Live(match func(*Op) bool) []*Op {
+// Live returns the unfinished operations of one kind, oldest first.
+func (r *Runner) Live(kind api.Kind) []*Op {
+	return r.unfinished(func(op *Op) bool { return op.Kind == kind })
+}
+
+func (r *Runner) unfinished(match func(*Op) bool) []*Op {
 	r.mu.Lock()
 	var found []*Op
 	for _, op := range r.live {
@@ -167,6 +178,6 @@ func (r *Runner) Live(match func(*Op) bool) []*Op {
 		}
 	}
 	r.mu.Unlock()
-	slices.SortFunc(found, func(a, b *Op) int { return cmp.Compare(a.seq(), b.seq()) })
+	slices.SortFunc(found, func(a, b *Op) int { return cmp.Compare(a.Seq(), b.Seq()) })
 	return found
 }

@@ -8,39 +8,15 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// Verb is what is asked for.
-type Verb string
-
-// The verbs.
-const (
-	DoStart    Verb = "start"
-	DoStop     Verb = "stop"
-	DoRestart  Verb = "restart"
-	DoUpgrade  Verb = "upgrade" // restart only what has drifted
-	DoApply    Verb = "apply"
-	DoRollback Verb = "rollback"
-	DoDelete   Verb = "delete"
-	DoHeal     Verb = "heal"
-	DoResume   Verb = "resume"
-)
-
-// Request is what is asked of one agent.
-type Request struct {
-	Verb       Verb
-	Target     roster.Revision // the spec that the agent should have, with its image as it is now
-	Fleet      bool            // it is asked of the whole fleet, not of this agent by name
-	Retry      bool            // try a rejected revision again
-	Distrusted bool            // count the target as rejected, because another agent rejected its image and none has passed on it
-	Bounce     bool            // restart it even without drift, because a dependency was restarted
-	AwaitReady bool            // after a plain start, wait for the health check
-	Keep       bool            // a delete leaves the container
-}
-
 // Decide returns the steps that meet a request. Recovery has run on e, so there is no temporary container,
 // and a parked one only during a halt or beside a foreign one.
 func Decide(e roster.Entry, r Request) Plan {
 	switch {
 	case r.Verb == DoStop:
+		return stop(e)
+	case r.Verb == DoGiveWay && e.Desired == api.StateStopped && !e.Up():
+		return unchanged
+	case r.Verb == DoGiveWay:
 		return stop(e)
 	case r.Verb == DoDelete:
 		return remove(e, r.Keep)
@@ -49,6 +25,8 @@ func Decide(e roster.Entry, r Request) Plan {
 			"take it over with `drover apply --takeover`, or remove or rename it", e.Spec.Name)
 	case r.Verb == DoHeal || r.Verb == DoResume:
 		return heal(e, r)
+	case r.Verb == DoFollow:
+		return follow(e, r)
 	case r.Verb == DoRollback:
 		return rollback(e, r)
 	case r.Verb == DoStart && e.Running():
@@ -58,18 +36,22 @@ func Decide(e roster.Entry, r Request) Plan {
 	case r.Fleet && r.Verb != DoApply && e.Spec.Settings.Pinned:
 		return skip(api.SkipPinned)
 	case r.Fleet && r.Verb != DoApply && Finished(e):
-		return skip(api.SkipCompleted)
+		if !r.Awaited || !Behind(e, r.Target.Key) {
+			return skip(api.SkipCompleted)
+		}
+		r.Verb = DoUpgrade // the job runs on its new revision, or not at all
 	}
 	p := converge(e, r)
 	if len(p.Steps) > 0 {
 		p.Desired = api.StateRunning
 	}
+	p.MayExit = p.MayExit || r.Awaited
 	return p
 }
 
 // stoppedOnPurpose includes a person's `docker stop` that has not been recorded yet.
 func stoppedOnPurpose(e roster.Entry) bool {
-	return e.Desired == api.StateStopped || Followed(e) == api.StateStopped || e.Ending.Cause == roster.Signalled && !e.IsOwed()
+	return e.Desired == api.StateStopped || ChosenByHand(e) == api.StateStopped || e.Ending.Cause == roster.Signalled && !e.IsStoppedByDrover()
 }
 
 // converge brings the agent to the target or, if that is rejected, keeps it on what it has.
@@ -79,25 +61,25 @@ func converge(e roster.Entry, r Request) Plan {
 	if e.Named == nil {
 		why = api.Missing
 	}
-	if (why != "" || e.Stillborn()) && rejected(e, r) {
+	if (why != "" || e.FailedFirstGate()) && rejected(e, r) {
 		switch {
-		case r.Verb == DoUpgrade, e.Good == nil && (e.Named == nil || e.Stillborn()):
+		case r.Verb == DoUpgrade, e.Good == nil && (e.Named == nil || e.FailedFirstGate()):
 			return skip(api.SkipRejected)
-		case e.Good != nil && (e.Named == nil || e.Stillborn() || unusable(e)):
+		case e.Good != nil && (e.Named == nil || e.FailedFirstGate() || unusable(e)):
 			target = *e.Good
 		default:
-			return bounce(e, r)
+			return startAgain(e, r)
 		}
 	}
 	switch {
-	case why != "" || e.Stillborn():
+	case why != "" || e.FailedFirstGate():
 		return replace(e, target, cmp.Or(why, api.Down))
-	case r.Bounce && e.Up():
-		return bounce(e, r)
+	case e.MustRestart:
+		return startAgain(e, r)
 	case r.Verb == DoUpgrade, r.Verb == DoApply && (e.Up() || Finished(e)):
 		return unchanged
 	}
-	return bounce(e, r)
+	return startAgain(e, r)
 }
 
 func rejected(e roster.Entry, r Request) bool {
@@ -120,11 +102,32 @@ func Drift(e roster.Entry, target roster.Key) api.Reason {
 	return ""
 }
 
+// Behind is Drift, also for a job whose container has been pruned.
+func Behind(e roster.Entry, target roster.Key) bool {
+	if e.Named == nil {
+		return e.Good != nil && e.Good.Key != target
+	}
+	return Drift(e, target) != ""
+}
+
+// Wanted is the revision that the agent's spec names, as far as the roster knows. A tag that is gone has not moved.
+func Wanted(e roster.Entry) roster.Key {
+	key := roster.Key{Image: e.TagImage, Hash: e.Hash}
+	switch {
+	case key.Image != "":
+	case e.Named != nil:
+		key.Image = e.Named.ImageID
+	case e.Good != nil:
+		key.Image = e.Good.Image
+	}
+	return key
+}
+
 // unusable reports whether no start can mend the named container.
 func unusable(e roster.Entry) bool { return e.Detached || e.Named.Status == engine.Dead }
 
-// bounce starts the container that is there, after stopping it if it runs.
-func bounce(e roster.Entry, r Request) Plan {
+// startAgain starts the container that is there, after stopping it if it runs.
+func startAgain(e roster.Entry, r Request) Plan {
 	p := Plan{Outcome: api.Started, MayExit: true}
 	if e.Up() {
 		p.Outcome, p.Stops = api.Restarted, true
@@ -148,7 +151,7 @@ func replace(e roster.Entry, target roster.Revision, why api.Reason) Plan {
 	// A service that happens to be down is still a service: a broken image that exits 0 must not retire it as a job.
 	p.MayExit = target.Spec.Settings.Job || !e.Up() && (e.Good == nil || Finished(e) || leftToEngine(e.Spec))
 
-	if e.Named == nil || e.Stillborn() { // nothing to protect
+	if e.Named == nil || e.FailedFirstGate() { // nothing to protect
 		if e.Container == "" {
 			p.Outcome, p.Reason = api.Created, ""
 		}

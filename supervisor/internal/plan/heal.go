@@ -11,17 +11,17 @@ import (
 
 // heal returns the agent to its desired state, and never to a new revision.
 func heal(e roster.Entry, r Request) Plan {
-	notOurs := r.Verb == DoHeal && leftToEngine(e.Spec) && !e.IsOwed() // what drover stopped, it still starts
+	notOurs := r.Verb == DoHeal && leftToEngine(e.Spec) && !e.IsStoppedByDrover() // what drover stopped, it still starts
 	switch {
-	case Followed(e) != "", Finished(e), e.Parked != nil:
+	case ChosenByHand(e) != "", Finished(e), e.Parked != nil:
 		return unchanged
 	case e.Desired == api.StateStopped && e.Up():
 		return Plan{Outcome: api.Stopped, Stops: true}.then(Current, Stop)
 	case e.Desired == api.StateStopped:
 		return unchanged
-	case e.Stillborn() && e.Good != nil:
+	case e.FailedFirstGate() && e.Good != nil:
 		return replace(e, *e.Good, api.Down)
-	case e.Stillborn(), notOurs && (!e.Up() || !e.Detached):
+	case e.FailedFirstGate(), notOurs && (!e.Up() || !e.Detached && !e.MustRestart):
 		return unchanged
 	case e.Named == nil && e.Good != nil:
 		return replace(e, *e.Good, api.Missing)
@@ -30,31 +30,44 @@ func heal(e roster.Entry, r Request) Plan {
 	case unusable(e) && e.Good != nil:
 		return replace(e, *e.Good, api.ConfigDrift)
 	}
-	p := bounce(e, r)
+	p := startAgain(e, r)
 	switch {
 	case !e.Up():
 		p.Reason = api.Down
 	case e.Named.Health == engine.Unhealthy && r.Verb == DoHeal:
 		p.Reason = api.Unhealthy
+	case e.MustRestart:
+		p.Reason = api.Dependency
 	default:
 		return unchanged
 	}
 	return p
 }
 
+// follow restarts an agent, on the revision that it has, if a dependency's start calls for that.
+func follow(e roster.Entry, r Request) Plan {
+	if !Follows(e) || e.Desired != api.StateRunning {
+		return unchanged
+	}
+	return heal(e, r)
+}
+
+// Follows reports whether the agent runs, and a dependency's start calls for its restart or replacement.
+func Follows(e roster.Entry) bool { return e.Up() && (e.MustRestart || e.Detached) }
+
 // leftToEngine reports whether a spec has asked that drover not heal its failures.
 func leftToEngine(s spec.Spec) bool {
 	return s.Restart == "no" || strings.HasPrefix(s.Restart, "on-failure")
 }
 
-// Followed returns the desired state that a person seems to have chosen with docker itself, if they have.
+// ChosenByHand returns the desired state that a person seems to have chosen with docker itself, if they have.
 // An engine that is shutting down looks the same, so the caller must see it stay up.
-func Followed(e roster.Entry) api.State {
+func ChosenByHand(e roster.Entry) api.State {
 	switch {
 	case e.Named == nil || e.Named.ID != e.Container || e.Parked != nil:
-	case e.Desired == api.StateRunning && e.Ending.Cause == roster.Stopped && !e.IsOwed() && !e.Done():
+	case e.Desired == api.StateRunning && e.Ending.Cause == roster.Stopped && !e.IsStoppedByDrover() && !e.Done():
 		return api.StateStopped
-	case e.Desired == api.StateStopped && e.Up() && e.Named.StartedAt.After(e.DesiredAt) && !e.IsOwed():
+	case e.Desired == api.StateStopped && e.Up() && e.Named.StartedAt.After(e.DesiredAt) && !e.IsStoppedByDrover():
 		return api.StateRunning
 	}
 	return ""
@@ -66,7 +79,7 @@ func Finished(e roster.Entry) bool {
 	if e.Done() {
 		return true
 	}
-	if e.Named == nil || e.Named.ID != e.Container || e.IsOwed() || !ExitedAsJob(e.Named, e.Spec) {
+	if e.Named == nil || e.Named.ID != e.Container || e.IsStoppedByDrover() || !ExitedAsJob(e.Named, e.Spec) {
 		return false
 	}
 	return e.Ending.Cause == roster.Itself || e.Ending.Cause == roster.Unseen && e.Spec.Settings.Job

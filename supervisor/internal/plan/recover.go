@@ -23,7 +23,7 @@ func Recover(e roster.Entry, halted bool) Plan {
 	case e.Parked != nil && e.Named != nil:
 		s, _ := e.SpecOf(e.Named)
 		p.MayExit = s.Settings.Job || e.Completed == roster.LifeOf(e.Parked)
-		if mayRun && (e.Up() || p.MayExit && ExitedAsJob(e.Named, s) && !e.IsOwed()) {
+		if mayRun && (e.Up() || p.MayExit && ExitedAsJob(e.Named, s) && !e.IsStoppedByDrover()) {
 			return p.then(Current, Gate).then(Parked, Stop, Remove).then(Current, Accept)
 		}
 		// It may never have been started, so this says nothing about its revision.
@@ -34,7 +34,7 @@ func Recover(e roster.Entry, halted bool) Plan {
 			return p
 		}
 		// A dead drover's stop may be pending, and would undo a start. The name comes last,
-		// because a parked container is the only sign that this one is still owed its start.
+		// because a parked container is the only sign that this one has yet to be started.
 		p = p.then(Parked, Stop).then(Parked, restorePolicy(e)...)
 		if mayRun && e.Completed != roster.LifeOf(e.Parked) {
 			p = p.then(Parked, Start)
@@ -44,7 +44,7 @@ func Recover(e roster.Entry, halted bool) Plan {
 	case e.Named == nil || e.Named.ID == e.Container:
 		return p
 
-	case e.Stillborn():
+	case e.FailedFirstGate():
 		if e.Up() && !halted {
 			return p.then(Current, Stop)
 		}
@@ -57,7 +57,7 @@ func Recover(e roster.Entry, halted bool) Plan {
 	case mayRun: // a first create
 		p.MayExit = true
 		s, _ := e.SpecOf(e.Named)
-		if done := ExitedAsJob(e.Named, s) && s.Settings.Job && !e.IsOwed(); !e.Up() && !done {
+		if done := ExitedAsJob(e.Named, s) && s.Settings.Job && !e.IsStoppedByDrover(); !e.Up() && !done {
 			p = p.then(Current, Start)
 		}
 		return p.then(Current, Gate, Accept)

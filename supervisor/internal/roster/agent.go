@@ -32,9 +32,12 @@ type Agent struct {
 	Rejected []Key     `json:"rejected,omitempty"`
 	Failure  *Failure  `json:"failure,omitempty"`
 
-	Ready     Life `json:"ready,omitzero"`     // passed drover's own run of the health check
-	Completed Life `json:"completed,omitzero"` // ended as a finished job
-	Owed      Life `json:"owed,omitzero"`      // is down, if it is, by drover's hand and by nobody's wish
+	Ready           Life `json:"ready,omitzero"`       // passed drover's own run of the health check
+	Completed       Life `json:"completed,omitzero"`   // ended as a finished job
+	StoppedByDrover Life `json:"owed,omitzero"`        // drover stopped it or has begun to, so its exit is no crash and no person's stop
+	RestartDue      Life `json:"restart_due,omitzero"` // began before a dependency that it restarts with
+
+	GaveWay *GaveWay `json:"gave_way,omitempty"`
 
 	Exec      *Exec           `json:"exec,omitempty"`
 	Attention []api.Attention `json:"attention,omitempty"`
@@ -74,6 +77,13 @@ func LifeOf(c *engine.Container) Life {
 type Taken struct {
 	Container string `json:"container"`
 	Policy    string `json:"policy"`
+}
+
+// GaveWay marks an agent that an apply has stopped ahead of pruning it, because other agents need what it holds.
+// It is started again if they do not come up.
+type GaveWay struct {
+	Operation string   `json:"operation"`
+	To        []string `json:"to"`
 }
 
 // Failure is the last failed gate. It is stored because recovery may be the one to learn of it,

@@ -1,9 +1,27 @@
 package roster
 
-import "slices"
+import (
+	"context"
+	"slices"
+)
 
 // Changed is closed at the next change to a record, an observation or the engine's status.
 func (r *Roster) Changed() <-chan struct{} { return r.changed.Next() }
+
+// Await returns once cond holds or fails. It asks again whenever the roster changes.
+func (r *Roster) Await(ctx context.Context, cond func() (bool, error)) error {
+	for {
+		changed := r.Changed()
+		if ok, err := cond(); ok || err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
 
 // Subscribe tells of changes to those agents alone, so that hundreds of waits cost the other agents nothing.
 func (r *Roster) Subscribe(names []string) (changed <-chan struct{}, cancel func()) {

@@ -14,6 +14,11 @@ const (
 	LabelOperation = "drover.operation"
 	LabelReplaces  = "drover.replaces"
 
+	// Compose's own.
+	LabelProject = "com.docker.compose.project"
+	LabelService = "com.docker.compose.service"
+	LabelOneOff  = "com.docker.compose.oneoff"
+
 	SuffixNew    = ".drover-new"
 	SuffixParked = ".drover-parked"
 )
@@ -22,10 +27,11 @@ const (
 type Entry struct {
 	*Agent // nil in the result of a Look at a name that no agent has
 	Seen
-	Ending   Ending // of Named
-	TagImage string // what the spec's image reference names now; empty if nothing
-	Detached bool   // it shares the namespace of a container that has since restarted or been replaced
-	Changing bool   // someone is changing its containers, so Seen may lag
+	Ending      Ending // of Named
+	TagImage    string // what the spec's image reference names now; empty if nothing
+	Detached    bool   // it shares the namespace of a container that has been replaced, so it must be replaced too
+	MustRestart bool   // it runs, and a dependency that it restarts with has started since
+	Changing    bool   // someone is changing its containers, so Seen may lag
 }
 
 // Seen is one observation of the containers under an agent's three names.
@@ -67,13 +73,13 @@ func (e Entry) Done() bool {
 	return !e.Up() && e.Completed == e.Life()
 }
 
-// IsOwed reports whether the named container is down, if it is, by the hand of this drover or the last.
-func (e Entry) IsOwed() bool {
-	return e.Owed == e.Life() || e.Ending.AtBoot && e.Owed.Container == e.Named.ID
+// IsStoppedByDrover reports whether this drover or the last one stopped the named container, or has begun to.
+func (e Entry) IsStoppedByDrover() bool {
+	return e.StoppedByDrover == e.Life() || e.Ending.AtBoot && e.StoppedByDrover.Container == e.Named.ID
 }
 
-// Stillborn reports whether the named container failed its gate and was kept for its logs.
-func (e Entry) Stillborn() bool {
+// FailedFirstGate reports whether the named container failed its gate and was kept for its logs.
+func (e Entry) FailedFirstGate() bool {
 	return e.Named != nil && e.Named.ID != e.Container && e.Failure != nil && e.Failure.Container == e.Named.ID
 }
 

@@ -87,8 +87,8 @@ func (r *Roster) listImages(ctx context.Context) error {
 	return nil
 }
 
-// Unneeded returns drover's tags on images that no agent runs, keeps for rollback or is about to move to.
-func (r *Roster) Unneeded() []string {
+// unneeded returns drover's tags on images that no agent runs, keeps for rollback or is about to move to.
+func (r *Roster) unneeded() []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.changing) > 0 {
@@ -115,8 +115,8 @@ func (r *Roster) Unneeded() []string {
 	return tags
 }
 
-// Forget drops one of drover's tags, and the image with it unless someone else needs that.
-func (r *Roster) Forget(ctx context.Context, tag string) (removed bool, err error) {
+// forget drops one of drover's tags, and the image with it unless someone else needs that.
+func (r *Roster) forget(ctx context.Context, tag string) (removed bool, err error) {
 	r.mu.Lock()
 	id := r.kept[tag]
 	delete(r.kept, tag)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -35,6 +36,7 @@ type Engine interface {
 
 // Roster is every agent.
 type Roster struct {
+	db       *store.DB
 	engine   Engine
 	audit    *audit.Log
 	log      zerolog.Logger
@@ -67,7 +69,7 @@ type slot struct {
 // Open loads the records. onSeen is given each new observation before waiters hear of it.
 func Open(db *store.DB, eng Engine, auditLog *audit.Log, log zerolog.Logger, onSeen func(string, Seen)) (*Roster, error) {
 	r := &Roster{
-		engine: eng, audit: auditLog, log: log, instance: db.Instance(), booted: time.Now(), onSeen: onSeen,
+		db: db, engine: eng, audit: auditLog, log: log, instance: db.Instance(), booted: time.Now(), onSeen: onSeen,
 		nudge: make(chan struct{}, 1), subscribers: map[string][]chan struct{}{},
 		slots: map[string]*slot{}, changing: map[string]bool{}, traces: map[string]*trace{},
 		tags: map[string]string{}, kept: map[string]string{},
@@ -102,25 +104,49 @@ func (r *Roster) All() []Entry {
 	return all
 }
 
+// Find returns the agent that has that name or, failing that, that service name.
+func (r *Roster) Find(name string) (Entry, error) {
+	if e, ok := r.Get(name); ok {
+		return e, nil
+	}
+	var found Entry
+	var names []string
+	for _, e := range r.All() {
+		if e.Spec.Service == name {
+			found, names = e, append(names, e.Spec.Name)
+		}
+	}
+	switch len(names) {
+	case 0:
+		return found, NoSuchAgent(name)
+	case 1:
+		return found, nil
+	}
+	return Entry{}, api.Invalidf("name", "%q is the service of several agents; name one of %s", name, strings.Join(names, ", "))
+}
+
 func (r *Roster) entry(s *slot) Entry {
 	e := Entry{Agent: s.agent, Seen: s.seen, TagImage: r.tags[s.agent.Spec.Image], Changing: r.changing[s.agent.Spec.Name]}
 	if e.Named == nil {
 		return e
 	}
 	e.Ending = r.traces[e.Named.ID].ending(e.Named)
-	if len(e.Named.Joins) > 0 {
-		e.Detached = slices.ContainsFunc(e.Spec.Shares(), func(host string) bool { return r.detached(e.Named, host) })
+	e.MustRestart = e.Up() && e.RestartDue == e.Life()
+	if len(e.Named.Joins) == 0 {
+		return e
+	}
+	for _, name := range e.Spec.Shares() {
+		// While the host is being changed, it is not yet known which of its containers will stay.
+		host, ok := r.slots[name]
+		switch {
+		case !ok || r.changing[name] || host.seen.Parked != nil || !host.seen.Running():
+		case !slices.Contains(e.Named.Joins, host.seen.Named.ID):
+			e.Detached = true
+		case e.Up() && host.seen.Named.StartedAt.After(e.Named.StartedAt):
+			e.MustRestart = true
+		}
 	}
 	return e
-}
-
-// detached waits for the host's own change to end, so that c follows the container that stays.
-func (r *Roster) detached(c *engine.Container, host string) bool {
-	h, ok := r.slots[host]
-	if !ok || r.changing[host] || h.seen.Parked != nil || !h.seen.Running() {
-		return false
-	}
-	return !slices.Contains(c.Joins, h.seen.Named.ID) || c.Up() && h.seen.Named.StartedAt.After(c.StartedAt)
 }
 
 // Put stores a record.
@@ -152,6 +178,17 @@ func (r *Roster) Edit(tx *store.Tx, name string, edit func(*Agent) error) error 
 	return r.Put(tx, a)
 }
 
+// Update is an Edit of drover's own, outside any operation. While the store is failing it waits in memory.
+// An agent that has been deleted meanwhile needs no edit.
+func (r *Roster) Update(name string, edit func(*store.Tx, *Agent) error) {
+	_, err := r.db.UpdateOrHold(func(tx *store.Tx) error {
+		return r.Edit(tx, name, func(a *Agent) error { return edit(tx, a) })
+	})
+	if err != nil && api.CodeOf(err) != api.NotFound {
+		r.log.Error().Err(err).Str("agent", name).Msg("a record cannot be updated")
+	}
+}
+
 // Delete forgets an agent.
 func (r *Roster) Delete(tx *store.Tx, name string) error {
 	tx.After(func() {
@@ -181,4 +218,9 @@ func (r *Roster) Change(name string) (done func()) {
 // NoSuchAgent is the error for an unknown name.
 func NoSuchAgent(name string) error {
 	return api.Errorf(api.NotFound, "there is no agent named %q; `drover ps` lists them", name)
+}
+
+// NotRunning is the error for a request that needs a running agent.
+func NotRunning(name string) error {
+	return api.Errorf(api.NotRunning, "%s is not running; `drover start %[1]s` starts it", name)
 }

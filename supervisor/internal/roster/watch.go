@@ -14,10 +14,13 @@ const (
 	reconnectEvery = time.Second
 )
 
+// EngineWait is how long an operation that has begun waits for the engine to come back.
+const EngineWait = 2 * time.Minute
+
 // Watch keeps the observations fresh until ctx ends. It calls tried each time that it has connected or failed to.
 func (r *Roster) Watch(ctx context.Context, tried func()) {
 	for {
-		err := r.follow(ctx, tried)
+		err := r.stayConnected(ctx, tried)
 		if ctx.Err() != nil {
 			return
 		}
@@ -31,15 +34,15 @@ func (r *Roster) Watch(ctx context.Context, tried func()) {
 	}
 }
 
-// follow subscribes before it lists, so that nothing falls between the two.
-func (r *Roster) follow(ctx context.Context, connected func()) error {
+// stayConnected subscribes before it lists, so that nothing falls between the two.
+func (r *Roster) stayConnected(ctx context.Context, connected func()) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	info, err := r.engine.Ping(ctx)
 	if err != nil {
 		return err
 	}
-	r.distrust()
+	r.forgetEvents()
 	broken, err := r.engine.Events(ctx, r.hear)
 	if err != nil {
 		return err
@@ -67,8 +70,8 @@ func (r *Roster) follow(ctx context.Context, connected func()) error {
 	return err
 }
 
-// distrust drops what was heard before an outage: an engine's shutdown sounds like `docker stop`.
-func (r *Roster) distrust() {
+// forgetEvents drops what was heard before an outage: an engine's shutdown sounds like `docker stop`.
+func (r *Roster) forgetEvents() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	clear(r.traces)
@@ -136,6 +139,22 @@ func (r *Roster) Status() api.EngineStatus {
 	status := r.status
 	status.Endpoint = r.engine.Endpoint()
 	return status
+}
+
+// NeedEngine refuses a request that could only fail.
+func (r *Roster) NeedEngine() error {
+	if status := r.Status(); !status.OK {
+		return api.Errorf(api.EngineUnavailable, "the Docker engine is unreachable, so nothing was changed. %s", status.Error)
+	}
+	return nil
+}
+
+// AwaitEngine lets a resumed operation outlast an engine that boots more slowly than drover.
+func (r *Roster) AwaitEngine(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, EngineWait, api.Errorf(api.EngineUnavailable,
+		"the Docker engine did not come back within %s; drover mends what it finds once it does, then ask again", EngineWait))
+	defer cancel()
+	return r.Await(ctx, func() (bool, error) { return r.Status().OK, nil })
 }
 
 // Self returns the ID of the container that drover runs in, if any.

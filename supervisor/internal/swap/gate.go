@@ -64,12 +64,16 @@ func (x *executor) awaitReady(c *engine.Container) error {
 }
 
 func (x *executor) judge(c *engine.Container, s spec.Spec, uptime time.Duration) (*engine.Container, error) {
-	ctx, cancel := context.WithCancelCause(x.Patience)
+	ctx, cancel := context.WithCancelCause(x.Shutdown)
 	defer cancel(nil)
 	defer context.AfterFunc(x.halt, func() { cancel(context.Cause(x.halt)) })()
 
-	x.Observer.Gating()
-	t := &trial{Swapper: x.Swapper, spec: s, now: c, since: x.since, uptime: uptime, mayExit: x.plan.MayExit, onReady: x.Observer.Ready}
+	x.Report(api.PhaseGate, "waiting for "+x.Agent+" to be ready")
+	onReady := func() {
+		x.OnceReady()
+		x.Report(api.PhaseGate, "checking that "+x.Agent+" stays up")
+	}
+	t := &trial{Swapper: x.Swapper, spec: s, now: c, since: x.since, uptime: uptime, mayExit: x.plan.MayExit, onReady: onReady}
 	err := t.run(ctx)
 	if err == nil && t.now.Up() {
 		return t.now, nil

@@ -128,28 +128,28 @@ func (x *executor) stop(ctx context.Context, c *engine.Container) error {
 	}
 	if c.ID == x.entry.Container {
 		if c.Up() {
-			if err := x.owe(c); err != nil {
+			if err := x.recordStop(c); err != nil {
 				return err
 			}
 		}
-		x.Observer.Down()
+		x.Report(api.PhaseDown, "stopping "+x.Agent)
 	}
 	if x.plan.Desired != api.StateStopped {
 		return x.Engine.Stop(ctx, c.ID, timeout)
 	}
 	// Nothing is to start afterwards, so a shutdown need not wait: the engine carries on alone.
-	err := x.Engine.Stop(x.Patience, c.ID, timeout)
-	if err != nil && x.Patience.Err() != nil {
-		return context.Cause(x.Patience)
+	err := x.Engine.Stop(x.Shutdown, c.ID, timeout)
+	if err != nil && x.Shutdown.Err() != nil {
+		return context.Cause(x.Shutdown)
 	}
 	return err
 }
 
-// owe records that c is down by drover's hand, so that its exit is taken neither for a job's end
+// recordStop records that drover is stopping c, so that its exit is taken neither for a job's end
 // nor for a person's `docker stop`, and is healed whatever its restart policy.
-func (x *executor) owe(c *engine.Container) error {
+func (x *executor) recordStop(c *engine.Container) error {
 	return x.edit(func(_ *store.Tx, a *roster.Agent) error {
-		a.Owed = roster.LifeOf(c)
+		a.StoppedByDrover = roster.LifeOf(c)
 		return nil
 	})
 }
@@ -161,7 +161,8 @@ func (x *executor) start(ctx context.Context, role plan.Role) error {
 	if err := context.Cause(x.halt); err != nil {
 		return err
 	}
-	if err := x.Observer.Starting(); err != nil {
+	x.Report(api.PhaseDown, "starting "+x.Agent)
+	if err := x.BeforeStart(); err != nil {
 		return err
 	}
 	err := x.Engine.Start(ctx, c.ID)
@@ -174,13 +175,13 @@ func (x *executor) start(ctx context.Context, role plan.Role) error {
 	}
 	switch {
 	case x.halt.Err() != nil:
-		return errors.Join(context.Cause(x.halt), x.owe(c), x.Engine.Stop(ctx, c.ID, HaltGrace))
+		return errors.Join(context.Cause(x.halt), x.recordStop(c), x.Engine.Stop(ctx, c.ID, HaltGrace))
 	case err == nil || errors.Is(err, engine.ErrUnknown) || errors.Is(err, engine.ErrNotFound):
 		return err
 	case role == plan.Parked:
 		// It gets its name all the same, and healing keeps trying. Left parked, it would block the change that mends it.
 		x.Log.Warn().Err(err).Msg("the previous container does not start")
-		return x.owe(c)
+		return x.recordStop(c)
 	case x.plan.Has(plan.Gate):
 		return x.reject(c, &failure{cause: "could not start", detail: err})
 	}
@@ -197,7 +198,7 @@ func (x *executor) accept(c *engine.Container) error {
 		case x.gated:
 			a.Completed = roster.LifeOf(c)
 		case !c.Up() && (!a.Spec.Settings.Job || !plan.ExitedAsJob(c, a.Spec)):
-			a.Owed = roster.LifeOf(c)
+			a.StoppedByDrover = roster.LifeOf(c)
 		}
 		if before != nil && before.Key == a.Good.Key && !x.gated {
 			return nil // the same revision once more, which mends nothing

@@ -54,8 +54,8 @@ type Swapper struct {
 	Halt func(spec.Spec) context.Context
 	// Equip adds what a cooperating agent needs to reach the API.
 	Equip func(b *engine.Blueprint, operation string)
-	// Patience ends when drover, shutting down, can wait for a gate no longer. The next boot takes it up again.
-	Patience context.Context
+	// Shutdown ends when drover, shutting down, can wait for a gate no longer. The next boot takes it up again.
+	Shutdown context.Context
 }
 
 // Job is one operation's work on one agent.
@@ -64,16 +64,13 @@ type Job struct {
 	Operation   string
 	Log         zerolog.Logger
 	StopTimeout *api.Duration
-	Commit      func(func(*store.Tx) error) error // fails open
-	Observer    Observer
-}
-
-// Observer follows a job's progress.
-type Observer interface {
-	Down()           // the agent's container is about to be stopped
-	Starting() error // nothing of the agent runs, and a container is about to be started
-	Gating()         // a container runs and is being judged
-	Ready()          // it has passed its health check, though not yet min_uptime
+	Commit      func(func(*store.Tx) error) error // writes even while the store is failing
+	// Report says what the swap is doing. It changes nothing.
+	Report func(phase api.Phase, doing string)
+	// BeforeStart is called when nothing of the agent runs and a container is about to be started.
+	BeforeStart func() error
+	// OnceReady is called when that container has passed its health check, though not yet min_uptime.
+	OnceReady func()
 }
 
 // Run takes a plan's steps, up to the first that fails. Cancelling an operation does not reach them:

@@ -1,0 +1,73 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/supervisor/internal/change"
+	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/queue"
+)
+
+// action is an operation that takes one agent along the change path.
+type action struct {
+	verb          plan.Verb
+	place, forced queue.Kind // in the agent's order; forced is empty where force makes no difference there
+	failOpen      bool       // it is admitted while the store cannot be written
+	urgent        bool       // it is never refused for room
+	duringHalt    bool       // it is admitted during a halt
+	plain         bool       // an api.ActRequest is all that it needs
+}
+
+var actions = map[api.Kind]action{
+	api.KindStart:    {verb: plan.DoStart, place: queue.Start, failOpen: true, plain: true},
+	api.KindRestart:  {verb: plan.DoRestart, place: queue.Restart, failOpen: true, plain: true},
+	api.KindRollback: {verb: plan.DoRollback, place: queue.Rollback, plain: true},
+	api.KindStop:     {verb: plan.DoStop, place: queue.Stop, forced: queue.ForcedStop, failOpen: true, urgent: true, duringHalt: true, plain: true},
+	api.KindPut:      {verb: plan.DoApply, place: queue.Put},
+	api.KindDelete:   {verb: plan.DoDelete, place: queue.Delete, forced: queue.ForcedDelete, duringHalt: true},
+}
+
+// actionRequest is the stored request of an action.
+type actionRequest struct {
+	api.ActRequest
+	Keep bool       `json:"keep,omitempty"`
+	Spec *spec.Spec `json:"spec,omitempty"`
+}
+
+func registerActions(runner *ops.Runner, order *queue.Queue, path *change.Path) {
+	for kind, a := range actions {
+		runner.Register(kind, ops.Kind{
+			FailOpen: a.failOpen, Urgent: a.urgent,
+			Enter: func(op *ops.Op) { order.Enter(op, a.placeOf(op)) },
+			Run:   func(_ context.Context, op *ops.Op) error { return a.run(path, order.Of(op)) },
+		})
+	}
+}
+
+func (a action) placeOf(op *ops.Op) queue.Kind {
+	if op.Record().Force {
+		return cmp.Or(a.forced, a.place)
+	}
+	return a.place
+}
+
+func (a action) run(path *change.Path, place *queue.Place) error {
+	req, err := ops.Request[actionRequest](place.Op)
+	if err != nil {
+		return err
+	}
+	err = path.RunWithRelated(&change.Change{
+		Place: place, Request: plan.Request{Verb: a.verb, Retry: req.Retry, Keep: req.Keep},
+		Spec: req.Spec, Force: req.Force, StopTimeout: req.StopTimeout,
+	})
+	place.Op.Update(func(r *ops.Record) {
+		if r.Result.Reason == api.SkipStopped { // a put, which has stored the spec as it was asked to
+			r.Result.Outcome = api.Unchanged
+		}
+	})
+	return err
+}

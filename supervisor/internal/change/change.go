@@ -1,0 +1,218 @@
+// Package change is the only way in which an agent's container is changed:
+//
+//	wait for its place, get the image, wait for dependencies, drain, take the start lease, look again, decide, act
+//
+// It does not know who calls it. What a request needs it asks of plan, and whose wish stands it asks of queue.
+package change
+
+import (
+	"context"
+	"errors"
+
+	"github.com/drover/drover/audit"
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/locks"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/drain"
+	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/queue"
+	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/swap"
+)
+
+// errAgain sends a change round the path once more: what it found under the lease needs a drain, another image
+// or a wait for a dependency.
+var errAgain = errors.New("look again")
+
+// Engine is what the path itself asks of Docker. The steps on containers are swap's.
+type Engine interface {
+	Pull(ctx context.Context, s spec.Spec, auth api.Credentials, progress func(string)) error
+}
+
+// Config is what a Path is made from.
+type Config struct {
+	Engine Engine
+	Store  *store.DB
+	Locks  *locks.Manager
+	Audit  *audit.Log
+	Roster *roster.Roster
+	Queue  *queue.Queue
+	Drain  *drain.Drain
+	Swap   *swap.Swapper
+	// ForgetAgent deletes what other packages keep under the name of an agent that is being removed.
+	ForgetAgent func(tx *store.Tx, name string) error
+}
+
+// Path runs changes.
+type Path struct {
+	engine      Engine
+	db          *store.DB
+	locks       *locks.Manager
+	audit       *audit.Log
+	roster      *roster.Roster
+	queue       *queue.Queue
+	drain       *drain.Drain
+	swap        *swap.Swapper
+	forgetAgent func(*store.Tx, string) error
+}
+
+// New returns the path.
+func New(cfg Config) *Path {
+	return &Path{
+		engine: cfg.Engine, db: cfg.Store, locks: cfg.Locks, audit: cfg.Audit, roster: cfg.Roster,
+		queue: cfg.Queue, drain: cfg.Drain, swap: cfg.Swap, forgetAgent: cfg.ForgetAgent,
+	}
+}
+
+// Change is one request on its way along the path. Its place names the agent and the operation, and its
+// context is the change's. All else is optional.
+type Change struct {
+	*queue.Place
+	plan.Request
+	Spec        *spec.Spec  // what is to be stored
+	Incoming    []spec.Spec // all the specs that the operation is to store
+	Takeover    bool
+	Force       bool
+	StopTimeout *api.Duration
+	GivesWayTo  []string // the agents for whose sake it is stopped
+	Images      *Images
+	Turn        *drain.Turn // the agent's turn, if the caller has it
+	Hooks       Hooks
+	// Report says what the change is doing or waiting for. It changes nothing. By default the operation says it.
+	Report func(phase api.Phase, doing string)
+
+	revived      bool // recovery has started its container
+	keepRevision bool // a dependency holds the new one back
+	notes        []string
+}
+
+// Hooks let a caller take part at fixed points of the path. Each may be nil.
+type Hooks struct {
+	StepAside     func()       // before any wait for something other than the engine
+	TakeSlot      func() error // after the drain; it may wait
+	RefreshLease  func() error // then, as the last step before the agent's start lease
+	StoreHandover func() error // when nothing of the agent runs, and a container is about to be started
+	ReleaseSlot   func()       // when that container has passed its health check
+}
+
+func call(hook func() error) error {
+	if hook == nil {
+		return nil
+	}
+	return hook()
+}
+
+func notify(hook func()) {
+	if hook != nil {
+		hook()
+	}
+}
+
+func (c *Change) report(phase api.Phase, doing string) {
+	if c.Report == nil {
+		c.Op.Say(doing)
+		return
+	}
+	c.Report(phase, doing)
+}
+
+// beginWait comes before each wait for something other than the engine.
+func (c *Change) beginWait(phase api.Phase, why string) {
+	notify(c.Hooks.StepAside)
+	c.report(phase, why)
+}
+
+// Run takes a change from the start of the path to its end.
+func (p *Path) Run(c *Change) (api.Change, error) { return p.run(c, func() error { return nil }) }
+
+// RunAlone runs a change that is the whole of its operation, and makes its result the operation's.
+func (p *Path) RunAlone(c *Change) error { return c.conclude(p.Run(c)) }
+
+func (c *Change) conclude(result api.Change, err error) error {
+	c.Op.Update(func(r *ops.Record) {
+		result.Notes = append(r.Result.Notes, result.Notes...)
+		r.Result.Change = result
+	})
+	return err
+}
+
+// run calls first once the change's place has come, while it holds no key yet.
+func (p *Path) run(c *Change, first func() error) (api.Change, error) {
+	if c.Turn == nil {
+		defer func() { c.Turn.End() }()
+	}
+	result, over, err := p.begin(c)
+	if !over && err == nil {
+		err = first()
+	}
+	for !over && err == nil {
+		result, err = p.round(c)
+		over = !errors.Is(err, errAgain)
+		if !over {
+			err = nil
+		}
+	}
+	result.Notes = c.notes
+	return c.Explain(result, err)
+}
+
+// begin finishes what a crash cut off, and waits for the earlier requests that must end first.
+func (p *Path) begin(c *Change) (result api.Change, over bool, err error) {
+	if c.Op.Resumed {
+		if err := p.roster.AwaitEngine(c.Context()); err != nil {
+			return result, true, err
+		}
+		result, over, err = p.Finish(c)
+		if over || err != nil {
+			return result, true, err
+		}
+	}
+	return result, false, c.Wait(func(why string) { c.beginWait(api.PhaseWaiting, why) })
+}
+
+func (p *Path) round(c *Change) (api.Change, error) {
+	if err := p.ResolveTarget(c); err != nil {
+		return api.Change{}, err
+	}
+	if result, err := p.awaitDependencies(c); err != nil {
+		return result, err
+	}
+	if err := p.drainIfNeeded(c); err != nil {
+		return SkipFor(err), err
+	}
+	if err := call(c.Hooks.TakeSlot); err != nil {
+		return api.Change{}, err
+	}
+	if err := call(c.Hooks.RefreshLease); err != nil {
+		return api.Change{}, err
+	}
+	return p.underLease(c)
+}
+
+func (p *Path) drainIfNeeded(c *Change) error {
+	if c.Force || !c.AlwaysDrains() && !p.Preview(c).Stops || c.Fleet && p.locks.Held(locks.StartKey(c.Agent)) {
+		return nil
+	}
+	e, known := p.roster.Get(c.Agent)
+	if !known {
+		return nil
+	}
+	if c.Turn == nil {
+		options := drain.Options{Dependents: p.graph(c).Dependents(c.Agent)}
+		if c.Takeover {
+			options.Adopting = c.Incoming
+		}
+		if c.Repairs() {
+			options.Needless = func() bool { return !p.Preview(c).Stops }
+		}
+		c.Turn = p.drain.NewTurn(c.Op, e, options)
+	}
+	err := c.Turn.Drain(c.Context(), func(why string) { c.beginWait(api.PhaseDraining, why) })
+	if api.CodeOf(err) == api.Busy && p.Preview(c).CutsWork() {
+		c.Force = true
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,123 @@
+package change
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/swap"
+)
+
+var errNotReady = errors.New("the dependency's ready_timeout has passed")
+
+func (p *Path) graph(c *Change) plan.Graph { return plan.GraphOf(p.roster.All(), c.Incoming) }
+
+func (p *Path) needs(c *Change) (roster.Entry, []plan.Need) {
+	e, decision := p.preview(c)
+	return e, plan.Needs(e, c.Request, decision, p.roster.Get)
+}
+
+// awaitDependencies waits for each dependency that is on its way, for at most that one's ready_timeout.
+func (p *Path) awaitDependencies(c *Change) (api.Change, error) {
+	c.notes = nil
+	e, needs := p.needs(c)
+	for _, need := range needs {
+		need = p.awaitNeed(c, need)
+		switch {
+		case c.Context().Err() != nil:
+			return api.Change{}, context.Cause(c.Context())
+		case need.State == plan.Met:
+		case need.Binding:
+			return c.holdBack(e, need)
+		default:
+			c.notes = append(c.notes, fmt.Sprintf("its dependency %s %s", need.Agent, need.Why))
+		}
+	}
+	return api.Change{}, nil
+}
+
+// awaitNeed returns the need as it stands once there is nothing more to wait for.
+func (p *Path) awaitNeed(c *Change, need plan.Need) plan.Need {
+	name := need.Agent
+	other, known := p.roster.Get(name)
+	if !known {
+		return need
+	}
+	limit := swap.ReadyTimeout(other.Spec, other.Named)
+	ctx, cancel := context.WithTimeoutCause(c.Context(), limit, errNotReady)
+	defer cancel()
+	err := p.roster.Await(ctx, func() (bool, error) {
+		_, needs := p.needs(c)
+		need = plan.Need{}
+		if i := slices.IndexFunc(needs, func(n plan.Need) bool { return n.Agent == name }); i >= 0 {
+			need = needs[i]
+		}
+		if need.State == plan.Coming {
+			c.beginWait(api.PhaseWaiting, "waiting for its dependency "+name+", which "+need.Why)
+		}
+		return need.State != plan.Coming, nil
+	})
+	if err != nil {
+		need.Why += fmt.Sprintf(" after its ready_timeout of %s", limit)
+		return need
+	}
+	other, known = p.roster.Get(name)
+	if need.State != plan.Unchecked || !known || other.Named == nil {
+		return need
+	}
+	c.beginWait(api.PhaseWaiting, "waiting for "+name+" to be healthy")
+	if err := p.swap.AwaitHealthy(c.Context(), other); err != nil {
+		need.Why = err.Error()
+		return need
+	}
+	return plan.Need{}
+}
+
+// checkDependencies looks again under the lease, since a dependency may have been stopped during the drain.
+func (p *Path) checkDependencies(c *Change, e roster.Entry, decision plan.Plan) (api.Change, error) {
+	for _, need := range plan.Needs(e, c.Request, decision, p.roster.Get) {
+		switch {
+		case !need.Binding || need.State == plan.Unchecked:
+		case need.State == plan.Coming:
+			return api.Change{}, errAgain
+		default:
+			return c.holdBack(e, need)
+		}
+	}
+	return api.Change{}, nil
+}
+
+func (c *Change) holdBack(e roster.Entry, need plan.Need) (api.Change, error) {
+	if c.MayKeepRevision() && !c.keepRevision {
+		c.keepRevision = true
+		c.Op.Note("%s keeps its revision, because its dependency %s %s", c.Agent, need.Agent, need.Why)
+		return api.Change{}, errAgain
+	}
+	return plan.HeldBack(e, need)
+}
+
+// markFollowers comes before each start. It records that the running agents which restart with this one are due to,
+// so that they are restarted whatever becomes of the operation, and of drover.
+func (p *Path) markFollowers(c *Change) error {
+	for _, name := range p.graph(c).DirectFollowers(c.Agent) {
+		follower, known := p.roster.Get(name)
+		if !known || !follower.Up() || follower.RestartDue == follower.Life() {
+			continue
+		}
+		err := c.Op.Commit(func(tx *store.Tx) error {
+			return p.roster.Edit(tx, name, func(a *roster.Agent) error {
+				a.RestartDue = follower.Life()
+				return nil
+			})
+		})
+		if err != nil && api.CodeOf(err) != api.NotFound {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,114 @@
+package change
+
+import (
+	"errors"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/queue"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// swapResult reads how the operation's swap ended from what recovery left, so it is the same whether the
+// operation, the healer or a later process saw it through. over is false if it made no container that was judged.
+func (p *Path) swapResult(c *Change, e roster.Entry) (result api.Change, over bool, err error) {
+	if f := e.Failure; f != nil && f.Operation == c.Op.ID {
+		result = api.Change{Outcome: api.Failed, ExitCode: f.ExitCode, Logs: f.Logs}
+		next := "its container is kept, stopped, for `drover logs " + c.Agent + "`"
+		if e.Good != nil {
+			next = "drover rebuilds the last good one"
+		}
+		if f.RolledBack {
+			result.Outcome, next = api.RolledBack, "the previous container was brought back"
+		}
+		if f.RolledBack && !e.Up() && !e.Done() {
+			next = "the previous container is not running either, and drover keeps trying to start it"
+		}
+		return result, true, api.Errorf(api.GateFailed, "the new container of %s %s; %s. Mend the image or the spec, or try again with --retry",
+			c.Agent, f.Cause, next)
+	}
+	if e.Named == nil || e.Named.ID != e.Container || e.Named.Labels[roster.LabelOperation] != c.Op.ID {
+		return result, false, nil
+	}
+	if c.GoesBack() {
+		err = p.rejectAbandoned(c)
+	}
+	return plan.Swapped(e, c.Request), true, err
+}
+
+// rejectAbandoned keeps a restart from undoing a rollback. The tag still names the abandoned image,
+// so that is rejected under the restored spec too.
+func (p *Path) rejectAbandoned(c *Change) error {
+	return c.Op.Commit(func(tx *store.Tx) error {
+		return p.roster.Edit(tx, c.Agent, func(a *roster.Agent) error {
+			if a.Previous != nil {
+				a.Reject(a.Previous.Key)
+				a.Reject(roster.Key{Image: a.Previous.Image, Hash: a.Hash})
+			}
+			return nil
+		})
+	})
+}
+
+// alreadyGone ends a change whose agent was deleted while it waited. A removal still counts as one, so that no
+// earlier request makes the agent again.
+func (p *Path) alreadyGone(c *Change) (api.Change, error) {
+	result := c.goneResult()
+	if c.Removes() && c.Contested() {
+		return result, c.Op.Commit(func(tx *store.Tx) error { return c.TakeEffect(tx, false) })
+	}
+	return result, c.skipError(result)
+}
+
+func (c *Change) goneResult() api.Change {
+	if c.Removes() {
+		return api.Change{Outcome: api.Removed}
+	}
+	return api.Change{Outcome: api.Skipped, Reason: api.SkipDeleted}
+}
+
+// Explain gives a change that was ended from outside its real cause. For a run, an agent on which a later request
+// has acted is skipped, and nothing is left undone.
+func (c *Change) Explain(result api.Change, err error) (api.Change, error) {
+	if !c.PastCancelPoint() {
+		err = ops.RealCause(c.Context(), err)
+	}
+	if later, superseded := errors.AsType[*queue.Superseded](err); superseded && c.Fleet {
+		return api.Change{Outcome: api.Skipped, Reason: later.Reason()}, nil
+	}
+	return result, err
+}
+
+// Counted returns a result with the outcome under which it is counted: an error is a failure, unless it is a skip
+// or a rollback.
+func Counted(result api.Change, err error) api.Change {
+	if err != nil && result.Outcome != api.Skipped && result.Outcome != api.RolledBack {
+		result.Outcome = api.Failed
+	}
+	return result
+}
+
+// SkipFor returns the skip that a failed wait amounts to, if any.
+func SkipFor(err error) api.Change {
+	switch api.CodeOf(err) {
+	case api.Busy:
+		return api.Change{Outcome: api.Skipped, Reason: api.SkipBusy}
+	case api.LeaseHeld:
+		return api.Change{Outcome: api.Skipped, Reason: api.SkipHeld}
+	}
+	return api.Change{}
+}
+
+// skipError says why a skip leaves a request unmet. It is nil for the skips that a run expects.
+func (c *Change) skipError(result api.Change) error {
+	switch {
+	case result.Outcome != api.Skipped:
+	case result.Reason == api.SkipRejected:
+		return api.Errorf(api.GateFailed, "that revision of %s failed a gate or was rolled back; mend the image or the spec, or try it again with --retry", c.Agent)
+	case result.Reason == api.SkipDeleted && !c.Fleet:
+		return roster.NoSuchAgent(c.Agent)
+	}
+	return nil
+}

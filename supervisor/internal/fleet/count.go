@@ -1,0 +1,72 @@
+package fleet
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/ops"
+)
+
+// count stores an agent's result with its audit entry, so that a crash counts it once or not at all.
+func (f *Fleet) count(op *ops.Op, row api.Row) error {
+	return op.Commit(func(tx *store.Tx) error {
+		op.Update(func(record *ops.Record) { tally(record.Result.Run, row) })
+		entry := ops.ChangeEntry(op.Record().Operation, row.Agent, row.Change, row.Error)
+		entry.Action = api.ActionFleetAgent
+		if err := op.Save(tx, func(*ops.Record) {}); err != nil {
+			return err
+		}
+		return f.Audit.Append(tx, entry)
+	})
+}
+
+func tally(run *api.Run, row api.Row) {
+	run.Remaining = slices.DeleteFunc(run.Remaining, func(other api.Row) bool { return other.Agent == row.Agent })
+	run.Agents = append(run.Agents, row)
+	run.Processed++
+	switch row.Outcome {
+	case api.Skipped:
+		run.Skipped++
+	case api.Failed, api.RolledBack:
+		run.Failures++
+	case api.Recreated:
+		run.Recreated++
+		fallthrough
+	default:
+		run.Successes++
+	}
+}
+
+// undone returns those among the dependencies that the run has left undone.
+func (r *run) undone(dependencies []spec.Dependency) (names []string) {
+	if dependencies == nil {
+		return nil
+	}
+	for _, row := range r.op.Record().Result.Agents {
+		if row.Error != nil && slices.ContainsFunc(dependencies, func(d spec.Dependency) bool { return d.Agent == row.Agent }) {
+			names = append(names, row.Agent)
+		}
+	}
+	return names
+}
+
+// shortfall names the first failure or, without one, the first agent that was left undone.
+func shortfall(run *api.Run) error {
+	undone := slices.DeleteFunc(slices.Clone(run.Agents), func(row api.Row) bool { return row.Error == nil })
+	if len(undone) == 0 {
+		return nil
+	}
+	first := undone[max(0, slices.IndexFunc(undone, func(row api.Row) bool { return row.Outcome != api.Skipped }))]
+	message := first.Error.Message
+	if !strings.Contains(message, first.Agent) {
+		message = first.Agent + ": " + message
+	}
+	if len(undone) > 1 {
+		message += fmt.Sprintf(" (%d agents in all were left undone)", len(undone))
+	}
+	return ops.Partial{Err: &api.Error{Code: first.Error.Code, Message: message}}
+}

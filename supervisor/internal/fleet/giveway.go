@@ -1,0 +1,55 @@
+package fleet
+
+import (
+	"fmt"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/supervisor/internal/change"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/queue"
+)
+
+// A renamed service is a new agent that needs the port and the data of an old one. The old one is pruned only after
+// the whole run has succeeded, so it gives way first: it is stopped, and comes back if its successor does not come up.
+
+// makeRoom drains and stops the agents that hold what this one needs.
+func (it *item) makeRoom() (api.Change, error) {
+	r := it.run
+	if it.displaces == nil || !r.Path.Preview(&it.Change).Has(plan.Start) {
+		return api.Change{}, nil
+	}
+	for _, old := range it.displaces {
+		place := r.Queue.EnterPart(it.Context(), r.op, old.Agent, queue.GiveWay)
+		result, err := r.Path.Run(&change.Change{
+			Place: place, Request: plan.Request{Verb: plan.DoGiveWay, Fleet: true}, GivesWayTo: old.successors, Force: it.Force, Report: it.report,
+			Hooks: change.Hooks{StepAside: it.stepAside, TakeSlot: it.takeSlot, RefreshLease: r.refreshLease},
+		})
+		place.Leave()
+		if err != nil {
+			return change.SkipFor(err), fmt.Errorf("%s must wait for %s to stop: %w", it.Agent, old.Agent, err)
+		}
+		if e, known := r.Roster.Get(old.Agent); known && result.Outcome == api.Skipped && e.Desired == api.StateRunning {
+			return api.Change{Outcome: api.Skipped, Reason: api.SkipHeld}, api.Errorf(api.NameTaken,
+				"%s was left as it is: it needs what %s holds, and a later request has kept that running", it.Agent, old.Agent)
+		}
+		if result.Outcome == api.Stopped {
+			r.op.Note("%s was stopped first, since %s needs what it held", old.Agent, it.Agent)
+		}
+	}
+	return api.Change{}, nil
+}
+
+// bringBack starts an agent again that gave way in vain. Whatever it leaves undone, the healer does.
+func (r *run) bringBack(name string) {
+	if r.Life.Err() != nil || !r.Path.EndGivingWay(name) {
+		return
+	}
+	place := r.Queue.EnterPart(r.Life, r.op, name, queue.Refresh)
+	defer place.Leave()
+	result, err := r.Path.Run(&change.Change{Place: place, Request: plan.Request{Verb: plan.DoResume, Fleet: true}})
+	if err == nil && plan.Starts(result.Outcome) {
+		r.op.Note("%s was started again, since nothing took its place", name)
+	} else if e, known := r.Roster.Get(name); known && !e.Up() {
+		r.op.Note("%s is to run again, since nothing took its place, but has not started yet", name)
+	}
+}

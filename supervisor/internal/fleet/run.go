@@ -1,0 +1,242 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/wake"
+	"github.com/drover/drover/locks"
+	"github.com/drover/drover/supervisor/internal/change"
+	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// DefaultParallel is how many agents a run has down at once. More is no faster on one engine, and only adds downtime.
+const DefaultParallel = 4
+
+// errStopping ends the waits of agents that a run has not yet touched.
+var errStopping = errors.New("the run is stopping")
+
+// run takes many agents along the path. Its progress is its operation's result, which is all that resuming needs.
+type run struct {
+	*Fleet
+	mode
+	op     *ops.Op
+	req    Request
+	lease  *locks.Claim // nil for a resume, which needs none
+	images *change.Images
+	items  []*item
+	ctx    context.Context // ends with the operation's, or when the run begins no more agents
+	cancel context.CancelCauseFunc
+	moved  wake.Signal
+
+	mu       sync.Mutex
+	free     int              // slots: how many more agents may be down
+	canaries map[string]*item // by image: the agent that is trying it
+	proven   map[string]bool  // images that have passed a gate in this run
+	broken   error            // what ended the run abnormally
+}
+
+func (f *Fleet) newRun(ctx context.Context, op *ops.Op, req Request) *run {
+	r := &run{
+		Fleet: f, mode: modes[req.Verb], op: op, req: req, lease: op.Claim(locks.FleetKey()),
+		images: f.Path.NewImages(op, change.ImageOptions{Refresh: req.Pull, DryRun: req.DryRun}, f.Roster.All()...),
+		free:   cmp.Or(req.Parallel, DefaultParallel), canaries: map[string]*item{}, proven: map[string]bool{},
+	}
+	r.ctx, r.cancel = context.WithCancelCause(ctx)
+	return r
+}
+
+// close gives up the places of the items that were never reached.
+func (r *run) close() {
+	r.cancel(nil)
+	for _, it := range r.items {
+		it.Leave()
+	}
+}
+
+func (r *run) perform() error {
+	if err := r.retake(); err != nil {
+		return err
+	}
+	if err := r.list(); err != nil {
+		return err
+	}
+	if r.op.Resumed {
+		r.finishBegun()
+	}
+	if r.op.Record().Result.StoppedEarly != nil {
+		r.cancel(errStopping)
+	}
+	// Every image comes first, so that a pull that fails finds nothing stopped.
+	var changed, pruned []*item
+	for _, it := range r.items {
+		if !it.done && r.ctx.Err() == nil {
+			if err := it.prepare(); err != nil {
+				it.end(it.Explain(api.Change{}, err))
+			}
+		}
+		if it.Removes() {
+			pruned = append(pruned, it)
+		} else {
+			changed = append(changed, it)
+		}
+	}
+	r.dispatch(changed)
+	if r.conclusion() == nil {
+		r.dispatch(slices.Clone(pruned))
+	}
+	for _, it := range pruned {
+		r.bringBack(it.Agent)
+	}
+	return r.conclusion()
+}
+
+// retake writes a resumed run's lease again, once the engine is there to be asked.
+func (r *run) retake() error {
+	if !r.op.Resumed {
+		return nil
+	}
+	// Not the operation's context: even a cancelled run must count the agents that it had begun.
+	if err := r.Roster.AwaitEngine(r.Life); err != nil || r.lease == nil {
+		return err
+	}
+	_, err := r.lease.Take(r.Life, 0)
+	if api.CodeOf(err) == api.LeaseHeld {
+		r.stop(api.StopLeaseLost)
+		return nil
+	}
+	return err
+}
+
+// finishBegun ends the swaps that the last process was in the middle of, whatever else becomes of the run.
+func (r *run) finishBegun() {
+	var wg sync.WaitGroup
+	for _, it := range r.items {
+		if e, known := r.Roster.Get(it.Agent); known && begunBy(r.op, e) {
+			wg.Go(func() {
+				it.guard(func() (api.Change, error) {
+					result, over, err := r.Path.Finish(&it.Change)
+					if !over && err == nil {
+						err = errStopping // not a result: it takes its place with the others
+					}
+					return result, err
+				})
+			})
+		}
+	}
+	wg.Wait()
+}
+
+// dispatch starts each agent when those it depends on are done and a slot is free. Agents known to be busy
+// come last, and then drain together, holding no slot.
+func (r *run) dispatch(items []*item) {
+	ctx := r.ctx
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	launch := func(it *item) { wg.Go(func() { it.guard(it.perform) }) }
+	waiting := slices.DeleteFunc(items, func(it *item) bool { return it.done })
+	for len(waiting) > 0 && ctx.Err() == nil {
+		moved := r.moved.Next()
+		var later, busy []*item
+		idleLeft := false
+		for _, it := range waiting {
+			switch {
+			case !it.unblocked():
+				later = append(later, it)
+			case it.looksBusy():
+				busy = append(busy, it)
+			case it.trySlot():
+				launch(it)
+			default:
+				later, idleLeft = append(later, it), true
+			}
+		}
+		waiting = later
+		if idleLeft {
+			waiting = append(waiting, busy...)
+		} else {
+			for _, it := range busy {
+				launch(it)
+			}
+		}
+		if len(waiting) > 0 {
+			select {
+			case <-moved:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+// refreshLease is called before each agent is touched, so at most `parallel` agents overlap with a new holder.
+func (r *run) refreshLease() error {
+	if r.lease == nil {
+		return nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	err := r.lease.Refresh()
+	if api.CodeOf(err) == api.LeaseAbsent {
+		err = r.lease.Reacquire()
+		if err == nil {
+			r.op.Update(func(record *ops.Record) { record.Result.LeaseReacquired = true })
+		}
+	}
+	switch api.CodeOf(err) {
+	case "":
+	case api.LeaseForeign:
+		r.stop(api.StopLeaseLost)
+		return errStopping
+	default:
+		r.op.Degrade() // the in-process lock still excludes a second run
+	}
+	return nil
+}
+
+// stop begins no more agents. Those that have been touched finish or roll back.
+func (r *run) stop(why api.StopReason) {
+	r.op.Update(func(record *ops.Record) { record.Result.StoppedEarly = cmp.Or(record.Result.StoppedEarly, &why) })
+	r.cancel(errStopping)
+}
+
+// conclusion is the run's error: nil only if it has left nothing undone so far.
+func (r *run) conclusion() error {
+	ctx, result := r.op.Context(), r.op.Record().Result
+	r.mu.Lock()
+	broken := r.broken
+	r.mu.Unlock()
+	switch {
+	case broken != nil:
+		return broken
+	case ctx.Err() != nil && (len(result.Remaining) > 0 || api.CodeOf(context.Cause(ctx)) == api.Halted):
+		return context.Cause(ctx)
+	case result.StoppedEarly != nil && *result.StoppedEarly == api.StopLeaseLost:
+		return ops.Partial{Err: api.Errorf(api.LeaseForeign,
+			"someone else took the fleet's lease, so the run stopped after %d of %d agents; see `drover lock ls`, then run it again",
+			result.Processed, result.Total)}
+	}
+	return shortfall(result.Run)
+}
+
+// abort ends the run abnormally.
+func (r *run) abort(cause error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.broken = cause
+	r.cancel(errStopping)
+}
+
+// begunBy reports whether an agent bears the marks of that operation's swap.
+func begunBy(op *ops.Op, e roster.Entry) bool {
+	for _, c := range e.Own() {
+		if c.Labels[roster.LabelOperation] == op.ID {
+			return true
+		}
+	}
+	return e.Parked != nil || e.Fallback != nil || e.Failure != nil && e.Failure.Operation == op.ID
+}

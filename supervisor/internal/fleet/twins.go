@@ -1,0 +1,38 @@
+package fleet
+
+import (
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// RefuseTwins keeps a service from running a second time under a new name, on the same volumes: after its
+// container_name has changed, or where another Compose named its containers differently.
+func (f *Fleet) RefuseTwins(project spec.Project) error {
+	names, fresh := map[string]bool{}, map[string]string{}
+	for _, s := range project.Specs {
+		names[s.Name] = true
+		if _, known := f.Roster.Get(s.Name); !known {
+			fresh[s.Service] = s.Name
+		}
+	}
+	if len(fresh) == 0 {
+		return nil
+	}
+	for _, e := range f.Roster.All() {
+		if next := fresh[e.Spec.Service]; next != "" && e.Spec.Project == project.Name && !names[e.Spec.Name] {
+			return api.Errorf(api.NameTaken, "the service %s runs as %s, and would run a second time as %s; `drover rm %[2]s` first (its named volumes stay)",
+				e.Spec.Service, e.Spec.Name, next)
+		}
+	}
+	containers, err := f.Engine.List(f.Life)
+	for _, c := range containers {
+		service := c.Labels[roster.LabelService]
+		if fresh[service] != "" && c.Labels[roster.LabelProject] == project.Name && c.Labels[roster.LabelOneOff] == "False" &&
+			c.Up() && !names[c.Name] && !names[c.Labels[roster.LabelAgent]] && c.ID != f.Roster.Self() {
+			return api.Errorf(api.NameTaken, "the service %s runs as %s, and would run a second time as %s; "+
+				"to take that container over, `docker rename %[2]s %[3]s` and apply with --takeover", service, c.Name, fresh[service])
+		}
+	}
+	return err
+}

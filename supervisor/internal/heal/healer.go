@@ -1,0 +1,192 @@
+// Package heal compares each agent with its desired state, and submits the repairs. It also records what people
+// do with docker itself, and raises the attentions that follow from what it sees. Containers are changed only
+// through package change.
+package heal
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/drover/drover/audit"
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/locks"
+	"github.com/drover/drover/supervisor/internal/change"
+	"github.com/drover/drover/supervisor/internal/halt"
+	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/queue"
+	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/tasks"
+)
+
+const roundPause = 20 * time.Millisecond // between rounds, so that a burst of events costs one
+
+// Engine is what the healer itself asks of Docker.
+type Engine interface {
+	Ping(ctx context.Context) (engine.Info, error)
+}
+
+// Config is what a Healer is made from.
+type Config struct {
+	Engine Engine
+	Locks  *locks.Manager
+	Audit  *audit.Log
+	Log    zerolog.Logger
+	Roster *roster.Roster
+	Runner *ops.Runner
+	Queue  *queue.Queue
+	Halt   *halt.Flag
+	Path   *change.Path
+	Tasks  *tasks.Group
+	// HaltAgain stops what runs during a halt.
+	HaltAgain func() (ops.Record, error)
+}
+
+// Healer looks at every agent whenever the roster changes. Its own fields belong to its goroutine.
+type Healer struct {
+	Config
+	backoffs map[string]*backoff // by the agent's ID, so that nothing carries over to a new agent of that name
+	nextHalt time.Time
+	wakeAt   time.Time
+}
+
+// New registers the operation that repairs an agent.
+func New(cfg Config) *Healer {
+	h := &Healer{Config: cfg, backoffs: map[string]*backoff{}}
+	h.Runner.Register(api.KindHeal, ops.Kind{FailOpen: true, Enter: h.enter, Run: h.repair})
+	return h
+}
+
+// Run heals until ctx ends.
+func (h *Healer) Run(ctx context.Context) {
+	for tasks.Sleep(ctx, roundPause) == nil {
+		agents, requests := h.Roster.Changed(), h.Queue.Changed()
+		h.wakeAt = time.Now().Add(time.Hour)
+		if h.Roster.Status().OK {
+			if bug := ops.Guard(h.Log, func() error { return h.round(ctx) }); bug != nil {
+				h.due(time.Now().Add(time.Second))
+			}
+		}
+		select {
+		case <-agents:
+		case <-requests:
+		case <-time.After(time.Until(h.wakeAt)):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// due reports whether that time has come. If not, the healer wakes for it.
+func (h *Healer) due(at time.Time) bool {
+	if !time.Now().Before(at) {
+		return true
+	}
+	if at.Before(h.wakeAt) {
+		h.wakeAt = at
+	}
+	return false
+}
+
+func (h *Healer) round(ctx context.Context) error {
+	// The queue first: a request that ends between the two reads has then left its effects in the roster.
+	requests := h.Queue.Snapshot()
+	mayHalt := !requests.Delays(queue.Fleet, queue.HaltAgain)
+
+	known := map[string]bool{}
+	for _, e := range h.Roster.All() {
+		name := e.Spec.Name
+		known[e.ID] = true
+		if e.At.IsZero() || e.Changing || h.Locks.Claimed(locks.StartKey(name)) {
+			continue
+		}
+		halted := h.Halt.Stops(e.Spec)
+		b := h.backoffOf(e)
+		h.updateAttention(e, b)
+		switch {
+		case halted && slices.ContainsFunc(e.Own(), (*engine.Container).Up):
+			if mayHalt && h.due(h.nextHalt) {
+				mayHalt, h.nextHalt = false, time.Now().Add(engineStaysUp)
+				h.logRefusal(h.HaltAgain())
+			}
+		case len(plan.Recover(e, halted).Steps) > 0:
+			h.recoverLeftovers(e, b, requests)
+		case e.GaveWay != nil && h.Runner.Op(e.GaveWay.Operation) == nil: // its apply ended without deciding
+			h.Path.EndGivingWay(name)
+		case halted, e.Spec.Halts() && requests.Delays(queue.Fleet, queue.Heal), requests.Delays(name, queue.Heal):
+			b.since = time.Time{}
+		default:
+			b.recoveries = 0
+			h.examine(ctx, e, b, requests)
+		}
+	}
+	maps.DeleteFunc(h.backoffs, func(id string, _ *backoff) bool { return !known[id] })
+	return nil
+}
+
+// recoverLeftovers submits the recovery of a swap that no operation is seeing to.
+func (h *Healer) recoverLeftovers(e roster.Entry, b *backoff, requests queue.Snapshot) {
+	if requests.Delays(e.Spec.Name, queue.Recover) {
+		b.since = time.Now()
+		return
+	}
+	if b.recoveries > 0 && !h.due(b.since.Add(delay(b.recoveries))) {
+		return
+	}
+	b.recoveries, b.since = b.recoveries+1, time.Now()
+	if b.recoveries > 1 && !e.Up() {
+		b.repairs++
+	}
+	h.submit(e.Spec.Name, request{Leftovers: true})
+}
+
+// examine submits the repair of an agent that needs one, once its backoff has passed.
+func (h *Healer) examine(ctx context.Context, e roster.Entry, b *backoff, requests queue.Snapshot) {
+	name := e.Spec.Name
+	if h.noticeOutsideChange(ctx, e, b) {
+		return
+	}
+	asked := plan.Request{Verb: plan.DoHeal}
+	repair := plan.Decide(e, asked)
+	reconnects := e.Detached || repair.Reason == api.Dependency
+	hopeless := slices.ContainsFunc(plan.Needs(e, asked, repair, h.Roster.Get), func(need plan.Need) bool {
+		return need.Binding && (need.State != plan.Unchecked || h.unhealthy(need.Agent))
+	})
+	if len(repair.Steps) == 0 || hopeless || reconnects && requests.Delays(name, queue.Reconnect) {
+		b.since = time.Time{}
+		return
+	}
+	if b.since.IsZero() {
+		b.since = time.Now()
+	}
+	switch {
+	case h.Locks.Held(locks.StartKey(name)):
+		h.due(time.Now().Add(time.Second))
+	case e.Ending.Cause == roster.Signalled && !h.due(b.since.Add(time.Second)): // `docker stop` has one more event to send
+	case h.due(b.since.Add(delay(max(b.attempts, b.crashes-1)))):
+		b.attempts, b.since = b.attempts+1, time.Time{}
+		if !e.Up() || repair.Reason == api.Unhealthy {
+			b.repairs++
+		}
+		h.submit(name, request{})
+	}
+}
+
+func (h *Healer) unhealthy(name string) bool {
+	e, known := h.Roster.Get(name)
+	return known && e.Named != nil && e.Named.Health == engine.Unhealthy
+}
+
+func (h *Healer) submit(name string, req request) {
+	h.logRefusal(h.Runner.Submit(ops.Submission{Kind: api.KindHeal, Caller: ops.System, Agent: name, Request: req}))
+}
+
+func (h *Healer) logRefusal(_ ops.Record, err error) {
+	if err != nil {
+		h.Log.Warn().Err(err).Msg("a repair was not begun")
+	}
+}

@@ -1,0 +1,75 @@
+package heal
+
+import (
+	"context"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/locks"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// engineStaysUp is how long the engine must stay up before an exit is believed to be what it looks like.
+// A shutdown of the engine looks like `docker stop`, and one of the host like a job's end.
+const engineStaysUp = 3 * time.Second
+
+// noticeOutsideChange records what happened without drover: a person's `docker stop` or `docker start`, or a job's end.
+// It reports whether there is such a thing, in which case nothing needs repair.
+func (h *Healer) noticeOutsideChange(ctx context.Context, e roster.Entry, b *backoff) bool {
+	if _, ok := outsideChange(e); !ok {
+		return false
+	}
+	if b.changedOutside != e.Life() {
+		b.changedOutside, b.noticed = e.Life(), time.Now()
+	}
+	if h.due(b.noticed.Add(engineStaysUp)) {
+		b.noticed = time.Now()
+		h.due(b.noticed.Add(engineStaysUp))
+		h.Tasks.Go(func(context.Context) { h.recordOutsideChange(ctx, e.Spec.Name, e.Life()) })
+	}
+	return true
+}
+
+// outsideChange returns the audit entry of what is to be recorded, if anything is.
+func outsideChange(e roster.Entry) (api.Entry, bool) {
+	entry := api.Entry{Actor: api.System, Action: api.ActionFollow, Agent: e.Spec.Name}
+	entry.Details.Desired = plan.ChosenByHand(e)
+	switch {
+	case entry.Details.Desired == api.StateStopped:
+		entry.Outcome = string(api.Stopped)
+	case entry.Details.Desired == api.StateRunning:
+		entry.Outcome = string(api.Started)
+	case plan.Finished(e) && !e.Done():
+		entry.Action, entry.Outcome = api.ActionComplete, string(api.StateCompleted)
+	}
+	return entry, entry.Outcome != ""
+}
+
+func (h *Healer) recordOutsideChange(ctx context.Context, name string, life roster.Life) {
+	claim := h.Locks.Queue(locks.StartKey(name), api.System)
+	defer claim.Release()
+	if claim.Lock(ctx) != nil {
+		return
+	}
+	if _, err := h.Engine.Ping(ctx); err != nil {
+		return
+	}
+	e, err := h.Roster.Look(ctx, name)
+	if err != nil || e.Agent == nil || e.Life() != life && !e.Up() {
+		return
+	}
+	entry, ok := outsideChange(e)
+	if !ok {
+		return
+	}
+	h.Roster.Update(name, func(tx *store.Tx, a *roster.Agent) error {
+		if entry.Action == api.ActionComplete {
+			a.Completed = e.Life()
+		} else {
+			a.Desire(entry.Details.Desired)
+		}
+		return h.Audit.Append(tx, entry)
+	})
+}

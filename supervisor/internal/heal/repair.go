@@ -1,0 +1,72 @@
+package heal
+
+import (
+	"context"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/change"
+	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/queue"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// request is the stored request of a repair.
+type request struct {
+	Leftovers bool `json:"leftovers,omitempty"`
+}
+
+func (h *Healer) enter(op *ops.Op) {
+	kind := queue.Heal
+	if req, err := ops.Request[request](op); err == nil && req.Leftovers {
+		kind = queue.Recover
+	}
+	h.Queue.Enter(op, kind)
+}
+
+// repair runs a heal operation.
+func (h *Healer) repair(ctx context.Context, op *ops.Op) error {
+	req, err := ops.Request[request](op)
+	if err != nil {
+		return err
+	}
+	c := &change.Change{Place: h.Queue.Of(op), Request: plan.Request{Verb: plan.DoHeal}}
+	if req.Leftovers {
+		return h.finishSwap(ctx, c)
+	}
+	before, _ := h.Roster.Get(op.Agent)
+	if err := h.Path.RunAlone(c); err != nil {
+		return err
+	}
+	if outcome := op.Record().Result.Outcome; before.Named != nil && (outcome == api.Started || outcome == api.Restarted) {
+		h.Roster.Update(op.Agent, func(_ *store.Tx, a *roster.Agent) error {
+			a.Restarts += 1 + before.Named.RestartCount // a start resets the engine's own count
+			return nil
+		})
+	}
+	return nil
+}
+
+// finishSwap recovers a swap that no operation is seeing to.
+func (h *Healer) finishSwap(ctx context.Context, c *change.Change) error {
+	if c.Op.Resumed {
+		if err := h.Roster.AwaitEngine(ctx); err != nil {
+			return err
+		}
+	}
+	before, _ := h.Roster.Get(c.Agent)
+	if _, _, err := h.Path.Finish(c); err != nil {
+		return err
+	}
+	result := api.Change{Outcome: api.Unchanged, Reason: api.Leftovers}
+	switch after, _ := h.Roster.Get(c.Agent); {
+	case after.Agent == nil || before.Agent == nil:
+	case after.Container != before.Container && before.Parked != nil:
+		result.Outcome = api.Recreated
+	case before.Parked != nil && after.Up():
+		result.Outcome = api.Started
+	}
+	c.Op.Update(func(r *ops.Record) { r.Result.Change = result })
+	return nil
+}

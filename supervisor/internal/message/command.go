@@ -1,0 +1,211 @@
+package message
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/tasks"
+)
+
+const (
+	maxStderr = 16 << 10
+	execPoll  = time.Second // for an exec whose stream drover has lost
+)
+
+// Command is a prompt or reset command in an agent. The agent is busy for as long as it runs.
+type Command struct {
+	Op      *ops.Op
+	What    string // its key in the spec
+	Stdin   []byte
+	Exec    string // once it is created
+	InDrain bool   // it belongs to the operation that drains the agent
+	created bool   // by this process, so it is known not to have started
+}
+
+// Output is what a command left.
+type Output struct {
+	Exit           *int // unless it is 0 or unknown
+	stdout, stderr capped
+	notes          []string
+}
+
+// Stderr returns the beginning of the command's standard error.
+func (o *Output) Stderr() string { return o.stderr.String() }
+
+// capped keeps the beginning of a stream, and swallows the rest.
+type capped struct {
+	kept  bytes.Buffer
+	limit int
+	cut   bool
+}
+
+func (c *capped) Write(p []byte) (int, error) {
+	room := min(len(p), c.limit-c.kept.Len())
+	c.cut = c.cut || room < len(p)
+	c.kept.Write(p[:room])
+	return len(p), nil
+}
+
+func (c *capped) Bytes() []byte  { return c.kept.Bytes() }
+func (c *capped) String() string { return c.kept.String() }
+
+// create makes the exec once the agent runs and prepare has returned the command. The exec's ID is synced,
+// together with whatever save writes, before anything starts: that is why it can never run twice.
+func (m *Messenger) create(ctx context.Context, cmd *Command, prepare func(context.Context, roster.Entry) ([]string, error), save func(*store.Tx) error) error {
+	name := cmd.Op.Agent
+	for {
+		var e roster.Entry
+		err := m.roster.Await(ctx, func() (known bool, _ error) {
+			if e, known = m.roster.Get(name); !known || e.Desired == api.StateStopped {
+				return false, roster.NotRunning(name)
+			}
+			return e.Running() && !e.Changing && m.roster.Status().OK && (cmd.InDrain || !m.drain.Draining(name)), nil
+		})
+		if err != nil {
+			return err
+		}
+		argv, err := prepare(ctx, e)
+		if err != nil {
+			return err
+		}
+		if again, err := m.tryCreate(ctx, cmd, argv, save); !again {
+			return err
+		}
+		if err := tasks.Sleep(ctx, 100*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
+// Create is create for a command that waits for nothing but a running agent.
+func (m *Messenger) Create(ctx context.Context, cmd *Command, argv []string, save func(*store.Tx) error) error {
+	return m.create(ctx, cmd, func(context.Context, roster.Entry) ([]string, error) { return argv, nil }, save)
+}
+
+func (m *Messenger) tryCreate(ctx context.Context, cmd *Command, argv []string, save func(*store.Tx) error) (again bool, err error) {
+	op := cmd.Op
+	recorded, ok := m.drain.LetIn(op.Agent, cmd.InDrain)
+	if !ok {
+		return true, nil
+	}
+	defer recorded()
+	e, err := m.roster.Look(ctx, op.Agent)
+	if err != nil || !e.Running() || e.Changing {
+		return true, nil
+	}
+	if cmd.Exec, err = m.engine.ExecCreate(ctx, e.Named.ID, argv, []string{"DROVER_MESSAGE=" + op.ID}); err != nil {
+		now, _ := m.roster.Look(ctx, op.Agent)
+		return errors.Is(err, engine.ErrUnknown) || now.Life() != e.Life() || !now.Running(), err
+	}
+	if err := op.PassCancelPoint(); err != nil {
+		return false, err
+	}
+	cmd.created = true
+	return false, m.db.Update(func(tx *store.Tx) error {
+		return errors.Join(save(tx), m.roster.Edit(tx, op.Agent, func(a *roster.Agent) error {
+			a.Exec = &roster.Exec{ID: cmd.Exec, Life: e.Life(), Operation: op.ID, Since: time.Now().UTC()}
+			return nil
+		}))
+	})
+}
+
+// Finish runs a created exec, or learns the end of one that was started before.
+func (m *Messenger) Finish(ctx context.Context, cmd Command) (out *Output, err error) {
+	op := cmd.Op
+	out = &Output{stdout: capped{limit: api.MaxReply}, stderr: capped{limit: maxStderr}}
+	if err := op.PassCancelPoint(); err != nil && !cmd.created {
+		return out, err
+	}
+	op.Say("running the " + cmd.What + " command of " + op.Agent)
+	ended := false
+	defer func() {
+		if ended {
+			m.clear(op.Agent, cmd.Exec)
+		} else {
+			m.keepBusy(op.Agent, cmd.Exec, op.ID)
+		}
+	}()
+
+	exit := 0
+	for unstarted := cmd.created; ; {
+		if unstarted { // the engine starts an exec at most once, whatever is in flight
+			exit, err = m.engine.ExecRun(ctx, cmd.Exec, cmd.Stdin, &out.stdout, &out.stderr)
+			ended = err == nil || errors.Is(err, engine.ErrNoCommand)
+			if ended {
+				break
+			}
+		}
+		state, lookErr := m.engine.ExecInspect(ctx, cmd.Exec)
+		refused := err != nil && !errors.Is(err, engine.ErrUnknown)
+		switch {
+		case ctx.Err() != nil:
+			return out, context.Cause(ctx)
+		case lookErr != nil && !errors.Is(lookErr, engine.ErrUnknown), lookErr == nil && !state.Started && refused:
+			ended = true
+			return out, api.Errorf(api.DeliveryUnknown, "drover lost track of the %s command of %s, and never repeats one; "+
+				"`drover logs %[2]s` may show whether it ran", cmd.What, op.Agent)
+		}
+		ended = lookErr == nil && state.Started && !state.Running
+		if ended {
+			exit, err = state.ExitCode, nil
+			if !refused {
+				out.notes = []string{"drover was cut off while the command ran, so its output is missing or incomplete"}
+			}
+			break
+		}
+		unstarted = lookErr == nil && !state.Started
+		if err := tasks.Sleep(ctx, execPoll); err != nil {
+			return out, err
+		}
+	}
+	switch {
+	case err != nil:
+		return out, api.Errorf(api.CommandFailed, "the %s command of %s does not exist in its image; mend `x-drover` and apply it", cmd.What, op.Agent)
+	case exit != 0:
+		out.Exit = &exit
+		return out, api.Errorf(api.CommandFailed, "the %s command of %s exited %d", cmd.What, op.Agent, exit)
+	}
+	return out, nil
+}
+
+// keepBusy keeps an agent busy until an exec ends that nobody waits for. Docker cannot kill one.
+func (m *Messenger) keepBusy(name, exec, operation string) {
+	m.tasks.Go(func(ctx context.Context) {
+		for tasks.Sleep(ctx, execPoll) == nil {
+			if e, known := m.roster.Get(name); !known || e.Exec == nil || e.Exec.ID != exec {
+				return
+			}
+			if m.runner.Op(operation) != nil {
+				continue
+			}
+			if state, err := m.engine.ExecInspect(ctx, exec); !state.Running && !errors.Is(err, engine.ErrUnknown) {
+				m.clear(name, exec)
+			}
+		}
+	})
+}
+
+// WatchRunning takes up the execs that the last process left running.
+func (m *Messenger) WatchRunning() {
+	for _, e := range m.roster.All() {
+		if e.Exec != nil {
+			m.keepBusy(e.Spec.Name, e.Exec.ID, e.Exec.Operation)
+		}
+	}
+}
+
+func (m *Messenger) clear(name, exec string) {
+	m.roster.Update(name, func(_ *store.Tx, a *roster.Agent) error {
+		if a.Exec != nil && a.Exec.ID == exec {
+			a.Exec = nil
+		}
+		return nil
+	})
+}

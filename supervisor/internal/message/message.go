@@ -1,0 +1,248 @@
+// Package message runs commands in agents: a message's prompt command, and those of a rollover. It waits for an
+// agent's turn and records the running command in the agent's record. It never changes a container.
+package message
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/locks"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/drain"
+	"github.com/drover/drover/supervisor/internal/halt"
+	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/queue"
+	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/tasks"
+)
+
+var errGiveWay = errors.New("another operation goes first")
+
+// Engine is what messages ask of Docker.
+type Engine interface {
+	ExecCreate(ctx context.Context, id string, cmd, env []string) (string, error)
+	ExecRun(ctx context.Context, execID string, stdin []byte, stdout, stderr io.Writer) (int, error)
+	ExecInspect(ctx context.Context, execID string) (engine.ExecState, error)
+}
+
+// Config is what a Messenger is made from.
+type Config struct {
+	Engine Engine
+	Store  *store.DB
+	Locks  *locks.Manager
+	Roster *roster.Roster
+	Runner *ops.Runner
+	Queue  *queue.Queue
+	Drain  *drain.Drain
+	Halt   *halt.Flag
+	Tasks  *tasks.Group
+}
+
+// Messenger delivers text to agents through their prompt command: in order, and never twice.
+type Messenger struct {
+	engine Engine
+	db     *store.DB
+	roster *roster.Roster
+	runner *ops.Runner
+	drain  *drain.Drain
+	halt   *halt.Flag
+	tasks  *tasks.Group
+
+	admitting sync.Mutex // so that two messages cannot each close half of a cycle
+}
+
+// Message is a text for an agent.
+type Message struct {
+	To    string
+	Text  string
+	Waits bool   // its sender will wait for the reply
+	Roll  string // the rollover that it asks for, and is pointless without
+}
+
+// request is a message's progress. Its text is in the operation's result.
+type request struct {
+	Exec string `json:"exec,omitempty"`
+	Roll string `json:"roll,omitempty"`
+}
+
+// New registers the operation that delivers a message.
+func New(cfg Config) *Messenger {
+	m := &Messenger{engine: cfg.Engine, db: cfg.Store, roster: cfg.Roster, runner: cfg.Runner, drain: cfg.Drain, halt: cfg.Halt, tasks: cfg.Tasks}
+	cfg.Runner.Register(api.KindMessage, ops.Kind{StaysQueued: true, Run: m.run, Enter: func(op *ops.Op) {
+		cfg.Queue.Enter(op, queue.Message)
+		op.Keep(locks.TurnKey(op.Agent), cfg.Locks.Queue(locks.TurnKey(op.Agent), op.ID))
+	}})
+	return m
+}
+
+// Send queues a message.
+func (m *Messenger) Send(c api.Caller, msg Message) (ops.Record, error) {
+	e, err := m.recipient(c, msg.To)
+	if err != nil {
+		return ops.Record{}, err
+	}
+	name, text := e.Spec.Name, msg.Text
+	switch {
+	case len(text) > api.MaxMessage:
+		err = api.Errorf(api.TooLarge, "text: a message is limited to %d KiB", api.MaxMessage>>10)
+	case text == "":
+		err = api.Invalidf("text", "a message needs some")
+	case len(e.Spec.Settings.Prompt) == 0:
+		err = api.Errorf(api.Invalid, "%s takes no messages; give its service an `x-drover.prompt` command and apply it", name)
+	case e.Desired == api.StateStopped || e.Done():
+		err = roster.NotRunning(name)
+	case c.Role == api.Self && m.drain.Draining(name):
+		err = drain.Refusal(name)
+	default:
+		err = m.roster.NeedEngine()
+	}
+	if err != nil {
+		return ops.Record{}, err
+	}
+
+	if c.Role == api.Self {
+		m.admitting.Lock()
+		defer m.admitting.Unlock()
+		if msg.Waits && m.reaches(name, c.Agent) {
+			return ops.Record{}, api.Errorf(api.WouldDeadlock,
+				"%s cannot answer before %s has, so waiting for its reply would never end; send it with --detach", name, c.Agent)
+		}
+	}
+	return m.runner.Submit(ops.Submission{
+		Kind: api.KindMessage, Caller: c, Agent: name, Request: request{Roll: msg.Roll},
+		Result: api.Result{Exchange: &api.Exchange{Text: text}},
+		Admit:  func(tx *store.Tx, _ *ops.Op) error { return m.halt.Refuse(tx, e.Spec) },
+	})
+}
+
+// recipient resolves a name. An agent can name only the services of its own project that its may_message lists.
+func (m *Messenger) recipient(c api.Caller, name string) (roster.Entry, error) {
+	if c.Role != api.Self {
+		return m.roster.Find(name)
+	}
+	sender, known := m.roster.Get(c.Agent)
+	for _, e := range m.roster.All() {
+		if known && e.Spec.Project == sender.Spec.Project && (e.Spec.Name == name || e.Spec.Service == name) &&
+			(slices.Contains(sender.Spec.Settings.MayMessage, e.Spec.Service) || slices.Contains(sender.Spec.Settings.MayMessage, e.Spec.Name)) {
+			return e, nil
+		}
+	}
+	return roster.Entry{}, api.Errorf(api.Forbidden, "%s may not message %q; list that service in its `x-drover.may_message`", c.Agent, name)
+}
+
+// reaches reports whether a chain of unfinished messages leads from one agent to another.
+func (m *Messenger) reaches(from, to string) bool {
+	unfinished := m.runner.Live(api.KindMessage)
+	reached := []string{from}
+	for i := 0; i < len(reached); i++ {
+		for _, op := range unfinished {
+			if op.Record().Sender == reached[i] && !slices.Contains(reached, op.Agent) {
+				reached = append(reached, op.Agent)
+			}
+		}
+	}
+	return slices.Contains(reached, to)
+}
+
+func (m *Messenger) run(ctx context.Context, op *ops.Op) error {
+	req, err := ops.Request[request](op)
+	if err != nil {
+		return err
+	}
+	e, known := m.roster.Get(op.Agent)
+	if !known {
+		return roster.NoSuchAgent(op.Agent)
+	}
+	record, limit := op.Record(), e.Spec.PromptTimeout()
+	ctx, cancel := context.WithDeadlineCause(ctx, record.CreatedAt.Add(limit),
+		api.Errorf(api.Expired, "%s did not reply within its prompt_timeout of %s; `drover show %[1]s` says whether it is still at work", op.Agent, limit))
+	defer cancel()
+
+	cmd := Command{Op: op, What: "prompt", Stdin: []byte(record.Result.Text), Exec: req.Exec}
+	if cmd.Exec == "" {
+		t := m.drain.NewTurn(op, e, drain.Options{Deadline: record.CreatedAt.Add(limit)})
+		if err := m.begin(ctx, t, &cmd, req.Roll); api.CodeOf(err) == api.Expired {
+			return api.Errorf(api.Expired, "it was not delivered, and can be sent again: after its prompt_timeout of %s it was still %s", limit, op.Record().Progress)
+		} else if err != nil {
+			return err
+		}
+	}
+	out, err := m.Finish(ctx, cmd)
+	op.Update(func(r *ops.Record) {
+		r.Result.Exchange = &api.Exchange{
+			Text: r.Result.Text, Reply: out.stdout.String(), ReplyCut: out.stdout.cut, Stderr: strings.ToValidUTF8(out.Stderr(), "\uFFFD"),
+		}
+		if !utf8.ValidString(r.Result.Reply) {
+			r.Result.ReplyBase64 = out.stdout.Bytes()
+		}
+		r.Result.ExitCode, r.Result.Notes = out.Exit, out.notes
+		if err == nil {
+			r.Result.Outcome = api.Delivered
+		}
+	})
+	return err
+}
+
+// begin waits for the message's turn and for an idle agent, and creates the exec. Until then it gives way
+// to a confirmed rollover, so that it reaches the fresh agent, and to a change that may mend one that is down.
+func (m *Messenger) begin(ctx context.Context, t *drain.Turn, cmd *Command, roll string) error {
+	op, sender := cmd.Op, cmd.Op.Record().Sender
+	say := func(what string) { op.Say("waiting for " + what) }
+	// Once a drain waits for both agents, a sender that waits for the reply would hold all three up.
+	bothDrain := func() bool { return sender != "" && m.drain.Draining(sender) && m.drain.Draining(op.Agent) }
+	idle := func(ctx context.Context, e roster.Entry) ([]string, error) {
+		if err := t.AwaitIdle(ctx, say); err != nil {
+			return nil, err
+		}
+		if t.Outranked() {
+			return nil, errGiveWay
+		}
+		if asked := m.runner.Op(roll); roll != "" && (asked == nil || !asked.Pending()) {
+			return nil, api.Errorf(api.Cancelled, "the rollover %s no longer needs asking for", roll)
+		}
+		if len(e.Spec.Settings.Prompt) == 0 {
+			return nil, api.Errorf(api.Invalid, "%s no longer has an `x-drover.prompt` command", op.Agent)
+		}
+		return e.Spec.Settings.Prompt, nil
+	}
+	save := func(tx *store.Tx) error {
+		if err := op.SetRequest(tx, request{Exec: cmd.Exec}); err != nil {
+			return err
+		}
+		return op.Save(tx, func(r *ops.Record) { r.State = api.OpRunning })
+	}
+	for {
+		say("its turn")
+		err := m.unless(ctx, bothDrain, drain.Refusal(op.Agent), func(ctx context.Context) error {
+			if err := t.Take(ctx, say); err != nil {
+				return err
+			}
+			return m.unless(ctx, t.Outranked, errGiveWay, func(ctx context.Context) error { return m.create(ctx, cmd, idle, save) })
+		})
+		if !errors.Is(err, errGiveWay) {
+			return err
+		}
+		t.GiveWay()
+	}
+}
+
+// unless runs fn with a context that ends with that cause once cond holds.
+func (m *Messenger) unless(ctx context.Context, cond func() bool, cause error, fn func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer cancel(nil)
+	wg.Go(func() {
+		if m.roster.Await(ctx, func() (bool, error) { return cond(), nil }) == nil {
+			cancel(cause)
+		}
+	})
+	return fn(ctx)
+}

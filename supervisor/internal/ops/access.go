@@ -1,0 +1,25 @@
+package ops
+
+import "github.com/drover/drover/internal/api"
+
+// Sees reports whether a caller may know that an operation exists.
+func Sees(c api.Caller, s Summary) bool {
+	return c.Role != api.Self || s.Creator == Identity(c) || s.ForAgent && s.Agent == c.Agent
+}
+
+// GetFor returns an operation that the caller may see.
+func (r *Runner) GetFor(c api.Caller, id string) (Record, error) {
+	record, found, err := r.Get(id)
+	if err == nil && (!found || !Sees(c, record.Summary())) {
+		return Record{}, api.Errorf(api.NotFound, "there is no operation %q; `drover ops` lists them", id)
+	}
+	return record, err
+}
+
+// WithoutQuotes leaves out the engine's own words, which may repeat a value from a spec.
+func WithoutQuotes(err *api.Error) *api.Error {
+	if err == nil || err.Code != api.EngineRefused {
+		return err
+	}
+	return api.Errorf(err.Code, "the Docker engine refused a step; an operator can read its reason")
+}

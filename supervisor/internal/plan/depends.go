@@ -1,0 +1,223 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// This file is all that depends_on means. Whatever starts or stops a container asks it.
+
+// Lookup returns an agent by its name.
+type Lookup func(name string) (roster.Entry, bool)
+
+// Need is a dependency that does not yet meet its condition.
+type Need struct {
+	Agent string
+	State NeedState
+	Why   string // completes "its dependency db …"
+	// Binding means that the change is held back unless the need is met. Otherwise it only waits for a while.
+	Binding bool
+}
+
+// NeedState says what may still meet a need.
+type NeedState int
+
+// The states of a need.
+const (
+	Met       NeedState = iota
+	Coming              // it is starting, being repaired or, as a job, still running
+	Unchecked           // it runs, and its health check has to be asked
+	JobBehind           // it is a job that has not run on its present image and spec
+	Unmet               // nothing that is under way will meet it
+)
+
+// Needs returns what stands between a plan and its start.
+//
+// An unmet dependency holds back an apply, a container that cannot start without it, and a revision that would
+// be gated, since that would be rejected for no fault of its own. Any other start goes on: the agent may well
+// cope, and it is better up than down.
+func Needs(e roster.Entry, r Request, p Plan, get Lookup) []Need {
+	if !p.Has(Start) {
+		return nil
+	}
+	s := e.Spec
+	if p.Has(Create) {
+		s = p.Target.Spec
+	} else if r.Verb == DoApply {
+		s = r.Target.Spec
+	}
+	advances := p.Has(Gate) && (r.FollowsSpec() || r.Verb == DoApply)
+	var needs []Need
+	for _, dep := range s.DependsOn {
+		if dep.Condition == spec.ServiceCompleted && r.GoesBack() { // going back needs no migration
+			continue
+		}
+		need := Need{Agent: dep.Agent}
+		other, known := get(dep.Agent)
+		switch undone := slices.Contains(r.Undone, dep.Agent); {
+		case !known && undone:
+			need.State, need.Why = Unmet, "could not be created"
+		case !known: // not an agent: drover's own container, for one
+		case dep.Condition != spec.ServiceCompleted:
+			need.State, need.Why = running(other, dep, slices.Contains(s.Shares(), dep.Agent))
+		case undone && advances:
+			need.State, need.Why = Unmet, "did not complete on its new revision"
+		case advances && jobBehind(other, p.Target.Image):
+			need.State, need.Why = JobBehind, "has not run on its new revision, and must first (`drover upgrade "+dep.Agent+"`)"
+		default:
+			need.State, need.Why = completed(other)
+		}
+		need.Binding = slices.Contains(s.Shares(), dep.Agent) ||
+			dep.Required && (r.Verb == DoApply || p.Has(Gate) && r.Verb != DoResume) ||
+			dep.Restart && p.Reason == api.Dependency // a restart for its sake is pointless while it is down
+		if need.State != Met {
+			needs = append(needs, need)
+		}
+	}
+	return needs
+}
+
+// jobBehind spares a job that has run on the very image that its dependent moves to, though the tag has moved again.
+func jobBehind(job roster.Entry, image string) bool {
+	ranOnIt := job.Good != nil && job.Good.Key == roster.Key{Image: image, Hash: job.Hash}
+	return !job.Changing && !ranOnIt && Behind(job, Wanted(job))
+}
+
+func running(e roster.Entry, dep spec.Dependency, shared bool) (NeedState, string) {
+	switch {
+	case coming(e):
+		return Coming, "is not running"
+	case dep.Condition == spec.ServiceStarted && !shared && (e.Up() || Finished(e)):
+		return Met, ""
+	case !e.Running():
+		return Unmet, "is not running"
+	case dep.Condition == spec.ServiceStarted:
+		return Met, ""
+	case e.Named.Check == nil:
+		return Unmet, "has no health check, so it cannot be service_healthy"
+	case e.Named.Health == engine.Healthy, e.Named.Health == engine.Starting && e.Ready == e.Life():
+		return Met, ""
+	}
+	return Unchecked, "is not healthy"
+}
+
+func completed(e roster.Entry) (NeedState, string) {
+	switch {
+	case e.Changing:
+	case e.Done(), e.Named != nil && ExitedAsJob(e.Named, e.Spec) && !e.IsStoppedByDrover():
+		return Met, ""
+	case e.Up(), coming(e) && (e.IsStoppedByDrover() || e.Ending.Cause == roster.Unseen): // cut short, so healing runs it again
+	default:
+		return Unmet, "did not complete successfully"
+	}
+	return Coming, "has not completed"
+}
+
+// coming reports whether the agent is being changed, or is down and about to be healed.
+func coming(e roster.Entry) bool {
+	if e.Changing || e.Parked != nil && e.Desired == api.StateRunning {
+		return true
+	}
+	return !e.Up() && !e.Needs(api.AttentionCrashLoop) && Decide(e, Request{Verb: DoHeal}).Has(Start)
+}
+
+// HeldBack is the result of a change that a binding need has stopped.
+func HeldBack(e roster.Entry, need Need) (api.Change, error) {
+	result := api.Change{Outcome: api.Skipped, Reason: api.Dependency}
+	if e.Good == nil && e.Named == nil { // there is no agent to leave running
+		result = api.Change{Outcome: api.Failed}
+	}
+	return result, api.Errorf(api.NotRunning, "%s was left as it is, because its dependency %s %s; see `drover show %[2]s`",
+		e.Spec.Name, need.Agent, need.Why)
+}
+
+// Starts reports whether a change with that outcome has started its agent.
+func Starts(outcome api.Outcome) bool {
+	return slices.Contains([]api.Outcome{api.Created, api.Recreated, api.Started, api.Restarted}, outcome)
+}
+
+// After returns an agent as it would be once its dependencies have had those outcomes.
+func After(e roster.Entry, r Request, outcomes map[string]api.Outcome) roster.Entry {
+	for _, s := range []spec.Spec{e.Spec, r.Target.Spec} {
+		for _, dep := range s.DependsOn {
+			outcome := outcomes[dep.Agent]
+			e.MustRestart = e.MustRestart || e.Up() && Starts(outcome) && restartsWith(s, dep)
+			e.Detached = e.Detached || e.Named != nil && outcome == api.Recreated && slices.Contains(s.Shares(), dep.Agent)
+		}
+	}
+	return e
+}
+
+// Graph is the specs whose dependencies count. During an apply it holds an agent's stored spec and its new one.
+type Graph []spec.Spec
+
+// GraphOf returns the graph of the agents, and of the specs that an apply is about to store.
+func GraphOf(agents []roster.Entry, incoming []spec.Spec) Graph {
+	var g Graph
+	for _, e := range agents {
+		if len(e.Spec.DependsOn) > 0 {
+			g = append(g, e.Spec)
+		}
+	}
+	for _, s := range incoming {
+		if len(s.DependsOn) > 0 {
+			g = append(g, s)
+		}
+	}
+	return g
+}
+
+// Dependents returns the agents that depend on one, directly or through others. Their work delays its stop.
+func (g Graph) Dependents(name string) []string {
+	return g.reach(name, func(spec.Spec, spec.Dependency) bool { return true })
+}
+
+// Followers returns the agents that restart when one does, and those that restart with them, nearest first.
+func (g Graph) Followers(name string) []string { return g.reach(name, restartsWith) }
+
+// DirectFollowers returns the agents that restart when one does.
+func (g Graph) DirectFollowers(name string) []string { return g.direct(name, restartsWith) }
+
+// Awaited reports whether some agent waits for that one to complete.
+func (g Graph) Awaited(name string) bool {
+	return g.direct(name, func(_ spec.Spec, d spec.Dependency) bool { return d.Condition == spec.ServiceCompleted }) != nil
+}
+
+// Jobs returns the agents whose completion a spec waits for.
+func Jobs(s spec.Spec) (names []string) {
+	for _, dep := range s.DependsOn {
+		if dep.Condition == spec.ServiceCompleted {
+			names = append(names, dep.Agent)
+		}
+	}
+	return names
+}
+
+func restartsWith(s spec.Spec, d spec.Dependency) bool {
+	return d.Restart || slices.Contains(s.Shares(), d.Agent)
+}
+
+func (g Graph) direct(name string, counts func(spec.Spec, spec.Dependency) bool) (found []string) {
+	for _, s := range g {
+		if slices.ContainsFunc(s.DependsOn, func(d spec.Dependency) bool { return d.Agent == name && counts(s, d) }) {
+			found = append(found, s.Name)
+		}
+	}
+	return found
+}
+
+func (g Graph) reach(name string, counts func(spec.Spec, spec.Dependency) bool) []string {
+	found := []string{name}
+	for i := 0; i < len(found); i++ {
+		for _, next := range g.direct(found[i], counts) {
+			if !slices.Contains(found, next) {
+				found = append(found, next)
+			}
+		}
+	}
+	return found[1:]
+}

@@ -1,0 +1,85 @@
+package plan
+
+import (
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// Verb is what is asked for. Only this package tells one verb from another: the others ask a Request what it needs.
+type Verb string
+
+// The verbs.
+const (
+	DoStart    Verb = "start"
+	DoStop     Verb = "stop"
+	DoRestart  Verb = "restart"
+	DoUpgrade  Verb = "upgrade" // restart only what has drifted
+	DoApply    Verb = "apply"
+	DoRollback Verb = "rollback"
+	DoDelete   Verb = "delete"
+	DoHeal     Verb = "heal"
+	DoResume   Verb = "resume"
+	DoFollow   Verb = "follow"   // restart it only if a dependency's start calls for that
+	DoGiveWay  Verb = "give_way" // stop it, because other agents need what it holds
+)
+
+// Request is what is asked of one agent.
+type Request struct {
+	Verb       Verb
+	Target     roster.Revision // the spec that the agent should have, with its image as it is now
+	Fleet      bool            // it is asked of the whole fleet, not of this agent by name
+	Unattended bool            // no person asked for a new revision, so a doubtful one is left alone
+	Retry      bool            // try a rejected revision again
+	Distrusted bool            // count the target as rejected, because another agent rejected its image and none has passed on it
+	Awaited    bool            // the agent is a job whose completion another agent waits for
+	Undone     []string        // dependencies whose own change, in the same operation, did not succeed
+	AwaitReady bool            // after a plain start, wait for the health check
+	Keep       bool            // a delete leaves the container
+}
+
+// FollowsSpec reports whether the target is the stored spec, with the image that its tag names now.
+func (r Request) FollowsSpec() bool {
+	return r.Verb == DoStart || r.Verb == DoRestart || r.Verb == DoUpgrade
+}
+
+// GoesBack reports whether the target is the previous revision.
+func (r Request) GoesBack() bool { return r.Verb == DoRollback }
+
+// Removes reports whether the agent is to be forgotten.
+func (r Request) Removes() bool { return r.Verb == DoDelete }
+
+// AlwaysDrains reports whether the request takes the agent's turn even if nothing runs. Otherwise a stop could
+// slip in while a rollover has the agent down.
+func (r Request) AlwaysDrains() bool { return r.Verb == DoStop || r.Verb == DoDelete && !r.Keep }
+
+// Repairs reports whether the request only mends what is wrong, so that its drain ends if that mends itself.
+func (r Request) Repairs() bool { return r.Verb == DoHeal || r.Verb == DoFollow }
+
+// WaitsForHolds reports whether the request waits behind a maintenance hold, rather than skipping the agent.
+func (r Request) WaitsForHolds() bool { return !r.Fleet && !r.Repairs() }
+
+// AvoidsDistrusted reports whether the request keeps clear of an image that failed on another agent.
+func (r Request) AvoidsDistrusted() bool { return r.Verb == DoUpgrade || r.Unattended }
+
+// MayKeepRevision reports whether the request is still met on the present revision, if a dependency holds the new one back.
+func (r Request) MayKeepRevision() bool { return r.Unattended && r.Verb != DoUpgrade }
+
+// CutsWork reports whether p goes ahead although the drain has timed out: an unhealthy agent has had its time.
+func (p Plan) CutsWork() bool { return p.Reason == api.Unhealthy }
+
+// Swapped describes a swap that has passed, from what it left. It serves where the plan was lost in a crash.
+func Swapped(e roster.Entry, r Request) api.Change {
+	first := e.Named.Labels[roster.LabelReplaces] == ""
+	result := api.Change{Outcome: api.Recreated, Reason: api.ConfigDrift}
+	switch {
+	case r.Verb == DoRollback:
+		result.Reason = api.Rollback
+	case r.Verb == DoApply && e.Previous == nil && first:
+		result = api.Change{Outcome: api.Created}
+	case first:
+		result.Reason = api.Missing
+	case e.Previous != nil && e.Previous.Hash == e.Good.Hash:
+		result.Reason = api.ImageDrift
+	}
+	return result
+}

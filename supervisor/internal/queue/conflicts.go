@@ -1,0 +1,119 @@
+package queue
+
+import "slices"
+
+// Kind is what a request asks of an agent, as far as its conflicts go. Its value is stored.
+type Kind string
+
+// Requests that are a whole operation on one agent.
+const (
+	Start        Kind = "start"
+	Restart      Kind = "restart"
+	Stop         Kind = "stop"
+	ForcedStop   Kind = "forced stop"
+	Delete       Kind = "removal"
+	ForcedDelete Kind = "forced removal"
+	Put          Kind = "put"
+	Rollback     Kind = "rollback"
+	Heal         Kind = "heal"
+	Reconnect    Kind = "reconnect" // a heal that only restarts an agent after its dependency
+	Recover      Kind = "recovery"
+	Message      Kind = "message"
+	PendingRoll  Kind = "pending rollover"
+	Roll         Kind = "rollover"
+)
+
+// Requests that are one agent's part in a larger operation.
+const (
+	Refresh Kind = "fleet restart" // also an upgrade, a resume, and a job or a dependent that another change takes along
+	Apply   Kind = "apply"
+	Prune   Kind = "prune"
+	GiveWay Kind = "stop before a prune"
+	DryRun  Kind = "dry run"
+)
+
+// Requests of the whole fleet.
+const (
+	Run       Kind = "run"
+	Halt      Kind = "halt"
+	HaltAgain Kind = "repeated halt"
+	Resume    Kind = "resume"
+)
+
+// What a request also counts as, once it has done that.
+const (
+	NewRevision Kind = "change of revision"
+	Removed     Kind = "end of the agent" // reaches later requests too, since they were made of that agent
+)
+
+// Verdict is what a later request does to an earlier one that has not ended.
+type Verdict int
+
+// The verdicts.
+const (
+	// Overtakes: the later may act first. The earlier then looks again, and keeps a revision that the later chose.
+	Overtakes Verdict = iota
+	// Waits: the later does not begin until the earlier has ended.
+	Waits
+	// Supersedes: the later may act first, and the earlier then ends without acting.
+	Supersedes
+	// Cancels: the earlier ends at once, unless it is past its cancel point.
+	Cancels
+	// Aborts: the earlier ends at once, after the steps that it has begun.
+	Aborts
+)
+
+type kinds []Kind
+
+var (
+	stops   = kinds{Stop, ForcedStop}
+	deletes = kinds{Delete, ForcedDelete}
+	ends    = slices.Concat(stops, deletes)
+	starts  = kinds{Start, Restart}
+	specs   = kinds{Put, Apply}
+	prunes  = kinds{Prune, GiveWay}
+	repairs = kinds{Heal, Reconnect, Recover}
+	talk    = kinds{Message, PendingRoll}
+)
+
+// conflicts is the one place that decides between two requests. The first row that matches counts.
+// Any other pair overtakes: neither undoes what the other wants.
+var conflicts = []struct {
+	later   kinds
+	verdict Verdict
+	earlier kinds
+}{
+	// A stop would only undo these. A confirmed rollover yields to force alone.
+	{ends, Cancels, slices.Concat(starts, kinds{Put, Rollback}, repairs, talk)},
+	{kinds{ForcedStop, ForcedDelete}, Aborts, kinds{Roll}},
+	{slices.Concat(starts, kinds{Put, Rollback}), Waits, ends},
+	{kinds{Apply}, Waits, deletes},
+
+	// The last word on the spec, the image and the agent's existence stands.
+	{slices.Concat(specs, deletes, kinds{Prune, Rollback}), Supersedes, slices.Concat(specs, kinds{Rollback})},
+	{slices.Concat(specs, starts, kinds{Rollback}), Supersedes, prunes},
+	{stops, Supersedes, kinds{GiveWay}},
+	{kinds{Prune}, Supersedes, starts},
+	{kinds{NewRevision}, Supersedes, kinds{Rollback}},
+	{kinds{Removed}, Aborts, slices.Concat(talk, kinds{Roll})},
+
+	// The healer leaves an agent to whatever is about to see to it anyway.
+	{kinds{Heal, Reconnect}, Waits, slices.Concat(repairs, ends, kinds{Start, Resume})},
+	{kinds{Reconnect}, Waits, kinds{Refresh, Apply}},
+	{kinds{Recover}, Waits, kinds{Recover}},
+
+	// Stops and removals work towards the same end as a halt, so they go on.
+	{kinds{Halt}, Aborts, slices.Concat(starts, repairs, talk, kinds{Put, Rollback, Roll, Run, Resume})},
+	{kinds{Resume, HaltAgain}, Waits, kinds{Halt}},
+	{kinds{HaltAgain}, Waits, kinds{Resume}},
+}
+
+// Between says what a later request does to an earlier one.
+func Between(earlier, later Kind) Verdict {
+	for _, row := range conflicts {
+		if slices.Contains(row.later, later) && slices.Contains(row.earlier, earlier) {
+			return row.verdict
+		}
+	}
+	return Overtakes
+}

@@ -1,0 +1,42 @@
+package rollover
+
+import (
+	"context"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
+)
+
+// bootstraps holds, by agent, the text that waits for a fresh copy of it. Delivering it deletes it.
+const bootstraps = store.Bucket[[]byte]("supervisor.bootstraps")
+
+// Forget drops the text that waits for an agent which is being removed.
+func Forget(tx *store.Tx, agent string) error { return bootstraps.Delete(tx, agent) }
+
+// resetWait bounds how long a collection waits for a reset command, which may itself be the collector.
+const resetWait = 10 * time.Second
+
+// Bootstrap hands the calling agent the text that waits for it, once.
+func (r *Roller) Bootstrap(ctx context.Context, c api.Caller) (text string, found bool, err error) {
+	if done, resetting := r.resetting.Load(c.Agent); resetting {
+		select {
+		case <-done.(chan struct{}):
+		case <-time.After(resetWait):
+		case <-ctx.Done():
+		}
+	}
+	if ctx.Err() != nil { // the reset may have ended the collector
+		return "", false, context.Cause(ctx)
+	}
+	_, err = r.Store.UpdateOrHold(func(tx *store.Tx) error {
+		stored, waiting, err := bootstraps.Get(tx, c.Agent)
+		text, found = string(stored), waiting
+		if !waiting {
+			return err
+		}
+		tx.After(r.Roster.Notify)
+		return bootstraps.Delete(tx, c.Agent)
+	})
+	return text, found, err
+}
