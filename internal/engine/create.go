@@ -31,7 +31,7 @@ func (d *Docker) Create(ctx context.Context, b Blueprint) (string, error) {
 	if err := checkFloors(s, version); err != nil {
 		return "", err
 	}
-	if b.ImageID, err = d.composeImage(ctx, cli, b); err != nil {
+	if b.ImageID, err = d.composeImage(ctx, b); err != nil {
 		return "", err
 	}
 	config, host := containerConfig(b, version), hostConfig(s)
@@ -63,18 +63,6 @@ func (d *Docker) Create(ctx context.Context, b Blueprint) (string, error) {
 		d.log.Warn().Str("agent", s.Name).Msg("the Docker engine warns: " + warning)
 	}
 	return created.ID, d.furnish(ctx, created.ID, s, endpoints[atOnce:])
-}
-
-// composeImage is the value of Compose's image label. With any other, `docker compose up` replaces the container.
-func (d *Docker) composeImage(ctx context.Context, cli *client.Client, b Blueprint) (string, error) {
-	if b.ImageID == "" || !tellsManifests(cli) {
-		return b.ImageID, nil
-	}
-	found, _, err := d.image(ctx, b.ImageID, b.Spec.Platform)
-	if errors.Is(err, ErrNotFound) { // the create says so, in the reference that people know
-		return b.ImageID, nil
-	}
-	return found.Content, err
 }
 
 // Connect finishes a container whose Create may have been cut off. It can be repeated.

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/drover/drover/internal/api"
@@ -223,5 +224,25 @@ func TestOnTheContainerdStoreADigestDoesNotMakeAnImageRemote(t *testing.T) {
 		if image, err := d.Image(t.Context(), name); err != nil || image.FromRemote != want {
 			t.Errorf("%s: got %+v, %v", name, image, err)
 		}
+	}
+}
+
+func TestARestartShowsInTheBootMarkerByEitherSign(t *testing.T) {
+	m := newMockEngine(t, "1.12", "1.41")
+	var bridge atomic.Int64
+	m.routes.HandleFunc("/networks/bridge", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintf(w, `{"Id": "%d"}`, bridge.Load()) })
+	m.answer("/events", http.StatusOK, "")
+	d, seen := m.connect(t), map[string]bool{}
+	for _, restart := range []func(){func() {}, func() { bridge.Add(1) }, func() {
+		done, err := d.Events(t.Context(), func(engine.Event) {})
+		succeed(t, err)
+		<-done
+	}} {
+		restart()
+		marker, err := d.Boot(t.Context())
+		if err != nil || seen[marker] {
+			t.Errorf("got %q, %v after %v", marker, err, seen)
+		}
+		seen[marker] = true
 	}
 }

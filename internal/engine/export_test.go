@@ -1,5 +1,7 @@
 package engine
 
+import "time"
+
 // For tests in engine_test, which cannot live in this package because enginetest imports it.
 var (
 	AskHelper     = askHelper
@@ -8,3 +10,5 @@ var (
 	UsageOf       = usageOf
 	SocketHost    = func(paths ...string) string { return socketEndpoint(paths).host }
 )
+
+func (d *Docker) SetPullStall(stall time.Duration) { d.pullStall = stall }

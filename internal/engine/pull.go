@@ -67,8 +67,8 @@ func (d *Docker) Pull(ctx context.Context, s spec.Spec, auth api.Credentials, pr
 
 // The engine passes on a registry's answer only as text.
 var (
-	rateLimited  = regexp.MustCompile(`(?i)toomanyrequests|too many requests|rate limit|status(?: code)?:? 429\b`)
-	outOfService = regexp.MustCompile(`(?i)service unavailable|bad gateway|gateway time-?out|500 internal server error|status(?: code)?:? 50[234]\b`)
+	rateLimited  = regexp.MustCompile(`(?i)toomanyrequests|too many requests|rate limit|(?:HTTP|status|code):? 429\b`)
+	outOfService = regexp.MustCompile(`(?i)service unavailable|bad gateway|gateway time-?out|500 internal server error|(?:HTTP|status|code):? 50[234]\b`)
 	unreachable  = regexp.MustCompile(`dial tcp|TLS handshake timeout|Client\.Timeout|connection reset|x509: `)
 )
 

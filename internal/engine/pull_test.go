@@ -2,11 +2,15 @@ package engine_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/docker/docker/api/types/image"
 
@@ -106,4 +110,41 @@ func TestAPulledImageWhoseTagHasMovedOnIsRemovedWhole(t *testing.T) {
 	}
 	_, err := d.Image(t.Context(), old.ID)
 	failWith(t, err, api.NotFound)
+}
+
+func TestARegistryThatIsBusyIsNotBlamedOnTheLogin(t *testing.T) {
+	for status, want := range map[int]string{http.StatusTooManyRequests: "is limiting requests", http.StatusServiceUnavailable: "is out of service"} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if r.URL.Path != "/v2/" {
+					w.WriteHeader(status)
+				}
+			}))
+			defer registry.Close()
+			err := enginetest.Real(t).Pull(t.Context(), spec.Spec{Image: registry.Listener.Addr().String() + "/scout"}, nil, nil)
+			failWith(t, err, api.PullFailed, want)
+			if !errors.Is(err, engine.ErrRegistryBusy) || strings.Contains(err.Error(), "docker login") {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}
+
+func TestAPullThatOnlyRepeatsItselfIsGivenUp(t *testing.T) {
+	m := newMockEngine(t, "1.12", "1.41")
+	m.routes.HandleFunc("/images/create", func(w http.ResponseWriter, r *http.Request) {
+		for n := 0; r.Context().Err() == nil; n++ {
+			_, _ = fmt.Fprintf(w, `{"status": "Downloading", "id": "a", "progressDetail": {"current": 7}} {"status": "Retrying in %d seconds", "id": "b"}`, n)
+			_ = http.NewResponseController(w).Flush()
+			time.Sleep(time.Millisecond)
+		}
+	})
+	d := m.connect(t)
+	d.SetPullStall(200 * time.Millisecond)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if err := d.Pull(ctx, spec.Spec{Image: "registry.example/scout"}, nil, nil); !errors.Is(err, engine.ErrPullStalled) {
+		t.Errorf("got %v", err)
+	}
 }

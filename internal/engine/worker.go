@@ -132,7 +132,7 @@ func (d *Docker) workerMount(ctx context.Context, m WorkerMount) (mount.Mount, e
 // createWorker makes the image whenever the engine lacks it: a prune, or another version of drover, can
 // remove it at any time.
 func (d *Docker) createWorker(ctx context.Context, config *container.Config, host *container.HostConfig) (id string, err error) {
-	if config.Image, err = workerImage(); err != nil {
+	if config.Image, err = WorkerImage(); err != nil {
 		return "", err
 	}
 	name := "drover-worker-" + strings.ToLower(rand.Text()[:10])

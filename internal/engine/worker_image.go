@@ -16,8 +16,8 @@ import (
 
 const workerRepo = "drover-worker"
 
-// workerImage names the image of this very binary.
-func workerImage() (string, error) {
+// WorkerImage names the image that workers of this very binary run.
+func WorkerImage() (string, error) {
 	digest, err := selfbin.Digest()
 	if err != nil {
 		return "", fmt.Errorf("cannot run drover's own binary in a container: %w", err)

@@ -147,7 +147,7 @@ func TestAfterAStartOnATakenPortAContainerHasItsPortOrLacksIt(t *testing.T) {
 	})
 }
 
-func TestAStartSaysThatItsNetworkIsGoneEvenOnceTheNameIsBack(t *testing.T) {
+func TestAStartSaysThatItsNetworkIsGone(t *testing.T) {
 	onBoth(t, func(w *world) {
 		bp := w.networked(false, "a")
 		id := w.run(bp)

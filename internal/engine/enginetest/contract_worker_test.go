@@ -32,6 +32,7 @@ func TestMain(m *testing.M) {
 		}
 	default:
 		m.Run()
+		RemoveWorkerImage()
 	}
 }
 
@@ -159,6 +160,28 @@ func TestAWorkerNeverMakesWhatItIsToMount(t *testing.T) {
 			w.equal(fmt.Sprint(err), []any{api.CodeOf(err), len(w.workers(worker))}, []any{code, 0})
 		}
 	})
+}
+
+// It does not run beside the other tests, which need the image.
+func TestAWorkerIsConfinedAndItsImageIsMadeWheneverItIsMissing(t *testing.T) {
+	w, raw := &world{T: t, Engine: Real(t), ctx: t.Context()}, Raw(t)
+	own, err := engine.WorkerImage()
+	w.ok(err)
+	for range 2 {
+		_, err = w.Forget(w.ctx, own)
+		w.ok(err)
+		older := Build(t, Name(), Behaviour{Labels: map[string]string{engine.WorkerLabel: "another binary"}})
+		id := w.startWorker(w.ctx, w.copier()).ID()
+		c, err := raw.ContainerInspect(w.ctx, id)
+		w.ok(err)
+		host := c.HostConfig
+		w.equal("its confinement",
+			fmt.Sprintln(host.NetworkMode, host.ReadonlyRootfs, host.RestartPolicy.IsNone(), host.LogConfig.Type, host.CapDrop, len(host.CapAdd), len(c.Config.Labels)),
+			"none true true none [ALL] 1 2\n")
+		w.ok(w.RemoveWorker(w.ctx, id))
+		_, err = w.Image(w.ctx, older)
+		w.is(err, engine.ErrNotFound)
+	}
 }
 
 func TestACommandIsFoundAndEndedByItsEnvironment(t *testing.T) {

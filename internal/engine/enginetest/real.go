@@ -109,3 +109,13 @@ func RemoveContainers(t testing.TB, cli *client.Client, match filters.KeyValuePa
 	}
 	removals.Wait()
 }
+
+// RemoveWorkerImage removes the image that workers made of this test binary, if there is one. Call it from
+// TestMain, after the tests.
+func RemoveWorkerImage() {
+	d := engine.New(zerolog.Nop())
+	defer d.Close() //nolint:errcheck // it never fails
+	if ref, err := engine.WorkerImage(); err == nil {
+		_, _ = d.Forget(context.Background(), ref) // there may be no engine
+	}
+}

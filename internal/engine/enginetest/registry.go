@@ -25,8 +25,9 @@ type Registry struct {
 	Host  string
 	Login api.Login
 
-	t   testing.TB
-	dir string
+	t      testing.TB
+	dir    string
+	halves map[string]map[string][]byte // manifests, by name and platform
 }
 
 // StartRegistry runs Debian's docker-registry until the test ends, or skips the test.
@@ -36,7 +37,7 @@ func StartRegistry(t testing.TB) *Registry {
 	if err != nil {
 		Missing(t, "a registry: apt install docker-registry")
 	}
-	r := &Registry{Login: api.Login{Username: "tester", Password: "pä:ss " + rand.Text()}, t: t, dir: t.TempDir()}
+	r := &Registry{Login: api.Login{Username: "tester", Password: "pä:ss " + rand.Text()}, t: t, dir: t.TempDir(), halves: map[string]map[string][]byte{}}
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	r.check(err)
 	r.Host = free.Addr().String()
@@ -71,7 +72,7 @@ func (r *Registry) Publish(name string, does Behaviour) (ref string) {
 	r.t.Helper()
 	layer, err := agentLayer()
 	r.check(err)
-	r.publish(name, does, layer)
+	r.publish(name, "latest", does, layer)
 	return r.Host + "/" + name
 }
 
@@ -80,12 +81,45 @@ func (r *Registry) PublishDamaged(name string) (ref string) {
 	r.t.Helper()
 	layer, err := archiveOf(map[string][]byte{"unique": []byte(rand.Text())})
 	r.check(err)
-	sum := strings.TrimPrefix(r.publish(name, Behaviour{}, layer.Bytes()), "sha256:")
+	_, digest := r.publish(name, "latest", Behaviour{}, layer.Bytes())
+	sum := strings.TrimPrefix(digest, "sha256:")
 	r.check(os.RemoveAll(filepath.Join(r.dir, "docker/registry/v2/blobs/sha256", sum[:2], sum)))
 	return r.Host + "/" + name
 }
 
-func (r *Registry) publish(name string, does Behaviour, layer []byte) (layerDigest string) {
+// PublishPlatforms is Publish for one half of a multi-platform image, or several. The platforms that it does not
+// name, as "linux/arm64", stay as they were. It also returns the digest of each platform's manifest.
+func (r *Registry) PublishPlatforms(name string, platforms ...string) (ref string, digests map[string]string) {
+	r.t.Helper()
+	program, err := AgentProgram()
+	r.check(err)
+	layer, err := archiveOf(map[string][]byte{Agent[1:]: program, "unique": []byte(rand.Text())}) // so that a pull fetches it
+	r.check(err)
+	if r.halves[name] == nil {
+		r.halves[name] = map[string][]byte{}
+	}
+	for _, platform := range platforms {
+		r.halves[name][platform], _ = r.publish(name, "half", Behaviour{Platform: platform}, layer.Bytes())
+	}
+	digests = map[string]string{}
+	var entries []string
+	for platform, manifest := range r.halves[name] {
+		system, architecture, _ := strings.Cut(platform, "/")
+		digests[platform] = digestOf(manifest)
+		entries = append(entries, fmt.Sprintf(`{"mediaType": %q, "size": %d, "digest": %q, "platform": {"os": %q, "architecture": %q}}`,
+			manifestType, len(manifest), digests[platform], system, architecture))
+	}
+	r.send(http.MethodPut, "http://"+r.Host+"/v2/"+name+"/manifests/latest", listType,
+		fmt.Appendf(nil, `{"schemaVersion": 2, "mediaType": %q, "manifests": [%s]}`, listType, strings.Join(entries, ",")))
+	return r.Host + "/" + name, digests
+}
+
+const (
+	manifestType = "application/vnd.docker.distribution.manifest.v2+json"
+	listType     = "application/vnd.docker.distribution.manifest.list.v2+json"
+)
+
+func (r *Registry) publish(name, tag string, does Behaviour, layer []byte) (manifest []byte, layerDigest string) {
 	config, err := imageJSON(does, layer)
 	r.check(err)
 	var packed bytes.Buffer
@@ -100,10 +134,10 @@ func (r *Registry) publish(name string, does Behaviour, layer []byte) (layerDige
 		r.send(http.MethodPut, session+"&digest="+digestOf(blob), "application/octet-stream", blob)
 		return fmt.Sprintf(`{"mediaType": "application/vnd.docker.%s", "size": %d, "digest": %q}`, kind, len(blob), digestOf(blob))
 	}
-	const kind = "application/vnd.docker.distribution.manifest.v2+json"
-	r.send(http.MethodPut, base+"/manifests/latest", kind, fmt.Appendf(nil, `{"schemaVersion": 2, "mediaType": %q, "config": %s, "layers": [%s]}`,
-		kind, upload("container.image.v1+json", config), upload("image.rootfs.diff.tar.gzip", packed.Bytes())))
-	return digestOf(packed.Bytes())
+	manifest = fmt.Appendf(nil, `{"schemaVersion": 2, "mediaType": %q, "config": %s, "layers": [%s]}`,
+		manifestType, upload("container.image.v1+json", config), upload("image.rootfs.diff.tar.gzip", packed.Bytes()))
+	r.send(http.MethodPut, base+"/manifests/"+tag, manifestType, manifest)
+	return manifest, digestOf(packed.Bytes())
 }
 
 func (r *Registry) send(method, url, contentType string, body []byte) (location string) {
