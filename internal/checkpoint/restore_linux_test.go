@@ -1,0 +1,211 @@
+package checkpoint
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+func TestRestoreLeavesExcludedFilesAndTheFoldersAboveThem(t *testing.T) {
+	f := newFixture(t)
+	f.req.Exclude = []string{"auth.json"}
+	f.write("config", "old", "auth.json", "old", "session.key", "old", "was-file", "old")
+	m := f.save()
+	if m.Files != 3 {
+		t.Errorf("saved %d files", m.Files)
+	}
+	check(t, os.Remove(f.path("was-file")))
+	f.write("config", "new", "auth.json", "new", "session.key", "new", "x/y/auth.json", "new", "x/y/junk", "new", "was-file/auth.json", "new")
+	req := f.whole(m)
+	req.Exclude = []string{"*.key", "!auth.json"}
+	if result := f.restore(req); result.Modified != 1 || result.Removed != 1 || result.Blocked != 1 {
+		t.Errorf("the result is %+v", result)
+	}
+	f.wantFiles("config", "old", "auth.json", "new", "session.key", "new", "x/y/auth.json", "new", "was-file/auth.json", "new")
+}
+
+func TestRestoreOfSomePaths(t *testing.T) {
+	f := newFixture(t)
+	f.write("a/config", "old", "a/memory", "old", "b/c/skill", "old", "b/other", "old", "d/kept", "old")
+	old := f.save()
+	check(t, os.RemoveAll(f.path("b")))
+	f.write("a/config", "new", "a/memory", "new", "d/extra", "new", "extra", "new")
+	now := f.save()
+	req := RestoreRequest{ID: old.ID, EndOn: now.ID, Mounts: f.req.Mounts}
+	for _, missing := range []string{"/data/extra", "/data/a/config/x", "/data/../etc", "/database"} {
+		req.Paths = []string{"/data/a/config", missing}
+		_, err := f.Restore(f.ctx, req, nil)
+		wantError(t, err, ErrNotFound)
+	}
+	f.wantOnly(old, now) // and no marker
+	req.Paths = []string{"/data/a/config", "/data/b/c/skill", "/data/d/"}
+	f.restore(req)
+	f.wantFiles("a/config", "old", "a/memory", "new", "b/c/skill", "old", "d/kept", "old", "extra", "new")
+	if mode := sysStat(f.path("b/c")).Mode; mode != sysStat(f.path("a")).Mode {
+		t.Errorf("a folder on the way came back with the mode %o", mode)
+	}
+}
+
+func TestOnlyCoveredPathsAreTouched(t *testing.T) {
+	f := newFixture(t)
+	f.req.Mounts[0].Paths = []string{"/data/app/memory", "/data/later/state", "/data/file/state"}
+	f.write("app/memory/a", "old", "app/log", "old", "file/state", "old")
+	m := f.save()
+	check(t, os.RemoveAll(f.path("file")))
+	f.write("app/memory/a", "new", "app/log", "new", "later/state", "new", "later/other", "new", "file", "new")
+	if result := f.restore(f.whole(m)); m.Files != 2 || result.Blocked != 1 {
+		t.Errorf("saved %d files, and the result is %+v", m.Files, result)
+	}
+	f.wantFiles("app/memory/a", "old", "app/log", "new", "later/other", "new", "file", "new")
+
+	check(t, os.Symlink("app", f.path("link")))
+	f.req.Mounts[0].Paths = []string{"/data/link/memory"}
+	if err := f.FirstPass(f.ctx, f.req, nil); err == nil || !strings.Contains(err.Error(), "/data/link") {
+		t.Errorf("a path through a link gave %v", err)
+	}
+}
+
+func TestRestoreGoesOnlyToTheRecordedSource(t *testing.T) {
+	f := newFixture(t)
+	f.write("own/a", "old", "shared/a", "old", "moved/a", "old")
+	f.req.Mounts = nil
+	for _, name := range []string{"own", "shared", "moved"} {
+		f.req.Mounts = append(f.req.Mounts, Mount{Source{Name: name, Target: "/" + name}, f.path(name)})
+	}
+	req := f.whole(f.save())
+	f.write("own/a", "new", "shared/a", "new", "moved/a", "new")
+	req.Skip, req.Mounts[2].Name = []string{"shared"}, "another volume at the same target"
+	result := f.restore(req)
+	f.wantFiles("own/a", "old", "shared/a", "new", "moved/a", "new")
+	if len(result.Restored) != 1 || result.Skipped[0].Name != "shared" || result.Missing[0].Name != "moved" {
+		t.Errorf("the result is %+v", result)
+	}
+}
+
+func TestMountPointsAreLeftAlone(t *testing.T) {
+	f := newFixture(t)
+	f.req.Mounts[0].MountPoints = []string{"/data", "/data/cache", "/other"}
+	f.write("a", "old", "cache/hidden", "old")
+	m := f.save()
+	f.write("a", "new", "cache/hidden", "new", "x/added/hidden", "new")
+	f.req.Mounts[0].MountPoints = []string{"/data/x/added"}
+	f.restore(f.whole(m))
+	f.wantFiles("a", "old", "cache/hidden", "new", "x/added/hidden", "new")
+
+	check(t, os.Mkdir(f.path("host"), 0o755))
+	mount(t, t.TempDir(), f.path("host"), "", unix.MS_BIND, "")
+	f.write("host/a", "new")
+	f.restore(f.whole(m))
+	f.wantFiles("a", "old", "cache/hidden", "new", "x/added/hidden", "new", "host/a", "new")
+	if _, err := os.Lstat(f.copyOf(f.save()) + "/host"); err == nil {
+		t.Error("saved a mount on the host")
+	}
+}
+
+func TestSingleFileIsRestoredInPlace(t *testing.T) {
+	f := newFixture(t)
+	f.write("config.json", "old")
+	check(t, os.Link(f.path("config.json"), f.path("second name")))
+	f.req.Mounts = []Mount{{Source{Name: "/srv/config.json", Target: "/etc/config.json"}, f.path("config.json")}}
+	m := f.save()
+	f.write("config.json", "migrated")
+	f.restore(f.whole(m))
+	f.wantFiles("config.json", "old", "second name", "old")
+}
+
+func TestReplacedSingleFileIsNoticed(t *testing.T) {
+	f := newFixture(t)
+	f.write("host", "old", "mounted", "", "edit", "new")
+	mount(t, f.path("host"), f.path("mounted"), "", unix.MS_BIND, "")
+	f.req.Mounts = []Mount{{Source{Name: "/srv/config", Target: "/config"}, f.path("mounted")}}
+	m := f.save()
+	check(t, f.FirstPass(f.ctx, f.req, nil))
+	check(t, os.Rename(f.path("edit"), f.path("host")))
+	wantError(t, f.SecondPass(f.ctx, nil), ErrReplaced)
+	_, err := f.Restore(f.ctx, f.whole(m), nil)
+	wantError(t, err, ErrReplaced)
+}
+
+func TestMarkerIsSetBeforeTheFirstWriteAndStays(t *testing.T) {
+	f := newFixture(t)
+	f.write("a", "old")
+	loaded := f.save()
+	f.write("a", "new")
+	saved := f.save()
+	req := RestoreRequest{ID: loaded.ID, EndOn: saved.ID, Mounts: f.req.Mounts, DryRun: true}
+	if result := must(f.Restore(f.ctx, req, nil)); result.Modified != 1 {
+		t.Errorf("the dry run found %+v", result)
+	}
+	req.DryRun = false
+	_, err := f.Restore(f.ctx, RestoreRequest{ID: loaded.ID, EndOn: "20200101-000000-0000", Mounts: f.req.Mounts}, nil)
+	wantError(t, err, ErrNotFound)
+	f.wantOnly(loaded, saved)
+
+	if _, err := restore(&meter{ctx: &cutAfter{f.ctx, 0}}, f.dir, req); err == nil || must(ReadMarker(f.dir)) != saved.ID {
+		t.Fatalf("a restore that was cut at once gave %v, and the marker %q", err, must(ReadMarker(f.dir)))
+	}
+	f.wantFiles("a", "new")
+	must(f.Restore(f.ctx, req, nil))
+	f.wantFiles("a", "old")
+	if got := must(ReadMarker(f.dir)); got != saved.ID {
+		t.Errorf("the marker names %q", got)
+	}
+	check(t, f.ClearMarker(f.ctx))
+	check(t, f.ClearMarker(f.ctx))
+	f.wantOnly(loaded, saved)
+}
+
+func TestDamagedCheckpointIsNotTakenForAnEmptyOne(t *testing.T) {
+	f := newFixture(t)
+	f.write("a", "1")
+	m := f.save()
+	check(t, os.RemoveAll(f.copyOf(m)))
+	if _, err := f.Restore(f.ctx, f.whole(m), nil); err == nil || !strings.Contains(err.Error(), "damaged") {
+		t.Errorf("the restore gave %v", err)
+	}
+	f.wantFiles("a", "1")
+}
+
+func TestRestoreMakesRoomOnAVolumeThatTheReleaseFilled(t *testing.T) {
+	f := newFixtureAt(t, smallDisk(t, "1m"), t.TempDir())
+	f.write("a/db", strings.Repeat("1", 600<<10), "z/log", "")
+	m, tree := f.save(), describe(t, f.live)
+	check(t, os.Remove(f.path("a/db")))
+	wantError(t, os.WriteFile(f.path("z/log"), make([]byte, 2<<20), 0o644), unix.ENOSPC)
+	f.restore(f.whole(m))
+	wantTree(t, "restored", f.live, tree)
+}
+
+func TestDiff(t *testing.T) {
+	f := newFixture(t)
+	f.write("edited", "1", "gone/a", "22", "same", "1", "token", "1")
+	old := f.save()
+	check(t, os.RemoveAll(f.path("gone")))
+	f.write("edited", "333", "new\xff", "4444", "token", "2")
+	latest, tree := f.save(), describe(t, f.live)
+	want := []Change{
+		{"/data/new\xff", Added, KindFile, 0, 4},
+		{"/data/edited", Modified, KindFile, 1, 3},
+		{"/data/gone", Removed, KindFolder, 0, 0},
+		{"/data/gone/a", Removed, KindFile, 2, 0},
+	}
+	mounts := append(f.req.Mounts, Mount{Source{Name: "later", Target: "/later"}, t.TempDir()})
+	for _, to := range []string{"", latest.ID} {
+		req := DiffRequest{ID: old.ID, To: to, Mounts: mounts, Exclude: []string{"token"}}
+		if got := must(f.Diff(f.ctx, req, nil)); !slices.Equal(got.List, want) || (len(got.NotCompared) == 1) != (to == "") {
+			t.Errorf("the diff to %q is %+v", to, got)
+		}
+		req.Limit = 1
+		if got := must(f.Diff(f.ctx, req, nil)); fmt.Sprint(len(got.List), got.Unlisted(), got.Removed) != "1 3 2" {
+			t.Errorf("the short diff to %q is %+v", to, got)
+		}
+	}
+	wantTree(t, "after a diff", f.live, tree)
+	_, err := f.Diff(f.ctx, DiffRequest{ID: old.ID, To: filepath.Join("..", old.ID)}, nil)
+	wantError(t, err, ErrNotFound)
+}
