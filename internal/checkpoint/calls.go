@@ -40,6 +40,9 @@ type SaveRequest struct {
 	Exclude []string
 	MaxSize int64 // the limit on Manifest.Bytes; 0 means none
 	Reserve int64 // the bytes to leave free; 0 means DefaultReserve
+	// WillStop says that the agent stops between the passes, and is not just paused. SQLite then writes its log into its
+	// database, so the first pass copies a database that it could link, and the second need not copy all of it.
+	WillStop bool
 }
 
 // RestoreRequest says what to restore.

@@ -53,6 +53,9 @@ func (m *mirror) updateFile(n node) (own bool, err error) {
 		}
 		return own || n.to.links == 1, err
 	}
+	if m.save != nil && m.save.willStop && hasUnwrittenLog(n.from) {
+		n.base.stat = stat{}
+	}
 	same, err := m.claim(n, n.base)
 	if err != nil {
 		return false, err
@@ -72,6 +75,15 @@ func (m *mirror) updateFile(n node) (own bool, err error) {
 		m.reportFile(n)
 	}
 	return true, err
+}
+
+// hasUnwrittenLog reports whether e looks like a large SQLite database that will change when it is closed.
+func hasUnwrittenLog(e entry) bool {
+	if e.fileSize() < spanSize {
+		return false
+	}
+	log, err := lookUp(e.folder, e.name+"-wal")
+	return err == nil && log.fileSize() > 0
 }
 
 func (m *mirror) reportFile(n node) {

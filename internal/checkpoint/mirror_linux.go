@@ -43,6 +43,7 @@ type mirror struct {
 // savePass is what a mirror needs, and collects, only when it saves.
 type savePass struct {
 	final       bool      // nothing should be writing the live data
+	willStop    bool      // see SaveRequest
 	stampBefore time.Time // see syncForStamps
 	maxSize     int64
 	mountPoints []string

@@ -120,7 +120,10 @@ func (d *draft) pass(meter *meter, first, final bool) error {
 		if _, err := checkMount(s.Mount); err != nil {
 			return err
 		}
-		save := &savePass{final: final, stampBefore: s.stampBefore, maxSize: d.req.MaxSize, totals: &d.totals, copies: d.copies}
+		save := &savePass{
+			final: final, willStop: d.req.WillStop && !final, stampBefore: s.stampBefore, maxSize: d.req.MaxSize,
+			totals: &d.totals, copies: d.copies,
+		}
 		m := &mirror{scope: s.scope, meter: meter, known: known, save: save, room: d.room}
 		var base string
 		for _, old := range older {

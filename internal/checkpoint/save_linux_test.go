@@ -106,6 +106,19 @@ func TestLargeFileIsMendedBlockByBlock(t *testing.T) {
 	wantTree(t, "restored", f.live, tree)
 }
 
+func TestOpenDatabaseIsCopiedBeforeTheAgentStops(t *testing.T) {
+	f := newFixture(t)
+	f.write("db", strings.Repeat("1", spanSize), "db-wal", "1")
+	f.save()
+	if m := f.save(); m.AddedBytes != 0 {
+		t.Errorf("for an agent that is only paused, %d bytes were added", m.AddedBytes)
+	}
+	f.req.WillStop = true
+	if m := f.save(); m.AddedBytes != spanSize {
+		t.Errorf("for an agent that stops, %d bytes were added", m.AddedBytes)
+	}
+}
+
 func TestSaveKeepsDisplacedDataOnce(t *testing.T) {
 	f := newFixture(t)
 	f.write("a", "what the failed release wrote")
