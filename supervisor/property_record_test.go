@@ -1,0 +1,160 @@
+package supervisor
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/engine/enginetest"
+)
+
+// chaosRecord keeps what a random history asked for and what the engine saw, for the model and for a reader.
+type chaosRecord struct {
+	w     *world
+	began time.Time
+	specs map[string]map[string]string // by operation, then by agent: the mark that a put or an apply asks for
+
+	guard  sync.Mutex
+	lines  []string
+	images map[string]int // by ID
+	seen   map[string]madeContainer
+	made   map[string][]madeContainer // by agent
+}
+
+func newChaosRecord(w *world) *chaosRecord {
+	r := &chaosRecord{
+		w: w, began: time.Now(), specs: map[string]map[string]string{},
+		images: map[string]int{}, seen: map[string]madeContainer{}, made: map[string][]madeContainer{},
+	}
+	r.disturbCalls(nil)
+	w.fake.OnStart(func(running []engine.Summary) {
+		w.checkNeverTwice(running)
+		r.noteContainers()
+	})
+	return r
+}
+
+// disturbCalls is intercept for events: the record goes on seeing each container that is made.
+func (r *chaosRecord) disturbCalls(around func(call string, do func() error) error) {
+	r.w.intercept(func(call string, do func() error) error {
+		if call == "Create" {
+			defer r.noteContainers()
+		}
+		if around == nil {
+			return do()
+		}
+		return around(call, do)
+	})
+}
+
+func (r *chaosRecord) note(format string, args ...any) {
+	r.guard.Lock()
+	defer r.guard.Unlock()
+	r.noteLocked(format, args...)
+}
+
+func (r *chaosRecord) noteLocked(format string, args ...any) {
+	r.lines = append(r.lines, fmt.Sprintf("%7.2fs  ", time.Since(r.began).Seconds())+fmt.Sprintf(format, args...))
+}
+
+func (r *chaosRecord) noteAnswer(op api.Operation, err error) {
+	if err != nil {
+		r.note("    refused: %s", api.CodeOf(err))
+		return
+	}
+	r.note("    %s %s", op.Kind, op.ID)
+}
+
+// build moves a tag to a new image.
+func (r *chaosRecord) build(tag string, does enginetest.Behaviour, called string) {
+	r.guard.Lock()
+	defer r.guard.Unlock()
+	id := r.w.fake.Build(tag, does)
+	r.images[id] = len(r.images) + 1
+	r.noteLocked("    %s is now image %d, which is %s", tag, r.images[id], called)
+}
+
+func (r *chaosRecord) noteContainers() {
+	r.guard.Lock()
+	defer r.guard.Unlock()
+	for _, c := range slices.Backward(r.w.fake.Containers()) {
+		if _, seen := r.seen[c.ID]; seen {
+			continue
+		}
+		tolerate(func() {
+			agent := c.Labels["drover.agent"]
+			made := madeContainer{by: c.Labels["drover.operation"], mark: r.w.containerMark(c.ID), image: r.images[c.ImageID]}
+			r.seen[c.ID], r.made[agent] = made, append(r.made[agent], made)
+			r.noteLocked("        %s makes %s from spec %s and image %d", made.by, agent, made.mark, made.image)
+		})
+	}
+}
+
+// operations returns them all, drover's own too, in the order of their admission.
+func (r *chaosRecord) operations() (all []api.Operation) {
+	for q := (api.OperationQuery{Limit: api.MaxPage}); ; {
+		page := must(r.w.Operations.List(admin, q))
+		for _, op := range page.Items {
+			all = append(all, r.w.current(op))
+		}
+		if q.After = page.Next; q.After == "" {
+			slices.Reverse(all)
+			return all
+		}
+	}
+}
+
+// histories puts the record into the model's terms.
+func (r *chaosRecord) histories() (all []agentHistory) {
+	operations := r.operations()
+	r.guard.Lock()
+	defer r.guard.Unlock()
+	for _, name := range fleetNames {
+		h := agentHistory{name: name, job: name == chaosJob, made: r.made[name]}
+		for _, op := range operations {
+			effect, outcome, concerns := effectOf(op, name)
+			if !concerns {
+				continue
+			}
+			request := pastRequest{id: op.ID, kind: op.Kind, mark: r.specs[op.ID][name], effect: effect, outcome: outcome}
+			if op.Kind == api.KindApply {
+				request.kind = api.KindPut
+				if request.mark == "" {
+					request.kind = api.KindDelete
+				}
+			}
+			h.requests = append(h.requests, request)
+		}
+		if agent, err := r.w.Agents.Get(name); err == nil {
+			h.atRest = restingAgent{exists: true, stopped: agent.Desired == api.StateStopped, mark: markAmong(agent.Spec.Environment...)}
+		}
+		if c, found := r.w.fake.Container(name); found {
+			h.atRest.container, h.atRest.runs = new(r.seen[c.ID]), c.Status == engine.Running
+		}
+		all = append(all, h)
+	}
+	return all
+}
+
+// story is the history in words: what happened when, then how each operation ended.
+func (r *chaosRecord) story() string {
+	operations := r.operations()
+	r.guard.Lock()
+	defer r.guard.Unlock()
+	lines := append(slices.Clone(r.lines), "the operations, in the order of their admission:")
+	for _, op := range operations {
+		line := fmt.Sprintf("%7.2fs  %s %s %s by %s: %s", op.CreatedAt.Sub(r.began).Seconds(), op.ID, op.Kind, op.Agent, op.Actor, op.State)
+		if op.FinishedAt != nil {
+			line += fmt.Sprintf(" at %.2fs", op.FinishedAt.Sub(r.began).Seconds())
+		}
+		if op.Error != nil {
+			line += " as " + string(op.Error.Code)
+		}
+		lines = append(lines, line+" ("+outcomes(op)+")")
+	}
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,245 @@
+package supervisor
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/engine/enginetest"
+)
+
+// The fleet of the random histories, and what its users and agents do.
+
+const (
+	chaosJob      = "migrate"
+	chaosJobImage = "example/migrate"
+)
+
+var fleetNames = []string{"scout", "writer", "critic", chaosJob}
+
+// chaosFleet is each service's keys, but for its mark.
+type chaosFleet struct {
+	keys  map[string][]string
+	marks int
+}
+
+// chaosTask is an agent's word that it works.
+type chaosTask struct {
+	agent        string
+	began, until time.Time
+}
+
+// chaosRequests change agents. They are events, and are also what meets in a drain.
+var chaosRequests = []chaosEvent{
+	{name: "start", weight: 2, play: func(c *chaos, name string) { c.askToAct(api.KindStart, name) }},
+	{name: "stop", weight: 1, play: func(c *chaos, name string) { c.askToAct(api.KindStop, name) }},
+	{name: "restart", weight: 1, play: func(c *chaos, name string) { c.askToAct(api.KindRestart, name) }},
+	{name: "rollback", weight: 1, play: func(c *chaos, name string) { c.askToAct(api.KindRollback, name) }},
+	{name: "put", weight: 2, play: (*chaos).askToPut},
+	{name: "delete", weight: 1, play: (*chaos).askToDelete},
+	{name: "apply", weight: 3, play: (*chaos).askToApply},
+	{name: "fleet run", weight: 1, play: (*chaos).askForRun},
+}
+
+var _ = addChaosEvents(chaosRequests...)
+
+var _ = addChaosEvents(
+	chaosEvent{name: "release", weight: 4, play: func(c *chaos, name string) { c.moveTag(name); c.askForRun(name) }},
+	chaosEvent{name: "move a tag", weight: 1, play: (*chaos).moveTag},
+	chaosEvent{name: "requests meet in a drain", weight: 4, play: (*chaos).meetInDrain},
+	chaosEvent{name: "task", weight: 4, play: func(c *chaos, name string) { c.beginTask(name, 5*time.Second) }},
+	chaosEvent{name: "message", weight: 2, play: (*chaos).sendMessage},
+	chaosEvent{name: "rollover", weight: 2, play: (*chaos).askToRoll},
+	chaosEvent{name: "cancel", weight: 2, play: (*chaos).cancelLatest},
+)
+
+// setUp deploys the fleet. The seed decides on the schedule, and on what follows what.
+func (c *chaos) setUp() {
+	settings := func(more ...string) string {
+		return xDrover(append(more, `"drain_timeout": "20s", "ready_timeout": "3s", "prompt": ["prompt"], "prompt_timeout": "1m", "rollover": {"handover": "/h"}`)...)
+	}
+	c.fleet.keys = map[string][]string{
+		"scout":  {settings(`"auto_upgrade": true`), `"restart": "always"`},
+		"writer": {settings(`"auto_upgrade": true`), dependsOn(chaosJob, "service_completed_successfully")},
+		"critic": {settings(), oneOf(c, dependsOn("scout", "service_started"), restartsWithIt("scout"))},
+		chaosJob: {xDrover(`"job": true, "ready_timeout": "3s"`, fmt.Sprintf(`"auto_upgrade": %v`, c.oneIn(2))), fmt.Sprintf(`"image": %q`, chaosJobImage)},
+	}
+	c.note("critic has %s", c.fleet.keys["critic"][1])
+	if c.oneIn(3) {
+		c.note("upgrades are scheduled")
+		c.config.UpgradeSchedule = "@every 11s"
+		c.crash()
+	}
+	c.build(image, slowToStop, "slow to stop")
+	c.build(chaosJobImage, chaosJobImages["good"], "good")
+	c.succeed(c.applyMarks(map[string]string{"scout": "0", "writer": "0", "critic": "0", chaosJob: "0"}, api.ApplyRequest{}), nil)
+}
+
+var (
+	chaosImages = map[string]enginetest.Behaviour{
+		"good": good, "slow to stop": slowToStop, "broken": broken,
+		"unable to start": {CannotStart: true}, "never ready": {Check: true, ReadyAfter: enginetest.Forever},
+	}
+	chaosJobImages = map[string]enginetest.Behaviour{
+		"good":   {Exits: true, ExitAfter: 300 * time.Millisecond},
+		"broken": {Exits: true, ExitAfter: 300 * time.Millisecond, ExitCode: 1},
+	}
+)
+
+func (c *chaos) moveTag(name string) {
+	if name == chaosJob {
+		called := oneOf(c, "good", "good", "broken")
+		c.build(chaosJobImage, chaosJobImages[called], called)
+		return
+	}
+	called := oneOf(c, slices.Sorted(maps.Keys(chaosImages))...)
+	c.build(image, chaosImages[called], called)
+}
+
+// meetInDrain has several requests for one agent arrive while it works, with good releases in between.
+func (c *chaos) meetInDrain(name string) {
+	c.beginTask(name, oneOf(c, 4*time.Second, 12*time.Second))
+	for range 2 + c.rand.IntN(2) {
+		if c.oneIn(2) {
+			c.build(image, good, "good")
+		}
+		c.play(oneOf(c, chaosRequests...), name)
+		c.wait(500 * time.Millisecond)
+	}
+}
+
+// maybeForce makes a request, now and then by force, which excuses the tasks that it may cut.
+func (c *chaos) maybeForce(ask func(force bool) api.Operation) {
+	force := c.oneIn(4)
+	if op := ask(force); force && op.ID != "" {
+		c.note("    by force")
+		c.forgetTasks()
+		c.forced = append(c.forced, op.ID)
+	}
+}
+
+func (c *chaos) askToAct(kind api.Kind, name string) {
+	c.maybeForce(func(force bool) api.Operation {
+		return c.asked(c.Agents.Act(admin, kind, name, api.ActRequest{Force: force && kind != api.KindStart}))
+	})
+}
+
+func (c *chaos) askToDelete(name string) {
+	c.maybeForce(func(force bool) api.Operation {
+		return c.asked(c.Agents.Delete(admin, name, api.DeleteRequest{Force: force}))
+	})
+}
+
+func (c *chaos) askForRun(name string) {
+	req := api.FleetRequest{OnlyDrifted: c.oneIn(2), RunOptions: api.RunOptions{KeepGoing: c.oneIn(2)}}
+	if c.oneIn(5) {
+		req.Agents = []string{name}
+	}
+	c.note("    only drifted: %v, keep going: %v, agents: %v", req.OnlyDrifted, req.KeepGoing, req.Agents)
+	c.asked(c.Fleet.Restart(admin, req))
+}
+
+// nextMark is that of a new spec or, as when a user takes a change back, of the one that the agent has.
+func (c *chaos) nextMark(name string) string {
+	if c.oneIn(2) && c.isAgent(name) {
+		return c.storedMark(name)
+	}
+	c.fleet.marks++
+	return fmt.Sprint(c.fleet.marks)
+}
+
+func (c *chaos) keysOf(name, mark string) []string {
+	return append(slices.Clone(c.fleet.keys[name]), marked(mark))
+}
+
+func (c *chaos) askToPut(name string) {
+	mark := c.nextMark(name)
+	c.note("    spec %s", mark)
+	op := c.asked(c.putService(name, c.keysOf(name, mark)...))
+	c.specs[op.ID] = map[string]string{name: mark}
+}
+
+// askToApply sometimes leaves the agent out of the file, with those that depend on it.
+func (c *chaos) askToApply(name string) {
+	marks := map[string]string{}
+	for _, name := range fleetNames {
+		marks[name] = c.nextMark(name)
+	}
+	if c.oneIn(3) {
+		delete(marks, name)
+		delete(marks, map[string]string{"scout": "critic", chaosJob: "writer"}[name])
+	}
+	req := api.ApplyRequest{Prune: !c.oneIn(3), RunOptions: api.RunOptions{KeepGoing: c.oneIn(2)}}
+	c.maybeForce(func(force bool) api.Operation {
+		req.Force = force
+		return c.applyMarks(marks, req)
+	})
+}
+
+func (c *chaos) applyMarks(marks map[string]string, req api.ApplyRequest) api.Operation {
+	var services []string
+	for _, name := range slices.Sorted(maps.Keys(marks)) {
+		services = append(services, service(name, c.keysOf(name, marks[name])...))
+	}
+	// A put makes a new agent in the project "default", and the file must be able to take it back.
+	req.Project = bytes.Replace(project(services...).Project, []byte(`"lab"`), []byte(`"default"`), 1)
+	c.note("    specs %v, prune: %v, keep going: %v", marks, req.Prune, req.KeepGoing)
+	op := c.asked(c.Fleet.Apply(admin, req))
+	c.specs[op.ID] = marks
+	return op
+}
+
+func (c *chaos) sendMessage(name string) {
+	c.sent++
+	text := fmt.Sprintf("<%d>", c.sent)
+	c.asked(c.Messages.Send(admin, name, text, false))
+	c.atRest(func() {
+		if got := c.worker.count(text); got > 1 {
+			c.t.Errorf("message %s was delivered %d times", text, got)
+		}
+	})
+}
+
+func (c *chaos) askToRoll(name string) {
+	container, exists := c.fake.Container(name)
+	if roll, err := c.Rollovers.Open(admin, name, ""); err == nil && exists {
+		tolerate(func() { c.fake.WriteFile(container.ID, "/h", "<"+roll.ID+">") })
+		c.asked(c.Rollovers.Confirm(context.Background(), admin, roll.ID))
+	}
+}
+
+func (c *chaos) cancelLatest(string) {
+	for _, op := range must(c.Operations.List(admin, api.OperationQuery{Limit: 2})).Items {
+		c.asked(c.Operations.Cancel(admin, op.ID))
+	}
+}
+
+// beginTask has an agent that is past its gate say that it works for a while.
+func (c *chaos) beginTask(name string, lasts time.Duration) {
+	container, exists := c.fake.Container(name)
+	agent, err := c.Agents.Get(name)
+	if err != nil || name == chaosJob || !exists || container.Status != engine.Running || agent.State != api.StateRunning || c.Status().Halted {
+		return
+	}
+	self, ok := c.Agents.Authenticate(c.fake.Blueprint(container.ID).Env["DROVER_TOKEN"])
+	if !ok {
+		c.t.Fatalf("the token of the running %s is refused", name)
+	}
+	hold, err := c.Drain.Busy(self, api.BusyRequest{TTL: api.Duration(lasts), Hold: fmt.Sprint(c.rand.Int())})
+	if err != nil {
+		return
+	}
+	c.note("    %s works for %s", name, lasts)
+	c.forced = slices.DeleteFunc(c.forced, func(id string) bool { return c.current(api.Operation{ID: id}).State.Final() })
+	if len(c.forced) == 0 && hold.ExpiresAt.After(c.tasks[container.ID].until) {
+		c.tasks[container.ID] = chaosTask{agent: name, began: time.Now(), until: hold.ExpiresAt}
+	}
+}
+
+// forgetTasks excuses the tasks that a crash, a halt or force is about to cut.
+func (c *chaos) forgetTasks() { clear(c.tasks) }
