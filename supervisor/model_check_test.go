@@ -47,6 +47,9 @@ func TestTheModelAcceptsGoodHistoriesAndNamesTheFaultInBadOnes(t *testing.T) {
 		"a removed agent that is back": {
 			requests{done("b", api.KindPut, "2"), done("c", api.KindDelete, "")}, nil, running("2", 2), "leave it gone",
 		},
+		"a prune that removed an agent which was put since": {
+			requests{done("b", api.KindApply, ""), done("c", api.KindPut, "2")}, nil, restingAgent{}, "leave it running on spec 2",
+		},
 		"an agent that vanished":     {nil, nil, restingAgent{}, "is gone"},
 		"an agent that is left down": {nil, nil, restingAgent{exists: true, mark: "1"}, "no container"},
 		"a stopped agent that a put started": {
@@ -54,24 +57,24 @@ func TestTheModelAcceptsGoodHistoriesAndNamesTheFaultInBadOnes(t *testing.T) {
 		},
 		"a downgrade": {
 			requests{done("b", api.KindFleetRestart, ""), done("c", api.KindRestart, "")},
-			made{{"c", "1", 4}, {"b", "1", 3}}, running("1", 3), "back from image 4 to image 3",
+			made{{"c", "1", 4, true}, {"b", "1", 3, true}}, running("1", 3), "back from image 4 to image 3",
 		},
 		"a downgrade that no request made": {
-			requests{done("b", api.KindRestart, "")}, made{{"b", "1", 3}}, running("1", 2), "rests on image 2",
+			requests{done("b", api.KindRestart, "")}, made{{"b", "1", 3, true}}, running("1", 2), "rests on image 2",
 		},
 		"an upgrade that failed": {
-			requests{with(noEffect, done("b", api.KindFleetRestart, ""))}, made{{"b", "1", 3}}, running("1", 2), "",
+			requests{with(noEffect, done("b", api.KindFleetRestart, ""))}, made{{"b", "1", 3, false}}, running("1", 2), "",
 		},
-		"a rollback": {requests{done("b", api.KindRollback, "")}, made{{"b", "0", 1}}, running("0", 1), ""},
+		"a rollback": {requests{done("b", api.KindRollback, "")}, made{{"b", "0", 1, true}}, running("0", 1), ""},
 		"a rollback that an earlier restart undoes": {
 			requests{done("b", api.KindRestart, ""), done("c", api.KindRollback, "")},
-			made{{"c", "1", 1}, {"b", "1", 3}}, running("1", 3), "undone by the earlier restart b",
+			made{{"c", "1", 1, true}, {"b", "1", 3, true}}, running("1", 3), "undone by the earlier restart b",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			faults := agentHistory{
 				name: "ann", requests: append(requests{done("a", api.KindPut, "1")}, c.requests...),
-				made: append(made{{"a", "1", 2}}, c.made...), atRest: c.atRest,
+				made: append(made{{"a", "1", 2, true}}, c.made...), atRest: c.atRest,
 			}.faults()
 			if c.fault == "" && faults != nil {
 				t.Errorf("a good history has the faults %q", faults)

@@ -21,11 +21,11 @@ type agentHistory struct {
 	atRest   restingAgent
 }
 
-// pastRequest is an operation, or one agent's part in a run. An apply's part is a put or, for a prune, a delete.
+// pastRequest is an operation, or one agent's part in a run. An apply's part has no mark if it is a prune.
 type pastRequest struct {
 	id      string
 	kind    api.Kind
-	mark    string // of the spec that a put asks for
+	mark    string // of the spec that it asks for
 	effect  requestEffect
 	outcome api.Outcome
 }
@@ -42,7 +42,8 @@ const (
 type madeContainer struct {
 	by    string // a request's ID
 	mark  string
-	image int // a later build has a higher number
+	image int  // a later build has a higher number
+	stood bool // it became the agent's container, and was not given up at its gate
 }
 
 // restingAgent is what drover and the engine show once nothing more happens.
@@ -116,17 +117,34 @@ func (s modelState) allows(seen restingAgent, job bool) bool {
 	return s.lagging || seen.container != nil && seen.container.mark == s.mark
 }
 
+// plain turns an apply's part into a put or a delete, and gives a rollback the spec of the container that it made.
+func (h agentHistory) plain(r pastRequest) pastRequest {
+	switch {
+	case r.kind == api.KindApply && r.mark != "":
+		r.kind = api.KindPut
+	case r.kind == api.KindApply:
+		r.kind = api.KindDelete
+		if r.outcome == api.Skipped {
+			r.effect = noEffect
+		}
+	case r.kind == api.KindRollback:
+		for _, c := range h.made {
+			if c.by == r.id {
+				r.mark = c.mark
+			}
+		}
+		if r.mark == "" {
+			r.effect = noEffect
+		}
+	}
+	return r
+}
+
 // possibleStates replays the requests. Each one whose effect is unknown forks the answer.
 func (h agentHistory) possibleStates() []modelState {
 	states := []modelState{{}}
 	for _, r := range h.requests {
-		if r.kind == api.KindRollback { // it asks for the spec of the container that it makes
-			i := slices.IndexFunc(h.made, func(c madeContainer) bool { return c.by == r.id })
-			if i < 0 {
-				continue
-			}
-			r.mark = h.made[i].mark
-		}
+		r = h.plain(r)
 		var next []modelState
 		add := func(s modelState) {
 			if !slices.Contains(next, s) {
@@ -174,11 +192,11 @@ func (h agentHistory) imageFaults() (faults []string) {
 			continue
 		}
 		switch r := h.requests[place]; {
-		case r.kind == api.KindRollback && r.effect == tookEffect:
+		case r.kind == api.KindRollback && c.stood:
 			image, rollback = c.image, place
 		case r.kind == api.KindRollback && r.effect == anyEffect:
 			image, rollback = min(image, c.image), 0
-		case r.effect != tookEffect || c.image == image:
+		case !c.stood || c.image == image:
 		case c.image < image:
 			faults = append(faults, fmt.Sprintf("%s went back from image %d to image %d, by the %s %s", h.name, image, c.image, r.kind, r.id))
 			image, rollback = c.image, 0

@@ -21,14 +21,14 @@ type chaosRecord struct {
 	guard  sync.Mutex
 	lines  []string
 	images map[string]int // by ID
-	seen   map[string]madeContainer
-	made   map[string][]madeContainer // by agent
+	seen   map[string]*madeContainer
+	made   map[string][]*madeContainer // by agent
 }
 
 func newChaosRecord(w *world) *chaosRecord {
 	r := &chaosRecord{
 		w: w, began: time.Now(), specs: map[string]map[string]string{},
-		images: map[string]int{}, seen: map[string]madeContainer{}, made: map[string][]madeContainer{},
+		images: map[string]int{}, seen: map[string]*madeContainer{}, made: map[string][]*madeContainer{},
 	}
 	r.disturbCalls(nil)
 	w.fake.OnStart(func(running []engine.Summary) {
@@ -87,11 +87,25 @@ func (r *chaosRecord) noteContainers() {
 		}
 		tolerate(func() {
 			agent := c.Labels["drover.agent"]
-			made := madeContainer{by: c.Labels["drover.operation"], mark: r.w.containerMark(c.ID), image: r.images[c.ImageID]}
+			made := &madeContainer{by: c.Labels["drover.operation"], mark: r.w.containerMark(c.ID), image: r.images[c.ImageID]}
 			r.seen[c.ID], r.made[agent] = made, append(r.made[agent], made)
+			if replaced := r.seen[c.Labels["drover.replaces"]]; replaced != nil {
+				replaced.stood = true
+			}
 			r.noteLocked("        %s makes %s from spec %s and image %d", made.by, agent, made.mark, made.image)
 		})
 	}
+}
+
+// lastMadeBy returns the container that an operation settled on: one that was cut off may have made several.
+func (r *chaosRecord) lastMadeBy(id, agent string) *madeContainer {
+	for _, made := range slices.Backward(r.made[agent]) {
+		if made.by == id {
+			return made
+		}
+	}
+	r.w.t.Errorf("%s says that it made a container for %s, and the engine saw none", id, agent)
+	return &madeContainer{}
 }
 
 // operations returns them all, drover's own too, in the order of their admission.
@@ -114,26 +128,27 @@ func (r *chaosRecord) histories() (all []agentHistory) {
 	r.guard.Lock()
 	defer r.guard.Unlock()
 	for _, name := range fleetNames {
-		h := agentHistory{name: name, job: name == chaosJob, made: r.made[name]}
+		h := agentHistory{name: name, job: name == chaosJob}
 		for _, op := range operations {
 			effect, outcome, concerns := effectOf(op, name)
 			if !concerns {
 				continue
 			}
-			request := pastRequest{id: op.ID, kind: op.Kind, mark: r.specs[op.ID][name], effect: effect, outcome: outcome}
-			if op.Kind == api.KindApply {
-				request.kind = api.KindPut
-				if request.mark == "" {
-					request.kind = api.KindDelete
-				}
+			h.requests = append(h.requests, pastRequest{id: op.ID, kind: op.Kind, mark: r.specs[op.ID][name], effect: effect, outcome: outcome})
+			if effect == tookEffect && (outcome == api.Created || outcome == api.Recreated) {
+				r.lastMadeBy(op.ID, name).stood = true
 			}
-			h.requests = append(h.requests, request)
 		}
 		if agent, err := r.w.Agents.Get(name); err == nil {
 			h.atRest = restingAgent{exists: true, stopped: agent.Desired == api.StateStopped, mark: markAmong(agent.Spec.Environment...)}
 		}
 		if c, found := r.w.fake.Container(name); found {
-			h.atRest.container, h.atRest.runs = new(r.seen[c.ID]), c.Status == engine.Running
+			made := r.seen[c.ID]
+			made.stood = made.stood || c.Status == engine.Running
+			h.atRest.container, h.atRest.runs = new(*made), c.Status == engine.Running
+		}
+		for _, made := range r.made[name] {
+			h.made = append(h.made, *made)
 		}
 		all = append(all, h)
 	}

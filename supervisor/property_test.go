@@ -19,7 +19,7 @@ import (
 type chaosEvent struct {
 	name   string
 	weight int  // how often it is drawn, relative to the others
-	harm   bool // a fault, which every third history goes without, so that more of its requests meet
+	harm   bool // a fault, which every third history goes without, so that it can be checked at rest many times
 	play   func(c *chaos, agent string)
 }
 
@@ -70,9 +70,13 @@ func TestThePromisesHoldUnderRandomRequestsAndFaults(t *testing.T) {
 					}
 				}()
 				c.setUp()
-				for range 70 {
-					c.step(seed%3 != 2)
+				harmful := seed%3 != 2
+				for step := range 70 {
+					c.step(harmful)
 					c.wait(700 * time.Millisecond)
+					if !harmful && step%5 == 4 {
+						c.rest()
+					}
 				}
 				c.calmDown()
 			})
@@ -149,6 +153,28 @@ func (c *chaos) checkAlways() {
 	}
 }
 
+// rest lets every operation end and asks the model, before later requests can cover up a fault.
+func (c *chaos) rest() {
+	c.note("a rest")
+	pass(30 * time.Second)
+	c.until("every operation has ended", func() bool {
+		return len(must(c.Operations.List(admin, api.OperationQuery{State: api.OpRunning})).Items) == 0 &&
+			len(must(c.Operations.List(admin, api.OperationQuery{State: api.OpQueued})).Items) == 0
+	})
+	c.checkModel()
+	if c.t.Failed() {
+		c.t.FailNow()
+	}
+}
+
+func (c *chaos) checkModel() {
+	for _, history := range c.histories() {
+		for _, fault := range history.faults() {
+			c.t.Error(fault)
+		}
+	}
+}
+
 // calmDown ends the faults, and checks that every agent comes to be as it was asked to be.
 func (c *chaos) calmDown() {
 	c.note("the events are over")
@@ -160,11 +186,7 @@ func (c *chaos) calmDown() {
 		c.ended(c.Halt.Resume(admin))
 	}
 	c.checkInvariants()
-	for _, history := range c.histories() {
-		for _, fault := range history.faults() {
-			c.t.Error(fault)
-		}
-	}
+	c.checkModel()
 	for _, agent := range c.Agents.List() {
 		if agent.Busy {
 			c.t.Errorf("%s is still busy: %+v", agent.Name, agent)
