@@ -97,15 +97,15 @@ func (r *chaosRecord) noteContainers() {
 	}
 }
 
-// lastMadeBy returns the container that an operation settled on: one that was cut off may have made several.
-func (r *chaosRecord) lastMadeBy(id, agent string) *madeContainer {
+// noteStood marks the container that an operation settled on. One that was cut off may have made several,
+// and a heal that finishes another's swap has made none.
+func (r *chaosRecord) noteStood(id, agent string) {
 	for _, made := range slices.Backward(r.made[agent]) {
 		if made.by == id {
-			return made
+			made.stood = true
+			return
 		}
 	}
-	r.w.t.Errorf("%s says that it made a container for %s, and the engine saw none", id, agent)
-	return &madeContainer{}
 }
 
 // operations returns them all, drover's own too, in the order of their admission.
@@ -136,7 +136,7 @@ func (r *chaosRecord) histories() (all []agentHistory) {
 			}
 			h.requests = append(h.requests, pastRequest{id: op.ID, kind: op.Kind, mark: r.specs[op.ID][name], effect: effect, outcome: outcome})
 			if effect == tookEffect && (outcome == api.Created || outcome == api.Recreated) {
-				r.lastMadeBy(op.ID, name).stood = true
+				r.noteStood(op.ID, name)
 			}
 		}
 		if agent, err := r.w.Agents.Get(name); err == nil {
