@@ -39,6 +39,17 @@ func (w *world) scheduledUpgrade() (api.Operation, error) {
 	return runs[0], nil
 }
 
+func haltThenResume(w *world) {
+	w.succeed(w.Halt.Halt(admin))
+	w.succeed(w.Halt.Resume(admin))
+}
+
+func rebootHost(w *world) {
+	w.kill()
+	w.fake.Reboot()
+	w.boot()
+}
+
 func expectHeldBack(t *testing.T, op api.Operation, name, dependency string) {
 	t.Helper()
 	expect(t, "the run", op.State, api.OpFailed)
@@ -325,15 +336,8 @@ func TestEveryStartWaitsUntilADependencyIsHealthy(t *testing.T) {
 			w.fake.Crash("db", 1)
 			w.fake.Crash("app", 1)
 		},
-		"resume": func(w *world) {
-			w.succeed(w.Halt.Halt(admin))
-			w.succeed(w.Halt.Resume(admin))
-		},
-		"boot": func(w *world) {
-			w.kill()
-			w.fake.Reboot()
-			w.boot()
-		},
+		"resume": haltThenResume,
+		"boot":   rebootHost,
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
@@ -415,15 +419,8 @@ func TestAnAgentKeepsItsContainerWhenTheNetworkThatItSharesOnlyRestarts(t *testi
 			pass(time.Minute)
 			w.succeed(w.act(api.KindStart, "db"))
 		},
-		"halt and resume": func(w *world) {
-			w.succeed(w.Halt.Halt(admin))
-			w.succeed(w.Halt.Resume(admin))
-		},
-		"reboot": func(w *world) {
-			w.kill()
-			w.fake.Reboot()
-			w.boot()
-		},
+		"halt and resume": haltThenResume,
+		"reboot":          rebootHost,
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {

@@ -298,35 +298,27 @@ func TestARunThatHasNotReachedAnAgentLeavesALaterRequestStanding(t *testing.T) {
 	}
 }
 
-func TestAPutOfTheRunningSpecWithdrawsAWaitingPut(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.deploy(service("ann", withAPI, marked("right")))
-		w.sayBusy("ann")
-		wrong := must(w.putService("ann", withAPI, marked("wrong")))
-		pass(5 * time.Second)
-		right := must(w.putService("ann", withAPI, marked("right")))
-		pass(5 * time.Second)
-		w.sayIdle("ann")
-		expectOvertakenOrDone(t, w.ended(wrong, nil))
-		w.succeed(right, nil)
-		expect(t, "the stored spec", w.storedMark("ann"), "right")
-		expect(t, "the running spec", w.containerMark("ann"), "right")
-	})
-}
-
-func TestAnApplyOfTheRunningSpecWithdrawsAWaitingPut(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.deploy(service("ann", withAPI, marked("right")))
-		w.sayBusy("ann")
-		wrong := must(w.putService("ann", withAPI, marked("wrong")))
-		pass(5 * time.Second)
-		right := must(w.apply(service("ann", withAPI, marked("right"))))
-		pass(5 * time.Second)
-		w.sayIdle("ann")
-		expectOvertakenOrDone(t, w.ended(wrong, nil))
-		w.succeed(right, nil)
-		expect(t, "the running spec", w.containerMark("ann"), "right")
-	})
+func TestARequestForTheRunningSpecWithdrawsAWaitingPut(t *testing.T) {
+	for name, ask := range map[string]func(*world) (api.Operation, error){
+		"put":   func(w *world) (api.Operation, error) { return w.putService("ann", withAPI, marked("right")) },
+		"apply": func(w *world) (api.Operation, error) { return w.apply(service("ann", withAPI, marked("right"))) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(t *testing.T, w *world) {
+				w.deploy(service("ann", withAPI, marked("right")))
+				w.sayBusy("ann")
+				wrong := must(w.putService("ann", withAPI, marked("wrong")))
+				pass(5 * time.Second)
+				right := must(ask(w))
+				pass(5 * time.Second)
+				w.sayIdle("ann")
+				expectOvertakenOrDone(t, w.ended(wrong, nil))
+				w.succeed(right, nil)
+				expect(t, "the stored spec", w.storedMark("ann"), "right")
+				expect(t, "the running spec", w.containerMark("ann"), "right")
+			})
+		})
+	}
 }
 
 func TestAWaitingApplyDoesNotMakeARemovedAgentAgain(t *testing.T) {

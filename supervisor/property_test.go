@@ -146,8 +146,8 @@ func (c *chaos) checkAlways() {
 			runs++
 		}
 	}
-	c.world.mu.Lock()
-	defer c.world.mu.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if runs > 1 || c.violation != "" {
 		c.t.Fatalf("%d runs at once; %s", runs, c.violation)
 	}
