@@ -246,7 +246,7 @@ var restartsOfDB = map[string]func(*world) (api.Operation, error){
 }
 
 func (w *world) deployOnDB(dependents ...string) {
-	db := service("db", onDBImage, xDrover(`"auto_upgrade": true`, rollover(`"prompt": ["/agent", "cat"]`)))
+	db := service("db", onDBImage, xDrover(`"auto_upgrade": true`, `"rollover": {"prompt": ["/agent", "cat"], "handover": "`+handoverFile+`"}`))
 	for range 2 {
 		w.fake.Build(dbImage, good)
 		w.deploy(append(dependents, db)...)

@@ -394,7 +394,7 @@ func TestAnApprovedRolloverDoesNotCarryOverToANewAgentOfTheSameName(t *testing.T
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
-				ann := service("ann", xDrover(rollover(`"approval": true`)))
+				ann := service("ann", xDrover(`"rollover": {"approval": true, "handover": "`+handoverFile+`"}`))
 				w.deploy(ann)
 				roll := w.openRoll("ann")
 				must(w.Rollovers.Approve(operator, roll.ID))
