@@ -88,6 +88,8 @@ var conflicts = []struct {
 	{kinds{ForcedStop, ForcedDelete}, Aborts, kinds{Roll}},
 	{slices.Concat(starts, kinds{Put, Rollback}), Waits, ends},
 	{kinds{Apply}, Waits, deletes},
+	{kinds{Delete}, Waits, stops}, // it may keep the container, which must then be stopped
+	{kinds{ForcedDelete, Prune}, Supersedes, stops},
 
 	// The last word on the spec, the image and the agent's existence stands.
 	{slices.Concat(specs, deletes, kinds{Prune, Rollback}), Supersedes, slices.Concat(specs, kinds{Rollback})},
