@@ -87,7 +87,7 @@ func stateOf(e roster.Entry, halted bool) api.State {
 		return api.StateStarting
 	case !e.Up():
 		return api.StateFailed
-	case e.Named.Health == engine.Unhealthy:
+	case e.Named.Health == engine.Unhealthy, len(e.Lacks) > 0:
 		return api.StateUnhealthy
 	case !e.Running() || e.Named.ID != e.Container || e.Named.Health == engine.Starting && e.Ready != e.Life():
 		return api.StateStarting

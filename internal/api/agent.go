@@ -19,29 +19,31 @@ const (
 
 // Agent is a Compose service under drover's care.
 type Agent struct {
-	Name        string     `json:"name"`
-	Project     string     `json:"project"`
-	Service     string     `json:"service"`
-	Image       string     `json:"image"`
-	Desired     State      `json:"desired"`
-	State       State      `json:"state"`
-	Busy        bool       `json:"busy"`
-	BusySince   *time.Time `json:"busy_since"`
-	BusyWith    []string   `json:"busy_with,omitempty"` // holds' names, a message, or what the busy command said
-	Waiting     []Waiter   `json:"waiting,omitempty"`
-	Drift       *Reason    `json:"drift"`
-	Rejected    bool       `json:"rejected"` // the revision that it has drifted towards is rejected
-	Attention   *Attention `json:"attention"`
-	ContainerID string     `json:"container_id"`
-	ImageID     string     `json:"image_id"`
-	StartedAt   *time.Time `json:"started_at"`
-	Restarts    int        `json:"restarts"`
-	LastExit    *Exit      `json:"last_exit"`
-	Pinned      bool       `json:"pinned"`
-	CanRollback bool       `json:"can_rollback"`
-	CanMessage  bool       `json:"can_message"`
-	CanRollover bool       `json:"can_rollover"`
-	Spec        *Spec      `json:"spec,omitempty"` // left out of listings
+	Name           string     `json:"name"`
+	Project        string     `json:"project"`
+	Service        string     `json:"service"`
+	Image          string     `json:"image"`
+	ContainerImage string     `json:"container_image,omitempty"` // what its container was made from, if that is not Image
+	Desired        State      `json:"desired"`
+	State          State      `json:"state"`
+	Paused         bool       `json:"paused"` // by `docker pause`; its state stays running
+	Busy           bool       `json:"busy"`
+	BusySince      *time.Time `json:"busy_since"`
+	BusyWith       []string   `json:"busy_with,omitempty"` // holds' names, a message, or what the busy command said
+	Waiting        []Waiter   `json:"waiting,omitempty"`
+	Drift          *Reason    `json:"drift"`
+	Rejected       bool       `json:"rejected"` // the revision that it has drifted towards is rejected
+	Attention      *Attention `json:"attention"`
+	ContainerID    string     `json:"container_id"`
+	ImageID        string     `json:"image_id"`
+	StartedAt      *time.Time `json:"started_at"`
+	Restarts       int        `json:"restarts"`
+	LastExit       *Exit      `json:"last_exit"`
+	Pinned         bool       `json:"pinned"`
+	CanRollback    bool       `json:"can_rollback"`
+	CanMessage     bool       `json:"can_message"`
+	CanRollover    bool       `json:"can_rollover"`
+	Spec           *Spec      `json:"spec,omitempty"` // left out of listings
 }
 
 // Waiter is an operation that waits for an agent to be idle.
@@ -73,6 +75,8 @@ const (
 	AttentionNameTaken  = "name_taken"
 	AttentionApproval   = "approval"
 	AttentionAlert      = "alert"
+	AttentionExited     = "exited" // a service exited 0, and stays down
+	AttentionJobFailed  = "job_failed"
 )
 
 // Spec is the part of an agent's spec that may be shown. Any other value may be a secret.

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/spec"
 )
 
 // The labels and names by which a container tells whose it is and how far its swap came.
@@ -42,6 +43,9 @@ type Seen struct {
 	Parked  *engine.Container
 	Foreign *engine.Container // has the agent's name, and is not drover's
 	Blocker string            // a swap's name that someone else's container has
+	Lacks   []string          // the networks and published ports that Named runs without, as "network NAME" and "port 80/tcp"
+
+	healthy Life // the last one in which the engine was seen to call it healthy
 }
 
 // Own returns drover's containers among those seen.
@@ -60,6 +64,9 @@ func (s Seen) Up() bool { return s.Named != nil && s.Named.Up() }
 
 // Running reports whether the named container has a live process.
 func (s Seen) Running() bool { return s.Up() && s.Named.Status != engine.Restarting }
+
+// Paused reports whether a person has frozen the named container with `docker pause`.
+func (s Seen) Paused() bool { return s.Named != nil && s.Named.Status == engine.Paused }
 
 // Life returns the named container's current or last life.
 func (s Seen) Life() Life { return LifeOf(s.Named) }
@@ -86,4 +93,47 @@ func (e Entry) FailedFirstGate() bool {
 // IsTaken reports whether c is the container that drover took over.
 func (e Entry) IsTaken(c *engine.Container) bool {
 	return c != nil && e.Taken != nil && e.Taken.Container == c.ID
+}
+
+// Unhealthy reports whether the named container's health check fails, and it is past its time to get ready.
+// The engine's verdict alone does not tell: it also says unhealthy after a pause, and of a slow starter.
+func (e Entry) Unhealthy() bool {
+	return e.Named != nil && e.Named.Failing() && !time.Now().Before(e.ReadyBy())
+}
+
+// ReadyBy is when the named container must first pass its health check in this life. It is zero once it has.
+func (e Entry) ReadyBy() time.Time {
+	if e.Named == nil || e.Named.Check == nil || e.Ready == e.Life() || e.healthy == e.Life() {
+		return time.Time{}
+	}
+	return e.Named.StartedAt.Add(ReadyTimeout(e.Spec, e.Named))
+}
+
+// EverHealthy reports whether the named container is known to have passed a health check, in any of its lives.
+func (e Entry) EverHealthy() bool {
+	return e.Named != nil && e.Named.Check != nil && (e.Ready.Container == e.Named.ID || e.healthy.Container == e.Named.ID)
+}
+
+// ReadyTimeout is how long c may take to pass its health check.
+func ReadyTimeout(s spec.Spec, c *engine.Container) time.Duration {
+	if c == nil || c.Check == nil {
+		return s.ReadyTimeout(0)
+	}
+	return s.ReadyTimeout(c.Check.StartPeriod + time.Duration(c.Check.Retries)*(c.Check.Interval+c.Check.Timeout))
+}
+
+// derive fills in what follows from the containers, and from the observation before.
+func (s *Seen) derive(a *Agent, before Seen) {
+	s.Lacks, s.healthy = nil, before.healthy
+	if s.Named == nil {
+		return
+	}
+	if s.Named.Health == engine.Healthy {
+		s.healthy = s.Life()
+	}
+	s.Lacks = s.Named.Missing
+	// It is held against the spec that it was made from, which need not be the agent's latest.
+	if made, known := a.SpecOf(s.Named); known {
+		s.Lacks = s.Named.Lacks(made)
+	}
 }

@@ -61,6 +61,7 @@ func (r *Roster) examine(ctx context.Context, name string, l listing) (_ Entry, 
 		}
 	}
 	if e, ok := r.publish(name, l.look, func(s *Seen) { *s = seen }); ok {
+		seen.derive(e.Agent, e.Seen)
 		e.Seen = seen
 		return e, nil
 	}
@@ -125,7 +126,9 @@ func (r *Roster) publish(name string, look uint64, update func(*Seen)) (Entry, b
 	}
 	if look > s.look {
 		s.look = look
+		before := s.seen
 		update(&s.seen)
+		s.seen.derive(s.agent, before)
 	}
 	e := r.entry(s)
 	r.mu.Unlock()
