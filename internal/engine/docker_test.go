@@ -236,7 +236,7 @@ func TestARestartShowsInTheBootMarkerByEitherSign(t *testing.T) {
 	for _, restart := range []func(){func() {}, func() { bridge.Add(1) }, func() {
 		done, err := d.Events(t.Context(), func(engine.Event) {})
 		succeed(t, err)
-		<-done
+		failWith(t, <-done, api.EngineUnavailable)
 	}} {
 		restart()
 		marker, err := d.Boot(t.Context())

@@ -147,7 +147,7 @@ func TestAfterAStartOnATakenPortAContainerHasItsPortOrLacksIt(t *testing.T) {
 	})
 }
 
-func TestAStartSaysThatItsNetworkIsGone(t *testing.T) {
+func TestAStartSaysThatItsNetworkIsGoneEvenOnceTheNameIsBack(t *testing.T) {
 	onBoth(t, func(w *world) {
 		bp := w.networked(false, "a")
 		id := w.run(bp)
@@ -161,6 +161,7 @@ func TestAStartSaysThatItsNetworkIsGone(t *testing.T) {
 		w.is(err, engine.ErrNoNetwork)
 		w.refuses("the start", err)
 		w.ok(w.Prepare(w.ctx, bp.Spec))
+		w.is(w.Start(w.ctx, id), engine.ErrNoNetwork)
 		bp.Name = Name()
 		w.equal("a new container", w.lacks(w.run(bp), bp.Spec), []string(nil))
 	})
