@@ -257,12 +257,14 @@ func TestCopyAndExportComeBackWithoutDrover(t *testing.T) {
 }
 
 func TestWritesThroughMappedPagesAreSaved(t *testing.T) {
-	for name, live := range map[string]func(testing.TB) string{
-		"on disk":   testing.TB.TempDir,
-		"in memory": func(t testing.TB) string { return smallDisk(t, "4m") },
+	onDisk, inMemory := testing.TB.TempDir, func(t testing.TB) string { return smallDisk(t, "4m") }
+	for name, c := range map[string]struct{ live, dir func(testing.TB) string }{
+		"one disk":                       {onDisk, onDisk},
+		"data in memory":                 {inMemory, onDisk},
+		"checkpoints on a separate disk": {onDisk, inMemory}, // whose sync does not clean the data's pages
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFixtureAt(t, live(t), t.TempDir())
+			f := newFixtureAt(t, c.live(t), c.dir(t))
 			f.write("db", "0")
 			file := must(os.OpenFile(f.path("db"), os.O_RDWR, 0))
 			defer closeFile(file)
