@@ -57,7 +57,11 @@ type progress struct {
 // request must find the tool calls awaited and the tokens counted.
 func (c *call) noteProgress() {
 	r := c.reply
-	p := progress{len(r.Calls), r.Usage.Tokens() > 0, r.Final, r.Background && r.ID != ""}
+	usage := r.Usage
+	if c.to.API == Gemini && !r.Final { // its last report wins, and may be lower
+		usage = wire.Usage{}
+	}
+	p := progress{len(r.Calls), usage.Tokens() > 0, r.Final, r.Background && r.ID != ""}
 	if p == c.noted {
 		return
 	}
@@ -75,7 +79,7 @@ func (c *call) noteProgress() {
 		a.Background = append(a.Background[max(0, len(a.Background)+1-maxBackground):], c.bill)
 	}
 	c.noted = p
-	c.charge(r.Usage, false, now)
+	c.charge(usage, false, now)
 }
 
 // charge brings the bill up to u, and counts the difference.
@@ -114,7 +118,7 @@ func (c *call) spent() (u wire.Usage, estimated bool) {
 	switch {
 	case c.reply.Final, c.route.Kind == wire.Poll:
 		return u, false
-	case c.to.API == Gemini && c.complete && !c.reply.Failed && u.Tokens() > 0: // its last report wins
+	case c.to.API == Gemini && c.complete && !c.reply.Failed && u.Tokens() > 0: // it gave no finishReason
 		return u, false
 	case c.status >= http.StatusMultipleChoices, c.status == 0 && c.broken: // no model ran
 		return u, false

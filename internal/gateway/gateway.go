@@ -42,7 +42,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -150,7 +149,7 @@ func prepare(c Config) (*http.Transport, error) {
 	}
 	// HTTP/1.1 only: HTTP/2 would buffer megabytes for each slow reader, on a connection that agents share.
 	return &http.Transport{
-		DialContext:            (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+		DialContext:            dialProvider,
 		TLSClientConfig:        &tls.Config{RootCAs: roots, ClientSessionCache: tls.NewLRUClientSessionCache(16)},
 		TLSHandshakeTimeout:    15 * time.Second,
 		IdleConnTimeout:        30 * time.Second,

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"sync"
 	"time"
 
 	"github.com/drover/drover/internal/gateway/wire"
@@ -17,7 +16,6 @@ import (
 
 const (
 	healthPath   = "/healthz"
-	bufferSize   = 16 << 10 // held for as long as a reply is open
 	drainSize    = 64 << 20
 	drainTimeout = 10 * time.Second
 )
@@ -42,7 +40,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// A provider may answer before it has read the request. HTTP/2 and recorders need no switch for that.
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	proxy := httputil.ReverseProxy{
-		Rewrite: c.rewrite, Transport: c.to.transport, BufferPool: buffers{}, ErrorLog: noLog, ErrorHandler: c.noReply,
+		Rewrite: c.rewrite, Transport: c.to.transport, BufferPool: replyBuffers{}, ErrorLog: noLog, ErrorHandler: c.noReply,
 		ModifyResponse: func(res *http.Response) error {
 			if res.StatusCode == http.StatusSwitchingProtocols {
 				return errors.New("the provider changed protocols unasked")
@@ -116,10 +114,3 @@ func (c *call) refuse(w http.ResponseWriter, r *http.Request, e wire.Error) {
 	}
 	c.to.API.WriteError(w, e)
 }
-
-type buffers struct{}
-
-var bufferPool = sync.Pool{New: func() any { return new([bufferSize]byte) }}
-
-func (buffers) Get() []byte  { return bufferPool.Get().(*[bufferSize]byte)[:] }
-func (buffers) Put(b []byte) { bufferPool.Put((*[bufferSize]byte)(b)) }

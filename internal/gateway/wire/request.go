@@ -34,6 +34,9 @@ var (
 		}
 	}}
 	byID = field[Request]{value: func(r *Request, v []byte) {
+		if len(r.awaited) == 0 {
+			return
+		}
 		id := appendID(make([]byte, 0, 64), v)
 		for i, call := range r.awaited {
 			r.Carries[i] = r.Carries[i] || call.ID != "" && call.ID == string(id)

@@ -13,10 +13,21 @@ const (
 
 // field is a place in a JSON document, and what to do there. An array's elements are at the array's own place.
 type field[T any] struct {
-	value  func(into *T, value []byte) // gets a string, a number or a boolean; never null
-	end    func(into *T)               // runs when an object ends
-	text   bool                        // a string here adds to the scanner's text
-	fields map[string]*field[T]
+	value func(into *T, value []byte) // gets a string, a number or a boolean; never null
+	end   func(into *T)               // runs when an object ends
+	text  bool                        // a string here adds to the scanner's text
+
+	name   string
+	fields []*field[T] // so few that a map would be slower
+}
+
+func (f *field[T]) member(name []byte) *field[T] {
+	for _, m := range f.fields {
+		if m.name == string(name) {
+			return m
+		}
+	}
+	return nil
 }
 
 // schema gives fields by their paths, such as "usage.input_tokens".
@@ -40,13 +51,10 @@ func compile[T any](schemas ...schema[T]) *field[T] {
 		for path, f := range s {
 			at := root
 			for name := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' }) {
-				if at.fields == nil {
-					at.fields = map[string]*field[T]{}
+				if at.member([]byte(name)) == nil {
+					at.fields = append(at.fields, &field[T]{name: name})
 				}
-				if at.fields[name] == nil {
-					at.fields[name] = &field[T]{}
-				}
-				at = at.fields[name]
+				at = at.member([]byte(name))
 			}
 			at.value, at.end, at.text = f.value, f.end, f.text
 		}
@@ -122,7 +130,7 @@ func (s *scanner[T]) readString(p []byte) int {
 	s.inString = false
 	switch {
 	case s.atKey:
-		s.atKey, s.at = false, s.open[s.depth-1].field.fields[string(s.kept)]
+		s.atKey, s.at = false, s.open[s.depth-1].field.member(s.kept)
 	case s.at != nil && s.at.value != nil:
 		s.at.value(s.into, unescape(s.kept))
 	}
