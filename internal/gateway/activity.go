@@ -20,6 +20,7 @@ type activity struct {
 	Answered  map[string]bool `json:"answered,omitempty"`
 	LastReply time.Time       `json:"last_reply,omitzero"`
 	WillRetry bool            `json:"will_retry,omitempty"`
+	WasOpen   bool            `json:"was_open,omitempty"` // a request was open when this was saved
 }
 
 type toolCall struct {
@@ -67,15 +68,19 @@ func (a *activity) expire(timeout time.Duration, now time.Time) {
 	}
 }
 
-// busy returns why the agent is busy, or nil.
-func (a *agent) busy(now time.Time) *Busy {
-	var since time.Time
+// openSince returns when the oldest open request that is work began, or zero.
+func (a *agent) openSince() (since time.Time) {
 	for c := range a.open {
 		if c.isWork && !c.orphaned && (since.IsZero() || c.began.Before(since)) {
 			since = c.began
 		}
 	}
-	if !since.IsZero() {
+	return since
+}
+
+// busy returns why the agent is busy, or nil.
+func (a *agent) busy(now time.Time) *Busy {
+	if since := a.openSince(); !since.IsZero() {
 		return &Busy{Cause: RequestOpen, Since: since}
 	}
 	a.expire(time.Duration(a.ToolTimeout), now)

@@ -101,6 +101,7 @@ func (c *call) open(r *http.Request) *wire.Error {
 		a.LastBegan = later(a.LastBegan, c.began)
 	}
 	if c.isWork {
+		c.g.disk.touch(a)
 		c.g.changed.Notify()
 	}
 	return nil

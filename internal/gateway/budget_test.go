@@ -41,7 +41,7 @@ func TestABudgetStopsALoopAndLiftsByItself(t *testing.T) {
 
 				time.Sleep(time.Until(lifts) - 1)
 				equal(b, "just before it lifts", b.call(spend).Code, 429)
-				time.Sleep(1)
+				time.Sleep(time.Nanosecond)
 				equal(b, "over budget", b.status("scout").OverBudget, nil)
 				equal(b, "once it has", b.call(spend).Code, 200)
 				equal(b, "the same loop is the same episode", b.status("scout").OverBudget.Since.Equal(over.Since), true)

@@ -142,6 +142,9 @@ func (c *call) finish() {
 	defer c.g.changed.Notify()
 	a, now := c.agent, time.Now()
 	delete(a.open, c)
+	if c.isWork {
+		c.g.disk.touch(a)
+	}
 	if c.reply == nil {
 		return
 	}

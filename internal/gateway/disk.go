@@ -150,6 +150,9 @@ func (d *disk) replay(line []byte) error {
 	if slices.Contains(m.Calls, nil) || slices.Contains(m.Background, nil) {
 		return errors.New("null in a list")
 	}
+	if m.WasOpen { // the gateway died under it, so the agent is about to send it again
+		m.LastReply, m.WillRetry = time.Now(), true
+	}
 	a.memory = m
 	return nil
 }

@@ -91,6 +91,7 @@ func (d *disk) take(whole bool) ([]record, error) {
 		} else if spent == nil {
 			continue
 		}
+		a.WasOpen = !a.openSince().IsZero()
 		memory, err := json.Marshal(a.memory)
 		if err != nil {
 			return nil, err

@@ -34,6 +34,17 @@ func TestACrashInTheMiddleOfAWriteKeepsTheCounts(t *testing.T) {
 	})
 }
 
+func TestAnAgentWhoseRequestDiedWithTheGatewayIsStillBusy(t *testing.T) {
+	inBubble(t, func(b *bubble) {
+		go b.call(script{takes: time.Minute})
+		time.Sleep(time.Second)
+		b.crash(func(string) {})
+		b.busyFor(Retrying, retrySettle)
+		b.restart()
+		equal(b, "after another start", causeOf(b.status("scout")), "")
+	})
+}
+
 func TestDamagedFilesAreReportedAndCanBeMended(t *testing.T) {
 	inBubble(t, func(b *bubble) {
 		b.call(script{reply: spends(10, 0)})

@@ -12,7 +12,8 @@
 // # Busy
 //
 // A request answers a tool call if it holds the call's ID in one of the API's fields for that. A compressed
-// request cannot be read, so it is taken to answer every call that came before it.
+// request cannot be read, so it is taken to answer every call that came before it. If the gateway dies under
+// a request, its agent is busy for the first 45 seconds of the next run, as after any failure that clients retry.
 //
 // # Budgets
 //

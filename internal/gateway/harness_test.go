@@ -159,7 +159,7 @@ func (b *bubble) busyFor(cause Cause, d time.Duration) {
 	b.Helper()
 	time.Sleep(d - 1)
 	equal(b, "cause", causeOf(b.status("scout")), cause)
-	time.Sleep(1)
+	time.Sleep(time.Nanosecond)
 	equal(b, "cause afterwards", causeOf(b.status("scout")), "")
 }
 
