@@ -77,6 +77,9 @@ const (
 	StopError       StopReason = "error"
 )
 
+// SkipPaused is why a scheduled upgrade leaves an agent alone that a person has paused.
+const SkipPaused Reason = "paused"
+
 // Row is one agent's part in a run.
 type Row struct {
 	Agent string `json:"agent"`

@@ -12,7 +12,14 @@ type Status struct {
 	Store       Health       `json:"store"`
 	LastRun     *Operation   `json:"last_run"` // the newest fleet run that had something to do, without its rows
 	NextUpgrade *time.Time   `json:"next_upgrade"`
+	UpgradePull *Pull        `json:"upgrade_pull,omitempty"` // what a scheduled upgrade is waiting for, before its run begins
 	Notify      []Receiver   `json:"notify"`
+}
+
+// Pull is the fetching of an image that is under way.
+type Pull struct {
+	Image string    `json:"image"`
+	Since time.Time `json:"since"`
 }
 
 // Health says whether a part works and, if not, why and since when.

@@ -48,7 +48,9 @@ func (a *app) printStatus(s api.Status) {
 	if run := s.LastRun; run != nil {
 		f.add("Last run", fmt.Sprintf("%s %s, %s: %s", title(*run), run.ID, moment(run.CreatedAt), run.State), summary(*run))
 	}
-	if s.NextUpgrade != nil {
+	if pull := s.UpgradePull; pull != nil {
+		f.add("Scheduled upgrade", fmt.Sprintf("pulling %s since %s", pull.Image, moment(pull.Since)))
+	} else if s.NextUpgrade != nil {
 		f.add("Next upgrade", moment(*s.NextUpgrade))
 	}
 	for _, receiver := range s.Notify {

@@ -48,10 +48,12 @@ func (r *run) choose(ctx context.Context) ([]string, error) {
 	if r.applies {
 		return r.chooseApplied(ctx)
 	}
-	var names []string
+	var names, reported []string // the schedule only reports the latter, so they bring nobody along
 	all := r.Roster.All()
 	for _, e := range all {
-		if r.asked(e) && (!r.onlyDrifted || r.drifted(ctx, e)) {
+		if _, blocked := r.req.Blocked[e.Spec.Name]; blocked {
+			reported = append(reported, e.Spec.Name)
+		} else if r.asked(e) && (!r.onlyDrifted || r.drifted(ctx, e)) {
 			names = append(names, e.Spec.Name)
 		}
 	}
@@ -75,6 +77,9 @@ func (r *run) choose(ctx context.Context) ([]string, error) {
 		for _, follower := range graph.Followers(name) {
 			add(follower, roster.Entry.Up)
 		}
+	}
+	for _, name := range reported {
+		add(name, func(roster.Entry) bool { return true })
 	}
 	return names, nil
 }

@@ -41,6 +41,13 @@ func tally(run *api.Run, row api.Row) {
 	}
 }
 
+func errorOf(row api.Row) error {
+	if row.Error == nil {
+		return nil
+	}
+	return row.Error
+}
+
 // undone returns those among the dependencies that the run has left undone.
 func (r *run) undone(dependencies []spec.Dependency) (names []string) {
 	if dependencies == nil {

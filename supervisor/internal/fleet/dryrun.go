@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -23,6 +24,12 @@ func (r *run) dryRun() error {
 	if r.req.Pull {
 		r.op.Note("a dry run pulls nothing, so agents whose image has a newer version in its registry are not shown as drifted")
 	}
+	for _, it := range r.items {
+		if r.applies && r.Path.ResolveTarget(&it.Change) == nil { // a failure comes again in its forecast
+			it.expect()
+		}
+	}
+	r.orderByRejections()
 	outcomes := map[string]api.Outcome{}
 	var visit func(*item)
 	visit = func(it *item) {
@@ -33,11 +40,8 @@ func (r *run) dryRun() error {
 		for _, before := range it.after {
 			visit(before)
 		}
-		forecast, err := r.Path.DryRun(&it.Change, outcomes)
-		row := api.Row{Agent: it.Agent, Change: forecast.Result}
-		if err == nil && forecast.Entry.Agent != nil {
-			row.Notes, err = it.caveats(r.ctx, forecast.Entry, forecast.Plan)
-		}
+		result, err := it.forecast(outcomes)
+		row := api.Row{Agent: it.Agent, Change: result}
 		if err != nil {
 			row.Outcome, row.Error = api.Failed, ops.ErrorOf(ops.RealCause(r.ctx, err))
 		}
@@ -48,6 +52,39 @@ func (r *run) dryRun() error {
 		visit(it)
 	}
 	return r.conclusion()
+}
+
+// forecast is the item's row in a plan. outcomes holds those of the items before it.
+func (it *item) forecast(outcomes map[string]api.Outcome) (api.Change, error) {
+	f, err := it.run.Path.DryRun(&it.Change, outcomes)
+	if err != nil || f.Entry.Agent == nil {
+		return f.Result, err
+	}
+	hasCanary := slices.ContainsFunc(it.after, func(c *item) bool { return c.image == it.image && plan.Starts(outcomes[c.Agent]) })
+	if it.spareFromRejected() != nil && !hasCanary {
+		why := fmt.Sprintf("its new image failed or was rolled back on %s, where this apply cannot try it again", it.run.rejecter(it.image))
+		return api.Change{Outcome: api.Skipped, Reason: api.SkipRejected, Notes: []string{why}}, nil
+	}
+	result := f.Result
+	if it.Spec != nil && result.Outcome == api.Unchanged {
+		check := it.checkFiles()
+		result.Notes = append(result.Notes, check.notes...)
+		if check.replaced {
+			result.Outcome, f.Plan.Stops = api.Restarted, true
+		}
+	}
+	if note := it.rejectionNote(f.Entry, f.Plan); note != "" {
+		result.Notes = append(result.Notes, note)
+	}
+	if c := f.Entry.Named; f.Entry.IsTaken(c) && c.Failing() {
+		result.Notes = append(result.Notes, "its container is unhealthy now, and the new one must pass its health check to take over")
+		result.Logs = c.Probe.Output // an agent's output, so not among the notes, which viewers read
+	} else if f.Entry.IsTaken(c) && c.Status == engine.Restarting {
+		result.Notes = append(result.Notes, "its container keeps exiting now, and the new one must stay up to take over; see `docker logs "+it.Agent+"`")
+	}
+	notes, err := it.caveats(it.run.ctx, f.Entry, f.Plan)
+	result.Notes = append(result.Notes, notes...)
+	return result, err
 }
 
 // caveats are the lines of a plan beyond its outcome.

@@ -31,6 +31,7 @@ type Engine interface {
 	Inspect(ctx context.Context, id string) (engine.Container, error)
 	Check(ctx context.Context, s spec.Spec) (notes []string, err error)
 	Diff(ctx context.Context, id string) ([]string, error)
+	ReadFile(ctx context.Context, id, path string, limit int64) (engine.File, error)
 	Prepare(ctx context.Context, s spec.Spec) error
 	Stop(ctx context.Context, id string, timeout time.Duration) error
 }
@@ -67,6 +68,8 @@ type Request struct {
 	Inactive  []string    `json:"inactive,omitempty"`
 	Prune     bool        `json:"prune,omitempty"`
 	Takeover  bool        `json:"takeover,omitempty"`
+	// Blocked holds the results of those among Agents that the schedule already knows it cannot upgrade.
+	Blocked map[string]api.Row `json:"blocked,omitempty"`
 }
 
 // mode is how runs differ.

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -68,9 +69,32 @@ func (it *item) looksBusy() bool {
 
 func (it *item) perform() (api.Change, error) {
 	it.Undone = it.run.undone(it.dependencies())
-	if it.run.Path.AlreadyApplied(&it.Change) {
-		return api.Change{Outcome: api.Unchanged}, nil
+	if it.run.req.Scheduled && it.image != "" {
+		if name := it.failedDependency(); name != "" {
+			e, _ := it.run.Roster.Get(it.Agent)
+			if e.Agent != nil && !e.MustRestart && !e.Detached {
+				return plan.HeldBack(e, plan.Need{Agent: name, Why: "failed its own upgrade"})
+			}
+		}
 	}
+	var result api.Change
+	err := it.spare()
+	if err == nil {
+		result, err = it.changeWithFiles()
+	}
+	if errors.Is(err, errPaused) {
+		return skippedAsPaused, nil
+	}
+	if _, unproven := errors.AsType[unprovenError](err); unproven {
+		result = api.Change{Outcome: api.Skipped, Reason: api.SkipRejected}
+	}
+	return result, err
+}
+
+// spare says why the run leaves the agent alone, if it does. It is asked before the drain, and again with the slot.
+func (it *item) spare() error { return cmp.Or(it.sparePaused(), it.spareFromRejected()) }
+
+func (it *item) makeRoomAndRun() (api.Change, error) {
 	if result, err := it.makeRoom(); err != nil {
 		return it.Explain(result, err)
 	}

@@ -75,6 +75,9 @@ func (r *run) perform() error {
 	// Every image comes first, so that a pull that fails finds nothing stopped.
 	var changed, pruned []*item
 	for _, it := range r.items {
+		if row, blocked := r.req.Blocked[it.Agent]; blocked && !it.done {
+			it.end(row.Change, errorOf(row))
+		}
 		if !it.done && r.ctx.Err() == nil {
 			if err := it.prepare(); err != nil {
 				it.end(it.Explain(api.Change{}, err))
@@ -86,6 +89,7 @@ func (r *run) perform() error {
 			changed = append(changed, it)
 		}
 	}
+	r.orderByRejections()
 	r.dispatch(changed)
 	if r.conclusion() == nil {
 		r.dispatch(slices.Clone(pruned))

@@ -1,0 +1,128 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/supervisor/internal/change"
+	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// prospect is what a scheduled upgrade would do to one agent.
+type prospect struct {
+	entry    roster.Entry
+	request  plan.Request
+	decision plan.Plan
+	row      api.Row // what to report, if it is blocked
+	cause    string  // what blocks it, in words that stay the same from night to night
+}
+
+func (p *prospect) moves() bool { return p.cause == "" && len(p.decision.Steps) > 0 }
+
+// numbered matches the words that differ between two tries of a pull: addresses, ports, times and request IDs.
+var numbered = regexp.MustCompile(`\S*\d\S*`)
+
+// lookAhead pulls the images of the agents that the schedule takes, and finds out which of them it can upgrade.
+func (s *Schedule) lookAhead(ctx context.Context) (prospects []*prospect) {
+	f := s.fleet
+	all := f.Roster.All()
+	graph, images := plan.GraphOf(all, nil), f.Path.NewImages(nil, change.ImageOptions{Refresh: true})
+	withoutImage := map[string]string{} // by agent: the first of its dependencies whose pull failed
+	for _, e := range all {
+		if !e.Spec.Settings.AutoUpgrade || e.Spec.Settings.Pinned || e.Desired != api.StateRunning {
+			continue
+		}
+		s.pulling.Store(&api.Pull{Image: e.Spec.Image, Since: time.Now().UTC()})
+		target, err := images.Current(ctx, e)
+		s.pulling.Store(nil)
+		p := &prospect{entry: e, request: plan.Request{
+			Verb: plan.DoUpgrade, Fleet: true, Target: target, Distrusted: f.Roster.Distrusted(target.Image), Awaited: !e.Up() && graph.Awaited(e.Spec.Name),
+		}}
+		p.decision = plan.Decide(e, p.request)
+		prospects = append(prospects, p)
+		if err == nil {
+			continue
+		}
+		p.row = api.Row{Change: api.Change{Outcome: api.Failed}, Error: ops.ErrorOf(err)}
+		p.cause = e.Spec.Image + ": " + numbered.ReplaceAllString(err.Error(), "")
+		for _, dependent := range graph.Dependents(e.Spec.Name) {
+			if withoutImage[dependent] == "" {
+				withoutImage[dependent] = e.Spec.Name
+			}
+		}
+	}
+	for _, p := range prospects {
+		switch dependency := withoutImage[p.entry.Spec.Name]; {
+		case !p.moves():
+		case paused(p.entry):
+			p.row, p.cause = api.Row{Change: skippedAsPaused}, string(api.SkipPaused)
+		case dependency != "":
+			p.holdBack(plan.Need{Agent: dependency, Why: "could not get its image"})
+		}
+	}
+	for f.holdBackOne(prospects) {
+	}
+	return prospects
+}
+
+// holdBackOne blocks an agent that needs something which the run would not bring about, if there is one.
+func (f *Fleet) holdBackOne(prospects []*prospect) (found bool) {
+	for _, p := range prospects {
+		if !p.moves() {
+			continue
+		}
+		for _, need := range plan.Needs(p.entry, p.request, p.decision, f.Roster.Get) {
+			inRun := slices.ContainsFunc(prospects, func(other *prospect) bool { return other.entry.Spec.Name == need.Agent && other.moves() })
+			if need.Binding && (need.State == plan.Unmet || need.State == plan.JobBehind) && !inRun {
+				p.holdBack(need)
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (p *prospect) holdBack(need plan.Need) {
+	result, err := plan.HeldBack(p.entry, need)
+	p.row, p.cause = api.Row{Change: result, Error: ops.ErrorOf(err)}, need.Agent+" "+need.Why
+}
+
+// errPaused ends a scheduled run's change of an agent that a person has paused.
+var errPaused = errors.New("the agent is paused")
+
+var skippedAsPaused = api.Change{
+	Outcome: api.Skipped, Reason: api.SkipPaused, Notes: []string{"the schedule leaves it alone until `docker unpause`"},
+}
+
+func paused(e roster.Entry) bool { return e.Named != nil && e.Named.Status == engine.Paused }
+
+func (it *item) sparePaused() error {
+	if e, _ := it.run.Roster.Get(it.Agent); it.run.req.Scheduled && paused(e) {
+		return errPaused
+	}
+	return nil
+}
+
+// failedDependency returns a dependency, direct or not, whose own upgrade has failed in this run.
+func (it *item) failedDependency() string {
+	var graph plan.Graph
+	for _, row := range it.Op.Record().Result.Agents {
+		if row.Outcome != api.Failed && row.Outcome != api.RolledBack {
+			continue
+		}
+		if graph == nil {
+			graph = plan.GraphOf(it.run.Roster.All(), nil)
+		}
+		if slices.Contains(graph.Dependents(row.Agent), it.Agent) {
+			return row.Agent
+		}
+	}
+	return ""
+}
