@@ -24,11 +24,12 @@ func (a *Agents) Alert(c api.Caller, name, text string) error {
 	})
 }
 
-// ClearAlert withdraws or dismisses an alert. Where there is none, an operator's dismissal acknowledges a rollback.
+// ClearAlert withdraws or dismisses an alert. Where there is none, an operator's dismissal acknowledges
+// a service's exit or a rollback.
 func (a *Agents) ClearAlert(c api.Caller, name string) error {
 	codes := []string{api.AttentionAlert}
 	if c.Role != api.Self {
-		codes = append(codes, api.AttentionRolledBack)
+		codes = append(codes, api.AttentionExited, api.AttentionRolledBack)
 	}
 	return a.editAlert(name, func(tx *store.Tx, agent *roster.Agent) error {
 		if i := slices.IndexFunc(codes, agent.Needs); i >= 0 {

@@ -2,15 +2,20 @@ package supervisor
 
 import (
 	"slices"
+	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/supervisor/internal/heal"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 // urgency orders attentions. An agent shows its most urgent one.
-var urgency = []string{api.AttentionNameTaken, api.AttentionCrashLoop, api.AttentionAlert, api.AttentionApproval, api.AttentionRolledBack}
+var urgency = []string{
+	api.AttentionNameTaken, api.AttentionJobFailed, api.AttentionCrashLoop, api.AttentionAlert, api.AttentionExited,
+	api.AttentionApproval, api.AttentionRolledBack,
+}
 
 // Changed is closed when any agent, the engine's status or the halt next changes.
 func (a *Agents) Changed() <-chan struct{} { return a.roster.Changed() }
@@ -57,6 +62,12 @@ func (a *Agents) view(e roster.Entry, approvals []api.Attention, reachable bool)
 		return view
 	}
 	view.ContainerID, view.ImageID, view.Restarts = c.ID, c.ImageID, e.Restarts+c.RestartCount
+	if reachable {
+		view.Paused, view.Lacks = e.Paused(), e.Lacks
+	}
+	if made, known := e.SpecOf(c); known && made.Image != view.Image {
+		view.ContainerImage = made.Image
+	}
 	if !c.StartedAt.IsZero() {
 		view.StartedAt = new(c.StartedAt.UTC())
 	}
@@ -79,7 +90,10 @@ func stateOf(e roster.Entry, halted bool) api.State {
 		return api.StateCompleted
 	case !e.Up() && (e.Desired == api.StateStopped || halted || plan.ChosenByHand(e) == api.StateStopped):
 		return api.StateStopped
-	case e.Needs(api.AttentionCrashLoop):
+	case e.Paused():
+		return api.StateRunning
+	// The attention outlasts the state: an agent that crashes every few minutes does run in between.
+	case e.Needs(api.AttentionCrashLoop) && !plan.StaysDown(e) && (!e.Running() || time.Since(e.Named.StartedAt) < heal.StableRun):
 		return api.StateCrashLoop
 	case e.FailedFirstGate():
 		return api.StateFailed
@@ -87,9 +101,9 @@ func stateOf(e roster.Entry, halted bool) api.State {
 		return api.StateStarting
 	case !e.Up():
 		return api.StateFailed
-	case e.Named.Health == engine.Unhealthy, len(e.Lacks) > 0:
+	case e.Unhealthy(), len(e.Lacks) > 0:
 		return api.StateUnhealthy
-	case !e.Running() || e.Named.ID != e.Container || e.Named.Health == engine.Starting && e.Ready != e.Life():
+	case !e.Running() || e.Named.ID != e.Container || e.Named.Health != engine.Healthy && !e.ReadyBy().IsZero():
 		return api.StateStarting
 	}
 	return api.StateRunning

@@ -103,6 +103,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		labels := prometheus.Labels{"agent": a.Name, "project": a.Project}
 		gauge("agent_up", "Whether the agent runs and is not unhealthy.", bit(a.State == api.StateRunning), labels)
 		gauge("agent_wanted", "Whether the agent should be running.", bit(a.Desired == api.StateRunning && a.State != api.StateCompleted), labels)
+		gauge("agent_paused", "Whether a person has paused the agent's container.", bit(a.Paused), labels)
 		gauge("agent_busy", "Whether the agent says that it is working.", bit(a.Busy), labels)
 		gauge("agent_drifted", "Whether an upgrade would replace the agent.", bit(a.Drift != nil), labels)
 		gauge("agent_restarts", "Restarts after a crash or an unhealthy spell.", float64(a.Restarts), labels)

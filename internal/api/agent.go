@@ -26,7 +26,8 @@ type Agent struct {
 	ContainerImage string     `json:"container_image,omitempty"` // what its container was made from, if that is not Image
 	Desired        State      `json:"desired"`
 	State          State      `json:"state"`
-	Paused         bool       `json:"paused"` // by `docker pause`; its state stays running
+	Paused         bool       `json:"paused"`          // by `docker pause`; its state stays running
+	Lacks          []string   `json:"lacks,omitempty"` // the networks and published ports that it runs without
 	Busy           bool       `json:"busy"`
 	BusySince      *time.Time `json:"busy_since"`
 	BusyWith       []string   `json:"busy_with,omitempty"` // holds' names, a message, or what the busy command said

@@ -27,6 +27,7 @@ type Details struct {
 	ErrorClass Code     `json:"error_class,omitempty"` // of a run that ended abnormally
 	Message    string   `json:"message,omitempty"`     // an attention's, or the cause of an outage
 	ExitCode   *int     `json:"exit_code,omitempty"`
+	OOM        bool     `json:"oom,omitempty"` // a crash was for want of memory
 	Changed    []string `json:"changed,omitempty"`
 	Force      bool     `json:"force,omitempty"`
 	Degraded   bool     `json:"degraded,omitempty"`
@@ -36,7 +37,7 @@ type Details struct {
 	Owner      string   `json:"owner,omitempty"`
 	Name       string   `json:"name,omitempty"` // a token's, or a container's
 	Role       Role     `json:"role,omitempty"`
-	Dropped    int      `json:"dropped,omitempty"` // entries lost while the store could not be written
+	Dropped    int      `json:"dropped,omitempty"` // repeats that this entry stands for; in a store or notify entry, entries that were lost
 }
 
 // Actions other than an operation's Kind. The outcomes of each follow it.
@@ -46,6 +47,8 @@ const (
 	ActionAttention   = "attention"    // raised, cleared
 	ActionFollow      = "follow"       // started, stopped: a person used docker itself
 	ActionComplete    = "complete"     // completed: a job exited 0
+	ActionCrash       = "crash"        // crashed, killed, exited: its container ended, and no stop asked for that
+	ActionNotify      = "notify"       // gave_up, lost: a receiver may have missed an incident
 	ActionEngine      = "engine"       // unavailable, available
 	ActionStore       = "store"        // unavailable, available
 	ActionImageRemove = "image_remove" // removed
@@ -67,7 +70,13 @@ const (
 	Cleared     = "cleared"
 	Unavailable = "unavailable"
 	Available   = "available"
+	Crashed     = "crashed"
+	Killed      = "killed" // by `docker kill`
+	Exited      = "exited" // with code 0, under a restart policy that starts it again
 )
+
+// StaysDown is the code of a crash after which the agent's restart policy lets nothing start it.
+const StaysDown = "stays_down"
 
 // AuditQuery selects entries: oldest first, or newest first with Descending.
 // After is the seq that the page begins beyond, in that order; zero begins at the end.

@@ -133,19 +133,24 @@ func entryLine(e api.Entry) string {
 	if d.Counts != nil && !d.DryRun {
 		details = append(details, countsInWords(*d.Counts, nil))
 	}
-	for _, text := range []string{words(d.Reason), d.Code, string(d.ErrorClass), d.Message, d.Image, d.Key, d.Name} {
+	for _, text := range []string{entryReason(e), d.Code, string(d.ErrorClass), d.Message, d.Image, d.Key, d.Name} {
 		add(text != "" && !slices.Contains(details, text), text)
 	}
 	add(d.Role != "", "role "+string(d.Role))
 	if d.ExitCode != nil {
 		details = append(details, fmt.Sprintf("exit code %d", *d.ExitCode))
 	}
+	add(d.OOM, "out of memory")
 	add(d.Owner != "", "held by "+d.Owner)
 	add(d.Desired != "", "desired "+string(d.Desired))
 	add(len(d.Changed) > 0, "changed "+strings.Join(d.Changed, " "))
 	add(d.Force, "forced")
 	add(d.Degraded, "degraded")
-	add(d.Dropped > 0, count(d.Dropped, "entry", "entries")+" dropped")
+	if e.Action == api.ActionStore || e.Action == api.ActionNotify {
+		add(d.Dropped > 0, count(d.Dropped, "entry", "entries")+" lost")
+	} else {
+		add(d.Dropped > 0, fmt.Sprintf("and %d more like it", d.Dropped))
+	}
 
 	line := fmt.Sprintf("%5d  %s  %s by %s: %s", e.Seq, e.Time.Local().Format(time.DateTime),
 		strings.TrimSpace(e.Action+" "+e.Agent), e.Actor, words(e.Outcome))
@@ -156,6 +161,22 @@ func entryLine(e api.Entry) string {
 		line += "  " + e.Operation
 	}
 	return terminal.OneLine(line)
+}
+
+func entryReason(e api.Entry) string {
+	switch reason := e.Details.Reason; {
+	case reason == api.SkipSuperseded:
+		return "a later request decided otherwise"
+	case reason == api.Dependency && e.Outcome == string(api.Skipped):
+		return "an agent that it needs is not ready"
+	case reason == api.Dependency:
+		return "an agent that it depends on has started"
+	case reason == "" && e.Action == api.ActionDependency:
+		return "for an operation on another agent"
+	case e.Action == api.ActionNotify:
+		return "a receiver may have missed an incident"
+	}
+	return words(e.Details.Reason)
 }
 
 func auditExportCommand(a *app) *cobra.Command {

@@ -68,13 +68,16 @@ func (a *app) printAgents(agents []api.Agent) {
 			attention = words(agent.Attention.Code)
 			notes = append(notes, agent.Name+" needs attention: "+agent.Attention.Message)
 		}
+		if len(agent.Lacks) > 0 {
+			notes = append(notes, agent.Name+" runs without its "+strings.Join(agent.Lacks, ", "))
+		}
 		if len(agent.Waiting) > 0 && agent.Busy {
 			notes = append(notes, agent.Name+" is busy "+busyWith(agent))
 		}
 		for _, waiter := range agent.Waiting {
 			notes = append(notes, agent.Name+": "+waits(waiter))
 		}
-		rows = append(rows, []string{agent.Name, state(agent), busy, cmp.Or(drift(agent), "-"), attention, agent.Image})
+		rows = append(rows, []string{agent.Name, state(agent), busy, cmp.Or(drift(agent), "-"), attention, images(agent)})
 	}
 	a.table(rows)
 	if len(notes) > 0 {
@@ -85,6 +88,14 @@ func (a *app) printAgents(agents []api.Agent) {
 	}
 }
 
+// images puts what the container was made from first, where the spec names something else.
+func images(agent api.Agent) string {
+	if agent.ContainerImage == "" {
+		return agent.Image
+	}
+	return agent.ContainerImage + " (spec: " + agent.Image + ")"
+}
+
 func state(agent api.Agent) string {
 	text := words(agent.State)
 	switch exit := agent.LastExit; {
@@ -92,6 +103,9 @@ func state(agent api.Agent) string {
 		text += " " + span(time.Since(*agent.StartedAt))
 	case (agent.State == api.StateFailed || agent.State == api.StateCrashLoop) && exit != nil:
 		text += " (" + exitWords(*exit) + ")"
+	}
+	if agent.Paused {
+		text += ", paused"
 	}
 	if agent.Pinned {
 		text += ", pinned"

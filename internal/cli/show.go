@@ -46,6 +46,7 @@ func describe(agent api.Agent) facts {
 	f.add("Project", agent.Project)
 	f.add("Service", agent.Service)
 	f.add("State", state(agent))
+	f.add("Lacks", agent.Lacks...)
 	f.add("Desired", string(agent.Desired))
 	if need := agent.Attention; need != nil {
 		f.add("Attention", words(need.Code)+" since "+moment(need.Since), need.Message)
@@ -57,7 +58,7 @@ func describe(agent api.Agent) facts {
 		f.add("Waiting", waits(waiter))
 	}
 	f.add("Drift", drift(agent))
-	f.add("Image", agent.Image, shortID(agent.ImageID))
+	f.add("Image", images(agent), shortID(agent.ImageID))
 	f.add("Container", shortID(agent.ContainerID))
 	if agent.StartedAt != nil {
 		f.add("Started", moment(*agent.StartedAt))

@@ -58,7 +58,7 @@ func (f *feed) catchUp(ctx context.Context) {
 			return
 		}
 		for _, e := range page.Items {
-			notable := headline(e) != "" && e.Action != actionNotify // a loss was sent to its own receiver already
+			notable := headline(e) != "" && e.Action != api.ActionNotify // a loss was sent to its own receiver already
 			if notable && e.Action == api.ActionStore && f.sentEarly > 0 {
 				f.sentEarly--
 			} else if notable && (ctx.Err() != nil || !f.deliver(ctx, e)) {
@@ -133,7 +133,7 @@ func (f *feed) giveUp(e api.Entry, err error) {
 	f.givenUp++
 	f.log.Warn().Str("receiver", f.to.name).Uint64("seq", e.Seq).Msg("gave up on a notification, which may not have arrived")
 	f.audit.Record(api.Entry{
-		Actor: api.System, Action: actionNotify, Agent: e.Agent, Operation: e.Operation, Outcome: outcomeGaveUp,
+		Actor: api.System, Action: api.ActionNotify, Agent: e.Agent, Operation: e.Operation, Outcome: outcomeGaveUp,
 		Details: api.Details{Name: f.to.name, Message: fmt.Sprintf("%q may not have reached everyone: %s", headline(e), cause(err))},
 	})
 }
@@ -142,7 +142,7 @@ func (f *feed) giveUp(e api.Entry, err error) {
 // It returns false only when ctx has ended.
 func (f *feed) reportLost(ctx context.Context, oldest uint64) bool {
 	e := api.Entry{
-		Time: time.Now().UTC(), Actor: api.System, Action: actionNotify, Outcome: outcomeLost,
+		Time: time.Now().UTC(), Actor: api.System, Action: api.ActionNotify, Outcome: outcomeLost,
 		Details: api.Details{Name: f.to.name, Dropped: int(oldest - f.cursor - 1)},
 	}
 	f.log.Warn().Str("receiver", f.to.name).Int("entries", e.Details.Dropped).Msg("audit entries were dropped before a receiver was sent their incidents")

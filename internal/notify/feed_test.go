@@ -63,7 +63,7 @@ func (s *scripted) answer(err error) (sent []string) {
 
 func (s *scripted) wantReported(t *testing.T, want ...string) {
 	t.Helper()
-	page, err := s.List(api.AuditQuery{Action: actionNotify})
+	page, err := s.List(api.AuditQuery{Action: api.ActionNotify})
 	var got []string
 	for _, e := range page.Items {
 		got = append(got, fmt.Sprintf("%s %s %s %d", e.Details.Name, e.Outcome, e.Agent, e.Details.Dropped))
@@ -115,7 +115,7 @@ func TestOneAgentsFloodIsSentOnceAMinuteAndDelaysNoOther(t *testing.T) {
 			s.Record(e)
 		}
 		s.Record(alert("bob", "help"))
-		wantSent(t, s.answer(nil), ": 0", "help", "49 (and 48 more before it)")
+		wantSent(t, s.answer(nil), ": 0", "help", "49 (and 48 more like it)")
 	})
 }
 

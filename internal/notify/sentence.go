@@ -12,8 +12,7 @@ import (
 )
 
 const (
-	actionTest   = "notify_test"
-	actionNotify = "notify" // a receiver may have missed something
+	actionTest = "notify_test"
 
 	outcomeGaveUp = "gave_up"
 	outcomeLost   = "lost"
@@ -28,10 +27,14 @@ func headline(e api.Entry) string {
 	switch {
 	case e.Action == actionTest:
 		return "this is a test, and notifications work"
-	case e.Action == actionNotify && e.Outcome == outcomeLost:
+	case e.Action == api.ActionNotify && e.Outcome == outcomeLost:
 		return fmt.Sprintf("incidents may be missing here, since retention dropped %d of the audit log's entries before they were sent; see --keep-audit", e.Details.Dropped)
 	case e.Action == api.ActionAttention && e.Outcome == api.Raised:
 		return fmt.Sprintf("%s needs attention (%s)", e.Agent, words(e.Details.Code))
+	case e.Action == api.ActionCrash && e.Details.Code == api.StaysDown: // other crashes are mended, or become a crash loop
+		return fmt.Sprintf("%s %s, and its restart policy leaves it down", e.Agent, howItEnded(e))
+	case e.Action == api.ActionDependency && (e.Outcome == string(api.Failed) || e.Outcome == string(api.RolledBack)):
+		return fmt.Sprintf("%s failed (%s) when %s's operation on another agent needed it to run or restart", e.Agent, words(cmp.Or(e.Details.Code, e.Outcome)), e.Actor)
 	case e.Action == api.ActionEngine && e.Outcome == api.Unavailable:
 		return "the Docker engine cannot be reached"
 	case e.Action == api.ActionStore && e.Outcome == api.Unavailable:
@@ -40,6 +43,18 @@ func headline(e api.Entry) string {
 		return ""
 	}
 	return runHeadline(e)
+}
+
+func howItEnded(e api.Entry) string {
+	switch {
+	case e.Details.OOM:
+		return "ran out of memory"
+	case e.Outcome == api.Killed:
+		return "was killed"
+	case e.Details.ExitCode == nil:
+		return "crashed"
+	}
+	return fmt.Sprintf("crashed with exit code %d", *e.Details.ExitCode)
 }
 
 func runHeadline(e api.Entry) string {
@@ -98,8 +113,8 @@ func sentence(e api.Entry, service, base string) string {
 	if e.Details.Message != "" {
 		text += ": " + quote(e.Details.Message, service)
 	}
-	if e.Action == api.ActionAttention && e.Details.Dropped > 0 {
-		text += fmt.Sprintf(" (and %d more before it)", e.Details.Dropped)
+	if e.Action != api.ActionNotify && e.Action != api.ActionStore && e.Details.Dropped > 0 {
+		text += fmt.Sprintf(" (and %d more like it)", e.Details.Dropped)
 	}
 	switch {
 	case base == "":

@@ -22,6 +22,13 @@ func TestOnlyIncidentsHaveAHeadline(t *testing.T) {
 	}{
 		{"attention", "raised", api.Details{Code: "crash_loop"}, "needs attention (crash loop)"},
 		{"attention", "cleared", api.Details{Code: "crash_loop"}, ""},
+		{"attention", "raised", api.Details{Code: "job_failed"}, "needs attention (job failed)"},
+		{"attention", "raised", api.Details{Code: "exited"}, "needs attention (exited)"},
+		{"crash", "crashed", api.Details{ExitCode: new(3)}, ""},
+		{"crash", "crashed", api.Details{Code: "stays_down", ExitCode: new(3)}, "crashed with exit code 3, and its restart policy leaves it down"},
+		{"crash", "crashed", api.Details{Code: "stays_down", ExitCode: new(137), OOM: true}, "ran out of memory"},
+		{"dependency", "restarted", api.Details{}, ""},
+		{"dependency", "failed", api.Details{Code: "gate_failed"}, "failed (gate failed) when ann's operation on another agent"},
 		{"engine", "unavailable", api.Details{}, "engine cannot be reached"},
 		{"engine", "available", api.Details{}, ""},
 		{"store", "unavailable", api.Details{}, "store cannot be written"},
@@ -49,6 +56,14 @@ func TestOnlyIncidentsHaveAHeadline(t *testing.T) {
 		if !strings.Contains(got, c.want) || c.want == "" && got != "" {
 			t.Errorf("%s %s: got %q, want %q", c.action, c.outcome, got, c.want)
 		}
+	}
+}
+
+func TestARollbackIsToldInTheAttentionsOwnWords(t *testing.T) {
+	const said = "the new container exited 1, and the previous one did not come up either"
+	e := api.Entry{Action: api.ActionAttention, Agent: "scout", Outcome: api.Raised, Details: api.Details{Code: api.AttentionRolledBack, Message: said}}
+	if got, want := sentence(e, "ntfy", ""), "drover: scout needs attention (rolled back): "+said; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

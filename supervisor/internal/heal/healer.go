@@ -50,20 +50,22 @@ type Config struct {
 // Healer looks at every agent whenever the roster changes. Its own fields belong to its goroutine.
 type Healer struct {
 	Config
-	backoffs map[string]*backoff // by the agent's ID, so that nothing carries over to a new agent of that name
-	nextHalt time.Time
-	wakeAt   time.Time
+	backoffs  map[string]*backoff // by the agent's ID, so that nothing carries over to a new agent of that name
+	histories map[string]history  // as stored
+	nextHalt  time.Time
+	wakeAt    time.Time
 }
 
 // New registers the operation that repairs an agent.
 func New(cfg Config) *Healer {
-	h := &Healer{Config: cfg, backoffs: map[string]*backoff{}}
+	h := &Healer{Config: cfg, backoffs: map[string]*backoff{}, histories: map[string]history{}}
 	h.Runner.Register(api.KindHeal, ops.Kind{FailOpen: true, Enter: h.enter, Run: h.repair})
 	return h
 }
 
 // Run heals until ctx ends.
 func (h *Healer) Run(ctx context.Context) {
+	h.loadHistories()
 	for tasks.Sleep(ctx, roundPause) == nil {
 		agents, requests := h.Roster.Changed(), h.Queue.Changed()
 		h.wakeAt = time.Now().Add(time.Hour)
@@ -106,6 +108,14 @@ func (h *Healer) round(ctx context.Context) error {
 		}
 		halted := h.Halt.Stops(e.Spec)
 		b := h.backoffOf(e)
+		h.due(e.Ending.SettlesAt)
+		if h.recordExits(e, b) || h.judgeJob(e) {
+			h.due(time.Now().Add(time.Second)) // e is outdated, and the next round has the new record
+			continue
+		}
+		if atRest(e) && !e.Spec.Settings.Job {
+			h.forget(e.ID)
+		}
 		h.updateAttention(e, b)
 		switch {
 		case halted && slices.ContainsFunc(e.Own(), (*engine.Container).Up):
@@ -125,6 +135,11 @@ func (h *Healer) round(ctx context.Context) error {
 		}
 	}
 	maps.DeleteFunc(h.backoffs, func(id string, _ *backoff) bool { return !known[id] })
+	for id := range h.histories {
+		if !known[id] {
+			h.forget(id)
+		}
+	}
 	return nil
 }
 
@@ -141,7 +156,7 @@ func (h *Healer) recoverLeftovers(e roster.Entry, b *backoff, requests queue.Sna
 	if b.recoveries > 1 && !e.Up() {
 		b.repairs++
 	}
-	h.submit(e.Spec.Name, request{Leftovers: true})
+	h.submit(e.Spec.Name, b, request{Leftovers: true})
 }
 
 // examine submits the repair of an agent that needs one, once its backoff has passed.
@@ -150,11 +165,14 @@ func (h *Healer) examine(ctx context.Context, e roster.Entry, b *backoff, reques
 	if h.noticeOutsideChange(ctx, e, b) {
 		return
 	}
+	if e.Named != nil && e.Named.Failing() {
+		h.due(e.ReadyBy())
+	}
 	asked := plan.Request{Verb: plan.DoHeal}
 	repair := plan.Decide(e, asked)
 	reconnects := e.Detached || repair.Reason == api.Dependency
 	hopeless := slices.ContainsFunc(plan.Needs(e, asked, repair, h.Roster.Get), func(need plan.Need) bool {
-		return need.Binding && (need.State != plan.Unchecked || h.unhealthy(need.Agent))
+		return need.Binding && (need.State != plan.Unchecked || h.outOfService(need.Agent))
 	})
 	if len(repair.Steps) == 0 || hopeless || reconnects && requests.Delays(name, queue.Reconnect) {
 		b.since = time.Time{}
@@ -169,20 +187,23 @@ func (h *Healer) examine(ctx context.Context, e roster.Entry, b *backoff, reques
 	case e.Ending.Cause == roster.Signalled && !h.due(b.since.Add(time.Second)): // `docker stop` has one more event to send
 	case h.due(b.since.Add(delay(max(b.attempts, b.crashes-1)))):
 		b.attempts, b.since = b.attempts+1, time.Time{}
-		if !e.Up() || repair.Reason == api.Unhealthy {
+		if !e.Up() || repair.Reason == api.Unhealthy || len(e.Lacks) > 0 && b.failure != nil {
 			b.repairs++
 		}
-		h.submit(name, request{})
+		h.submit(name, b, request{})
 	}
 }
 
-func (h *Healer) unhealthy(name string) bool {
+// outOfService reports whether waiting for that agent's health check would be in vain.
+func (h *Healer) outOfService(name string) bool {
 	e, known := h.Roster.Get(name)
-	return known && e.Named != nil && e.Named.Health == engine.Unhealthy
+	return known && (e.Unhealthy() || e.Paused())
 }
 
-func (h *Healer) submit(name string, req request) {
-	h.logRefusal(h.Runner.Submit(ops.Submission{Kind: api.KindHeal, Caller: ops.System, Agent: name, Request: req}))
+func (h *Healer) submit(name string, b *backoff, req request) {
+	record, err := h.Runner.Submit(ops.Submission{Kind: api.KindHeal, Caller: ops.System, Agent: name, Request: req})
+	h.logRefusal(record, err)
+	b.repair = record.ID
 }
 
 func (h *Healer) logRefusal(_ ops.Record, err error) {

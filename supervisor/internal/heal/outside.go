@@ -70,6 +70,11 @@ func (h *Healer) recordOutsideChange(ctx context.Context, name string, life rost
 		} else {
 			a.Desire(entry.Details.Desired)
 		}
-		return h.Audit.Append(tx, entry)
+		if err := h.Audit.Append(tx, entry); err != nil || entry.Action != api.ActionComplete || a.Spec.Settings.Job || !e.EverHealthy() {
+			return err
+		}
+		return h.Roster.Raise(tx, a, api.System, api.Attention{Code: api.AttentionExited, Message: "it had passed its health check, " +
+			"then exited 0, and stays down. Start it with `drover start " + name + "`; `restart: unless-stopped` would keep it up, " +
+			"and `x-drover.job: true` says that it is meant to end"})
 	})
 }

@@ -13,7 +13,7 @@ import (
 func heal(e roster.Entry, r Request) Plan {
 	notOurs := r.Verb == DoHeal && leftToEngine(e.Spec) && !e.IsStoppedByDrover() // what drover stopped, it still starts
 	switch {
-	case ChosenByHand(e) != "", Finished(e), e.Parked != nil:
+	case ChosenByHand(e) != "", Finished(e), e.Parked != nil, e.Paused(), !e.Up() && e.Needs(api.AttentionJobFailed):
 		return unchanged
 	case e.Desired == api.StateStopped && e.Up():
 		return Plan{Outcome: api.Stopped, Stops: true}.then(Current, Stop)
@@ -21,7 +21,7 @@ func heal(e roster.Entry, r Request) Plan {
 		return unchanged
 	case e.FailedFirstGate() && e.Good != nil:
 		return replace(e, *e.Good, api.Down)
-	case e.FailedFirstGate(), notOurs && (!e.Up() || !e.Detached && !e.MustRestart):
+	case e.FailedFirstGate(), notOurs && (!e.Up() || !e.Detached && !e.MustRestart && len(e.Lacks) == 0):
 		return unchanged
 	case e.Named == nil && e.Good != nil:
 		return replace(e, *e.Good, api.Missing)
@@ -34,7 +34,7 @@ func heal(e roster.Entry, r Request) Plan {
 	switch {
 	case !e.Up():
 		p.Reason = api.Down
-	case e.Named.Health == engine.Unhealthy && r.Verb == DoHeal:
+	case e.Unhealthy() && r.Verb == DoHeal:
 		p.Reason = api.Unhealthy
 	case e.MustRestart:
 		p.Reason = api.Dependency
@@ -53,7 +53,10 @@ func follow(e roster.Entry, r Request) Plan {
 }
 
 // Follows reports whether the agent runs, and a dependency's start calls for its restart or replacement.
-func Follows(e roster.Entry) bool { return e.Up() && (e.MustRestart || e.Detached) }
+func Follows(e roster.Entry) bool { return e.Up() && !e.Paused() && (e.MustRestart || e.Detached) }
+
+// StaysDown reports whether the agent is down, and its restart policy keeps drover from starting it.
+func StaysDown(e roster.Entry) bool { return !e.Up() && leftToEngine(e.Spec) && !e.IsStoppedByDrover() }
 
 // leftToEngine reports whether a spec has asked that drover not heal its failures.
 func leftToEngine(s spec.Spec) bool {
@@ -87,6 +90,8 @@ func Finished(e roster.Entry) bool {
 
 // ExitedAsJob reports whether c exited 0 with no restart policy to bring it back.
 func ExitedAsJob(c *engine.Container, s spec.Spec) bool {
-	return c.Status == engine.Exited && c.ExitCode == 0 && !c.StartedAt.IsZero() &&
-		s.Restart != "always" && s.Restart != "unless-stopped"
+	return c.Status == engine.Exited && c.ExitCode == 0 && !c.StartedAt.IsZero() && EndsOnSuccess(s)
 }
+
+// EndsOnSuccess reports whether a spec's restart policy leaves a container down that has exited 0.
+func EndsOnSuccess(s spec.Spec) bool { return s.Restart != "always" && s.Restart != "unless-stopped" }

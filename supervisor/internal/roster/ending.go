@@ -1,15 +1,28 @@
 package roster
 
 import (
+	"slices"
 	"time"
 
 	"github.com/drover/drover/internal/engine"
 )
 
-const sigkill = 9
+// Linux's numbers, whatever drover itself runs on.
+const (
+	sigint  = 2
+	sigquit = 3
+	sigkill = 9
+	sigterm = 15
+)
 
-// A call that the last drover sent as it died can land this long into the next one's life.
-const inFlight = 2 * time.Second
+const (
+	// A call that the last drover sent as it died can land this long into the next one's life.
+	inFlight = 2 * time.Second
+	// A stop's last event can come this long after the exit.
+	stopLag = time.Second
+	// keptExits bounds the exits of one container that wait to be audited.
+	keptExits = 32
+)
 
 // Cause is what the engine's events say of a container's exit.
 type Cause int
@@ -19,55 +32,111 @@ const (
 	Unseen    Cause = iota // it runs, or ended while drover was not listening
 	Itself                 // it exited or crashed
 	Killed                 // SIGKILL
-	Signalled              // it ended after another signal: perhaps a stop whose last event is on its way
+	Signalled              // it ended on a signal that asks for that, or by a stop whose last event is on its way
 	Stopped                // `docker stop`, or an engine that is shutting down
 )
 
 // Ending is how a container's last life ended, as far as drover saw.
 type Ending struct {
-	Cause    Cause
-	AtBoot   bool // its stop signal came so soon after drover's boot that the last drover may have sent it
-	ExitCode *int // of its last exit, which an inspection forgets at the next start
-	Crashes  int  // exits of this container that nobody asked for
+	Cause     Cause
+	AtBoot    bool      // its stop signal came so soon after drover's boot that the last drover may have sent it
+	ExitCode  *int      // of its last exit, which an inspection forgets at the next start
+	Exits     []Exit    // the latest of this container that no stop asked for, oldest first
+	SettlesAt time.Time // unless zero, an event may still show until then that its last exit was a stop
+}
+
+// Exit is the end of one life.
+type Exit struct {
+	At     time.Time     // in the engine's time
+	Heard  time.Time     // in drover's
+	Ran    time.Duration // zero if its start is not known
+	Code   int
+	OOM    bool
+	Killed bool // by `docker kill`
 }
 
 // trace is the last event of each kind, in the engine's time. The engine's versions order a stop's
 // events differently, so nothing here depends on their order.
 type trace struct {
-	start, signal, kill, die, stop time.Time
-	atBoot                         bool
-	inBackoff                      bool // it was stopped between two restarts, which sends no signal
-	exit, crashes                  int
+	start, signal, kill, oom, die, stop time.Time
+
+	askedToEnd time.Time // the last signal that means that, unlike a HUP
+	obeyed     bool      // its last exit came within its grace of such a signal
+	settlesAt  time.Time
+	atBoot     bool
+	inBackoff  bool // it was stopped between two restarts, which sends no signal
+	exit       int
+	exits      []Exit
 }
 
 func (t *trace) add(ev engine.Event, last *engine.Container, booted time.Time) {
 	switch ev.Action {
 	case "start":
 		t.start = ev.Time
+	case "oom":
+		t.oom = ev.Time
 	case "kill":
 		if ev.Signal == sigkill {
 			t.kill = ev.Time
-		} else {
-			t.signal, t.atBoot = ev.Time, time.Since(booted) < inFlight
+			return
+		}
+		t.signal, t.atBoot = ev.Time, time.Since(booted) < inFlight
+		if ev.Signal == sigterm || ev.Signal == sigint || ev.Signal == sigquit {
+			t.askedToEnd = ev.Time
 		}
 	case "die":
-		t.die, t.exit = ev.Time, ev.Exit
-		if t.signal.IsZero() || t.signal.Before(t.start) {
-			t.crashes++
-		}
+		t.addExit(ev, last)
 	case "stop":
 		t.stop = ev.Time
 		t.inBackoff = last != nil && last.Status == engine.Restarting
+		if n := len(t.exits); n > 0 && t.exits[n-1].At.Equal(t.die) && time.Now().Before(t.settlesAt) {
+			t.exits = t.exits[:n-1]
+		}
+		t.settlesAt = time.Time{}
 	}
+}
+
+// addExit keeps an exit that followed a signal in doubt for a moment, since any signal can be a container's stop signal.
+func (t *trace) addExit(ev engine.Event, last *engine.Container) {
+	began, grace := t.start, stopLag
+	if last != nil && last.ID == ev.ID {
+		grace += last.StopTimeout
+		if began.IsZero() {
+			began = last.StartedAt
+		}
+	}
+	thisLife := func(at time.Time) bool { return !at.IsZero() && !at.Before(t.start) }
+	t.die, t.exit, t.settlesAt = ev.Time, ev.Exit, time.Time{}
+	t.obeyed = thisLife(t.askedToEnd) && ev.Time.Sub(t.askedToEnd) <= grace
+	stopped := thisLife(t.stop) && thisLife(t.signal)
+	if thisLife(t.signal) && !stopped {
+		t.settlesAt = time.Now().Add(stopLag)
+	}
+	if t.obeyed || stopped {
+		return
+	}
+	exit := Exit{At: ev.Time, Heard: time.Now(), Code: ev.Exit, OOM: thisLife(t.oom) && ev.Exit == 128+sigkill, Killed: thisLife(t.kill)}
+	if !began.IsZero() {
+		exit.Ran = max(0, ev.Time.Sub(began))
+	}
+	// Entries share the slice, so it is never changed in place.
+	t.exits = append(slices.Clip(t.exits[max(0, len(t.exits)-keptExits+1):]), exit)
 }
 
 func (t *trace) ending(c *engine.Container) Ending {
 	if t == nil {
 		return Ending{}
 	}
-	e := Ending{Crashes: t.crashes}
+	e := Ending{Exits: t.exits}
 	if !t.die.IsZero() {
 		e.ExitCode = new(t.exit)
+	}
+	inDoubt := time.Now().Before(t.settlesAt)
+	if inDoubt {
+		e.SettlesAt = t.settlesAt
+		if n := len(t.exits); n > 0 && t.exits[n-1].At.Equal(t.die) {
+			e.Exits = t.exits[:n-1]
+		}
 	}
 	thisLife := func(at time.Time) bool { return !at.IsZero() && !at.Before(c.StartedAt) }
 	e.AtBoot = t.atBoot && thisLife(t.signal)
@@ -76,7 +145,7 @@ func (t *trace) ending(c *engine.Container) Ending {
 	// A stop whose signal went out before drover listened is a dead drover's, not a person's.
 	case thisLife(t.stop) && (thisLife(t.signal) || t.inBackoff):
 		e.Cause = Stopped
-	case thisLife(t.signal):
+	case thisLife(t.signal) && (t.obeyed || inDoubt || !thisLife(t.die)):
 		e.Cause = Signalled
 	case thisLife(t.kill) || thisLife(t.stop):
 		e.Cause = Killed

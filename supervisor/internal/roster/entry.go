@@ -98,7 +98,10 @@ func (e Entry) IsTaken(c *engine.Container) bool {
 // Unhealthy reports whether the named container's health check fails, and it is past its time to get ready.
 // The engine's verdict alone does not tell: it also says unhealthy after a pause, and of a slow starter.
 func (e Entry) Unhealthy() bool {
-	return e.Named != nil && e.Named.Failing() && !time.Now().Before(e.ReadyBy())
+	if e.Named == nil || e.Named.Health != engine.Unhealthy {
+		return false
+	}
+	return e.Named.Check == nil || e.Named.Failing() && !time.Now().Before(e.ReadyBy())
 }
 
 // ReadyBy is when the named container must first pass its health check in this life. It is zero once it has.

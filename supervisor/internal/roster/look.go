@@ -141,19 +141,36 @@ func (r *Roster) publish(name string, look uint64, update func(*Seen)) (Entry, b
 
 // Refresh lists all containers and images, and looks at the agents whose containers have changed.
 // While nothing changes it costs two engine calls, whatever the size of the fleet.
-func (r *Roster) Refresh(ctx context.Context) error {
+func (r *Roster) Refresh(ctx context.Context) error { return r.refresh(ctx, "") }
+
+// refresh also looks at the agent of that name, changed or not.
+func (r *Roster) refresh(ctx context.Context, also string) error {
 	l, err := r.list(ctx)
 	if err != nil {
 		return err
 	}
 	examine := func(ctx context.Context, name string) (Entry, error) { return r.examine(ctx, name, l) }
-	if err := r.lookAt(ctx, r.differing(l.byName), examine); err != nil {
+	if err := r.lookAt(ctx, r.differing(l.byName, also), examine); err != nil {
 		return err
 	}
 	return r.listImages(ctx)
 }
 
-func (r *Roster) differing(byName map[string]engine.Summary) []string {
+// longestUnseen returns the running agent whose last look is the oldest. Neither an event nor a listing
+// tells of a network that a container has lost, so the watcher inspects them in turn.
+func (r *Roster) longestUnseen() (name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	oldest := time.Now()
+	for one, s := range r.slots {
+		if s.seen.Running() && !r.changing[one] && s.seen.At.Before(oldest) {
+			name, oldest = one, s.seen.At
+		}
+	}
+	return name
+}
+
+func (r *Roster) differing(byName map[string]engine.Summary, also string) []string {
 	byID := map[string]engine.Summary{}
 	for _, s := range byName {
 		byID[s.ID] = s
@@ -164,7 +181,9 @@ func (r *Roster) differing(byName map[string]engine.Summary) []string {
 
 	var names []string
 	for name, s := range r.slots {
-		same := !s.seen.At.IsZero() && s.event <= s.look
+		// After a pause the verdict is unhealthy already, so nothing tells when its probes begin to fail.
+		unproven := s.seen.Named != nil && s.seen.Named.Health == engine.Unhealthy && !s.seen.Named.Failing()
+		same := !s.seen.At.IsZero() && s.event <= s.look && !unproven && name != also
 		known := map[string]bool{s.seen.Blocker: true}
 		for _, c := range append(s.seen.Own(), s.seen.Foreign) {
 			if c != nil {

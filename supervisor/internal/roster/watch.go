@@ -12,6 +12,7 @@ import (
 const (
 	relistEvery    = 30 * time.Second
 	reconnectEvery = time.Second
+	slowAnswer     = 2 * time.Second // with relistEvery and engine.PingTimeout, how soon a frozen engine is reported
 )
 
 // EngineWait is how long an operation that has begun waits for the engine to come back.
@@ -47,7 +48,7 @@ func (r *Roster) stayConnected(ctx context.Context, connected func()) error {
 	if err != nil {
 		return err
 	}
-	if err := r.Refresh(ctx); err != nil {
+	if err := r.unlessFrozen(ctx, r.Refresh); err != nil {
 		return err
 	}
 	r.setStatus(info, nil)
@@ -58,9 +59,9 @@ func (r *Roster) stayConnected(ctx context.Context, connected func()) error {
 	for err == nil {
 		select {
 		case <-r.nudge:
-			err = r.catchUp(ctx)
+			err = r.unlessFrozen(ctx, r.catchUp)
 		case <-relist.C:
-			err = r.Refresh(ctx)
+			err = r.unlessFrozen(ctx, func(ctx context.Context) error { return r.refresh(ctx, r.longestUnseen()) })
 		case err = <-broken:
 			return api.Errorf(api.EngineUnavailable, "the Docker engine's event stream ended: %v", err)
 		case <-ctx.Done():
@@ -68,6 +69,30 @@ func (r *Roster) stayConnected(ctx context.Context, connected func()) error {
 		}
 	}
 	return err
+}
+
+// unlessFrozen pings the engine while work is slow, and gives up when a ping fails. A busy engine may take a minute
+// over a listing, but only a frozen one leaves a ping unanswered.
+func (r *Roster) unlessFrozen(ctx context.Context, work func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	done := make(chan error, 1)
+	go func() {
+		defer cancel()
+		done <- work(ctx)
+	}()
+	for {
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(slowAnswer):
+		}
+		if _, err := r.engine.Ping(ctx); err != nil && ctx.Err() == nil {
+			cancel()
+			<-done
+			return err
+		}
+	}
 }
 
 // forgetEvents drops what was heard before an outage: an engine's shutdown sounds like `docker stop`.

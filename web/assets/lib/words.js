@@ -18,6 +18,7 @@ export const isUp = (agent) => ['running', 'starting', 'unhealthy'].includes(age
 export function stateDetail(agent) {
   const exit = agent.last_exit;
   if (isUp(agent)) {
+    if (agent.lacks) return `without its ${agent.lacks.join(', ')}`;
     return joined(agent.started_at && `up ${since(agent.started_at)}`, agent.restarts > 0 && plural(agent.restarts, 'restart'));
   }
   if (!exit) return '';
@@ -25,6 +26,9 @@ export function stateDetail(agent) {
   if (broken && exit.oom) return 'out of memory';
   return joined(broken && `exit ${exit.code}`, `${since(exit.at)} ago`);
 }
+
+// imageWords puts what the container was made from first, where the spec names something else.
+export const imageWords = (agent) => (agent.container_image ? `${agent.container_image} (spec: ${agent.image})` : agent.image);
 
 const kinds = { put: 'Update', delete: 'Remove', fleet_restart: 'Fleet restart' };
 export const kindName = (kind) => kinds[kind] ?? capital(kind);
@@ -79,6 +83,8 @@ const reasons = {
   completed: 'a finished job',
   rejected: 'its new revision is rejected',
   held: 'held for maintenance',
+  dependency: 'because of an agent that it depends on',
+  superseded: 'a later request decided otherwise',
 };
 export const reasonWords = (reason) => reason && (reasons[reason] ?? spaced(reason));
 

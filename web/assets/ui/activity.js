@@ -12,6 +12,7 @@ function driftTag({ drift, rejected }) {
 
 export const activityTags = (agent) => [
   agent.busy && tag(['info', 'pulse', agent.busy_since ? `Busy ${since(agent.busy_since)}` : 'Busy'], agent.busy_with?.join(', ')),
+  agent.paused && tag(['warn', 'pause', 'Paused'], 'By docker pause: healing leaves it alone until docker unpause'),
   agent.drift && driftTag(agent),
   agent.pinned && tag(['quiet', 'pin', 'Pinned'], 'Fleet restarts and upgrades skip it'),
 ];

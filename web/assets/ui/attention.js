@@ -39,7 +39,9 @@ export function agentTrouble(agent) {
   const { code, message, operation } = agent.attention;
   const details = operation && linkButton('Details', runURL(operation));
   const [tone, glyph, words, actions] = {
-    crash_loop: ['bad', 'restart', 'keeps crashing', [agent.can_rollback && changeButton(agent, 'rollback'), changeButton(agent, 'restart'), changeButton(agent, 'stop')]],
+    crash_loop: ['bad', 'restart', 'keeps failing', [agent.can_rollback && changeButton(agent, 'rollback'), changeButton(agent, 'restart'), changeButton(agent, 'stop')]],
+    job_failed: ['bad', 'cross', 'has failed', [agent.can_rollback && changeButton(agent, 'rollback'), changeButton(agent, 'start')]],
+    exited: ['warn', 'stop', 'has exited', [changeButton(agent, 'start'), dismissButton(agent)]],
     rolled_back: ['warn', 'undo', 'was rolled back', [details, agent.rejected && retryButton(agent), dismissButton(agent)]],
     name_taken: ['bad', 'ban', 'has lost its name to another container', h('code.command', 'drover apply --takeover')],
     alert: ['warn', 'hand', 'asks for a person', dismissButton(agent)],

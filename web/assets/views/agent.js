@@ -2,7 +2,7 @@
 import { path, withQuery } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { fleet } from '../lib/fleet.js';
-import { bytes, capital, date, joined, shortID, spaced } from '../lib/format.js';
+import { bytes, date, joined, shortID } from '../lib/format.js';
 import { watch } from '../lib/live.js';
 import { runURL } from '../lib/routes.js';
 import { may } from '../lib/session.js';
@@ -11,7 +11,7 @@ import { changeButton, powerButtons, rolloverButton } from '../ui/actions.js';
 import { activityTags, waiters } from '../ui/activity.js';
 import { agentTrouble, approval } from '../ui/attention.js';
 import { STATS_EVERY, chart, cpu, measured, memory } from '../ui/charts.js';
-import { entryDetails, entryLook } from '../ui/entries.js';
+import { entryDetails, entryLook, entryTitle } from '../ui/entries.js';
 import { logsPanel } from '../ui/logs.js';
 import { messagesPanel } from '../ui/messages.js';
 import { operationList } from '../ui/operations.js';
@@ -77,7 +77,7 @@ function entries(history, name) {
   return h('ul.operations', history.data.items.map((entry) =>
     h('li', { key: entry.seq },
       state(entryLook(entry)),
-      h('div', h(entry.operation ? 'a' : 'span', { href: entry.operation && runURL(entry.operation) }, entry.action === 'fleet_agent' ? 'Part of a run' : capital(spaced(entry.action))), h('p.muted', entryDetails(entry))),
+      h('div', h(entry.operation ? 'a' : 'span', { href: entry.operation && runURL(entry.operation) }, entryTitle(entry)), h('p.muted', entryDetails(entry))),
       h('span.muted.by', `${entry.actor}, `, ago(entry.time)))));
 }
 
@@ -91,6 +91,7 @@ function container(agent) {
     ['Should be', agent.state !== 'completed' && agent.desired],
     ['Busy with', agent.busy_with?.join(', ')],
     ['ID', code(shortID(agent.container_id))],
+    ['Image', code(agent.container_image)],
     ['Image ID', code(shortID(agent.image_id))],
     ['Started', agent.started_at && date(agent.started_at)],
     ['Last exit', exit && [joined(`code ${exit.code}`, exit.oom && 'out of memory'), ', ', ago(exit.at)]],

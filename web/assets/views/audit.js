@@ -10,9 +10,9 @@ import { listing } from '../ui/listing.js';
 import { ago, button, empty, heading, linkButton, notice, select, state } from '../ui/parts.js';
 
 const actions = [
-  'apply', 'attention', 'backup', 'cancel', 'complete', 'delete', 'engine', 'fleet_agent', 'fleet_restart', 'follow', 'halt', 'heal',
-  'image_remove', 'lock', 'message', 'put', 'restart', 'restore', 'resume', 'rollback', 'rollover', 'rollover_approve',
-  'rollover_confirm', 'rollover_open', 'start', 'stop', 'store', 'token',
+  'apply', 'attention', 'backup', 'cancel', 'complete', 'crash', 'delete', 'dependency', 'engine', 'fleet_agent', 'fleet_restart',
+  'follow', 'halt', 'heal', 'image_remove', 'leftover', 'lock', 'message', 'notify', 'put', 'restart', 'restore', 'resume', 'rollback',
+  'rollover', 'rollover_approve', 'rollover_confirm', 'rollover_open', 'start', 'stop', 'store', 'token',
 ];
 const periods = [['', 'Any time'], ['1', 'Last hour'], ['24', 'Last day'], ['168', 'Last week']];
 

@@ -4,7 +4,7 @@ import { fleet } from '../lib/fleet.js';
 import { date, joined, plural, until } from '../lib/format.js';
 import { watch } from '../lib/live.js';
 import { agentURL, remember, runURL } from '../lib/routes.js';
-import { awaitsApproval, countWords, isFinal, isUp, opLook, opName, reasonWords, stateDetail, stateLook } from '../lib/words.js';
+import { awaitsApproval, countWords, isFinal, imageWords, isUp, opLook, opName, reasonWords, stateDetail, stateLook } from '../lib/words.js';
 import { haltButton, powerButtons } from '../ui/actions.js';
 import { activityTags, waiters } from '../ui/activity.js';
 import { troubles } from '../ui/attention.js';
@@ -38,7 +38,8 @@ export function fleetView({ signal, query }) {
   function row(agent) {
     const [cpuSpark, memorySpark] = (isUp(agent) && sparks.get(agent.name)) || [];
     return h('tr', { key: agent.name },
-      h('td.name', h('a', { href: agentURL(agent.name) }, agent.name), h('p.muted', { title: agent.image }, agent.image)),
+      h('td.name', h('a', { href: agentURL(agent.name) }, agent.name), h('p.muted', { title: imageWords(agent) }, agent.container_image ?? agent.image),
+        agent.container_image && h('p.muted', { title: agent.image }, `spec: ${agent.image}`)),
       h('td.condition', state(stateLook(agent)), h('p.muted', stateDetail(agent))),
       h('td.activity', activityTags(agent), waiters(agent)),
       !unmeasured && [cell('CPU', cpuSpark), cell('Memory', memorySpark)],
@@ -83,7 +84,7 @@ function matcher(filter = '') {
   const words = filter.toLowerCase().split(/\s+/);
   return (agent) => {
     const drift = agent.drift && `drifted ${reasonWords(agent.drift)}`;
-    const text = joined(agent.name, agent.project, agent.image, stateLook(agent)[2], agent.busy && 'busy', agent.pinned && 'pinned', drift).toLowerCase();
+    const text = joined(agent.name, agent.project, imageWords(agent), stateLook(agent)[2], agent.paused && 'paused', agent.busy && 'busy', agent.pinned && 'pinned', drift).toLowerCase();
     return words.every((word) => text.includes(word));
   };
 }

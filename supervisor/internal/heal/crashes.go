@@ -1,0 +1,96 @@
+package heal
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// So many crashes within so long make a crash loop, however well the agent runs between them.
+const (
+	slowLoopAfter  = 3
+	slowLoopWithin = time.Hour
+)
+
+// recordExits counts and audits the exits that nobody asked for. It reports whether it wrote anything.
+func (h *Healer) recordExits(e roster.Entry, b *backoff) (wrote bool) {
+	for i, exit := range e.Ending.Exits {
+		// What becomes of the agent shows only in a look that began after the exit.
+		if !exit.At.After(b.lastExit) || e.At.Before(exit.Heard) {
+			continue
+		}
+		b.lastExit = exit.At
+		if exit.Code == 0 && plan.EndsOnSuccess(e.Spec) {
+			continue
+		}
+		b.crashes++
+		if e.Named.ID == e.Container { // a failed gate has its own entry
+			h.recordCrash(e, b, exit, i == len(e.Ending.Exits)-1 && plan.StaysDown(e))
+			wrote = true
+		}
+	}
+	return wrote
+}
+
+func (h *Healer) recordCrash(e roster.Entry, b *backoff, exit roster.Exit, staysDown bool) {
+	entry := api.Entry{
+		Actor: api.System, Action: api.ActionCrash, Agent: e.Spec.Name, Outcome: api.Crashed,
+		Details: api.Details{ExitCode: &exit.Code, OOM: exit.OOM},
+	}
+	switch {
+	case exit.Killed:
+		entry.Outcome = api.Killed
+	case exit.Code == 0:
+		entry.Outcome = api.Exited
+	}
+	past, loops := h.historyOf(e), false
+	switch {
+	case e.Spec.Settings.Job: // its failed runs are counted apart
+	case staysDown:
+		entry.Details.Code = api.StaysDown
+	case entry.Outcome == api.Crashed:
+		past.add(crash{At: exit.Heard, Ran: exit.Ran})
+		loops = len(past.Crashes) == slowLoopAfter
+	}
+	outdated := loops && b.toldCause != "" // the attention speaks of a repair that has since worked
+	if outdated {
+		b.toldCause = ""
+	}
+	h.remember(e, past, func(tx *store.Tx, a *roster.Agent) error {
+		if a.Needs(api.AttentionCrashLoop) && !outdated || a.Needs(api.AttentionJobFailed) {
+			return h.Audit.AppendRepeating(tx, entry)
+		}
+		if err := h.Audit.Append(tx, entry); err != nil || !loops {
+			return err
+		}
+		return h.Roster.Raise(tx, a, api.System, api.Attention{Code: api.AttentionCrashLoop, Message: fmt.Sprintf(
+			"it has crashed %d times within an hour, and last %s; see `drover logs %s`", slowLoopAfter, howItEnded(exit.Code, exit.OOM), e.Spec.Name)})
+	})
+}
+
+func howItEnded(code int, oom bool) string {
+	if oom {
+		return "ran out of memory"
+	}
+	return fmt.Sprintf("exited %d", code)
+}
+
+func (past *history) add(latest crash) {
+	recent := slices.DeleteFunc(slices.Clone(past.Crashes), func(c crash) bool { return latest.At.Sub(c.At) > slowLoopWithin })
+	past.Crashes = append(recent[max(0, len(recent)-slowLoopAfter+1):], latest)
+}
+
+// provenAfter is how long a run must last to end a crash loop: three times as long as the runs between its crashes,
+// so that an agent that crashes every few minutes is one incident and not one for each crash.
+func (past history) provenAfter() time.Duration {
+	var longest time.Duration
+	for _, c := range past.Crashes[min(1, len(past.Crashes)):] {
+		longest = max(longest, c.Ran)
+	}
+	return min(slowLoopWithin, max(StableRun, 3*longest))
+}
