@@ -61,7 +61,7 @@ func (a action) run(path *change.Path, place *queue.Place) error {
 		return err
 	}
 	err = path.RunWithRelated(&change.Change{
-		Place: place, Request: plan.Request{Verb: a.verb, Retry: req.Retry, Keep: req.Keep},
+		Place: place, Request: plan.Request{Verb: a.verb, AwaitReady: true, Retry: req.Retry, Keep: req.Keep},
 		Spec: req.Spec, Force: req.Force, StopTimeout: req.StopTimeout,
 	})
 	place.Op.Update(func(r *ops.Record) {

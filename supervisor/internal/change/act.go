@@ -95,22 +95,33 @@ func (p *Path) act(c *Change, before roster.Entry, decision plan.Plan) (api.Chan
 		swapped.Changed = result.Changed
 		if swapped.Outcome == api.Recreated || swapped.Outcome == api.Created {
 			swapped.Outcome, swapped.Reason = result.Outcome, result.Reason
-			err = errors.Join(err, stillDown(after, failure))
+			if notUp(after, decision, failure) {
+				return failed(errors.Join(err, failure))
+			}
 		}
 		return swapped, err
 	}
+	if errors.Is(failure, swap.ErrUnusable) && !decision.Has(plan.Create) {
+		return api.Change{}, errAgain
+	}
 	if failure != nil {
-		return api.Change{}, errors.Join(failure, p.fallBack(c, after))
+		return failed(errors.Join(failure, p.fallBack(c, after)))
 	}
 	return result, nil
 }
 
-// stillDown keeps the failure of a start that came after its container was accepted.
-func stillDown(e roster.Entry, failure error) error {
-	if e.Up() || e.Done() {
-		return nil
+// notUp reports whether a container that was accepted without a gate then failed to come up.
+func notUp(e roster.Entry, decision plan.Plan, failure error) bool {
+	_, seen := errors.AsType[*swap.NotUp](failure)
+	return seen || failure != nil && !e.Up() && !e.Done() && decision.Has(plan.Start)
+}
+
+// failed adds what is known of a container that did not come up.
+func failed(err error) (api.Change, error) {
+	if seen, ok := errors.AsType[*swap.NotUp](err); ok {
+		return api.Change{Outcome: api.Failed, ExitCode: seen.ExitCode, Logs: seen.Logs}, err
 	}
-	return failure
+	return api.Change{}, err
 }
 
 // recover outlasts a short outage of the engine. After a longer one the healer finds the leftovers.
@@ -152,8 +163,9 @@ func (p *Path) job(c *Change) swap.Job {
 		log = log.With().Str("agent", c.Agent).Logger()
 	}
 	return swap.Job{
-		Agent: c.Agent, Operation: c.Op.ID, Log: log, StopTimeout: c.StopTimeout, Commit: c.Op.Commit, Report: c.report,
-		OnceReady: func() { notify(c.Hooks.ReleaseSlot) },
+		Agent: c.Agent, Operation: c.Op.ID, Log: log, StopTimeout: c.StopTimeout, Commit: c.Op.Commit, Report: c.report, Wanted: c.Wanted(),
+		BeforeStop: func() error { return call(c.Hooks.StoreHandover) },
+		OnceReady:  func() { notify(c.Hooks.ReleaseSlot) },
 		BeforeStart: func() error {
 			c.Turn.AcceptOwnWork() // so that the fresh agent can work during its gate
 			if err := p.markFollowers(c); err != nil {

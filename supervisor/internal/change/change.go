@@ -93,7 +93,7 @@ type Hooks struct {
 	StepAside     func()       // before any wait for something other than the engine
 	TakeSlot      func() error // after the drain; it may wait
 	RefreshLease  func() error // then, as the last step before the agent's start lease
-	StoreHandover func() error // when nothing of the agent runs, and a container is about to be started
+	StoreHandover func() error // before the agent is stopped, and again before each start
 	ReleaseSlot   func()       // when that container has passed its health check
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
-	"github.com/drover/drover/supervisor/internal/swap"
 )
 
 var errNotReady = errors.New("the dependency's ready_timeout has passed")
@@ -48,7 +47,7 @@ func (p *Path) awaitNeed(c *Change, need plan.Need) plan.Need {
 	if !known {
 		return need
 	}
-	limit := swap.ReadyTimeout(other.Spec, other.Named)
+	limit := roster.ReadyTimeout(other.Spec, other.Named)
 	ctx, cancel := context.WithTimeoutCause(c.Context(), limit, errNotReady)
 	defer cancel()
 	err := p.roster.Await(ctx, func() (bool, error) {

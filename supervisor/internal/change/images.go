@@ -2,10 +2,12 @@ package change
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -28,20 +30,20 @@ type Images struct {
 	had    map[string]string // by agent: the image that it ran before any tag was read
 
 	mu     sync.Mutex
-	got    map[string]gotImage
-	absent map[string]bool
+	got    map[roster.Tag]gotImage
+	absent map[roster.Tag]bool
 }
 
 type gotImage struct {
-	id  string
-	err error
+	image engine.Image
+	err   error
 }
 
 // NewImages returns an empty set of images for an operation on those agents.
 func (p *Path) NewImages(op *ops.Op, options ImageOptions, agents ...roster.Entry) *Images {
 	s := &Images{
 		ImageOptions: options, engine: p.engine, roster: p.roster, op: op,
-		had: map[string]string{}, got: map[string]gotImage{}, absent: map[string]bool{},
+		had: map[string]string{}, got: map[roster.Tag]gotImage{}, absent: map[roster.Tag]bool{},
 	}
 	for _, e := range agents {
 		if e.Agent != nil && e.Good != nil {
@@ -61,47 +63,68 @@ func (s *Images) outdatedFor(e roster.Entry) bool {
 func (s *Images) Current(ctx context.Context, e roster.Entry) (roster.Revision, error) {
 	if e.Good != nil && e.Good.Hash == e.Hash && !s.Refresh {
 		// A tag that was removed has not moved: the agent keeps the image that it has.
-		id, err := s.local(ctx, e.Spec.Image)
-		if err != nil || id == "" {
+		here, err := s.isHere(ctx, roster.TagOf(e.Spec))
+		if err != nil || !here {
 			return *e.Good, err
 		}
 	}
-	target, err := s.revision(ctx, e.Spec, false)
-	target.Hash = e.Hash // as it was stored, and as its container is labelled
-	return target, err
+	image, err := s.image(ctx, e.Spec, s.Refresh)
+	return revision(e, e.Spec, e.Hash, image), err // the hash as it was stored, and as its container is labelled
 }
 
-func (s *Images) local(ctx context.Context, ref string) (string, error) {
+// forApply returns the revision that a new spec names. Its image is pulled again if any of the specs that are
+// applied with it has that image with `pull_policy: always`.
+func (s *Images) forApply(ctx context.Context, e roster.Entry, next spec.Spec, others []spec.Spec) (roster.Revision, error) {
+	asker := next
+	if i := slices.IndexFunc(others, func(o spec.Spec) bool { return o.PullPolicy == "always" && roster.TagOf(o) == roster.TagOf(next) }); i >= 0 {
+		asker = others[i]
+	}
+	image, err := s.image(ctx, asker, s.Refresh || asker.PullPolicy == "always")
+	return revision(e, next, next.Hash(), image), err
+}
+
+// revision keeps the image that the agent runs where the tag's differs only in another platform's half.
+func revision(e roster.Entry, s spec.Spec, hash string, image engine.Image) roster.Revision {
+	r := roster.Revision{Spec: s, Key: roster.Key{Image: image.ID, Hash: hash}, Digest: image.Pinned(s.Image)}
+	if c := e.Named; c != nil && image.Content != "" && c.Content == image.Content && c.ImageID != image.ID && c.Labels[roster.LabelSpec] == hash {
+		r.Image, r.Digest = c.ImageID, ""
+	}
+	return r
+}
+
+func (s *Images) isHere(ctx context.Context, tag roster.Tag) (bool, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if got, ok := s.got[ref]; ok {
-		return got.id, nil
+	if got, ok := s.got[tag]; ok {
+		return got.image.ID != "", nil
 	}
-	if s.absent[ref] {
-		return "", nil
+	if s.absent[tag] {
+		return false, nil
 	}
-	image, err := s.roster.Resolve(ctx, ref)
-	s.absent[ref] = err == nil && image.ID == ""
+	image, err := s.roster.Resolve(ctx, tag)
+	s.absent[tag] = err == nil && image.ID == ""
 	if image.ID != "" {
-		s.got[ref] = gotImage{id: image.ID}
+		s.got[tag] = gotImage{image: image}
 	}
-	return image.ID, err
+	return image.ID != "", err
 }
 
-// revision returns a spec with its image, which it pulls if it must. An apply honours `pull_policy: always`.
-func (s *Images) revision(ctx context.Context, sp spec.Spec, apply bool) (roster.Revision, error) {
+// image returns a spec's image, which it pulls if it must.
+func (s *Images) image(ctx context.Context, sp spec.Spec, refresh bool) (engine.Image, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	got, ok := s.got[sp.Image]
+	got, ok := s.got[roster.TagOf(sp)]
 	if !ok {
-		got.id, got.err = s.get(ctx, sp, s.Refresh || apply && sp.PullPolicy == "always")
-		s.got[sp.Image] = got
+		got.image, got.err = s.get(ctx, sp, refresh)
+		if ctx.Err() == nil { // one agent's cancellation is no answer for the others
+			s.got[roster.TagOf(sp)] = got
+		}
 	}
-	return roster.Revision{Spec: sp, Key: roster.Key{Image: got.id, Hash: sp.Hash()}}, got.err
+	return got.image, got.err
 }
 
-func (s *Images) get(ctx context.Context, sp spec.Spec, refresh bool) (string, error) {
-	image, err := s.roster.Resolve(ctx, sp.Image)
+func (s *Images) get(ctx context.Context, sp spec.Spec, refresh bool) (engine.Image, error) {
+	image, err := s.roster.Resolve(ctx, roster.TagOf(sp))
 	never := sp.PullPolicy == "never"
 	switch {
 	case err != nil || s.DryRun || image.ID != "" && (!refresh || never):
@@ -112,8 +135,9 @@ func (s *Images) get(ctx context.Context, sp spec.Spec, refresh bool) (string, e
 	case never:
 		err = api.Errorf(api.PullFailed, "the image %s is not on this host, and its service is never pulled; build or load it, then try again", sp.Image)
 	default:
-		if err = s.pull(ctx, sp); err == nil {
-			image, err = s.roster.Resolve(ctx, sp.Image)
+		err = s.pull(ctx, sp)
+		if err == nil {
+			image, err = s.roster.Resolve(ctx, roster.TagOf(sp))
 		}
 		if err == nil && image.ID == "" {
 			err = api.Errorf(api.PullFailed, "the pull of %s ended without an image; try `docker pull %[1]s`", sp.Image)
@@ -122,7 +146,7 @@ func (s *Images) get(ctx context.Context, sp spec.Spec, refresh bool) (string, e
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	return image.ID, err
+	return image, err
 }
 
 func (s *Images) pull(ctx context.Context, sp spec.Spec) error {

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/drover/drover/internal/api"
@@ -21,10 +22,7 @@ func (p *Path) swapResult(c *Change, e roster.Entry) (result api.Change, over bo
 			next = "drover rebuilds the last good one"
 		}
 		if f.RolledBack {
-			result.Outcome, next = api.RolledBack, "the previous container was brought back"
-		}
-		if f.RolledBack && !e.Up() && !e.Done() {
-			next = "the previous container is not running either, and drover keeps trying to start it"
+			result.Outcome, next = api.RolledBack, "the previous container "+cmp.Or(f.Previous, "has not come up yet")
 		}
 		return result, true, api.Errorf(api.GateFailed, "the new container of %s %s; %s. Mend the image or the spec, or try again with --retry",
 			c.Agent, f.Cause, next)

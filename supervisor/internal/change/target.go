@@ -16,7 +16,7 @@ func (p *Path) ResolveTarget(c *Change) error {
 	var err error
 	switch {
 	case c.Spec != nil:
-		c.Target, err = c.Images.revision(c.Context(), *c.Spec, true)
+		c.Target, err = c.Images.forApply(c.Context(), e, *c.Spec, c.Incoming)
 	case !known:
 	case c.GoesBack() && e.Previous == nil:
 		return NothingToRollBackTo(c.Agent)

@@ -29,7 +29,7 @@ func Decide(e roster.Entry, r Request) Plan {
 		return follow(e, r)
 	case r.Verb == DoRollback:
 		return rollback(e, r)
-	case r.Verb == DoStart && e.Running():
+	case r.Verb == DoStart && e.Running() && len(e.Lacks) == 0:
 		return Plan{Outcome: api.Unchanged, Desired: api.StateRunning}
 	case stoppedOnPurpose(e) && (r.Fleet || r.Verb == DoApply):
 		return skip(api.SkipStopped)
@@ -73,7 +73,7 @@ func converge(e roster.Entry, r Request) Plan {
 	}
 	switch {
 	case why != "" || e.FailedFirstGate():
-		return replace(e, target, cmp.Or(why, api.Down))
+		return replaceFor(e, r, target, cmp.Or(why, api.Down))
 	case e.MustRestart:
 		return startAgain(e, r)
 	case r.Verb == DoUpgrade, r.Verb == DoApply && (e.Up() || Finished(e)):
@@ -124,25 +124,34 @@ func Wanted(e roster.Entry) roster.Key {
 }
 
 // unusable reports whether no start can mend the named container.
-func unusable(e roster.Entry) bool { return e.Detached || e.Named.Status == engine.Dead }
+func unusable(e roster.Entry) bool {
+	return e.Detached || len(e.Lacks) > 0 || e.Unusable == e.Named.ID || e.Named.Status == engine.Dead
+}
 
 // startAgain starts the container that is there, after stopping it if it runs.
 func startAgain(e roster.Entry, r Request) Plan {
-	p := Plan{Outcome: api.Started, MayExit: true}
+	p := Plan{Outcome: api.Started, MayExit: e.Spec.Settings.Job || !e.Up()}
 	if e.Up() {
 		p.Outcome, p.Stops = api.Restarted, true
 		p = p.then(Current, Stop)
 	}
-	p = p.then(Current, Start)
+	return p.then(Current, Start).then(Current, r.ready()...)
+}
+
+func (r Request) ready() []Action {
 	if r.AwaitReady {
-		p = p.then(Current, Ready)
+		return []Action{Ready}
 	}
-	return p
+	return nil
 }
 
 // replace makes a container from target. Agents hold state and ports, so the old one stops before the new one
 // starts. It is parked before it is stopped, so that the names alone show a stop that may be under way.
 func replace(e roster.Entry, target roster.Revision, why api.Reason) Plan {
+	return replaceFor(e, Request{Verb: DoHeal}, target, why)
+}
+
+func replaceFor(e roster.Entry, r Request, target roster.Revision, why api.Reason) Plan {
 	if e.Blocker != "" {
 		return refuse(api.NameTaken, "drover needs the name %s to replace %s, and a container that is not drover's has it: "+
 			"rename that container", e.Blocker, e.Spec.Name)
@@ -160,7 +169,8 @@ func replace(e roster.Entry, target roster.Revision, why api.Reason) Plan {
 			p = p.then(Current, Stop, Remove)
 		}
 		if e.Good != nil && e.Good.Key == target.Key {
-			return p.then(New, Name, Accept, Start)
+			p.MayExit = true
+			return p.then(New, Name, Accept, Start).then(New, r.ready()...)
 		}
 		return p.then(New, Name, Start, Gate, Accept)
 	}
@@ -177,7 +187,7 @@ func rollback(e roster.Entry, r Request) Plan {
 	if rejected(e, r) {
 		return skip(api.SkipRejected)
 	}
-	p := replace(e, r.Target, api.Rollback)
+	p := replaceFor(e, r, r.Target, api.Rollback)
 	if e.Desired == api.StateRunning || p.Refusal != nil {
 		return p
 	}
@@ -185,7 +195,7 @@ func rollback(e roster.Entry, r Request) Plan {
 	steps := p.Steps
 	p.Steps = nil
 	for _, step := range steps {
-		if step.Do != Start && step.Do != Gate {
+		if step.Do != Start && step.Do != Gate && step.Do != Ready {
 			p.Steps = append(p.Steps, step)
 		}
 	}

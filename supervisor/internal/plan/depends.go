@@ -97,6 +97,8 @@ func running(e roster.Entry, dep spec.Dependency, shared bool) (NeedState, strin
 		return Unmet, "is not running"
 	case dep.Condition == spec.ServiceStarted:
 		return Met, ""
+	case e.Named.Status == engine.Paused:
+		return Unmet, "is paused"
 	case e.Named.Check == nil:
 		return Unmet, "has no health check, so it cannot be service_healthy"
 	case e.Named.Health == engine.Healthy, e.Named.Health == engine.Starting && e.Ready == e.Life():

@@ -21,9 +21,10 @@ const (
 	Stop          Action = "stop"
 	Start         Action = "start"
 	Remove        Action = "remove"
-	Ready         Action = "ready"  // wait until its health check passes
-	Gate          Action = "gate"   // Ready, and min_uptime; a failure rejects its revision
-	Accept        Action = "accept" // record it as the agent's container
+	Ready         Action = "ready"   // wait for its health check and its min_uptime
+	Gate          Action = "gate"    // the same, and a failure rejects its revision
+	Confirm       Action = "confirm" // the same for a container that came back after a failed gate; then tell a person
+	Accept        Action = "accept"  // record it as the agent's container
 	PolicyOff     Action = "policy-off"
 	PolicyRestore Action = "policy-restore"
 )

@@ -42,6 +42,10 @@ func Recover(e roster.Entry, halted bool) Plan {
 		return p.then(Parked, Name)
 
 	case e.Named == nil || e.Named.ID == e.Container:
+		if e.Failure != nil && e.Failure.Unconfirmed && (!halted || e.Desired == api.StateStopped) {
+			p.MayExit = e.Spec.Settings.Job
+			return p.then(Current, Confirm)
+		}
 		return p
 
 	case e.FailedFirstGate():

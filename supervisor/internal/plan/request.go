@@ -33,7 +33,7 @@ type Request struct {
 	Distrusted bool            // count the target as rejected, because another agent rejected its image and none has passed on it
 	Awaited    bool            // the agent is a job whose completion another agent waits for
 	Undone     []string        // dependencies whose own change, in the same operation, did not succeed
-	AwaitReady bool            // after a plain start, wait for the health check
+	AwaitReady bool            // after a plain start, wait until it has come up
 	Keep       bool            // a delete leaves the container
 }
 

@@ -33,10 +33,12 @@ type Place struct {
 	Op    *ops.Op
 	Agent string
 
-	queue *Queue
-	kind  Kind
-	seq   uint64
-	left  chan struct{}
+	queue  *Queue
+	kind   Kind
+	seq    uint64
+	left   chan struct{}
+	wanted context.Context
+	unwant context.CancelCauseFunc
 }
 
 // Open reads what must outlast a crash.
@@ -84,6 +86,7 @@ func (q *Queue) EnterPart(ctx context.Context, op *ops.Op, agent string, kind Ki
 
 func (q *Queue) enter(scope *ops.Scope, op *ops.Op, agent string, kind Kind) *Place {
 	p := &Place{Scope: scope, Op: op, Agent: agent, queue: q, kind: kind, seq: op.Seq(), left: make(chan struct{})}
+	p.wanted, p.unwant = context.WithCancelCause(context.Background())
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if err := q.superseded(p); err != nil {
@@ -95,6 +98,7 @@ func (q *Queue) enter(scope *ops.Scope, op *ops.Op, agent string, kind Kind) *Pl
 			switch Between(earlier.kind, kind) {
 			case Cancels:
 				earlier.Cancel(cause)
+				earlier.unwant(cause)
 			case Aborts:
 				earlier.Abort(cause.cutOff())
 			}
@@ -108,6 +112,10 @@ func (q *Queue) enter(scope *ops.Scope, op *ops.Op, agent string, kind Kind) *Pl
 func (q *Queue) earlier(p *Place) []*Place {
 	return slices.DeleteFunc(slices.Clone(q.places[p.Agent]), func(other *Place) bool { return other.seq >= p.seq })
 }
+
+// Wanted ends when a later request cancels this one, even past its cancel point. From then on it should
+// do only what it must.
+func (p *Place) Wanted() context.Context { return p.wanted }
 
 // Leave gives the place up. It may be called more than once.
 func (p *Place) Leave() {

@@ -1,6 +1,7 @@
 package roster
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -25,6 +26,7 @@ type Agent struct {
 	MadeBy    string            `json:"made_by,omitempty"`   // its operation, from which its token derives
 	Volumes   map[string]string `json:"volumes,omitempty"`   // its anonymous volumes, which outlive it
 	Restarts  int               `json:"restarts,omitempty"`
+	Unusable  string            `json:"unusable,omitempty"` // a container that has lost its network, which no start can mend
 	Taken     *Taken            `json:"taken,omitempty"`
 
 	Good     *Revision `json:"good,omitempty"` // what Container was made from
@@ -47,6 +49,7 @@ type Agent struct {
 type Revision struct {
 	Spec spec.Spec `json:"spec"`
 	Key
+	Digest string `json:"digest,omitempty"` // by which its image can be pulled again, if that came from a registry
 }
 
 // Key identifies a revision.
@@ -89,12 +92,14 @@ type GaveWay struct {
 // Failure is the last failed gate. It is stored because recovery may be the one to learn of it,
 // while the operation that made the container still has to report it.
 type Failure struct {
-	Operation  string `json:"operation"`
-	Container  string `json:"container"`
-	Cause      string `json:"cause"`
-	ExitCode   *int   `json:"exit_code,omitempty"`
-	Logs       string `json:"logs,omitempty"`
-	RolledBack bool   `json:"rolled_back"`
+	Operation   string `json:"operation"`
+	Container   string `json:"container"`
+	Cause       string `json:"cause"`
+	ExitCode    *int   `json:"exit_code,omitempty"`
+	Logs        string `json:"logs,omitempty"`
+	RolledBack  bool   `json:"rolled_back"`
+	Unconfirmed bool   `json:"unconfirmed,omitempty"` // the container that came back has yet to be tested
+	Previous    string `json:"previous,omitempty"`    // what that found; completes "the previous container …"
 }
 
 // Exec is a command that drover started in the agent and has not seen end.
@@ -110,7 +115,8 @@ func (a *Agent) SetSpec(s spec.Spec) {
 	a.Spec, a.Hash = s, s.Hash()
 	for _, r := range []**Revision{&a.Good, &a.Previous} {
 		if *r != nil && (*r).Hash == a.Hash {
-			*r = &Revision{Spec: s, Key: (*r).Key}
+			*r = new(**r)
+			(*r).Spec = s
 		}
 	}
 }
@@ -161,13 +167,27 @@ func (a *Agent) Accept(c *engine.Container) {
 		return
 	}
 	key := KeyOf(c)
-	if a.Good != nil && a.Good.Key != key {
+	next := Revision{Key: key}
+	switch {
+	case a.Good == nil:
+	case a.Good.Key == key:
+		next = *a.Good
+	default:
 		a.Previous = a.Good
 	}
-	a.Good = &Revision{Spec: s, Key: key}
+	next.Spec = s
+	a.Good = &next
 	a.Rejected = slices.DeleteFunc(a.Rejected, func(k Key) bool { return k == key })
 	if key.Hash == a.Hash {
 		a.Fallback = nil
+	}
+}
+
+// Describe adds what is known of an image to the good revision, if that has it.
+func (a *Agent) Describe(image engine.Image) {
+	if a.Good != nil && a.Good.Image == image.ID {
+		a.Good = new(*a.Good)
+		a.Good.Digest = cmp.Or(image.Pinned(a.Good.Spec.Image), a.Good.Digest)
 	}
 }
 

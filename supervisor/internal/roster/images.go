@@ -9,6 +9,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/spec"
 )
 
 // keepRepo holds a tag for each image that an agent runs or may roll back to. Without one the engine may drop
@@ -20,55 +21,104 @@ func short(id string) string {
 	return id[:min(len(id), 12)]
 }
 
-// Resolve asks the engine what a reference names now. The ID is empty if there is no such image.
-func (r *Roster) Resolve(ctx context.Context, ref string) (engine.Image, error) {
-	image, err := r.engine.Image(ctx, ref)
+// Tag is an image's reference as one spec means it: the same reference can name another image for another platform.
+type Tag struct{ Ref, Platform string }
+
+// TagOf returns the tag that a spec follows.
+func TagOf(s spec.Spec) Tag { return Tag{s.Image, s.Platform} }
+
+// tagged is what a tag names.
+type tagged struct{ id, content string }
+
+// imageFor returns the image that an agent would move to. A rebuild of another platform's half gives the tag
+// a new ID, and changes nothing for a container of this one.
+func (t tagged) imageFor(c *engine.Container) string {
+	if c != nil && t.content != "" && t.content == c.Content {
+		return c.ImageID
+	}
+	return t.id
+}
+
+// Resolve asks the engine what a tag names now. The ID is empty if there is no such image.
+func (r *Roster) Resolve(ctx context.Context, tag Tag) (engine.Image, error) {
+	image, err := r.engine.ImageFor(ctx, tag.Ref, tag.Platform)
 	if err != nil && !errors.Is(err, engine.ErrNotFound) {
 		return engine.Image{}, err
 	}
 	r.mu.Lock()
 	defer r.changed.Notify()
 	defer r.mu.Unlock()
-	r.tags[ref] = image.ID
+	r.tags[tag] = tagged{image.ID, image.Content}
+	r.described[image.ID] = image
 	return image, nil
 }
 
-// Keep tags an image as needed, and returns the reference to make a container of it from:
-// ref, which is what people expect to see, unless that now names another image.
-func (r *Roster) Keep(ctx context.Context, ref, imageID string) (string, error) {
-	tag := r.keepRepo() + ":" + short(imageID)
+// Describe returns what is known of an image, which is nothing but its ID if the engine cannot say.
+func (r *Roster) Describe(ctx context.Context, id string) engine.Image {
 	r.mu.Lock()
-	tagged, current := r.kept[tag] == imageID, r.tags[ref] == imageID
+	image, known := r.described[id]
 	r.mu.Unlock()
-	if !tagged {
-		if err := r.engine.Tag(ctx, imageID, tag); err != nil {
+	if known {
+		return image
+	}
+	image, err := r.engine.Image(ctx, id)
+	if err != nil {
+		return engine.Image{ID: id}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.described[id] = image
+	return image
+}
+
+// Keep tags an image as needed, and returns the reference to make a container of it from:
+// the spec's, which is what people expect to see, unless that now names another image.
+func (r *Roster) Keep(ctx context.Context, s spec.Spec, imageID string) (string, error) {
+	own := r.keepRepo() + ":" + short(imageID)
+	r.mu.Lock()
+	kept, current := r.kept[own] == imageID, r.tags[TagOf(s)].id == imageID
+	r.mu.Unlock()
+	if !kept {
+		if err := r.engine.Tag(ctx, imageID, own); err != nil {
 			return "", err
 		}
 		r.mu.Lock()
-		r.kept[tag] = imageID
+		r.kept[own] = imageID
 		r.mu.Unlock()
 	}
 	if current {
-		return ref, nil
+		return s.Image, nil
 	}
-	return tag, nil
+	return own, nil
+}
+
+// DoubtImage forgets that an image is here, so that the next Keep asks the engine.
+func (r *Roster) DoubtImage(id string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.kept, func(_, kept string) bool { return kept == id })
+	maps.DeleteFunc(r.tags, func(_ Tag, t tagged) bool { return t.id == id })
 }
 
 func (r *Roster) listImages(ctx context.Context) error {
 	r.mu.Lock()
 	r.imagesDirty = false
-	refs := map[string]bool{}
+	tags := map[Tag]bool{}
 	for _, s := range r.slots {
-		refs[s.agent.Spec.Image] = true
+		tags[TagOf(s.agent.Spec)] = true
 		for _, rev := range []*Revision{s.agent.Good, s.agent.Previous} {
 			if rev != nil {
-				refs[rev.Spec.Image] = true
+				tags[TagOf(rev.Spec)] = true
 			}
 		}
 	}
 	r.mu.Unlock()
 
-	images, err := r.engine.Images(ctx, slices.Collect(maps.Keys(refs)), r.keepRepo())
+	var refs []string
+	for tag := range tags {
+		refs = append(refs, tag.Ref)
+	}
+	images, err := r.engine.Images(ctx, refs, r.keepRepo())
 	if err != nil {
 		return err
 	}
@@ -77,10 +127,16 @@ func (r *Roster) listImages(ctx context.Context) error {
 	changed := !maps.Equal(r.kept, images.Kept)
 	clear(r.kept)
 	maps.Copy(r.kept, images.Kept)
-	for ref := range refs {
-		changed = changed || r.tags[ref] != images.IDs[ref]
-		r.tags[ref] = images.IDs[ref]
+	here := slices.Collect(maps.Values(images.Kept))
+	for tag := range tags {
+		var now tagged
+		if id := images.IDs[tag.Ref]; id != "" {
+			now, here = tagged{id, images.Content(id, tag.Platform)}, append(here, id)
+		}
+		changed = changed || r.tags[tag] != now
+		r.tags[tag] = now
 	}
+	maps.DeleteFunc(r.described, func(id string, _ engine.Image) bool { return !slices.Contains(here, id) })
 	if changed {
 		r.changed.Notify()
 	}
@@ -96,7 +152,7 @@ func (r *Roster) unneeded() []string {
 	}
 	needed := map[string]bool{}
 	for _, s := range r.slots {
-		needed[r.tags[s.agent.Spec.Image]] = true
+		needed[r.tags[TagOf(s.agent.Spec)].id] = true
 		for _, rev := range []*Revision{s.agent.Good, s.agent.Previous} {
 			if rev != nil {
 				needed[rev.Image] = true

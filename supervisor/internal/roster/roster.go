@@ -29,6 +29,7 @@ type Engine interface {
 	List(ctx context.Context, names ...string) ([]engine.Summary, error)
 	Inspect(ctx context.Context, id string) (engine.Container, error)
 	Image(ctx context.Context, ref string) (engine.Image, error)
+	ImageFor(ctx context.Context, ref, platform string) (engine.Image, error)
 	Images(ctx context.Context, refs []string, keepRepo string) (engine.Images, error)
 	Tag(ctx context.Context, imageID, ref string) error
 	Forget(ctx context.Context, ref string) (bool, error)
@@ -50,9 +51,10 @@ type Roster struct {
 	slots       map[string]*slot
 	changing    map[string]bool
 	subscribers map[string][]chan struct{}
-	traces      map[string]*trace // by container ID
-	tags        map[string]string // the specs' image references, to IDs
-	kept        map[string]string // drover's own tags, to IDs
+	traces      map[string]*trace       // by container ID
+	tags        map[Tag]tagged          // those of the specs
+	described   map[string]engine.Image // by ID
+	kept        map[string]string       // drover's own tags, to IDs
 	imagesDirty bool
 	looks       uint64 // numbers looks and events in the order of their beginning
 	status      api.EngineStatus
@@ -72,7 +74,7 @@ func Open(db *store.DB, eng Engine, auditLog *audit.Log, log zerolog.Logger, onS
 		db: db, engine: eng, audit: auditLog, log: log, instance: db.Instance(), booted: time.Now(), onSeen: onSeen,
 		nudge: make(chan struct{}, 1), subscribers: map[string][]chan struct{}{},
 		slots: map[string]*slot{}, changing: map[string]bool{}, traces: map[string]*trace{},
-		tags: map[string]string{}, kept: map[string]string{},
+		tags: map[Tag]tagged{}, described: map[string]engine.Image{}, kept: map[string]string{},
 	}
 	return r, db.View(func(tx *store.Tx) error {
 		return agents.Scan(tx, store.Range{}, func(name string, a Agent) bool {
@@ -126,7 +128,7 @@ func (r *Roster) Find(name string) (Entry, error) {
 }
 
 func (r *Roster) entry(s *slot) Entry {
-	e := Entry{Agent: s.agent, Seen: s.seen, TagImage: r.tags[s.agent.Spec.Image], Changing: r.changing[s.agent.Spec.Name]}
+	e := Entry{Agent: s.agent, Seen: s.seen, TagImage: r.tags[TagOf(s.agent.Spec)].imageFor(s.seen.Named), Changing: r.changing[s.agent.Spec.Name]}
 	if e.Named == nil {
 		return e
 	}

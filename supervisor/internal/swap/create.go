@@ -1,6 +1,7 @@
 package swap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -20,18 +22,23 @@ const (
 
 func (x *executor) create(ctx context.Context) error {
 	target := x.plan.Target
-	image, err := x.Roster.Keep(ctx, target.Spec.Image, target.Image)
-	if errors.Is(err, engine.ErrNotFound) {
-		return api.Errorf(api.PullFailed, "its image %s (%s) is no longer on this host; build or pull it, then apply",
-			target.Spec.Image, target.Image)
-	}
+	image, err := x.keepImage(ctx)
 	if err != nil {
+		return err
+	}
+	if err := x.noteDigest(ctx); err != nil {
 		return err
 	}
 	if err := x.Engine.Prepare(ctx, target.Spec); err != nil {
 		return err
 	}
 	id, err := x.createOrAdopt(ctx, x.blueprint(image))
+	if errors.Is(err, engine.ErrNotFound) && id == "" { // a prune that the roster has not yet heard of
+		x.Roster.DoubtImage(target.Image)
+		if image, err = x.keepImage(ctx); err == nil {
+			id, err = x.createOrAdopt(ctx, x.blueprint(image))
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -41,8 +48,52 @@ func (x *executor) create(ctx context.Context) error {
 	}
 	x.on[plan.New] = &c
 	x.Roster.Show(x.Agent, func(s *roster.Seen) { s.Temp = &c })
-	_, err = x.Roster.Keep(ctx, target.Spec.Image, c.ImageID) // the tag may have moved just now
+	_, err = x.Roster.Keep(ctx, target.Spec, c.ImageID) // the tag may have moved just now
 	return err
+}
+
+// keepImage returns the reference to make the target's container from. An image that has been pruned is pulled
+// again by its digest.
+func (x *executor) keepImage(ctx context.Context) (string, error) {
+	target := x.plan.Target
+	image, err := x.Roster.Keep(ctx, target.Spec, target.Image)
+	if !errors.Is(err, engine.ErrNotFound) {
+		return image, err
+	}
+	why := "it came from no registry"
+	if target.Digest != "" {
+		pinned := target.Spec
+		pinned.Image = target.Digest
+		x.Report(api.PhaseWaiting, "pulling "+target.Digest)
+		if err := x.Engine.Pull(x.Shutdown, pinned, nil, nil); x.Shutdown.Err() != nil || errors.Is(err, engine.ErrUnknown) {
+			return "", cmp.Or(context.Cause(x.Shutdown), err)
+		} else if err != nil {
+			x.Log.Warn().Err(err).Msg("a pruned image cannot be pulled again")
+		}
+		image, err = x.Roster.Keep(ctx, target.Spec, target.Image)
+		if !errors.Is(err, engine.ErrNotFound) {
+			return image, err
+		}
+		why = "it cannot be pulled as " + target.Digest
+	}
+	return "", api.Errorf(api.PullFailed, "its image %s (%.19s) has been pruned or removed from this host, and %s; build or pull it, then apply",
+		target.Spec.Image, target.Image, why)
+}
+
+// noteDigest completes a revision that was recorded without its image's digest, while that image is still here.
+func (x *executor) noteDigest(ctx context.Context) error {
+	good := x.entry.Good
+	if good == nil || good.Digest != "" {
+		return nil
+	}
+	image := x.Roster.Describe(ctx, good.Image)
+	if image.Pinned(good.Spec.Image) == "" {
+		return nil
+	}
+	return x.edit(func(_ *store.Tx, a *roster.Agent) error {
+		a.Describe(image)
+		return nil
+	})
 }
 
 func (x *executor) blueprint(image string) engine.Blueprint {

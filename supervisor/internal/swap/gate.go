@@ -4,8 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"time"
+	"strings"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
@@ -15,23 +14,15 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// The gate looks again soon at first, when most agents become ready, and then at a steady pace.
-const (
-	firstPause = 50 * time.Millisecond
-	lastPause  = time.Second
-)
-
-// trial is a container under judgement.
-type trial struct {
-	*Swapper
-	spec     spec.Spec
-	now      *engine.Container
-	since    time.Time
-	uptime   time.Duration
-	mayExit  bool
-	onReady  func()
-	lastSaid string // why the last probe failed
+// NotUp is the error of a container that was started on a revision which is not on trial, and did not come up.
+type NotUp struct {
+	Err      *api.Error
+	ExitCode *int
+	Logs     string
 }
+
+func (n *NotUp) Error() string { return n.Err.Error() }
+func (n *NotUp) Unwrap() error { return n.Err }
 
 // gate judges a new container, and rejects its revision if it fails.
 func (x *executor) gate(role plan.Role) error {
@@ -40,7 +31,10 @@ func (x *executor) gate(role plan.Role) error {
 	if role == plan.New {
 		s = x.plan.Target.Spec
 	}
-	now, err := x.judge(c, s, s.MinUptime(c.Check != nil))
+	if lacks := c.Lacks(s); len(lacks) > 0 { // the engine's doing, so nothing is rejected
+		return api.Errorf(api.EngineRefused, "the engine started it without its %s; try again", strings.Join(lacks, " and "))
+	}
+	now, err := x.judge(context.Background(), c, s)
 	if failed, ok := errors.AsType[*failure](err); ok {
 		return x.reject(now, failed)
 	}
@@ -48,11 +42,19 @@ func (x *executor) gate(role plan.Role) error {
 	return err
 }
 
-// awaitReady waits for a restarted container's health check. Its revision is not on trial.
+// awaitReady holds a container that was only started again to the same test as the gate, and rejects nothing.
 func (x *executor) awaitReady(c *engine.Container) error {
-	now, err := x.judge(c, x.entry.Spec, 0)
+	s, _ := x.entry.SpecOf(c)
+	if x.plan.Has(plan.Create) {
+		s = x.plan.Target.Spec
+	}
+	now, err := x.judge(x.Wanted, c, s)
 	if failed, ok := errors.AsType[*failure](err); ok {
-		return api.Errorf(api.GateFailed, "it was started, but %v; see `drover logs %s`", failed, x.Agent)
+		code, cause := x.explain(now, failed)
+		return &NotUp{
+			Err:      api.Errorf(api.GateFailed, "%s was started, but %s; see `drover logs %[1]s`", x.Agent, cause),
+			ExitCode: code, Logs: x.lastLines(now, failed),
+		}
 	}
 	if err != nil || c.Check == nil {
 		return err
@@ -63,120 +65,90 @@ func (x *executor) awaitReady(c *engine.Container) error {
 	})
 }
 
-func (x *executor) judge(c *engine.Container, s spec.Spec, uptime time.Duration) (*engine.Container, error) {
+// confirmReturn tests the container that came back after a failed gate. Only then is a person told of the rollback,
+// with what was seen.
+func (x *executor) confirmReturn(c *engine.Container) error {
+	fate, ready, err := x.fateOf(c)
+	if err != nil {
+		return err
+	}
+	return x.edit(func(tx *store.Tx, a *roster.Agent) error {
+		if a.Failure == nil {
+			return nil
+		}
+		a.Failure.Unconfirmed, a.Failure.Previous = false, fate
+		if ready {
+			a.Ready = roster.LifeOf(c)
+		}
+		return x.Roster.Raise(tx, a, api.System, api.Attention{
+			Code: api.AttentionRolledBack, Operation: a.Failure.Operation,
+			Message: fmt.Sprintf("the new container %s; the previous one %s", a.Failure.Cause, fate),
+		})
+	})
+}
+
+// fateOf completes "the previous container …".
+func (x *executor) fateOf(c *engine.Container) (fate string, ready bool, err error) {
+	switch {
+	case c == nil:
+		return "has been removed meanwhile, so drover makes it again", false, nil
+	case x.entry.Done():
+		return "was brought back, as the completed job that it was", false, nil
+	case x.entry.Desired == api.StateStopped:
+		return "was brought back, and left stopped", false, nil
+	case !c.Up() && x.entry.IsStoppedByDrover():
+		return "is not running either, and drover keeps trying to start it", false, nil
+	}
+	s, _ := x.entry.SpecOf(c)
+	now, err := x.judge(x.Wanted, c, s)
+	if failed, ok := errors.AsType[*failure](err); ok {
+		_, cause := x.explain(now, failed)
+		return "was started again, but did not come up either: it " + cause, false, nil
+	}
+	if err != nil && x.Wanted.Err() != nil {
+		return "was started again, and a stop came before it had passed its gate", false, nil
+	}
+	return "was brought back, and passed its gate", err == nil, err
+}
+
+// judge fails with a *failure only if the container itself is to blame. It gives up when wanted ends.
+func (x *executor) judge(wanted context.Context, c *engine.Container, s spec.Spec) (*engine.Container, error) {
 	ctx, cancel := context.WithCancelCause(x.Shutdown)
 	defer cancel(nil)
 	defer context.AfterFunc(x.halt, func() { cancel(context.Cause(x.halt)) })()
+	defer context.AfterFunc(wanted, func() { cancel(context.Cause(wanted)) })()
 
 	x.Report(api.PhaseGate, "waiting for "+x.Agent+" to be ready")
-	onReady := func() {
-		x.OnceReady()
-		x.Report(api.PhaseGate, "checking that "+x.Agent+" stays up")
+	t := &trial{
+		Swapper: x.Swapper, spec: s, now: c, since: x.since, uptime: s.MinUptime(c.Check != nil), mayExit: x.plan.MayExit,
+		onReady: func() {
+			x.OnceReady()
+			x.Report(api.PhaseGate, "checking that "+x.Agent+" stays up")
+		},
 	}
-	t := &trial{Swapper: x.Swapper, spec: s, now: c, since: x.since, uptime: uptime, mayExit: x.plan.MayExit, onReady: onReady}
 	err := t.run(ctx)
 	if err == nil && t.now.Up() {
 		return t.now, nil
 	}
-	// A halt, or an engine that is shutting down, stops containers through no fault or merit of theirs.
+	// A halt, or an engine that shuts down, stops containers through no fault or merit of theirs.
 	if x.halt.Err() != nil {
 		return t.now, context.Cause(x.halt)
 	}
 	if ctx.Err() != nil {
 		return t.now, context.Cause(ctx)
 	}
-	if _, gone := x.Engine.Ping(ctx); gone != nil {
+	if gone := x.sameEngine(ctx); gone != nil {
 		return t.now, gone
 	}
 	return t.now, err
 }
 
-// AwaitHealthy waits until a running container passes its health check, for at most its ready_timeout.
-func (s *Swapper) AwaitHealthy(ctx context.Context, e roster.Entry) error {
-	if e.Named.Health == engine.Healthy || e.Named.Health == engine.Starting && e.Ready == e.Life() {
-		return nil
+// sameEngine fails unless the engine has been up since the plan began. That no call has failed proves nothing:
+// systemd's socket keeps calls waiting while the engine restarts.
+func (x *executor) sameEngine(ctx context.Context) error {
+	boot, err := x.Engine.Boot(ctx)
+	if err == nil && boot != x.boot {
+		return fmt.Errorf("the engine restarted meanwhile, so nothing is rejected: %w", engine.ErrUnknown)
 	}
-	now := *e.Named
-	now.RestartCount = 0 // restarts in its past do not count against it
-	return (&trial{Swapper: s, spec: e.Spec, now: &now, since: time.Now(), onReady: func() {}}).run(ctx)
-}
-
-// ReadyTimeout is how long c may take to pass its health check.
-func ReadyTimeout(s spec.Spec, c *engine.Container) time.Duration {
-	if c == nil || c.Check == nil {
-		return s.ReadyTimeout(0)
-	}
-	return s.ReadyTimeout(c.Check.StartPeriod + time.Duration(c.Check.Retries)*(c.Check.Interval+c.Check.Timeout))
-}
-
-// run returns nil once the container is ready and has stayed up, or has finished as a job.
-// It runs the health check itself, because the engine's first probe can be a whole interval away.
-func (t *trial) run(ctx context.Context) error {
-	first := t.now
-	timeout := ReadyTimeout(t.spec, first)
-	ready, pause := first.Check == nil, firstPause
-	if ready {
-		t.onReady()
-	}
-	for {
-		// The engine may have given up on a slow starter. Its verdict has to change first, or the healer would act on it.
-		if t.now.Health == engine.Unhealthy {
-			ready, t.lastSaid = false, "the engine calls it unhealthy"
-		}
-		switch c := t.now; {
-		case t.mayExit && plan.ExitedAsJob(c, t.spec):
-			return nil
-		case c.Status != engine.Running || !c.StartedAt.Equal(first.StartedAt) || c == first && c.RestartCount > 0:
-			return &failure{exited: true}
-		case ready && time.Since(t.since) >= t.uptime:
-			return nil
-		case !ready && time.Since(t.since) >= timeout:
-			return &failure{cause: fmt.Sprintf("did not pass its health check within %s (%s)", timeout, t.lastSaid)}
-		}
-		if !ready && t.now.Health != engine.Unhealthy {
-			var err error
-			if ready, err = t.probe(ctx, t.since.Add(timeout)); err != nil {
-				return err
-			}
-			if ready {
-				t.onReady()
-			}
-		}
-		wait := pause
-		if ready {
-			wait = min(lastPause, t.uptime-time.Since(t.since))
-		}
-		pause = min(lastPause, pause*3/2)
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-		now, err := t.Engine.Inspect(ctx, first.ID)
-		if err != nil {
-			return err
-		}
-		t.now = &now
-	}
-}
-
-// probe runs the health check once. Whether the container or the engine has gone, the next inspection tells.
-func (t *trial) probe(ctx context.Context, deadline time.Time) (bool, error) {
-	check := t.now.Check
-	ctx, cancel := context.WithTimeout(ctx, min(check.Timeout, time.Until(deadline)))
-	defer cancel()
-	exit := 0
-	id, err := t.Engine.ExecCreate(ctx, t.now.ID, check.Command, nil)
-	if err == nil {
-		exit, err = t.Engine.ExecRun(ctx, id, nil, io.Discard, io.Discard)
-	}
-	switch {
-	case errors.Is(err, engine.ErrNoCommand):
-		return false, &failure{cause: "has a health check whose command does not exist in the image"}
-	case err == nil:
-		t.lastSaid = fmt.Sprintf("it last exited %d", exit)
-	case t.lastSaid == "":
-		t.lastSaid = "it did not answer"
-	}
-	return err == nil && exit == 0, nil
+	return err
 }

@@ -35,16 +35,11 @@ func (f *failure) Error() string {
 // The rename comes first: were drover to die between the two, a rejected container must not be gated again.
 func (x *executor) reject(c *engine.Container, f *failure) error {
 	ctx := context.Background()
+	replaces := c.Labels[roster.LabelReplaces] != ""
 	record := roster.Failure{
-		Operation: c.Labels[roster.LabelOperation], Container: c.ID, Logs: x.lastLines(ctx, c, f),
-		RolledBack: c.Labels[roster.LabelReplaces] != "",
+		Operation: c.Labels[roster.LabelOperation], Container: c.ID, Logs: x.lastLines(c, f), RolledBack: replaces, Unconfirmed: replaces,
 	}
-	if f.exited {
-		record.ExitCode, f.cause = x.exit(c)
-	}
-	if f.detail != nil && strings.Contains(f.detail.Error(), "already") {
-		f.cause += ", because its port or address is in use"
-	}
+	record.ExitCode, f.cause = x.explain(c, f)
 	record.Cause = f.cause
 	if record.RolledBack {
 		if err := x.rename(ctx, c, roster.SuffixNew); err != nil {
@@ -52,20 +47,14 @@ func (x *executor) reject(c *engine.Container, f *failure) error {
 		}
 	}
 	x.Log.Warn().Str("cause", f.cause).Msg("the new container failed its gate")
-	err := x.edit(func(tx *store.Tx, a *roster.Agent) error {
+	err := x.edit(func(_ *store.Tx, a *roster.Agent) error {
 		a.Failure = &record
 		a.Reject(roster.KeyOf(c))
 		a.FallBack()
 		if a.Container == "" {
 			a.Volumes = c.Volumes
 		}
-		if !record.RolledBack {
-			return nil
-		}
-		return x.Roster.Raise(tx, a, api.System, api.Attention{
-			Code: api.AttentionRolledBack, Operation: record.Operation,
-			Message: fmt.Sprintf("the new container %s, so the previous one was brought back", f.cause),
-		})
+		return nil
 	})
 	if err != nil {
 		return err
@@ -73,7 +62,14 @@ func (x *executor) reject(c *engine.Container, f *failure) error {
 	return f
 }
 
-func (x *executor) exit(c *engine.Container) (*int, string) {
+// explain returns the exit code, if there is one, and the words that complete "the container …".
+func (x *executor) explain(c *engine.Container, f *failure) (*int, string) {
+	switch {
+	case f.detail != nil && strings.Contains(f.detail.Error(), "already"):
+		return nil, f.cause + ", because its port or address is in use"
+	case !f.exited:
+		return nil, f.cause
+	}
 	code := &c.ExitCode
 	if c.Status == engine.Running { // again: its restart policy has erased the code
 		e, _ := x.Roster.Get(x.Agent)
@@ -90,12 +86,12 @@ func (x *executor) exit(c *engine.Container) (*int, string) {
 	return code, fmt.Sprintf("exited %d", *code)
 }
 
-func (x *executor) lastLines(ctx context.Context, c *engine.Container, f *failure) string {
+func (x *executor) lastLines(c *engine.Container, f *failure) string {
 	if f.detail != nil {
 		return f.detail.Error()
 	}
 	var out strings.Builder
-	if err := x.Engine.Logs(ctx, c.ID, api.LogQuery{Tail: logLines}, &out); err != nil {
+	if err := x.Engine.Logs(context.Background(), c.ID, api.LogQuery{Tail: logLines}, &out); err != nil {
 		x.Log.Warn().Err(err).Msg("the failed container's logs cannot be read")
 	}
 	return strings.ToValidUTF8(out.String()[max(0, out.Len()-logBytes):], "\uFFFD")

@@ -23,6 +23,7 @@ type executor struct {
 	halt  context.Context
 	since time.Time // from when min_uptime counts
 	gated bool
+	boot  string // the engine's run in which the plan began
 }
 
 func (x *executor) take(step plan.Step) error {
@@ -50,6 +51,8 @@ func (x *executor) take(step plan.Step) error {
 		return x.awaitReady(c)
 	case plan.Gate:
 		return x.gate(step.On)
+	case plan.Confirm:
+		return x.confirmReturn(c)
 	case plan.Accept:
 		return x.accept(c)
 	case plan.PolicyOff:
@@ -119,7 +122,10 @@ func (x *executor) refresh(ctx context.Context, id string) (*engine.Container, e
 }
 
 func (x *executor) stop(ctx context.Context, c *engine.Container) error {
-	timeout := x.entry.Spec.StopTimeout()
+	timeout := c.StopTimeout // its own, whatever the spec that replaces it says
+	if x.entry.IsTaken(c) {
+		timeout = max(timeout, x.entry.Spec.StopTimeout())
+	}
 	if x.StopTimeout != nil {
 		timeout = time.Duration(*x.StopTimeout)
 	}
@@ -129,6 +135,11 @@ func (x *executor) stop(ctx context.Context, c *engine.Container) error {
 	if c.ID == x.entry.Container {
 		if c.Up() {
 			if err := x.recordStop(c); err != nil {
+				return err
+			}
+		}
+		if c.Up() && x.plan.Has(plan.Start) {
+			if err := x.BeforeStop(); err != nil {
 				return err
 			}
 		}
@@ -169,29 +180,52 @@ func (x *executor) start(ctx context.Context, role plan.Role) error {
 	x.since = time.Now()
 	if err == nil {
 		var started *engine.Container
-		if started, err = x.refresh(ctx, c.ID); err == nil {
+		started, err = x.refresh(ctx, c.ID)
+		if err == nil {
 			c, x.on[role] = started, started
 		}
 	}
 	switch {
 	case x.halt.Err() != nil:
 		return errors.Join(context.Cause(x.halt), x.recordStop(c), x.Engine.Stop(ctx, c.ID, HaltGrace))
-	case err == nil || errors.Is(err, engine.ErrUnknown) || errors.Is(err, engine.ErrNotFound):
+	case errors.Is(err, engine.ErrNoNetwork) && c.ID == x.entry.Container, err == nil && role == plan.Current && c.ID == x.entry.Container && len(c.Missing) > 0:
+		return x.markUnusable(c, role)
+	case err == nil || errors.Is(err, engine.ErrUnknown) || errors.Is(err, engine.ErrNotFound) || errors.Is(err, engine.ErrNoNetwork):
 		return err
 	case role == plan.Parked:
 		// It gets its name all the same, and healing keeps trying. Left parked, it would block the change that mends it.
 		x.Log.Warn().Err(err).Msg("the previous container does not start")
 		return x.recordStop(c)
 	case x.plan.Has(plan.Gate):
+		if gone := x.sameEngine(ctx); gone != nil {
+			return gone
+		}
 		return x.reject(c, &failure{cause: "could not start", detail: err})
 	}
 	return err
 }
 
+// markUnusable lets a parked container have its name all the same, so that healing can replace it.
+func (x *executor) markUnusable(c *engine.Container, role plan.Role) error {
+	err := x.edit(func(_ *store.Tx, a *roster.Agent) error {
+		a.Unusable = c.ID
+		if !c.Up() {
+			a.StoppedByDrover = roster.LifeOf(c)
+		}
+		return nil
+	})
+	if err != nil || role == plan.Parked {
+		return err
+	}
+	return ErrUnusable
+}
+
 func (x *executor) accept(c *engine.Container) error {
+	image := x.Roster.Describe(context.Background(), c.ImageID)
 	return x.edit(func(tx *store.Tx, a *roster.Agent) error {
 		before := a.Good
 		a.Accept(c)
+		a.Describe(image)
 		switch {
 		case x.gated && c.Up():
 			a.Ready = roster.LifeOf(c)

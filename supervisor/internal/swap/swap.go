@@ -23,12 +23,16 @@ import (
 // HaltGrace is how long a container has to exit in a halt.
 const HaltGrace = 10 * time.Second
 
-// maxRounds ends a recovery that someone else keeps undoing. An undisturbed one needs four.
-const maxRounds = 12
+// ErrUnusable means that a container cannot run as it is. That is recorded, so the next plan replaces it.
+var ErrUnusable = api.Errorf(api.EngineRefused, "it has lost its network, and must be made again")
+
+// maxRounds ends a recovery that someone else keeps undoing. An undisturbed one needs five.
+const maxRounds = 14
 
 // Engine is what a swap asks of Docker.
 type Engine interface {
-	Ping(ctx context.Context) (engine.Info, error)
+	Boot(ctx context.Context) (string, error)
+	Pull(ctx context.Context, s spec.Spec, auth api.Credentials, progress func(string)) error
 	List(ctx context.Context, names ...string) ([]engine.Summary, error)
 	Inspect(ctx context.Context, id string) (engine.Container, error)
 	Prepare(ctx context.Context, s spec.Spec) error
@@ -67,6 +71,10 @@ type Job struct {
 	Commit      func(func(*store.Tx) error) error // writes even while the store is failing
 	// Report says what the swap is doing. It changes nothing.
 	Report func(phase api.Phase, doing string)
+	// Wanted ends when a later request will undo the work. That ends a wait which decides nothing, never a gate.
+	Wanted context.Context
+	// BeforeStop is called when the agent's running container is about to be stopped, for a start to follow.
+	BeforeStop func() error
 	// BeforeStart is called when nothing of the agent runs and a container is about to be started.
 	BeforeStart func() error
 	// OnceReady is called when that container has passed its health check, though not yet min_uptime.
@@ -80,10 +88,17 @@ func (s *Swapper) Run(job Job, e roster.Entry, p plan.Plan) error {
 		Swapper: s, Job: job, entry: e, plan: p, halt: s.Halt(e.Spec), since: time.Now(),
 		on: map[plan.Role]*engine.Container{plan.Current: e.Named, plan.New: e.Temp, plan.Parked: e.Parked},
 	}
+	if p.Has(plan.Gate) || p.Has(plan.Ready) || p.Has(plan.Confirm) {
+		var err error
+		if x.boot, err = s.Engine.Boot(context.Background()); err != nil {
+			return err
+		}
+	}
 	for _, step := range p.Steps {
 		job.Log.Debug().Str("step", string(step.Do)).Str("container", string(step.On)).Send()
 		if err := x.take(step); err != nil {
-			if _, judged := errors.AsType[*failure](err); judged {
+			_, judged := errors.AsType[*failure](err)
+			if _, notUp := errors.AsType[*NotUp](err); judged || notUp {
 				return err
 			}
 			return fmt.Errorf("%s the %s container of %s: %w", step.Do, step.On, job.Agent, err)
@@ -104,7 +119,8 @@ func (s *Swapper) Recover(job Job) (e roster.Entry, started bool, err error) {
 			return e, started, nil
 		}
 		started = started || p.Has(plan.Start)
-		if err = s.Run(job, e, p); !worthAnotherLook(err) {
+		err = s.Run(job, e, p)
+		if !worthAnotherLook(err) {
 			return e, started, err
 		}
 	}
