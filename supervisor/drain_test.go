@@ -111,7 +111,7 @@ func TestAHoldThatExpiresEndsTheDrainAndIsAudited(t *testing.T) {
 		w.deploy(service("ann", withAPI))
 		must(w.Drain.Busy(w.self("ann"), api.BusyRequest{TTL: api.Duration(time.Minute)}))
 		op := w.succeed(w.act(api.KindRestart, "ann"))
-		expect(t, "the wait", op.FinishedAt.Sub(op.CreatedAt).Round(time.Second), time.Minute)
+		expect(t, "the wait", w.container("ann").StartedAt.Sub(op.CreatedAt).Round(time.Second), time.Minute)
 		expect(t, "audited", w.audited("", api.ActionLock), "expired")
 	})
 }
