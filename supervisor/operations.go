@@ -88,7 +88,7 @@ func (o *Operations) Cancel(c api.Caller, id string) (api.Operation, error) {
 		if err := op.SaveCancel(tx, cause); err != nil {
 			return err
 		}
-		return o.audit.Append(tx, api.Entry{Actor: c.Name, Action: api.ActionCancel, Agent: op.Agent, Operation: id, Outcome: "requested"})
+		return o.runner.Audit(tx, c.Agent, api.Entry{Actor: c.Name, Action: api.ActionCancel, Agent: op.Agent, Operation: id, Outcome: "requested"})
 	})
 	if err != nil {
 		o.log.Error().Err(err).Str("operation", id).Msg("a cancellation cannot be recorded")

@@ -188,7 +188,7 @@ func TestAPendingRollExpiresAfterAnHourAcrossABoot(t *testing.T) {
 func TestARefusedHandOffFailsTheRollAndReleasesItsClaim(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.deploy(roller("ann"), service("bob", withAPI))
-		w.runner.Room = 1
+		w.runner.Room = 2 // the last of them is not for agents
 		w.sayBusy("bob")
 		filler := must(w.act(api.KindRestart, "bob"))
 
@@ -246,7 +246,9 @@ func TestHistoryDropsTheOldestFinishedAndNeverARunningRoll(t *testing.T) {
 		running := must(w.rollOver("ann"))
 		var finished []api.Operation
 		for range 3 {
-			finished = append(finished, w.succeed(w.rollOver("bob")))
+			op := must(w.Rollovers.Open(operator, "bob", "")) // an agent's own would have only half of the room
+			w.fake.WriteFile("bob", handoverFile, handoverText)
+			finished = append(finished, w.succeed(w.confirm(op)))
 		}
 		w.crash()
 

@@ -27,6 +27,9 @@ const (
 	MaxQueued    = 100 // unfinished operations of one agent
 )
 
+// MaxKeptReplies is how many bytes of finished messages and their replies are kept. Past it, the oldest are dropped.
+const MaxKeptReplies = 32 << 20
+
 // How many items a page has unless more are asked for, and at most.
 const (
 	DefaultPage = 100

@@ -50,7 +50,7 @@ func (r *Runner) Submit(s Submission) (Record, error) {
 		write = op.Commit
 	}
 	err := write(func(tx *store.Tx) error {
-		if err := r.enlist(tx, op, kind.Urgent || s.Caller.Name == api.System); err != nil {
+		if err := r.enlist(tx, op, kind.Urgent || s.Force || s.Caller.Name == api.System); err != nil {
 			return err
 		}
 		if s.Admit != nil {
@@ -87,13 +87,19 @@ func (r *Runner) Submit(s Submission) (Record, error) {
 func (r *Runner) enlist(tx *store.Tx, op *Op, urgent bool) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if op.Agent != "" && !urgent && r.queued[op.Agent] >= api.MaxQueued {
+	queue := r.queueOf(op.Agent)
+	switch {
+	case op.Agent == "" || urgent:
+	case queue.used >= api.MaxQueued:
 		return api.Errorf(api.TooMany, "%s already has %d unfinished operations, which is the limit; wait for them, or see `drover ops`",
 			op.Agent, api.MaxQueued)
+	case !queue.withinShare(api.MaxQueued, op.sender):
+		return api.Errorf(api.TooMany, "%s has %d unfinished operations of at most %d; one agent may ask for half of those, "+
+			"and none for the last tenth; wait for some to end", op.Agent, queue.used, api.MaxQueued)
 	}
 	r.seq++
 	op.record.Seq = r.seq
-	r.queued[op.Agent]++
+	queue.add(op.sender, 1)
 	tx.Undo(func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -111,8 +117,17 @@ func (r *Runner) enlist(tx *store.Tx, op *Op, urgent bool) error {
 	return nil
 }
 
+func (r *Runner) queueOf(agent string) *pool {
+	if r.queued[agent] == nil {
+		r.queued[agent] = &pool{}
+	}
+	return r.queued[agent]
+}
+
 func (r *Runner) dequeue(op *Op) {
-	if r.queued[op.Agent]--; r.queued[op.Agent] == 0 {
+	queue := r.queueOf(op.Agent)
+	queue.add(op.sender, -1)
+	if queue.used == 0 {
 		delete(r.queued, op.Agent)
 	}
 }

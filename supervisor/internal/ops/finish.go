@@ -44,23 +44,34 @@ func (r *Runner) run(op *Op) (err error) {
 		}
 	}
 	kind := r.kinds[op.Kind]
-	r.mu.Lock()
-	full := r.running >= r.Room && !kind.Urgent
-	r.running++
-	r.mu.Unlock()
+	if err := r.takeRoom(op, kind.Urgent || op.Record().Force); err != nil {
+		return err
+	}
 	defer func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.running--
+		r.running.add(op.sender, -1)
 	}()
-	if full {
-		return api.Errorf(api.TooMany, "drover is running %d operations, which is the limit; when some have ended, open a new request", r.Room)
-	}
 	if !kind.StaysQueued {
 		op.Update(func(record *Record) { record.State = api.OpRunning })
 	}
 	close(op.begun)
 	return Guard(op.Log, func() error { return kind.Run(op.ctx, op) })
+}
+
+func (r *Runner) takeRoom(op *Op, urgent bool) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case urgent:
+	case r.running.used >= r.Room:
+		return api.Errorf(api.TooMany, "drover is running %d operations, which is the limit; when some have ended, open a new request", r.Room)
+	case !r.running.withinShare(r.Room, op.sender):
+		return api.Errorf(api.TooMany, "drover is running %d operations of at most %d; one agent may ask for half of those, "+
+			"and none for the last tenth; when some have ended, open a new request", r.running.used, r.Room)
+	}
+	r.running.add(op.sender, 1)
+	return nil
 }
 
 // Guard turns a panic in fn into an error.
@@ -89,6 +100,9 @@ func (r *Runner) finish(op *Op, cause error) {
 		op.mu.Unlock()
 
 		record.conclude(cause)
+		if err := record.measure(); err != nil {
+			return err
+		}
 		for _, claim := range claims {
 			if err := claim.ReleaseIn(tx); err != nil {
 				return err
@@ -100,7 +114,7 @@ func (r *Runner) finish(op *Op, cause error) {
 		if err := requests.Delete(tx, op.ID); err != nil {
 			return err
 		}
-		if err := r.audit.Append(tx, record.entry()); err != nil {
+		if err := r.Audit(tx, record.Sender, record.entry()); err != nil {
 			return err
 		}
 		return r.retire(tx, record)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -12,6 +13,8 @@ import (
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
 )
+
+const answerLife = 500 * time.Millisecond
 
 // Op is an unfinished operation.
 type Op struct {
@@ -24,6 +27,7 @@ type Op struct {
 	Logins  api.Credentials // never stored, so a resumed operation has none
 
 	runner    *Runner
+	sender    string        // the agent that asked for it, if any
 	confirmed chan struct{} // closed when it is no longer pending
 	begun     chan struct{} // closed when the runner has taken it
 	done      chan struct{}
@@ -111,6 +115,17 @@ func (o *Op) Commit(fn func(*store.Tx) error) error {
 		o.Degrade()
 	}
 	return err
+}
+
+// AwaitStore returns once the store's writer is seen to answer, so it lasts as long as that is stalled.
+// All operations share one answer for a moment.
+func (o *Op) AwaitStore() {
+	r := o.runner
+	if last := r.storeAnswered.Load(); last != nil && time.Since(*last) < answerLife {
+		return
+	}
+	_, _ = r.db.UpdateOrHold(func(*store.Tx) error { return nil }) // it writes nothing, and a refusal is an answer too
+	r.storeAnswered.Store(new(time.Now()))
 }
 
 // Degrade notes that the operation goes on without the store, and warns once.

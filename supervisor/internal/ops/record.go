@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -24,6 +23,7 @@ type Record struct {
 	Sender    string     `json:"sender,omitempty"` // the creator's name, if that is an agent
 	Force     bool       `json:"force,omitempty"`
 	Cancelled *api.Error `json:"cancelled,omitempty"` // asked for, so that a resumed operation does not carry on
+	Bytes     int        `json:"bytes,omitempty"`     // of a finished message and its reply, while they are kept
 
 	ended bool // its last write is under way
 }
@@ -65,6 +65,8 @@ type Summary struct {
 	Kind     api.Kind
 	Agent    string
 	Creator  string
+	Sender   string
+	Bytes    int
 	State    api.OpState
 	ForAgent bool // it asks something of its agent, which may therefore see it
 	Idle     bool // a run that was dry or had nothing to do
@@ -74,7 +76,10 @@ type Summary struct {
 func (r Record) Summary() Summary {
 	run := r.Result.Run
 	idle := run != nil && (run.DryRun || run.Total == 0 && r.State == api.OpSucceeded)
-	return Summary{Seq: r.Seq, ID: r.ID, Kind: r.Kind, Agent: r.Agent, Creator: r.Creator, State: r.State, ForAgent: r.Result.Roll != nil, Idle: idle}
+	return Summary{
+		Seq: r.Seq, ID: r.ID, Kind: r.Kind, Agent: r.Agent, Creator: r.Creator, Sender: r.Sender, Bytes: r.Bytes,
+		State: r.State, ForAgent: r.Result.Roll != nil, Idle: idle,
+	}
 }
 
 // Get returns an operation, finished or not.
@@ -121,34 +126,4 @@ func (r *Runner) List(before uint64, limit int, match func(Summary) bool) ([]Rec
 		return nil
 	})
 	return slices.DeleteFunc(page, func(record Record) bool { return record.ID == "" }), err
-}
-
-// retire notes an operation's final state, and drops the oldest finished ones beyond the cap. The newest
-// always stays, because the next boot numbers operations from it.
-func (r *Runner) retire(tx *store.Tx, record Record) error {
-	r.mu.Lock()
-	if i, ok := slices.BinarySearchFunc(r.index, record.Seq, func(s Summary, seq uint64) int { return cmp.Compare(s.Seq, seq) }); ok {
-		r.index[i] = record.Summary()
-		r.finished++
-	}
-	var dropped []string
-	for i := 0; r.finished > r.keep && i < len(r.index)-1; {
-		if s := r.index[i]; s.State.Final() && s.ID != record.ID {
-			dropped = append(dropped, s.ID)
-			r.index = slices.Delete(r.index, i, i+1)
-			r.finished--
-		} else {
-			i++
-		}
-	}
-	r.mu.Unlock()
-	for _, id := range dropped {
-		if err := records.Delete(tx, id); err != nil {
-			return err
-		}
-		if err := results.Delete(tx, id); err != nil {
-			return err
-		}
-	}
-	return nil
 }

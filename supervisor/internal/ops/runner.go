@@ -8,6 +8,8 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -36,36 +38,41 @@ type Kind struct {
 	// not block or write. For a pending operation it is called once more when that is confirmed.
 	Enter func(*Op)
 	Run   func(context.Context, *Op) error
+	// Watch, if set, runs from Resume until Close. It looks after what operations of this kind leave behind.
+	Watch func(context.Context)
 }
 
 // Runner holds every operation.
 type Runner struct {
 	Room int // how many may run at once
 
-	db      *store.DB
-	audit   *audit.Log
-	log     zerolog.Logger
-	keep    int
-	kinds   map[api.Kind]Kind
-	ctx     context.Context
-	stop    context.CancelCauseFunc
-	wg      sync.WaitGroup
-	changed wake.Signal
+	db            *store.DB
+	audit         *audit.Log
+	log           zerolog.Logger
+	keep          int
+	kinds         map[api.Kind]Kind
+	ctx           context.Context
+	stop          context.CancelCauseFunc
+	wg            sync.WaitGroup
+	changed       wake.Signal
+	storeAnswered atomic.Pointer[time.Time] // see Op.AwaitStore
 
-	mu       sync.Mutex
-	live     map[string]*Op
-	queued   map[string]int // unfinished operations, by agent
-	index    []Summary      // by Seq
-	seq      uint64
-	finished int
-	running  int
+	mu      sync.Mutex
+	live    map[string]*Op
+	queued  map[string]*pool // unfinished operations, by the agent that they are for
+	index   []Summary        // by Seq
+	seq     uint64
+	running pool
+	kept    pool // finished operations
+	replies pool // their messages and replies, in bytes
+	audited map[string]minute
 }
 
 // Open reads the stored operations. It keeps that many finished ones, or the default for zero.
 func Open(db *store.DB, auditLog *audit.Log, log zerolog.Logger, keep int) (*Runner, error) {
 	r := &Runner{
 		Room: defaultRoom, db: db, audit: auditLog, log: log, keep: cmp.Or(keep, defaultKeep),
-		kinds: map[api.Kind]Kind{}, live: map[string]*Op{}, queued: map[string]int{},
+		kinds: map[api.Kind]Kind{}, live: map[string]*Op{}, queued: map[string]*pool{}, audited: map[string]minute{},
 	}
 	r.ctx, r.stop = context.WithCancelCause(context.Background())
 	err := db.View(func(tx *store.Tx) error {
@@ -80,7 +87,7 @@ func Open(db *store.DB, auditLog *audit.Log, log zerolog.Logger, keep int) (*Run
 		for _, s := range r.index {
 			r.seq = s.Seq
 			if s.State.Final() {
-				r.finished++
+				r.count(s, 1)
 			} else if err := r.reload(tx, s.ID); err != nil {
 				return err
 			}
@@ -101,14 +108,15 @@ func (r *Runner) reload(tx *store.Tx, id string) error {
 		op.cancel(record.Cancelled)
 	}
 	r.live[id] = op
-	r.queued[op.Agent]++
+	r.queueOf(op.Agent).add(op.sender, 1)
 	op.request, _, err = requests.Get(tx, id)
 	return err
 }
 
 func (r *Runner) newOp(record Record) *Op {
 	op := &Op{
-		Scope: NewScope(r.ctx), ID: record.ID, Kind: record.Kind, Agent: record.Agent, runner: r, record: record, claims: map[string]*locks.Claim{},
+		Scope: NewScope(r.ctx), ID: record.ID, Kind: record.Kind, Agent: record.Agent, runner: r, record: record, sender: record.Sender,
+		claims:    map[string]*locks.Claim{},
 		confirmed: make(chan struct{}), begun: make(chan struct{}), done: make(chan struct{}),
 	}
 	fields := r.log.With().Str("operation", op.ID).Str("kind", string(op.Kind))
@@ -138,6 +146,11 @@ func (r *Runner) EnterAll() {
 
 // Resume then runs them.
 func (r *Runner) Resume() {
+	for _, kind := range r.kinds {
+		if kind.Watch != nil {
+			r.wg.Go(func() { kind.Watch(r.ctx) })
+		}
+	}
 	for _, op := range r.unfinished(all) {
 		op.Log.Info().Msg("resuming")
 		r.wg.Go(func() { r.drive(op) })
