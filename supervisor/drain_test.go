@@ -169,28 +169,39 @@ func TestABusyCommandThatCannotAnswerCountsAsBusyAndIsShown(t *testing.T) {
 	}
 }
 
-func TestTheBusyCommandOfAStoppedOrCrashLoopingAgentIsNotRun(t *testing.T) {
-	for name, harm := range map[string]func(*world){
-		"stopped": func(w *world) { w.fake.Stop("ann") },
-		"crash-looping": func(w *world) {
-			w.fake.Behave("ann", enginetest.Behaviour{Exits: true, ExitCode: 1, ExitAfter: 20 * time.Second})
-			w.fake.Crash("ann", 1)
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(t *testing.T, w *world) {
-				working, asked := w.workingCommand()
-				working.Store(true)
-				w.deploy(service("ann", asksIfWorking, `"restart": "always"`))
-				harm(w)
-				pass(3 * time.Minute)
-				mended := w.fake.Build(image, good)
-				w.succeed(w.act(api.KindRestart, "ann"))
-				w.wantRunning("ann", mended)
-				expect(t, "asked", asked.Load(), 0)
-			})
-		})
-	}
+func TestTheBusyCommandOfAStoppedAgentIsNotRun(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		working, asked := w.workingCommand()
+		working.Store(true)
+		w.deploy(service("ann", asksIfWorking, `"restart": "always"`))
+		w.fake.Stop("ann")
+		pass(3 * time.Minute)
+		mended := w.fake.Build(image, good)
+		w.succeed(w.act(api.KindRestart, "ann"))
+		w.wantRunning("ann", mended)
+		expect(t, "asked", asked.Load(), 0)
+	})
+}
+
+func TestACrashLoopingAgentIsWaitedForWhileItIsUpAndMendedOnceItIsDown(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		working, _ := w.workingCommand()
+		working.Store(true)
+		w.deploy(service("ann", asksIfWorking, `"restart": "always"`))
+		w.fake.Behave("ann", enginetest.Behaviour{Exits: true, ExitCode: 1, ExitAfter: 20 * time.Second})
+		w.fake.Crash("ann", 1)
+		pass(3 * time.Minute)
+		w.until("it has been up for 10 s", func() bool { return time.Since(w.container("ann").StartedAt).Round(time.Second) == 10*time.Second })
+		expect(t, "attention", w.attention("ann"), api.AttentionCrashLoop)
+
+		undisturbed, mended := w.untouched("ann"), w.fake.Build(image, good)
+		op := must(w.upgrade())
+		pass(9 * time.Second)
+		undisturbed()
+		expect(t, "busy", w.agent("ann").Busy, true)
+		w.succeed(op, nil)
+		w.wantRunning("ann", mended)
+	})
 }
 
 func TestATaskThatBeginsWhileARunWaitsForASlotIsNotCut(t *testing.T) {

@@ -18,6 +18,8 @@ const (
 	askEvery   = time.Second      // how often a busy command is run
 	askTimeout = 10 * time.Second // after which it counts as having said busy
 	answerLife = 3 * time.Second  // for how long its "idle" may be acted on
+
+	noAnswer = "its busy command did not answer in time"
 )
 
 // busyByCommand runs the busy commands of the agent and its dependents, and says who is busy, if anyone is.
@@ -32,7 +34,10 @@ func (t *Turn) busyByCommand(ctx context.Context) string {
 			continue
 		}
 		t.asked = true
-		busy := t.ask(ctx, e)
+		if t.justCrashed(e) {
+			continue
+		}
+		busy := t.drain.ask(ctx, e)
 		t.drain.mu.Lock()
 		before := t.drain.answers[name]
 		if busy == "" {
@@ -60,31 +65,82 @@ func (t *Turn) subject(ctx context.Context, name string) (roster.Entry, error) {
 }
 
 func answersCommand(e roster.Entry) bool {
-	return e.Agent != nil && len(e.Spec.Settings.Busy) > 0 && e.Running() && !downOrLooping(e)
+	return e.Agent != nil && len(e.Spec.Settings.Busy) > 0 && e.Running()
+}
+
+// justCrashed reports whether an agent in a crash loop has died during this wait, and has only now been started
+// again. It counts as down: the engine restarts it too quickly for a change to get in between, and a busy command
+// that reads a file left by the crash would keep out the upgrade that mends it.
+func (t *Turn) justCrashed(e roster.Entry) bool {
+	return e.Needs(api.AttentionCrashLoop) && e.Named.StartedAt.After(t.began) && time.Since(e.Named.StartedAt) < answerLife
 }
 
 func downOrLooping(e roster.Entry) bool {
 	return !e.Running() && !e.Changing || e.Needs(api.AttentionCrashLoop)
 }
 
-// ask errs towards busy: only a command that ran and exited non-zero says idle.
-func (t *Turn) ask(ctx context.Context, e roster.Entry) string {
+// ask errs towards busy: only a command that ran and exited non-zero says idle. An agent runs one at a time.
+func (d *Drain) ask(ctx context.Context, e roster.Entry) string {
+	if e.Paused() {
+		return "it is paused, so its busy command cannot be run"
+	}
+	exec, release, err := d.awaitAsking(ctx, e.Spec.Name)
+	if err != nil {
+		return noAnswer
+	}
+	defer func() { release(exec) }()
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
+	if exec != "" {
+		if state, err := d.engine.ExecInspect(ctx, exec); state.Running || errors.Is(err, engine.ErrUnknown) {
+			return noAnswer
+		}
+	}
 	exit := 0
-	id, err := t.drain.engine.ExecCreate(ctx, e.Named.ID, e.Spec.Settings.Busy, nil)
+	exec, err = d.engine.ExecCreate(ctx, e.Named.ID, e.Spec.Settings.Busy, nil)
 	if err == nil {
-		exit, err = t.drain.engine.ExecRun(ctx, id, nil, io.Discard, io.Discard)
+		exit, err = d.engine.ExecRun(ctx, exec, nil, io.Discard, io.Discard)
+	}
+	if !errors.Is(err, engine.ErrUnknown) {
+		exec = ""
 	}
 	switch {
 	case errors.Is(err, engine.ErrNoCommand):
 		return "its busy command does not exist in the image"
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return "its busy command did not answer in time"
+		return noAnswer
 	case err != nil:
 		return "its busy command cannot be run"
 	case exit == 0:
 		return "its busy command says so"
 	}
 	return ""
+}
+
+// awaitAsking waits until nobody else asks the agent. It returns the exec that the last one left running, if any,
+// and release takes the one that this caller leaves.
+func (d *Drain) awaitAsking(ctx context.Context, name string) (unanswered string, release func(unanswered string), err error) {
+	d.mu.Lock()
+	for other := d.asking[name]; other != nil; other = d.asking[name] {
+		d.mu.Unlock()
+		select {
+		case <-other:
+		case <-ctx.Done():
+			return "", nil, context.Cause(ctx)
+		}
+		d.mu.Lock()
+	}
+	defer d.mu.Unlock()
+	done := make(chan struct{})
+	d.asking[name], unanswered = done, d.unanswered[name]
+	delete(d.unanswered, name)
+	return unanswered, func(exec string) {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if exec != "" {
+			d.unanswered[name] = exec
+		}
+		delete(d.asking, name)
+		close(done)
+	}, nil
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -22,6 +23,7 @@ const defaultHold = "default"
 type Engine interface {
 	ExecCreate(ctx context.Context, id string, cmd, env []string) (string, error)
 	ExecRun(ctx context.Context, execID string, stdin []byte, stdout, stderr io.Writer) (int, error)
+	ExecInspect(ctx context.Context, execID string) (engine.ExecState, error)
 }
 
 // Drain is the work and the drains of all agents.
@@ -30,12 +32,16 @@ type Drain struct {
 	roster *roster.Roster
 	locks  *locks.Manager
 
+	extending sync.RWMutex // so that extending a paused agent's hold cannot bring back one that it has just ended
+
 	mu           sync.Mutex
 	draining     map[string]int // by agent: the drains that refuse it new work
 	awaitingTurn map[string]int // by agent: the drains that wait for their turn, which refuse it only new holds
 	granting     map[string]int // by agent: work that was let in and is not yet recorded, which a drain must count
 	waiting      map[*Turn]bool
-	answers      map[string]answer // of busy commands, while something waits
+	answers      map[string]answer        // of busy commands, while something waits
+	asking       map[string]chan struct{} // by agent: closed when the busy command that runs now has answered or timed out
+	unanswered   map[string]string        // by agent: the exec of a busy command that was not seen to end
 }
 
 // answer is what a busy command last said.
@@ -49,6 +55,7 @@ func New(eng Engine, agents *roster.Roster, leases *locks.Manager) *Drain {
 	return &Drain{
 		engine: eng, roster: agents, locks: leases, draining: map[string]int{}, awaitingTurn: map[string]int{},
 		granting: map[string]int{}, waiting: map[*Turn]bool{}, answers: map[string]answer{},
+		asking: map[string]chan struct{}{}, unanswered: map[string]string{},
 	}
 }
 
@@ -68,6 +75,8 @@ func (d *Drain) Busy(c api.Caller, req api.BusyRequest) (api.Lease, error) {
 
 // Idle ends one of the calling agent's holds, and reports whether it was live.
 func (d *Drain) Idle(c api.Caller, req api.BusyRequest) (bool, error) {
+	d.extending.RLock()
+	defer d.extending.RUnlock()
 	return d.locks.SetIdle(c.Agent, req.Hold)
 }
 
@@ -115,7 +124,8 @@ func (d *Drain) Draining(name string) bool {
 
 // work returns what the agent is busy with, by its holds and messages, and since when.
 func (d *Drain) work(e roster.Entry) (with []string, since time.Time) {
-	if !e.Running() && !e.Changing {
+	unseen := e.At.IsZero()
+	if !e.Running() && !e.Changing && !unseen && d.roster.Status().OK {
 		return nil, since
 	}
 	note := func(what string, began time.Time) {
@@ -128,7 +138,7 @@ func (d *Drain) work(e roster.Entry) (with []string, since time.Time) {
 	for _, hold := range slices.Sorted(maps.Keys(holds)) {
 		note("hold "+hold, holds[hold].AcquiredAt)
 	}
-	if e.Exec != nil && e.Exec.Life == e.Life() {
+	if e.Exec != nil && (unseen || e.Exec.Life == e.Life()) {
 		note("message "+e.Exec.Operation, e.Exec.Since)
 	}
 	return with, since

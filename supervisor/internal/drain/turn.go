@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -13,6 +14,7 @@ import (
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 var errDrainTimeout = errors.New("the drain timed out")
@@ -35,6 +37,7 @@ type Turn struct {
 	drain    *Drain
 	op       *ops.Op
 	name     string
+	began    time.Time
 	timeout  time.Duration
 	claim    *locks.Claim
 	taken    bool
@@ -46,7 +49,10 @@ type Turn struct {
 
 // NewTurn prepares a turn. If the operation joined the agent's queue at its admission, the turn has that place.
 func (d *Drain) NewTurn(op *ops.Op, e roster.Entry, options Options) *Turn {
-	t := &Turn{Options: options, drain: d, op: op, name: e.Spec.Name, timeout: e.Spec.DrainTimeout(), claim: op.Claim(locks.TurnKey(e.Spec.Name))}
+	t := &Turn{
+		Options: options, drain: d, op: op, name: e.Spec.Name, began: time.Now(),
+		timeout: e.Spec.DrainTimeout(), claim: op.Claim(locks.TurnKey(e.Spec.Name)),
+	}
 	if t.Deadline.IsZero() {
 		t.Deadline = time.Now().Add(t.timeout)
 	}
@@ -60,9 +66,21 @@ func (t *Turn) Drain(ctx context.Context, waiting func(why string)) error {
 		why = what
 		waiting("waiting for " + what)
 	}
-	// However little time is left, a free turn is taken and the agent is asked once.
-	queueing, cancel := context.WithTimeoutCause(ctx, max(time.Until(t.Deadline), askEvery), errDrainTimeout)
-	defer cancel()
+	queueing, cancel := context.WithCancelCause(ctx)
+	timeout, grace := make(chan struct{}), time.Now().Add(askEvery)
+	var timer sync.WaitGroup
+	defer timer.Wait()
+	defer cancel(nil)
+	timer.Go(func() {
+		if t.awaitDeadline(queueing) != nil {
+			return
+		}
+		close(timeout)
+		// However little time is left, a free turn is taken and the agent is asked once.
+		if tasks.Sleep(queueing, time.Until(grace)) == nil {
+			cancel(errDrainTimeout)
+		}
+	})
 	// A message ahead in the queue waits for the agent too, and would for ever if its tasks always overlap.
 	t.drain.mu.Lock()
 	t.drain.awaitingTurn[t.name]++
@@ -75,9 +93,12 @@ func (t *Turn) Drain(ctx context.Context, waiting func(why string)) error {
 	decrement(t.drain.awaitingTurn, t.name)
 	t.drain.mu.Unlock()
 	if err == nil {
-		err = t.awaitIdle(ctx, time.After(time.Until(t.Deadline)), say)
+		err = t.awaitIdle(ctx, timeout, say)
 	}
 	if errors.Is(err, errDrainTimeout) {
+		if err := t.drain.roster.NeedEngine(); err != nil { // nobody saw it busy
+			return err
+		}
 		return api.Errorf(api.Busy, "%s was left running: after its drain_timeout of %s, drover was still waiting for %s; try again later, or use --force",
 			t.name, t.timeout, why)
 	}
@@ -189,13 +210,14 @@ func (t *Turn) AwaitIdle(ctx context.Context, say func(string)) error {
 }
 
 // awaitIdle is woken by holds and messages as they end. Only a busy command has to be polled.
-func (t *Turn) awaitIdle(ctx context.Context, timeout <-chan time.Time, say func(string)) error {
+func (t *Turn) awaitIdle(ctx context.Context, timeout <-chan struct{}, say func(string)) error {
 	changed, unsubscribe := t.drain.roster.Subscribe(t.agents())
 	defer unsubscribe()
 	var said string // by a busy command, until the next is due
 	var due <-chan time.Time
 	for shown := false; ; {
 		held := t.drain.locks.BusyChanged()
+		why := t.lookAtUnseen(ctx)
 		e, known := t.drain.roster.Get(t.name)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -203,8 +225,9 @@ func (t *Turn) awaitIdle(ctx context.Context, timeout <-chan time.Time, say func
 		if t.Needless != nil && t.Needless() {
 			return nil
 		}
-		why := ""
-		if known && (e.Up() || e.Changing) { // stopping what does not run disturbs no dependent
+		if why != "" {
+			said, due = why, time.After(askEvery)
+		} else if known && (e.Up() || e.Changing) { // stopping what does not run disturbs no dependent
 			why = t.busyByRecord()
 			if why == "" && due == nil {
 				said = t.busyByCommand(ctx)
@@ -237,6 +260,22 @@ func (t *Turn) awaitIdle(ctx context.Context, timeout <-chan time.Time, say func
 	}
 }
 
+// lookAtUnseen looks at those of the agents that have not been observed. It says what keeps drover from
+// knowing their state, if anything does.
+func (t *Turn) lookAtUnseen(ctx context.Context) string {
+	if !t.drain.roster.Status().OK {
+		return "the Docker engine, without which " + t.name + " is not known to be idle"
+	}
+	for _, name := range t.agents() {
+		if e, known := t.drain.roster.Get(name); known && e.At.IsZero() {
+			if _, err := t.drain.roster.Look(ctx, name); err != nil {
+				return name + ", whose container cannot be inspected"
+			}
+		}
+	}
+	return ""
+}
+
 func (t *Turn) busyByRecord() string {
 	for _, name := range t.agents() {
 		if with := t.drain.Working(name); with != nil {
@@ -252,7 +291,7 @@ func (t *Turn) Covers(e roster.Entry, leased time.Time) bool {
 	if t == nil || t.idleAt.IsZero() || !slices.Contains(t.refused, t.name) || t.busyByRecord() != "" {
 		return false
 	}
-	if answersCommand(e) && t.idleLife != e.Life() {
+	if answersCommand(e) && t.idleLife != e.Life() && !t.justCrashed(e) {
 		return false
 	}
 	return !t.asked || leased.Sub(t.idleAt) < answerLife

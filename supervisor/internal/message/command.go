@@ -1,7 +1,6 @@
 package message
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"time"
@@ -14,11 +13,6 @@ import (
 	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
-const (
-	maxStderr = 16 << 10
-	execPoll  = time.Second // for an exec whose stream drover has lost
-)
-
 // Command is a prompt or reset command in an agent. The agent is busy for as long as it runs.
 type Command struct {
 	Op      *ops.Op
@@ -28,33 +22,6 @@ type Command struct {
 	InDrain bool   // it belongs to the operation that drains the agent
 	created bool   // by this process, so it is known not to have started
 }
-
-// Output is what a command left.
-type Output struct {
-	Exit           *int // unless it is 0 or unknown
-	stdout, stderr capped
-	notes          []string
-}
-
-// Stderr returns the beginning of the command's standard error.
-func (o *Output) Stderr() string { return o.stderr.String() }
-
-// capped keeps the beginning of a stream, and swallows the rest.
-type capped struct {
-	kept  bytes.Buffer
-	limit int
-	cut   bool
-}
-
-func (c *capped) Write(p []byte) (int, error) {
-	room := min(len(p), c.limit-c.kept.Len())
-	c.cut = c.cut || room < len(p)
-	c.kept.Write(p[:room])
-	return len(p), nil
-}
-
-func (c *capped) Bytes() []byte  { return c.kept.Bytes() }
-func (c *capped) String() string { return c.kept.String() }
 
 // create makes the exec once the agent runs and prepare has returned the command. The exec's ID is synced,
 // together with whatever save writes, before anything starts: that is why it can never run twice.
@@ -100,7 +67,7 @@ func (m *Messenger) tryCreate(ctx context.Context, cmd *Command, argv []string, 
 	if err != nil || !e.Running() || e.Changing {
 		return true, nil
 	}
-	if cmd.Exec, err = m.engine.ExecCreate(ctx, e.Named.ID, argv, []string{"DROVER_MESSAGE=" + op.ID}); err != nil {
+	if cmd.Exec, err = m.engine.ExecCreate(ctx, e.Named.ID, argv, []string{marker(op.ID)}); err != nil {
 		now, _ := m.roster.Look(ctx, op.Agent)
 		return errors.Is(err, engine.ErrUnknown) || now.Life() != e.Life() || !now.Running(), err
 	}
@@ -148,6 +115,11 @@ func (m *Messenger) Finish(ctx context.Context, cmd Command) (out *Output, err e
 		case ctx.Err() != nil:
 			return out, context.Cause(ctx)
 		case lookErr != nil && !errors.Is(lookErr, engine.ErrUnknown), lookErr == nil && !state.Started && refused:
+			if lookErr != nil {
+				if err := m.awaitGone(ctx, op.Agent, cmd.Exec, cmd.stillAtIt); err != nil {
+					return out, err
+				}
+			}
 			ended = true
 			return out, api.Errorf(api.DeliveryUnknown, "drover lost track of the %s command of %s, and never repeats one; "+
 				"`drover logs %[2]s` may show whether it ran", cmd.What, op.Agent)
@@ -175,37 +147,13 @@ func (m *Messenger) Finish(ctx context.Context, cmd Command) (out *Output, err e
 	return out, nil
 }
 
-// keepBusy keeps an agent busy until an exec ends that nobody waits for. Docker cannot kill one.
-func (m *Messenger) keepBusy(name, exec, operation string) {
-	m.tasks.Go(func(ctx context.Context) {
-		for tasks.Sleep(ctx, execPoll) == nil {
-			if e, known := m.roster.Get(name); !known || e.Exec == nil || e.Exec.ID != exec {
-				return
-			}
-			if m.runner.Op(operation) != nil {
-				continue
-			}
-			if state, err := m.engine.ExecInspect(ctx, exec); !state.Running && !errors.Is(err, engine.ErrUnknown) {
-				m.clear(name, exec)
-			}
-		}
-	})
-}
-
-// WatchRunning takes up the execs that the last process left running.
-func (m *Messenger) WatchRunning() {
-	for _, e := range m.roster.All() {
-		if e.Exec != nil {
-			m.keepBusy(e.Spec.Name, e.Exec.ID, e.Exec.Operation)
-		}
+// stillAtIt is the progress of a command that the engine has forgotten. err is why it could not be looked for.
+func (cmd Command) stillAtIt(err error) {
+	what := "the " + cmd.What + " command of " + cmd.Op.Agent
+	if err != nil {
+		cmd.Op.Log.Warn().Err(err).Msg("the agent's processes cannot be looked at, so it counts as busy")
+		cmd.Op.Say(what + " may still run: the engine has forgotten it, and drover cannot look for it")
+		return
 	}
-}
-
-func (m *Messenger) clear(name, exec string) {
-	m.roster.Update(name, func(_ *store.Tx, a *roster.Agent) error {
-		if a.Exec != nil && a.Exec.ID == exec {
-			a.Exec = nil
-		}
-		return nil
-	})
+	cmd.Op.Say(what + " still runs, though the engine has forgotten it")
 }

@@ -30,6 +30,7 @@ type Engine interface {
 	ExecCreate(ctx context.Context, id string, cmd, env []string) (string, error)
 	ExecRun(ctx context.Context, execID string, stdin []byte, stdout, stderr io.Writer) (int, error)
 	ExecInspect(ctx context.Context, execID string) (engine.ExecState, error)
+	ProcessRuns(ctx context.Context, id, entry string) (bool, error)
 }
 
 // Config is what a Messenger is made from.
@@ -177,7 +178,7 @@ func (m *Messenger) run(ctx context.Context, op *ops.Op) error {
 	out, err := m.Finish(ctx, cmd)
 	op.Update(func(r *ops.Record) {
 		r.Result.Exchange = &api.Exchange{
-			Text: r.Result.Text, Reply: out.stdout.String(), ReplyCut: out.stdout.cut, Stderr: strings.ToValidUTF8(out.Stderr(), "\uFFFD"),
+			Text: r.Result.Text, Reply: out.stdout.String(), ReplyCut: out.stdout.cut, Stderr: strings.ToValidUTF8(out.stderr.String(), "\uFFFD"),
 		}
 		if !utf8.ValidString(r.Result.Reply) {
 			r.Result.ReplyBase64 = out.stdout.Bytes()

@@ -2,6 +2,7 @@ package rollover
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -12,7 +13,9 @@ import (
 const bootstraps = store.Bucket[[]byte]("supervisor.bootstraps")
 
 // Forget drops the text that waits for an agent which is being removed.
-func Forget(tx *store.Tx, agent string) error { return bootstraps.Delete(tx, agent) }
+func Forget(tx *store.Tx, agent string) error {
+	return errors.Join(bootstraps.Delete(tx, agent), stagedTexts.Delete(tx, agent))
+}
 
 // resetWait bounds how long a collection waits for a reset command, which may itself be the collector.
 const resetWait = 10 * time.Second
@@ -29,7 +32,24 @@ func (r *Roller) Bootstrap(ctx context.Context, c api.Caller) (text string, foun
 	if ctx.Err() != nil { // the reset may have ended the collector
 		return "", false, context.Cause(ctx)
 	}
+	var early staged
+	fresh := false
+	err = r.Store.View(func(tx *store.Tx) (err error) {
+		early, found, err = stagedTexts.Get(tx, c.Agent)
+		return err
+	})
+	if found {
+		fresh, err = r.isFresh(ctx, c, early.Old)
+	}
+	if err != nil {
+		return "", false, err
+	}
 	_, err = r.Store.UpdateOrHold(func(tx *store.Tx) error {
+		if fresh {
+			if err := settle(tx, c.Agent, early.Operation, true); err != nil {
+				return err
+			}
+		}
 		stored, waiting, err := bootstraps.Get(tx, c.Agent)
 		text, found = string(stored), waiting
 		if !waiting {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
@@ -23,9 +24,10 @@ var errCollected = errors.New("the agent has collected its bootstrap")
 
 // rollRequest is a confirmed roll's progress.
 type rollRequest struct {
-	Handover []byte `json:"handover,omitempty"`
-	Reset    bool   `json:"reset,omitempty"` // the old context is gone, and the bootstrap was offered
-	Exec     string `json:"exec,omitempty"`  // that delivers it
+	Handover []byte      `json:"handover,omitempty"`
+	Reset    bool        `json:"reset,omitempty"` // the old context is gone, and the bootstrap was offered
+	Exec     string      `json:"exec,omitempty"`  // that delivers it
+	Old      roster.Life `json:"old,omitzero"`    // the life that a restart was about to end
 }
 
 // roll is one rollover after its confirm.
@@ -34,6 +36,7 @@ type roll struct {
 	rollRequest
 	op       *ops.Op
 	agent    spec.Spec
+	agentID  string
 	settings spec.Rollover
 	turn     *drain.Turn
 }
@@ -43,7 +46,9 @@ func (r *Roller) run(ctx context.Context, op *ops.Op) error {
 	if err != nil {
 		return fmt.Errorf("%w; once that is mended, open a new request", err)
 	}
-	op.Update(func(record *ops.Record) { record.Result.Change = api.Change{Outcome: api.RolledOver} })
+	op.Update(func(record *ops.Record) {
+		record.Result.Change = api.Change{Outcome: api.RolledOver, Notes: record.Result.Notes}
+	})
 	return nil
 }
 
@@ -67,7 +72,7 @@ func (r *Roller) roll(ctx context.Context, op *ops.Op) error {
 	if err != nil {
 		return err
 	}
-	x := &roll{Roller: r, op: op, rollRequest: req, agent: e.Spec}
+	x := &roll{Roller: r, op: op, rollRequest: req, agent: e.Spec, agentID: e.ID}
 	if x.settings, err = rolloverOf(e); err != nil {
 		return err
 	}
@@ -80,7 +85,7 @@ func (r *Roller) roll(ctx context.Context, op *ops.Op) error {
 
 	if req.Exec == "" {
 		// A container that was brought back has lost its context all the same.
-		if err = x.reset(ctx); err != nil && op.Record().Result.Outcome != api.RolledBack {
+		if err = x.reset(ctx); err != nil && (!x.Reset || op.Record().Result.Outcome != api.RolledBack) {
 			return err
 		}
 	}
@@ -91,15 +96,13 @@ func (r *Roller) roll(ctx context.Context, op *ops.Op) error {
 func (x *roll) reset(ctx context.Context) error {
 	restart := &change.Change{
 		Place: x.Queue.Of(x.op), Turn: x.turn, Request: plan.Request{Verb: plan.DoRestart, AwaitReady: true, Unattended: true},
-		// That comes between the old agent's stop and the fresh one's start, so only the fresh one can collect.
-		// Each start offers the text anew, since a container that collected it may then have failed its gate.
-		Hooks: change.Hooks{StoreHandover: x.offer},
+		Hooks: change.Hooks{StoreHandover: x.stage},
 	}
 	cmd := message.Command{Op: x.op, What: "reset", InDrain: true}
 	if e, known := x.Roster.Get(x.op.Agent); known && e.Exec != nil && e.Exec.Operation == x.op.ID {
 		cmd.Exec = e.Exec.ID
 	}
-	if x.Reset || cmd.Exec != "" { // a crash came after the drain, and perhaps before the start
+	if x.Reset || x.oldHasEnded() || cmd.Exec != "" { // a crash came after the drain, and perhaps before the start
 		restart.Verb = plan.DoStart
 		if err := x.turn.Take(ctx, func(string) {}); err != nil {
 			return err
@@ -115,16 +118,65 @@ func (x *roll) reset(ctx context.Context) error {
 		return roster.NotRunning(x.op.Agent)
 	}
 	if len(x.settings.Reset) == 0 {
-		err := x.Path.RunAlone(restart)
-		if outcome := x.op.Record().Result.Outcome; !x.Reset && (outcome == api.Recreated || outcome == api.RolledBack) {
-			return errors.Join(err, x.offer()) // the healer finished the swap, so the hook was not called
-		}
-		return err
+		return x.afterRestart(x.Path.RunAlone(restart))
 	}
 	if x.Reset {
 		return nil
 	}
 	return x.runReset(ctx, cmd)
+}
+
+// stage stores the bootstrap for any life but the agent's present one. The path calls it before the stop, and
+// again before each start, since a container that collected the text may then have failed its gate.
+func (x *roll) stage() error {
+	e, known := x.Roster.Get(x.op.Agent)
+	if !known {
+		return roster.NoSuchAgent(x.op.Agent)
+	}
+	x.Old = roster.LifeOf(nil)
+	for _, c := range e.Own() {
+		if c.ID == e.Container {
+			x.Old = roster.LifeOf(c)
+		}
+	}
+	return x.op.Commit(func(tx *store.Tx) error {
+		tx.After(x.stagedOne.Notify)
+		return errors.Join(x.op.SetRequest(tx, x.rollRequest), stagedTexts.Put(tx, x.op.Agent, staged{Text: x.text(), Old: x.Old, Operation: x.op.ID}))
+	})
+}
+
+// oldHasEnded reports whether the life that the roll was about to end was seen to be over.
+func (x *roll) oldHasEnded() bool {
+	e, known := x.Roster.Get(x.op.Agent)
+	return x.Old != roster.Life{} && known && !e.At.IsZero() && stillRunning(e, x.Old) == nil
+}
+
+// afterRestart offers the bootstrap if the old context is gone, however the restart ended.
+func (x *roll) afterRestart(err error) error {
+	outcome := x.op.Record().Result.Outcome
+	e, _ := x.Roster.Get(x.op.Agent)
+	switch {
+	case errors.Is(err, ops.ErrShutdown):
+		return err
+	case x.oldHasEnded():
+		x.Reset = true
+		if err != nil && outcome != api.RolledBack {
+			x.op.Note("its handover is kept: `drover bootstrap` in the agent collects it")
+		}
+		return errors.Join(err, x.op.Commit(func(tx *store.Tx) error {
+			return errors.Join(x.op.SetRequest(tx, x.rollRequest), settle(tx, x.op.Agent, x.op.ID, true))
+		}))
+	case x.Reset:
+		return err
+	case x.Old == roster.Life{} && (outcome == api.Recreated || outcome == api.RolledBack):
+		x.Reset = true // the healer finished the swap, so the text was never staged
+		return errors.Join(err, x.offer())
+	case err == nil:
+		return api.Errorf(api.EngineRefused, "%s was not seen to restart, so it still has its old context", x.op.Agent)
+	case api.CodeOf(err) == api.EngineRefused && !errors.Is(err, engine.ErrUnknown) && e.Parked == nil: // no stop is under way
+		return errors.Join(err, x.op.Commit(func(tx *store.Tx) error { return settle(tx, x.op.Agent, x.op.ID, false) }))
+	}
+	return err // watchStaged learns whether the stop took effect
 }
 
 func (x *roll) runReset(ctx context.Context, cmd message.Command) (err error) {
@@ -138,14 +190,15 @@ func (x *roll) runReset(ctx context.Context, cmd message.Command) (err error) {
 		api.Errorf(api.Expired, "the reset command of %s did not end within its ready_timeout of %s", x.op.Agent, limit))
 	defer cancel()
 	before, _ := x.Roster.Get(x.op.Agent)
+	var out *message.Output
 	if cmd.Exec != "" {
-		_, err = x.Messenger.Finish(ctx, cmd)
+		out, err = x.Messenger.Finish(ctx, cmd)
 	}
 	if cmd.Exec == "" || api.CodeOf(err) == api.DeliveryUnknown { // unlike a message, a reset may be repeated
 		if err := x.Messenger.Create(ctx, &cmd, x.settings.Reset, func(*store.Tx) error { return nil }); err != nil {
 			return err
 		}
-		_, err = x.Messenger.Finish(ctx, cmd)
+		out, err = x.Messenger.Finish(ctx, cmd)
 	}
 	if errors.Is(err, ops.ErrShutdown) {
 		return err
@@ -156,17 +209,20 @@ func (x *roll) runReset(ctx context.Context, cmd message.Command) (err error) {
 		}
 	}
 	x.turn.AcceptAllWork()
+	x.Reset = err == nil // after a crash, a reset that failed must not pass for done
+	if err != nil {
+		x.showFailure(out)
+	}
 	return errors.Join(err, x.offer()) // a reset that failed may have wiped the context all the same
 }
 
 // offer makes the bootstrap collectable.
 func (x *roll) offer() error {
-	x.Reset = true
 	return x.op.Commit(func(tx *store.Tx) error {
 		if err := x.op.SetRequest(tx, x.rollRequest); err != nil {
 			return err
 		}
-		return bootstraps.Put(tx, x.op.Agent, x.text())
+		return errors.Join(stagedTexts.Delete(tx, x.op.Agent), bootstraps.Put(tx, x.op.Agent, x.text()))
 	})
 }
 
@@ -200,13 +256,13 @@ func (x *roll) deliver(ctx context.Context) error {
 				collected = !waiting
 				return err
 			})
-			return collected, err
+			return collected, cmp.Or(err, x.checkExists())
 		})
 	}
 	if cmd.Exec == "" {
 		err := x.Messenger.Create(beginning, &cmd, prompt, func(tx *store.Tx) error {
 			if _, waiting, err := bootstraps.Get(tx, name); !waiting {
-				return cmp.Or(err, errCollected)
+				return cmp.Or(err, x.checkExists(), errCollected)
 			}
 			x.Exec = cmd.Exec
 			if err := x.op.SetRequest(tx, x.rollRequest); err != nil {
@@ -234,6 +290,18 @@ func (x *roll) awaitPrompt(ctx context.Context, cmd message.Command) error {
 	if code := api.CodeOf(err); code != api.CommandFailed && code != api.DeliveryUnknown {
 		return err
 	}
-	x.op.Update(func(r *ops.Record) { r.Result.Change = api.Change{ExitCode: out.Exit, Logs: out.Stderr()} })
+	x.showFailure(out)
 	return errors.Join(err, x.op.Commit(func(tx *store.Tx) error { return bootstraps.Put(tx, x.op.Agent, cmd.Stdin) }))
+}
+
+// checkExists fails if the agent was removed. Its bootstrap went with it, which is not a collection.
+func (x *roll) checkExists() error {
+	if e, known := x.Roster.Get(x.op.Agent); !known || e.ID != x.agentID {
+		return roster.NoSuchAgent(x.op.Agent)
+	}
+	return nil
+}
+
+func (x *roll) showFailure(out *message.Output) {
+	x.op.Update(func(r *ops.Record) { r.Result.Change = api.Change{ExitCode: out.Exit, Logs: out.LastLines()} })
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/wake"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/change"
@@ -33,8 +34,9 @@ const (
 	fileClockTick = 10 * time.Millisecond
 )
 
-// Engine is what a rollover asks of Docker: to read the handover.
+// Engine is what a rollover asks of Docker: to read the handover, and to tell the old agent from the fresh one.
 type Engine interface {
+	Inspect(ctx context.Context, id string) (engine.Container, error)
 	ReadFile(ctx context.Context, id, path string, limit int64) (engine.File, error)
 }
 
@@ -57,12 +59,13 @@ type Config struct {
 type Roller struct {
 	Config
 	resetting sync.Map // agent's name to a channel that is closed when its reset command has ended
+	stagedOne wake.Signal
 }
 
 // New registers the operation that rolls an agent over.
 func New(cfg Config) *Roller {
 	r := &Roller{Config: cfg}
-	r.Runner.Register(api.KindRollover, ops.Kind{RunsToEnd: true, Enter: r.enter, Run: r.run})
+	r.Runner.Register(api.KindRollover, ops.Kind{RunsToEnd: true, Enter: r.enter, Run: r.run, Watch: r.watchStaged})
 	return r
 }
 
@@ -116,7 +119,7 @@ func (r *Roller) Open(c api.Caller, name, reason string) (ops.Record, error) {
 				}
 			})
 			tx.After(r.Roster.Notify)
-			if err := r.Audit.Append(tx, stepEntry(c, api.ActionRollOpen, op, "pending")); err != nil || !settings.Approval {
+			if err := r.Runner.Audit(tx, c.Agent, stepEntry(c, api.ActionRollOpen, op, "pending")); err != nil || !settings.Approval {
 				return err
 			}
 			return r.Audit.Append(tx, roster.AttentionEntry(c.Name, op.Agent, api.Raised, approvalOf(op.Record())))
@@ -233,7 +236,7 @@ func (r *Roller) Confirm(ctx context.Context, c api.Caller, id string) (ops.Reco
 		if err := op.SetRequest(tx, rollRequest{Handover: handover}); err != nil {
 			return err
 		}
-		return r.Audit.Append(tx, stepEntry(c, api.ActionRollConfirm, op, "running"))
+		return r.Runner.Audit(tx, c.Agent, stepEntry(c, api.ActionRollConfirm, op, "running"))
 	})
 }
 
