@@ -76,15 +76,17 @@ func (r *Roster) stayConnected(ctx context.Context, connected func()) error {
 func (r *Roster) unlessFrozen(ctx context.Context, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	done := make(chan error, 1)
+	var result error
+	done := make(chan struct{})
 	go func() {
+		defer close(done)
 		defer cancel()
-		done <- work(ctx)
+		result = work(ctx)
 	}()
 	for {
 		select {
-		case err := <-done:
-			return err
+		case <-done:
+			return result
 		case <-time.After(slowAnswer):
 		}
 		if _, err := r.engine.Ping(ctx); err != nil && ctx.Err() == nil {
