@@ -7,6 +7,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/supervisor/internal/change"
+	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/queue"
@@ -19,23 +20,27 @@ type action struct {
 	failOpen      bool       // it is admitted while the store cannot be written
 	urgent        bool       // it is never refused for room
 	duringHalt    bool       // it is admitted during a halt
+	acceptsData   bool       // it may give up a restore that cannot finish
 	plain         bool       // an api.ActRequest is all that it needs
 }
 
 var actions = map[api.Kind]action{
-	api.KindStart:    {verb: plan.DoStart, place: queue.Start, failOpen: true, plain: true},
+	api.KindStart:    {verb: plan.DoStart, place: queue.Start, failOpen: true, plain: true, acceptsData: true},
 	api.KindRestart:  {verb: plan.DoRestart, place: queue.Restart, failOpen: true, plain: true},
 	api.KindRollback: {verb: plan.DoRollback, place: queue.Rollback, plain: true},
 	api.KindStop:     {verb: plan.DoStop, place: queue.Stop, forced: queue.ForcedStop, failOpen: true, urgent: true, duringHalt: true, plain: true},
 	api.KindPut:      {verb: plan.DoApply, place: queue.Put},
+	api.KindRestore:  {verb: plan.DoRestore, place: queue.Restore},
 	api.KindDelete:   {verb: plan.DoDelete, place: queue.Delete, forced: queue.ForcedDelete, duringHalt: true},
 }
 
 // actionRequest is the stored request of an action.
 type actionRequest struct {
 	api.ActRequest
-	Keep bool       `json:"keep,omitempty"`
-	Spec *spec.Spec `json:"spec,omitempty"`
+	Keep   bool              `json:"keep,omitempty"`
+	Spec   *spec.Spec        `json:"spec,omitempty"`
+	Load   *checkpoints.Load `json:"load,omitempty"`
+	DryRun bool              `json:"dry_run,omitempty"`
 }
 
 func registerActions(runner *ops.Runner, order *queue.Queue, path *change.Path) {
@@ -49,6 +54,9 @@ func registerActions(runner *ops.Runner, order *queue.Queue, path *change.Path) 
 }
 
 func (a action) placeOf(op *ops.Op) queue.Kind {
+	if req, err := ops.Request[actionRequest](op); err == nil && req.DryRun {
+		return queue.DryRun
+	}
 	if op.Record().Force {
 		return cmp.Or(a.forced, a.place)
 	}
@@ -60,10 +68,16 @@ func (a action) run(path *change.Path, place *queue.Place) error {
 	if err != nil {
 		return err
 	}
-	err = path.RunWithRelated(&change.Change{
-		Place: place, Request: plan.Request{Verb: a.verb, AwaitReady: true, Retry: req.Retry, Keep: req.Keep},
-		Spec: req.Spec, Force: req.Force, StopTimeout: req.StopTimeout,
-	})
+	c := &change.Change{
+		Place: place, Spec: req.Spec, Force: req.Force, StopTimeout: req.StopTimeout, Load: req.Load, AcceptData: req.AcceptData,
+		Request: plan.Request{
+			Verb: a.verb, AwaitReady: true, Retry: req.Retry, Keep: req.Keep, NoCheckpoint: req.NoCheckpoint, Restores: req.Data || req.Load != nil,
+		},
+	}
+	if req.DryRun {
+		return path.DryRunRestore(c)
+	}
+	err = path.RunWithRelated(c)
 	place.Op.Update(func(r *ops.Record) {
 		if r.Result.Reason == api.SkipStopped { // a put, which has stored the spec as it was asked to
 			r.Result.Outcome = api.Unchanged

@@ -8,6 +8,7 @@ import (
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/change"
+	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/halt"
 	"github.com/drover/drover/supervisor/internal/ops"
@@ -27,6 +28,7 @@ type Agents struct {
 	halt   *halt.Flag
 	drain  *drain.Drain
 	roller *rollover.Roller
+	keeper *checkpoints.Keeper
 	tokens *tokens
 }
 
@@ -40,8 +42,18 @@ func (a *Agents) Act(c api.Caller, kind api.Kind, name string, req api.ActReques
 	if err != nil {
 		return api.Operation{}, err
 	}
-	if (plan.Request{Verb: action.verb}).GoesBack() && e.Previous == nil {
+	goesBack := plan.Request{Verb: action.verb}.GoesBack()
+	switch {
+	case req.Data && !goesBack:
+		return api.Operation{}, api.Invalidf("data", "only a rollback takes it")
+	case req.Data && req.NoCheckpoint:
+		return api.Operation{}, api.Invalidf("no_checkpoint", "data is never written over without a checkpoint of it")
+	case req.AcceptData && !action.acceptsData:
+		return api.Operation{}, api.Invalidf("accept_data", "only a start takes it")
+	case goesBack && e.Previous == nil:
 		return api.Operation{}, change.NothingToRollBackTo(e.Spec.Name)
+	case req.Data && e.Previous.Checkpoint == "":
+		return api.Operation{}, change.NoDataToGoBackTo(e.Spec.Name)
 	}
 	return a.submit(c, kind, e.Spec, actionRequest{ActRequest: req}, nil)
 }
@@ -72,6 +84,9 @@ func (a *Agents) Delete(c api.Caller, name string, req api.DeleteRequest) (api.O
 	if req.Keep {
 		notes = []string{"drover only forgets it; its container stays as it is"}
 	}
+	if len(a.keeper.List(e.Spec.Name)) > 0 {
+		notes = append(notes, "its checkpoints stay, in "+a.keeper.Folder(e.Spec.Name))
+	}
 	return a.submit(c, api.KindDelete, e.Spec, actionRequest{ActRequest: api.ActRequest{Force: req.Force}, Keep: req.Keep}, notes)
 }
 
@@ -81,7 +96,7 @@ func (a *Agents) submit(c api.Caller, kind api.Kind, s spec.Spec, req actionRequ
 	}
 	submission := ops.Submission{Kind: kind, Caller: c, Agent: s.Name, Force: req.Force, Request: req}
 	submission.Result.Notes = notes
-	if !actions[kind].duringHalt {
+	if !actions[kind].duringHalt && !req.DryRun {
 		submission.Admit = func(tx *store.Tx, _ *ops.Op) error { return a.halt.Refuse(tx, s) }
 	}
 	record, err := a.runner.Submit(submission)

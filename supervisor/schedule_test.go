@@ -82,9 +82,9 @@ func TestAStalledPullIsShownWhileItLastsAndTriedOnce(t *testing.T) {
 		w.fake.FailPulls(dbImage, engine.ErrPullStalled)
 		newer, due := w.fake.Publish(image, good), *w.Status().NextUpgrade
 		pass(time.Until(due) + time.Minute)
-		expect(t, "the pull", fmt.Sprint(w.schedule.Pulling()), fmt.Sprint(&api.Pull{Image: dbImage, Since: due}))
+		expect(t, "the pull", fmt.Sprint(w.Status().UpgradePull), fmt.Sprint(&api.Pull{Image: dbImage, Since: due}))
 		pass(engine.PullStall - 30*time.Second)
-		expect(t, "the pull afterwards", w.schedule.Pulling(), nil)
+		expect(t, "the pull afterwards", w.Status().UpgradePull, nil)
 		w.wantRunning("bob", newer)
 		expectText(t, expectFailure(t, api.PullFailed, *w.Status().LastRun).Error.Message, "ann", "progress")
 	})

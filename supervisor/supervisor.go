@@ -7,6 +7,7 @@ package supervisor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -20,6 +21,7 @@ import (
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/change"
+	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/fleet"
 	"github.com/drover/drover/supervisor/internal/halt"
@@ -44,6 +46,7 @@ type Engine interface {
 	roster.Engine
 	swap.Engine
 	change.Engine
+	checkpoints.Engine
 	drain.Engine
 	fleet.Engine
 	heal.Engine
@@ -62,20 +65,23 @@ type Config struct {
 
 	AgentDir        string // holds the API socket and the client; cooperating agents see it as /run/drover
 	AgentURL        string // how they reach the API, if not through that socket
+	DataDir         string // drover's own folder, which no checkpoint may cover
+	CheckpointDir   string // an absolute path; without one, no checkpoint can be taken
 	KeepOperations  int
 	UpgradeSchedule string // a cron expression, or empty
 }
 
 // Supervisor is the set of jobs. Wherever a method takes a name, a service's name will do if only one agent has it.
 type Supervisor struct {
-	Agents     *Agents
-	Fleet      *Fleet
-	Halt       *Halt
-	Operations *Operations
-	Drain      *Drain
-	Messages   *Messages
-	Rollovers  *Rollovers
-	Stats      *Stats
+	Agents      *Agents
+	Fleet       *Fleet
+	Halt        *Halt
+	Operations  *Operations
+	Drain       *Drain
+	Messages    *Messages
+	Rollovers   *Rollovers
+	Stats       *Stats
+	Checkpoints *Checkpoints
 
 	db         *store.DB
 	audit      *audit.Log
@@ -112,12 +118,25 @@ func New(cfg Config) (*Supervisor, error) {
 		return nil, err
 	}
 
+	keeper, err := checkpoints.Open(checkpoints.Config{
+		Engine: eng, Locks: leases, Audit: cfg.Audit, Log: cfg.Log, Roster: agents, Runner: runner, Queue: order,
+		Instance: db.Instance(), Dir: cfg.CheckpointDir, DataDir: cfg.DataDir,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the checkpoints: %w", err)
+	}
+
 	group := tasks.NewGroup()
 	shutdown, leaveGates := context.WithCancelCause(context.Background())
 	drains := drain.New(eng, agents, leases)
 	path := change.New(change.Config{
-		Engine: eng, Store: db, Locks: leases, Audit: cfg.Audit, Roster: agents, Queue: order, Drain: drains, ForgetAgent: rollover.Forget,
-		Swap: &swap.Swapper{Engine: eng, Roster: agents, Audit: cfg.Audit, Instance: db.Instance(), Halt: flag.Context, Equip: tokens.equip, Shutdown: shutdown},
+		Engine: eng, Store: db, Locks: leases, Audit: cfg.Audit, Roster: agents, Queue: order, Drain: drains, Data: keeper,
+		ForgetAgent: func(tx *store.Tx, name string) error {
+			return errors.Join(rollover.Forget(tx, name), fleet.Forget(tx, name))
+		},
+		Swap: &swap.Swapper{
+			Engine: eng, Roster: agents, Audit: cfg.Audit, Data: keeper, Instance: db.Instance(), Halt: flag.Context, Equip: tokens.equip, Shutdown: shutdown,
+		},
 	})
 	runs := fleet.New(fleet.Config{
 		Engine: eng, Locks: leases, Audit: cfg.Audit, Log: cfg.Log, Roster: agents, Runner: runner, Queue: order,
@@ -140,15 +159,17 @@ func New(cfg Config) (*Supervisor, error) {
 		leaveGates(err)
 		return nil, err
 	}
+	single := &Agents{db: db, engine: eng, roster: agents, runner: runner, halt: flag, drain: drains, roller: roller, keeper: keeper, tokens: tokens}
 	return &Supervisor{
-		Agents:     &Agents{db: db, engine: eng, roster: agents, runner: runner, halt: flag, drain: drains, roller: roller, tokens: tokens},
-		Fleet:      &Fleet{roster: agents, runs: runs},
-		Halt:       &Halt{runs: runs},
-		Operations: &Operations{db: db, audit: cfg.Audit, log: cfg.Log, roster: agents, runner: runner},
-		Drain:      &Drain{drain: drains},
-		Messages:   &Messages{messenger: messenger},
-		Rollovers:  &Rollovers{roller: roller},
-		Stats:      &Stats{sampler: usage.New(eng, agents, group)},
+		Agents:      single,
+		Checkpoints: &Checkpoints{agents: single, keeper: keeper},
+		Fleet:       &Fleet{roster: agents, runs: runs},
+		Halt:        &Halt{runs: runs},
+		Operations:  &Operations{db: db, audit: cfg.Audit, log: cfg.Log, roster: agents, runner: runner},
+		Drain:       &Drain{drain: drains},
+		Messages:    &Messages{messenger: messenger},
+		Rollovers:   &Rollovers{roller: roller},
+		Stats:       &Stats{sampler: usage.New(eng, agents, group)},
 
 		db: db, audit: cfg.Audit, log: cfg.Log, roster: agents, runner: runner, tasks: group,
 		healer: healer, schedule: schedule, leaveGates: leaveGates,
@@ -171,6 +192,7 @@ func (s *Supervisor) Start() {
 	s.tasks.Go(s.healer.Run)
 	s.tasks.Go(s.roster.RemoveOldImages)
 	s.tasks.Go(s.schedule.Run)
+	s.tasks.Go(s.Checkpoints.keeper.Run)
 }
 
 // failRestored fails what a restored backup holds as unfinished: the world has moved on since.
@@ -206,7 +228,7 @@ func (s *Supervisor) Close() {
 func (s *Supervisor) Status() api.Status {
 	status := api.Status{
 		Instance: s.db.Instance(), Time: time.Now().UTC(), Halted: s.Agents.halt.Active(),
-		Engine: s.roster.Status(), Store: s.db.Health(), NextUpgrade: s.schedule.Next(),
+		Engine: s.roster.Status(), Store: s.db.Health(), NextUpgrade: s.schedule.Next(), UpgradePull: s.schedule.Pulling(),
 	}
 	runs, err := s.runner.List(0, 1, func(op ops.Summary) bool { return slices.Contains(fleet.RunKinds, op.Kind) && !op.Idle })
 	if err != nil {

@@ -13,8 +13,8 @@ import (
 
 // urgency orders attentions. An agent shows its most urgent one.
 var urgency = []string{
-	api.AttentionNameTaken, api.AttentionJobFailed, api.AttentionCrashLoop, api.AttentionAlert, api.AttentionExited,
-	api.AttentionApproval, api.AttentionRolledBack,
+	api.AttentionRestoreFailed, api.AttentionNameTaken, api.AttentionJobFailed, api.AttentionCrashLoop, api.AttentionAlert, api.AttentionExited,
+	api.AttentionApproval, api.AttentionRolledBack, api.AttentionCheckpointFailed,
 }
 
 // Changed is closed when any agent, the engine's status or the halt next changes.
@@ -90,6 +90,8 @@ func stateOf(e roster.Entry, halted bool) api.State {
 		return api.StateCompleted
 	case !e.Up() && (e.Desired == api.StateStopped || halted || plan.ChosenByHand(e) == api.StateStopped):
 		return api.StateStopped
+	case e.Needs(api.AttentionRestoreFailed):
+		return api.StateFailed
 	case e.Paused():
 		return api.StateRunning
 	// The attention outlasts the state: an agent that crashes every few minutes does run in between.

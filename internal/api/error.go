@@ -38,15 +38,17 @@ const (
 
 // Codes that an operation may also end with.
 const (
-	PullFailed      Code = "pull_failed"
-	GateFailed      Code = "gate_failed"
-	Busy            Code = "busy"
-	DeliveryUnknown Code = "delivery_unknown"
-	CommandFailed   Code = "command_failed" // a prompt or reset command is missing or exited non-zero
-	EngineRefused   Code = "engine_refused" // the engine answered, and said no
-	Cancelled       Code = "cancelled"
-	Expired         Code = "expired"
-	Internal        Code = "internal"
+	PullFailed       Code = "pull_failed"
+	GateFailed       Code = "gate_failed"
+	Busy             Code = "busy"
+	DeliveryUnknown  Code = "delivery_unknown"
+	CommandFailed    Code = "command_failed" // a prompt or reset command is missing or exited non-zero
+	EngineRefused    Code = "engine_refused" // the engine answered, and said no
+	CheckpointFailed Code = "checkpoint_failed"
+	RestoreFailed    Code = "restore_failed"
+	Cancelled        Code = "cancelled"
+	Expired          Code = "expired"
+	Internal         Code = "internal"
 )
 
 // Error is a failure with a code. Its message gives the cause and what to do next, and holds no secret.

@@ -33,6 +33,8 @@ type RunOptions struct {
 	Force     bool `json:"force,omitempty"`
 	Retry     bool `json:"retry,omitempty"`
 	DryRun    bool `json:"dry_run,omitempty"`
+
+	NoCheckpoint bool `json:"no_checkpoint,omitempty"`
 }
 
 // Credentials are logins, by registry. They serve one request and are never stored.

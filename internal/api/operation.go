@@ -20,6 +20,8 @@ const (
 	KindResume       Kind = "resume"
 	KindMessage      Kind = "message"
 	KindRollover     Kind = "rollover"
+	KindCheckpoint   Kind = "checkpoint"
+	KindRestore      Kind = "checkpoint_restore"
 )
 
 // OpState is how far an operation has come.
@@ -87,6 +89,7 @@ const (
 	Failed     Outcome = "failed"
 	Delivered  Outcome = "delivered"   // a message
 	RolledOver Outcome = "rolled_over" // a rollover
+	Saved      Outcome = "saved"       // a checkpoint
 )
 
 // Reason is why an agent was changed, or was not.
@@ -102,6 +105,7 @@ const (
 	Leftovers   Reason = "leftovers"
 	Takeover    Reason = "takeover"
 	Rollback    Reason = "rollback"
+	Restore     Reason = "restore"
 	Dependency  Reason = "dependency" // one that it restarts with has started; as a skip, one that it needs is not ready
 )
 
@@ -125,6 +129,9 @@ type Change struct {
 	Logs     string   `json:"logs,omitempty"`      // that container's last lines; for operators only
 	Changed  []string `json:"changed,omitempty"`   // the spec's keys that differ, without their values
 	Notes    []string `json:"notes,omitempty"`     // warnings, and the other lines of a plan
+
+	Checkpoint string    `json:"checkpoint,omitempty"` // the one that was taken
+	Restored   *Restored `json:"restored,omitempty"`
 }
 
 // Exchange is a message and its reply.
@@ -154,6 +161,10 @@ type ActRequest struct {
 	Force       bool      `json:"force,omitempty"`
 	Retry       bool      `json:"retry,omitempty"`
 	StopTimeout *Duration `json:"stop_timeout,omitempty"`
+
+	NoCheckpoint bool `json:"no_checkpoint,omitempty"`
+	Data         bool `json:"data,omitempty"`        // a rollback also brings back the data that the previous revision last had
+	AcceptData   bool `json:"accept_data,omitempty"` // a start gives up a restore that cannot finish
 }
 
 // DeleteRequest is the query of DELETE /agents/{name}.

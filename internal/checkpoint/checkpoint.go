@@ -23,14 +23,27 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 )
 
 const (
 	manifestName = "manifest.json"
 	dataName     = "data"
-	markerName   = "restoring"
+	tempPrefix   = ".tmp-"
 )
+
+// Command is the hidden command of drover's that calls [Serve].
+const Command = "checkpoint-worker"
+
+// MarkerName is the marker's name in an agent's checkpoint folder.
+const MarkerName = "restoring"
+
+// HasUnfinished reports whether an agent's checkpoint folder holds anything for [Client.Sweep] to remove.
+func HasUnfinished(dir string) bool {
+	entries, _ := os.ReadDir(dir) // what cannot be read cannot be removed either
+	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return strings.HasPrefix(e.Name(), tempPrefix) })
+}
 
 // Reason says why a checkpoint was taken. Each reason has its own retention.
 type Reason string
@@ -163,7 +176,7 @@ func newestFirst(a, b Manifest) int {
 // ReadMarker returns the ID of the checkpoint that an unfinished restore must end on, or "" if there is none.
 // While there is one the data may be half written, and the agent must not start.
 func ReadMarker(dir string) (string, error) {
-	id, err := os.Readlink(filepath.Join(dir, markerName))
+	id, err := os.Readlink(filepath.Join(dir, MarkerName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}

@@ -15,14 +15,14 @@ func setMarker(dir, id string) error {
 		return err
 	}
 	if old, err := ReadMarker(dir); err != nil || old != id {
-		temp := filepath.Join(dir, tempPrefix+markerName)
+		temp := filepath.Join(dir, tempPrefix+MarkerName)
 		if err := removeIfThere(temp); err != nil {
 			return err
 		}
 		if err := os.Symlink(id, temp); err != nil {
 			return err
 		}
-		if err := os.Rename(temp, filepath.Join(dir, markerName)); err != nil {
+		if err := os.Rename(temp, filepath.Join(dir, MarkerName)); err != nil {
 			return err
 		}
 	}
@@ -30,7 +30,7 @@ func setMarker(dir, id string) error {
 }
 
 func clearMarker(dir string) error {
-	if err := removeIfThere(filepath.Join(dir, markerName)); err != nil {
+	if err := removeIfThere(filepath.Join(dir, MarkerName)); err != nil {
 		return err
 	}
 	if err := syncFolder(dir); !errors.Is(err, fs.ErrNotExist) {

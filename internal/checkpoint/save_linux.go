@@ -17,8 +17,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const tempPrefix = ".tmp-"
-
 // draft is a checkpoint that is being built.
 type draft struct {
 	dir, path string

@@ -15,7 +15,22 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	return (&worker{settle: settleTime}).serve(ctx, in, out)
 }
 
+// ServeAt is Serve outside a container, as with a fake engine. locate says where a path in a request really is.
+func ServeAt(ctx context.Context, in io.Reader, out io.Writer, locate func(string) string) error {
+	return (&worker{settle: settleTime, locate: locate}).serve(ctx, in, out)
+}
+
+func (r *request) relocate(locate func(string) string) {
+	r.Dir = locate(r.Dir)
+	for _, mounts := range [][]Mount{r.Save.Mounts, r.Restore.Mounts, r.Diff.Mounts} {
+		for i := range mounts {
+			mounts[i].At = locate(mounts[i].At)
+		}
+	}
+}
+
 type worker struct {
+	locate func(string) string
 	settle time.Duration
 	draft  *draft
 }
@@ -43,6 +58,9 @@ func (w *worker) serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	for {
 		select {
 		case j := <-jobs:
+			if w.locate != nil {
+				j.relocate(w.locate)
+			}
 			r, err := w.do(j, send)
 			r.Last, r.Err = true, newWorkerError(err)
 			send(r)

@@ -90,6 +90,7 @@ func (s *Server) open(cfg Config) error {
 	s.supervisor, err = supervisor.New(supervisor.Config{
 		Store: db, Locks: leases, Audit: auditLog, Engine: docker, Log: s.log,
 		AgentDir: filepath.Join(s.dir, AgentFolder), AgentURL: cfg.AgentURL,
+		DataDir: s.dir, CheckpointDir: filepath.Join(s.dir, "checkpoints"),
 		KeepOperations: cfg.KeepOperations, UpgradeSchedule: cfg.UpgradeSchedule,
 	})
 	if err != nil {

@@ -63,6 +63,10 @@ func (p *Path) underLease(c *Change) (api.Change, error) {
 	if result, err := p.checkDependencies(c, e, decision); err != nil {
 		return result, err
 	}
+	defer func() { c.draft.Rest() }()
+	if err := p.holdDraft(c, e, decision); err != nil {
+		return api.Change{}, err
+	}
 	if err := c.PassCancelPoint(); err != nil {
 		return api.Change{}, err
 	}
@@ -105,7 +109,9 @@ func (p *Path) act(c *Change, before roster.Entry, decision plan.Plan) (api.Chan
 		return api.Change{}, errAgain
 	}
 	if failure != nil {
-		return failed(errors.Join(failure, p.fallBack(c, after)))
+		result, err = failed(errors.Join(failure, p.fallBack(c, after)))
+		p.addData(c, after, "", &result)
+		return result, err
 	}
 	return result, nil
 }
@@ -124,10 +130,23 @@ func failed(err error) (api.Change, error) {
 	return api.Change{}, err
 }
 
+// recoverOnce lets a stop or a removal go on beside a restore that cannot finish.
+func (p *Path) recoverOnce(c *Change) (e roster.Entry, started bool, err error) {
+	job := p.job(c)
+	if c.AcceptData && p.roster.Data(c.Agent).Restoring != "" {
+		job.AcceptedBy = c.Op.Record().Actor
+	}
+	e, started, err = p.swap.Recover(job)
+	if api.CodeOf(err) == api.RestoreFailed && c.Ends() {
+		err = nil
+	}
+	return e, started, err
+}
+
 // recover outlasts a short outage of the engine. After a longer one the healer finds the leftovers.
 func (p *Path) recover(c *Change) (roster.Entry, error) {
 	for deadline := time.Now().Add(roster.EngineWait); ; {
-		e, _, err := p.swap.Recover(p.job(c))
+		e, _, err := p.recoverOnce(c)
 		if !errors.Is(err, engine.ErrUnknown) || time.Now().After(deadline) {
 			return e, err
 		}
@@ -163,6 +182,7 @@ func (p *Path) job(c *Change) swap.Job {
 		log = log.With().Str("agent", c.Agent).Logger()
 	}
 	return swap.Job{
+		Draft: c.draft,
 		Agent: c.Agent, Operation: c.Op.ID, Log: log, StopTimeout: c.StopTimeout, Commit: c.Op.Commit, Report: c.report, Wanted: c.Wanted(),
 		BeforeStop: func() error { return call(c.Hooks.StoreHandover) },
 		OnceReady:  func() { notify(c.Hooks.ReleaseSlot) },

@@ -1,6 +1,7 @@
 // Package change is the only way in which an agent's container is changed:
 //
-//	wait for its place, get the image, wait for dependencies, drain, take the start lease, look again, decide, act
+//	wait for its place, get the image, wait for dependencies, copy the data, drain,
+//	take the start lease, look again, decide, act
 //
 // It does not know who calls it. What a request needs it asks of plan, and whose wish stands it asks of queue.
 package change
@@ -14,6 +15,7 @@ import (
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
@@ -29,6 +31,7 @@ var errAgain = errors.New("look again")
 // Engine is what the path itself asks of Docker. The steps on containers are swap's.
 type Engine interface {
 	Pull(ctx context.Context, s spec.Spec, auth api.Credentials, progress func(string)) error
+	Diff(ctx context.Context, id string) ([]string, error)
 }
 
 // Config is what a Path is made from.
@@ -41,6 +44,7 @@ type Config struct {
 	Queue  *queue.Queue
 	Drain  *drain.Drain
 	Swap   *swap.Swapper
+	Data   *checkpoints.Keeper
 	// ForgetAgent deletes what other packages keep under the name of an agent that is being removed.
 	ForgetAgent func(tx *store.Tx, name string) error
 }
@@ -55,6 +59,7 @@ type Path struct {
 	queue       *queue.Queue
 	drain       *drain.Drain
 	swap        *swap.Swapper
+	data        *checkpoints.Keeper
 	forgetAgent func(*store.Tx, string) error
 }
 
@@ -62,7 +67,7 @@ type Path struct {
 func New(cfg Config) *Path {
 	return &Path{
 		engine: cfg.Engine, db: cfg.Store, locks: cfg.Locks, audit: cfg.Audit, roster: cfg.Roster,
-		queue: cfg.Queue, drain: cfg.Drain, swap: cfg.Swap, forgetAgent: cfg.ForgetAgent,
+		queue: cfg.Queue, drain: cfg.Drain, swap: cfg.Swap, data: cfg.Data, forgetAgent: cfg.ForgetAgent,
 	}
 }
 
@@ -76,7 +81,9 @@ type Change struct {
 	Takeover    bool
 	Force       bool
 	StopTimeout *api.Duration
-	GivesWayTo  []string // the agents for whose sake it is stopped
+	GivesWayTo  []string          // the agents for whose sake it is stopped
+	Load        *checkpoints.Load // what a request that Restores writes; a rollback finds its own
+	AcceptData  bool              // give up a restore that cannot finish
 	Images      *Images
 	Turn        *drain.Turn // the agent's turn, if the caller has it
 	Hooks       Hooks
@@ -85,6 +92,8 @@ type Change struct {
 
 	revived      bool // recovery has started its container
 	keepRevision bool // a dependency holds the new one back
+	draft        *checkpoints.Draft
+	copiedAgain  bool
 	notes        []string
 }
 
@@ -140,6 +149,7 @@ func (c *Change) conclude(result api.Change, err error) error {
 
 // run calls first once the change's place has come, while it holds no key yet.
 func (p *Path) run(c *Change, first func() error) (api.Change, error) {
+	defer func() { c.draft.Close() }()
 	if c.Turn == nil {
 		defer func() { c.Turn.End() }()
 	}
@@ -176,8 +186,15 @@ func (p *Path) round(c *Change) (api.Change, error) {
 	if err := p.ResolveTarget(c); err != nil {
 		return api.Change{}, err
 	}
+	var err error
+	if c.notes, err = p.explainData(c); err != nil {
+		return api.Change{}, err
+	}
 	if result, err := p.awaitDependencies(c); err != nil {
 		return result, err
+	}
+	if err := p.copyData(c); err != nil {
+		return api.Change{}, err
 	}
 	if err := p.drainIfNeeded(c); err != nil {
 		return SkipFor(err), err

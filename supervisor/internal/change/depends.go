@@ -23,7 +23,6 @@ func (p *Path) needs(c *Change) (roster.Entry, []plan.Need) {
 
 // awaitDependencies waits for each dependency that is on its way, for at most that one's ready_timeout.
 func (p *Path) awaitDependencies(c *Change) (api.Change, error) {
-	c.notes = nil
 	e, needs := p.needs(c)
 	for _, need := range needs {
 		need = p.awaitNeed(c, need)

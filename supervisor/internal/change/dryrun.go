@@ -1,6 +1,8 @@
 package change
 
 import (
+	"cmp"
+
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/plan"
@@ -45,5 +47,6 @@ func (p *Path) DryRun(c *Change, earlier map[string]api.Outcome) (Forecast, erro
 			return Forecast{Result: api.Change{Outcome: api.Skipped, Reason: api.Dependency, Notes: []string{why}}}, nil
 		}
 	}
-	return f, f.Plan.Refusal
+	f.Result.Notes, err = p.explainData(c)
+	return f, cmp.Or(f.Plan.Refusal, err)
 }

@@ -15,7 +15,7 @@ import (
 // look recovers the agent and returns what is there. An apply first makes the record of a new agent,
 // or of a takeover: from that write on, the containers count as drover's.
 func (p *Path) look(c *Change) (roster.Entry, error) {
-	e, started, err := p.swap.Recover(p.job(c))
+	e, started, err := p.recoverOnce(c)
 	c.revived = c.revived || started && e.Up()
 	if err != nil || c.Spec == nil {
 		return e, err
@@ -31,7 +31,7 @@ func (p *Path) look(c *Change) (roster.Entry, error) {
 	if err != nil || len(e.Own()) == 0 && e.Foreign == nil {
 		return adopted, err
 	}
-	e, _, err = p.swap.Recover(p.job(c))
+	e, _, err = p.recoverOnce(c)
 	return e, err
 }
 

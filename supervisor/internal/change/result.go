@@ -24,8 +24,12 @@ func (p *Path) swapResult(c *Change, e roster.Entry) (result api.Change, over bo
 		if f.RolledBack {
 			result.Outcome, next = api.RolledBack, "the previous container "+cmp.Or(f.Previous, "has not come up yet")
 		}
-		return result, true, api.Errorf(api.GateFailed, "the new container of %s %s; %s. Mend the image or the spec, or try again with --retry",
-			c.Agent, f.Cause, next)
+		p.addData(c, e, f.Container, &result)
+		advice := c.dataAdvice(e, result)
+		if !c.StaysOnRevision() {
+			advice += " Mend the image or the spec, or try again with --retry"
+		}
+		return result, true, api.Errorf(api.GateFailed, "the new container of %s %s; %s.%s", c.Agent, f.Cause, next, advice)
 	}
 	if e.Named == nil || e.Named.ID != e.Container || e.Named.Labels[roster.LabelOperation] != c.Op.ID {
 		return result, false, nil
@@ -33,7 +37,9 @@ func (p *Path) swapResult(c *Change, e roster.Entry) (result api.Change, over bo
 	if c.GoesBack() {
 		err = p.rejectAbandoned(c)
 	}
-	return plan.Swapped(e, c.Request), true, err
+	result = plan.Swapped(e, c.Request)
+	p.addData(c, e, e.Container, &result)
+	return result, true, err
 }
 
 // rejectAbandoned keeps a restart from undoing a rollback. The tag still names the abandoned image,

@@ -3,6 +3,7 @@ package change
 import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/locks"
+	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -20,11 +21,13 @@ func (p *Path) ResolveTarget(c *Change) error {
 	case !known:
 	case c.GoesBack() && e.Previous == nil:
 		return NothingToRollBackTo(c.Agent)
+	case c.GoesBack() && c.Restores && e.Previous.Checkpoint == "":
+		return NoDataToGoBackTo(c.Agent)
 	case c.GoesBack():
-		c.Target = *e.Previous
-	case c.FollowsSpec() && c.keepsRevision(e):
+		c.Target, c.Load = *e.Previous, &checkpoints.Load{ID: e.Previous.Checkpoint}
+	case c.FollowsSpec() && c.keepsRevision(e), c.StaysOnRevision() && e.Good != nil:
 		c.Target = *e.Good
-	case c.FollowsSpec():
+	case c.FollowsSpec(), c.StaysOnRevision():
 		c.Target, err = c.Images.Current(c.Context(), e)
 	}
 	c.Awaited = !e.Up() && p.graph(c).Awaited(c.Agent)
@@ -47,7 +50,9 @@ func (p *Path) markDistrusted(c *Change) {
 func (c *Change) targetOutdated(e roster.Entry) bool {
 	switch {
 	case c.GoesBack():
-		return e.Previous == nil || e.Previous.Key != c.Target.Key
+		return e.Previous == nil || e.Previous.Key != c.Target.Key || e.Previous.Checkpoint != c.Target.Checkpoint
+	case c.StaysOnRevision():
+		return e.Good != nil && e.Good.Key != c.Target.Key
 	case c.FollowsSpec():
 		return c.Target.Hash != e.Hash || c.Images.outdatedFor(e) || c.keepsRevision(e) && c.Target.Key != e.Good.Key
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
@@ -12,9 +11,6 @@ import (
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
-
-// lostFilesShown bounds the list of files that a takeover would lose.
-const lostFilesShown = 50
 
 // dryRun reports what the run would do, from the same decisions. It takes no lease and changes nothing.
 func (r *run) dryRun() error {
@@ -115,15 +111,6 @@ func (it *item) caveats(ctx context.Context, e roster.Entry, decision plan.Plan)
 	if err != nil || !e.IsTaken(e.Named) {
 		return notes, err
 	}
-	lost, err := r.Engine.Diff(ctx, e.Named.ID)
-	for _, file := range slices.Concat(decision.Target.Spec.Configs, decision.Target.Spec.Secrets) { // copied in again
-		lost = slices.DeleteFunc(lost, func(path string) bool { return path == file.Target })
-	}
-	if len(lost) > lostFilesShown {
-		lost = append(lost[:lostFilesShown], fmt.Sprintf("and %d more (see `docker diff %s`)", len(lost)-lostFilesShown, it.Agent))
-	}
-	if len(lost) > 0 {
-		notes = append(notes, "these files are outside any volume, and would be lost: "+strings.Join(lost, ", "))
-	}
-	return notes, err
+	lost, err := r.Path.LostFiles(ctx, e, decision)
+	return append(notes, lost...), err
 }

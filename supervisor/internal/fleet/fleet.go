@@ -30,7 +30,6 @@ type Engine interface {
 	List(ctx context.Context, names ...string) ([]engine.Summary, error)
 	Inspect(ctx context.Context, id string) (engine.Container, error)
 	Check(ctx context.Context, s spec.Spec) (notes []string, err error)
-	Diff(ctx context.Context, id string) ([]string, error)
 	ReadFile(ctx context.Context, id, path string, limit int64) (engine.File, error)
 	Prepare(ctx context.Context, s spec.Spec) error
 	Stop(ctx context.Context, id string, timeout time.Duration) error

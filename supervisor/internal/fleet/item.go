@@ -36,6 +36,9 @@ func (it *item) prepare() error {
 	if err := it.run.Path.ResolveTarget(&it.Change); err != nil {
 		return err
 	}
+	if err := it.run.Path.CheckData(&it.Change); err != nil {
+		return err
+	}
 	if expected := it.expect(); it.Spec != nil && expected.Has(plan.Create) {
 		return it.run.Engine.Prepare(it.Context(), *it.Spec)
 	}

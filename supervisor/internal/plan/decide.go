@@ -27,8 +27,12 @@ func Decide(e roster.Entry, r Request) Plan {
 		return heal(e, r)
 	case r.Verb == DoFollow:
 		return follow(e, r)
+	case r.Verb == DoRollback && rejected(e, r) && !r.Restores: // on its own data it may well pass
+		return skip(api.SkipRejected)
 	case r.Verb == DoRollback:
-		return rollback(e, r)
+		return goBack(e, r, api.Rollback)
+	case r.Verb == DoRestore:
+		return goBack(e, r, api.Restore)
 	case r.Verb == DoStart && e.Running() && len(e.Lacks) == 0:
 		return Plan{Outcome: api.Unchanged, Desired: api.StateRunning}
 	case stoppedOnPurpose(e) && (r.Fleet || r.Verb == DoApply):
@@ -73,7 +77,7 @@ func converge(e roster.Entry, r Request) Plan {
 	}
 	switch {
 	case why != "" || e.FailedFirstGate():
-		return replaceFor(e, r, target, cmp.Or(why, api.Down))
+		return replace(e, r, target, cmp.Or(why, api.Down))
 	case e.MustRestart:
 		return startAgain(e, r)
 	case r.Verb == DoUpgrade, r.Verb == DoApply && (e.Up() || Finished(e)):
@@ -147,11 +151,7 @@ func (r Request) ready() []Action {
 
 // replace makes a container from target. Agents hold state and ports, so the old one stops before the new one
 // starts. It is parked before it is stopped, so that the names alone show a stop that may be under way.
-func replace(e roster.Entry, target roster.Revision, why api.Reason) Plan {
-	return replaceFor(e, Request{Verb: DoHeal}, target, why)
-}
-
-func replaceFor(e roster.Entry, r Request, target roster.Revision, why api.Reason) Plan {
+func replace(e roster.Entry, r Request, target roster.Revision, why api.Reason) Plan {
 	if e.Blocker != "" {
 		return refuse(api.NameTaken, "drover needs the name %s to replace %s, and a container that is not drover's has it: "+
 			"rename that container", e.Blocker, e.Spec.Name)
@@ -168,11 +168,11 @@ func replaceFor(e roster.Entry, r Request, target roster.Revision, why api.Reaso
 		if e.Named != nil {
 			p = p.then(Current, Stop, Remove)
 		}
-		if e.Good != nil && e.Good.Key == target.Key {
+		if e.Good != nil && e.Good.Key == target.Key && !r.Restores {
 			p.MayExit = true
 			return p.then(New, Name, Accept, Start).then(New, r.ready()...)
 		}
-		return p.then(New, Name, Start, Gate, Accept)
+		return p.then(New, dataSteps(e, r, target)...).then(New, Name, Start, Gate, Accept)
 	}
 
 	p = p.then(New, Create).then(Current, Park)
@@ -180,14 +180,26 @@ func replaceFor(e roster.Entry, r Request, target roster.Revision, why api.Reaso
 		p.Reason = api.Takeover
 		p = p.then(Current, PolicyOff) // or the engine would start it beside its successor after a reboot
 	}
-	return p.then(Current, Stop).then(New, Name, Start, Gate).then(Current, Remove).then(New, Accept)
+	p = p.then(Current, Stop).then(New, dataSteps(e, r, target)...)
+	return p.then(New, Name, Start, Gate).then(Current, Remove).then(New, Accept)
 }
 
-func rollback(e roster.Entry, r Request) Plan {
-	if rejected(e, r) {
-		return skip(api.SkipRejected)
+// dataSteps come once the old container has stopped, and before the new one has the name. Making the same
+// revision again, as healing does, changes no data and takes no checkpoint.
+func dataSteps(e roster.Entry, r Request, target roster.Revision) []Action {
+	wanted := target.Spec.Settings.Checkpoint != nil || e.Good != nil && e.Good.Spec.Settings.Checkpoint != nil
+	switch {
+	case r.Restores:
+		return []Action{Save, Load}
+	case wanted && !r.NoCheckpoint && (e.Good == nil || e.Good.Key != target.Key):
+		return []Action{Save}
 	}
-	p := replaceFor(e, r, r.Target, api.Rollback)
+	return nil
+}
+
+// goBack replaces the container whether or not it has drifted.
+func goBack(e roster.Entry, r Request, why api.Reason) Plan {
+	p := replace(e, r, r.Target, why)
 	if e.Desired == api.StateRunning || p.Refusal != nil {
 		return p
 	}
@@ -227,6 +239,9 @@ func remove(e roster.Entry, keep bool) Plan {
 	}
 	if e.Parked != nil {
 		p = p.then(Parked, Stop, Remove)
+	}
+	if e.Temp != nil { // left by a restore that cannot finish
+		p = p.then(New, Stop, Remove)
 	}
 	return p
 }

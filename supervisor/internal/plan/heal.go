@@ -20,15 +20,15 @@ func heal(e roster.Entry, r Request) Plan {
 	case e.Desired == api.StateStopped:
 		return unchanged
 	case e.FailedFirstGate() && e.Good != nil:
-		return replace(e, *e.Good, api.Down)
+		return replace(e, r, *e.Good, api.Down)
 	case e.FailedFirstGate(), notOurs && (!e.Up() || !e.Detached && !e.MustRestart && len(e.Lacks) == 0):
 		return unchanged
 	case e.Named == nil && e.Good != nil:
-		return replace(e, *e.Good, api.Missing)
+		return replace(e, r, *e.Good, api.Missing)
 	case e.Named == nil, e.Named.Status == engine.Removing:
 		return unchanged
 	case unusable(e) && e.Good != nil:
-		return replace(e, *e.Good, api.ConfigDrift)
+		return replace(e, r, *e.Good, api.ConfigDrift)
 	}
 	p := startAgain(e, r)
 	switch {

@@ -21,10 +21,14 @@ const (
 	Stop          Action = "stop"
 	Start         Action = "start"
 	Remove        Action = "remove"
-	Ready         Action = "ready"   // wait for its health check and its min_uptime
-	Gate          Action = "gate"    // the same, and a failure rejects its revision
-	Confirm       Action = "confirm" // the same for a container that came back after a failed gate; then tell a person
-	Accept        Action = "accept"  // record it as the agent's container
+	Ready         Action = "ready"     // wait for its health check and its min_uptime
+	Gate          Action = "gate"      // the same, and a failure rejects its revision
+	Confirm       Action = "confirm"   // the same for a container that came back after a failed gate; then tell a person
+	Accept        Action = "accept"    // record it as the agent's container
+	Save          Action = "save"      // finish the checkpoint of the data that it is about to get
+	Load          Action = "load"      // write a chosen checkpoint over that data
+	Undo          Action = "undo"      // restore what was saved for it, or finish the restore that was cut off
+	KeepData      Action = "keep-data" // forget that the data was unproven
 	PolicyOff     Action = "policy-off"
 	PolicyRestore Action = "policy-restore"
 )
@@ -37,6 +41,7 @@ const (
 	Current Role = "current"
 	New     Role = "new"
 	Parked  Role = "parked"
+	Gone    Role = "gone" // the new one, which has been pruned
 )
 
 // Step is an action on a container.

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -18,7 +19,26 @@ func Recover(e roster.Entry, halted bool) Plan {
 	mayRun := !halted && e.Desired == api.StateRunning
 	switch {
 	case e.Temp != nil:
-		return p.then(New, Stop, Remove)
+		// It is stopped even if it looks stopped, since a dead drover's start may be on its way. Its data is restored
+		// even if it never started, since a checkpoint may have been loaded for it. It is removed last, since it is
+		// the sign that the data is not yet the old container's.
+		p = p.then(New, Stop)
+		if e.HasCheckpoints && e.Temp.ID != e.Container && !e.Up() {
+			p = p.stopIfUp(Parked, e.Parked).then(New, Undo)
+		}
+		return p.then(New, Remove)
+
+	case e.Restoring != "":
+		return p.stopIfUp(Current, e.Named).stopIfUp(Parked, e.Parked).then(Gone, Undo)
+
+	case e.Unproven != nil && e.Named == nil && (e.Parked == nil || !e.Parked.Up()):
+		return p.then(Gone, Undo)
+
+	case e.Unproven != nil && e.FailedFirstGate() && e.Unproven.Container == e.Named.ID:
+		return p.then(Current, Stop, Undo)
+
+	case e.Named != nil && e.Named.ID == e.Container && e.Parked == nil && (e.Unproven != nil || e.Needs(api.AttentionRestoreFailed)):
+		return p.then(Current, KeepData)
 
 	case e.Parked != nil && e.Named != nil:
 		s, _ := e.SpecOf(e.Named)
@@ -67,6 +87,13 @@ func Recover(e roster.Entry, halted bool) Plan {
 		return p.then(Current, Gate, Accept)
 	}
 	return p
+}
+
+func (p Plan) stopIfUp(role Role, c *engine.Container) Plan {
+	if c == nil || !c.Up() {
+		return p
+	}
+	return p.then(role, Stop)
 }
 
 func restorePolicy(e roster.Entry) []Action {

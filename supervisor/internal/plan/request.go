@@ -19,22 +19,25 @@ const (
 	DoDelete   Verb = "delete"
 	DoHeal     Verb = "heal"
 	DoResume   Verb = "resume"
+	DoRestore  Verb = "restore"  // the same revision, on a checkpoint's data
 	DoFollow   Verb = "follow"   // restart it only if a dependency's start calls for that
 	DoGiveWay  Verb = "give_way" // stop it, because other agents need what it holds
 )
 
 // Request is what is asked of one agent.
 type Request struct {
-	Verb       Verb
-	Target     roster.Revision // the spec that the agent should have, with its image as it is now
-	Fleet      bool            // it is asked of the whole fleet, not of this agent by name
-	Unattended bool            // no person asked for a new revision, so a doubtful one is left alone
-	Retry      bool            // try a rejected revision again
-	Distrusted bool            // count the target as rejected, because another agent rejected its image and none has passed on it
-	Awaited    bool            // the agent is a job whose completion another agent waits for
-	Undone     []string        // dependencies whose own change, in the same operation, did not succeed
-	AwaitReady bool            // after a plain start, wait until it has come up
-	Keep       bool            // a delete leaves the container
+	Verb         Verb
+	Target       roster.Revision // the spec that the agent should have, with its image as it is now
+	Fleet        bool            // it is asked of the whole fleet, not of this agent by name
+	Unattended   bool            // no person asked for a new revision, so a doubtful one is left alone
+	Retry        bool            // try a rejected revision again
+	Distrusted   bool            // count the target as rejected, because another agent rejected its image and none has passed on it
+	Awaited      bool            // the agent is a job whose completion another agent waits for
+	Undone       []string        // dependencies whose own change, in the same operation, did not succeed
+	AwaitReady   bool            // after a plain start, wait until it has come up
+	NoCheckpoint bool            // replace it without saving its data
+	Restores     bool            // a checkpoint is written over its data
+	Keep         bool            // a delete leaves the container
 }
 
 // FollowsSpec reports whether the target is the stored spec, with the image that its tag names now.
@@ -44,6 +47,12 @@ func (r Request) FollowsSpec() bool {
 
 // GoesBack reports whether the target is the previous revision.
 func (r Request) GoesBack() bool { return r.Verb == DoRollback }
+
+// StaysOnRevision reports whether the target is the revision that the agent has, if it has one.
+func (r Request) StaysOnRevision() bool { return r.Verb == DoRestore }
+
+// Ends reports whether the agent is to be down, which it can be whatever state its data is in.
+func (r Request) Ends() bool { return r.Verb == DoStop || r.Verb == DoDelete || r.Verb == DoGiveWay }
 
 // Removes reports whether the agent is to be forgotten.
 func (r Request) Removes() bool { return r.Verb == DoDelete }
@@ -59,7 +68,9 @@ func (r Request) Repairs() bool { return r.Verb == DoHeal || r.Verb == DoFollow 
 func (r Request) WaitsForHolds() bool { return !r.Fleet && !r.Repairs() }
 
 // AvoidsDistrusted reports whether the request keeps clear of an image that failed on another agent.
-func (r Request) AvoidsDistrusted() bool { return r.Verb == DoUpgrade || r.Unattended }
+func (r Request) AvoidsDistrusted() bool {
+	return r.Verb == DoUpgrade || r.Verb == DoRestart && r.Fleet || r.Unattended
+}
 
 // MayKeepRevision reports whether the request is still met on the present revision, if a dependency holds the new one back.
 func (r Request) MayKeepRevision() bool { return r.Unattended && r.Verb != DoUpgrade }
@@ -74,6 +85,8 @@ func Swapped(e roster.Entry, r Request) api.Change {
 	switch {
 	case r.Verb == DoRollback:
 		result.Reason = api.Rollback
+	case r.Verb == DoRestore:
+		result.Reason = api.Restore
 	case r.Verb == DoApply && e.Previous == nil && first:
 		result = api.Change{Outcome: api.Created}
 	case first:

@@ -15,6 +15,9 @@ const (
 	ForcedDelete Kind = "forced removal"
 	Put          Kind = "put"
 	Rollback     Kind = "rollback"
+	Restore      Kind = "restore"
+	Checkpoint   Kind = "checkpoint"
+	Retention    Kind = "removal of old checkpoints"
 	Heal         Kind = "heal"
 	Reconnect    Kind = "reconnect" // a heal that only restarts an agent after its dependency
 	Recover      Kind = "recovery"
@@ -84,20 +87,25 @@ var conflicts = []struct {
 	earlier kinds
 }{
 	// A stop would only undo these. A confirmed rollover yields to force alone.
-	{ends, Cancels, slices.Concat(starts, kinds{Put, Rollback}, repairs, talk)},
+	{ends, Cancels, slices.Concat(starts, kinds{Put, Rollback, Restore}, repairs, talk)},
 	{kinds{ForcedStop, ForcedDelete}, Aborts, kinds{Roll}},
-	{slices.Concat(starts, kinds{Put, Rollback}), Waits, ends},
+	{slices.Concat(starts, kinds{Put, Rollback, Restore}), Waits, ends},
 	{kinds{Apply}, Waits, deletes},
 	{kinds{Delete}, Waits, stops}, // it may keep the container, which must then be stopped
 	{kinds{ForcedDelete, Prune}, Supersedes, stops},
 
+	// What is written over the data last stays, and one worker has the data at a time.
+	{kinds{Restore, Retention}, Waits, kinds{Restore, Rollback}},
+	{kinds{Rollback}, Waits, kinds{Restore}},
+	{kinds{Checkpoint}, Waits, kinds{Checkpoint}},
+
 	// The last word on the spec, the image and the agent's existence stands.
 	{slices.Concat(specs, deletes, kinds{Prune, Rollback}), Supersedes, slices.Concat(specs, kinds{Rollback})},
-	{slices.Concat(specs, starts, kinds{Rollback}), Supersedes, prunes},
+	{slices.Concat(specs, starts, kinds{Rollback, Restore}), Supersedes, prunes},
 	{stops, Supersedes, kinds{GiveWay}},
 	{kinds{Prune}, Supersedes, starts},
 	{kinds{NewRevision}, Supersedes, kinds{Rollback}},
-	{kinds{Removed}, Aborts, slices.Concat(talk, kinds{Roll})},
+	{kinds{Removed}, Aborts, slices.Concat(talk, kinds{Roll, Restore, Checkpoint})},
 
 	// The healer leaves an agent to whatever is about to see to it anyway.
 	{kinds{Heal, Reconnect}, Waits, slices.Concat(repairs, ends, kinds{Start, Resume})},
@@ -105,7 +113,7 @@ var conflicts = []struct {
 	{kinds{Recover}, Waits, kinds{Recover}},
 
 	// Stops and removals work towards the same end as a halt, so they go on.
-	{kinds{Halt}, Aborts, slices.Concat(starts, repairs, talk, kinds{Put, Rollback, Roll, Run, Resume})},
+	{kinds{Halt}, Aborts, slices.Concat(starts, repairs, talk, kinds{Put, Rollback, Restore, Checkpoint, Roll, Run, Resume})},
 	{kinds{Resume, HaltAgain}, Waits, kinds{Halt}},
 	{kinds{HaltAgain}, Waits, kinds{Resume}},
 }

@@ -39,7 +39,9 @@ type Agent struct {
 	StoppedByDrover Life `json:"owed,omitzero"`        // drover stopped it or has begun to, so its exit is no crash and no person's stop
 	RestartDue      Life `json:"restart_due,omitzero"` // began before a dependency that it restarts with
 
-	GaveWay *GaveWay `json:"gave_way,omitempty"`
+	GaveWay  *GaveWay  `json:"gave_way,omitempty"`
+	Unproven *Unproven `json:"unproven,omitempty"`
+	Restored *Restored `json:"restored,omitempty"`
 
 	Exec      *Exec           `json:"exec,omitempty"`
 	Attention []api.Attention `json:"attention,omitempty"`
@@ -50,6 +52,8 @@ type Revision struct {
 	Spec spec.Spec `json:"spec"`
 	Key
 	Digest string `json:"digest,omitempty"` // by which its image can be pulled again, if that came from a registry
+	// Checkpoint holds the data that a previous revision last had, if that was saved.
+	Checkpoint string `json:"checkpoint,omitempty"`
 }
 
 // Key identifies a revision.
@@ -94,6 +98,7 @@ type GaveWay struct {
 type Failure struct {
 	Operation   string `json:"operation"`
 	Container   string `json:"container"`
+	Image       string `json:"image,omitempty"` // as its spec named it
 	Cause       string `json:"cause"`
 	ExitCode    *int   `json:"exit_code,omitempty"`
 	Logs        string `json:"logs,omitempty"`

@@ -28,6 +28,7 @@ const (
 type Entry struct {
 	*Agent // nil in the result of a Look at a name that no agent has
 	Seen
+	Data
 	Ending      Ending // of Named
 	TagImage    string // what the spec's image reference names now; empty if nothing
 	Detached    bool   // it shares the namespace of a container that has been replaced, so it must be replaced too

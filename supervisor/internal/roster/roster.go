@@ -55,6 +55,7 @@ type Roster struct {
 	tags        map[Tag]tagged          // those of the specs
 	described   map[string]engine.Image // by ID
 	kept        map[string]string       // drover's own tags, to IDs
+	data        map[string]Data         // by name
 	imagesDirty bool
 	looks       uint64 // numbers looks and events in the order of their beginning
 	status      api.EngineStatus
@@ -74,7 +75,7 @@ func Open(db *store.DB, eng Engine, auditLog *audit.Log, log zerolog.Logger, onS
 		db: db, engine: eng, audit: auditLog, log: log, instance: db.Instance(), booted: time.Now(), onSeen: onSeen,
 		nudge: make(chan struct{}, 1), subscribers: map[string][]chan struct{}{},
 		slots: map[string]*slot{}, changing: map[string]bool{}, traces: map[string]*trace{},
-		tags: map[Tag]tagged{}, described: map[string]engine.Image{}, kept: map[string]string{},
+		tags: map[Tag]tagged{}, data: map[string]Data{}, described: map[string]engine.Image{}, kept: map[string]string{},
 	}
 	return r, db.View(func(tx *store.Tx) error {
 		return agents.Scan(tx, store.Range{}, func(name string, a Agent) bool {
@@ -128,7 +129,7 @@ func (r *Roster) Find(name string) (Entry, error) {
 }
 
 func (r *Roster) entry(s *slot) Entry {
-	e := Entry{Agent: s.agent, Seen: s.seen, TagImage: r.tags[TagOf(s.agent.Spec)].imageFor(s.seen.Named), Changing: r.changing[s.agent.Spec.Name]}
+	e := Entry{Agent: s.agent, Seen: s.seen, Data: r.data[s.agent.Spec.Name], TagImage: r.tags[TagOf(s.agent.Spec)].imageFor(s.seen.Named), Changing: r.changing[s.agent.Spec.Name]}
 	if e.Named == nil {
 		return e
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -80,10 +81,11 @@ func (x *executor) confirmReturn(c *engine.Container) error {
 		if ready {
 			a.Ready = roster.LifeOf(c)
 		}
-		return x.Roster.Raise(tx, a, api.System, api.Attention{
-			Code: api.AttentionRolledBack, Operation: a.Failure.Operation,
-			Message: fmt.Sprintf("the new container %s; the previous one %s", a.Failure.Cause, fate),
-		})
+		message := fmt.Sprintf("the new container %s; the previous one %s", a.Failure.Cause, fate)
+		if a.Restored != nil && a.Restored.Operation == a.Failure.Operation {
+			message += ". Its data " + checkpoints.Sentence(a.Restored.Restored)
+		}
+		return x.Roster.Raise(tx, a, api.System, api.Attention{Code: api.AttentionRolledBack, Operation: a.Failure.Operation, Message: message})
 	})
 }
 

@@ -41,6 +41,9 @@ func (x *executor) reject(c *engine.Container, f *failure) error {
 	}
 	record.ExitCode, f.cause = x.explain(c, f)
 	record.Cause = f.cause
+	if s, known := x.entry.SpecOf(c); known {
+		record.Image = s.Image
+	}
 	if record.RolledBack {
 		if err := x.rename(ctx, c, roster.SuffixNew); err != nil {
 			return err

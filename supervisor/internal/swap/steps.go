@@ -23,6 +23,7 @@ type executor struct {
 	halt  context.Context
 	since time.Time // from when min_uptime counts
 	gated bool
+	saved string // the checkpoint that the plan has taken
 	boot  string // the engine's run in which the plan began
 }
 
@@ -55,6 +56,14 @@ func (x *executor) take(step plan.Step) error {
 		return x.confirmReturn(c)
 	case plan.Accept:
 		return x.accept(c)
+	case plan.Save:
+		return x.save(c)
+	case plan.Load:
+		return x.load()
+	case plan.Undo:
+		return x.undo(c)
+	case plan.KeepData:
+		return x.keepData()
 	case plan.PolicyOff:
 		return x.Engine.SetPolicy(ctx, c.ID, "no")
 	case plan.PolicyRestore:
@@ -222,10 +231,15 @@ func (x *executor) markUnusable(c *engine.Container, role plan.Role) error {
 
 func (x *executor) accept(c *engine.Container) error {
 	image := x.Roster.Describe(context.Background(), c.ImageID)
+	saved := x.Data.SavedFor(x.Agent, c.ID)
 	return x.edit(func(tx *store.Tx, a *roster.Agent) error {
 		before := a.Good
 		a.Accept(c)
 		a.Describe(image)
+		a.Unproven = nil
+		if before != nil && a.Previous == before {
+			a.Previous.Checkpoint = saved
+		}
 		switch {
 		case x.gated && c.Up():
 			a.Ready = roster.LifeOf(c)

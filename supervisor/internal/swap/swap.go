@@ -16,6 +16,7 @@ import (
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -53,6 +54,7 @@ type Swapper struct {
 	Engine   Engine
 	Roster   *roster.Roster
 	Audit    *audit.Log
+	Data     *checkpoints.Keeper
 	Instance string
 	// Halt returns a context that a halt ends, or has ended, if that spec is subject to one.
 	Halt func(spec.Spec) context.Context
@@ -69,6 +71,8 @@ type Job struct {
 	Log         zerolog.Logger
 	StopTimeout *api.Duration
 	Commit      func(func(*store.Tx) error) error // writes even while the store is failing
+	Draft       *checkpoints.Draft                // ready, if the plan saves
+	AcceptedBy  string                            // who gives up a restore that cannot finish, if anyone does
 	// Report says what the swap is doing. It changes nothing.
 	Report func(phase api.Phase, doing string)
 	// Wanted ends when a later request will undo the work. That ends a wait which decides nothing, never a gate.
@@ -88,6 +92,7 @@ func (s *Swapper) Run(job Job, e roster.Entry, p plan.Plan) error {
 		Swapper: s, Job: job, entry: e, plan: p, halt: s.Halt(e.Spec), since: time.Now(),
 		on: map[plan.Role]*engine.Container{plan.Current: e.Named, plan.New: e.Temp, plan.Parked: e.Parked},
 	}
+	defer job.Draft.Rest() // recovery may need the agent's worker next
 	if p.Has(plan.Gate) || p.Has(plan.Ready) || p.Has(plan.Confirm) {
 		var err error
 		if x.boot, err = s.Engine.Boot(context.Background()); err != nil {
@@ -97,8 +102,7 @@ func (s *Swapper) Run(job Job, e roster.Entry, p plan.Plan) error {
 	for _, step := range p.Steps {
 		job.Log.Debug().Str("step", string(step.Do)).Str("container", string(step.On)).Send()
 		if err := x.take(step); err != nil {
-			_, judged := errors.AsType[*failure](err)
-			if _, notUp := errors.AsType[*NotUp](err); judged || notUp {
+			if explainsItself(err) {
 				return err
 			}
 			return fmt.Errorf("%s the %s container of %s: %w", step.Do, step.On, job.Agent, err)
@@ -107,10 +111,20 @@ func (s *Swapper) Run(job Job, e roster.Entry, p plan.Plan) error {
 	return nil
 }
 
+// explainsItself reports whether an error needs no word on the step that it came from.
+func explainsItself(err error) bool {
+	_, judged := errors.AsType[*failure](err)
+	_, notUp := errors.AsType[*NotUp](err)
+	return judged || notUp || api.CodeOf(err) == api.RestoreFailed || api.CodeOf(err) == api.CheckpointFailed
+}
+
 // Recover looks at the agent and finishes or undoes whatever swap it finds, then returns what it last saw.
 // started reports whether that took a start.
 func (s *Swapper) Recover(job Job) (e roster.Entry, started bool, err error) {
 	for range maxRounds {
+		if err = s.Data.EndStrayWorkers(context.Background(), job.Agent); err != nil {
+			return e, started, err
+		}
 		if e, err = s.Roster.Look(context.Background(), job.Agent); err != nil || e.Agent == nil {
 			return e, started, err
 		}

@@ -1,0 +1,82 @@
+package api
+
+import "time"
+
+// Checkpoint is a copy of an agent's data.
+type Checkpoint struct {
+	ID         string    `json:"id"`
+	Reason     string    `json:"reason"` // change, displaced, schedule, manual or agent
+	CreatedAt  time.Time `json:"created_at"`
+	Image      string    `json:"image"` // of the container that had this data
+	ImageID    string    `json:"image_id"`
+	Note       string    `json:"note"`
+	Paths      []string  `json:"paths"` // what it covers, in the container
+	Files      int64     `json:"files"`
+	Bytes      int64     `json:"bytes"`
+	AddedBytes int64     `json:"added_bytes"` // what it does not share with an older one
+	Kept       bool      `json:"kept"`        // it stays until it is removed
+}
+
+// CheckpointRequest is the body of POST /agents/{name}/checkpoints.
+type CheckpointRequest struct {
+	Note string `json:"note,omitempty"`
+}
+
+// RestoreRequest is the body of POST /agents/{name}/checkpoints/{id}/restore.
+type RestoreRequest struct {
+	Paths  []string `json:"paths,omitempty"` // in the container; none means all
+	Force  bool     `json:"force,omitempty"`
+	DryRun bool     `json:"dry_run,omitempty"`
+}
+
+// FileCounts sum up how two trees differ.
+type FileCounts struct {
+	Added    int64 `json:"added"`
+	Removed  int64 `json:"removed"`
+	Modified int64 `json:"modified"`
+}
+
+// Diff is what happened to an agent's data between a checkpoint and another, or now. It holds no content.
+type Diff struct {
+	From string `json:"from"`
+	To   string `json:"to"` // empty for the live data
+	FileCounts
+	Changes     []FileChange `json:"changes"`                // the first thousand
+	NotCompared []string     `json:"not_compared,omitempty"` // mounts that only one side has
+}
+
+// FileChange is one difference. The agent chose the path; one that is not UTF-8 is given as a quoted Go string.
+type FileChange struct {
+	Path    string `json:"path"`
+	Action  string `json:"action"` // added, removed or modified
+	Kind    string `json:"kind"`   // file, folder, symlink, fifo or other
+	OldSize int64  `json:"old_size"`
+	NewSize int64  `json:"new_size"`
+}
+
+// Restored says what a restore did to an agent's data or, in a dry run, would do.
+type Restored struct {
+	Checkpoint string    `json:"checkpoint"`          // what it rewound to
+	TakenAt    time.Time `json:"taken_at"`            // when that was taken
+	Displaced  string    `json:"displaced,omitempty"` // the checkpoint that holds what it wrote over
+	FileCounts           // what it brought back, deleted and rewrote
+	Failed     bool      `json:"failed,omitempty"` // it could not begin, and the data is as it was; Notes says why
+	DryRun     bool      `json:"dry_run,omitempty"`
+	Notes      []string  `json:"notes,omitempty"` // what it left alone, or could not keep
+}
+
+// Attention codes of checkpoints.
+const (
+	AttentionRestoreFailed    = "restore_failed"    // the data is half restored, so the agent is kept down
+	AttentionCheckpointFailed = "checkpoint_failed" // the last scheduled one
+)
+
+// ActionData is the audit entry of what drover did to an agent's data or checkpoints. details.name is the
+// checkpoint. Its outcomes are these, and removed and failed.
+const (
+	ActionData   = "data"
+	DataRestored = "restored"
+	DataAccepted = "accepted" // a person gave an unfinished restore up
+	DataExported = "exported"
+	DataUnpaused = "unpaused" // a checkpoint was cut off, and may have left the agent paused
+)

@@ -1,0 +1,98 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"path"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/supervisor/internal/checkpoints"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+const maxNote = 2000
+
+// Checkpoints saves, compares and restores copies of agents' data.
+type Checkpoints struct {
+	agents *Agents
+	keeper *checkpoints.Keeper
+}
+
+// List returns an agent's checkpoints, newest first. It reads only the checkpoint folder.
+func (k *Checkpoints) List(name string) ([]api.Checkpoint, error) {
+	e, err := k.agents.roster.Find(name)
+	if err != nil {
+		return nil, err
+	}
+	list := []api.Checkpoint{}
+	for _, m := range k.keeper.List(e.Spec.Name) {
+		list = append(list, checkpoints.Describe(m))
+	}
+	return list, nil
+}
+
+// Create takes a checkpoint, with no restart.
+func (k *Checkpoints) Create(c api.Caller, name string, req api.CheckpointRequest) (api.Operation, error) {
+	e, err := k.reach(name)
+	if err != nil {
+		return api.Operation{}, err
+	}
+	if len(req.Note) > maxNote {
+		return api.Operation{}, api.Errorf(api.TooLarge, "note: it is limited to %d bytes", maxNote)
+	}
+	record, err := k.keeper.Submit(c, e.Spec.Name, req.Note)
+	return shown(c, record), err
+}
+
+// Restore replaces an agent's container with one on a checkpoint's data, and undoes that if it does not come up.
+func (k *Checkpoints) Restore(c api.Caller, name, id string, req api.RestoreRequest) (api.Operation, error) {
+	e, err := k.reach(name)
+	if err != nil {
+		return api.Operation{}, err
+	}
+	if _, err := k.keeper.Get(e.Spec.Name, id); err != nil {
+		return api.Operation{}, err
+	}
+	load := &checkpoints.Load{ID: id}
+	for _, name := range req.Paths {
+		if !path.IsAbs(name) {
+			return api.Operation{}, api.Invalidf("paths", "%q is not an absolute path in the container, such as /data/config.json", name)
+		}
+		load.Paths = append(load.Paths, path.Clean(name))
+	}
+	return k.agents.submit(c, api.KindRestore, e.Spec, actionRequest{ActRequest: api.ActRequest{Force: req.Force}, Load: load, DryRun: req.DryRun}, nil)
+}
+
+// Diff compares a checkpoint with another or, if to is empty, with the live data.
+func (k *Checkpoints) Diff(ctx context.Context, name, id, to string) (api.Diff, error) {
+	e, err := k.reach(name)
+	if err != nil {
+		return api.Diff{}, err
+	}
+	return k.keeper.Diff(ctx, e, id, to)
+}
+
+// Export writes a checkpoint to w as a tar stream. If there is no such checkpoint, it writes nothing.
+func (k *Checkpoints) Export(ctx context.Context, c api.Caller, name, id string, w io.Writer) error {
+	e, err := k.reach(name)
+	if err != nil {
+		return err
+	}
+	return k.keeper.Export(ctx, c.Name, e.Spec.Name, id, w)
+}
+
+// Delete removes a checkpoint.
+func (k *Checkpoints) Delete(ctx context.Context, c api.Caller, name, id string) error {
+	e, err := k.reach(name)
+	if err != nil {
+		return err
+	}
+	return k.keeper.Remove(ctx, c.Name, e.Spec.Name, id)
+}
+
+// reach finds an agent for a request that needs a worker, and so the engine.
+func (k *Checkpoints) reach(name string) (roster.Entry, error) {
+	e, err := k.agents.roster.Find(name)
+	return e, cmp.Or(err, k.agents.roster.NeedEngine())
+}

@@ -1,0 +1,142 @@
+package checkpoints
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+
+	"github.com/docker/go-units"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/checkpoint"
+	"github.com/drover/drover/supervisor/internal/ops"
+)
+
+// Draft is a checkpoint in the making. Its first pass copies the data while the agent runs, so that its second,
+// once the agent has stopped, only mends what differs. It belongs to one goroutine, which must Close it.
+type Draft struct {
+	keeper  *Keeper
+	op      *ops.Op
+	agent   string
+	report  func(doing string)
+	pauses  string // the container that is to be paused for the second pass, rather than stopped
+	subject Subject
+	sources []checkpoint.Source
+	worker  *worker // nil if nothing is covered
+}
+
+// NewDraft returns a draft that has copied nothing. report says what it is doing.
+func (k *Keeper) NewDraft(op *ops.Op, agent string, report func(doing string)) *Draft {
+	return &Draft{keeper: k, op: op, agent: agent, report: report}
+}
+
+func progress(report func(string), doing string) func(checkpoint.Progress) {
+	report(doing)
+	return func(p checkpoint.Progress) {
+		report(fmt.Sprintf("%s: %d files, %s", doing, p.Files, units.BytesSize(float64(p.Bytes))))
+	}
+}
+
+// Ready reports whether the first pass has been made for that subject. If so, the draft is safe from other
+// operations until Rest.
+func (d *Draft) Ready(ctx context.Context, s Subject) (bool, error) {
+	sources, err := d.keeper.sources(ctx, s)
+	if err != nil {
+		return false, err
+	}
+	if !reflect.DeepEqual(sources, d.sources) || !reflect.DeepEqual(s.Load, d.subject.Load) || d.worker != nil && !d.worker.resume() {
+		d.Close()
+		d.sources = sources
+	}
+	d.subject = s
+	return d.worker != nil || sources == nil && s.Load == nil, nil
+}
+
+// FirstPass makes the draft Ready. Lack of room, max_size and a load that cannot work all fail here, with nothing stopped.
+func (d *Draft) FirstPass(ctx context.Context, s Subject) error {
+	if ready, err := d.Ready(ctx, s); ready || err != nil {
+		return err
+	}
+	if d.sources == nil {
+		return errNothingCovered(d.agent)
+	}
+	show := progress(d.report, "copying the data of "+d.agent)
+	if err := d.keeper.Engine.Prepare(ctx, s.Next); err != nil { // or the worker would make its volumes, without their labels
+		return err
+	}
+	w, err := d.keeper.start(ctx, job{agent: d.agent, sources: d.sources, caps: checkpoint.CapsToCopy, writes: s.Load != nil, pauses: d.pauses})
+	if err != nil {
+		return err
+	}
+	d.worker = w
+	if s.Load != nil {
+		_, err = w.restore(ctx, s.Entry, checkpoint.RestoreRequest{ID: s.Load.ID, Paths: s.Load.Paths, Exclude: s.settings().Exclude, DryRun: true}, show)
+	}
+	if err == nil {
+		req := checkpoint.SaveRequest{Mounts: w.mounts, Exclude: s.settings().Exclude, MaxSize: s.settings().MaxSize, WillStop: d.pauses == "" && s.Up()}
+		err = w.do(ctx, show, func(ctx context.Context, show func(checkpoint.Progress)) error { return w.FirstPass(ctx, req, show) })
+	}
+	if err != nil {
+		d.Close()
+	}
+	return err
+}
+
+// Rest lets other operations have the agent's worker, at the price of this draft's first pass. It accepts nil.
+func (d *Draft) Rest() {
+	if d != nil && d.worker != nil {
+		d.worker.rest()
+	}
+}
+
+// Close drops what has not been saved. It accepts nil.
+func (d *Draft) Close() {
+	if d != nil && d.worker != nil {
+		d.worker.close()
+		d.worker = nil
+	}
+}
+
+// Save makes the checkpoint of a stopped agent, for the new container that is about to get its data.
+// The ID is empty if nothing is covered.
+func (d *Draft) Save(container string) (id string, err error) {
+	if d.worker == nil {
+		return "", nil
+	}
+	info := Info(d.subject.Entry, checkpoint.ReasonChange)
+	if d.subject.Load != nil {
+		info.Reason, info.Kept = checkpoint.ReasonDisplaced, d.subject.Good != nil
+	}
+	info.ForContainer = container
+	if err := d.secondPass(context.Background()); err != nil {
+		return "", err
+	}
+	return d.commit(context.Background(), info)
+}
+
+func (d *Draft) secondPass(ctx context.Context) error {
+	return d.worker.do(ctx, progress(d.report, "saving the data of "+d.agent), d.worker.SecondPass)
+}
+
+func (d *Draft) commit(ctx context.Context, info checkpoint.Info) (string, error) {
+	var saved checkpoint.Manifest
+	err := d.worker.do(ctx, nil, func(ctx context.Context, _ func(checkpoint.Progress)) (err error) {
+		saved, err = d.worker.Commit(ctx, info)
+		return err
+	})
+	d.keeper.tidyAfter(d.agent, d.op.ID)
+	return saved.ID, err
+}
+
+// Load writes the subject's checkpoint over the data. Until that is whole, a marker names the one just saved as
+// the state to end on.
+func (d *Draft) Load(saved string) (api.Restored, error) {
+	s := d.subject
+	req := checkpoint.RestoreRequest{ID: s.Load.ID, EndOn: saved, Paths: s.Load.Paths, Exclude: s.settings().Exclude}
+	restored, err := d.worker.restore(context.Background(), s.Entry, req, progress(d.report, "restoring the data of "+d.agent))
+	restored.Displaced = saved
+	if err == nil {
+		d.keeper.record(d.op.Record().Actor, d.agent, d.op.ID, api.DataRestored, req.ID)
+	}
+	return restored, err
+}

@@ -1,0 +1,182 @@
+// Package checkpoints saves and restores agents' data. It decides what is covered, runs the worker containers that
+// do the copying, and keeps each agent's checkpoint folder. It may pause an agent, but never starts or stops one:
+// swap calls it at the right steps.
+package checkpoints
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/rs/zerolog"
+
+	"github.com/drover/drover/audit"
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/checkpoint"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/wake"
+	"github.com/drover/drover/locks"
+	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/queue"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// Engine is what checkpoints ask of Docker.
+type Engine interface {
+	Ping(ctx context.Context) (engine.Info, error)
+	List(ctx context.Context, names ...string) ([]engine.Summary, error)
+	Inspect(ctx context.Context, id string) (engine.Container, error)
+	Prepare(ctx context.Context, s spec.Spec) error
+	Pause(ctx context.Context, id string) error
+	Unpause(ctx context.Context, id string) error
+	StartWorker(ctx context.Context, w engine.Worker) (engine.WorkerStream, error)
+	Workers(ctx context.Context, labels map[string]string) ([]engine.Summary, error)
+	KillWorker(ctx context.Context, id string) error
+	RemoveWorker(ctx context.Context, id string) error
+}
+
+// Config is what a Keeper is made from.
+type Config struct {
+	Engine   Engine
+	Locks    *locks.Manager
+	Audit    *audit.Log
+	Log      zerolog.Logger
+	Roster   *roster.Roster
+	Runner   *ops.Runner
+	Queue    *queue.Queue
+	Instance string
+	Dir      string // holds a folder for each agent
+	DataDir  string // drover's own, which no checkpoint may cover
+}
+
+// Keeper has the checkpoints of all agents.
+type Keeper struct {
+	Config
+	changed wake.Signal
+
+	mu       sync.Mutex
+	workers  map[string]*worker // by agent
+	strays   map[string]bool    // agents that may have a worker which nothing here owns
+	clearing map[string]bool    // agents whose stray workers are being ended
+	untidy   map[string]string  // by agent: the operation after whose end retention is due
+}
+
+// Open reads which agents have checkpoints, and which have a restore that was cut off.
+func Open(cfg Config) (*Keeper, error) {
+	k := &Keeper{Config: cfg, workers: map[string]*worker{}, strays: map[string]bool{}, clearing: map[string]bool{}, untidy: map[string]string{}}
+	k.Runner.Register(api.KindCheckpoint, ops.Kind{Enter: func(op *ops.Op) { k.Queue.Enter(op, queue.Checkpoint) }, Run: k.take})
+	folders, err := os.ReadDir(k.Dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return k, nil
+	}
+	for _, folder := range folders {
+		if folder.IsDir() && folder.Name() != "lost+found" {
+			k.strays[folder.Name()] = true
+			err = errors.Join(err, k.readMarker(folder.Name()))
+		}
+	}
+	return k, err
+}
+
+// Folder returns where an agent's checkpoints are.
+func (k *Keeper) Folder(agent string) string { return filepath.Join(k.Dir, agent) }
+
+// readMarker tells the roster that the agent has a folder, and whether a restore is unfinished.
+func (k *Keeper) readMarker(agent string) error {
+	id, err := checkpoint.ReadMarker(k.Folder(agent))
+	if err != nil {
+		return fmt.Errorf("read whether the data of %s is being restored: %w", agent, err)
+	}
+	k.Roster.ShowData(agent, roster.Data{HasCheckpoints: true, Restoring: id})
+	return nil
+}
+
+// List returns an agent's checkpoints, newest first. One whose manifest is damaged is left out, and logged.
+func (k *Keeper) List(agent string) []checkpoint.Manifest {
+	if !k.Roster.Data(agent).HasCheckpoints {
+		return nil
+	}
+	list, err := checkpoint.List(k.Folder(agent))
+	if err != nil {
+		k.Log.Error().Err(err).Str("agent", agent).Msg("some checkpoints cannot be read")
+	}
+	return list
+}
+
+// Get returns one checkpoint.
+func (k *Keeper) Get(agent, id string) (checkpoint.Manifest, error) {
+	m, err := checkpoint.Read(k.Folder(agent), id)
+	if errors.Is(err, checkpoint.ErrNotFound) {
+		return m, api.Errorf(api.NotFound, "%s has no checkpoint %q; `drover checkpoint ls %[1]s` lists them", agent, id)
+	}
+	return m, err
+}
+
+// SavedFor returns the ID of the checkpoint that was saved before that container first started, or "".
+func (k *Keeper) SavedFor(agent, container string) string {
+	list := k.List(agent)
+	if i := slices.IndexFunc(list, func(m checkpoint.Manifest) bool { return m.ForContainer == container }); i >= 0 && container != "" {
+		return list[i].ID
+	}
+	return ""
+}
+
+// Describe returns a checkpoint as clients see it.
+func Describe(m checkpoint.Manifest) api.Checkpoint {
+	return api.Checkpoint{
+		ID: m.ID, Reason: string(m.Reason), CreatedAt: m.CreatedAt.UTC(), Image: m.Image, ImageID: m.ImageID, Note: m.Note,
+		Paths: pathsOf(m.Sources), Files: m.Files, Bytes: m.Bytes, AddedBytes: m.AddedBytes, Kept: m.Kept || m.Reason == checkpoint.ReasonManual,
+	}
+}
+
+// Info is what a checkpoint says of the agent whose data it holds.
+func Info(e roster.Entry, reason checkpoint.Reason) checkpoint.Info {
+	info := checkpoint.Info{Reason: reason}
+	if e.Good != nil {
+		info.Image, info.ImageID, info.SpecHash = e.Good.Spec.Image, e.Good.Image, e.Good.Hash
+	}
+	return info
+}
+
+func (k *Keeper) record(actor, agent, operation, outcome, id string) {
+	k.Audit.Record(api.Entry{Actor: actor, Action: api.ActionData, Agent: agent, Operation: operation, Outcome: outcome, Details: api.Details{Name: id}})
+}
+
+// explain gives a worker's error its code and says what to do next. The engine's errors keep theirs.
+func (k *Keeper) explain(ctx context.Context, agent string, err error) error {
+	code, advice := api.CheckpointFailed, ""
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case api.CodeOf(err) != api.Internal:
+		return err
+	case errors.Is(err, checkpoint.ErrNoRoom):
+		advice = "; make room in " + k.Dir + ", or remove some with `drover checkpoint rm`"
+	case errors.Is(err, checkpoint.ErrTooLarge):
+		advice = "; raise `checkpoint.max_size`, or exclude more"
+	case errors.Is(err, checkpoint.ErrNotFound):
+		code = api.NotFound
+	case errors.Is(err, checkpoint.ErrWorkerGone):
+		if _, gone := k.Engine.Ping(ctx); gone != nil {
+			return gone
+		}
+	}
+	return &failure{api.Errorf(code, "the data of %s: %v%s", agent, err, advice), err}
+}
+
+// failure is a worker's error with a code.
+type failure struct {
+	coded *api.Error
+	cause error
+}
+
+func (f *failure) Error() string   { return f.coded.Message }
+func (f *failure) Unwrap() []error { return []error{f.coded, f.cause} }

@@ -1,0 +1,123 @@
+package checkpoints
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/checkpoint"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// once runs a worker for one call.
+func (k *Keeper) once(ctx context.Context, j job, call func(context.Context, *worker, func(checkpoint.Progress)) error) error {
+	w, err := k.start(ctx, j)
+	if err != nil {
+		return err
+	}
+	defer w.close()
+	return w.do(ctx, nil, func(ctx context.Context, show func(checkpoint.Progress)) error { return call(ctx, w, show) })
+}
+
+// Diff compares a checkpoint with another or, if to is empty, with the live data.
+func (k *Keeper) Diff(ctx context.Context, e roster.Entry, id, to string) (api.Diff, error) {
+	subject, j := Subject{Entry: e, Next: e.Spec}, job{agent: e.Spec.Name, caps: checkpoint.CapsToRead, yields: true}
+	from, err := k.Get(j.agent, id)
+	if to == "" {
+		j.sources = subject.stillMounted(from.Sources)
+	} else if err == nil {
+		_, err = k.Get(j.agent, to)
+	}
+	if err != nil {
+		return api.Diff{}, err
+	}
+	var result checkpoint.DiffResult
+	err = k.once(ctx, j, func(ctx context.Context, w *worker, show func(checkpoint.Progress)) (err error) {
+		result, err = w.Diff(ctx, checkpoint.DiffRequest{ID: id, To: to, Mounts: w.mounts, Exclude: subject.settings().Exclude}, show)
+		return err
+	})
+	diff := api.Diff{From: id, To: to, FileCounts: countsOf(result.Changes), Changes: []api.FileChange{}, NotCompared: pathsOf(result.NotCompared)}
+	for _, c := range result.List {
+		if !utf8.ValidString(c.Path) {
+			c.Path = strconv.Quote(c.Path)
+		}
+		diff.Changes = append(diff.Changes, api.FileChange{Path: c.Path, Action: string(c.Action), Kind: string(c.Kind), OldSize: c.OldSize, NewSize: c.NewSize})
+	}
+	return diff, err
+}
+
+// Export writes a checkpoint as a tar stream.
+func (k *Keeper) Export(ctx context.Context, actor, agent, id string, out io.Writer) error {
+	if _, err := k.Get(agent, id); err != nil {
+		return err
+	}
+	k.record(actor, agent, "", api.DataExported, id)
+	return k.once(ctx, job{agent: agent, caps: checkpoint.CapsToRead, yields: true}, func(ctx context.Context, w *worker, show func(checkpoint.Progress)) error {
+		// A reader that has stalled must not keep a restore waiting, so the worker writes to a pipe that ends with ctx.
+		from, into := io.Pipe()
+		copied := make(chan error, 1)
+		go func() {
+			_, err := io.Copy(out, reportingReader{from, show})
+			copied <- errors.Join(err, from.CloseWithError(err))
+		}()
+		stop := context.AfterFunc(ctx, func() { _ = into.CloseWithError(context.Cause(ctx)) }) // it never fails
+		defer stop()
+		err := w.Export(ctx, id, into)
+		_ = into.CloseWithError(err) // it never fails
+		w.close()
+		return errors.Join(err, <-copied)
+	})
+}
+
+// reportingReader counts each read as progress.
+type reportingReader struct {
+	io.Reader
+	show func(checkpoint.Progress)
+}
+
+func (r reportingReader) Read(p []byte) (int, error) {
+	r.show(checkpoint.Progress{})
+	return r.Reader.Read(p)
+}
+
+// Remove deletes a checkpoint, unless a change that is under way may have to go back to it.
+func (k *Keeper) Remove(ctx context.Context, actor, agent, id string) error {
+	if _, err := k.Get(agent, id); err != nil {
+		return err
+	}
+	return k.once(ctx, job{agent: agent, caps: checkpoint.CapsToRemove}, func(ctx context.Context, w *worker, _ func(checkpoint.Progress)) error {
+		if k.inUse(agent)[id] {
+			return api.Errorf(api.LeaseHeld, "a change of %s that is under way may have to go back to %s; try again once it has ended", agent, id)
+		}
+		return w.remove(ctx, actor, id)
+	})
+}
+
+func (w *worker) remove(ctx context.Context, actor, id string) error {
+	err := w.Remove(ctx, id)
+	if err == nil {
+		w.keeper.record(actor, w.agent, "", string(api.Removed), id)
+	}
+	return err
+}
+
+// inUse returns the checkpoints that a recovery may need.
+func (k *Keeper) inUse(agent string) map[string]bool {
+	needed := map[string]bool{k.Roster.Data(agent).Restoring: true}
+	e, known := k.Roster.Get(agent)
+	if !known {
+		return needed
+	}
+	if e.Unproven != nil {
+		needed[e.Unproven.Checkpoint] = true
+	}
+	for _, c := range e.Own() {
+		if c.ID != e.Container && !e.FailedFirstGate() {
+			needed[k.SavedFor(agent, c.ID)] = true
+		}
+	}
+	return needed
+}

@@ -1,0 +1,164 @@
+package checkpoints
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/checkpoint"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/locks"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// PauseLimit is how long an agent is paused for a checkpoint, at most.
+const PauseLimit = 5 * time.Second
+
+var errPauseTooLong = api.Errorf(api.CheckpointFailed,
+	"its data changes too fast to be saved within a pause of %s; exclude what changes most, or take the checkpoint while it is stopped", PauseLimit)
+
+// request is the stored request of a checkpoint that changes no container.
+type request struct {
+	Reason checkpoint.Reason `json:"reason"`
+	Note   string            `json:"note,omitempty"`
+}
+
+// Submit asks for a checkpoint of an agent that goes on as it is.
+func (k *Keeper) Submit(c api.Caller, agent, note string) (ops.Record, error) {
+	req := request{Reason: checkpoint.ReasonManual, Note: note}
+	switch {
+	case c.Role == api.Self:
+		req.Reason = checkpoint.ReasonAgent
+	case c == ops.System:
+		req.Reason = checkpoint.ReasonSchedule
+	}
+	return k.Runner.Submit(ops.Submission{Kind: api.KindCheckpoint, Caller: c, Agent: agent, Request: req})
+}
+
+func (k *Keeper) take(ctx context.Context, op *ops.Op) error {
+	req, err := ops.Request[request](op)
+	if err == nil && op.Resumed {
+		err = k.Roster.AwaitEngine(ctx)
+	}
+	if err == nil {
+		err = k.Queue.Of(op).Wait(op.Say)
+	}
+	if err != nil {
+		return err
+	}
+	d := k.NewDraft(op, op.Agent, op.Say)
+	defer d.Close()
+	id, err := d.takeLive(ctx, req)
+	if err == nil {
+		op.Update(func(r *ops.Record) { r.Result.Outcome, r.Result.Checkpoint = api.Saved, id })
+	}
+	if ctx.Err() == nil {
+		k.noteOutcome(op, req, err)
+	}
+	return err
+}
+
+// takeLive copies the data while the agent runs, and pauses it only for the second pass. That cuts no task, so it
+// needs no drain; but it needs the agent's start lock, so that the container stays the same.
+func (d *Draft) takeLive(ctx context.Context, req request) (string, error) {
+	k := d.keeper
+	s, err := d.look(ctx)
+	if err == nil {
+		err = d.FirstPass(ctx, s)
+	}
+	if err != nil {
+		return "", err
+	}
+	d.Rest()
+	claim := k.Locks.Queue(locks.StartKey(d.agent), d.op.ID)
+	defer claim.Release()
+	if err := claim.Lock(ctx); err != nil {
+		return "", err
+	}
+	s, err = d.look(ctx)
+	if err == nil {
+		err = d.FirstPass(ctx, s) // again only if the agent has changed meanwhile
+	}
+	switch {
+	case err != nil:
+		return "", err
+	case d.worker == nil:
+		return "", errNothingCovered(d.agent)
+	case s.Restoring != "" || s.Parked != nil:
+		return "", api.Errorf(api.CheckpointFailed, "a change of %s is unfinished, so its data may be half written; see `drover show %[1]s`", d.agent)
+	}
+	if err := d.pausedSecondPass(ctx); err != nil {
+		return "", err
+	}
+	claim.Release()
+	info := Info(s.Entry, req.Reason)
+	info.Note = req.Note
+	if err := d.op.PassCancelPoint(); err != nil {
+		return "", err
+	}
+	return d.commit(ctx, info)
+}
+
+// look notes whether the agent will have to be paused. A worker's label says so, so one without that label is
+// dropped. An agent that someone else has paused stays paused.
+func (d *Draft) look(ctx context.Context) (Subject, error) {
+	e, err := d.keeper.Roster.Look(ctx, d.agent)
+	if err != nil {
+		return Subject{}, err
+	}
+	if e.Agent == nil {
+		return Subject{}, roster.NoSuchAgent(d.agent)
+	}
+	pauses := ""
+	if e.Up() && !e.Paused() {
+		pauses = e.Named.ID
+	}
+	if pauses != d.pauses {
+		d.Close()
+	}
+	d.pauses = pauses
+	return Subject{Entry: e, Next: e.Spec}, nil
+}
+
+func (d *Draft) pausedSecondPass(ctx context.Context) (err error) {
+	if d.pauses == "" {
+		return d.secondPass(ctx)
+	}
+	k := d.keeper
+	defer k.Roster.Change(d.agent)() // so that nobody takes the pause for a person's
+	defer func() {
+		failed := k.Engine.Unpause(context.Background(), d.pauses)
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		d.worker.leftPaused, err = failed != nil, errors.Join(err, failed)
+	}()
+	// An agent between two crashes has no process to pause. Its data is then as safe as after the crash.
+	err = k.Engine.Pause(context.Background(), d.pauses)
+	if now, _ := k.Engine.Inspect(ctx, d.pauses); err != nil && (now.ID == "" || now.Status == engine.Running) {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, PauseLimit, errPauseTooLong)
+	defer cancel()
+	return d.secondPass(ctx)
+}
+
+// noteOutcome tells a person when the schedule fails, since nobody waits for its result.
+func (k *Keeper) noteOutcome(op *ops.Op, req request, failure error) {
+	e, known := k.Roster.Get(op.Agent)
+	switch {
+	case !known:
+	case failure == nil && e.Needs(api.AttentionCheckpointFailed):
+		k.Roster.Update(op.Agent, func(tx *store.Tx, a *roster.Agent) error {
+			return k.Roster.Clear(tx, a, api.System, api.AttentionCheckpointFailed)
+		})
+	case failure != nil && req.Reason == checkpoint.ReasonSchedule && !e.Needs(api.AttentionCheckpointFailed):
+		k.Roster.Update(op.Agent, func(tx *store.Tx, a *roster.Agent) error {
+			return k.Roster.Raise(tx, a, api.System, api.Attention{
+				Code: api.AttentionCheckpointFailed, Operation: op.ID, Message: "its scheduled checkpoint failed; `drover ops " + op.ID + "` says why",
+			})
+		})
+	}
+}

@@ -1,0 +1,159 @@
+package checkpoints
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/checkpoint"
+	"github.com/drover/drover/locks"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/queue"
+	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/tasks"
+)
+
+const (
+	upkeepPause   = time.Second // between rounds, so that a burst of changes costs one
+	scheduleRetry = time.Hour   // after a scheduled checkpoint has failed, unless its interval is shorter
+)
+
+// Run ends stray workers, applies retention and takes scheduled checkpoints, until ctx ends.
+func (k *Keeper) Run(ctx context.Context) {
+	due := map[string]dueTime{}
+	for {
+		agents, requests, own := k.Roster.Changed(), k.Queue.Changed(), k.changed.Next()
+		next := time.Now().Add(time.Hour)
+		if k.Roster.Status().OK {
+			k.upkeep(ctx)
+			next = k.keepSchedule(due, next)
+		}
+		select {
+		case <-agents:
+		case <-requests:
+		case <-own:
+		case <-time.After(time.Until(next)):
+		case <-ctx.Done():
+		}
+		if tasks.Sleep(ctx, upkeepPause) != nil {
+			return
+		}
+	}
+}
+
+func (k *Keeper) tidyAfter(agent, operation string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.untidy[agent] = operation
+}
+
+func (k *Keeper) upkeep(ctx context.Context) {
+	k.mu.Lock()
+	strays := slices.Collect(maps.Keys(k.strays))
+	k.mu.Unlock()
+	for _, agent := range strays {
+		if err := k.EndStrayWorkers(ctx, agent); err != nil && ctx.Err() == nil {
+			k.Log.Warn().Err(err).Str("agent", agent).Msg("its checkpoint worker cannot be ended yet")
+		}
+	}
+	k.mu.Lock()
+	untidy := maps.Clone(k.untidy)
+	k.mu.Unlock()
+	for agent, operation := range untidy {
+		// A request that waits may be for the very checkpoint that retention would drop.
+		if k.Runner.Op(operation) != nil || k.Locks.Claimed(locks.StartKey(agent)) || k.Queue.Snapshot().Delays(agent, queue.Retention) {
+			continue
+		}
+		k.mu.Lock()
+		delete(k.untidy, agent)
+		k.mu.Unlock()
+		if err := k.tidy(ctx, agent); err != nil && ctx.Err() == nil {
+			k.Log.Error().Err(err).Str("agent", agent).Msg("its old checkpoints cannot be removed")
+		}
+	}
+}
+
+// tidy removes unfinished trees and the checkpoints that retention drops. It starts a worker only if there are any.
+func (k *Keeper) tidy(ctx context.Context, agent string) error {
+	if len(k.expired(agent)) == 0 && !checkpoint.HasUnfinished(k.Folder(agent)) {
+		return nil
+	}
+	return k.once(ctx, job{agent: agent, caps: checkpoint.CapsToRemove}, func(ctx context.Context, w *worker, _ func(checkpoint.Progress)) error {
+		for _, id := range k.expired(agent) {
+			if err := w.remove(ctx, api.System, id); err != nil {
+				return err
+			}
+		}
+		return w.Sweep(ctx)
+	})
+}
+
+func (k *Keeper) expired(agent string) []string {
+	e, known := k.Roster.Get(agent)
+	if !known { // a removed agent keeps its checkpoints
+		return nil
+	}
+	spared := k.inUse(agent)
+	if e.Previous != nil {
+		spared[e.Previous.Checkpoint] = true
+	}
+	return checkpoint.Expired(k.List(agent), Subject{Entry: e, Next: e.Spec}.settings().Kept(), spared)
+}
+
+// dueTime is when an agent's next scheduled checkpoint is due, for one interval.
+type dueTime struct {
+	every time.Duration
+	at    time.Time
+}
+
+// keepSchedule submits the checkpoints that are due, and returns when to look again, at the latest by then.
+// It goes by the newest one on disk, so a restart of drover neither skips nor repeats one.
+func (k *Keeper) keepSchedule(due map[string]dueTime, by time.Time) time.Time {
+	scheduled := map[string]bool{}
+	for _, e := range k.Roster.All() {
+		name, settings := e.Spec.Name, e.Spec.Settings.Checkpoint
+		if settings == nil || settings.Every == 0 {
+			k.dropStaleAttention(e)
+			continue
+		}
+		every, _ := settings.Interval()
+		scheduled[name] = true
+		if !e.Running() || e.Paused() || e.Changing || e.Named.ID != e.Container {
+			continue
+		}
+		if due[name].every != every || !time.Now().Before(due[name].at) {
+			due[name] = dueTime{every, k.lastScheduled(name).Add(every)}
+		}
+		if !time.Now().Before(due[name].at) && !k.Queue.Snapshot().Delays(name, queue.Checkpoint) {
+			due[name] = dueTime{every, time.Now().Add(min(every, scheduleRetry))}
+			if _, err := k.Submit(ops.System, name, ""); err != nil {
+				k.Log.Warn().Err(err).Str("agent", name).Msg("its scheduled checkpoint was not begun")
+			}
+		}
+		if at := due[name].at; at.After(time.Now()) && at.Before(by) {
+			by = at
+		}
+	}
+	maps.DeleteFunc(due, func(name string, _ dueTime) bool { return !scheduled[name] })
+	return by
+}
+
+func (k *Keeper) lastScheduled(agent string) time.Time {
+	for _, m := range k.List(agent) {
+		if m.Reason == checkpoint.ReasonSchedule {
+			return m.CreatedAt
+		}
+	}
+	return time.Time{}
+}
+
+func (k *Keeper) dropStaleAttention(e roster.Entry) {
+	if e.Needs(api.AttentionCheckpointFailed) {
+		k.Roster.Update(e.Spec.Name, func(tx *store.Tx, a *roster.Agent) error {
+			return k.Roster.Clear(tx, a, api.System, api.AttentionCheckpointFailed)
+		})
+	}
+}

@@ -1,0 +1,264 @@
+package checkpoints
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/checkpoint"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// A worker's labels, beside the instance's. None is the agent's own label, so nothing takes it for the agent.
+const (
+	labelDataOf = "drover.data-of"
+	labelPauses = "drover.pauses" // the container that may be paused for it
+)
+
+const (
+	folderInWorker = "/checkpoints"
+	exitWait       = 10 * time.Second // for a worker to discard an unfinished tree
+	stallAfter     = 15 * time.Minute // without a report of progress
+)
+
+var (
+	errEvicted = api.Errorf(api.Cancelled, "another operation needed the agent's checkpoints; try again")
+	errStalled = api.Errorf(api.CheckpointFailed, "the copying made no progress for %s; look at the disk", stallAfter)
+)
+
+// job says what a worker is for.
+type job struct {
+	agent   string
+	sources []checkpoint.Source
+	caps    []string
+	writes  bool   // it restores
+	yields  bool   // it only serves a reader, and anything else may end it
+	pauses  string // the container that may be paused for it
+}
+
+// worker is the one container that may touch an agent's checkpoints at a time.
+type worker struct {
+	*checkpoint.Client
+	job
+	keeper *Keeper
+	mounts []checkpoint.Mount // those of its sources that exist
+	stream engine.WorkerStream
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	closed sync.Once
+
+	// Under the keeper's mu.
+	idle       bool // it waits between two calls, so whoever needs a worker may end it
+	evicted    bool
+	leftPaused bool // its container must stay, as the sign that the agent has yet to be unpaused
+}
+
+// start waits until the agent has no other worker. It ends one that is idle rather than wait for it: that one's
+// owner may be waiting for the caller.
+func (k *Keeper) start(ctx context.Context, j job) (*worker, error) {
+	w := &worker{job: j, keeper: k}
+	w.ctx, w.cancel = context.WithCancelCause(context.Background())
+	for {
+		changed := k.changed.Next()
+		k.mu.Lock()
+		other := k.workers[j.agent]
+		evicts := other != nil && (other.idle || other.yields && !j.yields)
+		switch {
+		case other == nil:
+			k.workers[j.agent], k.strays[j.agent] = w, true
+		case evicts:
+			other.evicted = true
+		}
+		k.mu.Unlock()
+		if other == nil {
+			break
+		}
+		if evicts && other.yields {
+			other.cancel(errEvicted) // its reader then closes it
+		} else if evicts {
+			other.close()
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+	stop := context.AfterFunc(ctx, func() { w.cancel(context.Cause(ctx)) })
+	defer stop()
+	if err := w.launch(); err != nil {
+		w.close()
+		return nil, k.explain(ctx, j.agent, err)
+	}
+	return w, nil
+}
+
+func (w *worker) launch() error {
+	k := w.keeper
+	if k.Dir == "" {
+		return errors.New("the supervisor was given no folder for checkpoints")
+	}
+	if err := os.MkdirAll(k.Folder(w.agent), 0o700); err != nil {
+		return err
+	}
+	if err := k.EndStrayWorkers(w.ctx, w.agent); err != nil {
+		return err
+	}
+	sources := slices.Clone(w.sources)
+	for {
+		var err error
+		w.stream, err = k.Engine.StartWorker(w.ctx, w.blueprint(sources))
+		if err == nil {
+			w.Client = checkpoint.NewClient(w.stream, folderInWorker)
+			return nil
+		}
+		// Only the engine can tell whether a host's path exists. One that does not has no data.
+		missing := slices.IndexFunc(sources, func(s checkpoint.Source) bool {
+			return strings.HasSuffix(err.Error(), "path does not exist: "+s.Name)
+		})
+		if missing < 0 {
+			return err
+		}
+		sources = slices.Delete(sources, missing, missing+1)
+	}
+}
+
+func (w *worker) blueprint(sources []checkpoint.Source) engine.Worker {
+	b := engine.Worker{
+		Args: []string{checkpoint.Command}, Capabilities: w.caps,
+		Labels: map[string]string{roster.LabelInstance: w.keeper.Instance, labelDataOf: w.agent, labelPauses: w.pauses},
+		Mounts: []engine.WorkerMount{{OwnPath: w.keeper.Folder(w.agent), Target: folderInWorker, Writable: true}},
+	}
+	w.mounts = nil
+	for i, source := range sources {
+		m := mountOf(source)
+		m.Target, m.Writable = fmt.Sprintf("/sources/%d", i), w.writes
+		b.Mounts, w.mounts = append(b.Mounts, m), append(w.mounts, checkpoint.Mount{Source: source, At: m.Target})
+	}
+	return b
+}
+
+// do makes one call. It ends with ctx, with the worker, or when the worker has reported nothing for too long.
+func (w *worker) do(ctx context.Context, report func(checkpoint.Progress), call func(context.Context, func(checkpoint.Progress)) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(w.ctx, func() { cancel(context.Cause(w.ctx)) })()
+	stall := time.AfterFunc(stallAfter, func() { cancel(errStalled) })
+	defer stall.Stop()
+	return w.keeper.explain(ctx, w.agent, call(ctx, func(p checkpoint.Progress) {
+		stall.Reset(stallAfter)
+		if report != nil {
+			report(p)
+		}
+	}))
+}
+
+// rest lets others end the worker.
+func (w *worker) rest() {
+	w.keeper.mu.Lock()
+	defer w.keeper.mu.Unlock()
+	w.idle = true
+	w.keeper.changed.Notify()
+}
+
+// resume ends a rest, and reports whether the worker is still there.
+func (w *worker) resume() bool {
+	w.keeper.mu.Lock()
+	defer w.keeper.mu.Unlock()
+	w.idle = false
+	return !w.evicted
+}
+
+// close returns once the worker is gone, or has been marked as a stray. It may be called more than once.
+func (w *worker) close() {
+	w.closed.Do(func() {
+		k, gone := w.keeper, false
+		k.mu.Lock()
+		stays := w.leftPaused
+		k.mu.Unlock()
+		if w.stream != nil {
+			ctx, cancel := context.WithTimeout(w.ctx, exitWait)
+			if w.stream.CloseWrite() == nil {
+				_ = w.stream.Wait(ctx) // it is killed next, whatever comes of this
+			}
+			cancel()
+			gone = !stays && k.Engine.RemoveWorker(context.Background(), w.stream.ID()) == nil
+			_ = w.stream.Close() // nothing more is read or written
+		}
+		w.cancel(errEvicted)
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		w.evicted = true
+		delete(k.workers, w.agent)
+		if !gone {
+			k.strays[w.agent] = true
+		}
+		k.changed.Notify()
+	})
+}
+
+// EndStrayWorkers is the first step of every recovery: a worker that a dead drover left must not save or restore
+// while the agent runs. Each is removed last, since it is the only sign that the agent may be paused.
+// It costs nothing unless there may be one.
+func (k *Keeper) EndStrayWorkers(ctx context.Context, agent string) (err error) {
+	for {
+		changed := k.changed.Next()
+		k.mu.Lock()
+		stray, busy := k.strays[agent], k.clearing[agent]
+		if stray && !busy {
+			k.clearing[agent] = true
+		}
+		k.mu.Unlock()
+		if !stray {
+			return nil
+		}
+		if !busy {
+			break
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	defer func() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		delete(k.clearing, agent)
+		if err == nil {
+			delete(k.strays, agent)
+		}
+		k.changed.Notify()
+	}()
+	found, err := k.Engine.Workers(ctx, map[string]string{roster.LabelInstance: k.Instance, labelDataOf: agent})
+	if err != nil {
+		return err
+	}
+	for _, stray := range found {
+		if err := k.endStray(ctx, agent, stray); err != nil {
+			return fmt.Errorf("end a checkpoint worker of %s: %w", agent, err)
+		}
+	}
+	return k.readMarker(agent)
+}
+
+func (k *Keeper) endStray(ctx context.Context, agent string, stray engine.Summary) error {
+	if err := k.Engine.KillWorker(ctx, stray.ID); err != nil {
+		return err
+	}
+	if paused := stray.Labels[labelPauses]; paused != "" {
+		if err := k.Engine.Unpause(ctx, paused); err != nil {
+			return err
+		}
+		k.record(api.System, agent, "", api.DataUnpaused, "")
+	}
+	k.tidyAfter(agent, "")
+	return k.Engine.RemoveWorker(ctx, stray.ID)
+}
