@@ -151,7 +151,7 @@ func New(cfg Config) (*Supervisor, error) {
 	})
 	healer := heal.New(heal.Config{
 		Engine: eng, Locks: leases, Audit: cfg.Audit, Log: cfg.Log, Roster: agents, Runner: runner, Queue: order,
-		Halt: flag, Path: path, Tasks: group, HaltAgain: runs.HaltAgain,
+		Store: db, Halt: flag, Path: path, Tasks: group, HaltAgain: runs.HaltAgain,
 	})
 	registerActions(runner, order, path)
 	schedule, err := fleet.NewSchedule(runs, cfg.UpgradeSchedule)

@@ -2,6 +2,7 @@ package web
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/drover/drover/internal/api"
@@ -49,13 +50,18 @@ const (
 	actionNotify    = "notify_test"
 )
 
+const (
+	get  = http.MethodGet + " " + api.Prefix
+	post = http.MethodPost + " " + api.Prefix
+	put  = http.MethodPut + " " + api.Prefix
+	del  = http.MethodDelete + " " + api.Prefix
+)
+
 func (s *Server) routes() []route {
-	const (
-		get  = http.MethodGet + " " + api.Prefix
-		post = http.MethodPost + " " + api.Prefix
-		put  = http.MethodPut + " " + api.Prefix
-		del  = http.MethodDelete + " " + api.Prefix
-	)
+	return slices.Concat(s.mainRoutes(), s.replyRoutes(), s.modelRoutes())
+}
+
+func (s *Server) mainRoutes() []route {
 	return []route{
 		{get + "/agents", viewer, "", "List the agents", reads(s.listAgents)},
 		{get + "/agents/:name", viewerOrSelf, "", "Read an agent, with the parts of its spec that hold no secret", reads(s.getAgent)},

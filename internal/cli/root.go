@@ -75,5 +75,6 @@ Exit codes: 0 done, 1 failed or only partly done, 2 bad usage or input, 3 held b
 	section("The server", serveCommand(a), demoCommand(a), statusCommand(a), healthCommand(a), tokenCommand(a),
 		backupCommand(a), restoreCommand(a), notifyCommand(a))
 	root.AddCommand(versionCommand(a), processesCommand(a), checkpointWorkerCommand(a))
+	root.AddCommand(gatewayCommands(a)...)
 	return root
 }

@@ -45,6 +45,7 @@ Every flag is also read from DROVER_<FLAG>: DROVER_LISTEN, DROVER_DATA_DIR, DROV
 	flags.StringVar(&cfg.AgentURL, "agent-url", "", "the `URL` at which agents reach the API, where the engine cannot share a socket")
 	flags.StringArrayVar(&cfg.Notify, "notify", nil, "a webhook or shoutrrr `URL` to notify; may be repeated")
 	flags.StringVar(&cfg.UpgradeSchedule, "upgrade-schedule", "", "when to upgrade agents that have auto_upgrade, as a `cron` line")
+	flags.StringVar(&cfg.CheckpointDir, "checkpoint-dir", "", "keep checkpoints in this `directory` (default checkpoints in the data directory)")
 	flags.StringVar(&cfg.TLSCert, "tls-cert", "", "serve HTTPS with this certificate `file`")
 	flags.StringVar(&cfg.TLSKey, "tls-key", "", "the certificate's key `file`")
 	flags.IntVar(&cfg.KeepOperations, "keep-operations", 10_000, "how many finished operations to keep")

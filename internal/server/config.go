@@ -20,6 +20,7 @@ type Config struct {
 	Listen, AgentURL, PublicURL string
 	Notify                      []string
 	UpgradeSchedule             string
+	CheckpointDir               string // by default, checkpoints in the data directory
 	TLSCert, TLSKey             string
 	KeepOperations, KeepAudit   int
 

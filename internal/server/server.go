@@ -87,10 +87,14 @@ func (s *Server) open(cfg Config) error {
 	}
 	docker := engine.New(s.log)
 	s.closers = append(s.closers, docker.Close)
+	checkpointDir, err := filepath.Abs(cmp.Or(cfg.CheckpointDir, filepath.Join(s.dir, "checkpoints")))
+	if err != nil {
+		return err
+	}
 	s.supervisor, err = supervisor.New(supervisor.Config{
 		Store: db, Locks: leases, Audit: auditLog, Engine: docker, Log: s.log,
 		AgentDir: filepath.Join(s.dir, AgentFolder), AgentURL: cfg.AgentURL,
-		DataDir: s.dir, CheckpointDir: filepath.Join(s.dir, "checkpoints"),
+		DataDir: s.dir, CheckpointDir: checkpointDir,
 		KeepOperations: cfg.KeepOperations, UpgradeSchedule: cfg.UpgradeSchedule,
 	})
 	if err != nil {

@@ -22,6 +22,12 @@ func (p *parser) settings(value any) Settings {
 	if s.Rollover != nil && s.Rollover.Handover == "" {
 		p.refuse(SettingsKey+".rollover.handover", "missing: give the absolute path of the file in the container that the agent writes")
 	}
+	if s.ProbeEvery > 0 && len(s.Probe) == 0 {
+		p.refuse(SettingsKey+".probe_every", "there is no `probe` command to run")
+	}
+	if len(s.Undrain) > 0 && len(s.Drain) == 0 {
+		p.refuse(SettingsKey+".undrain", "there is no `drain` command for it to undo")
+	}
 	return s
 }
 
@@ -32,9 +38,12 @@ func (p *parser) decodeSettings(key string, value any) Settings {
 		"min_uptime": &s.MinUptime, "ready_timeout": &s.ReadyTimeout, "drain_timeout": &s.DrainTimeout, "prompt_timeout": &s.PromptTimeout,
 		"pinned": &s.Pinned, "job": &s.Job, "auto_upgrade": &s.AutoUpgrade, "api": &s.API, "halt": &s.Halt,
 		"busy": &s.Busy, "prompt": &s.Prompt, "may_message": &s.MayMessage, "rollover": &s.Rollover, "checkpoint": &s.Checkpoint,
+		"probation": &s.Probation, "probe": &s.Probe, "probe_every": &s.ProbeEvery, "max_busy": &s.MaxBusy, "max_memory": (*byteSize)(&s.MaxMemory),
+		"drain": &s.Drain, "undrain": &s.Undrain, "busy_every": &s.BusyEvery,
 	})
 	s.MayMessage = sorted(s.MayMessage)
 	p.positive(key+".ready_timeout", s.ReadyTimeout)
+	p.positive(key+".busy_every", s.BusyEvery)
 	p.positive(key+".prompt_timeout", s.PromptTimeout)
 	return s
 }
@@ -95,6 +104,9 @@ func (p *parser) store(key string, value, field any) {
 	case **api.Duration:
 		d, err := time.ParseDuration(text)
 		*field, ok, want = new(api.Duration(d)), err == nil && d >= 0, "a duration, such as 30s or 10m"
+	case *api.Duration:
+		d, err := time.ParseDuration(text)
+		*field, ok, want = api.Duration(d), err == nil && d >= 0, "a duration, such as 30s or 10m"
 	case *[]string:
 		*field, ok = words(value)
 		want = "a list of words, such as [a, b]"

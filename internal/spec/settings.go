@@ -22,6 +22,15 @@ type Settings struct {
 	MayMessage    []string      `json:"may_message,omitempty"`
 	Rollover      *Rollover     `json:"rollover,omitempty"`
 	Checkpoint    *Checkpoint   `json:"checkpoint,omitempty"` // nil when it is off
+
+	Probation  api.Duration  `json:"probation,omitempty"`
+	Probe      []string      `json:"probe,omitempty"`
+	ProbeEvery api.Duration  `json:"probe_every,omitempty"`
+	MaxBusy    api.Duration  `json:"max_busy,omitempty"`
+	MaxMemory  int64         `json:"max_memory,omitempty"`
+	Drain      []string      `json:"drain,omitempty"`
+	Undrain    []string      `json:"undrain,omitempty"`
+	BusyEvery  *api.Duration `json:"busy_every,omitempty"`
 }
 
 // Rollover says how an agent hands over to a fresh copy of itself.
@@ -61,6 +70,9 @@ func (s Spec) DrainTimeout() time.Duration {
 
 // PromptTimeout is how long a message may take, all waiting included.
 func (s Spec) PromptTimeout() time.Duration { return durationOr(s.Settings.PromptTimeout, time.Hour) }
+
+// BusyEvery is how often the busy and drain commands are run while something waits for the agent.
+func (s Spec) BusyEvery() time.Duration { return durationOr(s.Settings.BusyEvery, time.Second) }
 
 // Halts reports whether the emergency stop takes the agent.
 func (s Spec) Halts() bool { return s.Settings.Halt == nil || *s.Settings.Halt }

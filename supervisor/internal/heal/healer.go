@@ -15,6 +15,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/locks"
+	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/change"
 	"github.com/drover/drover/supervisor/internal/halt"
 	"github.com/drover/drover/supervisor/internal/ops"
@@ -34,6 +35,7 @@ type Engine interface {
 // Config is what a Healer is made from.
 type Config struct {
 	Engine Engine
+	Store  *store.DB
 	Locks  *locks.Manager
 	Audit  *audit.Log
 	Log    zerolog.Logger

@@ -25,7 +25,7 @@ type crash struct {
 }
 
 func (h *Healer) loadHistories() {
-	err := h.Roster.Store().View(func(tx *store.Tx) error {
+	err := h.Store.View(func(tx *store.Tx) error {
 		return histories.Scan(tx, store.Range{}, func(id string, past history) bool {
 			h.histories[id] = past
 			return true
@@ -63,7 +63,7 @@ func (h *Healer) forget(id string) {
 		return
 	}
 	delete(h.histories, id)
-	if _, err := h.Roster.Store().UpdateOrHold(func(tx *store.Tx) error { return histories.Delete(tx, id) }); err != nil {
+	if _, err := h.Store.UpdateOrHold(func(tx *store.Tx) error { return histories.Delete(tx, id) }); err != nil {
 		h.Log.Error().Err(err).Msg("an agent's earlier crashes cannot be forgotten")
 	}
 }

@@ -68,9 +68,7 @@ func (r Request) Repairs() bool { return r.Verb == DoHeal || r.Verb == DoFollow 
 func (r Request) WaitsForHolds() bool { return !r.Fleet && !r.Repairs() }
 
 // AvoidsDistrusted reports whether the request keeps clear of an image that failed on another agent.
-func (r Request) AvoidsDistrusted() bool {
-	return r.Verb == DoUpgrade || r.Verb == DoRestart && r.Fleet || r.Unattended
-}
+func (r Request) AvoidsDistrusted() bool { return r.Verb == DoUpgrade || r.Unattended }
 
 // MayKeepRevision reports whether the request is still met on the present revision, if a dependency holds the new one back.
 func (r Request) MayKeepRevision() bool { return r.Unattended && r.Verb != DoUpgrade }

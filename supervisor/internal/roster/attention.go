@@ -46,6 +46,3 @@ func AttentionEntry(actor, agent, outcome string, at api.Attention) api.Entry {
 func without(all []api.Attention, code string) []api.Attention {
 	return slices.DeleteFunc(all, func(at api.Attention) bool { return at.Code == code })
 }
-
-// Store is where the records are, for facts that other packages keep about an agent.
-func (r *Roster) Store() *store.DB { return r.db }
