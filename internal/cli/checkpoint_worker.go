@@ -12,6 +12,8 @@ func checkpointWorkerCommand(a *app) *cobra.Command {
 		Use:    checkpoint.Command,
 		Short:  "Save and restore an agent's data for the server",
 		Hidden: true,
-		RunE:   func(cmd *cobra.Command, _ []string) error { return checkpoint.Serve(cmd.Context(), a.stdin, a.stdout) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return checkpoint.Serve(cmd.Context(), a.stdin, a.stdout.Raw) // its replies are binary
+		},
 	}
 }
