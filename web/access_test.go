@@ -16,7 +16,7 @@ import (
 var allowed = map[string][]string{
 	"AOVSXN": {"GET /healthz", "GET /session", "POST /session", "DELETE /session"},
 	"AOVSX":  {"GET /operations", "GET /operations/{id}"},
-	"AOVS":   {"GET /agents/{name}"},
+	"AOVS":   {"GET /agents/{name}", "GET /agents/{name}/checkpoints"},
 	"AOV": {
 		"GET /agents", "GET /agents/{name}/stats", "GET /stats", "GET /locks", "GET /audit", "GET /audit/export", "GET /audit/verify",
 		"GET /events", "GET /status", "GET /openapi.json", "GET /metrics", "POST /session/links",
@@ -25,14 +25,15 @@ var allowed = map[string][]string{
 		"POST /agents/{name}/messages", "POST /operations/{id}/cancel", "POST /operations/{id}/confirm",
 		"POST /locks/acquire", "POST /locks/refresh", "POST /locks/release",
 	},
-	"AOS": {"POST /agents/{name}/rollovers", "DELETE /agents/{name}/alert"},
+	"AOS": {"POST /agents/{name}/rollovers", "DELETE /agents/{name}/alert", "POST /agents/{name}/checkpoints"},
 	"AO": {
 		"POST /agents/{name}/start", "POST /agents/{name}/stop", "POST /agents/{name}/restart", "POST /agents/{name}/rollback",
 		"GET /agents/{name}/logs", "POST /fleet/restart", "POST /fleet/halt", "POST /fleet/resume", "POST /operations/{id}/approve",
+		"POST /agents/{name}/checkpoints/{id}/restore", "GET /agents/{name}/checkpoints/{id}/diff",
 	},
 	"A": {
 		"PUT /agents/{name}", "DELETE /agents/{name}", "POST /apply", "GET /tokens", "POST /tokens", "DELETE /tokens/{name}",
-		"GET /backup", "POST /notify/test",
+		"GET /backup", "POST /notify/test", "GET /agents/{name}/checkpoints/{id}/export", "DELETE /agents/{name}/checkpoints/{id}",
 	},
 	"S": {"POST /agents/{name}/busy", "POST /agents/{name}/idle", "PUT /agents/{name}/alert", "POST /agents/{name}/bootstrap"},
 }

@@ -34,15 +34,16 @@ const (
 
 // site is a whole drover on loopback: the real store and supervisor, over the fake engine.
 type site struct {
-	t      testing.TB
-	server *Server
-	engine *enginetest.Fake
-	path   string // of the store
-	url    string
-	http   *http.Client
-	stop   func()
-	log    transcript
-	heard  transcript // every reply that call has read
+	t       testing.TB
+	server  *Server
+	engine  *enginetest.Fake
+	path    string // of the store
+	volumes string // the fake engine's, once an agent has data
+	url     string
+	http    *http.Client
+	stop    func()
+	log     transcript
+	heard   transcript // every reply that call has read
 
 	admin, operator, viewer string // tokens
 }
@@ -83,7 +84,7 @@ func newSite(t testing.TB, opts options) *site {
 	if t, ok := t.(*testing.T); ok {
 		t.Parallel()
 	}
-	s := &site{t: t, engine: enginetest.NewFake(), path: storetest.Path(t)}
+	s := &site{t: t, engine: enginetest.NewFake(), path: storetest.Path(t), volumes: t.TempDir()}
 	t.Cleanup(s.engine.Close)
 	s.engine.Build(image, enginetest.Behaviour{Output: "hello"})
 	cfg := s.open(opts)
@@ -135,6 +136,7 @@ func (s *site) open(opts options) Config {
 	cfg.Notify = must(notify.New(cfg.Store, cfg.Audit, log, opts.notify, opts.publicURL))
 	cfg.Supervisor = must(supervisor.New(supervisor.Config{
 		Store: cfg.Store, Locks: cfg.Locks, Audit: cfg.Audit, Engine: s.engine.Client(nil), Log: log, AgentDir: os.TempDir(),
+		CheckpointDir: filepath.Join(filepath.Dir(s.path), "checkpoints"),
 	}))
 	cfg.Supervisor.Start()
 	s.t.Cleanup(cfg.Supervisor.Close)

@@ -3,6 +3,7 @@ package web
 import (
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -107,6 +108,10 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		gauge("agent_busy", "Whether the agent says that it is working.", bit(a.Busy), labels)
 		gauge("agent_drifted", "Whether an upgrade would replace the agent.", bit(a.Drift != nil), labels)
 		gauge("agent_restarts", "Restarts after a crash or an unhealthy spell.", float64(a.Restarts), labels)
+		if saved, _ := cfg.Supervisor.Checkpoints.List(a.Name); len(saved) > 0 { // it fails only if the agent has just been removed
+			gauge("agent_checkpoint_bytes", "The size of the agent's checkpoints, with what they share counted once.", float64(bytesOnDisk(saved)), labels)
+			gauge("agent_checkpoint_age_seconds", "The age of the agent's newest checkpoint.", time.Since(saved[0].CreatedAt).Seconds(), labels)
+		}
 		if a.Attention != nil {
 			labels["code"] = a.Attention.Code
 			gauge("agent_attention", "1 while the agent needs a person; absent otherwise.", 1, labels)
@@ -115,6 +120,16 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	for _, state := range agentStates {
 		gauge("agents", "Agents in each state.", inState[state], prometheus.Labels{"state": state})
 	}
+}
+
+// bytesOnDisk counts all of the oldest checkpoint, since those that it shared files with may be gone.
+func bytesOnDisk(newestFirst []api.Checkpoint) int64 {
+	oldest := len(newestFirst) - 1
+	total := newestFirst[oldest].Bytes
+	for _, c := range newestFirst[:oldest] {
+		total += c.AddedBytes
+	}
+	return total
 }
 
 func bit(set bool) float64 {

@@ -35,6 +35,8 @@ var statuses = map[api.Code]int{
 	api.HandoverStale:          http.StatusConflict,
 	api.RollAlreadyRunning:     http.StatusConflict,
 	api.WouldDeadlock:          http.StatusConflict,
+	api.CheckpointFailed:       http.StatusConflict,
+	api.RestoreFailed:          http.StatusConflict,
 	api.TooLarge:               http.StatusRequestEntityTooLarge,
 	api.TooMany:                http.StatusTooManyRequests,
 	api.EngineRefused:          http.StatusBadGateway,

@@ -25,6 +25,7 @@ var parameters = map[string]*schema{
 	"keep":       {Type: "boolean", Description: "Leave the container running."},
 	"kind":       {Type: "string", Enum: kinds},
 	"state":      {Type: "string", Enum: opStates},
+	"to":         {Type: "string", Description: "The checkpoint to compare with; without it, the live data."},
 	"prefix":     {Type: "string"},
 	"agent":      {Type: "string"},
 	"action":     {Type: "string"},

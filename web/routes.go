@@ -75,6 +75,13 @@ func (s *Server) mainRoutes() []route {
 		{get + "/agents/:name/stats", viewer, "", "Read an agent's recent CPU and memory", reads(s.agentStats)},
 		{get + "/stats", viewer, "", "Read every agent's recent CPU and memory", reads(s.allStats)},
 
+		{get + "/agents/:name/checkpoints", viewerOrSelf, "", "List an agent's checkpoints, newest first", reads(s.listCheckpoints)},
+		{post + "/agents/:name/checkpoints", operatorOrSelf, string(api.KindCheckpoint), "Save an agent's data, with no restart", starts(s.createCheckpoint)},
+		{post + "/agents/:name/checkpoints/:id/restore", operator, string(api.KindRestore), "Rewind an agent's data to a checkpoint", starts(s.restoreCheckpoint)},
+		{get + "/agents/:name/checkpoints/:id/diff", operator, "", "List the files that changed since a checkpoint", reads(s.diffCheckpoint).query("to")},
+		{get + "/agents/:name/checkpoints/:id/export", admin, api.ActionData, "Download a checkpoint as a tar archive", streams(mediaTar, s.exportCheckpoint)},
+		{del + "/agents/:name/checkpoints/:id", admin, api.ActionData, "Remove a checkpoint", does(s.deleteCheckpoint)},
+
 		{post + "/agents/:name/messages", operatorOrAgent, string(api.KindMessage), "Send an agent a message", starts(s.send)},
 		{post + "/agents/:name/rollovers", operatorOrSelf, api.ActionRollOpen, "Open a rollover", replies(http.StatusCreated, s.openRollover)},
 		{post + "/agents/:name/busy", self, actionBusy, "Take or extend a busy hold", replies(http.StatusOK, s.busy)},

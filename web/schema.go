@@ -29,7 +29,7 @@ var (
 		api.StateCompleted, api.StateFailed, api.StateCrashLoop, api.StateUnknown)
 	opStates = names(api.OpPending, api.OpQueued, api.OpRunning, api.OpSucceeded, api.OpFailed, api.OpCancelled)
 	kinds    = names(api.KindStart, api.KindStop, api.KindRestart, api.KindRollback, api.KindPut, api.KindDelete, api.KindHeal,
-		api.KindApply, api.KindFleetRestart, api.KindHalt, api.KindResume, api.KindMessage, api.KindRollover)
+		api.KindApply, api.KindFleetRestart, api.KindHalt, api.KindResume, api.KindMessage, api.KindRollover, api.KindCheckpoint, api.KindRestore)
 )
 
 // fixedSchemas are for the types whose Go shape does not tell their JSON.
@@ -66,7 +66,7 @@ func (all schemas) of(t reflect.Type) *schema {
 		return &schema{Type: "string"}
 	case reflect.Bool:
 		return &schema{Type: "boolean"}
-	case reflect.Int, reflect.Uint64:
+	case reflect.Int, reflect.Int64, reflect.Uint64:
 		return &schema{Type: "integer", Format: "int64"}
 	case reflect.Float64:
 		return &schema{Type: "number"}

@@ -16,6 +16,7 @@ const (
 	mediaMetrics = "text/plain; version=0.0.4; charset=utf-8"
 	mediaLines   = "application/x-ndjson"
 	mediaEvents  = "text/event-stream"
+	mediaTar     = "application/x-tar"
 	mediaBinary  = "application/octet-stream"
 )
 

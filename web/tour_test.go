@@ -59,6 +59,13 @@ func (s *site) tour(planted string) (tokens []string) {
 	s.finish(s.operator, "POST /fleet/resume", "")
 	s.call(s.operator, "GET /agents/solo/logs?tail=5&since=1h&timestamps", "").want(http.StatusOK)
 
+	saved := "/agents/keeper/checkpoints/" + s.finish(s.addKeeper("keeper"), "POST /agents/keeper/checkpoints", "").Result.Checkpoint
+	s.finish(s.operator, "POST "+saved+"/restore", `{"dry_run": true}`)
+	for _, path := range []string{"/agents/keeper/checkpoints", saved + "/diff", saved + "/export"} {
+		s.call(s.admin, "GET "+path, "").want(http.StatusOK)
+	}
+	s.call(s.admin, "DELETE "+saved, "").want(http.StatusNoContent)
+
 	var lease api.Lease
 	var token api.Token
 	var link api.Link

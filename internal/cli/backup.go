@@ -17,7 +17,7 @@ import (
 func backupCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "backup FILE",
-		Short: "Copy the database, which holds specs and their secrets, to FILE or - while serving",
+		Short: "Copy the database, which holds specs and their secrets, to FILE or - while serving; it holds no checkpoints",
 		Args:  takes(1, 1),
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			path := args[0]
@@ -27,13 +27,8 @@ func backupCommand(a *app) *cobra.Command {
 				}
 				return c.Backup(ctx, a.stdout.Raw)
 			}
-			if old, err := os.Stat(path); err == nil {
-				if live, err := os.Stat(a.dataPath(server.DatabaseFile)); err == nil && os.SameFile(old, live) {
-					return usagef("%s is the database itself: name another file", path)
-				}
-				if !old.Mode().IsRegular() {
-					return usagef("%s is not a file: name one, or - for standard output", path)
-				}
+			if err := a.mayReplace(path); err != nil {
+				return err
 			}
 			if err := writeWhole(path, func(w io.Writer) error { return c.Backup(ctx, w) }); err != nil {
 				return err
@@ -42,6 +37,19 @@ func backupCommand(a *app) *cobra.Command {
 			return nil
 		}),
 	}
+}
+
+// mayReplace refuses a path that a download must not take the place of.
+func (a *app) mayReplace(path string) error {
+	if old, err := os.Stat(path); err == nil {
+		if live, err := os.Stat(a.dataPath(server.DatabaseFile)); err == nil && os.SameFile(old, live) {
+			return usagef("%s is the database itself: name another file", path)
+		}
+		if !old.Mode().IsRegular() {
+			return usagef("%s is not a file: name one, or - for standard output", path)
+		}
+	}
+	return nil
 }
 
 // writeWhole replaces path, for its owner's eyes only, once all of the new content is on the disk.

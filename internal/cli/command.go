@@ -12,6 +12,9 @@ import (
 	"github.com/drover/drover/internal/client"
 )
 
+// completionLimit is how long the shell waits for names to offer.
+const completionLimit = 2 * time.Second
+
 type runFunc = func(*cobra.Command, []string) error
 
 // withClient makes the body of a command that calls the API.
@@ -40,7 +43,7 @@ func (a *app) asAgent(run func(ctx context.Context, c *client.Client, agent stri
 func (a *app) completeAgents(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
 	var names []string
 	if c, err := a.client(); err == nil {
-		ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionLimit)
 		defer cancel()
 		agents, _ := c.Agents(ctx)
 		for _, agent := range agents.Items {

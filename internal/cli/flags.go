@@ -21,12 +21,14 @@ func runFlags(cmd *cobra.Command, opts *api.RunOptions) {
 	flags.BoolVar(&opts.KeepGoing, "keep-going", false, "go on after an agent has failed")
 	flags.BoolVar(&opts.Force, "force", false, forceHelp)
 	flags.BoolVar(&opts.Retry, "retry", false, retryHelp)
+	flags.BoolVar(&opts.NoCheckpoint, "no-checkpoint", false, noCheckpointHelp)
 	flags.BoolVar(&opts.DryRun, "dry-run", false, "print the plan and change nothing")
 }
 
 const (
-	forceHelp = "do not wait for a busy agent to be idle"
-	retryHelp = "try a rejected revision again"
+	forceHelp        = "do not wait for a busy agent to be idle"
+	retryHelp        = "try a rejected revision again"
+	noCheckpointHelp = "replace containers without saving their data first"
 )
 
 // ttlFlag is a lease's time to live. It is checked here because the API takes zero to mean its default.

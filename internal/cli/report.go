@@ -25,6 +25,9 @@ func (r reporter) report(shown int) {
 		r.reportRun(shown)
 	case op.Kind == api.KindMessage && result.Exchange != nil:
 		r.reportReply(op)
+	case result.Restored != nil && result.Restored.DryRun:
+		printRestorePlan(r.printf, op, "would")
+		r.printf("Dry run: nothing was changed.")
 	case result.Outcome != "":
 		r.printRow(api.Row{Agent: op.Agent, Change: result.Change})
 	case op.State == api.OpSucceeded:
@@ -86,7 +89,7 @@ func (r reporter) printRow(row api.Row) {
 	} else if keys != "" {
 		r.printf("    changed: %s", keys)
 	}
-	for _, note := range slices.DeleteFunc(slices.Clone(row.Notes), isKeptNote) {
+	for _, note := range slices.DeleteFunc(slices.Concat(dataLines(row.Change), row.Notes), isKeptNote) {
 		r.printf("    %s", terminal.OneLine(note))
 	}
 	if row.Error != nil {
@@ -122,6 +125,9 @@ func isKeptNote(note string) bool { return strings.HasPrefix(note, keptNote) }
 
 func outcome(change api.Change) string {
 	text := words(shownOutcome(change))
+	if change.Outcome == api.Saved {
+		text += " as the checkpoint " + change.Checkpoint
+	}
 	if change.Reason == api.Down || change.Reason == api.Unhealthy {
 		text += " (was " + words(change.Reason) + ")"
 	} else if change.Reason != "" {

@@ -33,7 +33,7 @@ this host, a few agents down at once, and stopped by the first failure.`,
 		case !all && fleet.Project == "" && len(names) == 0:
 			return usagef("name the agents to restart, or use --all")
 		case !run:
-			one.Force, one.Retry = fleet.Force, fleet.Retry
+			one.Force, one.Retry, one.NoCheckpoint = fleet.Force, fleet.Retry, fleet.NoCheckpoint
 			return a.act(ctx, c, api.KindRestart, names, one)
 		case one.StopTimeout != nil:
 			return usagef("a fleet run takes no --stop-timeout: each agent has its own stop_grace_period")

@@ -16,7 +16,7 @@ func rmCommand(a *app) *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:               "rm NAME... | --project P",
-		Short:             "Forget agents and remove their containers; volumes are never removed",
+		Short:             "Forget agents and remove their containers; volumes and checkpoints are never removed",
 		Args:              takes(0, -1),
 		ValidArgsFunction: a.completeAgents,
 	}

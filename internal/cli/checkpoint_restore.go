@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/terminal"
+)
+
+func checkpointRestoreCommand(a *app) *cobra.Command {
+	var req api.RestoreRequest
+	cmd := &cobra.Command{
+		Use:   "restore NAME ID",
+		Short: "Rewind an agent's data to a checkpoint, once it is idle",
+		Long: `Rewind an agent's data to a checkpoint, once it is idle. It keeps its image and spec.
+
+It first says what will be rewound, and which files outside volumes go with the old container.
+The present data is saved as a checkpoint, and comes back if the agent does not come up.`,
+		Example: "  drover checkpoint restore scout ID --dry-run\n  drover checkpoint restore scout ID --path /data/config.json",
+		Args:    takes(2, 2),
+	}
+	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		if !req.DryRun {
+			if err := a.announceRestore(ctx, c, args[0], args[1], req); err != nil {
+				return err
+			}
+		}
+		op, err := c.RestoreCheckpoint(ctx, args[0], args[1], req)
+		if err != nil {
+			return err
+		}
+		return a.follow(ctx, op)
+	})
+	cmd.Flags().StringArrayVar(&req.Paths, "path", nil, "only this file or folder, by its `path` in the container; repeat it for more")
+	cmd.Flags().BoolVar(&req.DryRun, "dry-run", false, "say what would be rewound and lost, and change nothing")
+	cmd.Flags().BoolVar(&req.Force, "force", false, forceHelp)
+	a.operationFlags(cmd)
+	return cmd
+}
+
+// announceRestore prints a dry run of the restore on standard error.
+func (a *app) announceRestore(ctx context.Context, c *client.Client, name, id string, req api.RestoreRequest) error {
+	req.DryRun = true
+	op, err := c.RestoreCheckpoint(ctx, name, id, req)
+	for view := a.newProgress(); err == nil && !op.State.Final(); {
+		view.show(op)
+		op, err = a.await(ctx, op.ID, progressEvery)
+	}
+	if err != nil {
+		return fmt.Errorf("nothing was restored: %w", err)
+	}
+	if op.State == api.OpSucceeded {
+		printRestorePlan(a.notef, op, "will")
+	}
+	return failure(op, false)
+}
+
+func printRestorePlan(printf func(string, ...any), op api.Operation, will string) {
+	notes := op.Result.Notes
+	if r := op.Result.Restored; r != nil {
+		printf("%s: its data %s be rewound to %s", op.Agent, will, rewoundTo(*r))
+		notes = append(r.Notes, notes...)
+	}
+	for _, note := range notes {
+		printf("    %s", terminal.OneLine(note))
+	}
+}
+
+func rewoundTo(r api.Restored) string {
+	return fmt.Sprintf("%s, taken %s: %d brought back, %d deleted, %d rewritten", r.Checkpoint, moment(r.TakenAt), r.Added, r.Removed, r.Modified)
+}
+
+// dataLines say what a change saved of an agent's data, what it rewound it to, and where the displaced data is.
+func dataLines(change api.Change) (lines []string) {
+	r := change.Restored
+	if id := change.Checkpoint; id != "" && change.Outcome != api.Saved && (r == nil || id != r.Checkpoint && id != r.Displaced) {
+		lines = append(lines, "data saved as the checkpoint "+id)
+	}
+	switch {
+	case r == nil:
+		return lines
+	case r.Failed:
+		lines = append(lines, "data could not be rewound to "+r.Checkpoint+", and is as the new container left it")
+	default:
+		lines = append(lines, "data rewound to "+rewoundTo(*r))
+	}
+	if r.Displaced != "" {
+		lines = append(lines, "what that displaced is in the checkpoint "+r.Displaced)
+	}
+	return append(lines, r.Notes...)
+}

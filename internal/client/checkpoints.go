@@ -1,0 +1,66 @@
+package client
+
+import (
+	"archive/tar"
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/drover/drover/internal/api"
+)
+
+func checkpointPath(name, id string) string {
+	return agentPath(name) + "/checkpoints/" + url.PathEscape(id)
+}
+
+// Checkpoints lists an agent's checkpoints, newest first.
+func (c *Client) Checkpoints(ctx context.Context, name string) (api.List[api.Checkpoint], error) {
+	return call[api.List[api.Checkpoint]](ctx, c, http.MethodGet, agentPath(name)+"/checkpoints", nil)
+}
+
+// CreateCheckpoint saves an agent's data, with no restart.
+func (c *Client) CreateCheckpoint(ctx context.Context, name string, req api.CheckpointRequest) (api.Operation, error) {
+	return call[api.Operation](ctx, c, http.MethodPost, agentPath(name)+"/checkpoints", req)
+}
+
+// RestoreCheckpoint replaces an agent's container with one on a checkpoint's data.
+func (c *Client) RestoreCheckpoint(ctx context.Context, name, id string, req api.RestoreRequest) (api.Operation, error) {
+	return call[api.Operation](ctx, c, http.MethodPost, checkpointPath(name, id)+"/restore", req)
+}
+
+// DiffCheckpoint compares a checkpoint with another or, if to is empty, with the live data.
+func (c *Client) DiffCheckpoint(ctx context.Context, name, id, to string) (api.Diff, error) {
+	return call[api.Diff](ctx, c, http.MethodGet, checkpointPath(name, id)+"/diff"+query("to", to), nil)
+}
+
+// ExportCheckpoint writes a checkpoint to w as a tar stream.
+func (c *Client) ExportCheckpoint(ctx context.Context, name, id string, w io.Writer) error {
+	return c.stream(ctx, http.MethodGet, api.Prefix+checkpointPath(name, id)+"/export", nil, nil, func(r io.Reader) error {
+		return copyTar(w, r)
+	})
+}
+
+// DeleteCheckpoint removes a checkpoint.
+func (c *Client) DeleteCheckpoint(ctx context.Context, name, id string) error {
+	return c.copy(ctx, http.MethodDelete, api.Prefix+checkpointPath(name, id), nil, io.Discard)
+}
+
+// copyTar copies an archive so that one which was cut cannot pass for whole. tar notices a cut inside a file, but
+// takes one between two files for the end, so there the copy gets a header that is not valid.
+func copyTar(w io.Writer, r io.Reader) error {
+	copied := io.TeeReader(r, w)
+	for archive := tar.NewReader(copied); ; {
+		if _, err := archive.Next(); err == io.EOF {
+			_, err = io.Copy(io.Discard, copied)
+			return err
+		} else if err != nil {
+			_, _ = io.WriteString(w, strings.Repeat("this export was cut\n", 64)) // err is the news, whatever becomes of this
+			return err
+		}
+		if _, err := io.Copy(io.Discard, archive); err != nil {
+			return err
+		}
+	}
+}
