@@ -8,6 +8,7 @@ import (
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/supervisor/internal/change"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
+	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/queue"
@@ -37,10 +38,9 @@ var actions = map[api.Kind]action{
 // actionRequest is the stored request of an action.
 type actionRequest struct {
 	api.ActRequest
-	Keep   bool              `json:"keep,omitempty"`
-	Spec   *spec.Spec        `json:"spec,omitempty"`
-	Load   *checkpoints.Load `json:"load,omitempty"`
-	DryRun bool              `json:"dry_run,omitempty"`
+	Keep bool              `json:"keep,omitempty"`
+	Spec *spec.Spec        `json:"spec,omitempty"`
+	Load *checkpoints.Load `json:"load,omitempty"`
 }
 
 func registerActions(runner *ops.Runner, order *queue.Queue, path *change.Path) {
@@ -70,12 +70,13 @@ func (a action) run(path *change.Path, place *queue.Place) error {
 	}
 	c := &change.Change{
 		Place: place, Spec: req.Spec, Force: req.Force, StopTimeout: req.StopTimeout, Load: req.Load, AcceptData: req.AcceptData,
+		Back: history.Back{To: req.To, KeepSettings: req.KeepSettings},
 		Request: plan.Request{
-			Verb: a.verb, AwaitReady: true, Retry: req.Retry, Keep: req.Keep, NoCheckpoint: req.NoCheckpoint, Restores: req.Data || req.Load != nil,
+			Verb: a.verb, AwaitReady: true, Retry: req.Retry || req.To != 0, Keep: req.Keep, NoCheckpoint: req.NoCheckpoint, Restores: req.Data || req.Load != nil,
 		},
 	}
 	if req.DryRun {
-		return path.DryRunRestore(c)
+		return path.DryRunAlone(c)
 	}
 	err = path.RunWithRelated(c)
 	place.Op.Update(func(r *ops.Record) {

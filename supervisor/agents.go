@@ -11,6 +11,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/halt"
+	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/rollover"
@@ -21,15 +22,17 @@ const defaultProject = "default"
 
 // Agents reads and changes one agent at a time.
 type Agents struct {
-	db     *store.DB
-	engine Engine
-	roster *roster.Roster
-	runner *ops.Runner
-	halt   *halt.Flag
-	drain  *drain.Drain
-	roller *rollover.Roller
-	keeper *checkpoints.Keeper
-	tokens *tokens
+	db      *store.DB
+	engine  Engine
+	roster  *roster.Roster
+	runner  *ops.Runner
+	halt    *halt.Flag
+	drain   *drain.Drain
+	roller  *rollover.Roller
+	keeper  *checkpoints.Keeper
+	path    *change.Path
+	outputs history.Outputs
+	tokens  *tokens
 }
 
 // Act starts, stops, restarts or rolls back an agent.
@@ -44,16 +47,17 @@ func (a *Agents) Act(c api.Caller, kind api.Kind, name string, req api.ActReques
 	}
 	goesBack := plan.Request{Verb: action.verb}.GoesBack()
 	switch {
-	case req.Data && !goesBack:
-		return api.Operation{}, api.Invalidf("data", "only a rollback takes it")
+	case !goesBack && (req.Data || req.To != 0 || req.KeepSettings || req.DryRun):
+		err = api.Errorf(api.Invalid, "data, to, keep_settings and dry_run are for a rollback only")
 	case req.Data && req.NoCheckpoint:
-		return api.Operation{}, api.Invalidf("no_checkpoint", "data is never written over without a checkpoint of it")
+		err = api.Invalidf("no_checkpoint", "data is never written over without a checkpoint of it")
 	case req.AcceptData && !action.acceptsData:
-		return api.Operation{}, api.Invalidf("accept_data", "only a start takes it")
-	case goesBack && e.Previous == nil:
-		return api.Operation{}, change.NothingToRollBackTo(e.Spec.Name)
-	case req.Data && e.Previous.Checkpoint == "":
-		return api.Operation{}, change.NoDataToGoBackTo(e.Spec.Name)
+		err = api.Invalidf("accept_data", "only a start takes it")
+	case goesBack:
+		_, err = a.path.RollbackTarget(e, history.Back{To: req.To, KeepSettings: req.KeepSettings}, req.Data)
+	}
+	if err != nil {
+		return api.Operation{}, err
 	}
 	return a.submit(c, kind, e.Spec, actionRequest{ActRequest: req}, nil)
 }
@@ -108,6 +112,9 @@ func (a *Agents) Logs(ctx context.Context, name string, q api.LogQuery, w io.Wri
 	e, err := a.roster.Find(name)
 	if err != nil {
 		return err
+	}
+	if q.Previous != 0 {
+		return a.outputs.Copy(e.Spec.Name, q, w)
 	}
 	if err := a.roster.NeedEngine(); err != nil {
 		return err

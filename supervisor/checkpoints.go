@@ -61,7 +61,7 @@ func (k *Checkpoints) Restore(c api.Caller, name, id string, req api.RestoreRequ
 		}
 		load.Paths = append(load.Paths, path.Clean(name))
 	}
-	return k.agents.submit(c, api.KindRestore, e.Spec, actionRequest{ActRequest: api.ActRequest{Force: req.Force}, Load: load, DryRun: req.DryRun}, nil)
+	return k.agents.submit(c, api.KindRestore, e.Spec, actionRequest{ActRequest: api.ActRequest{Force: req.Force, DryRun: req.DryRun}, Load: load}, nil)
 }
 
 // Diff compares a checkpoint with another or, if to is empty, with the live data.

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -26,8 +27,10 @@ import (
 	"github.com/drover/drover/supervisor/internal/fleet"
 	"github.com/drover/drover/supervisor/internal/halt"
 	"github.com/drover/drover/supervisor/internal/heal"
+	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/message"
 	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/probation"
 	"github.com/drover/drover/supervisor/internal/queue"
 	"github.com/drover/drover/supervisor/internal/rollover"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -65,7 +68,7 @@ type Config struct {
 
 	AgentDir        string // holds the API socket and the client; cooperating agents see it as /run/drover
 	AgentURL        string // how they reach the API, if not through that socket
-	DataDir         string // drover's own folder, which no checkpoint may cover
+	DataDir         string // drover's own folder, for replaced containers' output; no checkpoint may cover it
 	CheckpointDir   string // an absolute path; without one, no checkpoint can be taken
 	KeepOperations  int
 	UpgradeSchedule string // a cron expression, or empty
@@ -90,6 +93,7 @@ type Supervisor struct {
 	runner     *ops.Runner
 	tasks      *tasks.Group
 	healer     *heal.Healer
+	probation  *probation.Watcher
 	schedule   *fleet.Schedule
 	leaveGates context.CancelCauseFunc
 }
@@ -128,6 +132,10 @@ func New(cfg Config) (*Supervisor, error) {
 
 	group := tasks.NewGroup()
 	shutdown, leaveGates := context.WithCancelCause(context.Background())
+	outputs := history.Outputs{Engine: eng}
+	if cfg.DataDir != "" {
+		outputs.Dir = filepath.Join(cfg.DataDir, "logs")
+	}
 	drains := drain.New(eng, agents, leases)
 	path := change.New(change.Config{
 		Engine: eng, Store: db, Locks: leases, Audit: cfg.Audit, Roster: agents, Queue: order, Drain: drains, Data: keeper,
@@ -135,7 +143,8 @@ func New(cfg Config) (*Supervisor, error) {
 			return errors.Join(rollover.Forget(tx, name), fleet.Forget(tx, name))
 		},
 		Swap: &swap.Swapper{
-			Engine: eng, Roster: agents, Audit: cfg.Audit, Data: keeper, Instance: db.Instance(), Halt: flag.Context, Equip: tokens.equip, Shutdown: shutdown,
+			Engine: eng, Roster: agents, Audit: cfg.Audit, Data: keeper, Outputs: outputs, Instance: db.Instance(),
+			ActorOf: runner.ActorOf, Halt: flag.Context, Equip: tokens.equip, Shutdown: shutdown,
 		},
 	})
 	runs := fleet.New(fleet.Config{
@@ -159,7 +168,10 @@ func New(cfg Config) (*Supervisor, error) {
 		leaveGates(err)
 		return nil, err
 	}
-	single := &Agents{db: db, engine: eng, roster: agents, runner: runner, halt: flag, drain: drains, roller: roller, keeper: keeper, tokens: tokens}
+	single := &Agents{
+		db: db, engine: eng, roster: agents, runner: runner, halt: flag, drain: drains, roller: roller, keeper: keeper,
+		path: path, outputs: outputs, tokens: tokens,
+	}
 	return &Supervisor{
 		Agents:      single,
 		Checkpoints: &Checkpoints{agents: single, keeper: keeper},
@@ -172,7 +184,8 @@ func New(cfg Config) (*Supervisor, error) {
 		Stats:       &Stats{sampler: usage.New(eng, agents, group)},
 
 		db: db, audit: cfg.Audit, log: cfg.Log, roster: agents, runner: runner, tasks: group,
-		healer: healer, schedule: schedule, leaveGates: leaveGates,
+		probation: probation.New(probation.Config{Audit: cfg.Audit, Log: cfg.Log, Roster: agents, Runner: runner, Queue: order, Halt: flag, Path: path}),
+		healer:    healer, schedule: schedule, leaveGates: leaveGates,
 	}, nil
 }
 
@@ -190,6 +203,8 @@ func (s *Supervisor) Start() {
 	s.runner.Resume()
 	s.Messages.messenger.WatchRunning()
 	s.tasks.Go(s.healer.Run)
+	s.tasks.Go(s.probation.Run)
+	s.tasks.Go(s.Drain.drain.Run)
 	s.tasks.Go(s.roster.RemoveOldImages)
 	s.tasks.Go(s.schedule.Run)
 	s.tasks.Go(s.Checkpoints.keeper.Run)

@@ -7,6 +7,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/supervisor/internal/heal"
+	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -14,7 +15,7 @@ import (
 // urgency orders attentions. An agent shows its most urgent one.
 var urgency = []string{
 	api.AttentionRestoreFailed, api.AttentionNameTaken, api.AttentionJobFailed, api.AttentionCrashLoop, api.AttentionAlert, api.AttentionExited,
-	api.AttentionApproval, api.AttentionRolledBack, api.AttentionCheckpointFailed,
+	api.AttentionStillDrained, api.AttentionApproval, api.AttentionRolledBack, api.AttentionCheckpointFailed,
 }
 
 // Changed is closed when any agent, the engine's status or the halt next changes.
@@ -54,6 +55,12 @@ func (a *Agents) view(e roster.Entry, approvals []api.Attention, reachable bool)
 		view.Attention = new(slices.MinFunc(all, func(a, b api.Attention) int {
 			return slices.Index(urgency, a.Code) - slices.Index(urgency, b.Code)
 		}))
+	}
+	if e.Good != nil {
+		_, view.Version = history.Versions(nil, *e.Good)
+	}
+	if e.Probation != nil {
+		view.ProbationUntil = &e.Probation.Until
 	}
 	a.drain.Describe(&view, e)
 

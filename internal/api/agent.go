@@ -40,6 +40,8 @@ type Agent struct {
 	StartedAt      *time.Time `json:"started_at"`
 	Restarts       int        `json:"restarts"`
 	LastExit       *Exit      `json:"last_exit"`
+	ProbationUntil *time.Time `json:"probation_until,omitempty"`
+	Version        string     `json:"version,omitempty"` // of the revision that it has
 	Pinned         bool       `json:"pinned"`
 	CanRollback    bool       `json:"can_rollback"`
 	CanMessage     bool       `json:"can_message"`
@@ -111,6 +113,7 @@ type LogQuery struct {
 	Since      time.Time
 	Follow     bool
 	Timestamps bool
+	Previous   int // 1 for the container that was replaced last, up to 3; 0 for the present one
 }
 
 // BusyRequest is the body of POST /agents/{name}/busy and /idle.

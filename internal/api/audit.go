@@ -33,6 +33,8 @@ type Details struct {
 	Degraded   bool     `json:"degraded,omitempty"`
 	Desired    State    `json:"desired,omitempty"`
 	Image      string   `json:"image,omitempty"`
+	From       string   `json:"from,omitempty"` // the versions of a change
+	To         string   `json:"to,omitempty"`
 	Key        string   `json:"key,omitempty"`
 	Owner      string   `json:"owner,omitempty"`
 	Name       string   `json:"name,omitempty"` // a token's, or a container's

@@ -130,6 +130,8 @@ type Change struct {
 	Changed  []string `json:"changed,omitempty"`   // the spec's keys that differ, without their values
 	Notes    []string `json:"notes,omitempty"`     // warnings, and the other lines of a plan
 
+	From       string    `json:"from,omitempty"`       // the version that it ran, where a container was replaced or tried
+	To         string    `json:"to,omitempty"`         // and the version of the new one
 	Checkpoint string    `json:"checkpoint,omitempty"` // the one that was taken
 	Restored   *Restored `json:"restored,omitempty"`
 }
@@ -165,6 +167,11 @@ type ActRequest struct {
 	NoCheckpoint bool `json:"no_checkpoint,omitempty"`
 	Data         bool `json:"data,omitempty"`        // a rollback also brings back the data that the previous revision last had
 	AcceptData   bool `json:"accept_data,omitempty"` // a start gives up a restore that cannot finish
+
+	// Of a rollback only.
+	To           int  `json:"to,omitempty"`            // a revision's number
+	KeepSettings bool `json:"keep_settings,omitempty"` // only the image goes back
+	DryRun       bool `json:"dry_run,omitempty"`
 }
 
 // DeleteRequest is the query of DELETE /agents/{name}.

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -57,7 +58,7 @@ func (p *Path) underLease(c *Change) (api.Change, error) {
 	switch {
 	case decision.Refusal != nil:
 		return api.Change{}, decision.Refusal
-	case c.targetOutdated(e), decision.Stops && !c.Force && !c.Turn.Covers(e, leased):
+	case p.targetOutdated(c, e), decision.Stops && !c.Force && !c.Turn.Covers(e, leased):
 		return api.Change{}, errAgain
 	}
 	if result, err := p.checkDependencies(c, e, decision); err != nil {
@@ -184,8 +185,9 @@ func (p *Path) job(c *Change) swap.Job {
 	return swap.Job{
 		Draft: c.draft,
 		Agent: c.Agent, Operation: c.Op.ID, Log: log, StopTimeout: c.StopTimeout, Commit: c.Op.Commit, Report: c.report, Wanted: c.Wanted(),
-		BeforeStop: func() error { return call(c.Hooks.StoreHandover) },
-		OnceReady:  func() { notify(c.Hooks.ReleaseSlot) },
+		BeforeStop:  func() error { return call(c.Hooks.StoreHandover) },
+		BeforeProbe: func(ctx context.Context) { p.drain.AwaitUndrained(ctx, c.Agent) },
+		OnceReady:   func() { notify(c.Hooks.ReleaseSlot) },
 		BeforeStart: func() error {
 			c.Turn.AcceptOwnWork() // so that the fresh agent can work during its gate
 			if err := p.markFollowers(c); err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/drain"
+	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/queue"
@@ -83,6 +84,7 @@ type Change struct {
 	StopTimeout *api.Duration
 	GivesWayTo  []string          // the agents for whose sake it is stopped
 	Load        *checkpoints.Load // what a request that Restores writes; a rollback finds its own
+	Back        history.Back      // how far a rollback goes
 	AcceptData  bool              // give up a restore that cannot finish
 	Images      *Images
 	Turn        *drain.Turn // the agent's turn, if the caller has it

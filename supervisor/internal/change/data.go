@@ -1,7 +1,6 @@
 package change
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -81,9 +80,12 @@ func (p *Path) CheckData(c *Change) error {
 	return err
 }
 
-// addData completes the result of a swap with what became of the data.
+// addData completes the result of a swap with its versions, and with what became of the data.
 func (p *Path) addData(c *Change, e roster.Entry, container string, result *api.Change) {
 	result.Checkpoint = p.data.SavedFor(c.Agent, container)
+	if e.Moved != nil && e.Moved.Operation == c.Op.ID {
+		result.From, result.To = e.Moved.From, e.Moved.To
+	}
 	if e.Restored != nil && e.Restored.Operation == c.Op.ID {
 		result.Restored = &e.Restored.Restored
 	}
@@ -92,7 +94,7 @@ func (p *Path) addData(c *Change, e roster.Entry, container string, result *api.
 // dataAdvice is the sentence on its data that follows the news of a failed gate, if there is one.
 func (c *Change) dataAdvice(e roster.Entry, result api.Change) string {
 	switch {
-	case c.GoesBack() && !c.Restores && e.Previous != nil && e.Previous.Checkpoint != "":
+	case c.GoesBack() && !c.Restores && c.Target.Checkpoint != "":
 		return " If it refuses the data that the newer release has written, `drover rollback " + c.Agent + " --data` also brings back the data that it last had."
 	case result.Restored != nil:
 		return " Its data " + checkpoints.Sentence(*result.Restored) + "."
@@ -118,24 +120,4 @@ func (p *Path) LostFiles(ctx context.Context, e roster.Entry, decision plan.Plan
 		lost = append(lost[:lostFilesShown], fmt.Sprintf("and %d more (see `docker diff %s`)", len(lost)-lostFilesShown, e.Spec.Name))
 	}
 	return []string{"these files are outside any volume, and would be lost: " + strings.Join(lost, ", ")}, err
-}
-
-// DryRunRestore makes a restore's result that of its operation, and changes nothing.
-func (p *Path) DryRunRestore(c *Change) error {
-	f, err := p.DryRun(c, nil)
-	if err != nil || !f.Plan.Has(plan.Load) {
-		return c.conclude(f.Result, cmp.Or(err, c.skipError(f.Result)))
-	}
-	restored, err := p.data.DryRun(c.Context(), c.subject(f.Entry, f.Plan), c.Op.Say)
-	if err != nil {
-		return err
-	}
-	lost, err := p.LostFiles(c.Context(), f.Entry, f.Plan)
-	return c.conclude(api.Change{Outcome: api.Unchanged, Notes: lost, Restored: &restored}, err)
-}
-
-// NoDataToGoBackTo is the error of a rollback with data, where the previous revision's was not saved.
-func NoDataToGoBackTo(name string) error {
-	return api.Errorf(api.Invalid, "no checkpoint was taken when %s left its previous revision; "+
-		"`drover checkpoint ls %[1]s` lists those that `drover checkpoint restore` can bring back", name)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/locks"
+	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -41,6 +42,9 @@ func (p *Path) DryRun(c *Change, earlier map[string]api.Outcome) (Forecast, erro
 	e = plan.After(e, c.Request, earlier)
 	f := Forecast{Entry: e, Plan: plan.Decide(e, c.Request)}
 	f.Result = api.Change{Outcome: f.Plan.Outcome, Reason: f.Plan.Reason, Changed: c.changedKeys(e)}
+	if f.Plan.Has(plan.Create) {
+		f.Result.From, f.Result.To = history.Versions(e.Good, f.Plan.Target)
+	}
 	for _, need := range plan.Needs(e, c.Request, f.Plan, p.roster.Get) {
 		if need.Binding && (need.State == plan.Unmet || need.State == plan.JobBehind) && !plan.Starts(earlier[need.Agent]) {
 			why := "it would be left as it is, because its dependency " + need.Agent + " " + need.Why
@@ -49,4 +53,31 @@ func (p *Path) DryRun(c *Change, earlier map[string]api.Outcome) (Forecast, erro
 	}
 	f.Result.Notes, err = p.explainData(c)
 	return f, cmp.Or(f.Plan.Refusal, err)
+}
+
+// DryRunAlone makes the forecast of a rollback or a restore the result of its operation.
+func (p *Path) DryRunAlone(c *Change) error {
+	f, err := p.DryRun(c, nil)
+	result := f.Result
+	if err != nil || !f.Plan.Has(plan.Create) {
+		return c.conclude(result, cmp.Or(err, c.skipError(result)))
+	}
+	result.Outcome = api.Planned
+	if c.GoesBack() && !p.roster.HasImage(c.Context(), c.Target.Image) {
+		how := "it came from no registry, so the rollback would fail"
+		if c.Target.Digest != "" {
+			how = "would be pulled as " + c.Target.Digest
+		}
+		result.Notes = append(result.Notes, "its image is no longer on this host, and "+how)
+	}
+	if !f.Plan.Has(plan.Load) {
+		return c.conclude(result, nil)
+	}
+	restored, err := p.data.DryRun(c.Context(), c.subject(f.Entry, f.Plan), c.Op.Say)
+	if err != nil {
+		return err
+	}
+	lost, err := p.LostFiles(c.Context(), f.Entry, f.Plan)
+	result.Notes, result.Restored = append(result.Notes, lost...), &restored
+	return c.conclude(result, err)
 }

@@ -85,7 +85,7 @@ func (s *Images) forApply(ctx context.Context, e roster.Entry, next spec.Spec, o
 
 // revision keeps the image that the agent runs where the tag's differs only in another platform's half.
 func revision(e roster.Entry, s spec.Spec, hash string, image engine.Image) roster.Revision {
-	r := roster.Revision{Spec: s, Key: roster.Key{Image: image.ID, Hash: hash}, Digest: image.Pinned(s.Image)}
+	r := roster.Revision{Spec: s, Key: roster.Key{Image: image.ID, Hash: hash}}.Described(image)
 	if c := e.Named; c != nil && image.Content != "" && c.Content == image.Content && c.ImageID != image.ID && c.Labels[roster.LabelSpec] == hash {
 		r.Image, r.Digest = c.ImageID, ""
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -109,7 +110,7 @@ func (p *Path) storeIntent(c *Change, e roster.Entry, decision plan.Plan) (roste
 	if next != nil {
 		write = p.db.Update
 	}
-	newRevision := decision.Has(plan.Create) && (e.Good == nil || e.Good.Key != decision.Target.Key)
+	newRevision := decision.Has(plan.Create) && !c.Repairs() && (e.Good == nil || e.Good.Key != decision.Target.Key)
 	err := write(func(tx *store.Tx) error {
 		if err := c.TakeEffect(tx, newRevision); err != nil {
 			return err
@@ -164,8 +165,11 @@ func (p *Path) fallBack(c *Change, e roster.Entry) error {
 // forget deletes all that is kept under an agent's name, so that a new agent of that name starts clean.
 func (p *Path) forget(c *Change) error {
 	err := c.Op.Commit(func(tx *store.Tx) error {
-		return errors.Join(p.roster.Delete(tx, c.Agent), p.locks.ClearAgent(tx, c.Agent), p.forgetAgent(tx, c.Agent), c.Forget(tx))
+		return errors.Join(p.roster.Delete(tx, c.Agent), p.locks.ClearAgent(tx, c.Agent), history.Forget(tx, c.Agent), p.forgetAgent(tx, c.Agent), c.Forget(tx))
 	})
+	if kept := p.swap.Outputs.Forget(c.Agent); kept != nil {
+		c.Op.Log.Warn().Err(kept).Msg("the output of its earlier containers cannot be removed")
+	}
 	for _, container := range p.locks.Bound(c.Agent) {
 		p.locks.EndBound(container, time.Now())
 	}

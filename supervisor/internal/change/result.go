@@ -6,6 +6,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/queue"
@@ -47,11 +48,13 @@ func (p *Path) swapResult(c *Change, e roster.Entry) (result api.Change, over bo
 func (p *Path) rejectAbandoned(c *Change) error {
 	return c.Op.Commit(func(tx *store.Tx) error {
 		return p.roster.Edit(tx, c.Agent, func(a *roster.Agent) error {
-			if a.Previous != nil {
-				a.Reject(a.Previous.Key)
-				a.Reject(roster.Key{Image: a.Previous.Image, Hash: a.Hash})
+			a.Probation = nil
+			if a.Previous == nil {
+				return nil
 			}
-			return nil
+			a.Reject(a.Previous.Key)
+			a.Reject(roster.Key{Image: a.Previous.Image, Hash: a.Hash})
+			return history.RolledBack(tx, a)
 		})
 	})
 }

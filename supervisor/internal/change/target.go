@@ -4,6 +4,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
+	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -19,12 +20,9 @@ func (p *Path) ResolveTarget(c *Change) error {
 	case c.Spec != nil:
 		c.Target, err = c.Images.forApply(c.Context(), e, *c.Spec, c.Incoming)
 	case !known:
-	case c.GoesBack() && e.Previous == nil:
-		return NothingToRollBackTo(c.Agent)
-	case c.GoesBack() && c.Restores && e.Previous.Checkpoint == "":
-		return NoDataToGoBackTo(c.Agent)
 	case c.GoesBack():
-		c.Target, c.Load = *e.Previous, &checkpoints.Load{ID: e.Previous.Checkpoint}
+		c.Target, err = p.RollbackTarget(e, c.Back, c.Restores)
+		c.Load = &checkpoints.Load{ID: c.Target.Checkpoint}
 	case c.FollowsSpec() && c.keepsRevision(e), c.StaysOnRevision() && e.Good != nil:
 		c.Target = *e.Good
 	case c.FollowsSpec(), c.StaysOnRevision():
@@ -47,10 +45,11 @@ func (p *Path) markDistrusted(c *Change) {
 }
 
 // targetOutdated reports whether the agent has changed under the change, so that its target must be chosen again.
-func (c *Change) targetOutdated(e roster.Entry) bool {
+func (p *Path) targetOutdated(c *Change, e roster.Entry) bool {
 	switch {
 	case c.GoesBack():
-		return e.Previous == nil || e.Previous.Key != c.Target.Key || e.Previous.Checkpoint != c.Target.Checkpoint
+		now, err := c.Back.Target(p.db, e.Agent)
+		return err != nil || now.Key != c.Target.Key || now.Checkpoint != c.Target.Checkpoint
 	case c.StaysOnRevision():
 		return e.Good != nil && e.Good.Key != c.Target.Key
 	case c.FollowsSpec():
@@ -86,7 +85,25 @@ func (p *Path) AlreadyApplied(c *Change) bool {
 		e.Fallback == nil && len(plan.Recover(e, false).Steps) == 0 && plan.Decide(e, c.Request).Outcome == api.Unchanged && c.Spec.Equal(e.Spec)
 }
 
-// NothingToRollBackTo is the error for an agent that has no previous revision.
-func NothingToRollBackTo(name string) error {
-	return api.Errorf(api.Invalid, "%s has run only one revision, so there is nothing to roll back to", name)
+// RollbackTarget returns the revision that a rollback is for. With data, that must have been saved.
+func (p *Path) RollbackTarget(e roster.Entry, back history.Back, data bool) (roster.Revision, error) {
+	target, err := back.Target(p.db, e.Agent)
+	if err != nil || !data {
+		return target, err
+	}
+	if _, err := p.data.Get(e.Spec.Name, target.Checkpoint); err != nil {
+		return target, api.Errorf(api.Invalid, "there is no checkpoint of the data that %s last had on that revision; "+
+			"`drover checkpoint ls %[1]s` lists those that `drover checkpoint restore` can bring back", e.Spec.Name)
+	}
+	return target, nil
+}
+
+// HasDataToGoBackTo reports whether the data that an agent's previous revision last had is still there.
+func (p *Path) HasDataToGoBackTo(name string) bool {
+	e, known := p.roster.Get(name)
+	if !known {
+		return false
+	}
+	_, err := p.RollbackTarget(e, history.Back{}, true)
+	return err == nil
 }

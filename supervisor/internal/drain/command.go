@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	askEvery   = time.Second      // how often a busy command is run
+	askEvery   = time.Second      // how often an agent that cannot be seen is looked at again
 	askTimeout = 10 * time.Second // after which it counts as having said busy
 	answerLife = 3 * time.Second  // for how long its "idle" may be acted on
 
@@ -24,7 +24,7 @@ const (
 
 // busyByCommand runs the busy commands of the agent and its dependents, and says who is busy, if anyone is.
 func (t *Turn) busyByCommand(ctx context.Context) string {
-	t.asked = false
+	t.asked, t.pace = false, askEvery
 	for _, name := range t.agents() {
 		e, err := t.subject(ctx, name)
 		if err != nil {
@@ -47,6 +47,7 @@ func (t *Turn) busyByCommand(ctx context.Context) string {
 		}
 		t.drain.mu.Unlock()
 		if busy != "" {
+			t.pace = e.Spec.BusyEvery()
 			return name + ", as " + busy
 		}
 	}

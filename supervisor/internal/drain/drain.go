@@ -35,9 +35,11 @@ type Drain struct {
 	extending sync.RWMutex // so that extending a paused agent's hold cannot bring back one that it has just ended
 
 	mu           sync.Mutex
-	draining     map[string]int // by agent: the drains that refuse it new work
-	awaitingTurn map[string]int // by agent: the drains that wait for their turn, which refuse it only new holds
-	granting     map[string]int // by agent: work that was let in and is not yet recorded, which a drain must count
+	draining     map[string]int  // by agent: the drains that refuse it new work
+	awaitingTurn map[string]int  // by agent: the drains that wait for their turn, which refuse it only new holds
+	granting     map[string]int  // by agent: work that was let in and is not yet recorded, which a drain must count
+	telling      map[string]bool // agents whose drain or undrain command is being seen to
+	told         map[string]told
 	waiting      map[*Turn]bool
 	answers      map[string]answer        // of busy commands, while something waits
 	asking       map[string]chan struct{} // by agent: closed when the busy command that runs now has answered or timed out
@@ -54,6 +56,7 @@ type answer struct {
 func New(eng Engine, agents *roster.Roster, leases *locks.Manager) *Drain {
 	return &Drain{
 		engine: eng, roster: agents, locks: leases, draining: map[string]int{}, awaitingTurn: map[string]int{},
+		telling: map[string]bool{}, told: map[string]told{},
 		granting: map[string]int{}, waiting: map[*Turn]bool{}, answers: map[string]answer{},
 		asking: map[string]chan struct{}{}, unanswered: map[string]string{},
 	}
@@ -88,6 +91,9 @@ func Refusal(name string) error {
 // LetIn admits a command to an agent, unless that drains and the command is not the drain's own. The caller
 // calls recorded once the command is in the agent's record.
 func (d *Drain) LetIn(name string, ownDrain bool) (recorded func(), ok bool) {
+	if !ownDrain && d.awaitsUndrain(name) {
+		return nil, false
+	}
 	return d.letIn(name, func() bool { return ownDrain || d.draining[name] == 0 })
 }
 

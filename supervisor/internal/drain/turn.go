@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,7 +45,8 @@ type Turn struct {
 	refused  []string  // the agents that it refuses new work
 	idleAt   time.Time // when the wait last ended
 	idleLife roster.Life
-	asked    bool // that rested on a busy command
+	pace     time.Duration // of the busy command that last said busy
+	asked    bool          // that rested on a busy command
 }
 
 // NewTurn prepares a turn. If the operation joined the agent's queue at its admission, the turn has that place.
@@ -228,11 +230,11 @@ func (t *Turn) awaitIdle(ctx context.Context, timeout <-chan struct{}, say func(
 		if why != "" {
 			said, due = why, time.After(askEvery)
 		} else if known && (e.Up() || e.Changing) { // stopping what does not run disturbs no dependent
-			why = t.busyByRecord()
+			why = cmp.Or(t.busyByRecord(), t.notDrained())
 			if why == "" && due == nil {
 				said = t.busyByCommand(ctx)
 				if said != "" {
-					due = time.After(askEvery)
+					due = time.After(t.pace)
 				}
 			}
 			if why == "" && due != nil {
@@ -288,7 +290,7 @@ func (t *Turn) busyByRecord() string {
 // Covers reports whether the wait still holds for what was found under the start lease. Holds are refused
 // meanwhile, but nothing keeps a busy command's answer from going stale.
 func (t *Turn) Covers(e roster.Entry, leased time.Time) bool {
-	if t == nil || t.idleAt.IsZero() || !slices.Contains(t.refused, t.name) || t.busyByRecord() != "" {
+	if t == nil || t.idleAt.IsZero() || !slices.Contains(t.refused, t.name) || cmp.Or(t.busyByRecord(), t.notDrained()) != "" {
 		return false
 	}
 	if answersCommand(e) && t.idleLife != e.Life() && !t.justCrashed(e) {

@@ -201,7 +201,7 @@ func (r *Record) entry() api.Entry {
 func ChangeEntry(op api.Operation, agent string, change api.Change, failure *api.Error) api.Entry {
 	entry := api.Entry{
 		Actor: op.Actor, Action: string(op.Kind), Agent: agent, Operation: op.ID, Outcome: string(change.Outcome),
-		Details: api.Details{Reason: change.Reason, ExitCode: change.ExitCode, Changed: change.Changed},
+		Details: api.Details{Reason: change.Reason, ExitCode: change.ExitCode, Changed: change.Changed, From: change.From, To: change.To},
 	}
 	if failure != nil {
 		entry.Details.Code = string(failure.Code)

@@ -31,6 +31,8 @@ func Decide(e roster.Entry, r Request) Plan {
 		return skip(api.SkipRejected)
 	case r.Verb == DoRollback:
 		return goBack(e, r, api.Rollback)
+	case r.Verb == DoEndProbation:
+		return endProbation(e, r)
 	case r.Verb == DoRestore:
 		return goBack(e, r, api.Restore)
 	case r.Verb == DoStart && e.Running() && len(e.Lacks) == 0:

@@ -57,6 +57,7 @@ type Plan struct {
 	Desired api.State       // to be stored before the first step; empty to leave it
 	MayExit bool            // exiting 0 passes the gate
 	Stops   bool            // a step ends a running process, so a drain must come first
+	Cuts    bool            // if that drain times out, the steps are taken all the same
 	Outcome api.Outcome     // once every step has succeeded
 	Reason  api.Reason
 	Refusal error // the request cannot be met

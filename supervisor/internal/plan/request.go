@@ -10,18 +10,19 @@ type Verb string
 
 // The verbs.
 const (
-	DoStart    Verb = "start"
-	DoStop     Verb = "stop"
-	DoRestart  Verb = "restart"
-	DoUpgrade  Verb = "upgrade" // restart only what has drifted
-	DoApply    Verb = "apply"
-	DoRollback Verb = "rollback"
-	DoDelete   Verb = "delete"
-	DoHeal     Verb = "heal"
-	DoResume   Verb = "resume"
-	DoRestore  Verb = "restore"  // the same revision, on a checkpoint's data
-	DoFollow   Verb = "follow"   // restart it only if a dependency's start calls for that
-	DoGiveWay  Verb = "give_way" // stop it, because other agents need what it holds
+	DoStart        Verb = "start"
+	DoStop         Verb = "stop"
+	DoRestart      Verb = "restart"
+	DoUpgrade      Verb = "upgrade" // restart only what has drifted
+	DoApply        Verb = "apply"
+	DoRollback     Verb = "rollback"
+	DoDelete       Verb = "delete"
+	DoHeal         Verb = "heal"
+	DoResume       Verb = "resume"
+	DoRestore      Verb = "restore"       // the same revision, on a checkpoint's data
+	DoEndProbation Verb = "end_probation" // roll back, if the revision has failed its probation
+	DoFollow       Verb = "follow"        // restart it only if a dependency's start calls for that
+	DoGiveWay      Verb = "give_way"      // stop it, because other agents need what it holds
 )
 
 // Request is what is asked of one agent.
@@ -45,8 +46,8 @@ func (r Request) FollowsSpec() bool {
 	return r.Verb == DoStart || r.Verb == DoRestart || r.Verb == DoUpgrade
 }
 
-// GoesBack reports whether the target is the previous revision.
-func (r Request) GoesBack() bool { return r.Verb == DoRollback }
+// GoesBack reports whether the target is an earlier revision.
+func (r Request) GoesBack() bool { return r.Verb == DoRollback || r.Verb == DoEndProbation }
 
 // StaysOnRevision reports whether the target is the revision that the agent has, if it has one.
 func (r Request) StaysOnRevision() bool { return r.Verb == DoRestore }
@@ -62,7 +63,9 @@ func (r Request) Removes() bool { return r.Verb == DoDelete }
 func (r Request) AlwaysDrains() bool { return r.Verb == DoStop || r.Verb == DoDelete && !r.Keep }
 
 // Repairs reports whether the request only mends what is wrong, so that its drain ends if that mends itself.
-func (r Request) Repairs() bool { return r.Verb == DoHeal || r.Verb == DoFollow }
+func (r Request) Repairs() bool {
+	return r.Verb == DoHeal || r.Verb == DoFollow || r.Verb == DoEndProbation
+}
 
 // WaitsForHolds reports whether the request waits behind a maintenance hold, rather than skipping the agent.
 func (r Request) WaitsForHolds() bool { return !r.Fleet && !r.Repairs() }
@@ -74,14 +77,14 @@ func (r Request) AvoidsDistrusted() bool { return r.Verb == DoUpgrade || r.Unatt
 func (r Request) MayKeepRevision() bool { return r.Unattended && r.Verb != DoUpgrade }
 
 // CutsWork reports whether p goes ahead although the drain has timed out: an unhealthy agent has had its time.
-func (p Plan) CutsWork() bool { return p.Reason == api.Unhealthy }
+func (p Plan) CutsWork() bool { return p.Cuts || p.Reason == api.Unhealthy }
 
 // Swapped describes a swap that has passed, from what it left. It serves where the plan was lost in a crash.
 func Swapped(e roster.Entry, r Request) api.Change {
 	first := e.Named.Labels[roster.LabelReplaces] == ""
 	result := api.Change{Outcome: api.Recreated, Reason: api.ConfigDrift}
 	switch {
-	case r.Verb == DoRollback:
+	case r.GoesBack():
 		result.Reason = api.Rollback
 	case r.Verb == DoRestore:
 		result.Reason = api.Restore

@@ -7,23 +7,24 @@ type Kind string
 
 // Requests that are a whole operation on one agent.
 const (
-	Start        Kind = "start"
-	Restart      Kind = "restart"
-	Stop         Kind = "stop"
-	ForcedStop   Kind = "forced stop"
-	Delete       Kind = "removal"
-	ForcedDelete Kind = "forced removal"
-	Put          Kind = "put"
-	Rollback     Kind = "rollback"
-	Restore      Kind = "restore"
-	Checkpoint   Kind = "checkpoint"
-	Retention    Kind = "removal of old checkpoints"
-	Heal         Kind = "heal"
-	Reconnect    Kind = "reconnect" // a heal that only restarts an agent after its dependency
-	Recover      Kind = "recovery"
-	Message      Kind = "message"
-	PendingRoll  Kind = "pending rollover"
-	Roll         Kind = "rollover"
+	Start           Kind = "start"
+	Restart         Kind = "restart"
+	Stop            Kind = "stop"
+	ForcedStop      Kind = "forced stop"
+	Delete          Kind = "removal"
+	ForcedDelete    Kind = "forced removal"
+	Put             Kind = "put"
+	Rollback        Kind = "rollback"
+	FailedProbation Kind = "rollback after probation"
+	Restore         Kind = "restore"
+	Checkpoint      Kind = "checkpoint"
+	Retention       Kind = "removal of old checkpoints"
+	Heal            Kind = "heal"
+	Reconnect       Kind = "reconnect" // a heal that only restarts an agent after its dependency
+	Recover         Kind = "recovery"
+	Message         Kind = "message"
+	PendingRoll     Kind = "pending rollover"
+	Roll            Kind = "rollover"
 )
 
 // Requests that are one agent's part in a larger operation.
@@ -75,7 +76,7 @@ var (
 	starts  = kinds{Start, Restart}
 	specs   = kinds{Put, Apply}
 	prunes  = kinds{Prune, GiveWay}
-	repairs = kinds{Heal, Reconnect, Recover}
+	repairs = kinds{Heal, Reconnect, Recover, FailedProbation}
 	talk    = kinds{Message, PendingRoll}
 )
 
@@ -95,7 +96,7 @@ var conflicts = []struct {
 	{kinds{ForcedDelete, Prune}, Supersedes, stops},
 
 	// What is written over the data last stays, and one worker has the data at a time.
-	{kinds{Restore, Retention}, Waits, kinds{Restore, Rollback}},
+	{kinds{Restore, Retention}, Waits, kinds{Restore, Rollback, FailedProbation}},
 	{kinds{Rollback}, Waits, kinds{Restore}},
 	{kinds{Checkpoint}, Waits, kinds{Checkpoint}},
 
@@ -110,6 +111,7 @@ var conflicts = []struct {
 	// The healer leaves an agent to whatever is about to see to it anyway.
 	{kinds{Heal, Reconnect}, Waits, slices.Concat(repairs, ends, kinds{Start, Resume})},
 	{kinds{Reconnect}, Waits, kinds{Refresh, Apply}},
+	{kinds{FailedProbation}, Waits, slices.Concat(ends, kinds{FailedProbation, Recover})},
 	{kinds{Recover}, Waits, kinds{Recover}},
 
 	// Stops and removals work towards the same end as a halt, so they go on.

@@ -3,6 +3,7 @@ package roster
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -12,6 +13,9 @@ import (
 
 // maxRejected bounds an agent's memory of bad revisions. The oldest is forgotten first.
 const maxRejected = 32
+
+// maxVersion bounds a version label, which goes into results and notifications.
+const maxVersion = 64
 
 // Agent is what is stored about an agent. One that came from the roster is shared: change it only in Edit.
 type Agent struct {
@@ -39,9 +43,13 @@ type Agent struct {
 	StoppedByDrover Life `json:"owed,omitzero"`        // drover stopped it or has begun to, so its exit is no crash and no person's stop
 	RestartDue      Life `json:"restart_due,omitzero"` // began before a dependency that it restarts with
 
-	GaveWay  *GaveWay  `json:"gave_way,omitempty"`
-	Unproven *Unproven `json:"unproven,omitempty"`
-	Restored *Restored `json:"restored,omitempty"`
+	GaveWay         *GaveWay   `json:"gave_way,omitempty"`
+	Unproven        *Unproven  `json:"unproven,omitempty"`
+	Moved           *Move      `json:"moved,omitempty"`
+	Probation       *Probation `json:"probation,omitempty"`
+	FailedProbation string     `json:"failed_probation,omitempty"` // the last image that did
+	UndrainDue      []string   `json:"undrain_due,omitempty"`      // the command that has yet to undo a drain
+	Restored        *Restored  `json:"restored,omitempty"`
 
 	Exec      *Exec           `json:"exec,omitempty"`
 	Attention []api.Attention `json:"attention,omitempty"`
@@ -51,7 +59,8 @@ type Agent struct {
 type Revision struct {
 	Spec spec.Spec `json:"spec"`
 	Key
-	Digest string `json:"digest,omitempty"` // by which its image can be pulled again, if that came from a registry
+	Digest  string `json:"digest,omitempty"`  // by which its image can be pulled again, if that came from a registry
+	Version string `json:"version,omitempty"` // as its image's label states it
 	// Checkpoint holds the data that a previous revision last had, if that was saved.
 	Checkpoint string `json:"checkpoint,omitempty"`
 }
@@ -191,9 +200,16 @@ func (a *Agent) Accept(c *engine.Container) {
 // Describe adds what is known of an image to the good revision, if that has it.
 func (a *Agent) Describe(image engine.Image) {
 	if a.Good != nil && a.Good.Image == image.ID {
-		a.Good = new(*a.Good)
-		a.Good.Digest = cmp.Or(image.Pinned(a.Good.Spec.Image), a.Good.Digest)
+		a.Good = new(a.Good.Described(image))
 	}
+}
+
+// Described returns the revision with what is known of its image.
+func (r Revision) Described(image engine.Image) Revision {
+	version := image.Labels[engine.VersionLabel]
+	r.Digest = cmp.Or(image.Pinned(r.Spec.Image), r.Digest)
+	r.Version = cmp.Or(strings.ToValidUTF8(version[:min(len(version), maxVersion)], ""), r.Version)
+	return r
 }
 
 // Needs reports whether the agent has that attention.

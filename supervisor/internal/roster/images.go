@@ -71,6 +71,12 @@ func (r *Roster) Describe(ctx context.Context, id string) engine.Image {
 	return image
 }
 
+// HasImage reports whether the engine says that an image is here.
+func (r *Roster) HasImage(ctx context.Context, id string) bool {
+	_, err := r.engine.Image(ctx, id)
+	return err == nil
+}
+
 // Keep tags an image as needed, and returns the reference to make a container of it from:
 // the spec's, which is what people expect to see, unless that now names another image.
 func (r *Roster) Keep(ctx context.Context, s spec.Spec, imageID string) (string, error) {
@@ -186,10 +192,15 @@ func (r *Roster) forget(ctx context.Context, tag string) (removed bool, err erro
 	return removed, err
 }
 
-// Distrusted reports whether some agent rejected that image and none has passed on it.
+// Distrusted reports whether that image failed a probation, or some agent rejected it and none has passed on it.
 func (r *Roster) Distrusted(imageID string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	for _, s := range r.slots {
+		if s.agent.FailedProbation == imageID && imageID != "" {
+			return true
+		}
+	}
 	rejected := false
 	for _, s := range r.slots {
 		if s.agent.Good != nil && s.agent.Good.Image == imageID {

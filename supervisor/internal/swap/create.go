@@ -26,7 +26,7 @@ func (x *executor) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := x.noteDigest(ctx); err != nil {
+	if err := x.describeGood(ctx); err != nil {
 		return err
 	}
 	if err := x.Engine.Prepare(ctx, target.Spec); err != nil {
@@ -80,14 +80,14 @@ func (x *executor) keepImage(ctx context.Context) (string, error) {
 		target.Spec.Image, target.Image, why)
 }
 
-// noteDigest completes a revision that was recorded without its image's digest, while that image is still here.
-func (x *executor) noteDigest(ctx context.Context) error {
+// describeGood completes a revision that was recorded without its image's digest and version, while that image is still here.
+func (x *executor) describeGood(ctx context.Context) error {
 	good := x.entry.Good
-	if good == nil || good.Digest != "" {
+	if good == nil {
 		return nil
 	}
 	image := x.Roster.Describe(ctx, good.Image)
-	if image.Pinned(good.Spec.Image) == "" {
+	if described := good.Described(image); described.Digest == good.Digest && described.Version == good.Version {
 		return nil
 	}
 	return x.edit(func(_ *store.Tx, a *roster.Agent) error {

@@ -33,6 +33,7 @@ func (x *executor) load() error {
 	}
 	return x.edit(func(_ *store.Tx, a *roster.Agent) error {
 		a.Restored = &roster.Restored{Operation: x.Operation, Restored: restored}
+		a.UndrainDue = a.Spec.Settings.Undrain // the checkpoint may hold a drain
 		return nil
 	})
 }
@@ -74,6 +75,7 @@ func (x *executor) undo(c *engine.Container) (err error) {
 		}
 		if restored != nil {
 			a.Restored = &roster.Restored{Operation: u.Operation, Restored: *restored}
+			a.UndrainDue = a.Spec.Settings.Undrain
 		}
 		return x.Roster.Clear(tx, a, api.System, api.AttentionRestoreFailed)
 	})

@@ -49,6 +49,7 @@ func (x *executor) awaitReady(c *engine.Container) error {
 	if x.plan.Has(plan.Create) {
 		s = x.plan.Target.Spec
 	}
+	s.Settings.Probe = nil // it is for gates, since it may cost a call to a model
 	now, err := x.judge(x.Wanted, c, s)
 	if failed, ok := errors.AsType[*failure](err); ok {
 		code, cause := x.explain(now, failed)
@@ -82,6 +83,9 @@ func (x *executor) confirmReturn(c *engine.Container) error {
 			a.Ready = roster.LifeOf(c)
 		}
 		message := fmt.Sprintf("the new container %s; the previous one %s", a.Failure.Cause, fate)
+		if a.Moved != nil && a.Moved.Operation == a.Failure.Operation {
+			message = a.Moved.String() + ": " + message
+		}
 		if a.Restored != nil && a.Restored.Operation == a.Failure.Operation {
 			message += ". Its data " + checkpoints.Sentence(a.Restored.Restored)
 		}
@@ -123,6 +127,10 @@ func (x *executor) judge(wanted context.Context, c *engine.Container, s spec.Spe
 	x.Report(api.PhaseGate, "waiting for "+x.Agent+" to be ready")
 	t := &trial{
 		Swapper: x.Swapper, spec: s, now: c, since: x.since, uptime: s.MinUptime(c.Check != nil), mayExit: x.plan.MayExit,
+		beforeProbe: func(ctx context.Context) {
+			x.BeforeProbe(ctx)
+			x.Report(api.PhaseGate, "running the probe of "+x.Agent)
+		},
 		onReady: func() {
 			x.OnceReady()
 			x.Report(api.PhaseGate, "checking that "+x.Agent+" stays up")

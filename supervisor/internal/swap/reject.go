@@ -8,6 +8,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -19,9 +20,10 @@ const (
 
 // failure is a verdict against a container, as opposed to a failure to reach one.
 type failure struct {
-	cause  string // completes "the new container …"
-	exited bool
-	detail error // the engine's words, which may quote the spec, so that they go with the logs
+	cause       string // completes "the new container …"
+	exited      bool
+	probeOutput string
+	detail      error // the engine's words, which may quote the spec, so that they go with the logs
 }
 
 func (f *failure) Error() string {
@@ -41,23 +43,26 @@ func (x *executor) reject(c *engine.Container, f *failure) error {
 	}
 	record.ExitCode, f.cause = x.explain(c, f)
 	record.Cause = f.cause
-	if s, known := x.entry.SpecOf(c); known {
-		record.Image = s.Image
-	}
+	tried, known := x.revisionOf(c)
+	by := x.makerOf(c)
+	record.Image = tried.Spec.Image
 	if record.RolledBack {
 		if err := x.rename(ctx, c, roster.SuffixNew); err != nil {
 			return err
 		}
 	}
 	x.Log.Warn().Str("cause", f.cause).Msg("the new container failed its gate")
-	err := x.edit(func(_ *store.Tx, a *roster.Agent) error {
-		a.Failure = &record
+	err := x.edit(func(tx *store.Tx, a *roster.Agent) error {
+		a.Failure, a.Moved = &record, moveTo(a, tried, by)
 		a.Reject(roster.KeyOf(c))
 		a.FallBack()
 		if a.Container == "" {
 			a.Volumes = c.Volumes
 		}
-		return nil
+		if !known || a.Good != nil && a.Good.Key == tried.Key {
+			return nil
+		}
+		return history.Failed(tx, a, tried, by)
 	})
 	if err != nil {
 		return err
@@ -96,6 +101,9 @@ func (x *executor) lastLines(c *engine.Container, f *failure) string {
 	var out strings.Builder
 	if err := x.Engine.Logs(context.Background(), c.ID, api.LogQuery{Tail: logLines}, &out); err != nil {
 		x.Log.Warn().Err(err).Msg("the failed container's logs cannot be read")
+	}
+	if f.probeOutput != "" {
+		out.WriteString("The probe printed:\n" + f.probeOutput)
 	}
 	return strings.ToValidUTF8(out.String()[max(0, out.Len()-logBytes):], "\uFFFD")
 }

@@ -96,6 +96,7 @@ func (x *executor) rename(ctx context.Context, c *engine.Container, suffix strin
 
 // remove sets aside a swap's container that the engine will not remove, so that the agent does not stay down for it.
 func (x *executor) remove(ctx context.Context, c *engine.Container) error {
+	x.keepOutput(c)
 	err := x.Engine.Remove(ctx, c.ID)
 	if api.CodeOf(err) != api.EngineRefused || x.plan.Outcome == api.Removed {
 		return err
@@ -227,33 +228,6 @@ func (x *executor) markUnusable(c *engine.Container, role plan.Role) error {
 		return err
 	}
 	return ErrUnusable
-}
-
-func (x *executor) accept(c *engine.Container) error {
-	image := x.Roster.Describe(context.Background(), c.ImageID)
-	saved := x.Data.SavedFor(x.Agent, c.ID)
-	return x.edit(func(tx *store.Tx, a *roster.Agent) error {
-		before := a.Good
-		a.Accept(c)
-		a.Describe(image)
-		a.Unproven = nil
-		if before != nil && a.Previous == before {
-			a.Previous.Checkpoint = saved
-		}
-		switch {
-		case x.gated && c.Up():
-			a.Ready = roster.LifeOf(c)
-		case x.gated:
-			a.Completed = roster.LifeOf(c)
-		case !c.Up() && (!a.Spec.Settings.Job || !plan.ExitedAsJob(c, a.Spec)):
-			a.StoppedByDrover = roster.LifeOf(c)
-		}
-		if before != nil && before.Key == a.Good.Key && !x.gated {
-			return nil // the same revision once more, which mends nothing
-		}
-		a.Failure = nil
-		return x.Roster.Clear(tx, a, api.System, api.AttentionRolledBack, api.AttentionCrashLoop)
-	})
 }
 
 func (x *executor) edit(edit func(*store.Tx, *roster.Agent) error) error {

@@ -17,6 +17,7 @@ import (
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
+	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -55,7 +56,10 @@ type Swapper struct {
 	Roster   *roster.Roster
 	Audit    *audit.Log
 	Data     *checkpoints.Keeper
+	Outputs  history.Outputs
 	Instance string
+	// ActorOf returns who asked for an operation.
+	ActorOf func(operation string) string
 	// Halt returns a context that a halt ends, or has ended, if that spec is subject to one.
 	Halt func(spec.Spec) context.Context
 	// Equip adds what a cooperating agent needs to reach the API.
@@ -81,6 +85,8 @@ type Job struct {
 	BeforeStop func() error
 	// BeforeStart is called when nothing of the agent runs and a container is about to be started.
 	BeforeStart func() error
+	// BeforeProbe waits until the agent takes work, or until its context ends.
+	BeforeProbe func(context.Context)
 	// OnceReady is called when that container has passed its health check, though not yet min_uptime.
 	OnceReady func()
 }

@@ -22,13 +22,14 @@ const (
 // trial is a container under judgement.
 type trial struct {
 	*Swapper
-	spec     spec.Spec
-	now      *engine.Container
-	since    time.Time
-	uptime   time.Duration
-	mayExit  bool
-	onReady  func()
-	lastSaid string // why the last probe failed
+	spec        spec.Spec
+	now         *engine.Container
+	since       time.Time
+	uptime      time.Duration
+	mayExit     bool
+	onReady     func()
+	beforeProbe func(context.Context) // nil if the spec's probe is not to be run
+	lastSaid    string                // why the last health check failed
 }
 
 // AwaitHealthy waits until a running container passes its health check, for at most its ready_timeout.
@@ -53,6 +54,7 @@ func (t *trial) run(ctx context.Context) error {
 	if ready {
 		t.onReady()
 	}
+	probed := t.beforeProbe == nil || t.spec.Settings.Probe == nil
 	for {
 		// The engine may have given up on a slow starter. Its verdict has to change first, or the healer would act on it.
 		askable := false
@@ -69,6 +71,12 @@ func (t *trial) run(ctx context.Context) error {
 			return nil
 		case c.Status != engine.Running && c.Status != engine.Paused || !c.StartedAt.Equal(first.StartedAt) || c == first && c.RestartCount > 0:
 			return &failure{exited: true}
+		case ready && !probed:
+			probed = true
+			if err := t.runProbe(ctx, t.since.Add(timeout)); err != nil {
+				return err
+			}
+			continue
 		case ready && time.Since(t.since) >= t.uptime:
 			return nil
 		case !ready && time.Since(t.since) >= timeout:
@@ -76,7 +84,7 @@ func (t *trial) run(ctx context.Context) error {
 		}
 		if !ready && askable {
 			var err error
-			ready, err = t.probe(ctx, t.since.Add(timeout))
+			ready, err = t.checkHealth(ctx, t.since.Add(timeout))
 			if err != nil {
 				return err
 			}
@@ -85,7 +93,9 @@ func (t *trial) run(ctx context.Context) error {
 			}
 		}
 		wait := pause
-		if ready {
+		if ready && !probed {
+			wait = 0
+		} else if ready {
 			wait = min(lastPause, t.uptime-time.Since(t.since))
 		}
 		pause = min(lastPause, pause*3/2)
@@ -102,8 +112,8 @@ func (t *trial) run(ctx context.Context) error {
 	}
 }
 
-// probe runs the health check once. Whether the container or the engine has gone, the next inspection tells.
-func (t *trial) probe(ctx context.Context, deadline time.Time) (bool, error) {
+// checkHealth runs the health check once. Whether the container or the engine has gone, the next inspection tells.
+func (t *trial) checkHealth(ctx context.Context, deadline time.Time) (bool, error) {
 	check := t.now.Check
 	if check == nil {
 		return true, nil

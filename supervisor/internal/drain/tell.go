@@ -1,0 +1,214 @@
+package drain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/tasks"
+)
+
+// An unmodified agent is told of a drain by its own `drain` command, and of the end by `undrain`. What they leave
+// often lives in its data, so it outlasts a container. Hence the agent's record says that `undrain` is due, and
+// that is run in whichever container runs next.
+
+const (
+	tellTimeout  = 2 * time.Minute // either command may itself wait for the agent
+	undrainTries = 5               // after which nothing waits for it any longer, and a person is told
+	undrainRetry = time.Minute     // from then on
+	tellPause    = 20 * time.Millisecond
+)
+
+// told is how far one life of an agent has been told.
+type told struct {
+	life      roster.Life
+	refusal   string // why its drain command has not succeeded; empty once it has
+	undrained bool
+	failures  int // of undrain
+}
+
+// Run tells agents of their drains until ctx ends.
+func (d *Drain) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	for {
+		changed := d.roster.Changed()
+		for _, e := range d.roster.All() {
+			name := e.Spec.Name
+			d.mu.Lock()
+			begins := !d.telling[name] && (d.draining[name] > 0 && e.Spec.Settings.Drain != nil || e.UndrainDue != nil && e.Running())
+			if begins {
+				d.telling[name] = true
+			}
+			d.mu.Unlock()
+			if begins {
+				wg.Go(func() { d.tell(ctx, name) })
+			}
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		if tasks.Sleep(ctx, tellPause) != nil {
+			return
+		}
+	}
+}
+
+// tell runs one of the agent's two commands at a time, for as long as either is due.
+func (d *Drain) tell(ctx context.Context, name string) {
+	defer func() {
+		d.mu.Lock()
+		delete(d.telling, name)
+		delete(d.told, name)
+		d.mu.Unlock()
+		d.roster.Notify() // a drain may just have begun
+	}()
+	var nextDrain, nextUndrain time.Time
+	for ctx.Err() == nil {
+		changed := d.roster.Changed()
+		e, known := d.roster.Get(name)
+		if !known {
+			return
+		}
+		draining, state := d.Draining(name), d.toldOf(e)
+		wake := time.Now().Add(time.Hour)
+		switch {
+		case !draining && (e.UndrainDue == nil || !e.Running() && !e.Changing):
+			return
+		case !e.Running() || e.Paused() || !d.roster.Status().OK, draining && e.Spec.Settings.Drain == nil:
+		case draining && state.refusal != notToldYet && time.Now().Before(nextDrain):
+			wake = nextDrain
+		case draining:
+			nextDrain, nextUndrain = time.Now().Add(e.Spec.BusyEvery()), time.Time{}
+			d.runDrain(ctx, e)
+			continue
+		case state.undrained && !e.Changing && e.Parked == nil:
+			// Only now is it sure that no older data, with the drain in it, comes back.
+			d.roster.Update(name, func(tx *store.Tx, a *roster.Agent) error {
+				a.UndrainDue = nil
+				return d.roster.Clear(tx, a, api.System, api.AttentionStillDrained)
+			})
+			return
+		case state.undrained:
+		case state.failures > 0 && time.Now().Before(nextUndrain):
+			wake = nextUndrain
+		default:
+			nextUndrain = time.Now().Add(d.runUndrain(ctx, e, state))
+			continue
+		}
+		select {
+		case <-changed:
+		case <-time.After(time.Until(wake)):
+		case <-ctx.Done():
+		}
+	}
+}
+
+const notToldYet = "its drain command has not yet answered"
+
+func (d *Drain) toldOf(e roster.Entry) told {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if state := d.told[e.Spec.Name]; state.life == e.Life() {
+		return state
+	}
+	return told{life: e.Life(), refusal: notToldYet}
+}
+
+func (d *Drain) setTold(name string, state told) {
+	d.mu.Lock()
+	d.told[name] = state
+	d.mu.Unlock()
+	d.roster.NotifyOf(name)
+}
+
+func (d *Drain) runDrain(ctx context.Context, e roster.Entry) {
+	if undrain := e.Spec.Settings.Undrain; undrain != nil && e.UndrainDue == nil {
+		d.roster.Update(e.Spec.Name, func(_ *store.Tx, a *roster.Agent) error {
+			a.UndrainDue = undrain
+			return nil
+		})
+	}
+	d.setTold(e.Spec.Name, told{life: e.Life(), refusal: d.run(ctx, e, "drain", e.Spec.Settings.Drain)})
+}
+
+// runUndrain returns how long to wait before trying again.
+func (d *Drain) runUndrain(ctx context.Context, e roster.Entry, state told) time.Duration {
+	argv := e.UndrainDue
+	if made, _ := e.SpecOf(e.Named); made.Settings.Undrain != nil {
+		argv = made.Settings.Undrain
+	}
+	state.refusal = notToldYet
+	d.setTold(e.Spec.Name, state)
+	failure := d.run(ctx, e, "undrain", argv)
+	state.undrained = failure == ""
+	if !state.undrained {
+		state.failures++
+	}
+	d.setTold(e.Spec.Name, state)
+	// A container that is still starting may not be able to answer yet.
+	if state.undrained || state.failures < undrainTries || e.Changing || ctx.Err() != nil {
+		return e.Spec.BusyEvery()
+	}
+	d.roster.Update(e.Spec.Name, func(tx *store.Tx, a *roster.Agent) error {
+		return d.roster.Raise(tx, a, api.System, api.Attention{Code: api.AttentionStillDrained, Message: "it may still be refusing work: " + failure})
+	})
+	return max(undrainRetry, e.Spec.BusyEvery())
+}
+
+// run says why a command did not succeed, if it did not.
+func (d *Drain) run(ctx context.Context, e roster.Entry, what string, argv []string) string {
+	ctx, cancel := context.WithTimeout(ctx, tellTimeout)
+	defer cancel()
+	exit := 0
+	id, err := d.engine.ExecCreate(ctx, e.Named.ID, argv, nil)
+	if err == nil {
+		exit, err = d.engine.ExecRun(ctx, id, nil, io.Discard, io.Discard)
+	}
+	switch {
+	case errors.Is(err, engine.ErrNoCommand):
+		return "its " + what + " command does not exist in the image"
+	case err != nil:
+		return "its " + what + " command did not answer"
+	case exit != 0:
+		return fmt.Sprintf("its %s command exited %d", what, exit)
+	}
+	return ""
+}
+
+// notDrained says which of the turn's agents has yet to accept its drain, if any.
+func (t *Turn) notDrained() string {
+	for _, name := range t.refused {
+		e, known := t.drain.roster.Get(name)
+		if !known || e.Spec.Settings.Drain == nil || !e.Running() || t.justCrashed(e) {
+			continue
+		}
+		if refusal := t.drain.toldOf(e).refusal; refusal != "" {
+			return name + ", as " + refusal
+		}
+	}
+	return ""
+}
+
+// awaitsUndrain reports whether an agent may still be refusing work after a drain.
+func (d *Drain) awaitsUndrain(name string) bool {
+	e, known := d.roster.Get(name)
+	if !known || e.UndrainDue == nil {
+		return false
+	}
+	state := d.toldOf(e)
+	return !state.undrained && (state.failures < undrainTries || e.Changing)
+}
+
+// AwaitUndrained waits until the agent has been told to take work again, or ctx ends.
+func (d *Drain) AwaitUndrained(ctx context.Context, name string) {
+	_ = d.roster.Await(ctx, func() (bool, error) { return !d.awaitsUndrain(name) || d.Draining(name), nil }) // the caller sees ctx end
+}

@@ -1,0 +1,64 @@
+package history
+
+import (
+	"slices"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// Back says how far a rollback goes. Its zero value is the previous revision.
+type Back struct {
+	To           int  // a revision's number
+	KeepSettings bool // only the image goes back: that of To, or else the last other one
+}
+
+// Target returns the revision that a rollback is for.
+func (b Back) Target(db *store.DB, a *roster.Agent) (target roster.Revision, err error) {
+	name := a.Spec.Name
+	if b == (Back{}) && a.Previous == nil {
+		return target, api.Errorf(api.Invalid, "%s has run only one revision, so there is nothing to roll back to", name)
+	}
+	if b == (Back{}) {
+		return *a.Previous, nil
+	}
+	var list []Entry
+	err = db.View(func(tx *store.Tx) (err error) {
+		list, err = Read(tx, a)
+		return err
+	})
+	if err != nil {
+		return target, err
+	}
+	slices.Reverse(list)
+	i := slices.IndexFunc(list, func(e Entry) bool {
+		return e.Number == b.To || b.To == 0 && e.Ended == api.EndReplaced && a.Good != nil && e.Image != a.Good.Image
+	})
+	switch {
+	case i < 0 && b.To == 0:
+		return target, api.Errorf(api.Invalid, "%s has run well on no other image; `drover history %[1]s` lists its revisions", name)
+	case i < 0:
+		return target, api.Invalidf("to", "%s has no revision %d; `drover history %[1]s` lists those that are kept", name, b.To)
+	}
+	target = list[i].Revision
+	if b.KeepSettings {
+		target.Spec = withImage(a.Spec, target.Spec)
+		target.Hash = target.Spec.Hash()
+	} else if target.Hash == a.Hash {
+		target.Spec = a.Spec // they differ only in settings that need no new container, and those stay
+	}
+	if a.Good != nil && a.Good.Key == target.Key {
+		return target, api.Errorf(api.Invalid, "%s already has the image and the spec that this would go back to", name)
+	}
+	return target, nil
+}
+
+func withImage(s, from spec.Spec) spec.Spec {
+	if s.Image != from.Image || s.Platform != from.Platform {
+		s.Image, s.Platform = from.Image, from.Platform
+		s.Origin.Hash = "" // Compose gave it for another image
+	}
+	return s
+}

@@ -1,0 +1,26 @@
+package roster
+
+import "time"
+
+// Probation is the time after its gate for which the good revision is watched.
+type Probation struct {
+	Since     time.Time `json:"since"`
+	Until     time.Time `json:"until"`
+	Operation string    `json:"operation"`        // that brought the revision
+	Failed    string    `json:"failed,omitempty"` // once it has, the cause; completes "it …"
+}
+
+// Move is the agent's last change of container, stored for its operation to report.
+type Move struct {
+	Operation string `json:"operation"`
+	From      string `json:"from,omitempty"` // a version
+	To        string `json:"to"`
+}
+
+// String is the move as results and notifications give it.
+func (m Move) String() string {
+	if m.From == "" || m.From == m.To {
+		return m.To
+	}
+	return m.From + " → " + m.To
+}
