@@ -123,7 +123,7 @@ func (p *parser) expose(entries []string) []string {
 }
 
 func (p *parser) portRange(key, ports, protocol string) {
-	if first, _, err := nat.ParsePortRange(ports); err != nil || first == 0 {
+	if first, _, err := nat.ParsePortRange(ports); err != nil || first == 0 || strings.Contains(ports, "+") {
 		p.refuse(key, "%q is not a port from 1 to 65535, or a range of them", ports)
 	}
 	if !protocolPattern.MatchString(protocol) {
