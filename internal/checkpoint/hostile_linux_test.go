@@ -61,6 +61,22 @@ func TestFIFOsAreNotOpenedAndSocketsAreLeftAlone(t *testing.T) {
 	}
 }
 
+func TestABindOfASocketIsLeftOutWhateverItsName(t *testing.T) {
+	f := newFixture(t)
+	socket := filepath.Join(t.TempDir(), "agent.1234")
+	check(t, unix.Mknod(socket, unix.S_IFSOCK|0o600, 0))
+	f.req.Mounts = append(f.req.Mounts, Mount{Source{Name: "/tmp/ssh/agent.1234", Target: "/ssh"}, socket})
+	f.write("a", "old")
+	m := f.save()
+
+	f.write("a", "new")
+	f.restore(f.whole(m))
+	f.wantFiles("a", "old")
+	if len(m.Sources) != 1 {
+		t.Errorf("the checkpoint holds %+v", m.Sources)
+	}
+}
+
 func TestEntrySwappedAfterItsLookupIsNotOpened(t *testing.T) {
 	f := newFixture(t)
 	outside, _ := outsideFolder(t)

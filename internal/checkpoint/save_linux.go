@@ -46,6 +46,9 @@ func newDraft(dir string, req SaveRequest, settle time.Duration) (*draft, error)
 		s := draftSource{Mount: mount}
 		s.Folder = d.folderFor(mount.Target)
 		_, err := checkMount(mount)
+		if errors.Is(err, errHoldsNoData) { // only the worker can tell, since a socket may have any name
+			continue
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -85,6 +88,8 @@ func (d *draft) folderFor(target string) string {
 	return name
 }
 
+var errHoldsNoData = errors.New("it is neither a file nor a folder")
+
 // checkMount returns what the worker sees of a source, which must be a file or a folder that the host still has.
 func checkMount(mount Mount) (stat, error) {
 	top, err := statAt(unix.AT_FDCWD, mount.At)
@@ -93,7 +98,7 @@ func checkMount(mount Mount) (stat, error) {
 	case !filepath.IsAbs(mount.At):
 		err = fmt.Errorf("the worker's path for it, %q, is not absolute", mount.At)
 	case !top.isFile() && !top.isFolder():
-		err = errors.New("it is neither a file nor a folder")
+		err = errHoldsNoData
 	case top.links == 0:
 		err = ErrReplaced
 	}
