@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/docker/docker/api/types/filters"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/engine/enginetest"
 )
 
@@ -97,8 +99,15 @@ func (s *server) inspect(name string) container.InspectResponse {
 	return c
 }
 
-// containers lists those that carry this drover's label, stopped ones too.
+// containers lists those of this drover's agents, stopped ones too.
 func (s *server) containers() []container.Summary {
+	s.t.Helper()
+	return slices.DeleteFunc(s.containersAndWorkers(), isWorker)
+}
+
+func isWorker(c container.Summary) bool { return c.Labels[engine.WorkerLabel] != "" }
+
+func (s *server) containersAndWorkers() []container.Summary {
 	s.t.Helper()
 	mine := filters.NewArgs(filters.Arg("label", "drover.instance="+s.instance))
 	all, err := s.docker.ContainerList(context.Background(), container.ListOptions{All: true, Filters: mine})

@@ -18,6 +18,7 @@ import (
 	dockerclient "github.com/docker/docker/client"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/engine/enginetest"
 )
 
@@ -65,8 +66,8 @@ func (s *server) unsettled() error {
 	if err != nil || status.Halted { // a halt keeps a parked container for the resume
 		return err
 	}
-	for _, c := range s.containers() {
-		if slices.ContainsFunc(c.Names, func(name string) bool { return strings.Contains(name, ".drover-") }) {
+	for _, c := range s.containersAndWorkers() {
+		if isWorker(c) || slices.ContainsFunc(c.Names, func(name string) bool { return strings.Contains(name, ".drover-") }) {
 			return fmt.Errorf("%v is left over", c.Names)
 		}
 	}
@@ -140,6 +141,8 @@ type overlapWatch struct {
 	running map[string]string // container to agent
 	starts  int
 	faults  []error
+
+	refusals []string // the containers that exited because of the data that they found
 }
 
 func watchOverlaps(docker *dockerclient.Client, instance string) *overlapWatch {
@@ -171,7 +174,10 @@ func (w *overlapWatch) see(m events.Message) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	agent := m.Actor.Attributes["drover.agent"]
-	if delete(w.running, m.Actor.ID); m.Action == events.ActionDie {
+	if m.Action == events.ActionDie && m.Actor.Attributes["exitCode"] == refusedData {
+		w.refusals = append(w.refusals, fmt.Sprintf("%s in %.12s", agent, m.Actor.ID))
+	}
+	if delete(w.running, m.Actor.ID); m.Action == events.ActionDie || m.Actor.Attributes[engine.WorkerLabel] != "" {
 		return
 	}
 	for other, owner := range w.running {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"cmp"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"strconv"
@@ -45,7 +46,8 @@ var killedUpgrades = []struct {
 }
 
 // TestKillsAtRandomMomentsOfUpgrades kills drover with SIGKILL, boots it again, and expects the run to end
-// as if nothing had happened. The harness watches throughout for an agent that runs twice.
+// as if nothing had happened. The harness watches throughout for an agent that runs twice. With data, every release
+// migrates it, and no container may find data that is newer than itself, half restored or outdated.
 //
 // DROVER_KILLS sets how many kills must hit an unfinished run, and DROVER_SEED repeats their timing.
 func TestKillsAtRandomMomentsOfUpgrades(t *testing.T) {
@@ -54,14 +56,36 @@ func TestKillsAtRandomMomentsOfUpgrades(t *testing.T) {
 	check(t, err)
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("DROVER_SEED"), "1"), 10, 64)
 	check(t, err)
-	random := rand.New(rand.NewPCG(seed, 0))
-	h := newHerd(t, killedUpgrades[0].does, "scout", "writer, restart: always", "critic, restart: always")
+	services := []string{"scout", "writer, restart: always", "critic, restart: always"}
 
+	// A round mostly waits, so a long sweep is shared between several drovers.
+	drovers := min(1+kills/20, 4)
+	for i := range drovers {
+		share, stream := (kills+i)/drovers, uint64(i)
+		t.Run(fmt.Sprint("plain/", i), func(t *testing.T) {
+			t.Parallel()
+			h := newHerd(t, killedUpgrades[0].does, services...)
+			h.sweep(share, rand.New(rand.NewPCG(seed, stream)), false)
+		})
+		t.Run(fmt.Sprint("data/", i), func(t *testing.T) {
+			t.Parallel()
+			h := newHerdWithData(t, killedUpgrades[0].does, services...)
+			h.sweep(share, rand.New(rand.NewPCG(seed, stream)), true)
+		})
+	}
+}
+
+// sweep upgrades the herd again and again, until so many kills have hit an unfinished run.
+func (h *herd) sweep(kills int, random *rand.Rand, withData bool) {
+	t, began := h.t, time.Now()
 	lasts := make([]time.Duration, len(killedUpgrades)) // how long each kind takes; its first round is not killed
 	hits, round := 0, 0
 	for ; hits < kills; round++ {
 		kind := round % len(killedUpgrades)
 		upgrade := killedUpgrades[kind]
+		if withData {
+			upgrade.does = release(round+2, upgrade.does)
+		}
 		image := h.image("agent", upgrade.does)
 		op, err := h.upgrade(api.RunOptions{})
 		check(t, err)
@@ -87,6 +111,7 @@ func TestKillsAtRandomMomentsOfUpgrades(t *testing.T) {
 		t.Logf("round %d: good image %v, killed after %v", round, upgrade.good, after)
 
 		h.settle()
+		h.expectNoRefusal()
 		if upgrade.good {
 			h.expectRun(op, api.OpSucceeded, allRecreated(3), "")
 			h.expectImages(map[string]int{image: 3})
@@ -101,5 +126,9 @@ func TestKillsAtRandomMomentsOfUpgrades(t *testing.T) {
 			}
 		}
 	}
-	t.Logf("%d kills in %d upgrades of 3 agents, with %d container starts", hits, round, h.overlaps.startCount())
+	for name := range h.began { // an agent checks its data as it stops, too
+		h.must("stop", name)
+	}
+	h.expectNoRefusal()
+	t.Logf("%d kills in %d upgrades of 3 agents, with %d container starts, in %s", hits, round, h.overlaps.startCount(), time.Since(began).Round(time.Second))
 }

@@ -88,6 +88,9 @@ func command(name string, args []string) (err error) {
 func run() error {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	if err := keepData(false); err != nil {
+		return err
+	}
 	ready := func() { _ = os.WriteFile(readyFile, nil, 0o666) } // a user other than root cannot, and is never ready
 	if wait := duration(os.Getenv("AGENT_READY_AFTER")); wait > 0 {
 		time.AfterFunc(wait, ready)
@@ -104,7 +107,10 @@ func run() error {
 		return errors.New("crashed")
 	}
 	time.Sleep(duration(os.Getenv("AGENT_STOP_TAKES")))
-	return nil
+	if os.Getenv("AGENT_EXIT") != "" { // that exit could cut a write in half
+		return nil
+	}
+	return keepData(true)
 }
 
 func repeat(args []string) {

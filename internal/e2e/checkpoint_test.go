@@ -1,0 +1,122 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine/enginetest"
+)
+
+// refusedData is the test agent's exit code when its data is newer than itself, half restored or outdated.
+const refusedData = "42"
+
+// release is an agent that keeps data in a volume, and migrates that of a lower number when it starts.
+func release(number int, does enginetest.Behaviour) enginetest.Behaviour {
+	does.Env, does.Volumes = map[string]string{"AGENT_RELEASE": strconv.Itoa(number)}, []string{"/data"}
+	return does
+}
+
+// newHerdWithData is a herd on release 1, with checkpoints.
+func newHerdWithData(t testing.TB, does enginetest.Behaviour, services ...string) *herd {
+	t.Helper()
+	h := newHerd(t, release(1, does), services...)
+	h.configure("min_uptime: 100ms, checkpoint: {exclude: [witness]}")
+	return h
+}
+
+func (s *server) expectNoRefusal() {
+	s.t.Helper()
+	s.overlaps.mu.Lock()
+	defer s.overlaps.mu.Unlock()
+	if len(s.overlaps.refusals) > 0 {
+		s.t.Fatalf("these found data that was newer than they are, half restored or outdated: %v", s.overlaps.refusals)
+	}
+}
+
+func (s *server) expectDataOf(service string, release int) {
+	s.t.Helper()
+	if got := s.exec(s.name(service), enginetest.Agent, "cat", "/data/memory/0"); !strings.HasPrefix(got.stdout, fmt.Sprint(release, " ")) {
+		s.t.Fatalf("the data is not that of release %d: %s", release, got)
+	}
+}
+
+func (s *server) newestCheckpoint(service, reason string) (id string) {
+	s.t.Helper()
+	list, err := s.api.Checkpoints(context.Background(), service)
+	check(s.t, err)
+	if len(list.Items) == 0 || list.Items[0].Reason != reason {
+		s.t.Fatalf("the newest checkpoint's reason should be %s: %+v", reason, list.Items)
+	}
+	return list.Items[0].ID
+}
+
+func TestAReleaseThatMigratesAndCrashesLeavesTheOldContainerOnItsOldData(t *testing.T) {
+	t.Parallel()
+	h := newHerdWithData(t, enginetest.Behaviour{Check: true}, "scout")
+	h.image("agent", release(2, killedUpgrades[1].does))
+
+	if r := h.run("upgrade"); r.code != 1 {
+		t.Fatalf("the upgrade should fail: %s", r)
+	}
+	h.expectFirstContainers()
+	h.expectDataOf("scout", 1)
+	h.expectNoRefusal()
+	if kept := h.must("checkpoint", "export", "scout", h.newestCheckpoint("scout", "displaced")); !strings.Contains(kept, "memory/1-of-2") {
+		t.Error("what the failed release wrote was not kept")
+	}
+}
+
+func TestARollbackThatFailsOnMigratedDataWorksWithData(t *testing.T) {
+	t.Parallel()
+	h := newHerdWithData(t, enginetest.Behaviour{Check: true}, "scout")
+	second := h.image("agent", release(2, enginetest.Behaviour{Check: true}))
+	h.must("upgrade")
+
+	if r := h.run("rollback", "scout"); r.code != 1 || !strings.Contains(r.stdout+r.stderr, "--data") {
+		t.Fatalf("the plain rollback should fail, and name --data: %s", r)
+	}
+	h.expectImages(map[string]int{second: 1})
+	h.expectDataOf("scout", 2)
+
+	h.must("rollback", "scout", "--data")
+	h.expectImages(map[string]int{h.first: 1})
+	h.expectDataOf("scout", 1)
+}
+
+func TestDiffNamesAChangedFileAndRestorePathBringsBackOnlyThatOne(t *testing.T) {
+	t.Parallel()
+	h := newHerd(t, enginetest.Behaviour{Volumes: []string{"/data"}}, "scout")
+	scout := h.name("scout")
+	h.exec(scout, enginetest.Agent, "write", "/data/config", "good")
+	started := h.startTimes()[scout]
+	h.must("checkpoint", "create", "scout")
+	if state := h.inspect(scout).State; state.StartedAt != started || state.Status != "running" {
+		t.Fatalf("the checkpoint left the agent %s, since %s", state.Status, state.StartedAt)
+	}
+	id := h.newestCheckpoint("scout", "manual")
+	h.exec(scout, enginetest.Agent, "write", "/data/config", "evil")
+	h.exec(scout, enginetest.Agent, "write", "/data/notes", "later")
+
+	diff, err := h.api.DiffCheckpoint(context.Background(), "scout", id, "")
+	check(t, err)
+	want := []api.FileChange{
+		{Path: "/data/config", Action: "modified", Kind: "file", OldSize: 4, NewSize: 4},
+		{Path: "/data/notes", Action: "added", Kind: "file", NewSize: 5},
+	}
+	slices.SortFunc(diff.Changes, func(a, b api.FileChange) int { return strings.Compare(a.Path, b.Path) })
+	if !slices.Equal(diff.Changes, want) {
+		t.Errorf("the diff: got %+v, want %+v", diff.Changes, want)
+	}
+
+	h.must("checkpoint", "restore", "scout", id, "--path", "/data/config")
+	for path, want := range map[string]string{"/data/config": "good", "/data/notes": "later"} {
+		if got := h.exec(scout, enginetest.Agent, "cat", path); got.stdout != want {
+			t.Errorf("%s should hold %q: %s", path, want, got)
+		}
+	}
+}
