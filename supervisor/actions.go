@@ -27,7 +27,7 @@ type action struct {
 
 var actions = map[api.Kind]action{
 	api.KindStart:    {verb: plan.DoStart, place: queue.Start, failOpen: true, plain: true, acceptsData: true},
-	api.KindRestart:  {verb: plan.DoRestart, place: queue.Restart, failOpen: true, plain: true},
+	api.KindRestart:  {verb: plan.DoRestart, place: queue.Restart, forced: queue.ForcedRestart, failOpen: true, plain: true},
 	api.KindRollback: {verb: plan.DoRollback, place: queue.Rollback, plain: true},
 	api.KindStop:     {verb: plan.DoStop, place: queue.Stop, forced: queue.ForcedStop, failOpen: true, urgent: true, duringHalt: true, plain: true},
 	api.KindPut:      {verb: plan.DoApply, place: queue.Put},

@@ -473,3 +473,85 @@ func TestAnOrphanComesBackWhenTheServiceThatTookItsPortFails(t *testing.T) {
 		})
 	}
 }
+
+func TestADependencyThatWasRemovedHoldsBackWhatCannotDoWithoutIt(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deployOnDB(service("side", onDBsNetwork), service("app", dependsOn("db", "service_started")))
+		w.succeed(w.Agents.Delete(admin, "db", api.DeleteRequest{}))
+		defer w.untouched("side", "app")()
+		expectText(t, expectFailure(t, api.NotRunning, w.ended(w.act(api.KindRestart, "side"))).Error.Message, "db does not exist")
+		w.fake.Build(image, good)
+		expectHeldBack(t, w.ended(w.upgradeOnly("app")), "app", "db")
+	})
+}
+
+func TestAfterAFailedMigrationAStoppedAppStartsOnTheRevisionThatItHas(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		deployMigration(w, true)
+		old := w.container("app").ImageID
+		w.fake.Build(image, enginetest.Behaviour{})
+		w.ended(w.upgrade())
+		w.succeed(w.act(api.KindStop, "app"))
+		expectText(t, fmt.Sprint(w.succeed(w.act(api.KindStart, "app")).Result.Notes), "keeps its revision", "migrate")
+		w.wantRunning("app", old)
+	})
+}
+
+func TestAMigrationWaitsForTheTaskOfItsApp(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		m := deployMigration(w, false)
+		w.succeed(w.apply(m.file[0], service("app", withAPI, dependsOn("migrate", "service_completed_successfully"))))
+		job := w.container("migrate").ID
+		w.sayBusy("app")
+		rebuilt := w.fake.Build(image, enginetest.Behaviour{})
+		op := must(w.upgrade())
+		pass(time.Minute)
+		expect(t, "the job is still the old one", w.container("migrate").ID, job)
+		w.sayIdle("app")
+		w.succeed(op, nil)
+		m.expectMigratedFirst(rebuilt)
+	})
+}
+
+func TestAnAgentIsNotStoppedForAPortThatAnotherStillHolds(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(service("ann"), service("bob", withAPI, onPort8080))
+		defer w.untouched("ann", "bob")()
+		w.sayBusy("bob")
+		op := w.ended(w.apply(service("ann", onPort8080), service("bob", withAPI)))
+		expect(t, "the run", outcomes(op), "ann skipped held, bob skipped busy")
+		expectText(t, rowOf(op, "ann").Error.Message, "port 8080", "bob")
+	})
+}
+
+func TestAnAgentThatGaveWayIsNotStartedBesideItsSuccessor(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(service("old", onPort8080))
+		op := must(w.applyWith(pruning, service("new", onPort8080, xDrover(`"min_uptime": "1m"`))))
+		pass(10 * time.Second)
+		expectText(t, expectFailure(t, api.NameTaken, w.ended(w.act(api.KindStart, "old"))).Error.Message, "new", op.ID)
+		expect(t, "the run", outcomes(w.succeed(op, nil)), "new created, old removed")
+	})
+}
+
+func TestAResumeReportsAFirstGateThatItFinishes(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.fake.Build(image, enginetest.Behaviour{Exits: true, ExitCode: 1, ExitAfter: 4 * time.Second})
+		must(w.apply(service("ann")))
+		pass(time.Second)
+		w.succeed(w.Halt.Halt(admin))
+		expect(t, "the resume", outcomes(expectFailure(t, api.GateFailed, w.ended(w.Halt.Resume(admin)))), "ann failed")
+	})
+}
+
+func TestAForcedRestartDoesNotWaitBehindAStopThatDrains(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(service("ann", withAPI))
+		w.sayBusy("ann")
+		stop := must(w.act(api.KindStop, "ann"))
+		pass(time.Second)
+		w.succeed(w.Agents.Act(admin, api.KindRestart, "ann", api.ActRequest{Force: true}))
+		expect(t, "the stop", w.ended(stop, nil).State, api.OpCancelled)
+		expect(t, "it runs", w.runs("ann"), true)
+	})
+}

@@ -50,6 +50,11 @@ func (p *Path) underLease(c *Change) (api.Change, error) {
 	if e.Agent == nil {
 		return p.alreadyGone(c)
 	}
+	if c.revived && e.FailedFirstGate() { // the first gate that a halt or a crash had cut off
+		f := e.Failure
+		return api.Change{Outcome: api.Failed, ExitCode: f.ExitCode, Logs: f.Logs},
+			api.Errorf(api.GateFailed, "the first container of %s %s; it is kept, stopped, for `drover logs %[1]s`", c.Agent, f.Cause)
+	}
 	p.markDistrusted(c) // the canary may just have failed
 	decision := plan.Decide(e, c.Request)
 	if decision.Outcome == api.Unchanged && c.revived {
@@ -58,7 +63,7 @@ func (p *Path) underLease(c *Change) (api.Change, error) {
 	switch {
 	case decision.Refusal != nil:
 		return api.Change{}, decision.Refusal
-	case p.targetOutdated(c, e), decision.Stops && !c.Force && !c.Turn.Covers(e, leased):
+	case p.targetOutdated(c, e), decision.Drains() && !c.Force && !c.Turn.Covers(e, leased):
 		return api.Change{}, errAgain
 	}
 	if result, err := p.checkDependencies(c, e, decision); err != nil {

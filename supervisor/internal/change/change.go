@@ -1,4 +1,4 @@
-// Package change is the only way in which an agent's container is changed:
+// Package change is the way in which an agent's container is changed, by everything but the halt's stops:
 //
 //	wait for its place, get the image, wait for dependencies, copy the data, drain,
 //	take the start lease, look again, decide, act
@@ -95,6 +95,7 @@ type Change struct {
 	revived      bool // recovery has started its container
 	keepRevision bool // a dependency holds the new one back
 	draft        *checkpoints.Draft
+	strangers    map[string]roster.Entry // its dependencies that are no agents
 	copiedAgain  bool
 	notes        []string
 }
@@ -211,7 +212,7 @@ func (p *Path) round(c *Change) (api.Change, error) {
 }
 
 func (p *Path) drainIfNeeded(c *Change) error {
-	if c.Force || !c.AlwaysDrains() && !p.Preview(c).Stops || c.Fleet && p.locks.Held(locks.StartKey(c.Agent)) {
+	if c.Force || !c.AlwaysDrains() && !p.Preview(c).Drains() || c.Fleet && p.locks.Held(locks.StartKey(c.Agent)) {
 		return nil
 	}
 	e, known := p.roster.Get(c.Agent)
@@ -219,7 +220,7 @@ func (p *Path) drainIfNeeded(c *Change) error {
 		return nil
 	}
 	if c.Turn == nil {
-		options := drain.Options{Dependents: p.graph(c).Dependents(c.Agent)}
+		options := drain.Options{Dependents: p.graph(c).Dependents(c.Agent), EvenIfDown: p.Preview(c).Migrates}
 		if c.Takeover {
 			options.Adopting = c.Incoming
 		}

@@ -16,13 +16,46 @@ var errNotReady = errors.New("the dependency's ready_timeout has passed")
 
 func (p *Path) graph(c *Change) plan.Graph { return plan.GraphOf(p.roster.All(), c.Incoming) }
 
+// lookAtStrangers finds the containers of the dependencies that are no agents.
+func (p *Path) lookAtStrangers(c *Change) error {
+	e, decision := p.preview(c)
+	if !decision.Has(plan.Start) {
+		return nil
+	}
+	c.strangers = map[string]roster.Entry{}
+	for _, dep := range slices.Concat(e.Spec.DependsOn, c.Target.Spec.DependsOn) {
+		if _, known := p.roster.Get(dep.Agent); known {
+			continue
+		}
+		seen, err := p.roster.Look(c.Context(), dep.Agent)
+		if err != nil {
+			return err
+		}
+		c.strangers[dep.Agent] = seen
+	}
+	return nil
+}
+
+func (p *Path) lookup(c *Change) plan.Lookup {
+	return func(name string) (roster.Entry, bool) {
+		if e, known := p.roster.Get(name); known {
+			return e, true
+		}
+		e, seen := c.strangers[name]
+		return e, seen
+	}
+}
+
 func (p *Path) needs(c *Change) (roster.Entry, []plan.Need) {
 	e, decision := p.preview(c)
-	return e, plan.Needs(e, c.Request, decision, p.roster.Get)
+	return e, plan.Needs(e, c.Request, decision, p.lookup(c))
 }
 
 // awaitDependencies waits for each dependency that is on its way, for at most that one's ready_timeout.
 func (p *Path) awaitDependencies(c *Change) (api.Change, error) {
+	if err := p.lookAtStrangers(c); err != nil {
+		return api.Change{}, err
+	}
 	e, needs := p.needs(c)
 	for _, need := range needs {
 		need = p.awaitNeed(c, need)
@@ -78,7 +111,7 @@ func (p *Path) awaitNeed(c *Change, need plan.Need) plan.Need {
 
 // checkDependencies looks again under the lease, since a dependency may have been stopped during the drain.
 func (p *Path) checkDependencies(c *Change, e roster.Entry, decision plan.Plan) (api.Change, error) {
-	for _, need := range plan.Needs(e, c.Request, decision, p.roster.Get) {
+	for _, need := range plan.Needs(e, c.Request, decision, p.lookup(c)) {
 		switch {
 		case !need.Binding || need.State == plan.Unchecked:
 		case need.State == plan.Coming:
@@ -91,7 +124,7 @@ func (p *Path) checkDependencies(c *Change, e roster.Entry, decision plan.Plan) 
 }
 
 func (c *Change) holdBack(e roster.Entry, need plan.Need) (api.Change, error) {
-	if c.MayKeepRevision() && !c.keepRevision {
+	if c.MayKeepRevision(e) && !c.keepRevision {
 		c.keepRevision = true
 		c.Op.Note("%s keeps its revision, because its dependency %s %s", c.Agent, need.Agent, need.Why)
 		return api.Change{}, errAgain

@@ -45,7 +45,10 @@ func (p *Path) DryRun(c *Change, earlier map[string]api.Outcome) (Forecast, erro
 	if f.Plan.Has(plan.Create) {
 		f.Result.From, f.Result.To = history.Versions(e.Good, f.Plan.Target)
 	}
-	for _, need := range plan.Needs(e, c.Request, f.Plan, p.roster.Get) {
+	if err := p.lookAtStrangers(c); err != nil {
+		return f, err
+	}
+	for _, need := range plan.Needs(e, c.Request, f.Plan, p.lookup(c)) {
 		if need.Binding && (need.State == plan.Unmet || need.State == plan.JobBehind) && !plan.Starts(earlier[need.Agent]) {
 			why := "it would be left as it is, because its dependency " + need.Agent + " " + need.Why
 			return Forecast{Result: api.Change{Outcome: api.Skipped, Reason: api.Dependency, Notes: []string{why}}}, nil

@@ -17,7 +17,7 @@ import (
 // or of a takeover: from that write on, the containers count as drover's.
 func (p *Path) look(c *Change) (roster.Entry, error) {
 	e, started, err := p.recoverOnce(c)
-	c.revived = c.revived || started && e.Up()
+	c.revived = c.revived || started && (e.Up() || e.FailedFirstGate() && c.Spec == nil)
 	if err != nil || c.Spec == nil {
 		return e, err
 	}

@@ -28,7 +28,7 @@ func (p *Path) swapResult(c *Change, e roster.Entry) (result api.Change, over bo
 		p.addData(c, e, f.Container, &result)
 		advice := c.dataAdvice(e, result)
 		if !c.StaysOnRevision() {
-			advice += " Mend the image or the spec, or try again with --retry"
+			advice += " Once the cause is mended, apply again or use --retry"
 		}
 		return result, true, api.Errorf(api.GateFailed, "the new container of %s %s; %s.%s", c.Agent, f.Cause, next, advice)
 	}
@@ -83,7 +83,7 @@ func (c *Change) Explain(result api.Change, err error) (api.Change, error) {
 		err = ops.RealCause(c.Context(), err)
 	}
 	if later, superseded := errors.AsType[*queue.Superseded](err); superseded && c.Fleet {
-		return api.Change{Outcome: api.Skipped, Reason: later.Reason()}, nil
+		return api.Change{Outcome: api.Skipped, Reason: later.Reason(), Notes: []string{later.Error()}}, nil
 	}
 	return result, err
 }
@@ -113,7 +113,8 @@ func (c *Change) skipError(result api.Change) error {
 	switch {
 	case result.Outcome != api.Skipped:
 	case result.Reason == api.SkipRejected:
-		return api.Errorf(api.GateFailed, "that revision of %s failed a gate or was rolled back; mend the image or the spec, or try it again with --retry", c.Agent)
+		return api.Errorf(api.GateFailed, "the new revision of %s is rejected: it, or its image on another agent, failed a gate or a probation, or was rolled back; "+
+			"mend the image or the spec, or try it again with --retry", c.Agent)
 	case result.Reason == api.SkipDeleted && !c.Fleet:
 		return roster.NoSuchAgent(c.Agent)
 	}

@@ -26,7 +26,8 @@ type Options struct {
 	Deadline   time.Time // by default, the agent's drain_timeout from now
 	// Adopting is the specs of containers that are about to be taken over. They are no agents yet, but those
 	// among the dependents can be asked with their busy command.
-	Adopting []spec.Spec
+	Adopting   []spec.Spec
+	EvenIfDown bool // wait for the dependents although the agent itself does not run
 	// Needless, if set, ends the wait once the stop is no longer wanted.
 	Needless func() bool
 }
@@ -229,7 +230,7 @@ func (t *Turn) awaitIdle(ctx context.Context, timeout <-chan struct{}, say func(
 		}
 		if why != "" {
 			said, due = why, time.After(askEvery)
-		} else if known && (e.Up() || e.Changing) { // stopping what does not run disturbs no dependent
+		} else if known && (e.Up() || e.Changing || t.EvenIfDown) { // stopping what does not run disturbs no dependent
 			why = cmp.Or(t.busyByRecord(), t.notDrained())
 			if why == "" && due == nil {
 				said = t.busyByCommand(ctx)

@@ -61,6 +61,9 @@ func (it *item) forecast(outcomes map[string]api.Outcome) (api.Change, error) {
 		why := fmt.Sprintf("its new image failed or was rolled back on %s, where this apply cannot try it again", it.run.rejecter(it.image))
 		return api.Change{Outcome: api.Skipped, Reason: api.SkipRejected, Notes: []string{why}}, nil
 	}
+	if why := it.stillHeld(outcomes); why != "" && f.Plan.Has(plan.Start) {
+		return api.Change{Outcome: api.Skipped, Reason: api.SkipHeld, Notes: []string{why}}, nil
+	}
 	result := f.Result
 	if it.Spec != nil && result.Outcome == api.Unchanged {
 		check := it.checkFiles()

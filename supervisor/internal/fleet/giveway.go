@@ -15,8 +15,11 @@ import (
 // makeRoom drains and stops the agents that hold what this one needs.
 func (it *item) makeRoom() (api.Change, error) {
 	r := it.run
-	if it.displaces == nil || !r.Path.Preview(&it.Change).Has(plan.Start) {
+	if it.displaces == nil && it.holders == nil || !r.Path.Preview(&it.Change).Has(plan.Start) {
 		return api.Change{}, nil
+	}
+	if why := it.stillHeld(nil); why != "" {
+		return api.Change{Outcome: api.Skipped, Reason: api.SkipHeld}, api.Errorf(api.NameTaken, "%s was left as it is: %s", it.Agent, why)
 	}
 	for _, old := range it.displaces {
 		place := r.Queue.EnterPart(it.Context(), r.op, old.Agent, queue.GiveWay)
@@ -37,6 +40,22 @@ func (it *item) makeRoom() (api.Change, error) {
 		}
 	}
 	return api.Change{}, nil
+}
+
+// stillHeld says what the item needs that a running agent has not given up, if anything. In a dry run, forecast
+// holds the outcomes of the items before it.
+func (it *item) stillHeld(forecast map[string]api.Outcome) string {
+	e, _ := it.run.Roster.Get(it.Agent)
+	for _, name := range it.holders {
+		holder, known := it.run.Roster.Get(name)
+		if !known || !holder.Up() || holder.Good == nil || plan.Starts(forecast[name]) {
+			continue
+		}
+		if what := plan.Takes(e, *it.Spec, holder.Good.Spec); what != "" {
+			return fmt.Sprintf("it needs %s, which %s still holds; if the two are to swap, stop one of them first", what, name)
+		}
+	}
+	return ""
 }
 
 // bringBack starts an agent again that gave way in vain. Whatever it leaves undone, the healer does.

@@ -21,6 +21,7 @@ type item struct {
 	row        api.Row
 	after      []*item  // those that must be done first
 	displaces  []*item  // those that are to be pruned, and hold what it needs
+	holders    []string // those that stay, and are to give up what it needs
 	successors []string // the other way round
 
 	// Under run.mu.

@@ -82,6 +82,7 @@ func (r *run) orderByHoldings() {
 			if other.Removes() {
 				it.displaces, other.successors = append(it.displaces, other), append(other.successors, it.Agent)
 			} else if plan.Contested(*it.Spec, *other.Spec) == "" {
+				it.holders = append(it.holders, other.Agent)
 				it.waitFor(other)
 			}
 		}

@@ -125,11 +125,13 @@ func (h *Healer) round(ctx context.Context) error {
 				mayHalt, h.nextHalt = false, time.Now().Add(engineStaysUp)
 				h.logRefusal(h.HaltAgain())
 			}
+		case !halted && e.Spec.Halts() && requests.Delays(queue.Fleet, queue.Heal): // a resume sees to it, and reports on it
+			b.since = time.Time{}
 		case len(plan.Recover(e, halted).Steps) > 0:
 			h.recoverLeftovers(e, b, requests)
 		case e.GaveWay != nil && h.Runner.Op(e.GaveWay.Operation) == nil: // its apply ended without deciding
 			h.Path.EndGivingWay(name)
-		case halted, e.Spec.Halts() && requests.Delays(queue.Fleet, queue.Heal), requests.Delays(name, queue.Heal):
+		case halted, requests.Delays(name, queue.Heal):
 			b.since = time.Time{}
 		default:
 			b.recoveries = 0

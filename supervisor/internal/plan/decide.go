@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
@@ -25,6 +26,9 @@ func Decide(e roster.Entry, r Request) Plan {
 			"take it over with `drover apply --takeover`, or remove or rename it", e.Spec.Name)
 	case r.Verb == DoHeal || r.Verb == DoResume:
 		return heal(e, r)
+	case e.GaveWay != nil && r.FollowsSpec() && !r.Fleet:
+		return refuse(api.NameTaken, "%s was stopped because %s needs what it holds; wait for %s to end, or cancel that",
+			e.Spec.Name, strings.Join(e.GaveWay.To, " and "), e.GaveWay.Operation)
 	case r.Verb == DoFollow:
 		return follow(e, r)
 	case r.Verb == DoRollback && rejected(e, r) && !r.Restores: // on its own data it may well pass
@@ -52,6 +56,7 @@ func Decide(e roster.Entry, r Request) Plan {
 		p.Desired = api.StateRunning
 	}
 	p.MayExit = p.MayExit || r.Awaited
+	p.Migrates = r.Awaited && p.Has(Gate) && e.Good != nil
 	return p
 }
 

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/drover/drover/internal/api"
@@ -9,9 +10,10 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// This file is all that depends_on means. Whatever starts or stops a container asks it.
+// This file decides what depends_on asks of a change. Whatever starts or stops a container goes by it.
 
-// Lookup returns an agent by its name.
+// Lookup returns an agent by its name. For a name that is no agent's it may return the container of that name, in
+// an entry without an Agent.
 type Lookup func(name string) (roster.Entry, bool)
 
 // Need is a dependency that does not yet meet its condition.
@@ -59,15 +61,17 @@ func Needs(e roster.Entry, r Request, p Plan, get Lookup) []Need {
 		need := Need{Agent: dep.Agent}
 		other, known := get(dep.Agent)
 		switch undone := slices.Contains(r.Undone, dep.Agent); {
-		case !known && undone:
+		case other.Agent == nil && undone:
 			need.State, need.Why = Unmet, "could not be created"
-		case !known: // not an agent: drover's own container, for one
+		case !known:
+		case other.Agent == nil:
+			need.State, need.Why = stranger(cmp.Or(other.Named, other.Foreign), dep)
 		case dep.Condition != spec.ServiceCompleted:
 			need.State, need.Why = running(other, dep, slices.Contains(s.Shares(), dep.Agent))
 		case undone && advances:
 			need.State, need.Why = Unmet, "did not complete on its new revision"
 		case advances && jobBehind(other, p.Target.Image):
-			need.State, need.Why = JobBehind, "has not run on its new revision, and must first (`drover upgrade "+dep.Agent+"`)"
+			need.State, need.Why = JobBehind, "has not run on its new revision, and must first (`drover start "+dep.Agent+"`)"
 		default:
 			need.State, need.Why = completed(other)
 		}
@@ -79,6 +83,19 @@ func Needs(e roster.Entry, r Request, p Plan, get Lookup) []Need {
 		}
 	}
 	return needs
+}
+
+// stranger judges a dependency that is no agent: drover's own container, one that was let go, or one that was removed.
+func stranger(c *engine.Container, dep spec.Dependency) (NeedState, string) {
+	switch {
+	case c == nil:
+		return Unmet, "does not exist"
+	case dep.Condition == spec.ServiceCompleted && !ExitedAsJob(c, spec.Spec{}):
+		return Unmet, "has not completed"
+	case dep.Condition != spec.ServiceCompleted && !c.Up():
+		return Unmet, "is not running"
+	}
+	return Met, ""
 }
 
 // jobBehind spares a job that has run on the very image that its dependent moves to, though the tag has moved again.
@@ -133,7 +150,7 @@ func HeldBack(e roster.Entry, need Need) (api.Change, error) {
 	if e.Good == nil && e.Named == nil { // there is no agent to leave running
 		result = api.Change{Outcome: api.Failed}
 	}
-	return result, api.Errorf(api.NotRunning, "%s was left as it is, because its dependency %s %s; see `drover show %[2]s`",
+	return result, api.Errorf(api.NotRunning, "%s was left as it is, because its dependency %s %s",
 		e.Spec.Name, need.Agent, need.Why)
 }
 

@@ -52,16 +52,20 @@ type Step struct {
 
 // Plan is a decision.
 type Plan struct {
-	Steps   []Step
-	Target  roster.Revision // what Create makes
-	Desired api.State       // to be stored before the first step; empty to leave it
-	MayExit bool            // exiting 0 passes the gate
-	Stops   bool            // a step ends a running process, so a drain must come first
-	Cuts    bool            // if that drain times out, the steps are taken all the same
-	Outcome api.Outcome     // once every step has succeeded
-	Reason  api.Reason
-	Refusal error // the request cannot be met
+	Steps    []Step
+	Target   roster.Revision // what Create makes
+	Desired  api.State       // to be stored before the first step; empty to leave it
+	MayExit  bool            // exiting 0 passes the gate
+	Stops    bool            // a step ends a running process
+	Migrates bool            // it runs a job that may change what its dependents work on, so they are drained first
+	Cuts     bool            // if that drain times out, the steps are taken all the same
+	Outcome  api.Outcome     // once every step has succeeded
+	Reason   api.Reason
+	Refusal  error // the request cannot be met
 }
+
+// Drains reports whether a drain must come first.
+func (p Plan) Drains() bool { return p.Stops || p.Migrates }
 
 // Has reports whether any step takes that action.
 func (p Plan) Has(do Action) bool {

@@ -74,7 +74,10 @@ func (r Request) WaitsForHolds() bool { return !r.Fleet && !r.Repairs() }
 func (r Request) AvoidsDistrusted() bool { return r.Verb == DoUpgrade || r.Unattended }
 
 // MayKeepRevision reports whether the request is still met on the present revision, if a dependency holds the new one back.
-func (r Request) MayKeepRevision() bool { return r.Unattended && r.Verb != DoUpgrade }
+// After a job has just failed, an agent that runs is better left alone than restarted.
+func (r Request) MayKeepRevision(e roster.Entry) bool {
+	return e.Good != nil && e.Good.Hash == e.Hash && r.FollowsSpec() && !r.Fleet && (r.Unattended || !e.Up() || r.Undone == nil)
+}
 
 // CutsWork reports whether p goes ahead although the drain has timed out: an unhealthy agent has had its time.
 func (p Plan) CutsWork() bool { return p.Cuts || p.Reason == api.Unhealthy }

@@ -9,6 +9,7 @@ type Kind string
 const (
 	Start           Kind = "start"
 	Restart         Kind = "restart"
+	ForcedRestart   Kind = "forced restart"
 	Stop            Kind = "stop"
 	ForcedStop      Kind = "forced stop"
 	Delete          Kind = "removal"
@@ -73,7 +74,7 @@ var (
 	stops   = kinds{Stop, ForcedStop}
 	deletes = kinds{Delete, ForcedDelete}
 	ends    = slices.Concat(stops, deletes)
-	starts  = kinds{Start, Restart}
+	starts  = kinds{Start, Restart, ForcedRestart}
 	specs   = kinds{Put, Apply}
 	prunes  = kinds{Prune, GiveWay}
 	repairs = kinds{Heal, Reconnect, Recover, FailedProbation}
@@ -90,6 +91,7 @@ var conflicts = []struct {
 	// A stop would only undo these. A confirmed rollover yields to force alone.
 	{ends, Cancels, slices.Concat(starts, kinds{Put, Rollback, Restore}, repairs, talk)},
 	{kinds{ForcedStop, ForcedDelete}, Aborts, kinds{Roll}},
+	{kinds{ForcedRestart}, Supersedes, stops},
 	{slices.Concat(starts, kinds{Put, Rollback, Restore}), Waits, ends},
 	{kinds{Apply}, Waits, deletes},
 	{kinds{Delete}, Waits, stops}, // it may keep the container, which must then be stopped
