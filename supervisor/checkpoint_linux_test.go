@@ -1,13 +1,10 @@
 package supervisor
 
 import (
-	"context"
-	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/internal/engine/enginetest"
 )
 
@@ -85,17 +82,4 @@ func release(version string, crashes bool) enginetest.Behaviour {
 // keeper is a service with a volume of its own, and checkpoints of it.
 func keeper(name string) string {
 	return service(name, `"volumes": [{"type": "volume", "target": "/data"}]`, xDrover(`"checkpoint": true`))
-}
-
-// keepData gives the fake engine real folders and a checkpoint worker, and boots drover with a checkpoint folder.
-func (w *world) keepData() {
-	w.fake.OnDisk(w.t.TempDir())
-	w.fake.Program(checkpoint.Command, func(ctx context.Context, call enginetest.WorkerCall) int {
-		if checkpoint.ServeAt(ctx, call.Stdin, call.Stdout, call.Disk.Path) != nil {
-			return 1
-		}
-		return 0
-	})
-	w.config.CheckpointDir = filepath.Join(w.t.TempDir(), "checkpoints")
-	w.crash()
 }

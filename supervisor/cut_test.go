@@ -21,6 +21,9 @@ type cut struct {
 	n      int
 	late   time.Duration // an engine call that was about to be made lands this much later all the same
 	reboot bool          // the host goes down with it
+	prune  bool          // the stopped containers are removed before the next boot
+	// counts picks the points to count; nil counts all.
+	counts func(point string) bool
 }
 
 // How late each call that changes something may land: during the next boot's first look, during its recovery, or long after.
@@ -65,6 +68,23 @@ func cutEverywhere(t *testing.T, kind api.Kind, play scenario) {
 	}
 }
 
+// inWorker begins the name of each call that drover makes to a checkpoint worker.
+const inWorker = "worker: "
+
+// lateInWorker is an interceptor's answer that has the worker make its call that much later, unless it is killed first.
+type lateInWorker time.Duration
+
+func (lateInWorker) Error() string { return "the worker is slow" }
+
+// pruneContainers is `docker container prune`.
+func (w *world) pruneContainers() {
+	for _, c := range w.fake.Containers() {
+		if !c.Up() {
+			tolerate(func() { w.fake.Remove(c.ID) })
+		}
+	}
+}
+
 func playCut(t *testing.T, kind api.Kind, c cut, play scenario) (at string) {
 	inWorld(t, func(t *testing.T, w *world) {
 		request, check := play(t, w, c)
@@ -75,6 +95,9 @@ func playCut(t *testing.T, kind api.Kind, c cut, play scenario) (at string) {
 		var mu sync.Mutex
 		points := 0
 		reached := func(point string) bool {
+			if c.counts != nil && !c.counts(point) {
+				return false
+			}
 			mu.Lock()
 			defer mu.Unlock()
 			if points++; points-1 == c.n {
@@ -85,6 +108,9 @@ func playCut(t *testing.T, kind api.Kind, c cut, play scenario) (at string) {
 		}
 		w.intercept(func(call string, do func() error) error {
 			if reached("before " + call) {
+				if c.late > 0 && strings.HasPrefix(call, inWorker) {
+					return lateInWorker(c.late)
+				}
 				if c.late > 0 {
 					w.calls.Go(func() { time.Sleep(c.late); _ = do() }) // nobody is left to hear the answer
 				}
@@ -119,6 +145,9 @@ func playCut(t *testing.T, kind api.Kind, c cut, play scenario) (at string) {
 		w.kill()
 		if c.reboot {
 			w.fake.Reboot()
+		}
+		if c.prune {
+			w.pruneContainers()
 		}
 		w.boot()
 

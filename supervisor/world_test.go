@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -111,7 +112,7 @@ func (w *world) boot() {
 	p.locks = must(locks.Open(p.db, locks.Options{Log: log, Audit: p.audit.Append}))
 	cfg := w.config
 	cfg.Store, cfg.Locks, cfg.Audit, cfg.Log = p.db, p.locks, p.audit, log
-	cfg.Engine = w.fake.Client(func(call string, do func() error) error { return w.call(p, call, do) })
+	cfg.Engine = mortalClient{w.fake.Client(func(call string, do func() error) error { return w.call(p, call, do) }), p}
 	p.Supervisor = must(New(cfg))
 	w.process = p
 	p.Start()
@@ -176,6 +177,51 @@ func (w *world) call(p *process, call string, do func() error) error {
 	return err
 }
 
+// mortalClient cuts a process off from its workers when it dies. The workers themselves live on.
+type mortalClient struct {
+	*enginetest.Client
+	process *process
+}
+
+func (c mortalClient) StartWorker(ctx context.Context, worker engine.Worker) (engine.WorkerStream, error) {
+	stream, err := c.Client.StartWorker(ctx, worker)
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		<-c.process.dead
+		_ = stream.Close() // the fake's streams do not fail
+	}()
+	return mortalStream{stream, c.process}, nil
+}
+
+type mortalStream struct {
+	engine.WorkerStream
+	process *process
+}
+
+func (s mortalStream) Write(data []byte) (int, error) {
+	if s.process.isDead() {
+		return 0, errDead
+	}
+	return s.WorkerStream.Write(data)
+}
+
+func (s mortalStream) Read(data []byte) (int, error) {
+	n, err := s.WorkerStream.Read(data)
+	if s.process.isDead() {
+		return 0, errDead
+	}
+	return n, err
+}
+
+func (s mortalStream) Wait(ctx context.Context) error {
+	if s.process.isDead() {
+		return errDead
+	}
+	return s.WorkerStream.Wait(ctx)
+}
+
 // kill is `kill -9`.
 func (w *world) kill() {
 	w.die()
@@ -194,6 +240,7 @@ func (w *world) terminate() {
 func (w *world) shutDown() error {
 	p := w.process
 	w.process = nil
+	defer p.die()
 	p.Close()
 	p.locks.Close()
 	p.audit.Close()

@@ -10,6 +10,7 @@
 //	ID/data/FOLDER     the copy of one source; data/ is closed to all but the worker's user
 //	ID/stamps          which live files are known to equal their copies; it only saves time
 //	restoring          the marker: a symbolic link to the checkpoint that an unfinished restore must end on
+//	paused             the supervisor's: a symbolic link to the container that it has paused for a second pass
 //	.tmp-*             a tree that is being built or removed
 package checkpoint
 

@@ -20,6 +20,15 @@ func ServeAt(ctx context.Context, in io.Reader, out io.Writer, locate func(strin
 	return (&worker{settle: settleTime, locate: locate}).serve(ctx, in, out)
 }
 
+// Around stands between a worker and each of its calls, so that a test can delay, fail or split it.
+// restore is nil unless the call restores, and do heeds changes to it.
+type Around func(verb string, restore *RestoreRequest, do func() error) error
+
+// ServeAround is ServeAt with a function around each call.
+func ServeAround(ctx context.Context, in io.Reader, out io.Writer, locate func(string) string, around Around) error {
+	return (&worker{settle: settleTime, locate: locate, around: around}).serve(ctx, in, out)
+}
+
 func (r *request) relocate(locate func(string) string) {
 	r.Dir = locate(r.Dir)
 	for _, mounts := range [][]Mount{r.Save.Mounts, r.Restore.Mounts, r.Diff.Mounts} {
@@ -31,6 +40,7 @@ func (r *request) relocate(locate func(string) string) {
 
 type worker struct {
 	locate func(string) string
+	around Around
 	settle time.Duration
 	draft  *draft
 }
@@ -58,10 +68,7 @@ func (w *worker) serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	for {
 		select {
 		case j := <-jobs:
-			if w.locate != nil {
-				j.relocate(w.locate)
-			}
-			r, err := w.do(j, send)
+			r, err := w.answer(j, send)
 			r.Last, r.Err = true, newWorkerError(err)
 			send(r)
 		case <-ctx.Done():
@@ -72,6 +79,24 @@ func (w *worker) serve(ctx context.Context, in io.Reader, out io.Writer) error {
 			return errors.Join(err, w.discard())
 		}
 	}
+}
+
+func (w *worker) answer(j job, send func(reply)) (r reply, err error) {
+	if w.locate != nil {
+		j.relocate(w.locate)
+	}
+	if w.around == nil {
+		return w.do(j, send)
+	}
+	var restore *RestoreRequest
+	if j.Verb == verbRestore {
+		restore = &j.Restore
+	}
+	err = w.around(string(j.Verb), restore, func() (err error) {
+		r, err = w.do(j, send)
+		return err
+	})
+	return r, err
 }
 
 func readJobs(ctx context.Context, in io.Reader, jobs chan<- job) error {

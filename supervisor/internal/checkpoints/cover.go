@@ -270,6 +270,11 @@ func (k *Keeper) Explain(ctx context.Context, s Subject) (notes []string, err er
 		}
 		return notes, nil
 	}
+	for _, pattern := range s.Next.Settings.Checkpoint.Exclude {
+		if err := checkpoint.CheckPattern(pattern); err != nil {
+			return nil, api.Errorf(api.Invalid, "%s: x-drover.checkpoint.%v; write \\[ for a bracket that is part of a name", s.Next.Name, err)
+		}
+	}
 	around, err := k.surroundings(ctx, s.Incoming)
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package checkpoints
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -60,11 +61,22 @@ func (d *Draft) FirstPass(ctx context.Context, s Subject) error {
 	if d.sources == nil {
 		return errNothingCovered(d.agent)
 	}
+	err := d.copy(ctx)
+	if errors.Is(err, checkpoint.ErrReplaced) {
+		err = d.copy(ctx)
+	}
+	return err
+}
+
+// copy makes the first pass, with a new worker.
+func (d *Draft) copy(ctx context.Context) error {
+	d.Close()
+	s := d.subject
 	show := progress(d.report, "copying the data of "+d.agent)
 	if err := d.keeper.Engine.Prepare(ctx, s.Next); err != nil { // or the worker would make its volumes, without their labels
 		return err
 	}
-	w, err := d.keeper.start(ctx, job{agent: d.agent, sources: d.sources, caps: checkpoint.CapsToCopy, writes: s.Load != nil, pauses: d.pauses})
+	w, err := d.keeper.start(ctx, job{agent: d.agent, sources: d.sources, caps: checkpoint.CapsToCopy, writes: s.Load != nil})
 	if err != nil {
 		return err
 	}
@@ -108,10 +120,24 @@ func (d *Draft) Save(container string) (id string, err error) {
 		info.Reason, info.Kept = checkpoint.ReasonDisplaced, d.subject.Good != nil
 	}
 	info.ForContainer = container
-	if err := d.secondPass(context.Background()); err != nil {
+	ctx := context.Background()
+	if err := d.finish(ctx, d.secondPass); err != nil {
 		return "", err
 	}
-	return d.commit(context.Background(), info)
+	return d.commit(ctx, info)
+}
+
+// finish makes the second pass. Since the first, which may be a long drain ago, the worker may have died or a bind
+// have been replaced. Then a new worker makes both.
+func (d *Draft) finish(ctx context.Context, secondPass func(context.Context) error) error {
+	err := secondPass(ctx)
+	if !needsNewWorker(err) {
+		return err
+	}
+	if err := d.copy(ctx); err != nil {
+		return err
+	}
+	return secondPass(ctx)
 }
 
 func (d *Draft) secondPass(ctx context.Context) error {
@@ -133,7 +159,15 @@ func (d *Draft) commit(ctx context.Context, info checkpoint.Info) (string, error
 func (d *Draft) Load(saved string) (api.Restored, error) {
 	s := d.subject
 	req := checkpoint.RestoreRequest{ID: s.Load.ID, EndOn: saved, Paths: s.Load.Paths, Exclude: s.settings().Exclude}
-	restored, err := d.worker.restore(context.Background(), s.Entry, req, progress(d.report, "restoring the data of "+d.agent))
+	ctx, show := context.Background(), progress(d.report, "restoring the data of "+d.agent)
+	restored, err := d.worker.restore(ctx, s.Entry, req, show)
+	if errors.Is(err, checkpoint.ErrReplaced) {
+		again := d.worker.job
+		d.Close()
+		if d.worker, err = d.keeper.start(ctx, again); err == nil {
+			restored, err = d.worker.restore(ctx, s.Entry, req, show)
+		}
+	}
 	restored.Displaced = saved
 	if err == nil {
 		d.keeper.record(d.op.Record().Actor, d.agent, d.op.ID, api.DataRestored, req.ID)

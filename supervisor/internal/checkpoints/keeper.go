@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -37,7 +38,6 @@ type Engine interface {
 	Unpause(ctx context.Context, id string) error
 	StartWorker(ctx context.Context, w engine.Worker) (engine.WorkerStream, error)
 	Workers(ctx context.Context, labels map[string]string) ([]engine.Summary, error)
-	KillWorker(ctx context.Context, id string) error
 	RemoveWorker(ctx context.Context, id string) error
 }
 
@@ -61,24 +61,28 @@ type Keeper struct {
 	changed wake.Signal
 
 	mu       sync.Mutex
-	workers  map[string]*worker // by agent
-	strays   map[string]bool    // agents that may have a worker which nothing here owns
-	clearing map[string]bool    // agents whose stray workers are being ended
-	untidy   map[string]string  // by agent: the operation after whose end retention is due
+	workers  map[string]*worker   // by agent
+	strays   map[string]bool      // agents that may have a worker which nothing here owns
+	recheck  map[string]time.Time // by agent: when to look for a worker that the engine made after its caller was gone
+	clearing map[string]bool      // agents whose stray workers are being ended
+	untidy   map[string]string    // by agent: the operation after whose end retention is due
 }
 
 // Open reads which agents have checkpoints, and which have a restore that was cut off.
 func Open(cfg Config) (*Keeper, error) {
-	k := &Keeper{Config: cfg, workers: map[string]*worker{}, strays: map[string]bool{}, clearing: map[string]bool{}, untidy: map[string]string{}}
+	k := &Keeper{
+		Config: cfg, workers: map[string]*worker{}, strays: map[string]bool{}, recheck: map[string]time.Time{},
+		clearing: map[string]bool{}, untidy: map[string]string{},
+	}
 	k.Runner.Register(api.KindCheckpoint, ops.Kind{Enter: func(op *ops.Op) { k.Queue.Enter(op, queue.Checkpoint) }, Run: k.take})
 	folders, err := os.ReadDir(k.Dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return k, nil
 	}
 	for _, folder := range folders {
-		if folder.IsDir() && folder.Name() != "lost+found" {
-			k.strays[folder.Name()] = true
-			err = errors.Join(err, k.readMarker(folder.Name()))
+		if agent := folder.Name(); folder.IsDir() && agent != "lost+found" {
+			k.strays[agent], k.recheck[agent], k.untidy[agent] = true, time.Now().Add(lateWorker), ""
+			err = errors.Join(err, k.readMarker(agent))
 		}
 	}
 	return k, err
@@ -120,8 +124,13 @@ func (k *Keeper) Get(agent, id string) (checkpoint.Manifest, error) {
 
 // SavedFor returns the ID of the checkpoint that was saved before that container first started, or "".
 func (k *Keeper) SavedFor(agent, container string) string {
+	return k.find(agent, func(m checkpoint.Manifest) bool { return m.ForContainer == container && container != "" })
+}
+
+// find returns the ID of the newest checkpoint that matches, or "".
+func (k *Keeper) find(agent string, matches func(checkpoint.Manifest) bool) string {
 	list := k.List(agent)
-	if i := slices.IndexFunc(list, func(m checkpoint.Manifest) bool { return m.ForContainer == container }); i >= 0 && container != "" {
+	if i := slices.IndexFunc(list, matches); i >= 0 {
 		return list[i].ID
 	}
 	return ""

@@ -68,11 +68,14 @@ type Undo struct {
 func (k *Keeper) Undo(u Undo) (*api.Restored, error) {
 	agent := u.Spec.Name
 	id := cmp.Or(k.Roster.Data(agent).Restoring, k.SavedFor(agent, u.Container))
+	if id == "" && u.Unproven != nil && u.Unproven.Container == u.Container {
+		id = u.Unproven.Checkpoint // it is gone or damaged, and the result must say so
+	}
 	if id == "" {
 		return nil, nil
 	}
 	restored, err := k.undo(u, id)
-	for try := 1; try < undoTries && errors.Is(err, checkpoint.ErrWorkerGone); try++ {
+	for try := 1; try < undoTries && needsNewWorker(err); try++ {
 		restored, err = k.undo(u, id)
 	}
 	if err == nil {
@@ -107,7 +110,7 @@ func (k *Keeper) undo(u Undo, id string) (api.Restored, error) {
 	defer w.close()
 	exclude := Subject{Entry: u.Entry, Next: u.Spec}.settings().Exclude
 	displaced, notKept := w.keepDisplaced(u, slices.Concat(from.Exclude, exclude))
-	if errors.Is(notKept, checkpoint.ErrWorkerGone) || errors.Is(notKept, engine.ErrUnknown) {
+	if needsNewWorker(notKept) || errors.Is(notKept, engine.ErrUnknown) {
 		return api.Restored{}, notKept
 	}
 	restored, err := w.restore(ctx, u.Entry, checkpoint.RestoreRequest{ID: id, EndOn: id, Exclude: exclude}, progress(u.Report, "restoring the data of "+agent))
@@ -122,10 +125,8 @@ func (k *Keeper) undo(u Undo, id string) (api.Restored, error) {
 func (w *worker) keepDisplaced(u Undo, exclude []string) (id string, err error) {
 	k := w.keeper
 	info := checkpoint.Info{Reason: checkpoint.ReasonDisplaced, OnceKey: u.Container}
-	for _, m := range k.List(w.agent) {
-		if m.OnceKey == u.Container && u.Container != "" {
-			return m.ID, nil
-		}
+	if id := k.find(w.agent, func(m checkpoint.Manifest) bool { return m.OnceKey == u.Container && u.Container != "" }); id != "" {
+		return id, nil
 	}
 	if k.Roster.Data(w.agent).Restoring != "" || u.Ran != nil && u.Ran.StartedAt.IsZero() {
 		return "", nil

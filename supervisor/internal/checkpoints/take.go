@@ -2,23 +2,14 @@ package checkpoints
 
 import (
 	"context"
-	"errors"
-	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/checkpoint"
-	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
-
-// PauseLimit is how long an agent is paused for a checkpoint, at most.
-const PauseLimit = 5 * time.Second
-
-var errPauseTooLong = api.Errorf(api.CheckpointFailed,
-	"its data changes too fast to be saved within a pause of %s; exclude what changes most, or take the checkpoint while it is stopped", PauseLimit)
 
 // request is the stored request of a checkpoint that changes no container.
 type request struct {
@@ -65,6 +56,15 @@ func (k *Keeper) take(ctx context.Context, op *ops.Op) error {
 // needs no drain; but it needs the agent's start lock, so that the container stays the same.
 func (d *Draft) takeLive(ctx context.Context, req request) (string, error) {
 	k := d.keeper
+	if d.op.Resumed {
+		// An earlier drover's worker may yet be finishing this very checkpoint, and its pause is not a person's.
+		if err := k.EndStrayWorkers(ctx, d.agent); err != nil {
+			return "", err
+		}
+		if id := k.find(d.agent, func(m checkpoint.Manifest) bool { return m.OnceKey == d.op.ID }); id != "" {
+			return id, nil
+		}
+	}
 	s, err := d.look(ctx)
 	if err == nil {
 		err = d.FirstPass(ctx, s)
@@ -87,23 +87,22 @@ func (d *Draft) takeLive(ctx context.Context, req request) (string, error) {
 		return "", err
 	case d.worker == nil:
 		return "", errNothingCovered(d.agent)
-	case s.Restoring != "" || s.Parked != nil:
+	case s.Restoring != "" || s.Parked != nil || s.Temp != nil:
 		return "", api.Errorf(api.CheckpointFailed, "a change of %s is unfinished, so its data may be half written; see `drover show %[1]s`", d.agent)
 	}
-	if err := d.pausedSecondPass(ctx); err != nil {
+	if err := d.finish(ctx, d.pausedSecondPass); err != nil {
 		return "", err
 	}
 	claim.Release()
 	info := Info(s.Entry, req.Reason)
-	info.Note = req.Note
+	info.Note, info.OnceKey = req.Note, d.op.ID
 	if err := d.op.PassCancelPoint(); err != nil {
 		return "", err
 	}
 	return d.commit(ctx, info)
 }
 
-// look notes whether the agent will have to be paused. A worker's label says so, so one without that label is
-// dropped. An agent that someone else has paused stays paused.
+// look notes whether the agent will have to be paused. An agent that someone else has paused stays paused.
 func (d *Draft) look(ctx context.Context) (Subject, error) {
 	e, err := d.keeper.Roster.Look(ctx, d.agent)
 	if err != nil {
@@ -112,37 +111,11 @@ func (d *Draft) look(ctx context.Context) (Subject, error) {
 	if e.Agent == nil {
 		return Subject{}, roster.NoSuchAgent(d.agent)
 	}
-	pauses := ""
+	d.pauses = ""
 	if e.Up() && !e.Paused() {
-		pauses = e.Named.ID
+		d.pauses = e.Named.ID
 	}
-	if pauses != d.pauses {
-		d.Close()
-	}
-	d.pauses = pauses
 	return Subject{Entry: e, Next: e.Spec}, nil
-}
-
-func (d *Draft) pausedSecondPass(ctx context.Context) (err error) {
-	if d.pauses == "" {
-		return d.secondPass(ctx)
-	}
-	k := d.keeper
-	defer k.Roster.Change(d.agent)() // so that nobody takes the pause for a person's
-	defer func() {
-		failed := k.Engine.Unpause(context.Background(), d.pauses)
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		d.worker.leftPaused, err = failed != nil, errors.Join(err, failed)
-	}()
-	// An agent between two crashes has no process to pause. Its data is then as safe as after the crash.
-	err = k.Engine.Pause(context.Background(), d.pauses)
-	if now, _ := k.Engine.Inspect(ctx, d.pauses); err != nil && (now.ID == "" || now.Status == engine.Running) {
-		return err
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, PauseLimit, errPauseTooLong)
-	defer cancel()
-	return d.secondPass(ctx)
 }
 
 // noteOutcome tells a person when the schedule fails, since nobody waits for its result.

@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	upkeepPause   = time.Second // between rounds, so that a burst of changes costs one
-	scheduleRetry = time.Hour   // after a scheduled checkpoint has failed, unless its interval is shorter
+	upkeepPause   = time.Second     // between rounds, so that a burst of changes costs one
+	strayRetry    = 5 * time.Second // after a stray worker could not be ended
+	scheduleRetry = time.Hour       // after a scheduled checkpoint has failed, unless its interval is shorter
 )
 
 // Run ends stray workers, applies retention and takes scheduled checkpoints, until ctx ends.
@@ -28,7 +29,8 @@ func (k *Keeper) Run(ctx context.Context) {
 		agents, requests, own := k.Roster.Changed(), k.Queue.Changed(), k.changed.Next()
 		next := time.Now().Add(time.Hour)
 		if k.Roster.Status().OK {
-			k.upkeep(ctx)
+			next = k.endAllStrays(ctx, next)
+			k.tidyAll(ctx)
 			next = k.keepSchedule(due, next)
 		}
 		select {
@@ -50,15 +52,30 @@ func (k *Keeper) tidyAfter(agent, operation string) {
 	k.untidy[agent] = operation
 }
 
-func (k *Keeper) upkeep(ctx context.Context) {
+// endAllStrays returns when to look again, at the latest by then.
+func (k *Keeper) endAllStrays(ctx context.Context, by time.Time) time.Time {
 	k.mu.Lock()
+	for agent, at := range k.recheck {
+		switch {
+		case !time.Now().Before(at) && k.workers[agent] == nil:
+			k.strays[agent] = true
+			delete(k.recheck, agent)
+		case time.Now().Before(at) && at.Before(by):
+			by = at
+		}
+	}
 	strays := slices.Collect(maps.Keys(k.strays))
 	k.mu.Unlock()
 	for _, agent := range strays {
 		if err := k.EndStrayWorkers(ctx, agent); err != nil && ctx.Err() == nil {
 			k.Log.Warn().Err(err).Str("agent", agent).Msg("its checkpoint worker cannot be ended yet")
+			by = time.Now().Add(strayRetry) // the agent may be paused, and nothing else may happen to wake the loop
 		}
 	}
+	return by
+}
+
+func (k *Keeper) tidyAll(ctx context.Context) {
 	k.mu.Lock()
 	untidy := maps.Clone(k.untidy)
 	k.mu.Unlock()

@@ -16,15 +16,13 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// A worker's labels, beside the instance's. None is the agent's own label, so nothing takes it for the agent.
-const (
-	labelDataOf = "drover.data-of"
-	labelPauses = "drover.pauses" // the container that may be paused for it
-)
+// labelDataOf names a worker's agent. It is not the agent's own label, so nothing takes the worker for the agent.
+const labelDataOf = "drover.data-of"
 
 const (
 	folderInWorker = "/checkpoints"
 	exitWait       = 10 * time.Second // for a worker to discard an unfinished tree
+	lateWorker     = time.Minute      // how long after it was asked for a worker may still appear
 	stallAfter     = 15 * time.Minute // without a report of progress
 )
 
@@ -38,9 +36,8 @@ type job struct {
 	agent   string
 	sources []checkpoint.Source
 	caps    []string
-	writes  bool   // it restores
-	yields  bool   // it only serves a reader, and anything else may end it
-	pauses  string // the container that may be paused for it
+	writes  bool // it restores
+	yields  bool // it only serves a reader, and anything else may end it
 }
 
 // worker is the one container that may touch an agent's checkpoints at a time.
@@ -57,7 +54,7 @@ type worker struct {
 	// Under the keeper's mu.
 	idle       bool // it waits between two calls, so whoever needs a worker may end it
 	evicted    bool
-	leftPaused bool // its container must stay, as the sign that the agent has yet to be unpaused
+	leftPaused bool // the agent has yet to be unpaused
 }
 
 // start waits until the agent has no other worker. It ends one that is idle rather than wait for it: that one's
@@ -133,7 +130,7 @@ func (w *worker) launch() error {
 func (w *worker) blueprint(sources []checkpoint.Source) engine.Worker {
 	b := engine.Worker{
 		Args: []string{checkpoint.Command}, Capabilities: w.caps,
-		Labels: map[string]string{roster.LabelInstance: w.keeper.Instance, labelDataOf: w.agent, labelPauses: w.pauses},
+		Labels: map[string]string{roster.LabelInstance: w.keeper.Instance, labelDataOf: w.agent},
 		Mounts: []engine.WorkerMount{{OwnPath: w.keeper.Folder(w.agent), Target: folderInWorker, Writable: true}},
 	}
 	w.mounts = nil
@@ -160,6 +157,11 @@ func (w *worker) do(ctx context.Context, report func(checkpoint.Progress), call 
 	}))
 }
 
+// needsNewWorker reports whether a call that failed may work with another worker.
+func needsNewWorker(err error) bool {
+	return errors.Is(err, checkpoint.ErrWorkerGone) || errors.Is(err, checkpoint.ErrReplaced)
+}
+
 // rest lets others end the worker.
 func (w *worker) rest() {
 	w.keeper.mu.Lock()
@@ -180,16 +182,13 @@ func (w *worker) resume() bool {
 func (w *worker) close() {
 	w.closed.Do(func() {
 		k, gone := w.keeper, false
-		k.mu.Lock()
-		stays := w.leftPaused
-		k.mu.Unlock()
 		if w.stream != nil {
 			ctx, cancel := context.WithTimeout(w.ctx, exitWait)
 			if w.stream.CloseWrite() == nil {
 				_ = w.stream.Wait(ctx) // it is killed next, whatever comes of this
 			}
 			cancel()
-			gone = !stays && k.Engine.RemoveWorker(context.Background(), w.stream.ID()) == nil
+			gone = k.Engine.RemoveWorker(context.Background(), w.stream.ID()) == nil
 			_ = w.stream.Close() // nothing more is read or written
 		}
 		w.cancel(errEvicted)
@@ -197,15 +196,15 @@ func (w *worker) close() {
 		defer k.mu.Unlock()
 		w.evicted = true
 		delete(k.workers, w.agent)
-		if !gone {
-			k.strays[w.agent] = true
+		if !gone || w.leftPaused {
+			k.strays[w.agent], k.recheck[w.agent] = true, time.Now().Add(lateWorker)
 		}
 		k.changed.Notify()
 	})
 }
 
 // EndStrayWorkers is the first step of every recovery: a worker that a dead drover left must not save or restore
-// while the agent runs. Each is removed last, since it is the only sign that the agent may be paused.
+// while the agent runs. It also ends a pause that was made for one.
 // It costs nothing unless there may be one.
 func (k *Keeper) EndStrayWorkers(ctx context.Context, agent string) (err error) {
 	for {
@@ -242,23 +241,10 @@ func (k *Keeper) EndStrayWorkers(ctx context.Context, agent string) (err error) 
 		return err
 	}
 	for _, stray := range found {
-		if err := k.endStray(ctx, agent, stray); err != nil {
+		k.tidyAfter(agent, "")
+		if err := k.Engine.RemoveWorker(ctx, stray.ID); err != nil {
 			return fmt.Errorf("end a checkpoint worker of %s: %w", agent, err)
 		}
 	}
-	return k.readMarker(agent)
-}
-
-func (k *Keeper) endStray(ctx context.Context, agent string, stray engine.Summary) error {
-	if err := k.Engine.KillWorker(ctx, stray.ID); err != nil {
-		return err
-	}
-	if paused := stray.Labels[labelPauses]; paused != "" {
-		if err := k.Engine.Unpause(ctx, paused); err != nil {
-			return err
-		}
-		k.record(api.System, agent, "", api.DataUnpaused, "")
-	}
-	k.tidyAfter(agent, "")
-	return k.Engine.RemoveWorker(ctx, stray.ID)
+	return errors.Join(k.endPause(ctx, agent), k.readMarker(agent))
 }

@@ -74,19 +74,33 @@ func Recover(e roster.Entry, halted bool) Plan {
 		}
 		return p
 
+	case e.Unproven != nil && e.Unproven.Container == e.Named.ID && e.Desired == api.StateRunning:
+		// A prune may have taken the container that it replaces, so that says nothing about its gate.
+		if halted {
+			return p
+		}
+		s, _ := e.SpecOf(e.Named)
+		p.MayExit = s.Settings.Job || e.Named.Labels[roster.LabelReplaces] == ""
+		return p.gateAgain(e)
+
 	case e.Named.Labels[roster.LabelReplaces] != "", e.Good != nil && e.Good.Key == roster.KeyOf(e.Named), e.Desired == api.StateStopped:
 		// The container that it replaced is gone, so it has passed its gate; or it needs none.
 		return p.then(Current, Accept)
 
 	case mayRun: // a first create
 		p.MayExit = true
-		s, _ := e.SpecOf(e.Named)
-		if done := ExitedAsJob(e.Named, s) && s.Settings.Job && !e.IsStoppedByDrover(); !e.Up() && !done {
-			p = p.then(Current, Start)
-		}
-		return p.then(Current, Gate, Accept)
+		return p.gateAgain(e)
 	}
 	return p
+}
+
+// gateAgain judges a new container that has no old one to give way to.
+func (p Plan) gateAgain(e roster.Entry) Plan {
+	s, _ := e.SpecOf(e.Named)
+	if done := ExitedAsJob(e.Named, s) && s.Settings.Job && !e.IsStoppedByDrover(); !e.Up() && !done {
+		p = p.then(Current, Start)
+	}
+	return p.then(Current, Gate, Accept)
 }
 
 func (p Plan) stopIfUp(role Role, c *engine.Container) Plan {

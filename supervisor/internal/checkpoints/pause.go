@@ -1,0 +1,73 @@
+package checkpoints
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+)
+
+// PauseLimit is how long an agent is paused for a checkpoint, at most.
+const PauseLimit = 5 * time.Second
+
+var errPauseTooLong = api.Errorf(api.CheckpointFailed,
+	"its data changes too fast to be saved within a pause of %s; exclude what changes most, or take the checkpoint while it is stopped", PauseLimit)
+
+// pauseSign is a symbolic link to the ID of the container that drover has paused. It tells drover's pause from a
+// person's after a crash, which the worker's container cannot, since a prune removes it. It needs no sync, since
+// no pause outlasts a reboot.
+func (k *Keeper) pauseSign(agent string) string { return filepath.Join(k.Folder(agent), "paused") }
+
+func (d *Draft) pausedSecondPass(ctx context.Context) (err error) {
+	if d.pauses == "" {
+		return d.secondPass(ctx)
+	}
+	k := d.keeper
+	defer k.Roster.Change(d.agent)() // so that nobody takes the pause for a person's
+	if err := os.Symlink(d.pauses, k.pauseSign(d.agent)); err != nil {
+		return k.explain(ctx, d.agent, err)
+	}
+	defer func() {
+		failed := k.unpause(context.Background(), d.agent, d.pauses)
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		d.worker.leftPaused, err = failed != nil, errors.Join(err, failed)
+	}()
+	ctx, cancel := context.WithTimeoutCause(ctx, PauseLimit, errPauseTooLong)
+	defer cancel()
+	if err := k.Engine.Pause(context.Background(), d.pauses); err != nil {
+		// An agent between two crashes has no process to pause. Its data is then as safe as after the crash.
+		if now, _ := k.Engine.Inspect(ctx, d.pauses); now.ID == "" || now.Status == engine.Running {
+			return err
+		}
+	}
+	return d.secondPass(ctx)
+}
+
+func (k *Keeper) unpause(ctx context.Context, agent, container string) error {
+	if err := k.Engine.Unpause(ctx, container); err != nil {
+		return err
+	}
+	return os.Remove(k.pauseSign(agent))
+}
+
+// endPause ends a pause that was cut off.
+func (k *Keeper) endPause(ctx context.Context, agent string) error {
+	container, err := os.Readlink(k.pauseSign(agent))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	seen, _ := k.Engine.Inspect(ctx, container) // only for the record: the pause may still be on its way
+	if err = k.unpause(ctx, agent, container); err == nil && seen.Status == engine.Paused {
+		k.record(api.System, agent, "", api.DataUnpaused, "")
+	}
+	return err
+}
