@@ -32,6 +32,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/probation"
 	"github.com/drover/drover/supervisor/internal/queue"
+	"github.com/drover/drover/supervisor/internal/releases"
 	"github.com/drover/drover/supervisor/internal/rollover"
 	"github.com/drover/drover/supervisor/internal/roster"
 	"github.com/drover/drover/supervisor/internal/swap"
@@ -55,6 +56,7 @@ type Engine interface {
 	heal.Engine
 	message.Engine
 	rollover.Engine
+	releases.Engine
 	usage.Engine
 }
 
@@ -65,6 +67,8 @@ type Config struct {
 	Audit  *audit.Log
 	Engine Engine
 	Log    zerolog.Logger
+	// Registry stands in for the images' own registries. It is nil outside tests.
+	Registry releases.Registry
 
 	AgentDir        string // holds the API socket and the client; cooperating agents see it as /run/drover
 	AgentURL        string // how they reach the API, if not through that socket
@@ -85,6 +89,7 @@ type Supervisor struct {
 	Rollovers   *Rollovers
 	Stats       *Stats
 	Checkpoints *Checkpoints
+	Releases    *Releases
 
 	db         *store.DB
 	audit      *audit.Log
@@ -140,16 +145,20 @@ func New(cfg Config) (*Supervisor, error) {
 	path := change.New(change.Config{
 		Engine: eng, Store: db, Locks: leases, Audit: cfg.Audit, Roster: agents, Queue: order, Drain: drains, Data: keeper,
 		ForgetAgent: func(tx *store.Tx, name string) error {
-			return errors.Join(rollover.Forget(tx, name), fleet.Forget(tx, name))
+			return errors.Join(rollover.Forget(tx, name), fleet.Forget(tx, name), releases.Forget(tx, name))
 		},
 		Swap: &swap.Swapper{
 			Engine: eng, Roster: agents, Audit: cfg.Audit, Data: keeper, Outputs: outputs, Instance: db.Instance(),
 			ActorOf: runner.ActorOf, Halt: flag.Context, Equip: tokens.equip, Shutdown: shutdown,
 		},
 	})
+	if cfg.Registry == nil {
+		cfg.Registry = releases.RealRegistry()
+	}
+	finder := releases.New(releases.Config{Engine: eng, Registry: cfg.Registry, Store: db, Audit: cfg.Audit, Roster: agents})
 	runs := fleet.New(fleet.Config{
 		Engine: eng, Locks: leases, Audit: cfg.Audit, Log: cfg.Log, Roster: agents, Runner: runner, Queue: order,
-		Drain: drains, Flag: flag, Path: path, Life: group.Context(),
+		Drain: drains, Flag: flag, Path: path, Releases: finder, Life: group.Context(),
 	})
 	messenger := message.New(message.Config{
 		Engine: eng, Store: db, Locks: leases, Roster: agents, Runner: runner, Queue: order, Drain: drains, Halt: flag, Tasks: group,
@@ -174,6 +183,7 @@ func New(cfg Config) (*Supervisor, error) {
 	}
 	return &Supervisor{
 		Agents:      single,
+		Releases:    &Releases{roster: agents, finder: finder},
 		Checkpoints: &Checkpoints{agents: single, keeper: keeper},
 		Fleet:       &Fleet{roster: agents, runs: runs},
 		Halt:        &Halt{runs: runs},

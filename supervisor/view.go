@@ -59,6 +59,7 @@ func (a *Agents) view(e roster.Entry, approvals []api.Attention, reachable bool)
 	if e.Good != nil {
 		_, view.Version = history.Versions(nil, *e.Good)
 	}
+	view.FileImage = e.Spec.FileImage
 	if e.Probation != nil {
 		view.ProbationUntil = &e.Probation.Until
 	}

@@ -40,6 +40,7 @@ type Agent struct {
 	StartedAt      *time.Time `json:"started_at"`
 	Restarts       int        `json:"restarts"`
 	LastExit       *Exit      `json:"last_exit"`
+	FileImage      string     `json:"file_image,omitempty"` // what its file says, where it has followed a release since
 	ProbationUntil *time.Time `json:"probation_until,omitempty"`
 	Version        string     `json:"version,omitempty"` // of the revision that it has
 	Pinned         bool       `json:"pinned"`

@@ -159,7 +159,7 @@ func handshake(ctx context.Context, at endpoint, known *session) (*session, erro
 	if err != nil {
 		return nil, err
 	}
-	info := Info{Version: version.Version, APIVersion: cli.ClientVersion(), Self: self.ID}
+	info := Info{Version: version.Version, APIVersion: cli.ClientVersion(), Platform: version.Os + "/" + version.Arch, Self: self.ID}
 	platform := ocispec.Platform{OS: version.Os, Architecture: version.Arch}
 	return &session{at: at, client: cli, offered: pong.APIVersion, info: info, platform: platform, mounts: self.Mounts}, nil
 }

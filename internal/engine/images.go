@@ -45,7 +45,7 @@ func (d *Docker) image(ctx context.Context, ref, platform string) (described Ima
 			return Image{}, err
 		}
 		// A digest from another repository only shows that someone gave a pulled image a name of their own.
-		remote := slices.ContainsFunc(found.RepoDigests, func(digest string) bool { return repositoryOf(digest) == repositoryOf(ref) })
+		remote := slices.ContainsFunc(found.RepoDigests, func(digest string) bool { return isID(ref) || repositoryOf(digest) == repositoryOf(ref) })
 		if remote && found.Descriptor != nil {
 			remote, err = d.pulledAs(ctx, ref)
 		}
@@ -58,6 +58,8 @@ func (d *Docker) image(ctx context.Context, ref, platform string) (described Ima
 	})
 	return described, fits, err
 }
+
+func isID(ref string) bool { return strings.HasPrefix(ref, "sha256:") }
 
 // Pinned returns the reference by which Pull can fetch this very image again from ref's repository.
 // It is empty if the image did not come from there.
@@ -89,7 +91,7 @@ func (d *Docker) pulledAs(ctx context.Context, ref string) (bool, error) {
 	var found struct{ Identity struct{ Pull []origin } }
 	err = json.Unmarshal(raw.Bytes(), &found)
 	_, path, _ := strings.Cut(repositoryOf(ref), "/") // the record leaves out the registry's port
-	return slices.ContainsFunc(found.Identity.Pull, func(o origin) bool { return strings.HasSuffix(o.Repository, "/"+path) }), err
+	return slices.ContainsFunc(found.Identity.Pull, func(o origin) bool { return isID(ref) || strings.HasSuffix(o.Repository, "/"+path) }), err
 }
 
 // Images resolves refs, in any spelling, and lists the tags of keepRepo, all in one call.

@@ -23,6 +23,17 @@ import (
 // PullStall is how long a pull may go without progress. A whole pull has no limit: images are gigabytes.
 const PullStall = 2 * time.Minute
 
+// LoginFor returns the login that a pull of image uses: the one that given holds for its registry, or else this
+// user's own. The warnings are about logins that could not be read.
+func LoginFor(image string, given api.Credentials) (login api.Login, warnings []string) {
+	host := registryOf(image)
+	if login, found := forRegistry(given, host); found {
+		return login, nil
+	}
+	own, warnings := Credentials([]string{image})
+	return own[host], warnings
+}
+
 // Pull fetches the spec's image, by tag or by digest, with the login that auth holds for its registry or else this user's own.
 // progress, which may be nil, gets "2 of 5 layers" whenever a layer is found or finished.
 func (d *Docker) Pull(ctx context.Context, s spec.Spec, auth api.Credentials, progress func(string)) error {
@@ -31,12 +42,7 @@ func (d *Docker) Pull(ctx context.Context, s spec.Spec, auth api.Credentials, pr
 		return err
 	}
 	host := registryOf(s.Image)
-	login, found := forRegistry(auth, host)
-	var warnings []string
-	if !found {
-		auth, warnings = Credentials([]string{s.Image})
-		login = auth[host]
-	}
+	login, warnings := LoginFor(s.Image, auth)
 	header, err := registry.EncodeAuthConfig(registry.AuthConfig{
 		Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken, ServerAddress: loginKey(host),
 	})

@@ -32,6 +32,7 @@ var (
 type Info struct {
 	Version    string
 	APIVersion string
+	Platform   string // its own, as "linux/amd64"
 	Self       string // the ID of the container that drover itself runs in, if any
 }
 
@@ -144,7 +145,7 @@ const APIMount = "/run/drover"
 // Image is a local image.
 type Image struct {
 	ID         string
-	FromRemote bool // it came from a registry, so a pull can bring a newer one
+	FromRemote bool // it came from a registry, so a pull can bring a newer one; asked for by ID, from any registry
 	// Content identifies what a container of it runs. On the containerd image store that is the digest of one
 	// platform's manifest, while the ID also changes with the other platforms. Elsewhere it is the ID.
 	Content string

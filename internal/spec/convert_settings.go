@@ -39,10 +39,17 @@ func (p *parser) decodeSettings(key string, value any) Settings {
 		"pinned": &s.Pinned, "job": &s.Job, "auto_upgrade": &s.AutoUpgrade, "api": &s.API, "halt": &s.Halt,
 		"busy": &s.Busy, "prompt": &s.Prompt, "may_message": &s.MayMessage, "rollover": &s.Rollover, "checkpoint": &s.Checkpoint,
 		"probation": &s.Probation, "probe": &s.Probe, "probe_every": &s.ProbeEvery, "max_busy": &s.MaxBusy, "max_memory": (*byteSize)(&s.MaxMemory),
-		"drain": &s.Drain, "undrain": &s.Undrain, "busy_every": &s.BusyEvery,
+		"drain": &s.Drain, "undrain": &s.Undrain, "busy_every": &s.BusyEvery, "follow": &s.Follow, "min_age": &s.MinAge,
 	})
 	s.MayMessage = sorted(s.MayMessage)
 	p.positive(key+".ready_timeout", s.ReadyTimeout)
+	s.Follow = strings.ToLower(s.Follow)
+	if on, isBoolean := boolean(s.Follow); isBoolean && !on { // a service turns the project's default off
+		s.Follow = ""
+	}
+	if !slices.Contains([]string{"", "patch", "minor", "major"}, s.Follow) {
+		p.refuse(key+".follow", "%q is not patch, minor, major or false", s.Follow)
+	}
 	p.positive(key+".busy_every", s.BusyEvery)
 	p.positive(key+".prompt_timeout", s.PromptTimeout)
 	return s

@@ -17,6 +17,7 @@ import (
 func (s Spec) Hash() string {
 	s.Settings = Settings{API: s.UsesAPI()}
 	s.PullPolicy, s.DependsOn, s.Definitions, s.Origin = "", nil, Definitions{}, Origin{}
+	s.FileImage = ""
 	s.Volumes = slices.Clone(s.Volumes)
 	for i := range s.Volumes {
 		s.Volumes[i].CreatePath = false // all that tells a bind's short syntax from its long one
@@ -33,9 +34,9 @@ func Changed(old, next Spec) []string {
 	return differences("", old.tree(), next.tree())
 }
 
-// tree is the spec as plain JSON values, less its Origin, which no key in a file sets.
+// tree is the spec as plain JSON values, less its Origin and FileImage, which no key in a file sets.
 func (s Spec) tree() any {
-	s.Origin = Origin{}
+	s.Origin, s.FileImage = Origin{}, ""
 	var tree any
 	return *must(&tree, json.Unmarshal(s.encode(), &tree))
 }

@@ -31,6 +31,9 @@ type Settings struct {
 	Drain      []string      `json:"drain,omitempty"`
 	Undrain    []string      `json:"undrain,omitempty"`
 	BusyEvery  *api.Duration `json:"busy_every,omitempty"`
+
+	Follow string       `json:"follow,omitempty"` // patch, minor or major
+	MinAge api.Duration `json:"min_age,omitempty"`
 }
 
 // Rollover says how an agent hands over to a fresh copy of itself.

@@ -6,6 +6,7 @@
 package spec
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -32,6 +33,7 @@ type Spec struct {
 	Security
 
 	// The rest needs no new container, so Hash leaves it out.
+	FileImage   string       `json:"file_image,omitempty"`  // what the file says, where Image is a release that was followed from it
 	PullPolicy  string       `json:"pull_policy,omitempty"` // "" (if it is missing), "always" or "never"
 	DependsOn   []Dependency `json:"depends_on,omitempty"`
 	Settings    Settings     `json:"x-drover,omitzero"`
@@ -61,6 +63,15 @@ type Origin struct {
 	ConfigFiles string `json:"config_files,omitempty"`
 	EnvFiles    string `json:"env_files,omitempty"`
 	DependsOn   string `json:"depends_on,omitempty"`
+}
+
+// Following returns the spec with a release in place of its image.
+func (s Spec) Following(release string) Spec {
+	s.Image, s.FileImage = release, cmp.Or(s.FileImage, s.Image)
+	if s.FileImage == release {
+		s.FileImage = ""
+	}
+	return s
 }
 
 // AgentPrefix begins a NetworkMode, IPC or PID that joins the namespace of the agent named after it.

@@ -110,7 +110,7 @@ func (c *Client) Ping(ctx context.Context) (engine.Info, error) {
 		if c.f.stopping {
 			return engine.Info{}, engine.ErrUnknown
 		}
-		return engine.Info{Version: "fake", APIVersion: "1.41", Self: c.f.self}, nil
+		return engine.Info{Version: "fake", APIVersion: "1.41", Platform: "linux/amd64", Self: c.f.self}, nil
 	})
 }
 

@@ -130,7 +130,7 @@ func (c *Client) ImageFor(ctx context.Context, ref, platform string) (engine.Ima
 		found := engine.Image{ID: img.id, Content: img.content, Labels: maps.Clone(img.does.Labels)}
 		if img.from != "" {
 			found.Digests = []string{img.pinned()}
-			found.FromRemote = slices.Contains([]string{img.from, img.pinned()}, engine.NormalRef(ref))
+			found.FromRemote = ref == img.id || slices.Contains([]string{img.from, img.pinned()}, engine.NormalRef(ref))
 		}
 		return found, nil
 	})

@@ -32,6 +32,7 @@ var errAgain = errors.New("look again")
 // Engine is what the path itself asks of Docker. The steps on containers are swap's.
 type Engine interface {
 	Pull(ctx context.Context, s spec.Spec, auth api.Credentials, progress func(string)) error
+	Tag(ctx context.Context, imageID, ref string) error
 	Diff(ctx context.Context, id string) ([]string, error)
 }
 
@@ -96,6 +97,8 @@ type Change struct {
 	keepRevision bool // a dependency holds the new one back
 	draft        *checkpoints.Draft
 	strangers    map[string]roster.Entry // its dependencies that are no agents
+	asWritten    *spec.Spec              // Spec, before a followed release took the place of its image
+	follows      *spec.Spec              // the stored spec, where the target is a release that follows it
 	copiedAgain  bool
 	notes        []string
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -30,6 +31,7 @@ type Images struct {
 	had    map[string]string // by agent: the image that it ran before any tag was read
 
 	mu     sync.Mutex
+	picks  map[string]plan.Pick // by agent
 	got    map[roster.Tag]gotImage
 	absent map[roster.Tag]bool
 }
@@ -59,8 +61,11 @@ func (s *Images) outdatedFor(e roster.Entry) bool {
 	return e.Agent != nil && e.Good != nil && e.Good.Image != s.had[e.Spec.Name]
 }
 
-// Current returns the revision that an agent's stored spec names now.
+// Current returns the revision that an agent's stored spec names now, or the one that was picked for it.
 func (s *Images) Current(ctx context.Context, e roster.Entry) (roster.Revision, error) {
+	if pick, made := s.pickFor(e); made {
+		return s.picked(ctx, e, pick)
+	}
 	if e.Good != nil && e.Good.Hash == e.Hash && !s.Refresh {
 		// A tag that was removed has not moved: the agent keeps the image that it has.
 		here, err := s.isHere(ctx, roster.TagOf(e.Spec))

@@ -76,7 +76,7 @@ func (c *Change) newAgent() *roster.Agent {
 
 // newSpec returns the spec that the change stores, if it stores one.
 func (c *Change) newSpec() *spec.Spec {
-	if c.GoesBack() {
+	if c.GoesBack() || c.follows != nil {
 		return &c.Target.Spec
 	}
 	return c.Spec
@@ -98,7 +98,7 @@ func (c *Change) changedKeys(e roster.Entry) []string {
 func (p *Path) storeIntent(c *Change, e roster.Entry, decision plan.Plan) (roster.Entry, error) {
 	next := c.newSpec()
 	declined := decision.Outcome == api.Skipped && c.Spec == nil
-	if declined || next != nil && next.Equal(e.Spec) && e.Fallback == nil {
+	if declined || c.follows != nil && decision.Target.Key != c.Target.Key || next != nil && next.Equal(e.Spec) && e.Fallback == nil {
 		next = nil
 	}
 	starts := decision.Has(plan.Start) && e.Named != nil && !e.Up()

@@ -1,7 +1,10 @@
 package change
 
 import (
+	"cmp"
+
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/history"
@@ -16,8 +19,11 @@ func (p *Path) ResolveTarget(c *Change) error {
 		c.Images = p.NewImages(c.Op, ImageOptions{}, e)
 	}
 	var err error
+	c.follows = nil
 	switch {
 	case c.Spec != nil:
+		c.asWritten = cmp.Or(c.asWritten, c.Spec)
+		c.Spec = c.specFor(e)
 		c.Target, err = c.Images.forApply(c.Context(), e, *c.Spec, c.Incoming)
 	case !known:
 	case c.GoesBack():
@@ -27,10 +33,22 @@ func (p *Path) ResolveTarget(c *Change) error {
 		c.Target = *e.Good
 	case c.FollowsSpec(), c.StaysOnRevision():
 		c.Target, err = c.Images.Current(c.Context(), e)
+		if err == nil && c.Target.Spec.Image != e.Spec.Image {
+			c.follows = &e.Spec
+		}
 	}
 	c.Awaited = !e.Up() && p.graph(c).Awaited(c.Agent)
 	p.markDistrusted(c)
 	return err
+}
+
+// specFor returns the spec to store. As long as the file's tag is unchanged, the agent keeps a release that it has
+// followed from that tag.
+func (c *Change) specFor(e roster.Entry) *spec.Spec {
+	if e.Agent == nil || e.Spec.FileImage != c.asWritten.Image {
+		return c.asWritten
+	}
+	return new(c.asWritten.Following(e.Spec.Image))
 }
 
 // keepsRevision reports whether the agent stays on its revision whatever its tag names: because a later request
@@ -52,10 +70,12 @@ func (p *Path) targetOutdated(c *Change, e roster.Entry) bool {
 		return err != nil || now.Key != c.Target.Key || now.Checkpoint != c.Target.Checkpoint
 	case c.StaysOnRevision():
 		return e.Good != nil && e.Good.Key != c.Target.Key
+	case c.follows != nil:
+		return !c.follows.Equal(e.Spec) || c.Images.outdatedFor(e) || c.keepsRevision(e)
 	case c.FollowsSpec():
 		return c.Target.Hash != e.Hash || c.Images.outdatedFor(e) || c.keepsRevision(e) && c.Target.Key != e.Good.Key
 	}
-	return c.Spec != nil && c.Images.outdatedFor(e)
+	return c.Spec != nil && (c.Images.outdatedFor(e) || c.specFor(e).Image != c.Spec.Image)
 }
 
 // Preview decides from the roster's last observation. Only the decision under the lease is acted on.

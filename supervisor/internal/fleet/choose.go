@@ -48,6 +48,9 @@ func (r *run) choose(ctx context.Context) ([]string, error) {
 	if r.applies {
 		return r.chooseApplied(ctx)
 	}
+	if err := r.pickReleases(ctx); err != nil {
+		return nil, err
+	}
 	var names, reported []string // the schedule only reports the latter, so they bring nobody along
 	all := r.Roster.All()
 	for _, e := range all {

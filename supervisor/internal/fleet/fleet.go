@@ -22,6 +22,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/queue"
+	"github.com/drover/drover/supervisor/internal/releases"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -37,16 +38,17 @@ type Engine interface {
 
 // Config is what a Fleet is made from.
 type Config struct {
-	Engine Engine
-	Locks  *locks.Manager
-	Audit  *audit.Log
-	Log    zerolog.Logger
-	Roster *roster.Roster
-	Runner *ops.Runner
-	Queue  *queue.Queue
-	Drain  *drain.Drain
-	Flag   *halt.Flag
-	Path   *change.Path
+	Engine   Engine
+	Locks    *locks.Manager
+	Audit    *audit.Log
+	Log      zerolog.Logger
+	Roster   *roster.Roster
+	Runner   *ops.Runner
+	Queue    *queue.Queue
+	Drain    *drain.Drain
+	Flag     *halt.Flag
+	Path     *change.Path
+	Releases *releases.Finder
 	// Life ends when drover shuts down. It bounds what even a cancelled run must finish.
 	Life context.Context
 }
@@ -57,16 +59,17 @@ type Fleet struct{ Config }
 // Request is the stored request of a run.
 type Request struct {
 	api.RunOptions
-	Verb      plan.Verb   `json:"verb"`
-	Pull      bool        `json:"pull,omitempty"`
-	Scheduled bool        `json:"scheduled,omitempty"`
-	Project   string      `json:"project,omitempty"`
-	Agents    []string    `json:"agents,omitempty"`
-	Specs     []spec.Spec `json:"specs,omitempty"`
-	Services  []string    `json:"services,omitempty"` // those with no replicas too
-	Inactive  []string    `json:"inactive,omitempty"`
-	Prune     bool        `json:"prune,omitempty"`
-	Takeover  bool        `json:"takeover,omitempty"`
+	Verb      plan.Verb            `json:"verb"`
+	Pull      bool                 `json:"pull,omitempty"`
+	Scheduled bool                 `json:"scheduled,omitempty"`
+	Project   string               `json:"project,omitempty"`
+	Agents    []string             `json:"agents,omitempty"`
+	Specs     []spec.Spec          `json:"specs,omitempty"`
+	Services  []string             `json:"services,omitempty"` // those with no replicas too
+	Inactive  []string             `json:"inactive,omitempty"`
+	Prune     bool                 `json:"prune,omitempty"`
+	Takeover  bool                 `json:"takeover,omitempty"`
+	Picks     map[string]plan.Pick `json:"picks,omitempty"` // by agent; made once, so that a resumed run keeps them
 	// Blocked holds the results of those among Agents that the schedule already knows it cannot upgrade.
 	Blocked map[string]api.Row `json:"blocked,omitempty"`
 }

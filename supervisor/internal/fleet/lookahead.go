@@ -30,10 +30,11 @@ func (p *prospect) moves() bool { return p.cause == "" && len(p.decision.Steps) 
 var numbered = regexp.MustCompile(`\S*\d\S*`)
 
 // lookAhead pulls the images of the agents that the schedule takes, and finds out which of them it can upgrade.
-func (s *Schedule) lookAhead(ctx context.Context) (prospects []*prospect) {
+func (s *Schedule) lookAhead(ctx context.Context, picks map[string]plan.Pick) (prospects []*prospect) {
 	f := s.fleet
 	all := f.Roster.All()
 	graph, images := plan.GraphOf(all, nil), f.Path.NewImages(nil, change.ImageOptions{Refresh: true})
+	images.UsePicks(picks)
 	withoutImage := map[string]string{} // by agent: the first of its dependencies whose pull failed
 	for _, e := range all {
 		if !e.Spec.Settings.AutoUpgrade || e.Spec.Settings.Pinned || e.Desired != api.StateRunning {

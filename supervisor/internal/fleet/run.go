@@ -47,6 +47,7 @@ func (f *Fleet) newRun(ctx context.Context, op *ops.Op, req Request) *run {
 		images: f.Path.NewImages(op, change.ImageOptions{Refresh: req.Pull, DryRun: req.DryRun}, f.Roster.All()...),
 		free:   cmp.Or(req.Parallel, DefaultParallel), canaries: map[string]*item{}, proven: map[string]bool{},
 	}
+	r.images.UsePicks(req.Picks)
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
 	return r
 }

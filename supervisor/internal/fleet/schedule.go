@@ -56,11 +56,18 @@ func (s *Schedule) Run(ctx context.Context) {
 // leaves no trace. Nobody is there to run it again, so the run keeps going past a failure.
 func (s *Schedule) upgrade(ctx context.Context) {
 	f := s.fleet
-	prospects := s.lookAhead(ctx)
+	picks, err := s.pickReleases(ctx)
+	if err != nil && ctx.Err() == nil {
+		f.Log.Error().Err(err).Msg("the scheduled upgrade cannot read which releases it has seen")
+	}
+	if picks == nil {
+		return
+	}
+	prospects := s.lookAhead(ctx, picks)
 	if ctx.Err() != nil {
 		return
 	}
-	req := Request{Verb: plan.DoUpgrade, Scheduled: true, RunOptions: api.RunOptions{KeepGoing: true}, Blocked: map[string]api.Row{}}
+	req := Request{Verb: plan.DoUpgrade, Scheduled: true, Picks: picks, RunOptions: api.RunOptions{KeepGoing: true}, Blocked: map[string]api.Row{}}
 	for _, p := range prospects {
 		switch name := p.entry.Spec.Name; {
 		case p.moves():

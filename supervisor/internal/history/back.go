@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/drover/drover/internal/api"
@@ -57,8 +58,10 @@ func (b Back) Target(db *store.DB, a *roster.Agent) (target roster.Revision, err
 
 func withImage(s, from spec.Spec) spec.Spec {
 	if s.Image != from.Image || s.Platform != from.Platform {
-		s.Image, s.Platform = from.Image, from.Platform
-		s.Origin.Hash = "" // Compose gave it for another image
+		if cmp.Or(from.FileImage, from.Image) != cmp.Or(s.FileImage, s.Image) {
+			s.Origin.Hash = "" // Compose gave it for a file with another image
+		}
+		s.Image, s.Platform, s.FileImage = from.Image, from.Platform, from.FileImage
 	}
 	return s
 }

@@ -71,6 +71,8 @@ func converge(e roster.Entry, r Request) Plan {
 	why := Drift(e, target.Key)
 	if e.Named == nil {
 		why = api.Missing
+	} else if r.FollowsSpec() && target.Spec.FileImage != "" && target.Spec.Image != e.Spec.Image {
+		why = api.NewRelease
 	}
 	if (why != "" || e.FailedFirstGate()) && rejected(e, r) {
 		switch {

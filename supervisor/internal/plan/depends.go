@@ -70,6 +70,8 @@ func Needs(e roster.Entry, r Request, p Plan, get Lookup) []Need {
 			need.State, need.Why = running(other, dep, slices.Contains(s.Shares(), dep.Agent))
 		case undone && advances:
 			need.State, need.Why = Unmet, "did not complete on its new revision"
+		case advances && s.FileImage != "" && s.Image != e.Spec.Image && other.Spec.Image == e.Spec.Image:
+			need.State, need.Why = JobBehind, "has not followed that release; give it the same `follow`"
 		case advances && jobBehind(other, p.Target.Image):
 			need.State, need.Why = JobBehind, "has not run on its new revision, and must first (`drover start "+dep.Agent+"`)"
 		default:

@@ -153,6 +153,11 @@ func (a *Agent) FallBack() {
 // Rejects reports whether that revision failed a gate or was rolled back.
 func (a *Agent) Rejects(k Key) bool { return slices.Contains(a.Rejected, k) }
 
+// RejectsImage reports whether it rejects some revision of that image.
+func (a *Agent) RejectsImage(id string) bool {
+	return slices.ContainsFunc(a.Rejected, func(k Key) bool { return k.Image == id })
+}
+
 // Reject marks a revision, unless it is the one that the agent is known to run well on.
 func (a *Agent) Reject(k Key) {
 	if a.Rejects(k) || a.Good != nil && a.Good.Key == k {

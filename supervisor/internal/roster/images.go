@@ -206,7 +206,7 @@ func (r *Roster) Distrusted(imageID string) bool {
 		if s.agent.Good != nil && s.agent.Good.Image == imageID {
 			return false
 		}
-		rejected = rejected || slices.ContainsFunc(s.agent.Rejected, func(k Key) bool { return k.Image == imageID })
+		rejected = rejected || s.agent.RejectsImage(imageID)
 	}
 	return rejected
 }

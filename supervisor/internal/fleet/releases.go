@@ -1,0 +1,50 @@
+package fleet
+
+import (
+	"context"
+	"slices"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// pickReleases asks the registries what a run that pulls may take, for its agents and the jobs that they wait for.
+func (r *run) pickReleases(ctx context.Context) (err error) {
+	if !r.req.Pull || r.req.Picks != nil {
+		return nil
+	}
+	var agents []roster.Entry
+	for _, e := range r.Roster.All() {
+		if !r.asked(e) || e.Desired != api.StateRunning {
+			continue
+		}
+		agents = append(agents, e)
+		for _, name := range plan.Jobs(e.Spec) {
+			if job, known := r.Roster.Get(name); known && !r.asked(job) {
+				agents = append(agents, job)
+			}
+		}
+	}
+	r.req.Picks, err = r.Releases.Picks(ctx, agents, r.op.Logins, r.req.Retry)
+	if err != nil || len(r.req.Picks) == 0 {
+		return err
+	}
+	r.images.UsePicks(r.req.Picks)
+	if r.req.DryRun {
+		return nil
+	}
+	return r.op.Commit(func(tx *store.Tx) error { return r.op.SetRequest(tx, r.req) })
+}
+
+// pickReleases returns the picks for all agents that should run, and tells of those that the schedule may not take.
+func (s *Schedule) pickReleases(ctx context.Context) (map[string]plan.Pick, error) {
+	f := s.fleet
+	agents := slices.DeleteFunc(f.Roster.All(), func(e roster.Entry) bool { return e.Desired != api.StateRunning })
+	picks, err := f.Releases.Picks(ctx, agents, nil, false)
+	if err != nil {
+		return nil, err
+	}
+	return picks, f.Releases.Tell(picks)
+}

@@ -1,0 +1,111 @@
+package releases
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/registry"
+)
+
+const (
+	sourceLabel = "org.opencontainers.image.source"
+	maxAged     = 30 // of an agent's newest releases, how many are looked at for one that is old enough
+)
+
+// ask fills in an answer, and records the digests that it sees.
+func (f *Finder) ask(ctx context.Context, q question, logins api.Credentials, a *answer) error {
+	name, tag, hasTag := registry.Split(q.tag.Ref)
+	if !hasTag {
+		a.skipped = "its image is named by a digest"
+		return nil
+	}
+	info, err := f.Engine.Ping(ctx)
+	if err != nil {
+		return err
+	}
+	local, err := f.Engine.ImageFor(ctx, cmp.Or(q.image, q.tag.Ref), q.tag.Platform)
+	switch {
+	case errors.Is(err, engine.ErrNotFound):
+	case err != nil:
+		return err
+	case local.Pinned(q.tag.Ref) == "":
+		a.skipped = "its image was built or loaded here"
+		return nil
+	}
+	if link, err := url.Parse(local.Labels[sourceLabel]); err == nil && (link.Scheme == "https" || link.Scheme == "http") {
+		a.source = link.String()
+	}
+	a.local = local.Digests
+	return f.politely(name, func() error {
+		repository, err := f.Registry(ctx, q.tag.Ref, logins)
+		if err != nil {
+			return err
+		}
+		var tags []string
+		if registry.IsVersion(tag) {
+			if tags, err = repository.Tags(ctx); err != nil {
+				return err
+			}
+		}
+		a.newer = registry.Newer(tag, tags, registry.Major)
+		digests := map[string]string{}
+		for _, release := range q.worthALook(a.newer) {
+			if digests[release], err = repository.Digest(ctx, release); err != nil {
+				return err
+			}
+		}
+		// A tag that has left the registry is no reason to hide the releases after it.
+		own, err := repository.Compare(ctx, tag, cmp.Or(q.tag.Platform, info.Platform), registry.Local{Content: local.Content, Digests: local.Digests})
+		if err == nil {
+			a.moved, digests[tag] = own.Moved, own.Digest
+		} else if refused, ok := errors.AsType[*registry.Error](err); !ok || refused.Cause != registry.NotFound || a.newer == nil {
+			return err
+		}
+		return f.record(name, digests)
+	})
+}
+
+// worthALook returns the newest release of each step and, for min_age, those that the agent may follow.
+func (q question) worthALook(newer []registry.Release) (tags []string) {
+	for _, step := range steps {
+		if tag := registry.Newest(newer, step); tag != "" {
+			tags = append(tags, tag)
+		}
+	}
+	if followed := within(newer, q.follows); q.ages {
+		for _, release := range followed[:min(len(followed), maxAged)] {
+			tags = append(tags, release.Tag)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(tags)))
+}
+
+var steps = []registry.Step{registry.Patch, registry.Minor, registry.Major}
+
+func within(releases []registry.Release, step registry.Step) []registry.Release {
+	return slices.DeleteFunc(slices.Clone(releases), func(r registry.Release) bool { return slices.Index(steps, r.Step) > slices.Index(steps, step) })
+}
+
+// politely leaves a registry alone for as long as it has asked to be.
+func (f *Finder) politely(repository string, ask func() error) error {
+	f.mu.Lock()
+	last := f.quiet[repository]
+	f.mu.Unlock()
+	if time.Now().Before(last.until) {
+		return last.err
+	}
+	err := ask()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.quiet, repository)
+	if refused, ok := errors.AsType[*registry.Error](err); ok && refused.RetryAfter > 0 {
+		f.quiet[repository] = refusal{time.Now().Add(min(refused.RetryAfter, time.Hour)), err}
+	}
+	return err
+}

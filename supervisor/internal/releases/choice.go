@@ -1,0 +1,172 @@
+package releases
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/registry"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/history"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// choice is all that decides what one agent may move to.
+type choice struct {
+	answer
+	agent      roster.Entry
+	repository string
+	tag        string
+	seen       seen
+	rejected   map[string]bool // by reference
+}
+
+func newChoice(tx *store.Tx, agents *roster.Roster, e roster.Entry, a answer, retry bool) (c choice, err error) {
+	c = choice{answer: a, agent: e}
+	c.repository, c.tag, _ = registry.Split(e.Spec.Image)
+	if a.skipped != "" || a.err != nil {
+		return c, nil
+	}
+	if c.seen, _, err = seenDigests.Get(tx, c.repository); err != nil || retry || a.newer == nil {
+		return c, err
+	}
+	c.rejected, err = rejectedReleases(tx, agents, e, c.repository)
+	return c, err
+}
+
+// rejectedReleases returns the references that failed on this agent or were rolled back there, and those whose image
+// is distrusted because of another agent.
+func rejectedReleases(tx *store.Tx, agents *roster.Roster, e roster.Entry, repository string) (map[string]bool, error) {
+	rejected := map[string]bool{}
+	for _, other := range agents.All() {
+		if name, _, _ := registry.Split(other.Spec.Image); name != repository || other.Rejected == nil && other.FailedProbation == "" {
+			continue
+		}
+		revisions, err := history.Read(tx, other.Agent)
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range revisions {
+			if other.ID == e.ID && e.Rejects(r.Key) || agents.Distrusted(r.Image) {
+				rejected[r.Spec.Image] = true
+			}
+		}
+	}
+	return rejected, nil
+}
+
+func (c choice) ref(tag string) string { return c.repository + ":" + tag }
+
+// rejects also knows a rejected release by its spec's hash, which the record keeps for longer than the history does.
+func (c choice) rejects(tag string) bool {
+	if c.rejected == nil {
+		return false
+	}
+	hash := c.agent.Spec.Following(c.ref(tag)).Hash()
+	return c.rejected[c.ref(tag)] || slices.ContainsFunc(c.agent.Rejected, func(k roster.Key) bool { return k.Hash == hash })
+}
+
+// oldEnough returns the newest of those digests that has been known for min_age.
+func (c choice) oldEnough(digests []sighting) (string, bool) {
+	for _, s := range slices.Backward(digests) {
+		if time.Since(s.Since) >= time.Duration(c.agent.Spec.Settings.MinAge) {
+			return s.Digest, true
+		}
+	}
+	return "", false
+}
+
+// pick takes the newest release that is neither rejected nor too young, so that a project which releases often
+// is still followed. It makes no pick where the agent's tag can simply be pulled.
+func (c choice) pick() (pick plan.Pick, made bool) {
+	settings := c.agent.Spec.Settings
+	pick.From = c.agent.Spec.Image
+	switch {
+	case c.skipped != "":
+		return pick, false
+	case c.err != nil:
+		pick.Problem = c.err.Error()
+		return pick, true
+	}
+	for _, release := range within(c.newer, registry.Step(settings.Follow)) {
+		digest, ripe := c.oldEnough(c.seen[release.Tag].Digests)
+		switch {
+		case settings.MinAge > 0 && !ripe || c.rejects(release.Tag):
+			continue
+		case settings.MinAge > 0:
+			pick.Digest = digest
+		}
+		pick.Image = c.ref(release.Tag)
+		return pick, true
+	}
+	if digest, ripe := c.oldEnough(c.sinceOwn()); c.moved && ripe {
+		pick.Image, pick.Digest = pick.From, digest
+	}
+	return pick, settings.MinAge > 0
+}
+
+// sinceOwn returns what the agent's tag has named since the image that it runs. If drover never saw that one
+// there, only the present digest is known to be newer.
+func (c choice) sinceOwn() []sighting {
+	digests := c.seen[c.tag].Digests
+	own := slices.IndexFunc(digests, func(s sighting) bool {
+		return slices.ContainsFunc(c.local, func(local string) bool { return strings.HasSuffix(local, "@"+s.Digest) })
+	})
+	if own >= 0 {
+		return digests[own+1:]
+	}
+	if named := c.agent.Named; named != nil && len(digests) > 1 { // or those that were first seen after it started
+		later := slices.IndexFunc(digests, func(s sighting) bool { return s.Since.After(named.StartedAt) })
+		if later >= 0 {
+			return digests[later:]
+		}
+	}
+	return digests[max(0, len(digests)-1):]
+}
+
+func (c choice) row() api.Releases {
+	s := c.agent.Spec
+	row := api.Releases{Agent: s.Name, Image: s.Image, FileImage: s.FileImage, Follow: s.Settings.Follow, Source: c.source, CheckedAt: c.at.UTC(), Skipped: c.skipped}
+	if c.agent.Good != nil {
+		_, row.Version = history.Versions(nil, *c.agent.Good)
+	}
+	if c.err != nil {
+		row.Error = c.err.Error()
+		return row
+	}
+	if c.moved {
+		row.Moved = c.describe(c.tag)
+	}
+	row.Patch, row.Minor, row.Major = c.newest(registry.Patch), c.newest(registry.Minor), c.newest(registry.Major)
+	switch pick, made := c.pick(); {
+	case s.Settings.Pinned:
+	case made && pick.Image != "":
+		_, row.Next, _ = registry.Split(pick.Image)
+	case !made && c.moved:
+		row.Next = c.tag
+	}
+	return row
+}
+
+func (c choice) newest(step registry.Step) *api.Release {
+	tag := registry.Newest(c.newer, step)
+	if tag == "" {
+		return nil
+	}
+	release := c.describe(tag)
+	release.Rejected = c.rejects(tag)
+	return release
+}
+
+func (c choice) describe(tag string) *api.Release {
+	release := &api.Release{Tag: tag}
+	if digests := c.seen[tag].Digests; len(digests) > 0 {
+		release.Since = digests[len(digests)-1].Since
+	}
+	if ripe := release.Since.Add(time.Duration(c.agent.Spec.Settings.MinAge)); ripe.After(time.Now()) {
+		release.WaitUntil = &ripe
+	}
+	return release
+}

@@ -1,0 +1,189 @@
+// Package releases asks registries what is newer than the images that agents run, and picks what an upgrade may
+// take. It pulls nothing and changes no agent. Its own records say when it first saw each digest.
+package releases
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/drover/drover/audit"
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/registry"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+const (
+	answerLife = 15 * time.Minute // for which a page that keeps asking is given the same answer
+	checkers   = 4
+)
+
+// Registry opens the repository of an image.
+type Registry func(ctx context.Context, image string, logins api.Credentials) (Repository, error)
+
+// Repository is what is asked of one. It is as registry.Repository.
+type Repository interface {
+	Tags(ctx context.Context) ([]string, error)
+	Digest(ctx context.Context, tag string) (string, error)
+	Compare(ctx context.Context, tag, platform string, local registry.Local) (registry.Target, error)
+}
+
+// RealRegistry asks the image's own registry, with the login that a pull would use.
+func RealRegistry() Registry {
+	client := registry.New(engine.LoginFor)
+	return func(ctx context.Context, image string, logins api.Credentials) (Repository, error) {
+		return client.Open(ctx, image, logins)
+	}
+}
+
+// Engine is what releases ask of Docker.
+type Engine interface {
+	Ping(ctx context.Context) (engine.Info, error)
+	ImageFor(ctx context.Context, ref, platform string) (engine.Image, error)
+}
+
+// Config is what a Finder is made from.
+type Config struct {
+	Engine   Engine
+	Registry Registry
+	Store    *store.DB
+	Audit    *audit.Log
+	Roster   *roster.Roster
+}
+
+// Finder finds releases.
+type Finder struct {
+	Config
+	listing chan struct{} // held by the one List that asks
+
+	mu      sync.Mutex
+	answers map[question]answer
+	quiet   map[string]refusal // by repository
+}
+
+// question is what agents that can share one answer have in common.
+type question struct {
+	tag     roster.Tag
+	image   string // the ID that they run
+	follows registry.Step
+	ages    bool
+}
+
+// answer is what a registry said to a question.
+type answer struct {
+	at      time.Time
+	source  string
+	local   []string // the digests of the image that runs
+	moved   bool
+	newer   []registry.Release
+	skipped string
+	err     error
+}
+
+// refusal is a registry's wish to be left alone for a while.
+type refusal struct {
+	until time.Time
+	err   error
+}
+
+// New returns a Finder that has asked nothing yet.
+func New(cfg Config) *Finder {
+	return &Finder{Config: cfg, listing: make(chan struct{}, 1), answers: map[question]answer{}, quiet: map[string]refusal{}}
+}
+
+func questionOf(e roster.Entry) question {
+	q := question{tag: roster.TagOf(e.Spec), follows: registry.Step(e.Spec.Settings.Follow), ages: e.Spec.Settings.MinAge > 0}
+	if e.Good != nil {
+		q.image = e.Good.Image
+	}
+	return q
+}
+
+// List returns a row for every agent. One registry's failure is the error of its rows.
+func (f *Finder) List(ctx context.Context, refresh bool) ([]api.Releases, error) {
+	select {
+	case f.listing <- struct{}{}:
+		defer func() { <-f.listing }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	agents, since := f.Roster.All(), time.Now()
+	if !refresh {
+		since = since.Add(-answerLife)
+	}
+	answers := f.askAll(ctx, agents, nil, since)
+	rows := []api.Releases{}
+	err := f.Store.View(func(tx *store.Tx) error {
+		for _, e := range agents {
+			c, err := newChoice(tx, f.Roster, e, answers[questionOf(e)], false)
+			if err != nil {
+				return err
+			}
+			rows = append(rows, c.row())
+		}
+		return nil
+	})
+	return rows, cmp.Or(context.Cause(ctx), err)
+}
+
+// Picks asks the registries afresh, and returns the picks of those agents that have `follow` or `min_age`.
+// With retry, a rejected release is not skipped.
+func (f *Finder) Picks(ctx context.Context, agents []roster.Entry, logins api.Credentials, retry bool) (map[string]plan.Pick, error) {
+	agents = slices.DeleteFunc(slices.Clone(agents), func(e roster.Entry) bool {
+		return e.Spec.Settings.Follow == "" && e.Spec.Settings.MinAge == 0 || e.Spec.Settings.Pinned
+	})
+	answers, picks := f.askAll(ctx, agents, logins, time.Now()), map[string]plan.Pick{}
+	err := f.Store.View(func(tx *store.Tx) error {
+		for _, e := range agents {
+			c, err := newChoice(tx, f.Roster, e, answers[questionOf(e)], retry)
+			if err != nil {
+				return err
+			}
+			if pick, made := c.pick(); made {
+				picks[e.Spec.Name] = pick
+			}
+		}
+		return nil
+	})
+	return picks, cmp.Or(context.Cause(ctx), err)
+}
+
+// askAll asks each question once, unless it has been answered since then.
+func (f *Finder) askAll(ctx context.Context, agents []roster.Entry, logins api.Credentials, since time.Time) map[question]answer {
+	answers, open := map[question]answer{}, map[question]bool{}
+	f.mu.Lock()
+	maps.DeleteFunc(f.answers, func(_ question, a answer) bool { return time.Since(a.at) > answerLife })
+	for _, e := range agents {
+		if a, known := f.answers[questionOf(e)]; known && a.at.After(since) {
+			answers[questionOf(e)] = a
+		} else {
+			open[questionOf(e)] = true
+		}
+	}
+	f.mu.Unlock()
+	var group errgroup.Group
+	group.SetLimit(checkers)
+	for q := range open {
+		group.Go(func() error {
+			a := answer{at: time.Now()}
+			a.err = f.ask(ctx, q, logins, &a)
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			answers[q] = a
+			if ctx.Err() == nil {
+				f.answers[q] = a
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // each failure is in its answer
+	return answers
+}
