@@ -26,7 +26,8 @@ const module = "github.com/drover/drover"
 // bench is what every row shares.
 type bench struct {
 	drover, compose, etcd, redis string // programs
-	rounds, agents               int
+	baseline                     string // another drover, if any
+	rounds, agents, files        int
 	burst, idle, soak            time.Duration
 
 	dir    string // holds every file that the run makes
@@ -48,6 +49,8 @@ var rows = []row{
 	{"leases", "leases, beside etcd, Redis and a bare Echo handler", (*bench).leasesRow},
 	{"idle", "memory and CPU at rest, beside etcd and Redis", (*bench).idleRow},
 	{"scale", "boot, listing and upgrade with ten times the agents", (*bench).scaleRow},
+	{"checkpoint", "what saving and restoring an agent's data add to its downtime, beside rsync, tar and restic", (*bench).checkpointRow},
+	{"checkpoint-scale", "checkpoints of ten times the files", (*bench).checkpointScaleRow},
 	{"soak", "restarts, leases and streams for a long time; runs only when named", (*bench).soakRow},
 }
 
@@ -70,6 +73,8 @@ func run() (err error) {
 	flag.StringVar(&b.compose, "compose", "docker-compose", "Compose's `program`, version 2 or later")
 	flag.StringVar(&b.etcd, "etcd", "etcd", "etcd's `program`")
 	flag.StringVar(&b.redis, "redis", "redis-server", "Redis's `program`")
+	flag.StringVar(&b.baseline, "baseline", "", "an older drover's `program`, whose upgrade the checkpoint row times too")
+	flag.IntVar(&b.files, "files", 24_600, "files in the checkpoint rows' data, whose database grows with them")
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each comparison")
 	flag.IntVar(&b.agents, "agents", 20, "agents in a fleet")
 	flag.DurationVar(&b.burst, "burst", 3*time.Second, "length of one round of requests")
@@ -79,6 +84,9 @@ func run() (err error) {
 	flag.Parse()
 	if min(b.rounds, b.agents) < 1 || min(b.burst, b.idle, b.soak) < time.Millisecond {
 		return errors.New("counts and durations must be above zero")
+	}
+	if b.files <= changedRows {
+		return fmt.Errorf("-files must be above %d", changedRows)
 	}
 	chosen, err := choose(flag.Args())
 	if err != nil {
@@ -112,7 +120,7 @@ func run() (err error) {
 func usage() {
 	fmt.Fprint(os.Stderr, "Usage: go run -C internal/bench . [flags] [row]...\n\nRows:\n")
 	for _, r := range rows {
-		fmt.Fprintf(os.Stderr, "  %-12s %s\n", r.name, r.about)
+		fmt.Fprintf(os.Stderr, "  %-17s %s\n", r.name, r.about)
 	}
 	fmt.Fprint(os.Stderr, "\nFlags:\n")
 	flag.PrintDefaults()

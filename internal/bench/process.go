@@ -26,7 +26,7 @@ func (b *bench) command(ctx context.Context, program string, args ...string) *ex
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
 		name, _, _ := strings.Cut(v, "=")
 		prefix, _, _ := strings.Cut(name, "_")
-		return slices.Contains([]string{"DROVER", "COMPOSE", "DOCKER", "ETCD", "GOGC"}, prefix)
+		return slices.Contains([]string{"DROVER", "COMPOSE", "DOCKER", "ETCD", "RESTIC", "GOGC"}, prefix)
 	})
 	cmd.Env = append(cmd.Env, "DOCKER_HOST="+b.docker.DaemonHost(), "DOCKER_CONFIG="+b.dir, "XDG_CACHE_HOME="+b.dir)
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
