@@ -16,10 +16,10 @@ import (
 var allowed = map[string][]string{
 	"AOVSXN": {"GET /healthz", "GET /session", "POST /session", "DELETE /session"},
 	"AOVSX":  {"GET /operations", "GET /operations/{id}"},
-	"AOVS":   {"GET /agents/{name}", "GET /agents/{name}/checkpoints"},
+	"AOVS":   {"GET /agents/{name}", "GET /agents/{name}/checkpoints", "GET /agents/{name}/revisions"},
 	"AOV": {
 		"GET /agents", "GET /agents/{name}/stats", "GET /stats", "GET /locks", "GET /audit", "GET /audit/export", "GET /audit/verify",
-		"GET /events", "GET /status", "GET /openapi.json", "GET /metrics", "POST /session/links",
+		"GET /events", "GET /status", "GET /openapi.json", "GET /metrics", "POST /session/links", "GET /releases",
 	},
 	"AOSX": {
 		"POST /agents/{name}/messages", "POST /operations/{id}/cancel", "POST /operations/{id}/confirm",
@@ -29,7 +29,7 @@ var allowed = map[string][]string{
 	"AO": {
 		"POST /agents/{name}/start", "POST /agents/{name}/stop", "POST /agents/{name}/restart", "POST /agents/{name}/rollback",
 		"GET /agents/{name}/logs", "POST /fleet/restart", "POST /fleet/halt", "POST /fleet/resume", "POST /operations/{id}/approve",
-		"POST /agents/{name}/checkpoints/{id}/restore", "GET /agents/{name}/checkpoints/{id}/diff",
+		"POST /agents/{name}/checkpoints/{id}/restore", "GET /agents/{name}/checkpoints/{id}/diff", "GET /agents/{name}/logs/previous",
 	},
 	"A": {
 		"PUT /agents/{name}", "DELETE /agents/{name}", "POST /apply", "GET /tokens", "POST /tokens", "DELETE /tokens/{name}",

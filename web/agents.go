@@ -37,6 +37,7 @@ func (s *Server) act(kind api.Kind) func(*request, api.ActRequest) (api.Operatio
 func (s *Server) logs(r *request, out *stream) error {
 	agents, name := s.cfg.Supervisor.Agents, r.param("name")
 	q := api.LogQuery{Tail: -1, Since: r.query.since(), Follow: r.query.flag("follow"), Timestamps: r.query.flag("timestamps")}
+	q.Previous = r.query.number("previous", 0)
 	if r.query.Get("tail") != "all" {
 		q.Tail = r.query.number("tail", -1)
 	}

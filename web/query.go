@@ -21,6 +21,8 @@ var parameters = map[string]*schema{
 	"tail":       {Type: "string", Description: "Only the last so many lines, or `all`."},
 	"follow":     {Type: "boolean"},
 	"timestamps": {Type: "boolean"},
+	"previous":   {Type: "integer", Description: "The output of a replaced container: 1 for the last, up to 3."},
+	"refresh":    {Type: "boolean", Description: "Ask the registries, although their last answers are under 15 minutes old."},
 	"force":      {Type: "boolean", Description: "Do not wait for a busy agent."},
 	"keep":       {Type: "boolean", Description: "Leave the container running."},
 	"kind":       {Type: "string", Enum: kinds},

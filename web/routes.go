@@ -58,7 +58,7 @@ const (
 )
 
 func (s *Server) routes() []route {
-	return slices.Concat(s.mainRoutes(), s.replyRoutes(), s.modelRoutes())
+	return slices.Concat(s.mainRoutes(), s.historyRoutes(), s.replyRoutes(), s.modelRoutes())
 }
 
 func (s *Server) mainRoutes() []route {
@@ -71,7 +71,7 @@ func (s *Server) mainRoutes() []route {
 		{post + "/agents/:name/stop", operator, string(api.KindStop), "Stop an agent", starts(s.act(api.KindStop))},
 		{post + "/agents/:name/restart", operator, string(api.KindRestart), "Restart an agent, replacing it if it has drifted", starts(s.act(api.KindRestart))},
 		{post + "/agents/:name/rollback", operator, string(api.KindRollback), "Return an agent to its previous revision", starts(s.act(api.KindRollback))},
-		{get + "/agents/:name/logs", operator, "", "Read or follow an agent's output", streams(mediaText, s.logs).query("tail", "since", "follow", "timestamps")},
+		{get + "/agents/:name/logs", operator, "", "Read or follow an agent's output", streams(mediaText, s.logs).query("tail", "since", "follow", "timestamps", "previous")},
 		{get + "/agents/:name/stats", viewer, "", "Read an agent's recent CPU and memory", reads(s.agentStats)},
 		{get + "/stats", viewer, "", "Read every agent's recent CPU and memory", reads(s.allStats)},
 

@@ -57,6 +57,9 @@ func (s *site) tour(planted string) (tokens []string) {
 	s.call(s.operator, "POST /agents/writer/restart?wait=100s", "").want(http.StatusOK)
 	s.finish(s.operator, "POST /fleet/halt", "")
 	s.finish(s.operator, "POST /fleet/resume", "")
+	for _, path := range []string{"/agents/solo/revisions", "/agents/solo/logs/previous", "/releases?refresh"} {
+		s.call(s.operator, "GET "+path, "").want(http.StatusOK)
+	}
 	s.call(s.operator, "GET /agents/solo/logs?tail=5&since=1h&timestamps", "").want(http.StatusOK)
 
 	saved := "/agents/keeper/checkpoints/" + s.finish(s.addKeeper("keeper"), "POST /agents/keeper/checkpoints", "").Result.Checkpoint

@@ -39,7 +39,7 @@ func (c *Client) Logs(ctx context.Context, name string, q api.LogQuery, w io.Wri
 	if q.Tail >= 0 {
 		tail = strconv.Itoa(q.Tail)
 	}
-	params := query("tail", tail, "since", q.Since, "follow", q.Follow, "timestamps", q.Timestamps)
+	params := query("tail", tail, "since", q.Since, "follow", q.Follow, "timestamps", q.Timestamps, "previous", q.Previous)
 	return c.copy(ctx, http.MethodGet, api.Prefix+agentPath(name)+"/logs"+params, nil, w)
 }
 
