@@ -173,6 +173,12 @@ func entryReason(e api.Entry) string {
 		return "an agent that it depends on has started"
 	case reason == "" && e.Action == api.ActionDependency:
 		return "for an operation on another agent"
+	case e.Action == api.ActionData && e.Outcome == string(api.Failed):
+		return "it could not be rewound to the checkpoint"
+	case e.Action == api.ActionData && e.Outcome == api.DataAccepted:
+		return "it stays half restored to the checkpoint"
+	case e.Action == api.ActionData && e.Outcome == api.DataUnpaused:
+		return "a checkpoint was cut off, and may have left it paused"
 	case e.Action == api.ActionNotify:
 		return "a receiver may have missed an incident"
 	}

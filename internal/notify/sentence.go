@@ -29,6 +29,10 @@ func headline(e api.Entry) string {
 		return "this is a test, and notifications work"
 	case e.Action == api.ActionNotify && e.Outcome == outcomeLost:
 		return fmt.Sprintf("incidents may be missing here, since retention dropped %d of the audit log's entries before they were sent; see --keep-audit", e.Details.Dropped)
+	case e.Action == api.ActionData && e.Outcome == string(api.Failed):
+		return fmt.Sprintf("the data of %s could not be restored to the checkpoint %s, and is as the failed release left it", e.Agent, e.Details.Name)
+	case e.Action == api.ActionData && e.Outcome == api.DataAccepted:
+		return fmt.Sprintf("%s gave up restoring %s to the checkpoint %s, so its data stays half restored", e.Actor, e.Agent, e.Details.Name)
 	case e.Action == api.ActionAttention && e.Outcome == api.Raised:
 		return fmt.Sprintf("%s needs attention (%s)", e.Agent, words(e.Details.Code))
 	case e.Action == api.ActionCrash && e.Details.Code == api.StaysDown: // other crashes are mended, or become a crash loop

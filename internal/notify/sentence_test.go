@@ -24,6 +24,11 @@ func TestOnlyIncidentsHaveAHeadline(t *testing.T) {
 		{"attention", "cleared", api.Details{Code: "crash_loop"}, ""},
 		{"attention", "raised", api.Details{Code: "job_failed"}, "needs attention (job failed)"},
 		{"attention", "raised", api.Details{Code: "exited"}, "needs attention (exited)"},
+		{"attention", "raised", api.Details{Code: "restore_failed"}, "needs attention (restore failed)"},
+		{"attention", "raised", api.Details{Code: "checkpoint_failed"}, "needs attention (checkpoint failed)"},
+		{"data", "failed", api.Details{Name: "c1"}, "could not be restored to the checkpoint c1"},
+		{"data", "accepted", api.Details{Name: "c1"}, "stays half restored"},
+		{"data", "restored", api.Details{Name: "c1"}, ""}, // the rollback's attention says so
 		{"crash", "crashed", api.Details{ExitCode: new(3)}, ""},
 		{"crash", "crashed", api.Details{Code: "stays_down", ExitCode: new(3)}, "crashed with exit code 3, and its restart policy leaves it down"},
 		{"crash", "crashed", api.Details{Code: "stays_down", ExitCode: new(137), OOM: true}, "ran out of memory"},

@@ -30,10 +30,10 @@ export function stateDetail(agent) {
 // imageWords puts what the container was made from first, where the spec names something else.
 export const imageWords = (agent) => (agent.container_image ? `${agent.container_image} (spec: ${agent.image})` : agent.image);
 
-const kinds = { put: 'Update', delete: 'Remove', fleet_restart: 'Fleet restart' };
+const kinds = { put: 'Update', delete: 'Remove', fleet_restart: 'Fleet restart', checkpoint_restore: 'Restore' };
 export const kindName = (kind) => kinds[kind] ?? capital(kind);
 export const opName = (op) => (op.result.upgrade ? 'Upgrade' : kindName(op.kind));
-export const opTitle = (op) => [opName(op), op.result.dry_run && '(plan)', op.agent].filter(Boolean).join(' ');
+export const opTitle = (op) => [opName(op), isPlan(op) && '(plan)', op.agent].filter(Boolean).join(' ');
 
 export function waiterWords(waiter) {
   const op = fleet.unfinished.find(({ id }) => id === waiter.operation);
@@ -41,6 +41,7 @@ export function waiterWords(waiter) {
 }
 
 export const isFinal = (op) => ['succeeded', 'failed', 'cancelled'].includes(op.state);
+export const isPlan = ({ result }) => Boolean(result.dry_run || result.restored?.dry_run);
 export const isRun = (op) => op.result.total !== undefined;
 export const awaitsApproval = (op) => op.state === 'pending' && op.result.needs_approval && !op.result.approved_by;
 
@@ -50,18 +51,30 @@ export function opLook(op) {
   if (op.state === 'pending') return awaitsApproval(op) ? ['warn', 'hand', 'Needs approval'] : ['info', 'clock', 'Pending'];
   if (op.state === 'queued') return ['info', 'clock', 'Queued'];
   if (op.state === 'running') return ['info', 'spinner', 'Running'];
-  if (op.state === 'succeeded') return result.dry_run ? ['quiet', 'runs', 'Planned'] : ['ok', 'check', 'Succeeded'];
+  if (op.state === 'succeeded') return isPlan(op) ? ['quiet', 'runs', 'Planned'] : ['ok', 'check', 'Succeeded'];
   if (op.state === 'cancelled') return ['warn', 'ban', 'Cancelled'];
   if (result.stopped_early) return ['bad', 'warning', 'Stopped early'];
-  if (result.successes > 0 || (result.skipped > 0 && !result.failures)) return ['warn', 'warning', 'Partly done'];
+  if (result.successes > untouched(result) || (result.skipped > 0 && !result.failures)) return ['warn', 'warning', 'Partly done'];
   return result.outcome === 'skipped' || result.outcome === 'rolled_back' ? outcomeLook(result) : ['bad', 'cross', 'Failed'];
 }
 
 // These skips leave work undone. The others were never meant to be touched.
 export const leftUndone = (change) => change.outcome === 'skipped' && ['busy', 'held', 'rejected'].includes(change.reason);
 
+// The API has only wider words for a change of settings alone, and for a removal that keeps the container.
+const onlySettings = (change) => change.outcome === 'unchanged' && change.changed?.length > 0;
+const onlyForgotten = (change) => change.outcome === 'removed' && change.notes?.some((note) => note.startsWith('drover only forgets it'));
+export const outcomeWords = (change) =>
+  onlySettings(change) ? 'Settings updated' : onlyForgotten(change) ? 'Forgotten' : change.outcome && capital(spaced(change.outcome));
+
+// The API counts an agent that needed no change as a success. Only a run's rows tell the two apart.
+export const untouched = ({ agents }) => agents?.filter((row) => row.outcome === 'unchanged' && !onlySettings(row)).length ?? 0;
+
+export const rewindWords = ({ added, removed, modified }) => `${added} brought back, ${removed} deleted, ${modified} rewritten`;
+
 export function outcomeLook(change) {
-  const label = capital(spaced(change.outcome));
+  const label = outcomeWords(change);
+  if (onlySettings(change)) return ['ok', 'check', label];
   if (change.outcome === 'failed') return ['bad', 'cross', label];
   if (change.outcome === 'rolled_back' && change.reason !== 'rollback') return ['bad', 'undo', label];
   if (leftUndone(change)) return ['warn', 'warning', label];
@@ -78,6 +91,8 @@ const reasons = {
   leftovers: 'an interrupted swap',
   takeover: 'taken over',
   rollback: 'previous revision',
+  restore: 'data restored',
+  paused: 'paused by a person',
   busy: 'busy',
   stopped: 'stopped on purpose',
   completed: 'a finished job',
@@ -92,8 +107,11 @@ export function countWords(counts, final = true) {
   const left = counts.total - counts.processed;
   if (counts.total === 0) return final && !counts.stopped_early ? 'Nothing to do' : '';
   if (counts.dry_run) return `a plan for ${plural(counts.total, 'agent')}`;
+  const same = untouched(counts);
+  const unsure = !counts.agents?.length && counts.successes > counts.recreated; // listings and the audit log have no rows
   const parts = [
-    counts.successes > 0 && `${counts.successes} succeeded`,
+    counts.successes > same && `${counts.successes - same} ${unsure ? 'changed or already as asked' : 'succeeded'}`,
+    same > 0 && `${same} unchanged`,
     counts.failures > 0 && `${counts.failures} failed`,
     counts.skipped > 0 && `${counts.skipped} skipped`,
     final && left > 0 && `${left} not reached`,
@@ -126,5 +144,5 @@ export function summary(op) {
     return joined(result.why, !awaitsApproval(op) && 'waiting for its handover', `expires in ${until(result.expires_at)}`);
   }
   if (!isFinal(op)) return progress(op);
-  return cause(op) || joined(result.outcome && capital(spaced(result.outcome)), reasonWords(result.reason), result.why);
+  return cause(op) || joined(outcomeWords(result), reasonWords(result.reason), result.why);
 }

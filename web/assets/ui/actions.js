@@ -16,6 +16,9 @@ export const open = (op) => (location.hash = runURL(op.id));
 
 const act = async (agent, verb, body) => track(await post(path`agents/${agent.name}/${verb}`, body));
 
+const option = (name, label) => h('label.checkbox', h('input', { type: 'checkbox', name }), label);
+export const forceOption = () => option('force', 'Do not wait: cut the task off');
+
 const verbs = {
   start: { label: 'Start', glyph: 'play' },
   stop: { label: 'Stop', glyph: 'stop', effect: 'It stays stopped until someone starts it.' },
@@ -23,7 +26,7 @@ const verbs = {
   rollback: {
     label: 'Roll back',
     glyph: 'undo',
-    effect: 'It returns to its previous image and spec, but not to its previous data. Upgrades then skip the revision that it leaves.',
+    effect: 'It returns to its previous image and spec. Upgrades then skip the revision that it leaves.',
   },
 };
 
@@ -33,11 +36,15 @@ function confirmChange(agent, verb) {
     title: `${label} ${agent.name}?`,
     body: () => [
       h('p', effect),
+      verb === 'rollback' && [
+        option('data', 'Also rewind its data to what that revision last had'),
+        h('p.muted', 'That needs a checkpoint from the change, and keeps the present data as another. Otherwise its data stays as it is.'),
+      ],
       h('p', agent.busy ? 'It is busy now, so drover waits for its task to end.' : 'If it is busy, drover waits for its task to end.'),
-      h('label.checkbox', h('input', { type: 'checkbox', name: 'force' }), 'Do not wait: cut the task off'),
+      forceOption(),
     ],
     confirm: () => label,
-    action: (fields) => act(agent, verb, { force: 'force' in fields }),
+    action: (fields) => act(agent, verb, { force: 'force' in fields, data: 'data' in fields }),
   });
 }
 
@@ -76,6 +83,30 @@ export function rolloverButton(agent) {
     action: async (fields) => open(await post(path`agents/${agent.name}/rollovers`, fields)),
   };
   return operatorButton('Roll over', () => ask(question), { glyph: 'roll' });
+}
+
+export function checkpointButton(agent) {
+  const question = {
+    title: `Take a checkpoint of ${agent.name}?`,
+    body: () => [
+      h('p', 'It is not restarted, only paused for a moment. The checkpoint stays until someone removes it.'),
+      h('label.field', 'Note (optional)', h('input', { name: 'note', autocomplete: 'off' })),
+    ],
+    confirm: () => 'Save data',
+    action: (fields) => act(agent, 'checkpoints', fields),
+  };
+  return operatorButton('Take a checkpoint', () => ask(question), { glyph: 'down' });
+}
+
+export function acceptDataButton(agent) {
+  const question = {
+    title: `Start ${agent.name} on its data as it is?`,
+    body: () => h('p', 'Its data is half restored: some files are old and some are new. drover gives the restore up. Its checkpoints stay.'),
+    confirm: () => 'Accept and start',
+    danger: true,
+    action: () => act(agent, 'start', { accept_data: true }),
+  };
+  return operatorButton('Accept the data', () => ask(question), { glyph: 'play', kind: 'risky' });
 }
 
 export function approveButton(id) {

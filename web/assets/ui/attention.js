@@ -6,7 +6,7 @@ import { since, until } from '../lib/format.js';
 import { agentURL, runURL } from '../lib/routes.js';
 import { may } from '../lib/session.js';
 import { awaitsApproval, cause, countWords, isFinal, opLook, opName } from '../lib/words.js';
-import { approveButton, cancelButton, changeButton, dismissButton, resumeButton, retryButton } from './actions.js';
+import { acceptDataButton, approveButton, cancelButton, changeButton, checkpointButton, dismissButton, resumeButton, retryButton } from './actions.js';
 import { advice, button, linkButton } from './parts.js';
 import { planButton } from './plan.js';
 import { attempt, tell } from './toasts.js';
@@ -43,6 +43,8 @@ export function agentTrouble(agent) {
     job_failed: ['bad', 'cross', 'has failed', [agent.can_rollback && changeButton(agent, 'rollback'), changeButton(agent, 'start')]],
     exited: ['warn', 'stop', 'has exited', [changeButton(agent, 'start'), dismissButton(agent)]],
     rolled_back: ['warn', 'undo', 'was rolled back', [details, agent.rejected && retryButton(agent), dismissButton(agent)]],
+    restore_failed: ['bad', 'warning', 'is kept down, with its data half restored', [details, acceptDataButton(agent)]],
+    checkpoint_failed: ['warn', 'warning', 'has missed a checkpoint', [details, checkpointButton(agent)]],
     name_taken: ['bad', 'ban', 'has lost its name to another container', h('code.command', 'drover apply --takeover')],
     alert: ['warn', 'hand', 'asks for a person', dismissButton(agent)],
   }[code] ?? ['warn', 'warning', 'needs attention', details];

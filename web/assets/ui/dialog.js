@@ -7,9 +7,9 @@ import { advice, button, form } from './parts.js';
 let current = null;
 let count = 0;
 
-// ask opens a dialog { title, body, confirm, danger, ready, action }. body, confirm and ready are
+// ask opens a dialog { title, body, confirm, danger, ready, action, closed }. body, confirm and ready are
 // functions, so they stay current. action gets the named fields; if it fails, the dialog stays, with
-// what was typed, and says why.
+// what was typed, and says why. Without confirm it only shows something.
 export function ask(question) {
   current = { ...question, key: ++count, opened: false, error: '' };
   redraw();
@@ -25,7 +25,10 @@ export function dialog() {
     if (!question.opened) element.showModal();
     question.opened = true;
   }
-  const onclose = () => current === question && (current = null);
+  function onclose() {
+    question.closed?.();
+    if (current === question) current = null;
+  }
   return h('dialog', { key: question.key, 'aria-labelledby': 'question', after, onclose }, content(question));
 }
 
@@ -47,6 +50,6 @@ function content(question) {
     h('h2', { id: 'question' }, question.title),
     h('div.body', question.body()),
     question.error && h('p.error', { role: 'alert' }, advice(question.error)),
-    h('div.actions', button('Back', closeDialog), h('button.button', confirm, question.confirm())),
+    h('div.actions', button(question.confirm ? 'Back' : 'Close', closeDialog), question.confirm && h('button.button', confirm, question.confirm())),
   );
 }

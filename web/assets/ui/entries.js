@@ -2,8 +2,15 @@
 import { capital, joined, plural, spaced } from '../lib/format.js';
 import { countWords, opLook, outcomeLook, reasonWords } from '../lib/words.js';
 
-const alarming = ['refused', 'raised', 'unavailable', 'forced', 'broken', 'expired', 'cancelled', 'killed', 'exited', 'gave_up', 'lost'];
-const titles = { fleet_agent: 'Part of a run', dependency: 'For an operation on another agent', notify: 'Notification' };
+const alarming = ['refused', 'raised', 'unavailable', 'forced', 'broken', 'expired', 'cancelled', 'killed', 'exited', 'gave_up', 'lost', 'accepted', 'unpaused'];
+const titles = { fleet_agent: 'Part of a run', dependency: 'For an operation on another agent', notify: 'Notification', checkpoint_restore: 'Restore' };
+const dataWords = {
+  restored: 'rewound to',
+  failed: 'could not be rewound to',
+  accepted: 'left half restored to',
+  exported: 'a copy of',
+  removed: 'the checkpoint',
+};
 
 export const entryTitle = ({ action }) => titles[action] ?? capital(spaced(action));
 
@@ -12,11 +19,17 @@ export function entryLook({ outcome, details }) {
   if (outcome === 'crashed') return ['bad', 'cross', 'Crashed'];
   if (alarming.includes(outcome)) return ['warn', 'warning', capital(spaced(outcome))];
   if (outcome === 'requested' || outcome === 'pending') return ['quiet', 'clock', capital(outcome)];
-  return outcomeLook({ outcome, reason: details.reason });
+  return outcomeLook({ outcome, reason: details.reason, changed: details.changed });
 }
 
-export const entryDetails = ({ action, details }) =>
+function nameWords(action, outcome, { name, role }) {
+  if (name && action === 'data' && dataWords[outcome]) return `${dataWords[outcome]} ${name}`;
+  return name && role ? `${name} (${role})` : (name ?? role);
+}
+
+export const entryDetails = ({ action, outcome, details }) =>
   joined(
+    action === 'data' && outcome === 'unpaused' && 'a checkpoint was cut off, and may have left it paused',
     details.total !== undefined && countWords(details),
     details.stopped_early && spaced(details.stopped_early),
     reasonWords(details.reason),
@@ -26,7 +39,7 @@ export const entryDetails = ({ action, details }) =>
     details.changed?.join(', '),
     details.image,
     details.key,
-    details.name && details.role ? `${details.name} (${details.role})` : (details.name ?? details.role),
+    nameWords(action, outcome, details),
     details.force && 'forced',
     details.degraded && 'degraded',
     details.dropped > 0 && (action === 'store' || action === 'notify' ? `${plural(details.dropped, 'entry', 'entries')} lost` : `and ${details.dropped} more like it`),

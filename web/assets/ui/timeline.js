@@ -1,17 +1,33 @@
 // A run's timeline: one bar for each agent, on one axis of time.
 import { h } from '../lib/dom.js';
-import { capital, joined, now, precise } from '../lib/format.js';
+import { capital, date, joined, now, precise } from '../lib/format.js';
 import { agentURL } from '../lib/routes.js';
-import { isFinal, outcomeLook, reasonWords } from '../lib/words.js';
+import { isFinal, outcomeLook, reasonWords, rewindWords } from '../lib/words.js';
 import { advice, state } from './parts.js';
 
 const phases = { waiting: 'waiting for its turn', draining: 'draining its work', down: 'down', gate: 'at the gate' };
 
 export const legend = () => h('ul.legend', Object.keys(phases).map((phase) => h('li', h('i.phase', { class: phase }), capital(phase))));
 
+// dataDetails says what a change saved of an agent's data, what it rewound it to, and where the displaced data is.
+function dataDetails({ checkpoint, restored }) {
+  const saved = checkpoint && checkpoint !== restored?.checkpoint && checkpoint !== restored?.displaced && h('p.muted', 'Data saved as the checkpoint ', h('code', checkpoint));
+  if (!restored) return saved;
+  const id = h('code', restored.checkpoint);
+  return [
+    saved,
+    restored.failed
+      ? h('p.error', 'Its data could not be rewound to ', id, ', and is as the new container left it.')
+      : h('p', h('strong', restored.dry_run ? 'Data would be rewound' : 'Data rewound'), ' to ', id, `, taken ${date(restored.taken_at)}: ${rewindWords(restored)}.`),
+    restored.displaced && h('p.muted', 'What that displaced is in the checkpoint ', h('code', restored.displaced)),
+    restored.notes?.map((note) => h('p.muted', advice(note))),
+  ];
+}
+
 // changeDetails is what a person needs to know about one change beyond its outcome.
 export const changeDetails = (change) => [
   change.changed?.length > 0 && h('p.muted', 'Changed: ', h('code', change.changed.join(', '))),
+  dataDetails(change),
   change.notes?.map((note) => h('p.muted', advice(note))),
   change.logs && h('figure.output',
     h('figcaption.muted', joined('Its last lines', change.exit_code !== undefined && `exit code ${change.exit_code}`)),

@@ -11,6 +11,7 @@ import { changeButton, powerButtons, rolloverButton } from '../ui/actions.js';
 import { activityTags, waiters } from '../ui/activity.js';
 import { agentTrouble, approval } from '../ui/attention.js';
 import { STATS_EVERY, chart, cpu, measured, memory } from '../ui/charts.js';
+import { checkpointsPanel } from '../ui/checkpoints.js';
 import { entryDetails, entryLook, entryTitle } from '../ui/entries.js';
 import { logsPanel } from '../ui/logs.js';
 import { messagesPanel } from '../ui/messages.js';
@@ -40,6 +41,7 @@ function follow(signal, current) {
   const history = watch(signal, withQuery('audit', { agent: name, order: 'desc', limit: 12 }), { on: 'audit' });
   const logs = may('operator') && logsPanel(signal, current);
   const messages = may('operator') && messagesPanel(signal, name);
+  const checkpoints = checkpointsPanel(signal, current);
 
   return () => {
     const agent = current();
@@ -54,6 +56,7 @@ function follow(signal, current) {
         h('div',
           logs && logs(),
           messages && agent.can_message && messages(),
+          checkpoints(whole.data?.spec),
           card('History', h('a', { href: withQuery('#/audit', { agent: name }) }, 'All entries'), entries(history, name))),
         h('div',
           h('section.card', { 'aria-label': 'CPU and memory' }, usage(agent, stats.data?.samples)),

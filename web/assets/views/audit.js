@@ -10,7 +10,8 @@ import { listing } from '../ui/listing.js';
 import { ago, button, empty, heading, linkButton, notice, select, state } from '../ui/parts.js';
 
 const actions = [
-  'apply', 'attention', 'backup', 'cancel', 'complete', 'crash', 'delete', 'dependency', 'engine', 'fleet_agent', 'fleet_restart',
+  'apply', 'attention', 'backup', 'cancel', 'checkpoint', 'checkpoint_restore', 'complete', 'crash', 'data', 'delete', 'dependency',
+  'engine', 'fleet_agent', 'fleet_restart',
   'follow', 'halt', 'heal', 'image_remove', 'leftover', 'lock', 'message', 'notify', 'put', 'restart', 'restore', 'resume', 'rollback',
   'rollover', 'rollover_approve', 'rollover_confirm', 'rollover_open', 'start', 'stop', 'store', 'token',
 ];

@@ -1,7 +1,7 @@
 // The first view: what needs attention, what is under way, and every agent.
 import { h } from '../lib/dom.js';
 import { fleet } from '../lib/fleet.js';
-import { date, joined, plural, until } from '../lib/format.js';
+import { date, joined, plural, since, until } from '../lib/format.js';
 import { watch } from '../lib/live.js';
 import { agentURL, remember, runURL } from '../lib/routes.js';
 import { awaitsApproval, countWords, isFinal, imageWords, isUp, opLook, opName, reasonWords, stateDetail, stateLook } from '../lib/words.js';
@@ -110,10 +110,11 @@ function underWay() {
 }
 
 function runs() {
-  const { last_run: last, next_upgrade: next } = fleet.status;
+  const { last_run: last, next_upgrade: next, upgrade_pull: pull } = fleet.status;
   return h('div.runs',
     last && isFinal(last) && h('a', { href: runURL(last.id), title: countWords(last.result) },
       h('span.muted', `Last ${opName(last).toLowerCase()}`), state(opLook(last)),
       h('span.muted', `${last.result.successes} of ${last.result.total}, `, ago(last.finished_at))),
-    next && h('span.muted', { title: date(next) }, `Next upgrade in ${until(next)}`));
+    pull && state(['info', 'spinner', `Scheduled upgrade: pulling ${pull.image} for ${since(pull.since)}`]),
+    !pull && next && h('span.muted', { title: date(next) }, `Next upgrade in ${until(next)}`));
 }

@@ -1,10 +1,10 @@
 // One operation, live: a fleet run with its timeline, or a change to one agent.
 import { path, withQuery } from '../lib/api.js';
 import { h } from '../lib/dom.js';
-import { capital, date, joined, now, precise, spaced } from '../lib/format.js';
+import { date, joined, now, precise } from '../lib/format.js';
 import { watch } from '../lib/live.js';
 import { agentURL } from '../lib/routes.js';
-import { awaitsApproval, cause, countWords, isFinal, isRun, opLook, opTitle, reasonWords, summary } from '../lib/words.js';
+import { awaitsApproval, cause, countWords, isFinal, isPlan, isRun, opLook, opTitle, outcomeWords, reasonWords, summary, untouched } from '../lib/words.js';
 import { approveButton, cancelButton, confirmButton } from '../ui/actions.js';
 import { exchange } from '../ui/messages.js';
 import { meter } from '../ui/operations.js';
@@ -37,7 +37,7 @@ function verdict(op) {
   const [tone, glyph, title] = opLook(op);
   const fellShort = isFinal(op) && op.state !== 'succeeded';
   const counts = isRun(op) && countWords(op.result);
-  const standing = op.result.dry_run ? 'A dry run: this is what would happen. Nothing was changed.' : summary(op);
+  const standing = isPlan(op) ? 'A dry run: this is what would happen. Nothing was changed.' : summary(op);
   return notice({
     tone, glyph, title,
     text: fellShort ? [counts, counts && h('br'), advice(cause(op))] : standing,
@@ -62,8 +62,9 @@ function run(op) {
     !result.dry_run && result.total > 0 && h('section.card.tally',
       h('dl',
         figure('Agents', result.total),
-        figure('Succeeded', result.successes, 'ok'),
+        figure('Succeeded', result.successes - untouched(result), 'ok'),
         figure('Replaced', result.recreated),
+        figure('Unchanged', untouched(result)),
         figure('Failed', result.failures, 'bad'),
         figure('Skipped', result.skipped),
         figure(isFinal(op) ? 'Not reached' : 'To go', left, isFinal(op) && 'warn')),
@@ -78,7 +79,7 @@ function single(op) {
   return card('Details', null,
     facts([
       ['Agent', op.agent && h('a', { href: agentURL(op.agent) }, op.agent)],
-      ['Outcome', joined(result.outcome && capital(spaced(result.outcome)), reasonWords(result.reason))],
+      ['Outcome', joined(outcomeWords(result), reasonWords(result.reason))],
       ['Exit code', result.exit_code?.toString()],
       ['Reason', result.why],
       ['Request', result.request],

@@ -1,0 +1,125 @@
+// An agent's checkpoints: the list, what has changed since one, and its restore after a dry run.
+import { explain, get, path, post, withQuery } from '../lib/api.js';
+import { h, redraw } from '../lib/dom.js';
+import { bytes, date, joined, plural, shortID } from '../lib/format.js';
+import { watch } from '../lib/live.js';
+import { cause, isFinal, rewindWords } from '../lib/words.js';
+import { checkpointButton, forceOption, open, operatorButton } from './actions.js';
+import { ask } from './dialog.js';
+import { advice, ago, button, card, cell, empty, loading, select, state, table, tag } from './parts.js';
+
+const FEW = 6;
+const reasons = { change: 'Before a change', displaced: 'Displaced by a restore', schedule: 'Scheduled', manual: 'On request', agent: 'By the agent' };
+const actions = { added: ['ok', 'plus', 'Added'], removed: ['bad', 'dash', 'Removed'], modified: ['info', 'roll', 'Modified'] };
+
+// The panel is drawn for an agent that has checkpoints, or mounts of which it could have some.
+export function checkpointsPanel(signal, current) {
+  const { name } = current();
+  const list = watch(signal, () => current() && path`agents/${name}/checkpoints`, { on: 'audit' });
+  let all = false;
+
+  const row = (checkpoint) =>
+    h('tr', { key: checkpoint.id },
+      h('td.name',
+        h('strong', reasons[checkpoint.reason] ?? checkpoint.reason), ' ',
+        checkpoint.kept && tag(['quiet', 'pin', 'Kept'], 'It stays until someone removes it'),
+        h('p.muted', h('code', checkpoint.id), ' · ', ago(checkpoint.created_at)),
+        h('p', checkpoint.note)),
+      cell('Version', h('div', checkpoint.image || 'Before its first start', h('p.muted', h('code', shortID(checkpoint.image_id))))),
+      cell('Size', h('div', { title: `${bytes(checkpoint.added_bytes)} of it is not shared with an older one` },
+        bytes(checkpoint.bytes), h('p.muted', plural(checkpoint.files, 'file')))),
+      h('td.controls',
+        operatorButton('Diff', () => showDiff(name, checkpoint, list.data.items), { kind: 'ghost', name: `Diff ${checkpoint.id}` }),
+        operatorButton('Restore', () => proposeRestore(name, checkpoint), { kind: 'ghost', name: `Restore ${checkpoint.id}` })));
+
+  function content(items) {
+    if (!items) return loading(list);
+    if (!items.length) return empty('No checkpoints', 'With this setting, its data is saved at each change, and comes back if a release fails:', 'x-drover: {checkpoint: true}');
+    const hidden = all ? 0 : items.length - FEW;
+    return [
+      table('checkpoints', ['Checkpoint', 'Version', 'Size', h('span.unseen', 'Actions')], (hidden > 0 ? items.slice(0, FEW) : items).map(row)),
+      hidden > 0 && h('div.pager', button(`Show ${hidden} more`, () => (all = true))),
+    ];
+  }
+
+  return (spec) => (list.data?.items.length > 0 || spec?.mounts?.length > 0) && card('Checkpoints', checkpointButton(current()), content(list.data?.items));
+}
+
+// fetched returns { data } or { error } once read has ended, and neither until then.
+function fetched(read) {
+  const result = {};
+  read().then((data) => (result.data = data), (error) => (result.error = explain(error))).finally(redraw);
+  return result;
+}
+
+const box = (label, ...content) => h('div.plan.files', { tabindex: 0, role: 'group', 'aria-label': label }, content);
+
+function showDiff(name, { id }, others) {
+  const shown = new AbortController();
+  let to, diff;
+  function compare(other) {
+    to = other;
+    diff = fetched(() => get(withQuery(path`agents/${name}/checkpoints/${id}/diff`, { to }), shown.signal));
+  }
+  const choices = others.filter((other) => other.id !== id).map((other) => [other.id, `With ${other.id}: ${reasons[other.reason].toLowerCase()}`]);
+  compare('');
+  ask({
+    title: `Changes since ${id}`,
+    body: () => [
+      choices.length > 0 && select('Compare', to, [['', 'With the data as it is now'], ...choices], compare),
+      box('Changes', changes(diff)),
+      diff.data && h('p.muted', diffSummary(diff.data)),
+    ],
+    closed: () => shown.abort(),
+  });
+}
+
+function changes({ data, error }) {
+  if (error) return h('p.error', advice(error));
+  if (!data) return h('p.muted', 'Comparing…');
+  if (!data.changes.length) return h('p.muted', 'Nothing has changed.');
+  return h('ul', data.changes.map((change) =>
+    h('li', state(actions[change.action]), h('code', change.path.replaceAll('\n', '\\n').replaceAll('\t', '\\t')), h('span.muted', sizes(change)))));
+}
+
+function sizes({ kind, action, old_size: old, new_size: now }) {
+  if (kind !== 'file') return kind;
+  if (action === 'modified' && old !== now) return `${bytes(old)} → ${bytes(now)}`;
+  return bytes(action === 'removed' ? old : now);
+}
+
+const diffSummary = ({ added, removed, modified, changes: listed, not_compared: left }) =>
+  joined(
+    `${added} added, ${removed} removed, ${modified} modified`,
+    added + removed + modified > listed.length && `the first ${listed.length} are listed`,
+    left && `not compared, since only one side has it: ${left.join(', ')}`);
+
+function proposeRestore(name, { id, created_at: taken }) {
+  const route = path`agents/${name}/checkpoints/${id}/restore`;
+  let op;
+  let shown = true;
+  const dryRun = fetched(async () => {
+    op = await post(`${route}?wait=1s`, { dry_run: true });
+    while (shown && !isFinal(op)) op = await get(`${path`operations/${op.id}`}?wait=1s`);
+  });
+  function plan() {
+    if (dryRun.error || op?.error) return h('p.error', advice(dryRun.error ?? cause(op)));
+    if (op?.state !== 'succeeded') return h('p.muted', op?.progress || 'Comparing…');
+    const { restored, notes = [] } = op.result;
+    return h('div', restored && h('strong', `Files: ${rewindWords(restored)}`), [...(restored?.notes ?? []), ...notes].map((note) => h('p', advice(note))));
+  }
+  ask({
+    title: `Restore the data of ${name}?`,
+    body: () => [
+      h('p', `Its data is rewound to ${date(taken)}, in a new container with the same image and spec.`),
+      box('What will be rewound', plan()),
+      h('p', 'The present data is kept as a checkpoint, and comes back if the agent does not come up. If it is busy, drover waits for its task to end.'),
+      forceOption(),
+    ],
+    ready: () => op?.state === 'succeeded',
+    confirm: () => 'Restore data',
+    danger: true,
+    action: async (fields) => open(await post(route, { force: 'force' in fields })),
+    closed: () => (shown = false),
+  });
+}
