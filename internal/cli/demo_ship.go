@@ -15,9 +15,9 @@ import (
 
 func demoShipCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:       "ship good|broken",
+		Use:       "ship good|broken|migrating",
 		Short:     "Build a new version of the demo's image, and upgrade its agents",
-		ValidArgs: []string{"good", "broken"},
+		ValidArgs: []string{string(demo.Good), string(demo.Broken), string(demo.Migrating)},
 		Args:      cobra.MatchAll(takes(1, 1), cobra.OnlyValidArgs),
 	}
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
@@ -31,7 +31,7 @@ func demoShipCommand(a *app) *cobra.Command {
 		}
 		docker := engine.New(zerolog.Nop())
 		defer docker.Close() //nolint:errcheck // it never fails
-		if err := project.Build(ctx, docker, args[0] == "broken"); err != nil {
+		if err := project.Build(ctx, docker, demo.Release(args[0])); err != nil {
 			return err
 		}
 		a.notef("Built a %s image under the same tag. Now, as `drover upgrade` does:", args[0])

@@ -39,8 +39,17 @@ type agent struct {
 func Work(ctx context.Context, c *client.Client, name string, out *log.Logger) error {
 	a := &agent{role: roles[os.Getenv("DEMO_ROLE")], name: name, api: c, log: out}
 	a.log.Printf("starting build %s", os.Getenv("DEMO_BUILD"))
-	if os.Getenv("DEMO_BROKEN") == "true" {
+	var err error
+	if a.done, err = openMemory(); err != nil {
+		return err
+	}
+	a.log.Printf("opened my memory: format %s, with %d tasks on record", knownFormat, a.done)
+	switch Release(os.Getenv("DEMO_RELEASE")) {
+	case Broken:
 		return errors.New("cannot load /etc/agent/model.toml: this build is broken on purpose")
+	case Migrating:
+		a.log.Print("migrating my memory to format 2, which older builds refuse")
+		return errors.Join(migrateMemory(), errors.New("this build crashes after its migration, on purpose"))
 	}
 	for rest := time.Duration(0); client.Sleep(ctx, rest); rest = between(time.Second, 3*time.Second) {
 		rolling, err := a.handOver(ctx)
@@ -85,7 +94,7 @@ func (a *agent) task(ctx context.Context) (err error) {
 	a.done++
 	a.context++
 	a.log.Printf("task %d done; context %d%% full", a.done, a.full())
-	return a.remember("I have just finished " + doing)
+	return errors.Join(addToJournal(doing), a.remember("I have just finished "+doing))
 }
 
 func (a *agent) full() int { return 100 * a.context / max(a.capacity, 1) }

@@ -34,15 +34,19 @@ func Of(agents []api.Agent) (Project, bool) {
 
 func (p Project) image() string { return "drover-" + string(p) }
 
-// label is on the demo's images, and so on the containers that are made from them.
-func (p Project) label() string { return "drover.demo=" + string(p) }
+const labelKey = "drover.demo"
+
+// label is on the demo's volumes and images, and so on the containers that are made from them.
+func (p Project) label() string { return labelKey + "=" + string(p) }
 
 const service = `{
   "image": %q,
   "environment": {"DEMO_ROLE": %q},
   "network_mode": "none",
   "pull_policy": "never",
+  "volumes": [{"type": "volume", "source": %q, "target": %q}],
   "x-drover": {
+    "checkpoint": true,
     "api": true,
     "min_uptime": "2s",
     "drain_timeout": "1m",
@@ -57,29 +61,40 @@ const service = `{
 
 // compose is the project as POST /apply takes it.
 func (p Project) compose() json.RawMessage {
-	var services []string
+	var services, volumes []string
 	for name := range roles {
-		services = append(services, fmt.Sprintf("%q: "+service, name, p.image(), name, handoverFile))
+		services = append(services, fmt.Sprintf("%q: "+service, name, p.image(), name, name, dataFolder, handoverFile))
+		volumes = append(volumes, fmt.Sprintf(`%q: {"name": "%s_%[1]s", "labels": {%[3]q: %[2]q}}`, name, p, labelKey))
 	}
-	return fmt.Appendf(nil, `{"name": %q, "services": {%s}}`, p, strings.Join(services, ","))
+	return fmt.Appendf(nil, `{"name": %q, "services": {%s}, "volumes": {%s}}`, p, strings.Join(services, ","), strings.Join(volumes, ","))
 }
 
-// Build makes a new version of the demo's image under the same tag. A broken one exits as it starts.
-func (p Project) Build(ctx context.Context, docker *engine.Docker, broken bool) error {
+// Release is how a version of the demo's image behaves.
+type Release string
+
+// The releases.
+const (
+	Good      Release = "good"
+	Broken    Release = "broken"    // it exits as it starts
+	Migrating Release = "migrating" // it migrates its data, and then exits
+)
+
+// Build makes a new version of the demo's image under the same tag.
+func (p Project) Build(ctx context.Context, docker *engine.Docker, release Release) error {
 	layer, w := io.Pipe()
 	go func() { w.CloseWithError(selfbin.Layer(w)) }()
 	defer layer.Close() //nolint:errcheck // it never fails
 	// An import that was abandoned could land after remove had looked.
 	return docker.Import(context.WithoutCancel(ctx), p.image(), layer,
 		"LABEL "+p.label(),
-		fmt.Sprintf("ENV LD_LIBRARY_PATH=/lib DEMO_BUILD=%s DEMO_BROKEN=%t", time.Now().Format(time.TimeOnly), broken),
+		fmt.Sprintf("ENV LD_LIBRARY_PATH=/lib DEMO_BUILD=%s DEMO_RELEASE=%s", time.Now().Format(time.TimeOnly), release),
 		`CMD ["/drover", "demo", "agent"]`)
 }
 
-// remove takes the demo's containers and images off the engine. It has no network and no volume.
+// remove takes the demo's containers, volumes and images off the engine. It has no network.
 func (p Project) remove(ctx context.Context, docker *engine.Docker) error {
 	if err := docker.Sweep(ctx, p.label()); err != nil {
-		return fmt.Errorf("the containers and images with the label %s were not all removed: %w", p.label(), err)
+		return fmt.Errorf("the containers, volumes and images with the label %s were not all removed: %w", p.label(), err)
 	}
 	return nil
 }

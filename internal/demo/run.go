@@ -35,8 +35,10 @@ func Run(ctx context.Context, cfg server.Config, console Console) (err error) {
 	}
 	project := newProject()
 	defer func() {
-		console.Notef("Removing the demo's containers, images and files…")
-		err = errors.Join(err, project.remove(context.WithoutCancel(ctx), docker), removeFiles())
+		console.Notef("Removing the demo's containers, volumes, images and files…")
+		ctx := context.WithoutCancel(ctx)
+		err = errors.Join(err, project.removeCheckpoints(ctx, docker, dir))
+		err = errors.Join(err, project.remove(ctx, docker), removeFiles())
 	}()
 	cfg.DataDir = dir
 	s, err := server.Open(cfg)
@@ -69,7 +71,7 @@ func (p Project) start(ctx context.Context, s *server.Server, docker *engine.Doc
 	}
 	defer c.Close()
 	console.Notef("Building an image from this binary, and starting three agents…")
-	if err := p.Build(ctx, docker, false); err != nil {
+	if err := p.Build(ctx, docker, Good); err != nil {
 		return err
 	}
 	op, err := c.Apply(ctx, api.ApplyRequest{Project: p.compose()})
@@ -96,7 +98,7 @@ Open the page (the link works once; "%[2]s open" makes another):
 
   %[1]s
 
-Three things to try in another terminal, with the page in view:
+Four things to try in another terminal, with the page in view:
 
   # Ship an upgrade. Each agent finishes its task first.
   %[2]s demo ship good
@@ -104,8 +106,11 @@ Three things to try in another terminal, with the page in view:
   # Ship a broken one. One agent tries it and gets its old container back; the others are not touched.
   %[2]s demo ship broken
 
+  # Ship one that migrates its data and then crashes. The old container comes back on its old data.
+  %[2]s demo ship migrating
+
   # Talk to an agent.
   %[2]s send scout "What are you working on?"
 
-Any other command works that way too: ps, logs -f scout, rollover scout, halt, audit.
-Ctrl-C here removes all that the demo made.`
+Any other command works that way too: ps, logs -f scout, checkpoint ls scout, rollover scout, halt, audit.
+Ctrl-C here removes the demo's containers, volumes, images and files.`

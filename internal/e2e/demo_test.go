@@ -12,6 +12,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/volume"
 
 	"github.com/drover/drover/internal/engine/enginetest"
 )
@@ -25,7 +26,7 @@ func TestTheDemoDoesWhatItPrintsAndLeavesNothingBehind(t *testing.T) {
 	demo := background(t, cmd)
 	project := regexp.MustCompile(`demo-\w+`).FindString(demo.line(": created"))
 	demo.line("/#signin=")
-	good, broken, send := demo.line("ship good"), demo.line("ship broken"), demo.line("send scout")
+	good, broken, migrating, send := demo.line("ship good"), demo.line("ship broken"), demo.line("ship migrating"), demo.line("send scout")
 	drover := strings.Fields(good)[0]
 	paste := func(line string) result {
 		shell := exec.Command("sh", "-c", line)
@@ -35,6 +36,7 @@ func TestTheDemoDoesWhatItPrintsAndLeavesNothingBehind(t *testing.T) {
 
 	paste(good).expect(t, 0, "3 succeeded")
 	paste(broken).expect(t, 1, "rolled back", "broken on purpose", "1 of 3 agents processed")
+	paste(migrating).expect(t, 1, "rolled back", "migrating my memory", "data rewound to", "1 brought back, 1 deleted, 1 rewritten")
 	paste(send).expect(t, 0, "I am the scout")
 	paste(drover+" rollover writer").expect(t, 0, "rolled over")
 	eventually(t, "the fresh agent has read its handover and used the shared lock", func() bool {
@@ -49,7 +51,9 @@ func TestTheDemoDoesWhatItPrintsAndLeavesNothingBehind(t *testing.T) {
 	check(t, err)
 	images, err := docker.ImageList(t.Context(), image.ListOptions{Filters: labelled})
 	check(t, err)
-	if _, err := os.Stat(filepath.Dir(drover)); err == nil || len(containers)+len(images) > 0 {
-		t.Errorf("it left %d containers and %d images, and its directory: %v", len(containers), len(images), err == nil)
+	volumes, err := docker.VolumeList(t.Context(), volume.ListOptions{Filters: filters.NewArgs(filters.Arg("name", project))})
+	check(t, err)
+	if _, err := os.Stat(filepath.Dir(drover)); err == nil || len(containers)+len(images)+len(volumes.Volumes) > 0 {
+		t.Errorf("it left %d containers, %d volumes and %d images, and its directory: %v", len(containers), len(volumes.Volumes), len(images), err == nil)
 	}
 }

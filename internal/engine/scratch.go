@@ -10,6 +10,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/volume"
 	"github.com/docker/docker/client"
 )
 
@@ -33,7 +34,7 @@ func (d *Docker) Import(ctx context.Context, ref string, layer io.Reader, change
 	})
 }
 
-// Sweep removes by force every container and image with a label, given as key=value. It is for the
+// Sweep removes by force every container, volume and image with a label, given as key=value. It is for the
 // demo to clear up after itself: the supervisor never forces a removal.
 func (d *Docker) Sweep(ctx context.Context, label string) error {
 	labelled := filters.NewArgs(filters.Arg("label", label))
@@ -50,7 +51,12 @@ func (d *Docker) Sweep(ctx context.Context, label string) error {
 		if err != nil {
 			return err
 		}
-		images, err := cli.ImageList(ctx, image.ListOptions{Filters: labelled})
+		volumes, err := cli.VolumeList(ctx, volume.ListOptions{Filters: labelled})
+		for _, found := range volumes.Volumes {
+			err = errors.Join(err, cli.VolumeRemove(ctx, found.Name, true))
+		}
+		images, failed := cli.ImageList(ctx, image.ListOptions{Filters: labelled})
+		err = errors.Join(err, failed)
 		for _, found := range images {
 			if _, failed := cli.ImageRemove(ctx, found.ID, image.RemoveOptions{Force: true}); !cerrdefs.IsNotFound(failed) {
 				err = errors.Join(err, failed)
