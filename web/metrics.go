@@ -109,7 +109,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		gauge("agent_drifted", "Whether an upgrade would replace the agent.", bit(a.Drift != nil), labels)
 		gauge("agent_restarts", "Restarts after a crash or an unhealthy spell.", float64(a.Restarts), labels)
 		if saved, _ := cfg.Supervisor.Checkpoints.List(a.Name); len(saved) > 0 { // it fails only if the agent has just been removed
-			gauge("agent_checkpoint_bytes", "The size of the agent's checkpoints, with what they share counted once.", float64(bytesOnDisk(saved)), labels)
+			gauge("agent_checkpoint_bytes", "The size of the agent's checkpoints, by what each added to the one before.", float64(bytesOnDisk(saved)), labels)
 			gauge("agent_checkpoint_age_seconds", "The age of the agent's newest checkpoint.", time.Since(saved[0].CreatedAt).Seconds(), labels)
 		}
 		if a.Attention != nil {
@@ -122,7 +122,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// bytesOnDisk counts all of the oldest checkpoint, since those that it shared files with may be gone.
+// bytesOnDisk is an estimate. It counts all of the oldest checkpoint, since those that it shared files with may be gone.
 func bytesOnDisk(newestFirst []api.Checkpoint) int64 {
 	oldest := len(newestFirst) - 1
 	total := newestFirst[oldest].Bytes

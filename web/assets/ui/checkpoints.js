@@ -106,7 +106,7 @@ function proposeRestore(name, { id, created_at: taken }) {
     if (dryRun.error || op?.error) return h('p.error', advice(dryRun.error ?? cause(op)));
     if (op?.state !== 'succeeded') return h('p.muted', op?.progress || 'Comparing…');
     const { restored, notes = [] } = op.result;
-    return h('div', restored && h('strong', `Files: ${rewindWords(restored)}`), [...(restored?.notes ?? []), ...notes].map((note) => h('p', advice(note))));
+    return h('div', restored && h('strong', `Files: ${rewindWords(restored)}`), [...(restored?.notes ?? []), ...notes].map((note) => h('p', note)));
   }
   ask({
     title: `Restore the data of ${name}?`,

@@ -20,7 +20,7 @@ function dataDetails({ checkpoint, restored }) {
       ? h('p.error', 'Its data could not be rewound to ', id, ', and is as the new container left it.')
       : h('p', h('strong', restored.dry_run ? 'Data would be rewound' : 'Data rewound'), ' to ', id, `, taken ${date(restored.taken_at)}: ${rewindWords(restored)}.`),
     restored.displaced && h('p.muted', 'What that displaced is in the checkpoint ', h('code', restored.displaced)),
-    restored.notes?.map((note) => h('p.muted', advice(note))),
+    restored.notes?.map((note) => h('p.muted', note)),
   ];
 }
 

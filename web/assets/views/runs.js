@@ -7,7 +7,7 @@ import { listing } from '../ui/listing.js';
 import { operationList } from '../ui/operations.js';
 import { empty, heading, select } from '../ui/parts.js';
 
-const kinds = ['fleet_restart', 'apply', 'halt', 'resume', 'start', 'stop', 'restart', 'rollback', 'checkpoint', 'checkpoint_restore', 'heal', 'rollover', 'message', 'put', 'delete'];
+const kinds = ['fleet_restart', 'apply', 'halt', 'resume', 'start', 'stop', 'restart', 'rollback', 'probation', 'checkpoint', 'checkpoint_restore', 'heal', 'rollover', 'message', 'put', 'delete'];
 const states = ['pending', 'queued', 'running', 'succeeded', 'failed', 'cancelled'];
 
 export function runsView({ signal, query }) {
