@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,13 +11,16 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/internal/spec"
 )
 
 // chaosRecord keeps what a random history asked for and what the engine saw, for the model and for a reader.
 type chaosRecord struct {
-	w     *world
-	began time.Time
-	specs map[string]map[string]string // by operation, then by agent: the mark that a put or an apply asks for
+	w         *world
+	began     time.Time
+	prunedJob string                       // the last container of the job that a prune removed
+	published bool                         // images are pushed to a registry and pulled, not only built here
+	specs     map[string]map[string]string // by operation, then by agent: the mark that a put or an apply asks for
 
 	guard  sync.Mutex
 	lines  []string
@@ -73,7 +77,15 @@ func (r *chaosRecord) noteAnswer(op api.Operation, err error) {
 func (r *chaosRecord) build(tag string, does enginetest.Behaviour, called string) {
 	r.guard.Lock()
 	defer r.guard.Unlock()
-	id := r.w.fake.Build(tag, does)
+	var id string
+	if r.published {
+		id = r.w.fake.Publish(tag, does)
+		if err := r.w.fake.Client(nil).Pull(context.Background(), spec.Spec{Image: tag}, nil, nil); err != nil {
+			r.w.t.Fatalf("pulling %s: %v", tag, err)
+		}
+	} else {
+		id = r.w.fake.Build(tag, does)
+	}
 	r.images[id] = len(r.images) + 1
 	r.noteLocked("    %s is now image %d, which is %s", tag, r.images[id], called)
 }
@@ -146,6 +158,8 @@ func (r *chaosRecord) histories() (all []agentHistory) {
 			made := r.seen[c.ID]
 			made.stood = made.stood || c.Status == engine.Running
 			h.atRest.container, h.atRest.runs = new(*made), c.Status == engine.Running
+		} else if pruned := r.seen[r.prunedJob]; h.job && h.atRest.exists && pruned != nil {
+			h.atRest.container = new(*pruned) // a prune is no reason to run a job again
 		}
 		for _, made := range r.made[name] {
 			h.made = append(h.made, *made)

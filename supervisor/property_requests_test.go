@@ -32,6 +32,7 @@ type chaosFleet struct {
 type chaosTask struct {
 	agent        string
 	began, until time.Time
+	message      bool // it ends by itself, while a hold lasts longer if drover freezes
 }
 
 // chaosRequests change agents. They are events, and are also what meets in a drain.
@@ -64,8 +65,8 @@ func (c *chaos) setUp() {
 		return xDrover(append(more, `"drain_timeout": "20s", "ready_timeout": "3s", "prompt": ["prompt"], "prompt_timeout": "1m", "rollover": {"handover": "/h"}`)...)
 	}
 	c.fleet.keys = map[string][]string{
-		"scout":  {settings(`"auto_upgrade": true`), `"restart": "always"`},
-		"writer": {settings(`"auto_upgrade": true`), dependsOn(chaosJob, "service_completed_successfully")},
+		"scout":  {settings(`"auto_upgrade": true`), `"restart": "always"`, `"networks": {"default": null}`},
+		"writer": {settings(`"auto_upgrade": true`), dependsOn(chaosJob, "service_completed_successfully"), `"networks": {"default": null}`},
 		"critic": {settings(), oneOf(c, dependsOn("scout", "service_started"), restartsWithIt("scout"))},
 		chaosJob: {xDrover(`"job": true, "ready_timeout": "3s"`, fmt.Sprintf(`"auto_upgrade": %v`, c.oneIn(2))), fmt.Sprintf(`"image": %q`, chaosJobImage)},
 	}
@@ -74,6 +75,9 @@ func (c *chaos) setUp() {
 		c.note("upgrades are scheduled")
 		c.config.UpgradeSchedule = "@every 11s"
 		c.crash()
+	}
+	if c.published = c.oneIn(2); c.published {
+		c.note("images come from a registry")
 	}
 	c.build(image, slowToStop, "slow to stop")
 	c.build(chaosJobImage, chaosJobImages["good"], "good")
@@ -194,17 +198,6 @@ func (c *chaos) applyMarks(marks map[string]string, req api.ApplyRequest) api.Op
 	return op
 }
 
-func (c *chaos) sendMessage(name string) {
-	c.sent++
-	text := fmt.Sprintf("<%d>", c.sent)
-	c.asked(c.Messages.Send(admin, name, text, false))
-	c.atRest(func() {
-		if got := c.worker.count(text); got > 1 {
-			c.t.Errorf("message %s was delivered %d times", text, got)
-		}
-	})
-}
-
 func (c *chaos) askToRoll(name string) {
 	container, exists := c.fake.Container(name)
 	if roll, err := c.Rollovers.Open(admin, name, ""); err == nil && exists {
@@ -219,11 +212,17 @@ func (c *chaos) cancelLatest(string) {
 	}
 }
 
-// beginTask has an agent that is past its gate say that it works for a while.
-func (c *chaos) beginTask(name string, lasts time.Duration) {
+// atWork returns the container of an agent that runs and is past its gate.
+func (c *chaos) atWork(name string) (engine.Container, bool) {
 	container, exists := c.fake.Container(name)
 	agent, err := c.Agents.Get(name)
-	if err != nil || name == chaosJob || !exists || container.Status != engine.Running || agent.State != api.StateRunning || c.Status().Halted {
+	return container, err == nil && name != chaosJob && exists && container.Status == engine.Running && agent.State == api.StateRunning && !c.Status().Halted
+}
+
+// beginTask has an agent say that it works for a while.
+func (c *chaos) beginTask(name string, lasts time.Duration) {
+	container, ready := c.atWork(name)
+	if !ready {
 		return
 	}
 	self, ok := c.Agents.Authenticate(c.fake.Blueprint(container.ID).Env["DROVER_TOKEN"])
@@ -235,9 +234,14 @@ func (c *chaos) beginTask(name string, lasts time.Duration) {
 		return
 	}
 	c.note("    %s works for %s", name, lasts)
+	c.expectUncut(container.ID, chaosTask{agent: name, began: time.Now(), until: hold.ExpiresAt})
+}
+
+// expectUncut has checkAlways watch a task, unless drover has a right to cut it.
+func (c *chaos) expectUncut(container string, task chaosTask) {
 	c.forced = slices.DeleteFunc(c.forced, func(id string) bool { return c.current(api.Operation{ID: id}).State.Final() })
-	if len(c.forced) == 0 && hold.ExpiresAt.After(c.tasks[container.ID].until) {
-		c.tasks[container.ID] = chaosTask{agent: name, began: time.Now(), until: hold.ExpiresAt}
+	if len(c.forced) == 0 && !c.unhealthy[container] && task.until.After(c.tasks[container].until) {
+		c.tasks[container] = task
 	}
 }
 

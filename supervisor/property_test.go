@@ -37,15 +37,16 @@ func addChaosEvents(events ...chaosEvent) bool {
 type chaos struct {
 	*world
 	*chaosRecord
-	rand    *rand.Rand
-	fleet   chaosFleet
-	worker  *worker
-	sent    int
-	mend    func()               // the store, if it is broken
-	tasks   map[string]chaosTask // by container
-	forced  []string             // operations that may cut a task
-	calming []func()
-	checks  []func()
+	rand      *rand.Rand
+	fleet     chaosFleet
+	prompts   *chaosPrompts
+	sent      int
+	mend      func()               // the store, if it is broken
+	tasks     map[string]chaosTask // by container
+	unhealthy map[string]bool      // containers that have lost their network
+	forced    []string             // operations that may cut a task
+	calming   []func()
+	checks    []func()
 }
 
 // TestThePromisesHoldUnderRandomRequestsAndFaults plays DROVER_SEEDS seeded histories, or a few dozen.
@@ -62,7 +63,7 @@ func TestThePromisesHoldUnderRandomRequestsAndFaults(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
 				c := &chaos{
 					world: w, chaosRecord: newChaosRecord(w), rand: rand.New(rand.NewPCG(seed, 0)),
-					worker: newWorker(w), tasks: map[string]chaosTask{},
+					prompts: newChaosPrompts(w), tasks: map[string]chaosTask{}, unhealthy: map[string]bool{},
 				}
 				defer func() {
 					if t.Failed() {
@@ -136,7 +137,7 @@ func (c *chaos) checkAlways() {
 		switch {
 		case time.Now().After(task.until):
 			delete(c.tasks, id)
-		case !exists || container.Status != engine.Running || container.StartedAt.After(task.began):
+		case !exists || container.Status != engine.Running && container.Status != engine.Paused || container.StartedAt.After(task.began):
 			c.t.Fatalf("a task of %s until %v was cut: %+v", task.agent, task.until, container)
 		}
 	}
