@@ -6,6 +6,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/change"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/history"
@@ -41,6 +42,8 @@ type actionRequest struct {
 	Keep bool              `json:"keep,omitempty"`
 	Spec *spec.Spec        `json:"spec,omitempty"`
 	Load *checkpoints.Load `json:"load,omitempty"`
+
+	admit func(*store.Tx) error // if set, it admits the action in place of the halt's check
 }
 
 func registerActions(runner *ops.Runner, order *queue.Queue, path *change.Path) {

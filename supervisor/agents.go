@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"io"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/halt"
 	"github.com/drover/drover/supervisor/internal/history"
+	"github.com/drover/drover/supervisor/internal/models"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/rollover"
@@ -22,17 +24,18 @@ const defaultProject = "default"
 
 // Agents reads and changes one agent at a time.
 type Agents struct {
-	db      *store.DB
-	engine  Engine
-	roster  *roster.Roster
-	runner  *ops.Runner
-	halt    *halt.Flag
-	drain   *drain.Drain
-	roller  *rollover.Roller
-	keeper  *checkpoints.Keeper
-	path    *change.Path
-	outputs history.Outputs
-	tokens  *tokens
+	db       *store.DB
+	engine   Engine
+	roster   *roster.Roster
+	runner   *ops.Runner
+	halt     *halt.Flag
+	drain    *drain.Drain
+	roller   *rollover.Roller
+	keeper   *checkpoints.Keeper
+	path     *change.Path
+	outputs  history.Outputs
+	tokens   *tokens
+	gateways *models.Gateways
 }
 
 // Act starts, stops, restarts or rolls back an agent.
@@ -54,7 +57,9 @@ func (a *Agents) Act(c api.Caller, kind api.Kind, name string, req api.ActReques
 	case req.AcceptData && !action.acceptsData:
 		err = api.Invalidf("accept_data", "only a start takes it")
 	case goesBack:
-		_, err = a.path.RollbackTarget(e, history.Back{To: req.To, KeepSettings: req.KeepSettings}, req.Data)
+		var target roster.Revision
+		target, err = a.path.RollbackTarget(e, history.Back{To: req.To, KeepSettings: req.KeepSettings}, req.Data)
+		err = cmp.Or(err, a.gateways.CheckProviders(target.Spec))
 	}
 	if err != nil {
 		return api.Operation{}, err
@@ -65,7 +70,9 @@ func (a *Agents) Act(c api.Caller, kind api.Kind, name string, req api.ActReques
 // Put creates or updates an agent from one Compose service.
 func (a *Agents) Put(c api.Caller, name string, body []byte) (api.Operation, error) {
 	project, service := defaultProject, name
-	if e, known := a.roster.Get(name); known {
+	if e, known := a.roster.Get(name); known && e.Spec.IsGateway() {
+		return api.Operation{}, api.Invalidf("name", "%s is a model gateway, whose spec is drover's own", name)
+	} else if known {
 		project, service = e.Spec.Project, e.Spec.Service
 	}
 	s, warnings, err := spec.ParseService(name, project, service, body)
@@ -91,7 +98,11 @@ func (a *Agents) Delete(c api.Caller, name string, req api.DeleteRequest) (api.O
 	if len(a.keeper.List(e.Spec.Name)) > 0 {
 		notes = append(notes, "its checkpoints stay, in "+a.keeper.Folder(e.Spec.Name))
 	}
-	return a.submit(c, api.KindDelete, e.Spec, actionRequest{ActRequest: api.ActRequest{Force: req.Force}, Keep: req.Keep}, notes)
+	more, err := a.gateways.Removing(e, req.Keep)
+	if err != nil {
+		return api.Operation{}, err
+	}
+	return a.submit(c, api.KindDelete, e.Spec, actionRequest{ActRequest: api.ActRequest{Force: req.Force}, Keep: req.Keep}, append(notes, more...))
 }
 
 func (a *Agents) submit(c api.Caller, kind api.Kind, s spec.Spec, req actionRequest, notes []string) (api.Operation, error) {
@@ -100,7 +111,9 @@ func (a *Agents) submit(c api.Caller, kind api.Kind, s spec.Spec, req actionRequ
 	}
 	submission := ops.Submission{Kind: kind, Caller: c, Agent: s.Name, Force: req.Force, Request: req}
 	submission.Result.Notes = notes
-	if !actions[kind].duringHalt && !req.DryRun {
+	if req.admit != nil {
+		submission.Admit = func(tx *store.Tx, _ *ops.Op) error { return req.admit(tx) }
+	} else if !actions[kind].duringHalt && !req.DryRun {
 		submission.Admit = func(tx *store.Tx, _ *ops.Op) error { return a.halt.Refuse(tx, s) }
 	}
 	record, err := a.runner.Submit(submission)

@@ -6,15 +6,18 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/fleet"
+	"github.com/drover/drover/supervisor/internal/models"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 // Fleet runs restarts, upgrades and applies. They are the same run over different agents, one at a time.
 type Fleet struct {
-	roster *roster.Roster
-	runs   *fleet.Fleet
+	roster   *roster.Roster
+	runs     *fleet.Fleet
+	gateways *models.Gateways
 }
 
 // Restart restarts the fleet or, with OnlyDrifted, upgrades it.
@@ -45,6 +48,9 @@ func (f *Fleet) Apply(c api.Caller, req api.ApplyRequest) (api.Operation, error)
 	if err != nil {
 		return api.Operation{}, err
 	}
+	if project.Providers != nil {
+		project.Specs = slices.Insert(project.Specs, 0, project.Gateway(f.gateways.Image()))
+	}
 	if err := cmp.Or(roomFor(f.roster, project.Specs), f.roster.NeedEngine()); err != nil {
 		return api.Operation{}, err
 	}
@@ -54,6 +60,7 @@ func (f *Fleet) Apply(c api.Caller, req api.ApplyRequest) (api.Operation, error)
 	return f.submit(c, fleet.Request{
 		RunOptions: req.RunOptions, Verb: plan.DoApply, Project: project.Name, Specs: project.Specs, Services: project.Services,
 		Inactive: req.Inactive, Prune: req.Prune, Takeover: req.Takeover,
+		Admit: func(tx *store.Tx, operation string) error { return f.gateways.Apply(tx, operation, project) },
 	}, req.RegistryAuth, project.Warnings)
 }
 

@@ -29,6 +29,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/heal"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/message"
+	"github.com/drover/drover/supervisor/internal/models"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/probation"
 	"github.com/drover/drover/supervisor/internal/queue"
@@ -55,6 +56,7 @@ type Engine interface {
 	fleet.Engine
 	heal.Engine
 	message.Engine
+	models.Engine
 	rollover.Engine
 	releases.Engine
 	usage.Engine
@@ -90,6 +92,7 @@ type Supervisor struct {
 	Stats       *Stats
 	Checkpoints *Checkpoints
 	Releases    *Releases
+	Models      *Models
 
 	db         *store.DB
 	audit      *audit.Log
@@ -135,13 +138,18 @@ func New(cfg Config) (*Supervisor, error) {
 		return nil, fmt.Errorf("read the checkpoints: %w", err)
 	}
 
+	gateways, err := models.Open(models.Config{Engine: eng, Store: db, Log: cfg.Log, Roster: agents, Secret: tokens.secret})
+	if err != nil {
+		return nil, fmt.Errorf("read the projects' providers: %w", err)
+	}
+
 	group := tasks.NewGroup()
 	shutdown, leaveGates := context.WithCancelCause(context.Background())
 	outputs := history.Outputs{Engine: eng}
 	if cfg.DataDir != "" {
 		outputs.Dir = filepath.Join(cfg.DataDir, "logs")
 	}
-	drains := drain.New(eng, agents, leases)
+	drains := drain.New(eng, agents, leases, gateways)
 	path := change.New(change.Config{
 		Engine: eng, Store: db, Locks: leases, Audit: cfg.Audit, Roster: agents, Queue: order, Drain: drains, Data: keeper,
 		ForgetAgent: func(tx *store.Tx, name string) error {
@@ -149,7 +157,8 @@ func New(cfg Config) (*Supervisor, error) {
 		},
 		Swap: &swap.Swapper{
 			Engine: eng, Roster: agents, Audit: cfg.Audit, Data: keeper, Outputs: outputs, Instance: db.Instance(),
-			ActorOf: runner.ActorOf, Halt: flag.Context, Equip: tokens.equip, Shutdown: shutdown,
+			ActorOf: runner.ActorOf, Halt: flag.Context, Equip: tokens.equip,
+			Gateways: gateways, Shutdown: shutdown,
 		},
 	})
 	if cfg.Registry == nil {
@@ -158,7 +167,7 @@ func New(cfg Config) (*Supervisor, error) {
 	finder := releases.New(releases.Config{Engine: eng, Registry: cfg.Registry, Store: db, Audit: cfg.Audit, Roster: agents})
 	runs := fleet.New(fleet.Config{
 		Engine: eng, Locks: leases, Audit: cfg.Audit, Log: cfg.Log, Roster: agents, Runner: runner, Queue: order,
-		Drain: drains, Flag: flag, Path: path, Releases: finder, Life: group.Context(),
+		Drain: drains, Flag: flag, Path: path, Releases: finder, Life: group.Context(), SyncGateway: gateways.Sync,
 	})
 	messenger := message.New(message.Config{
 		Engine: eng, Store: db, Locks: leases, Roster: agents, Runner: runner, Queue: order, Drain: drains, Halt: flag, Tasks: group,
@@ -179,13 +188,14 @@ func New(cfg Config) (*Supervisor, error) {
 	}
 	single := &Agents{
 		db: db, engine: eng, roster: agents, runner: runner, halt: flag, drain: drains, roller: roller, keeper: keeper,
-		path: path, outputs: outputs, tokens: tokens,
+		path: path, outputs: outputs, tokens: tokens, gateways: gateways,
 	}
 	return &Supervisor{
 		Agents:      single,
 		Releases:    &Releases{roster: agents, finder: finder},
 		Checkpoints: &Checkpoints{agents: single, keeper: keeper},
-		Fleet:       &Fleet{roster: agents, runs: runs},
+		Fleet:       &Fleet{roster: agents, runs: runs, gateways: gateways},
+		Models:      &Models{agents: single, gateways: gateways},
 		Halt:        &Halt{runs: runs},
 		Operations:  &Operations{db: db, audit: cfg.Audit, log: cfg.Log, roster: agents, runner: runner},
 		Drain:       &Drain{drain: drains},
@@ -217,6 +227,8 @@ func (s *Supervisor) Start() {
 	s.tasks.Go(s.Drain.drain.Run)
 	s.tasks.Go(s.roster.RemoveOldImages)
 	s.tasks.Go(s.schedule.Run)
+	s.tasks.Go(s.Models.tend)
+	s.tasks.Go(func(ctx context.Context) { s.Rollovers.roller.RollWhenFull(ctx, s.Models.gateways.ContextFullAt) })
 	s.tasks.Go(s.Checkpoints.keeper.Run)
 }
 
@@ -233,6 +245,9 @@ func (s *Supervisor) failRestored() {
 	s.runner.Abandon(api.Errorf(api.Expired, "it was unfinished in the backup that was restored; ask again if it is still wanted"))
 	_, err = s.db.UpdateOrHold(func(tx *store.Tx) error {
 		tx.ClearRestored()
+		if err := s.Models.gateways.MarkRestored(tx); err != nil {
+			return err
+		}
 		return s.audit.Append(tx, api.Entry{Actor: api.System, Action: api.ActionRestore, Outcome: string(api.OpSucceeded)})
 	})
 	if err != nil {

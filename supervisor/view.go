@@ -14,7 +14,8 @@ import (
 
 // urgency orders attentions. An agent shows its most urgent one.
 var urgency = []string{
-	api.AttentionRestoreFailed, api.AttentionNameTaken, api.AttentionJobFailed, api.AttentionCrashLoop, api.AttentionAlert, api.AttentionExited,
+	api.AttentionRestoreFailed, api.AttentionNameTaken, api.AttentionJobFailed, api.AttentionCrashLoop,
+	api.AttentionGateway, api.AttentionModelRefused, api.AttentionOverBudget, api.AttentionAlert, api.AttentionExited,
 	api.AttentionStillDrained, api.AttentionApproval, api.AttentionRolledBack, api.AttentionCheckpointFailed,
 }
 
@@ -51,7 +52,7 @@ func (a *Agents) view(e roster.Entry, approvals []api.Attention, reachable bool)
 	if reachable && (e.Changing || !e.At.IsZero()) {
 		view.State = stateOf(e, a.halt.Stops(e.Spec))
 	}
-	if all := slices.Concat(e.Attention, approvals); len(all) > 0 {
+	if all := slices.Concat(a.gateways.OverBudget(e), e.Attention, approvals); len(all) > 0 {
 		view.Attention = new(slices.MinFunc(all, func(a, b api.Attention) int {
 			return slices.Index(urgency, a.Code) - slices.Index(urgency, b.Code)
 		}))
@@ -64,6 +65,7 @@ func (a *Agents) view(e roster.Entry, approvals []api.Attention, reachable bool)
 		view.ProbationUntil = &e.Probation.Until
 	}
 	a.drain.Describe(&view, e)
+	view.Gateway, view.Usage = e.Spec.IsGateway(), a.gateways.Usage(e)
 
 	c := e.Named
 	if c == nil {

@@ -36,12 +36,14 @@ const latency = 10 * time.Millisecond
 // world is a host with a fake engine and a real store, on which drover boots, dies and boots again. Time is virtual.
 type world struct {
 	*process
-	t      *testing.T
-	fake   *enginetest.Fake
-	path   string
-	config Config // what the next boot adds to its parts
-	logs   syncBuffer
-	calls  sync.WaitGroup // engine calls, which outlive the process that made them
+	t       *testing.T
+	fake    *enginetest.Fake
+	path    string
+	config  Config // what the next boot adds to its parts
+	logs    syncBuffer
+	onBoot  func(*process) // for what runs beside drover, and dials it
+	onClose func()
+	calls   sync.WaitGroup // engine calls, which outlive the process that made them
 
 	mu        sync.Mutex
 	onCall    func(call string, do func() error) error
@@ -81,6 +83,9 @@ func (w *world) close() {
 	if w.process != nil {
 		w.kill()
 	}
+	if w.onClose != nil {
+		w.onClose()
+	}
 	w.fake.Close()
 	w.calls.Wait()
 	if w.t.Failed() {
@@ -116,6 +121,9 @@ func (w *world) boot() {
 	p.Supervisor = must(New(cfg))
 	w.process = p
 	p.Start()
+	if w.onBoot != nil {
+		w.onBoot(p)
+	}
 }
 
 func (p *process) isDead() bool {

@@ -16,7 +16,7 @@ import (
 var allowed = map[string][]string{
 	"AOVSXN": {"GET /healthz", "GET /session", "POST /session", "DELETE /session"},
 	"AOVSX":  {"GET /operations", "GET /operations/{id}"},
-	"AOVS":   {"GET /agents/{name}", "GET /agents/{name}/checkpoints", "GET /agents/{name}/revisions"},
+	"AOVS":   {"GET /agents/{name}", "GET /agents/{name}/checkpoints", "GET /agents/{name}/revisions", "GET /agents/{name}/usage"},
 	"AOV": {
 		"GET /agents", "GET /agents/{name}/stats", "GET /stats", "GET /locks", "GET /audit", "GET /audit/export", "GET /audit/verify",
 		"GET /events", "GET /status", "GET /openapi.json", "GET /metrics", "POST /session/links", "GET /releases",
@@ -25,7 +25,8 @@ var allowed = map[string][]string{
 		"POST /agents/{name}/messages", "POST /operations/{id}/cancel", "POST /operations/{id}/confirm",
 		"POST /locks/acquire", "POST /locks/refresh", "POST /locks/release",
 	},
-	"AOS": {"POST /agents/{name}/rollovers", "DELETE /agents/{name}/alert", "POST /agents/{name}/checkpoints"},
+	"SX":  {"GET /gateway/link"}, // and the supervisor refuses all agents but a gateway
+	"AOS": {"GET /agents/{name}/models", "POST /agents/{name}/rollovers", "DELETE /agents/{name}/alert", "POST /agents/{name}/checkpoints"},
 	"AO": {
 		"POST /agents/{name}/start", "POST /agents/{name}/stop", "POST /agents/{name}/restart", "POST /agents/{name}/rollback",
 		"GET /agents/{name}/logs", "POST /fleet/restart", "POST /fleet/halt", "POST /fleet/resume", "POST /operations/{id}/approve",

@@ -110,7 +110,7 @@ func (rt route) describe(all schemas) (path string, op docOperation) {
 		response := docBody{Description: http.StatusText(status)}
 		if rt.media != "" {
 			response.Content = content(rt.media, &schema{Type: "string", Format: "binary"})
-		} else if status != http.StatusNoContent {
+		} else if status != http.StatusNoContent && rt.reply != nil {
 			response.Content = content(mediaJSON, all.of(rt.reply))
 		}
 		op.Responses[strconv.Itoa(status)] = response

@@ -95,7 +95,7 @@ func TestEveryRouteAnswersAsDocumented(t *testing.T) {
 	s.tour("")
 	served := s.call(s.viewer, "GET //metrics", "").body
 	for _, rt := range s.server.routes() {
-		if !strings.Contains(served, fmt.Sprintf(`route=%q,status="20`, rt.pattern)) {
+		if !strings.Contains(served, fmt.Sprintf(`route=%q,status="%d`, rt.pattern, rt.statuses[0]/10)) {
 			t.Errorf("the tour has no successful %s", rt.pattern)
 		}
 	}

@@ -69,6 +69,8 @@ func (s *site) tour(planted string) (tokens []string) {
 	}
 	s.call(s.admin, "DELETE "+saved, "").want(http.StatusNoContent)
 
+	s.tourModels(planted)
+
 	var lease api.Lease
 	var token api.Token
 	var link api.Link

@@ -47,7 +47,9 @@ type Agent struct {
 	CanRollback    bool       `json:"can_rollback"`
 	CanMessage     bool       `json:"can_message"`
 	CanRollover    bool       `json:"can_rollover"`
-	Spec           *Spec      `json:"spec,omitempty"` // left out of listings
+	Gateway        bool       `json:"gateway,omitempty"` // it is its project's model gateway
+	Usage          *Usage     `json:"usage,omitempty"`   // only with `models`
+	Spec           *Spec      `json:"spec,omitempty"`    // left out of listings
 }
 
 // Waiter is an operation that waits for an agent to be idle.

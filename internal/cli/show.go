@@ -22,7 +22,18 @@ func showCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.print(agent, func() { a.table(describe(agent)) })
+			f := describe(agent)
+			if agent.Usage != nil && !a.json {
+				urls, err := c.ModelURLs(ctx, agent.Name)
+				if err != nil && api.CodeOf(err) != api.Forbidden { // they are not for viewers
+					return err
+				}
+				f.add("Model calls", agent.Usage.Note)
+				for _, url := range urls.Items {
+					f.add("Model "+url.Provider, url.URL)
+				}
+			}
+			return a.print(agent, func() { a.table(f) })
 		}),
 	}
 }

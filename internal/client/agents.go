@@ -82,3 +82,13 @@ func (c *Client) ClearAlert(ctx context.Context, name string) error {
 func (c *Client) Bootstrap(ctx context.Context, name string) (*api.Text, error) {
 	return call[*api.Text](ctx, c, http.MethodPost, agentPath(name)+"/bootstrap", nil)
 }
+
+// Usage reads an agent's model calls of the last 30 days.
+func (c *Client) Usage(ctx context.Context, name string) (api.UsageHistory, error) {
+	return call[api.UsageHistory](ctx, c, http.MethodGet, agentPath(name)+"/usage", nil)
+}
+
+// ModelURLs reads the URLs at which an agent reaches its providers.
+func (c *Client) ModelURLs(ctx context.Context, name string) (api.List[api.ModelURL], error) {
+	return call[api.List[api.ModelURL]](ctx, c, http.MethodGet, agentPath(name)+"/models", nil)
+}

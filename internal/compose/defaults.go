@@ -12,9 +12,13 @@ import (
 )
 
 // inheritDefaults gives the services of each include the defaults of its files, the nearest include first. It
-// returns the x-drover-project of the top files, which the server applies to all services.
+// returns the x-drover-project of the top files, which the server applies to all services, with the includes' providers.
 func (p *Project) inheritDefaults(top sources) (any, error) {
+	var providers any
 	for _, included := range p.included {
+		if own, ok := included.files.projectSettings().(map[string]any); ok {
+			providers = spec.Inherit(providers, own["models"])
+		}
 		defaults, err := spec.ProjectDefaults(included.files.projectSettings())
 		if err != nil {
 			p.sources = included.files // so that the error is not placed in another file that has the same key
@@ -33,6 +37,9 @@ func (p *Project) inheritDefaults(top sources) (any, error) {
 		}
 	}
 	settings := top.projectSettings()
+	if providers != nil {
+		settings = spec.Inherit(map[string]any{"models": providers}, settings)
+	}
 	_, err := spec.ProjectDefaults(settings)
 	if err != nil {
 		p.sources = top

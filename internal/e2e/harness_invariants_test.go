@@ -124,7 +124,7 @@ func (s *server) removeAll() {
 	for _, found := range images {
 		for _, tag := range found.RepoTags {
 			// By tag, since the build cache may give another test the same image.
-			if strings.Contains(tag, s.project) || s.instance != "" && strings.HasPrefix(tag, "drover-kept/"+strings.ToLower(s.instance[:12])) {
+			if strings.Contains(tag, s.project) || s.instance != "" && strings.Contains(tag, strings.ToLower(s.instance[:12])) {
 				_, err := s.docker.ImageRemove(ctx, tag, image.RemoveOptions{Force: true, PruneChildren: true})
 				tolerate(err)
 			}

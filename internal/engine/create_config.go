@@ -66,7 +66,7 @@ func labelsOf(b Blueprint) map[string]string {
 		"image": b.ImageID, "config-hash": s.Origin.Hash, "depends_on": s.Origin.DependsOn,
 		"project.working_dir": s.Origin.WorkingDir, "project.config_files": s.Origin.ConfigFiles, "project.environment_file": s.Origin.EnvFiles,
 	} {
-		if delete(labels, composePrefix+name); value != "" || name == "depends_on" {
+		if delete(labels, composePrefix+name); (value != "" || name == "depends_on") && !s.IsGateway() { // Compose would take that for an orphan
 			labels[composePrefix+name] = value
 		}
 	}

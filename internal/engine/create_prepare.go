@@ -130,6 +130,9 @@ func missingSources(s spec.Spec) (notes []string) {
 
 func needsOf(s spec.Spec) []need {
 	var needs []need
+	if s.IsGateway() {
+		s.Project = "" // they are none of Compose's
+	}
 	for _, key := range slices.Sorted(maps.Keys(s.Definitions.Networks)) {
 		needs = append(needs, networkNeed(s.Project, key, s.Definitions.Networks[key]))
 	}
@@ -206,7 +209,9 @@ func volumeNeed(project, key string, def spec.VolumeDefinition) need {
 func resourceLabels(own map[string]string, project, kind, key string) map[string]string {
 	labels := map[string]string{}
 	maps.Copy(labels, own)
-	labels[composePrefix+"project"], labels[composePrefix+kind] = project, key
+	if project != "" {
+		labels[composePrefix+"project"], labels[composePrefix+kind] = project, key
+	}
 	return labels
 }
 

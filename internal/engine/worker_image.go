@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/docker/docker/api/types/filters"
@@ -37,11 +36,8 @@ func (d *Docker) provideWorkerImage(ctx context.Context, ref string) error {
 		return err
 	}
 	binary := strings.TrimPrefix(ref, workerRepo+":")
-	layer, w := io.Pipe()
-	defer layer.Close() //nolint:errcheck // it never fails
-	go func() { w.CloseWithError(selfbin.Layer(w)) }()
-	if err := d.Import(ctx, ref, layer, "LABEL "+WorkerLabel+"="+binary, "ENV LD_LIBRARY_PATH=/lib", `ENTRYPOINT ["/drover"]`); err != nil {
-		return fmt.Errorf("making the image %s: %w", ref, err)
+	if err := d.importSelf(ctx, ref, WorkerLabel+"="+binary); err != nil {
+		return err
 	}
 
 	err := tell(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) error {

@@ -21,7 +21,8 @@ func notFound(format string, args ...any) *wire.Error {
 func (g *Gateway) admit(r *http.Request) (*call, *wire.Error) {
 	secret, rest, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	name, path, _ := strings.Cut(rest, "/")
-	c := &call{g: g, began: time.Now()}
+	secret, probes := strings.CutSuffix(secret, ProbeSuffix)
+	c := &call{g: g, began: time.Now(), orphaned: probes}
 	if refusal := c.identify(secret, name); refusal != nil {
 		return c, refusal
 	}

@@ -35,7 +35,7 @@ type call struct {
 
 	// Guarded by Gateway.mu.
 	bill     *bill
-	orphaned bool // its container has exited
+	orphaned bool // it counts, but makes nobody busy: its container has exited, or it is a probe's
 }
 
 // bill is what a request has been charged so far. The polls of a background response share its bill.

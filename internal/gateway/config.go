@@ -77,6 +77,9 @@ func BaseURL(host, secret, provider string) string {
 	return "http://" + host + "/" + secret + "/" + provider
 }
 
+// ProbeSuffix follows the secret in the URL of an agent's `probe` command. Its calls count, but are not work.
+const ProbeSuffix = ".probe"
+
 // HostCACerts returns this machine's CA certificates for Config.CACerts, or nothing if it has none.
 func HostCACerts() string {
 	for _, path := range []string{

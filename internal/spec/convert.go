@@ -36,6 +36,7 @@ func (p *parser) convert(c types.ServiceConfig) Spec {
 	s.Storage, s.Definitions.Volumes = p.storage(c)
 	s.DependsOn, s.Origin.DependsOn = p.dependencies(c, s.Shares())
 	s.Origin.Hash = p.composeHash(c)
+	p.useModels(&s, c.Extensions[SettingsKey])
 	return s
 }
 

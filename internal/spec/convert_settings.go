@@ -40,6 +40,7 @@ func (p *parser) decodeSettings(key string, value any) Settings {
 		"busy": &s.Busy, "prompt": &s.Prompt, "may_message": &s.MayMessage, "rollover": &s.Rollover, "checkpoint": &s.Checkpoint,
 		"probation": &s.Probation, "probe": &s.Probe, "probe_every": &s.ProbeEvery, "max_busy": &s.MaxBusy, "max_memory": (*byteSize)(&s.MaxMemory),
 		"drain": &s.Drain, "undrain": &s.Undrain, "busy_every": &s.BusyEvery, "follow": &s.Follow, "min_age": &s.MinAge,
+		"models": &s.Models, "budget": &s.Budget, "activity": &s.Activity,
 	})
 	s.MayMessage = sorted(s.MayMessage)
 	p.positive(key+".ready_timeout", s.ReadyTimeout)
@@ -62,7 +63,7 @@ func (p *parser) rollover(key string, value any) *Rollover {
 	var r Rollover
 	p.fill(key, value, map[string]any{
 		"handover": &r.Handover, "max_age": &r.MaxAge, "approval": &r.Approval,
-		"request": &r.Request, "bootstrap": &r.Bootstrap, "prompt": &r.Prompt, "reset": &r.Reset,
+		"request": &r.Request, "bootstrap": &r.Bootstrap, "prompt": &r.Prompt, "reset": &r.Reset, "at": &r.At,
 	})
 	if r.Handover != "" && !path.IsAbs(r.Handover) {
 		p.refuse(key+".handover", "%q is not an absolute path: name the file in the container that the agent writes", r.Handover)
@@ -128,6 +129,16 @@ func (p *parser) store(key string, value, field any) {
 	case *map[string]any:
 		*field, ok = value.(map[string]any)
 		want = "a mapping"
+	case *Budget:
+		p.fill(key, value, map[string]any{
+			"tokens_per_hour": &field.TokensPerHour, "tokens_per_day": &field.TokensPerDay, "requests_per_hour": &field.RequestsPerHour,
+		})
+		ok = true
+	case *Activity:
+		p.fill(key, value, map[string]any{"settle": &field.Settle, "tool_timeout": &field.ToolTimeout})
+		ok = true
+	case *any:
+		*field, ok = value, true
 	case **Rollover:
 		*field, ok = p.rollover(key, value), true
 	}

@@ -24,7 +24,9 @@ func ProjectDefaults(value any) (map[string]any, error) {
 // projectSettings decodes x-drover-project. The defaults are checked by themselves, so that a mistake is named
 // where it was made, even if every service overrides it.
 func (p *parser) projectSettings(value any) (defaults map[string]any) {
-	p.fill(ProjectKey, value, map[string]any{"defaults": &defaults})
+	var providers any
+	p.fill(ProjectKey, value, map[string]any{"defaults": &defaults, "models": &providers})
+	p.decodeProviders(providers)
 	p.decodeSettings(ProjectKey+".defaults", defaults)
 	return defaults
 }

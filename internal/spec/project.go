@@ -11,6 +11,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/gateway"
 )
 
 // Project is a Compose project as agents.
@@ -19,6 +20,8 @@ type Project struct {
 	Specs    []Spec   // each after those that it depends on, otherwise by service and number
 	Services []string // all of them, with those that have no replicas and so no spec
 	Warnings []string // they name keys, never values
+	// Providers are those that the specs use. They hold keys, and no spec does.
+	Providers []gateway.Provider
 }
 
 // Keys that a client adds to what `docker compose config` would print, for what only it can know.
@@ -71,18 +74,19 @@ func ParseService(name, project, service string, raw []byte) (Spec, []string, er
 // parser turns a loaded project into specs. It keeps the first refusal and carries on, so that its
 // converters read as plain expressions.
 type parser struct {
-	lone     string // the agent's name, when the project is a single service from ParseService
-	hashes   map[string]string
-	project  *types.Project
-	origin   Origin
-	defaults map[string]any      // for each service's x-drover
-	copies   Tally               // of what references bring into services
-	exposed  int                 // ports, so far
-	agents   map[string][]string // by service
-	services map[string]string   // by agent
-	service  string              // the one being converted, if any
-	warnings []string
-	err      *api.Error
+	lone      string // the agent's name, when the project is a single service from ParseService
+	hashes    map[string]string
+	project   *types.Project
+	origin    Origin
+	defaults  map[string]any      // for each service's x-drover
+	providers map[string]provider // by name
+	copies    Tally               // of what references bring into services
+	exposed   int                 // ports, so far
+	agents    map[string][]string // by service
+	services  map[string]string   // by agent
+	service   string              // the one being converted, if any
+	warnings  []string
+	err       *api.Error
 }
 
 // refuse records a fault in a key of the service being converted, or else of the project.
@@ -134,6 +138,9 @@ func (p *parser) parse(model map[string]any) (Project, error) {
 			s.Name, s.Number = name, i+1
 			project.Specs = append(project.Specs, s)
 		}
+	}
+	if project.Providers = p.usedProviders(project.Specs); p.err != nil {
+		return Project{}, p.err
 	}
 	return project, nil
 }

@@ -34,6 +34,11 @@ type Settings struct {
 
 	Follow string       `json:"follow,omitempty"` // patch, minor or major
 	MinAge api.Duration `json:"min_age,omitempty"`
+
+	Models   []string `json:"models,omitempty"` // providers, by name; the variables that they set are in the spec, and so hashed
+	Budget   Budget   `json:"budget,omitzero"`
+	Activity Activity `json:"activity,omitzero"`
+	Gateway  bool     `json:"gateway,omitempty"` // set by drover alone
 }
 
 // Rollover says how an agent hands over to a fresh copy of itself.
@@ -45,6 +50,7 @@ type Rollover struct {
 	Bootstrap string        `json:"bootstrap,omitempty"`
 	Prompt    []string      `json:"prompt,omitempty"`
 	Reset     []string      `json:"reset,omitempty"`
+	At        int           `json:"at,omitempty"` // the size of context, in tokens, at which drover opens one
 }
 
 // Age is how old a handover may be when the roll is confirmed.

@@ -59,7 +59,9 @@ func (c *Client) Create(ctx context.Context, bp engine.Blueprint) (string, error
 		if err != nil {
 			return "", err
 		}
-		b.Labels["com.docker.compose.project"], b.Labels["com.docker.compose.service"] = bp.Spec.Project, bp.Spec.Service
+		if !bp.Spec.IsGateway() {
+			b.Labels["com.docker.compose.project"], b.Labels["com.docker.compose.service"] = bp.Spec.Project, bp.Spec.Service
+		}
 		if b.Policy == "always" {
 			b.Policy = "unless-stopped"
 		}

@@ -33,6 +33,7 @@ var errAgain = errors.New("look again")
 type Engine interface {
 	Pull(ctx context.Context, s spec.Spec, auth api.Credentials, progress func(string)) error
 	Tag(ctx context.Context, imageID, ref string) error
+	ProvideGatewayImage(ctx context.Context, ref string) error
 	Diff(ctx context.Context, id string) ([]string, error)
 }
 

@@ -129,6 +129,11 @@ func (s *Images) image(ctx context.Context, sp spec.Spec, refresh bool) (engine.
 }
 
 func (s *Images) get(ctx context.Context, sp spec.Spec, refresh bool) (engine.Image, error) {
+	if sp.IsGateway() && !s.DryRun {
+		if err := s.engine.ProvideGatewayImage(ctx, sp.Image); err != nil {
+			return engine.Image{}, err
+		}
+	}
 	image, err := s.roster.Resolve(ctx, roster.TagOf(sp))
 	never := sp.PullPolicy == "never"
 	switch {

@@ -21,6 +21,8 @@ func (p *Path) ResolveTarget(c *Change) error {
 	var err error
 	c.follows = nil
 	switch {
+	case c.Spec != nil && c.Spec.IsGateway() && e.Running() && e.Good != nil: // a new drover's is left to an upgrade
+		c.Target = *e.Good
 	case c.Spec != nil:
 		c.asWritten = cmp.Or(c.asWritten, c.Spec)
 		c.Spec = c.specFor(e)

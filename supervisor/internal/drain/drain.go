@@ -1,5 +1,5 @@
 // Package drain knows which agents are working, from every source: their holds, the messages that they are
-// answering and their busy commands. It keeps new work from an agent that is about to be stopped, and stops nothing.
+// answering, their model calls and their busy commands. It keeps new work from an agent that is about to be stopped, and stops nothing.
 package drain
 
 import (
@@ -28,9 +28,10 @@ type Engine interface {
 
 // Drain is the work and the drains of all agents.
 type Drain struct {
-	engine Engine
-	roster *roster.Roster
-	locks  *locks.Manager
+	engine  Engine
+	roster  *roster.Roster
+	locks   *locks.Manager
+	traffic Traffic
 
 	extending sync.RWMutex // so that extending a paused agent's hold cannot bring back one that it has just ended
 
@@ -53,9 +54,9 @@ type answer struct {
 }
 
 // New returns a Drain with nothing draining.
-func New(eng Engine, agents *roster.Roster, leases *locks.Manager) *Drain {
+func New(eng Engine, agents *roster.Roster, leases *locks.Manager, traffic Traffic) *Drain {
 	return &Drain{
-		engine: eng, roster: agents, locks: leases, draining: map[string]int{}, awaitingTurn: map[string]int{},
+		engine: eng, roster: agents, locks: leases, traffic: traffic, draining: map[string]int{}, awaitingTurn: map[string]int{},
 		telling: map[string]bool{}, told: map[string]told{},
 		granting: map[string]int{}, waiting: map[*Turn]bool{}, answers: map[string]answer{},
 		asking: map[string]chan struct{}{}, unanswered: map[string]string{},
@@ -128,7 +129,7 @@ func (d *Drain) Draining(name string) bool {
 	return d.draining[name] > 0
 }
 
-// work returns what the agent is busy with, by its holds and messages, and since when.
+// work returns what the agent is busy with, by its holds, messages and model calls, and since when.
 func (d *Drain) work(e roster.Entry) (with []string, since time.Time) {
 	unseen := e.At.IsZero()
 	if !e.Running() && !e.Changing && !unseen && d.roster.Status().OK {
@@ -147,10 +148,13 @@ func (d *Drain) work(e roster.Entry) (with []string, since time.Time) {
 	if e.Exec != nil && (unseen || e.Exec.Life == e.Life()) {
 		note("message "+e.Exec.Operation, e.Exec.Since)
 	}
+	if what, began := d.traffic.Busy(e); what != "" {
+		note(what, began)
+	}
 	return with, since
 }
 
-// Working returns what the agent is busy with, by its holds and messages. It reads the grants first: one that ends meanwhile has been recorded by then.
+// Working returns what the agent is busy with, by its holds, messages and model calls. It reads the grants first: one that ends meanwhile has been recorded by then.
 func (d *Drain) Working(name string) []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -170,7 +170,7 @@ func (t *Turn) RefuseWork() {
 	t.drain.mu.Lock()
 	defer t.drain.roster.Notify()
 	defer t.drain.mu.Unlock()
-	for _, name := range t.agents() {
+	for _, name := range t.closes() {
 		if !slices.Contains(t.refused, name) {
 			t.refused = append(t.refused, name)
 			t.drain.draining[name]++
@@ -280,6 +280,7 @@ func (t *Turn) lookAtUnseen(ctx context.Context) string {
 }
 
 func (t *Turn) busyByRecord() string {
+	t.drain.traffic.Refresh(t.op.Context(), t.agents())
 	for _, name := range t.agents() {
 		if with := t.drain.Working(name); with != nil {
 			return fmt.Sprintf("%s, busy with %s", name, strings.Join(with, ", "))

@@ -128,6 +128,7 @@ func (r *run) chooseApplied(ctx context.Context) ([]string, error) {
 	for _, e := range r.Roster.All() {
 		switch {
 		case e.Spec.Project != r.req.Project || inFile[e.Spec.Name] || slices.Contains(r.req.Inactive, e.Spec.Service):
+		case e.Spec.IsGateway(): // it goes by itself, after its last agent
 		case r.req.Prune || slices.Contains(r.req.Services, e.Spec.Service): // fewer replicas need no --prune
 			names = append(names, e.Spec.Name)
 		default:

@@ -104,7 +104,9 @@ func (it *item) caveats(ctx context.Context, e roster.Entry, decision plan.Plan)
 	if !decision.Has(plan.Create) {
 		return notes, nil
 	}
-	if s := decision.Target.Spec; decision.Target.Image == "" && s.PullPolicy == "never" {
+	if s := decision.Target.Spec; decision.Target.Image == "" && s.IsGateway() {
+		notes = append(notes, "its image would be made from drover's own binary")
+	} else if decision.Target.Image == "" && s.PullPolicy == "never" {
 		notes = append(notes, fmt.Sprintf("the image %s is missing, and must be built or loaded", s.Image))
 	} else if decision.Target.Image == "" {
 		notes = append(notes, fmt.Sprintf("the image %s is missing, and would be pulled", s.Image))

@@ -49,6 +49,8 @@ type Config struct {
 	Flag     *halt.Flag
 	Path     *change.Path
 	Releases *releases.Finder
+	// SyncGateway gives a project's gateway, if it has one, its present configuration.
+	SyncGateway func(ctx context.Context, project string) error
 	// Life ends when drover shuts down. It bounds what even a cancelled run must finish.
 	Life context.Context
 }
@@ -72,6 +74,8 @@ type Request struct {
 	Picks     map[string]plan.Pick `json:"picks,omitempty"` // by agent; made once, so that a resumed run keeps them
 	// Blocked holds the results of those among Agents that the schedule already knows it cannot upgrade.
 	Blocked map[string]api.Row `json:"blocked,omitempty"`
+	// Admit, if set, stores what must not be in a stored request, as the run is admitted.
+	Admit func(tx *store.Tx, operation string) error `json:"-"`
 }
 
 // mode is how runs differ.
@@ -112,7 +116,14 @@ func (f *Fleet) Submit(c api.Caller, req Request, logins api.Credentials, notes 
 	s := ops.Submission{Kind: modes[req.Verb].kind, Caller: c, Force: req.Force, Request: req, Logins: logins}
 	s.Result.Run, s.Result.Notes = &api.Run{DryRun: req.DryRun, Upgrade: modes[req.Verb].onlyDrifted}, notes
 	if !req.DryRun {
-		s.Admit = f.admit
+		s.Admit = func(tx *store.Tx, op *ops.Op) error {
+			if req.Admit != nil {
+				if err := req.Admit(tx, op.ID); err != nil {
+					return err
+				}
+			}
+			return f.admit(tx, op)
+		}
 	}
 	return f.Runner.Submit(s)
 }

@@ -132,7 +132,7 @@ func (it *item) end(result api.Change, err error) {
 		it.report(api.PhaseWaiting, "")
 		return
 	}
-	result = change.Counted(result, err)
+	result, err = it.excuse(change.Counted(result, err), err)
 	if err != nil && result.Outcome != api.Skipped && !r.req.KeepGoing {
 		r.stop(api.StopAgentFailed)
 	}

@@ -25,7 +25,7 @@ func (r *run) makeItems(rows []api.Row) {
 		for _, dep := range it.dependencies() {
 			switch other := byName[dep.Agent]; {
 			case other == nil || other.Removes() != it.Removes():
-			case it.Removes(): // dependents go first
+			case it.Removes(), other.yields(): // dependents go first
 				other.waitFor(it)
 			default:
 				it.waitFor(other)

@@ -98,6 +98,7 @@ func (r *run) perform() error {
 	for _, it := range pruned {
 		r.bringBack(it.Agent)
 	}
+	r.syncGateway()
 	return r.conclusion()
 }
 

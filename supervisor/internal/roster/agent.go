@@ -53,6 +53,8 @@ type Agent struct {
 
 	Exec      *Exec           `json:"exec,omitempty"`
 	Attention []api.Attention `json:"attention,omitempty"`
+
+	OverBudgetSince time.Time `json:"over_budget_since,omitzero"` // the last time over its budget that a person was told of
 }
 
 // Revision is a spec with the image that its tag named.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -19,6 +20,14 @@ const (
 	conflictTries = 50
 	conflictPause = 200 * time.Millisecond
 )
+
+// Gateways connects agents that have models with their project's gateway.
+type Gateways interface {
+	Equip(b *engine.Blueprint)
+	Attach(ctx context.Context, s spec.Spec, id string) error
+	Starting(e roster.Entry)
+	ProbeEnv(s spec.Spec) []string
+}
 
 func (x *executor) create(ctx context.Context) error {
 	target := x.plan.Target
@@ -48,8 +57,14 @@ func (x *executor) create(ctx context.Context) error {
 	}
 	x.on[plan.New] = &c
 	x.Roster.Show(x.Agent, func(s *roster.Seen) { s.Temp = &c })
-	_, err = x.Roster.Keep(ctx, target.Spec, c.ImageID) // the tag may have moved just now
-	return err
+	if _, err := x.Roster.Keep(ctx, target.Spec, c.ImageID); err != nil { // the tag may have moved just now
+		return err
+	}
+	// A revision must not fail its gate for want of its gateway. Any other container is better up than down.
+	if err := x.Gateways.Attach(x.Shutdown, target.Spec, id); err != nil && x.plan.Has(plan.Gate) {
+		return cmp.Or(context.Cause(x.Shutdown), err)
+	}
+	return nil
 }
 
 // keepImage returns the reference to make the target's container from. An image that has been pruned is pulled
@@ -117,6 +132,7 @@ func (x *executor) blueprint(image string) engine.Blueprint {
 	if target.Spec.UsesAPI() {
 		x.Equip(&b, x.Operation)
 	}
+	x.Gateways.Equip(&b)
 	return b
 }
 

@@ -15,7 +15,7 @@ func (t *trial) runProbe(ctx context.Context, deadline time.Time) error {
 	defer cancel()
 	t.beforeProbe(limited)
 	exit, out := 0, lastOutput{}
-	id, err := t.Engine.ExecCreate(limited, t.now.ID, t.spec.Settings.Probe, []string{"DROVER_PROBE=1"})
+	id, err := t.Engine.ExecCreate(limited, t.now.ID, t.spec.Settings.Probe, append(t.Gateways.ProbeEnv(t.spec), "DROVER_PROBE=1"))
 	if err == nil {
 		exit, err = t.Engine.ExecRun(limited, id, nil, &out, &out)
 	}

@@ -186,6 +186,7 @@ func (x *executor) start(ctx context.Context, role plan.Role) error {
 	if err := x.BeforeStart(); err != nil {
 		return err
 	}
+	x.Gateways.Starting(x.entry)
 	err := x.Engine.Start(ctx, c.ID)
 	x.since = time.Now()
 	if err == nil {

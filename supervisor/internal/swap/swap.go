@@ -57,6 +57,7 @@ type Swapper struct {
 	Audit    *audit.Log
 	Data     *checkpoints.Keeper
 	Outputs  history.Outputs
+	Gateways Gateways
 	Instance string
 	// ActorOf returns who asked for an operation.
 	ActorOf func(operation string) string

@@ -53,6 +53,8 @@ func command(name string, args []string) (err error) {
 		fmt.Println("end")
 	case "dial": // HOST:PORT: print the answer
 		return dial(rest)
+	case "post": // VARIABLE PATH BODY: print the HTTP reply from below the URL in that variable
+		return post(os.Getenv(args[0])+args[1], args[2])
 	case "health":
 		_, err = os.Stat(readyFile)
 	case "sicken": // the health check fails until the next start
@@ -147,6 +149,19 @@ func listen(port, text string) error {
 
 func dial(address string) error {
 	conn, err := net.DialTimeout("tcp", address, 10*time.Second)
+	if err == nil {
+		_, err = io.Copy(os.Stdout, conn)
+	}
+	return err
+}
+
+// post does without net/http, which would make every test's image several times larger.
+func post(url, body string) error {
+	host, path, _ := strings.Cut(strings.TrimPrefix(url, "http://"), "/")
+	conn, err := net.DialTimeout("tcp", host+":80", 10*time.Second)
+	if err == nil {
+		_, err = fmt.Fprintf(conn, "POST /%s HTTP/1.0\r\nHost: %s\r\nContent-Length: %d\r\n\r\n%s", path, host, len(body), body)
+	}
 	if err == nil {
 		_, err = io.Copy(os.Stdout, conn)
 	}

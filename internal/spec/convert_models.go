@@ -1,0 +1,206 @@
+package spec
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/internal/gateway"
+)
+
+const (
+	providersKey = ProjectKey + ".models"
+	modelsKey    = SettingsKey + ".models"
+	// A shorter key, such as "ollama", is a word that other values may hold by chance.
+	distinctKey = 16
+	maxHostName = 63
+)
+
+// sdkVariables are where each API's official SDK looks for its base URL and its key.
+var sdkVariables = map[gateway.API]struct{ url, key string }{
+	gateway.Anthropic: {"ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"},
+	gateway.OpenAI:    {"OPENAI_BASE_URL", "OPENAI_API_KEY"},
+	gateway.Gemini:    {"GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"},
+}
+
+// provider is an entry of x-drover-project.models.
+type provider struct {
+	gateway.Provider
+	emptyKey bool // it has the key `key`, with nothing in it
+}
+
+// decodeProviders quotes no value in a refusal, since any of them may be a key in the wrong place.
+func (p *parser) decodeProviders(value any) {
+	entries, ok := value.(map[string]any)
+	if !ok && value != nil {
+		p.refuse(providersKey, `must be a mapping of providers by name, such as anthropic: {key: "${ANTHROPIC_API_KEY}"}`)
+	}
+	p.providers = map[string]provider{}
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		key := providersKey + "." + name
+		fields, ok := entries[name].(map[string]any)
+		for field := range maps.Values(fields) {
+			_, isText := scalar(field)
+			ok = ok && (isText || field == nil)
+		}
+		if !ok && entries[name] != nil {
+			p.refuse(key, "must be a mapping with text for any of api, url and key")
+			continue
+		}
+		var format, url, secret string
+		p.fill(key, entries[name], map[string]any{"api": &format, "url": &url, "key": &secret})
+		named := gateway.API(strings.ToLower(name))
+		found := gateway.Provider{Name: name, API: cmp.Or(gateway.API(strings.ToLower(format)), named), Key: strings.TrimSpace(secret)}
+		found.URL = cmp.Or(strings.TrimSpace(url), gateway.DefaultURL(named))
+		_, hasKey := fields["key"]
+		p.providers[name] = provider{found, hasKey && found.Key == ""}
+	}
+}
+
+// useModels leads a service's model traffic through the gateway. own is its x-drover, without the defaults.
+func (p *parser) useModels(s *Spec, own any) {
+	if !s.UsesModels() {
+		p.withoutModels(s, own)
+		return
+	}
+	host := GatewayName(s.Project)
+	switch {
+	case p.lone != "":
+		p.refuse(modelsKey, "providers belong to a project, and this request is for one agent; apply a project instead")
+	case len(host) > maxHostName:
+		p.refuse(modelsKey, "the gateway's host name, %s, is over %d characters; give the project a shorter name", host, maxHostName)
+	case p.services[host] != "" || p.agents[GatewayService] != nil:
+		p.refuse(modelsKey, "the gateway needs the names %s and %s, and a service has one of them; rename that service", GatewayService, host)
+	}
+	original := s.Environment
+	s.Environment = map[string]*string{}
+	maps.Copy(s.Environment, original)
+	p.hideKeys(s)
+	p.setModelVariables(s)
+	for name, value := range original {
+		if now := s.Environment[name]; value != nil && *now != *value {
+			s.Origin.Hash = "" // or Compose would take the container for its own, and later put the value back
+		}
+	}
+	s.DependsOn = append(s.DependsOn, Dependency{Agent: host, Condition: ServiceHealthy, Required: true})
+	for _, name := range p.keysIn(s) {
+		p.refuse(modelsKey, "the key of %s is also in this service outside `environment`, where drover cannot replace it; take it out there", name)
+	}
+}
+
+// withoutModels refuses the service's own settings that would have no effect, and drops inherited ones.
+func (p *parser) withoutModels(s *Spec, own any) {
+	asked, _ := own.(map[string]any)
+	rollover, _ := asked["rollover"].(map[string]any)
+	const needs = "it has no effect without `models`, since drover sees only the calls that pass its gateway"
+	switch {
+	case isSet(asked["budget"]):
+		p.refuse(SettingsKey+".budget", needs)
+	case isSet(asked["activity"]):
+		p.refuse(SettingsKey+".activity", needs)
+	case isSet(rollover["at"]):
+		p.refuse(SettingsKey+".rollover.at", needs)
+	}
+	s.Settings.Budget, s.Settings.Activity = Budget{}, Activity{}
+	if s.Settings.Rollover != nil {
+		s.Settings.Rollover.At = 0
+	}
+	for _, name := range p.keysIn(s) {
+		p.warn(modelsKey, "it has none, so its container gets the real key of "+name)
+	}
+}
+
+// keysIn returns the providers whose key is somewhere in a spec.
+func (p *parser) keysIn(s *Spec) (names []string) {
+	for _, name := range slices.Sorted(maps.Keys(p.providers)) {
+		if key := p.providers[name].Key; len(key) >= distinctKey && p.err == nil && bytes.Contains(s.encode(), []byte(key)) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// hideKeys replaces the keys of all providers, also of those that the agent was not given.
+func (p *parser) hideKeys(s *Spec) {
+	for _, variable := range slices.Sorted(maps.Keys(s.Environment)) {
+		for _, name := range slices.Concat(s.Settings.Models, slices.Sorted(maps.Keys(p.providers))) {
+			key, value := p.providers[name].Key, s.Environment[variable]
+			if key == "" || value == nil || !strings.Contains(*value, key) || len(key) < distinctKey && strings.TrimSpace(*value) != key {
+				continue
+			}
+			s.Environment[variable] = new(strings.ReplaceAll(*value, key, KeyPlaceholder))
+			if !slices.Contains(s.Settings.Models, name) {
+				p.warn("environment."+variable, "it gets a placeholder for the key of "+name+", which is not among its `models`")
+			}
+		}
+	}
+}
+
+func (p *parser) setModelVariables(s *Spec) {
+	served, variables := map[gateway.API]bool{}, map[string]string{}
+	for _, name := range s.Settings.Models {
+		found := p.usedProvider(name)
+		variable := "DROVER_MODEL_URL_" + strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(name))
+		if other, taken := variables[variable]; taken {
+			p.refuse(modelsKey, "%s and %s would both set %s; list only one of them", other, name, variable)
+		}
+		variables[variable] = name
+		url := gateway.BaseURL(GatewayName(s.Project), secretMark, name)
+		s.Environment[variable] = &url
+		sdk, known := sdkVariables[found.API]
+		if !known || served[found.API] {
+			continue
+		}
+		served[found.API] = true
+		if own := s.Environment[sdk.url]; own != nil && *own != "" {
+			p.warn("environment."+sdk.url, "replaced by the gateway's address; the provider's own belongs in "+providersKey+"."+name+".url")
+		}
+		s.Environment[sdk.url] = &url
+		if found.Key != "" {
+			s.Environment[sdk.key] = new(KeyPlaceholder)
+		}
+	}
+}
+
+// usedProvider checks a provider only once a service uses it, so that an unset key stops no other service.
+func (p *parser) usedProvider(name string) gateway.Provider {
+	found, defined := p.providers[name]
+	if !defined {
+		p.refuse(modelsKey, "%q is not defined; add it under %s", name, providersKey)
+		return found.Provider
+	}
+	defer func(service string) { p.service = service }(p.service)
+	p.service = ""
+	key := providersKey + "." + name
+	if found.emptyKey {
+		p.refuse(key+".key", "it is empty; set its variable, or leave `key` out to pass the agent's own credential on")
+	} else if found.URL == "" {
+		p.refuse(key, "it needs an `api` (anthropic, openai or gemini) and a `url`; only providers with those names have defaults")
+	} else if err := found.Validate(); err != nil {
+		p.refuse(key, "%v", err)
+	}
+	return found.Provider
+}
+
+// usedProviders returns the providers that the specs name, and refuses a spec that could not reach the gateway.
+func (p *parser) usedProviders(specs []Spec) (used []gateway.Provider) {
+	networks := map[string][]string{} // by agent; a spec comes after the one whose network it shares
+	var names []string
+	for _, s := range specs {
+		networks[s.Name] = s.NamedNetworks()
+		if host, shares := strings.CutPrefix(s.NetworkMode, AgentPrefix); shares {
+			networks[s.Name] = networks[host]
+		}
+		if p.service = s.Service; s.UsesModels() && len(networks[s.Name]) == 0 {
+			p.refuse(modelsKey, "the agent could not reach the gateway by name, which takes a network of the project; "+
+				"a `network_mode` of host, none, bridge or container: has none")
+		}
+		names = append(names, s.Settings.Models...)
+	}
+	for _, name := range sorted(names) {
+		used = append(used, p.providers[name].Provider)
+	}
+	return used
+}

@@ -1,0 +1,99 @@
+package spec
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/gateway"
+)
+
+// GatewayService is the service name of a project's model gateway, and the key of its network and its volume.
+const GatewayService = "drover-gateway"
+
+// GatewayDir is where a gateway has its volume.
+const GatewayDir = "/data"
+
+// KeyPlaceholder is what an agent has in place of a provider's key.
+const KeyPlaceholder = "drover-gateway-has-the-key"
+
+// secretMark stands in a spec's URLs where a container has its secret, which is thus outside the hash.
+const secretMark = "{secret}"
+
+// Budget limits an agent's use of its models over rolling windows. Zero is no limit.
+type Budget struct {
+	TokensPerHour   int `json:"tokens_per_hour,omitempty"`
+	TokensPerDay    int `json:"tokens_per_day,omitempty"`
+	RequestsPerHour int `json:"requests_per_hour,omitempty"`
+}
+
+// Activity says for how long an agent's model traffic makes it busy.
+type Activity struct {
+	Settle      *api.Duration `json:"settle,omitempty"`
+	ToolTimeout *api.Duration `json:"tool_timeout,omitempty"`
+}
+
+// GatewayName is the name of a project's gateway, as an agent, a container and a host.
+func GatewayName(project string) string { return project + "-" + GatewayService }
+
+// IsGateway reports whether the agent is a project's gateway. No file can make it one.
+func (s Spec) IsGateway() bool { return s.Settings.Gateway }
+
+// UsesModels reports whether the agent calls its models through the gateway.
+func (s Spec) UsesModels() bool { return len(s.Settings.Models) > 0 }
+
+// ModelURLs returns the variables that lead to the gateway, with the agent's secret in them.
+func (s Spec) ModelURLs(secret string) map[string]string {
+	urls, host := map[string]string{}, GatewayName(s.Project)
+	for name, value := range s.Environment {
+		if value == nil {
+			continue
+		}
+		if provider, ok := strings.CutPrefix(*value, gateway.BaseURL(host, secretMark, "")); ok {
+			urls[name] = gateway.BaseURL(host, secret, provider)
+		}
+	}
+	return urls
+}
+
+// NamedNetworks returns the networks on which the container resolves other containers' names, as the engine
+// knows them. It has none of its own if it shares another's.
+func (n Network) NamedNetworks() []string {
+	names := []string{n.NetworkMode}
+	for endpoint := range maps.Values(n.Networks) {
+		names = append(names, endpoint.Network)
+	}
+	return slices.DeleteFunc(sorted(names), func(name string) bool {
+		return slices.Contains([]string{"", "default", "bridge", "host", "none"}, name) || strings.Contains(name, ":")
+	})
+}
+
+// GatewayHalts reports whether a halt takes the gateway of these agents: it stays up if one of them does.
+func GatewayHalts(agents []Spec) bool {
+	return !slices.ContainsFunc(agents, func(s Spec) bool { return s.UsesModels() && !s.Halts() })
+}
+
+// Gateway returns the spec of the project's gateway. Its agents' networks are not in it, so that it can join
+// them without being replaced.
+func (p Project) Gateway(image string) Spec {
+	own := p.Name + "_" + GatewayService
+	return Spec{
+		Name: GatewayName(p.Name), Project: p.Name, Service: GatewayService, Image: image, PullPolicy: "never", Restart: "unless-stopped",
+		Process: Process{
+			Command: []string{"gateway", "serve"}, StopGracePeriod: new(api.Duration(10 * time.Second)),
+			Healthcheck: Healthcheck{Test: []string{"CMD", "/drover", "gateway", "health"}},
+		},
+		Network: Network{
+			Networks: map[string]Endpoint{GatewayService: {Network: own}}, ExtraHosts: []string{"host.docker.internal:host-gateway"},
+		},
+		Storage:  Storage{Volumes: []Mount{{Type: "volume", Source: own, Target: GatewayDir}}, ReadOnly: true},
+		Security: Security{CapDrop: []string{"ALL"}, CapAdd: []string{"NET_BIND_SERVICE"}, SecurityOpt: []string{"no-new-privileges"}},
+		Settings: Settings{Gateway: true, API: true, Halt: new(GatewayHalts(p.Specs))},
+		Definitions: Definitions{
+			Networks: map[string]NetworkDefinition{GatewayService: {Name: own}},
+			Volumes:  map[string]VolumeDefinition{GatewayService: {Name: own}},
+		},
+	}
+}

@@ -1,0 +1,113 @@
+package models
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/gateway"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// Equip puts the agent's secret into the URLs of a container that is about to be made.
+func (g *Gateways) Equip(b *engine.Blueprint) {
+	if b.Spec.UsesModels() {
+		urls := b.Spec.ModelURLs(g.secretOf(b.Spec.Name))
+		maps.Copy(urls, b.Env)
+		b.Env = urls
+	}
+}
+
+// ProbeEnv returns the variables with which a `probe` command's model calls do not make its agent busy.
+func (g *Gateways) ProbeEnv(s spec.Spec) (env []string) {
+	for name, url := range s.ModelURLs(g.secretOf(s.Name) + gateway.ProbeSuffix) {
+		env = append(env, name+"="+url)
+	}
+	return env
+}
+
+// Attach readies the way between a container that has been made and its gateway, or its agents if it is one,
+// so that the very first call finds it.
+func (g *Gateways) Attach(ctx context.Context, s spec.Spec, id string) error {
+	if s.IsGateway() {
+		return g.join(ctx, s.Project, id, g.networks(s.Project))
+	}
+	e, exists := g.gatewayOf(s.Project)
+	if !s.UsesModels() || !exists {
+		return nil
+	}
+	for _, c := range e.Own() {
+		if err := g.join(ctx, s.Project, c.ID, g.networksOf(s)); err != nil {
+			return err
+		}
+	}
+	return g.Sync(ctx, s.Project)
+}
+
+// Starting says that none of an agent's containers runs, and that one is about to. The work of the last is over.
+func (g *Gateways) Starting(e roster.Entry) {
+	if len(specsInUse(e)) > 0 {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.starting[e.Spec.Name] = time.Now()
+	}
+}
+
+// networks returns those on which a project's gateway has agents.
+func (g *Gateways) networks(project string) (names []string) {
+	r, _ := g.record(project)
+	for _, u := range g.served(project, r) {
+		names = union(names, u.Networks)
+	}
+	return names
+}
+
+// join passes over a network that does not exist: no agent runs there, and the one that makes it attaches itself.
+func (g *Gateways) join(ctx context.Context, project, id string, networks []string) error {
+	release, err := hold(ctx, g.contactOf(project).joining)
+	if err != nil {
+		return err
+	}
+	defer release()
+	for _, network := range networks {
+		if err := g.Engine.Join(ctx, id, network, spec.GatewayName(project)); err != nil && !errors.Is(err, engine.ErrNotFound) {
+			return fmt.Errorf("the gateway cannot join the network %s: %w", network, err)
+		}
+	}
+	return nil
+}
+
+// misplaced returns the networks that a running gateway lacks, and those that it no longer needs.
+func (g *Gateways) misplaced(e roster.Entry) (lacks, spare []string) {
+	wanted := union(g.networks(e.Spec.Project), e.Spec.NamedNetworks())
+	lacks = slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return slices.Contains(e.Named.Networks, name) })
+	if r, _ := g.record(e.Spec.Project); !r.Restored {
+		spare = slices.DeleteFunc(slices.Clone(e.Named.Networks), func(name string) bool { return slices.Contains(wanted, name) })
+	}
+	return lacks, spare
+}
+
+// rewire puts a running gateway on its agents' networks, and takes it off those that they have left.
+func (g *Gateways) rewire(ctx context.Context, e roster.Entry) error {
+	project := e.Spec.Project
+	lacks, _ := g.misplaced(e)
+	if err := g.join(ctx, project, e.Named.ID, lacks); err != nil {
+		return err
+	}
+	release, err := hold(ctx, g.contactOf(project).joining)
+	if err != nil {
+		return err
+	}
+	defer release()
+	_, spare := g.misplaced(e) // under the lock, since an agent may just have attached itself
+	for _, network := range spare {
+		err = errors.Join(err, g.Engine.Leave(ctx, e.Named.ID, network))
+	}
+	_, unseen := g.Roster.Look(ctx, e.Spec.Name) // no event tells of either
+	return errors.Join(err, unseen)
+}

@@ -1,0 +1,78 @@
+package models
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/gateway"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// OverBudget returns the attention of an agent whose requests are being refused. A loop is over its budget again
+// each time that the window moves on: that is shown each time, but only the first is stored, and so notified.
+func (g *Gateways) OverBudget(e roster.Entry) []api.Attention {
+	if len(specsInUse(e)) == 0 {
+		return nil
+	}
+	c := g.peek(e.Spec.Project)
+	over := c.status.Agents[e.Spec.Name].OverBudget
+	if !c.current || over == nil {
+		return nil
+	}
+	return []api.Attention{{Code: api.AttentionOverBudget, Since: over.Since.UTC(), Message: fmt.Sprintf(
+		"it has used %d of its %d %s, so its model calls are refused until %s; an apply that raises x-drover.budget lifts that at once",
+		over.Used, over.Allowed, strings.ReplaceAll(over.Limit, "_", " "), over.Until.UTC().Format("15:04 UTC"))}}
+}
+
+// updateAttention stores what a gateway's answer says of one of its project's agents.
+func (g *Gateways) updateAttention(e roster.Entry, status gateway.AgentStatus) {
+	var refusals []string
+	for _, refusal := range status.Refusals {
+		why := map[gateway.Reason]string{
+			gateway.DeadKey:  " does not accept the key; apply a new one",
+			gateway.NoCredit: " says that the account has no credit left",
+		}[refusal.Reason]
+		if why == "" {
+			why = " refuses its calls: " + string(refusal.Reason)
+		}
+		refusals = append(refusals, "the provider "+refusal.Provider+why)
+	}
+	g.setAttention(e, api.AttentionModelRefused, strings.Join(refusals, "; "))
+
+	if status.OverBudget == nil {
+		g.setAttention(e, api.AttentionOverBudget, "")
+	} else if over := g.OverBudget(e); over != nil && !over[0].Since.Equal(e.OverBudgetSince) {
+		g.Roster.Update(e.Spec.Name, func(tx *store.Tx, a *roster.Agent) error {
+			a.OverBudgetSince = over[0].Since
+			return g.Roster.Raise(tx, a, api.System, over[0])
+		})
+	}
+}
+
+// setAttention raises an attention or, without a message, clears it. It writes only what has changed.
+func (g *Gateways) setAttention(e roster.Entry, code, message string) {
+	has := slices.ContainsFunc(e.Attention, func(at api.Attention) bool { return at.Code == code && at.Message == message })
+	if has || message == "" && !e.Needs(code) {
+		return
+	}
+	g.Roster.Update(e.Spec.Name, func(tx *store.Tx, a *roster.Agent) error {
+		if message == "" {
+			return g.Roster.Clear(tx, a, api.System, code)
+		}
+		return g.Roster.Raise(tx, a, api.System, api.Attention{Code: code, Message: message})
+	})
+}
+
+// trouble says what is wrong with a gateway that answers, if anything is.
+func (c *contact) trouble() string {
+	switch {
+	case c.rejected != nil:
+		return c.rejected.Error()
+	case c.status.Problem != "":
+		return c.status.Problem
+	}
+	return ""
+}

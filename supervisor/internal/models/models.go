@@ -1,0 +1,98 @@
+// Package models is drover's side of each project's model gateway. It keeps the providers and their keys, tells a
+// gateway about its agents, puts it on their networks, and turns its answers into busy, usage and attention.
+// A gateway's container is an agent's like any other, and is changed only through package change.
+package models
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/drover/drover/internal/gateway"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// Engine is what gateways need of Docker beyond what any agent does.
+type Engine interface {
+	ProvideGatewayImage(ctx context.Context, ref string) error
+	Join(ctx context.Context, id, network, alias string) error
+	Leave(ctx context.Context, id, network string) error
+}
+
+// Config is what Gateways is made from.
+type Config struct {
+	Engine Engine
+	Store  *store.DB
+	Log    zerolog.Logger
+	Roster *roster.Roster
+	Secret string // agents' secrets derive from it
+}
+
+// Gateways is the gateways of all projects.
+type Gateways struct {
+	Config
+	caCerts func() string
+	added   chan struct{} // tells an idle Tender of a project
+
+	mu       sync.Mutex
+	projects map[string]record
+	contacts map[string]*contact  // by project
+	starting map[string]time.Time // by agent: when drover last began to start it, with none of its containers running
+}
+
+// Open reads the projects' records.
+func Open(cfg Config) (*Gateways, error) {
+	g := &Gateways{
+		Config: cfg, caCerts: sync.OnceValue(gateway.HostCACerts), added: make(chan struct{}, 1),
+		projects: map[string]record{}, contacts: map[string]*contact{}, starting: map[string]time.Time{},
+	}
+	return g, cfg.Store.View(func(tx *store.Tx) error {
+		return records.Scan(tx, store.Range{}, func(project string, r record) bool {
+			g.projects[project] = r
+			return true
+		})
+	})
+}
+
+// Image is the tag that gateways follow. Each store has its own, so two drovers on one engine do not move each other's.
+func (g *Gateways) Image() string {
+	return fmt.Sprintf("%s:%.12s", spec.GatewayService, strings.ToLower(g.Store.Instance()))
+}
+
+func (g *Gateways) sign(purpose, text string) string {
+	mac := hmac.New(sha256.New, []byte(g.Secret))
+	mac.Write([]byte("\x00" + purpose + "\x00" + text)) // what a token is made from begins with a name
+	return hex.EncodeToString(mac.Sum(nil)[:16])
+}
+
+func (g *Gateways) secretOf(agent string) string { return g.sign("models", agent) }
+
+// gatewayOf returns a project's gateway.
+func (g *Gateways) gatewayOf(project string) (roster.Entry, bool) {
+	e, known := g.Roster.Get(spec.GatewayName(project))
+	return e, known && e.Spec.IsGateway()
+}
+
+// specsInUse returns those of an agent's specs that have models and that a container of it may run on, newest first.
+func specsInUse(e roster.Entry) []spec.Spec {
+	specs := []spec.Spec{e.Spec}
+	if e.Good != nil && e.Good.Hash != e.Hash {
+		specs = append(specs, e.Good.Spec)
+	}
+	return slices.DeleteFunc(specs, func(s spec.Spec) bool { return !s.UsesModels() })
+}
+
+// users returns the agents that need a project's gateway.
+func (g *Gateways) users(project string) []roster.Entry {
+	return slices.DeleteFunc(g.Roster.All(), func(e roster.Entry) bool { return e.Spec.Project != project || len(specsInUse(e)) == 0 })
+}

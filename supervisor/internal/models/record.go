@@ -1,0 +1,161 @@
+package models
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/gateway"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// records are keyed by project. They are the only place in the store that holds a key.
+const records = store.Bucket[record]("models.projects")
+
+type record struct {
+	Providers []gateway.Provider `json:"providers"`
+	Apply     string             `json:"apply"`              // the operation that stored them
+	Kept      map[string]user    `json:"kept,omitempty"`     // agents that `rm --keep` left running, by name
+	Restored  bool               `json:"restored,omitempty"` // it came from a backup, so the gateway may know better
+}
+
+func (g *Gateways) record(project string) (record, bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	r, found := g.projects[project]
+	return r, found
+}
+
+func (g *Gateways) names() []string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Sorted(maps.Keys(g.projects))
+}
+
+func (g *Gateways) put(tx *store.Tx, project string, r record) error {
+	tx.After(func() {
+		g.mu.Lock()
+		g.projects[project] = r
+		g.mu.Unlock()
+		select {
+		case g.added <- struct{}{}:
+		default:
+		}
+		g.Roster.Notify()
+	})
+	return records.Put(tx, project, r)
+}
+
+// edit changes a project's record, if it has one.
+func (g *Gateways) edit(tx *store.Tx, project string, edit func(*record)) error {
+	r, found, err := records.Get(tx, project)
+	if !found {
+		return err
+	}
+	edit(&r)
+	return g.put(tx, project, r)
+}
+
+// drop deletes a project's keys, unless an apply has been admitted since seen was read.
+func (g *Gateways) drop(tx *store.Tx, project string, seen record) error {
+	now, _, err := records.Get(tx, project)
+	if err != nil {
+		return err
+	}
+	if now.Apply != seen.Apply {
+		return api.Errorf(api.FleetRestartInProgress, "an apply has just begun to use the gateway of %s", project)
+	}
+	tx.After(func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.projects, project)
+	})
+	return records.Delete(tx, project)
+}
+
+// Apply stores a project's providers, in the transaction that admits its apply, so that no stored request holds a
+// key. A provider that the file no longer uses stays while an agent does: that one may be rolled back, or not pruned.
+func (g *Gateways) Apply(tx *store.Tx, operation string, p spec.Project) error {
+	old, found, err := records.Get(tx, p.Name)
+	if err != nil || !found && len(p.Providers) == 0 {
+		return err
+	}
+	next := record{Providers: slices.Clone(p.Providers), Apply: operation, Kept: old.Kept}
+	served := g.served(p.Name, old)
+	for _, s := range p.Specs {
+		if !s.UsesModels() {
+			delete(next.Kept, s.Name)
+		}
+	}
+	for _, provider := range old.Providers {
+		needed := slices.ContainsFunc(served, func(u user) bool { return slices.Contains(u.Models, provider.Name) })
+		if _, replaced := next.provider(provider.Name); needed && !replaced {
+			next.Providers = append(next.Providers, provider)
+		}
+	}
+	return g.put(tx, p.Name, next)
+}
+
+func (r record) provider(name string) (gateway.Provider, bool) {
+	i := slices.IndexFunc(r.Providers, func(p gateway.Provider) bool { return p.Name == name })
+	if i < 0 {
+		return gateway.Provider{}, false
+	}
+	return r.Providers[i], true
+}
+
+// Removing prepares an agent's removal, and returns what its result should say. A container that is kept goes on
+// using the gateway. A gateway is refused while it has agents, and otherwise erases its keys first, unless it is kept.
+func (g *Gateways) Removing(e roster.Entry, keep bool) (notes []string, err error) {
+	name, project := e.Spec.Name, e.Spec.Project
+	r, _ := g.record(project)
+	change := func(edit func(*record)) error {
+		return g.Store.Update(func(tx *store.Tx) error { return g.edit(tx, project, edit) })
+	}
+	switch _, wasKept := r.Kept[name]; {
+	case e.Spec.IsGateway() && len(g.users(project)) > 0:
+		return nil, api.Errorf(api.Invalid, "%s reaches its models through %s, which goes by itself after its last agent", g.users(project)[0].Spec.Name, name)
+	case e.Spec.IsGateway() && !keep:
+		err = change(func(r *record) { r.Kept, r.Restored = nil, false })
+		if err == nil && g.Sync(context.Background(), project) != nil {
+			notes = []string{"it does not answer, so its keys stay on the volume " + e.Spec.Volumes[0].Source}
+		}
+	case keep && len(specsInUse(e)) > 0:
+		notes = []string{fmt.Sprintf("it still reaches its models through %s, which runs on until `drover rm %[1]s`; "+
+			"to do without that, it needs `docker compose up --force-recreate`", spec.GatewayName(project))}
+		err = change(func(r *record) {
+			if r.Kept == nil {
+				r.Kept = map[string]user{}
+			}
+			r.Kept[name] = g.userOf(e)
+		})
+	case wasKept:
+		err = change(func(r *record) { delete(r.Kept, name) })
+	}
+	return notes, err
+}
+
+// MarkRestored has every gateway keep its own configuration until its project's next apply.
+func (g *Gateways) MarkRestored(tx *store.Tx) error {
+	for _, project := range g.names() {
+		if err := g.edit(tx, project, func(r *record) { r.Restored = true }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CheckProviders refuses a spec that needs a provider which is gone.
+func (g *Gateways) CheckProviders(s spec.Spec) error {
+	r, _ := g.record(s.Project)
+	for _, name := range s.Settings.Models {
+		if _, found := r.provider(name); !found {
+			return api.Errorf(api.Invalid, "that revision of %s uses the provider %s, which its project no longer has; apply a file that has it", s.Name, name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,232 @@
+package models
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/gateway"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/tasks"
+)
+
+const (
+	roundPause   = 100 * time.Millisecond // between rounds, so that a burst of changes costs one
+	silence      = 15 * time.Second       // after which a running gateway without a link is restarted; it dials each second
+	longestRetry = 30 * time.Minute
+)
+
+// Tender keeps each gateway in step with its agents, restarts one that does not answer, and removes one that has
+// no agents left. Its own fields belong to its goroutine.
+type Tender struct {
+	*Gateways
+	Runner *ops.Runner
+	Halted func(spec.Spec) bool
+	// Submit asks for a forced start, restart or removal as drover. admit, if set, runs in its admission.
+	Submit func(kind api.Kind, s spec.Spec, admit func(*store.Tx) error) (id string, err error)
+
+	retries  map[chore]retry
+	pending  map[string]string    // by project: the operation last submitted
+	exits    map[string]time.Time // by agent: the last that it has seen
+	hasImage bool
+	wakeAt   time.Time
+}
+
+// chore is something that is tried less and less often, until it is no longer needed.
+type chore struct{ project, what string }
+
+type retry struct {
+	tries int
+	next  time.Time
+}
+
+// Run tends until ctx ends. While no project has models, it does not even wake.
+func (t *Tender) Run(ctx context.Context) {
+	t.retries, t.pending, t.exits = map[chore]retry{}, map[string]string{}, map[string]time.Time{}
+	for tasks.Sleep(ctx, roundPause) == nil {
+		changed := t.Roster.Changed()
+		t.wakeAt = time.Now().Add(24 * time.Hour)
+		projects := t.names()
+		if len(projects) == 0 {
+			changed = nil
+		}
+		for _, project := range projects {
+			if err := ops.Guard(t.Log, func() error { return t.tend(ctx, project) }); err != nil && ctx.Err() == nil {
+				t.Log.Warn().Err(err).Str("agent", spec.GatewayName(project)).Msg("a gateway cannot be seen to now")
+				t.due(time.Now().Add(silence))
+			}
+		}
+		select {
+		case <-changed:
+		case <-t.added:
+		case <-time.After(time.Until(t.wakeAt)):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// due reports whether that time has come. If not, the tender wakes for it.
+func (t *Tender) due(at time.Time) bool {
+	waits := time.Now().Before(at)
+	if waits && at.Before(t.wakeAt) {
+		t.wakeAt = at
+	}
+	return !waits
+}
+
+// try reports whether a chore is to be tried now, and counts that.
+func (t *Tender) try(c chore, needed bool) bool {
+	r := t.retries[c]
+	if !needed {
+		delete(t.retries, c)
+	}
+	if !needed || !t.due(r.next) {
+		return false
+	}
+	t.retries[c] = retry{r.tries + 1, time.Now().Add(min(silence<<min(r.tries, 8), longestRetry))}
+	t.due(t.retries[c].next)
+	return true
+}
+
+// awaits reports whether that operation is unfinished. Its end changes nothing in the roster, so it is looked for.
+func (t *Tender) awaits(operation string) bool {
+	live := t.Runner.Op(operation) != nil
+	return live && !t.due(time.Now().Add(time.Second))
+}
+
+func (t *Tender) tend(ctx context.Context, project string) error {
+	r, _ := t.record(project)
+	busy := t.awaits(r.Apply) // first: an apply that ends after this has left its agents in the roster
+	e, exists := t.gatewayOf(project)
+	c := t.peek(project)
+	if c.current && t.outdated(project, c) {
+		_ = t.exchange(ctx, project) // what went wrong is published
+		c = t.peek(project)
+	}
+	for _, agent := range t.Roster.All() {
+		if uses := len(specsInUse(agent)) > 0; agent.Spec.Project == project && (c.current || !uses) {
+			status := gateway.AgentStatus{}
+			if uses {
+				status = c.status.Agents[agent.Spec.Name]
+			}
+			t.updateAttention(agent, status)
+		}
+	}
+	if !exists {
+		if busy || len(t.users(project)) > 0 {
+			return nil
+		}
+		return t.Store.Update(func(tx *store.Tx) error { return t.drop(tx, project, r) })
+	}
+	if c.current {
+		t.setAttention(e, api.AttentionGateway, c.trouble())
+	}
+	if e.Changing {
+		return nil
+	}
+	t.followHalt(e)
+	if !t.Roster.Status().OK || e.At.IsZero() || t.awaits(t.pending[project]) {
+		return nil
+	}
+	if !busy && !r.Restored && len(t.served(project, r)) == 0 {
+		return t.retire(e, r, c)
+	}
+	return errors.Join(t.provideImage(ctx), t.keepWired(ctx, e), t.revive(e, c))
+}
+
+// outdated reports whether drover has learned something that the gateway is yet to be told.
+func (t *Tender) outdated(project string, c contact) bool {
+	_, due, _ := t.configDue(project, c.status)
+	outdated := t.try(chore{project, "configure"}, due && c.rejected != nil) || due && c.rejected == nil
+	for _, e := range t.users(project) {
+		if at := t.lastExit(e); !at.Equal(t.exits[e.Spec.Name]) {
+			t.exits[e.Spec.Name], outdated = at, true
+		}
+	}
+	return outdated
+}
+
+// followHalt has a gateway stay up in a halt for as long as one of its agents does.
+func (t *Tender) followHalt(e roster.Entry) {
+	var specs []spec.Spec
+	for _, agent := range t.users(e.Spec.Project) {
+		specs = append(specs, specsInUse(agent)...)
+	}
+	if halts := spec.GatewayHalts(specs); specs != nil && halts != e.Spec.Halts() {
+		t.Roster.Update(e.Spec.Name, func(_ *store.Tx, a *roster.Agent) error {
+			s := a.Spec
+			s.Settings.Halt = &halts
+			a.SetSpec(s)
+			return nil
+		})
+	}
+}
+
+// provideImage moves the gateways' tag to this binary, once. After an upgrade of drover they then show as drifted.
+func (t *Tender) provideImage(ctx context.Context) error {
+	if !t.try(chore{what: "image"}, !t.hasImage) {
+		return nil
+	}
+	err := t.Engine.ProvideGatewayImage(ctx, t.Image())
+	t.hasImage = err == nil
+	return err
+}
+
+func (t *Tender) keepWired(ctx context.Context, e roster.Entry) error {
+	if !e.Running() {
+		return nil
+	}
+	lacks, spare := t.misplaced(e)
+	if !t.try(chore{e.Spec.Project, "networks"}, len(lacks)+len(spare) > 0) {
+		return nil
+	}
+	return t.rewire(ctx, e)
+}
+
+// revive restarts a gateway that does not answer, with no drain: its agents count as busy until it does.
+func (t *Tender) revive(e roster.Entry, c contact) error {
+	restart := chore{e.Spec.Project, "restart"}
+	if c.current && !e.Unhealthy() {
+		delete(t.retries, restart)
+		return nil
+	}
+	if !e.Running() || e.Paused() || t.Halted(e.Spec) || !t.due(e.Named.StartedAt.Add(silence)) || !t.due(c.lost.Add(silence)) || !t.try(restart, true) {
+		return nil
+	}
+	if t.retries[restart].tries > 1 {
+		t.setAttention(e, api.AttentionGateway, "it does not answer, even after a restart, so its agents count as busy; see `drover logs "+e.Spec.Name+"`")
+	}
+	return t.submit(api.KindRestart, e, nil)
+}
+
+// retire removes a gateway that has no agents, once it has erased its keys. One that is down is started for that.
+func (t *Tender) retire(e roster.Entry, r record, c contact) error {
+	project := e.Spec.Project
+	if erased := e.Good == nil || c.current && c.status.Revision == ""; !erased {
+		erase := chore{project, "erase"}
+		if t.Halted(e.Spec) {
+			return nil // until the resume
+		}
+		if !t.try(erase, true) {
+			return nil
+		}
+		switch first := t.retries[erase].tries == 1; {
+		case first && !e.Up():
+			return t.submit(api.KindStart, e, nil)
+		case first:
+			return nil
+		}
+		t.Log.Warn().Str("agent", e.Spec.Name).Msgf("it does not erase its keys, so they stay on the volume %s_%s", project, spec.GatewayService)
+	}
+	delete(t.retries, chore{project, "erase"})
+	return t.submit(api.KindDelete, e, func(tx *store.Tx) error { return t.drop(tx, project, r) })
+}
+
+func (t *Tender) submit(kind api.Kind, e roster.Entry, admit func(*store.Tx) error) (err error) {
+	t.pending[e.Spec.Project], err = t.Submit(kind, e.Spec, admit)
+	return err
+}

@@ -1,0 +1,50 @@
+package supervisor
+
+import (
+	"context"
+	"io"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/models"
+	"github.com/drover/drover/supervisor/internal/ops"
+)
+
+// Models shows what agents spend on their models, and talks to the gateways that count it.
+type Models struct {
+	agents   *Agents
+	gateways *models.Gateways
+}
+
+// Usage returns an agent's last 30 days, from its gateway.
+func (m *Models) Usage(ctx context.Context, name string) (api.UsageHistory, error) {
+	e, err := m.agents.roster.Find(name)
+	if err != nil {
+		return api.UsageHistory{}, err
+	}
+	return m.gateways.History(ctx, e)
+}
+
+// URLs returns the base URLs at which an agent reaches its providers. They hold its secret.
+func (m *Models) URLs(name string) ([]api.ModelURL, error) {
+	e, err := m.agents.roster.Find(name)
+	if err != nil {
+		return nil, err
+	}
+	return m.gateways.URLs(e.Spec), nil
+}
+
+// Link serves a gateway until its connection or ctx ends. accept is called only if the caller is one.
+func (m *Models) Link(ctx context.Context, c api.Caller, accept func() (io.ReadWriteCloser, error)) error {
+	return m.gateways.Serve(ctx, c, accept)
+}
+
+func (m *Models) tend(ctx context.Context) {
+	a := m.agents
+	submit := func(kind api.Kind, s spec.Spec, admit func(*store.Tx) error) (string, error) {
+		op, err := a.submit(ops.System, kind, s, actionRequest{ActRequest: api.ActRequest{Force: true}, admit: admit}, nil)
+		return op.ID, err
+	}
+	(&models.Tender{Gateways: m.gateways, Runner: a.runner, Halted: a.halt.Stops, Submit: submit}).Run(ctx)
+}
