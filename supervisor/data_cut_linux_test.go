@@ -4,6 +4,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -19,11 +20,33 @@ var dataLateness = map[string][]time.Duration{
 	callHalfRestore: {latency, time.Second}, callRestore: {time.Second}, callClearMarker: {latency, time.Second},
 }
 
-// leavesATrace reports whether dying at a point differs from dying at the one before it. DROVER_ALL_CUTS tries the others too.
+// allCuts plays every way to die at every point, which takes minutes.
+var allCuts = os.Getenv("DROVER_ALL_CUTS") != ""
+
+// leavesATrace reports whether dying at a point differs from dying at the one before it.
 func leavesATrace(point string) bool {
 	moment, call, _ := strings.Cut(point, " ")
 	late, writes := dataLateness[call]
-	return os.Getenv("DROVER_ALL_CUTS") != "" || lateness[call] != nil || writes && (moment == "after" || late != nil)
+	return allCuts || lateness[call] != nil || writes && (moment == "after" || late != nil)
+}
+
+// cutsAt returns the ways to die at the nth point. Unless all are asked for, the points take turns at them.
+func cutsAt(n int, point string) []cut {
+	moment, call, _ := strings.Cut(point, " ")
+	cuts := []cut{{n: n}, {n: n, reboot: true}, {n: n, prune: true}}
+	if moment == "before" {
+		cuts = cuts[:1]
+		for _, late := range slices.Concat(lateness[call], dataLateness[call]) {
+			cuts = append(cuts, cut{n: n, late: late})
+		}
+	}
+	switch {
+	case allCuts, point == "after Start", point == "after Pause":
+		return cuts
+	case moment == "before": // with nothing late, it is the point before
+		cuts = cuts[1:]
+	}
+	return cuts[n%len(cuts):][:1]
 }
 
 type dataScenario func(t *testing.T, w *dataWorld, c cut) (request, check)
@@ -31,33 +54,33 @@ type dataScenario func(t *testing.T, w *dataWorld, c cut) (request, check)
 // cutWithData is cutEverywhere with diaries, the worker's calls and prunes.
 func cutWithData(t *testing.T, kind api.Kind, play dataScenario) {
 	t.Parallel()
-	playOne := func(c cut) string {
-		c.counts = leavesATrace
-		return playCut(t, kind, c, func(t *testing.T, plain *world, c cut) (request, check) {
-			w := withDiaries(plain)
-			ask, check := play(t, w, c)
-			return ask, func(op api.Operation, accepted bool) {
-				if accepted {
-					check(op, accepted)
-				}
-				w.checkData()
-				w.checkNothingLost()
+	withChecks := func(t *testing.T, plain *world, c cut) (request, check) {
+		w := withDiaries(plain)
+		ask, check := play(t, w, c)
+		return ask, func(op api.Operation, accepted bool) {
+			if accepted {
+				check(op, accepted)
 			}
-		})
+			w.checkDataNow()
+			w.checkNothingLost()
+		}
 	}
-	for n := 0; !t.Failed(); n++ {
-		moment, call, _ := strings.Cut(playOne(cut{n: n}), " ")
-		switch {
-		case call == "":
-			expect(t, "the scenario has several points", n > 8, true)
-			return
-		case moment == "before":
-			for _, late := range slices.Concat(lateness[call][:min(1, len(lateness[call]))], dataLateness[call]) {
-				playOne(cut{n: n, late: late})
+	var mu sync.Mutex
+	var points []string
+	playCut(t, kind, cut{counts: func(point string) bool { // uncut, to learn the points
+		mu.Lock()
+		defer mu.Unlock()
+		if leavesATrace(point) {
+			points = append(points, point)
+		}
+		return false
+	}}, withChecks)
+	expect(t, "the scenario has several points", len(points) > 8, true)
+	for n, point := range points {
+		for _, c := range cutsAt(n, point) {
+			if c.counts = leavesATrace; !t.Failed() {
+				playCut(t, kind, c, withChecks)
 			}
-		case call != "commit":
-			playOne(cut{n: n, reboot: true})
-			playOne(cut{n: n, prune: true})
 		}
 	}
 }

@@ -146,6 +146,7 @@ type dataWorld struct {
 	began    map[string]time.Time // by container: its last start
 	left     map[string]page      // by container: what it wrote last
 	writer   map[string]string    // by agent: the container that started last
+	chosen   []string             // the diaries that a person has asked to restore
 }
 
 type page struct{ agent, text string }
@@ -229,8 +230,14 @@ func (w *dataWorld) started(c engine.Container) {
 		w.t.Errorf("%s left %q, and starts again on %q", c.Name, left.text, found)
 	}
 	version := w.versions[c.ImageID]
+	unasked := found
+	for _, text := range w.chosen {
+		if rest, ok := strings.CutPrefix(found, text); ok && len(rest) < len(unasked) {
+			unasked = rest
+		}
+	}
 	for later := version + 1; later <= len(w.versions); later++ {
-		if _, ran := w.left[c.ID]; !ran && strings.Contains(found, fmt.Sprintf("v%d ", later)) {
+		if _, ran := w.left[c.ID]; !ran && strings.Contains(unasked, fmt.Sprintf("v%d ", later)) {
 			w.t.Errorf("%s, of version %d, starts on %q", c.Name, version, found)
 		}
 	}
@@ -263,6 +270,13 @@ func (w *dataWorld) forget() {
 	for id := range w.versions {
 		w.versions[id] = len(w.versions)
 	}
+}
+
+// allow lets a new container of any version start on what a person chose to restore.
+func (w *dataWorld) allow(text string) {
+	w.diaries.Lock()
+	defer w.diaries.Unlock()
+	w.chosen = append(w.chosen, text)
 }
 
 // disk is an agent's data, whether or not it has a container.
@@ -323,7 +337,12 @@ func (w *world) rollBackWithData(agent string) (api.Operation, error) {
 func (w *dataWorld) checkData() {
 	w.t.Helper()
 	w.intercept(nil)
-	pass(2 * time.Minute)
+	pass(90 * time.Second)
+	w.checkDataNow()
+}
+
+func (w *dataWorld) checkDataNow() {
+	w.t.Helper()
 	for _, c := range w.fake.Containers() {
 		if _, isWorker := c.Labels[engine.WorkerLabel]; isWorker || c.Status == engine.Paused {
 			w.t.Errorf("%s is left %s", c.Name, c.Status)

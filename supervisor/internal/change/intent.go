@@ -29,7 +29,7 @@ func (p *Path) look(c *Change) (roster.Entry, error) {
 		return e, err
 	}
 	err = p.db.Update(func(tx *store.Tx) error { return p.roster.Put(tx, *adopted.Agent) })
-	if err != nil || len(e.Own()) == 0 && e.Foreign == nil {
+	if err != nil || len(e.Own()) == 0 && e.Foreign == nil && p.roster.Data(c.Agent).Restoring == "" {
 		return adopted, err
 	}
 	e, _, err = p.recoverOnce(c)

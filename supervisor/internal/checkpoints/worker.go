@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -49,18 +48,19 @@ type worker struct {
 	stream engine.WorkerStream
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	closed sync.Once
+	closed chan struct{}
 
 	// Under the keeper's mu.
 	idle       bool // it waits between two calls, so whoever needs a worker may end it
 	evicted    bool
+	closing    bool
 	leftPaused bool // the agent has yet to be unpaused
 }
 
 // start waits until the agent has no other worker. It ends one that is idle rather than wait for it: that one's
 // owner may be waiting for the caller.
 func (k *Keeper) start(ctx context.Context, j job) (*worker, error) {
-	w := &worker{job: j, keeper: k}
+	w := &worker{job: j, keeper: k, closed: make(chan struct{})}
 	w.ctx, w.cancel = context.WithCancelCause(context.Background())
 	for {
 		changed := k.changed.Next()
@@ -180,27 +180,34 @@ func (w *worker) resume() bool {
 
 // close returns once the worker is gone, or has been marked as a stray. It may be called more than once.
 func (w *worker) close() {
-	w.closed.Do(func() {
-		k, gone := w.keeper, false
-		if w.stream != nil {
-			ctx, cancel := context.WithTimeout(w.ctx, exitWait)
-			if w.stream.CloseWrite() == nil {
-				_ = w.stream.Wait(ctx) // it is killed next, whatever comes of this
-			}
-			cancel()
-			gone = k.Engine.RemoveWorker(context.Background(), w.stream.ID()) == nil
-			_ = w.stream.Close() // nothing more is read or written
+	k, gone := w.keeper, false
+	k.mu.Lock()
+	begun := w.closing
+	w.closing = true
+	k.mu.Unlock()
+	if begun {
+		<-w.closed
+		return
+	}
+	defer close(w.closed)
+	if w.stream != nil {
+		ctx, cancel := context.WithTimeout(w.ctx, exitWait)
+		if w.stream.CloseWrite() == nil {
+			_ = w.stream.Wait(ctx) // it is killed next, whatever comes of this
 		}
-		w.cancel(errEvicted)
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		w.evicted = true
-		delete(k.workers, w.agent)
-		if !gone || w.leftPaused {
-			k.strays[w.agent], k.recheck[w.agent] = true, time.Now().Add(lateWorker)
-		}
-		k.changed.Notify()
-	})
+		cancel()
+		gone = k.Engine.RemoveWorker(context.Background(), w.stream.ID()) == nil
+		_ = w.stream.Close() // nothing more is read or written
+	}
+	w.cancel(errEvicted)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	w.evicted = true
+	delete(k.workers, w.agent)
+	if !gone || w.leftPaused {
+		k.strays[w.agent], k.recheck[w.agent] = true, time.Now().Add(lateWorker)
+	}
+	k.changed.Notify()
 }
 
 // EndStrayWorkers is the first step of every recovery: a worker that a dead drover left must not save or restore

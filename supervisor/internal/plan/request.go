@@ -53,7 +53,9 @@ func (r Request) GoesBack() bool { return r.Verb == DoRollback || r.Verb == DoEn
 func (r Request) StaysOnRevision() bool { return r.Verb == DoRestore }
 
 // Ends reports whether the agent is to be down, which it can be whatever state its data is in.
-func (r Request) Ends() bool { return r.Verb == DoStop || r.Verb == DoDelete || r.Verb == DoGiveWay }
+func (r Request) Ends() bool {
+	return r.Verb == DoStop || r.Verb == DoDelete && !r.Keep || r.Verb == DoGiveWay
+}
 
 // Removes reports whether the agent is to be forgotten.
 func (r Request) Removes() bool { return r.Verb == DoDelete }
