@@ -70,7 +70,7 @@ Exit codes: 0 done, 1 failed or only partly done, 2 bad usage or input, 3 held b
 	section("Look", psCommand(a), showCommand(a), logsCommand(a), openCommand(a), opsCommand(a), auditCommand(a))
 	section("Change agents", applyCommand(a), upgradeCommand(a), startCommand(a), stopCommand(a), restartCommand(a),
 		rollbackCommand(a), checkpointCommand(a), rmCommand(a), cancelCommand(a), haltCommand(a), resumeCommand(a))
-	section("Work with agents", sendCommand(a), rolloverCommand(a), lockCommand(a))
+	section("Work with agents", sendCommand(a), rolloverCommand(a), lockCommand(a), mcpCommand(a))
 	section("Inside an agent", workCommand(a), busyCommand(a), idleCommand(a), bootstrapCommand(a), alertCommand(a), hookCommand(a))
 	section("The server", serveCommand(a), demoCommand(a), statusCommand(a), healthCommand(a), tokenCommand(a),
 		backupCommand(a), restoreCommand(a), notifyCommand(a))
