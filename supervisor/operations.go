@@ -10,17 +10,19 @@ import (
 	"github.com/drover/drover/audit"
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/message"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 // Operations reads and cancels operations. Every reply holds only what its caller may see.
 type Operations struct {
-	db     *store.DB
-	audit  *audit.Log
-	log    zerolog.Logger
-	roster *roster.Roster
-	runner *ops.Runner
+	db        *store.DB
+	audit     *audit.Log
+	log       zerolog.Logger
+	roster    *roster.Roster
+	runner    *ops.Runner
+	messenger *message.Messenger
 }
 
 // Changed is closed when any operation next changes.
@@ -68,6 +70,7 @@ func (o *Operations) List(c api.Caller, q api.OperationQuery) (api.List[api.Oper
 }
 
 // Cancel ends an operation that has not yet touched its agent. A run finishes the agents that it has begun.
+// A message that runs has its processes ended, also after its prompt_timeout.
 func (o *Operations) Cancel(c api.Caller, id string) (api.Operation, error) {
 	record, err := o.runner.GetFor(c, id)
 	if err != nil {
@@ -78,17 +81,28 @@ func (o *Operations) Cancel(c api.Caller, id string) (api.Operation, error) {
 	}
 	op := o.runner.Op(id)
 	cause := api.Errorf(api.Cancelled, "cancelled by %s", c.Name)
+	requested := func(tx *store.Tx) error {
+		return o.runner.Audit(tx, c.Agent, api.Entry{Actor: c.Name, Action: api.ActionCancel, Agent: record.Agent, Operation: id, Outcome: "requested"})
+	}
+	begunMessage := record.Kind == api.KindMessage && record.State == api.OpRunning // just after a boot it could still be dropped, and would run on
+	cancelled := op != nil && !begunMessage && op.Cancellable() && op.Cancel(cause)
 	switch {
+	case cancelled:
+	case o.messenger.Cancellable(record):
+		if err := o.messenger.Cancel(record, cause, requested); err != nil {
+			return api.Operation{}, err
+		}
+		return o.Get(c, id)
 	case op == nil:
 		return api.Operation{}, api.Errorf(api.NotCancellable, "%s has already ended (%s)", id, record.State)
-	case !op.Cancellable() || !op.Cancel(cause):
+	default:
 		return api.Operation{}, api.Errorf(api.NotCancellable, "%s is past the point where it could stop safely; follow it with `drover ops %[1]s`", id)
 	}
 	_, err = o.db.UpdateOrHold(func(tx *store.Tx) error {
 		if err := op.SaveCancel(tx, cause); err != nil {
 			return err
 		}
-		return o.runner.Audit(tx, c.Agent, api.Entry{Actor: c.Name, Action: api.ActionCancel, Agent: op.Agent, Operation: id, Outcome: "requested"})
+		return requested(tx)
 	})
 	if err != nil {
 		o.log.Error().Err(err).Str("operation", id).Msg("a cancellation cannot be recorded")
@@ -101,7 +115,7 @@ func (o *Operations) Cancel(c api.Caller, id string) (api.Operation, error) {
 
 // shown takes out of a record what its caller may not read: a message, an agent's output, text from a spec.
 func shown(c api.Caller, r ops.Record) api.Operation {
-	if c.Role != api.Admin && r.Creator != ops.Identity(c) {
+	if !ops.ReadsMessage(c, r) {
 		r.Result.Exchange = nil
 	}
 	if c.Role.Includes(api.Operator) {

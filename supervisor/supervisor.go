@@ -39,6 +39,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/swap"
 	"github.com/drover/drover/supervisor/internal/tasks"
 	"github.com/drover/drover/supervisor/internal/usage"
+	"github.com/drover/drover/supervisor/internal/vitals"
 )
 
 const (
@@ -60,6 +61,7 @@ type Engine interface {
 	rollover.Engine
 	releases.Engine
 	usage.Engine
+	vitals.Engine
 }
 
 // Config is what a Supervisor is made from.
@@ -102,6 +104,7 @@ type Supervisor struct {
 	tasks      *tasks.Group
 	healer     *heal.Healer
 	probation  *probation.Watcher
+	vitals     *vitals.Watcher
 	schedule   *fleet.Schedule
 	leaveGates context.CancelCauseFunc
 }
@@ -170,7 +173,7 @@ func New(cfg Config) (*Supervisor, error) {
 		Drain: drains, Flag: flag, Path: path, Releases: finder, Life: group.Context(), SyncGateway: gateways.Sync,
 	})
 	messenger := message.New(message.Config{
-		Engine: eng, Store: db, Locks: leases, Roster: agents, Runner: runner, Queue: order, Drain: drains, Halt: flag, Tasks: group,
+		Engine: eng, Store: db, Locks: leases, Roster: agents, Runner: runner, Queue: order, Drain: drains, Halt: flag, Tasks: group, Log: cfg.Log,
 	})
 	roller := rollover.New(rollover.Config{
 		Engine: eng, Store: db, Locks: leases, Audit: cfg.Audit, Roster: agents, Runner: runner, Queue: order,
@@ -197,15 +200,16 @@ func New(cfg Config) (*Supervisor, error) {
 		Fleet:       &Fleet{roster: agents, runs: runs, gateways: gateways},
 		Models:      &Models{agents: single, gateways: gateways},
 		Halt:        &Halt{runs: runs},
-		Operations:  &Operations{db: db, audit: cfg.Audit, log: cfg.Log, roster: agents, runner: runner},
+		Operations:  &Operations{db: db, audit: cfg.Audit, log: cfg.Log, roster: agents, runner: runner, messenger: messenger},
 		Drain:       &Drain{drain: drains},
-		Messages:    &Messages{messenger: messenger},
+		Messages:    &Messages{messenger: messenger, runner: runner},
 		Rollovers:   &Rollovers{roller: roller},
 		Stats:       &Stats{sampler: usage.New(eng, agents, group)},
 
 		db: db, audit: cfg.Audit, log: cfg.Log, roster: agents, runner: runner, tasks: group,
 		probation: probation.New(probation.Config{Audit: cfg.Audit, Log: cfg.Log, Roster: agents, Runner: runner, Queue: order, Halt: flag, Path: path}),
 		healer:    healer, schedule: schedule, leaveGates: leaveGates,
+		vitals: &vitals.Watcher{Engine: eng, Locks: leases, Log: cfg.Log, Roster: agents, Drain: drains},
 	}, nil
 }
 
@@ -225,6 +229,7 @@ func (s *Supervisor) Start() {
 	s.tasks.Go(s.healer.Run)
 	s.tasks.Go(s.probation.Run)
 	s.tasks.Go(s.Drain.drain.Run)
+	s.tasks.Go(s.vitals.Run)
 	s.tasks.Go(s.roster.RemoveOldImages)
 	s.tasks.Go(s.schedule.Run)
 	s.tasks.Go(s.Models.tend)

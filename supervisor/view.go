@@ -15,7 +15,8 @@ import (
 // urgency orders attentions. An agent shows its most urgent one.
 var urgency = []string{
 	api.AttentionRestoreFailed, api.AttentionNameTaken, api.AttentionJobFailed, api.AttentionCrashLoop,
-	api.AttentionGateway, api.AttentionModelRefused, api.AttentionOverBudget, api.AttentionAlert, api.AttentionExited,
+	api.AttentionGateway, api.AttentionModelRefused, api.AttentionOverBudget, api.AttentionStuck, api.AttentionProbeFailed,
+	api.AttentionAlert, api.AttentionExited,
 	api.AttentionStillDrained, api.AttentionApproval, api.AttentionRolledBack, api.AttentionCheckpointFailed,
 }
 
@@ -113,7 +114,7 @@ func stateOf(e roster.Entry, halted bool) api.State {
 		return api.StateStarting
 	case !e.Up():
 		return api.StateFailed
-	case e.Unhealthy(), len(e.Lacks) > 0:
+	case e.Unhealthy(), e.Unwell(), len(e.Lacks) > 0:
 		return api.StateUnhealthy
 	case !e.Running() || e.Named.ID != e.Container || e.Named.Health != engine.Healthy && !e.ReadyBy().IsZero():
 		return api.StateStarting

@@ -15,7 +15,7 @@ import (
 // A is admin, O operator, V viewer, S the agent that the path names, X another agent and N nobody.
 var allowed = map[string][]string{
 	"AOVSXN": {"GET /healthz", "GET /session", "POST /session", "DELETE /session"},
-	"AOVSX":  {"GET /operations", "GET /operations/{id}"},
+	"AOVSX":  {"GET /operations", "GET /operations/{id}", "GET /operations/{id}/reply"},
 	"AOVS":   {"GET /agents/{name}", "GET /agents/{name}/checkpoints", "GET /agents/{name}/revisions", "GET /agents/{name}/usage"},
 	"AOV": {
 		"GET /agents", "GET /agents/{name}/stats", "GET /stats", "GET /locks", "GET /audit", "GET /audit/export", "GET /audit/verify",

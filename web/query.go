@@ -19,6 +19,7 @@ var parameters = map[string]*schema{
 	"order":      {Type: "string", Enum: []string{"asc", "desc"}},
 	"since":      {Type: "string", Description: "An RFC 3339 time, or a duration before now such as 10m."},
 	"tail":       {Type: "string", Description: "Only the last so many lines, or `all`."},
+	"offset":     {Type: "integer", Description: "Leave out so many bytes at the beginning."},
 	"follow":     {Type: "boolean"},
 	"timestamps": {Type: "boolean"},
 	"previous":   {Type: "integer", Description: "The output of a replaced container: 1 for the last, up to 3."},

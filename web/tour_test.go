@@ -146,7 +146,7 @@ func TestOnlyItsCreatorAndAdminsReadAMessage(t *testing.T) {
 	const text = "for your eyes only"
 	sees := func(token, id string, headers ...string) (seen bool) {
 		for _, target := range []string{
-			"GET /operations/ID", "GET /operations/ID?wait=1ms", "POST /operations/ID/cancel", "POST /operations/ID/approve",
+			"GET /operations/ID/reply", "GET /operations/ID", "GET /operations/ID?wait=1ms", "POST /operations/ID/cancel", "POST /operations/ID/approve",
 			"POST /operations/ID/confirm", "GET /operations", "GET /operations?kind=message", "GET /agents/writer", "GET /status", "GET /audit",
 		} {
 			seen = strings.Contains(s.call(token, strings.Replace(target, "ID", id, 1), "", headers...).body, text) || seen

@@ -102,6 +102,9 @@ const (
 	Missing     Reason = "missing"
 	Down        Reason = "down"
 	Unhealthy   Reason = "unhealthy"
+	MaxBusy     Reason = "max_busy"
+	MaxMemory   Reason = "max_memory"
+	ProbeFailed Reason = "probe_failed" // twice in a row, under probe_every
 	Leftovers   Reason = "leftovers"
 	Takeover    Reason = "takeover"
 	Rollback    Reason = "rollback"
@@ -143,6 +146,17 @@ type Exchange struct {
 	ReplyBase64 []byte `json:"reply_base64,omitempty"` // the exact bytes, where they are not UTF-8
 	ReplyCut    bool   `json:"reply_cut,omitempty"`
 	Stderr      string `json:"stderr,omitempty"`
+}
+
+// Exact returns the bytes of the reply. A nil Exchange has none.
+func (e *Exchange) Exact() []byte {
+	switch {
+	case e == nil:
+		return nil
+	case e.ReplyBase64 != nil:
+		return e.ReplyBase64
+	}
+	return []byte(e.Reply)
 }
 
 // Roll is the state of a rollover.

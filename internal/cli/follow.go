@@ -15,7 +15,6 @@ import (
 
 const (
 	progressEvery = 400 * time.Millisecond // an operation's end is seen at once, whatever this is
-	slowStart     = 10 * time.Second       // a message that has not begun by then waits for something
 	repeatEvery   = 30 * time.Second
 )
 
@@ -28,33 +27,21 @@ func (a *app) follow(ctx context.Context, op api.Operation) error {
 		}
 		return err
 	}
-	view := a.newProgress()
+	view, reply := a.newProgress(), &liveReply{app: a}
 	for !op.State.Final() {
-		if !a.onlyBeginning(ctx, op) {
+		if len(reply.printed) == 0 {
 			view.show(op)
 		}
+		reply.follow(ctx, op)
 		next, err := a.await(ctx, op.ID, progressEvery)
 		if err != nil {
+			reply.endLine()
 			return err
 		}
 		op = next
 	}
+	op = reply.rest(op)
 	return errors.Join(a.print(op, func() { reporter{a, op, a.notef}.report(view.rows) }), failure(op, !a.json))
-}
-
-// onlyBeginning reports whether a message that says it waits for its turn has nothing to wait for.
-// Every message says so for a moment, an idle agent's too.
-func (a *app) onlyBeginning(ctx context.Context, op api.Operation) bool {
-	if op.Kind != api.KindMessage || op.Progress != "waiting for its turn" {
-		return false
-	}
-	if time.Since(op.CreatedAt) > slowStart {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(ctx, progressEvery)
-	defer cancel()
-	agent, _ := a.api.Agent(ctx, op.Agent) // without an answer, it is not known to be busy
-	return !agent.Busy || slices.Equal(agent.BusyWith, []string{"message " + op.ID})
 }
 
 // await reads an operation at its end or after limit, through a restart of drover.

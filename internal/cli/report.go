@@ -141,11 +141,7 @@ func outcome(change api.Change) string {
 
 func (a *app) reportReply(op api.Operation) {
 	exchange := op.Result.Exchange
-	reply := exchange.Reply
-	if exchange.ReplyBase64 != nil {
-		reply = string(exchange.ReplyBase64)
-	}
-	a.printVerbatim(reply)
+	a.printVerbatim(string(exchange.Exact()))
 	if op.State != api.OpSucceeded && exchange.Stderr != "" {
 		a.notef("%s", strings.TrimRight(exchange.Stderr, "\n"))
 	}

@@ -3,7 +3,6 @@ package cli
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/drover/drover/internal/api"
 )
@@ -77,29 +76,6 @@ func TestAFailureIsPrintedOnce(t *testing.T) {
 		r := e.run(t, strings.Fields(line)...)
 		if strings.Count(r.stdout, want.cause) != want.stdout || strings.Count(r.stderr, want.cause) != want.stderr {
 			t.Errorf("drover %s: want %+v\nstdout: %s\nstderr: %s", line, want, r.stdout, r.stderr)
-		}
-	}
-}
-
-func TestOnlyAMessageThatWaitsIsSaidToWait(t *testing.T) {
-	for _, c := range []struct {
-		busyWith []string
-		age      time.Duration
-		waits    bool
-	}{
-		{nil, 0, false},
-		{[]string{"message op_1"}, 0, false},
-		{[]string{"message op_0"}, 0, true},
-		{nil, time.Hour, true},
-	} {
-		queued := api.Operation{ID: "op_1", Kind: api.KindMessage, Agent: "a", Progress: "waiting for its turn", CreatedAt: time.Now().Add(-c.age)}
-		e, _ := scripted(t, map[string][]any{
-			"POST /agents/a/messages": {queued},
-			"GET /agents/a":           {api.Agent{Busy: c.busyWith != nil, BusyWith: c.busyWith}},
-			"GET /operations/op_1":    {api.Operation{State: api.OpSucceeded}},
-		})
-		if r := e.run(t, "send", "a", "hello").want(t, 0); strings.Contains(r.stderr, "waiting") != c.waits {
-			t.Errorf("%+v: it printed %q", c, r.stderr)
 		}
 	}
 }

@@ -16,7 +16,8 @@ func sendCommand(a *app) *cobra.Command {
 		Short: "Send an agent a message, and print its reply",
 		Long: `Send an agent a message, and print its reply. A TEXT of - is read from standard input.
 
-The message waits until the agent is idle, and reaches its prompt command on standard input.`,
+The message waits until the agent is idle, and reaches its prompt command on standard input.
+The reply is printed as it is written. "drover cancel" ends a message that runs.`,
 		Args:              takes(2, -1),
 		ValidArgsFunction: a.completeAgents,
 	}

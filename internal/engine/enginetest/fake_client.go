@@ -284,6 +284,6 @@ func (c *Client) Usage(ctx context.Context, id string) (engine.Usage, error) {
 		if !b.hasProcess() {
 			return engine.Usage{Time: time.Now()}, nil
 		}
-		return engine.Usage{Time: time.Now(), CPU: time.Since(b.run.began) / 10, Memory: 64 << 20, MemoryLimit: 1 << 30}, nil
+		return engine.Usage{Time: time.Now(), CPU: time.Since(b.run.began) / 10, Memory: 64<<20 + b.run.leaked, MemoryLimit: 1 << 30}, nil
 	})
 }

@@ -39,6 +39,7 @@ type run struct {
 	timers []*time.Timer
 	stops  int      // that wait for it
 	held   []func() // what its process would have done while it was paused
+	leaked uint64   // bytes of memory, beyond what it starts with
 	checks int      // counts the times that its health check was suspended
 }
 

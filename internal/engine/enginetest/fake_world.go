@@ -170,6 +170,15 @@ func (f *Fake) Behave(container string, does Behaviour) {
 	f.with(container, func(b *box) { b.does = does })
 }
 
+// Leak has a running container use that much more memory than the 64 MiB it starts with, until it stops.
+func (f *Fake) Leak(container string, bytes uint64) {
+	f.with(container, func(b *box) {
+		if b.run != nil {
+			b.run.leaked = bytes
+		}
+	})
+}
+
 // TakePort has another program take a published port, or give it up.
 func (f *Fake) TakePort(port string, taken bool) { f.locked(func() { f.ports[port] = taken }) }
 

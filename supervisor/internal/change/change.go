@@ -235,7 +235,7 @@ func (p *Path) drainIfNeeded(c *Change) error {
 	}
 	err := c.Turn.Drain(c.Context(), func(why string) { c.beginWait(api.PhaseDraining, why) })
 	if api.CodeOf(err) == api.Busy && p.Preview(c).CutsWork() {
-		c.Force = true
+		c.Force, c.DrainTimedOut = true, true
 		return nil
 	}
 	return err

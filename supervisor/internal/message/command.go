@@ -1,6 +1,7 @@
 package message
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -18,9 +19,10 @@ type Command struct {
 	Op      *ops.Op
 	What    string // its key in the spec
 	Stdin   []byte
-	Exec    string // once it is created
-	InDrain bool   // it belongs to the operation that drains the agent
-	created bool   // by this process, so it is known not to have started
+	Exec    string  // once it is created
+	InDrain bool    // it belongs to the operation that drains the agent
+	stdout  *capped // where others follow its output, if they do
+	created bool    // by this process, so it is known not to have started
 }
 
 // create makes the exec once the agent runs and prepare has returned the command. The exec's ID is synced,
@@ -33,7 +35,11 @@ func (m *Messenger) create(ctx context.Context, cmd *Command, prepare func(conte
 			if e, known = m.roster.Get(name); !known || e.Desired == api.StateStopped {
 				return false, roster.NotRunning(name)
 			}
-			return e.Running() && !e.Changing && m.roster.Status().OK && (cmd.InDrain || !m.drain.Draining(name)), nil
+			ready := e.Running() && !e.Changing && m.roster.Status().OK && (cmd.InDrain || !m.drain.Draining(name))
+			if !ready && cmd.Op.Kind == api.KindMessage {
+				cmd.Op.Say("waiting for " + name + " to be up and taking work")
+			}
+			return ready, nil
 		})
 		if err != nil {
 			return err
@@ -86,7 +92,7 @@ func (m *Messenger) tryCreate(ctx context.Context, cmd *Command, argv []string, 
 // Finish runs a created exec, or learns the end of one that was started before.
 func (m *Messenger) Finish(ctx context.Context, cmd Command) (out *Output, err error) {
 	op := cmd.Op
-	out = &Output{stdout: capped{limit: api.MaxReply}, stderr: capped{limit: maxStderr}}
+	out = &Output{stdout: cmp.Or(cmd.stdout, &capped{limit: api.MaxReply}), stderr: &capped{limit: maxStderr}}
 	if err := op.PassCancelPoint(); err != nil && !cmd.created {
 		return out, err
 	}
@@ -103,7 +109,7 @@ func (m *Messenger) Finish(ctx context.Context, cmd Command) (out *Output, err e
 	exit := 0
 	for unstarted := cmd.created; ; {
 		if unstarted { // the engine starts an exec at most once, whatever is in flight
-			exit, err = m.engine.ExecRun(ctx, cmd.Exec, cmd.Stdin, &out.stdout, &out.stderr)
+			exit, err = m.engine.ExecRun(ctx, cmd.Exec, cmd.Stdin, out.stdout, out.stderr)
 			ended = err == nil || errors.Is(err, engine.ErrNoCommand)
 			if ended {
 				break

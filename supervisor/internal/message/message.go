@@ -3,13 +3,17 @@
 package message
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 	"unicode/utf8"
+
+	"github.com/rs/zerolog"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
@@ -31,6 +35,7 @@ type Engine interface {
 	ExecRun(ctx context.Context, execID string, stdin []byte, stdout, stderr io.Writer) (int, error)
 	ExecInspect(ctx context.Context, execID string) (engine.ExecState, error)
 	ProcessRuns(ctx context.Context, id, entry string) (bool, error)
+	EndProcesses(ctx context.Context, id, entry string, grace time.Duration) error
 }
 
 // Config is what a Messenger is made from.
@@ -44,6 +49,7 @@ type Config struct {
 	Drain  *drain.Drain
 	Halt   *halt.Flag
 	Tasks  *tasks.Group
+	Log    zerolog.Logger
 }
 
 // Messenger delivers text to agents through their prompt command: in order, and never twice.
@@ -55,8 +61,12 @@ type Messenger struct {
 	drain  *drain.Drain
 	halt   *halt.Flag
 	tasks  *tasks.Group
+	log    zerolog.Logger
 
 	admitting sync.Mutex // so that two messages cannot each close half of a cycle
+
+	mu      sync.Mutex
+	replies map[string]*capped // of unfinished messages, by ID
 }
 
 // Message is a text for an agent.
@@ -75,8 +85,12 @@ type request struct {
 
 // New registers the operation that delivers a message.
 func New(cfg Config) *Messenger {
-	m := &Messenger{engine: cfg.Engine, db: cfg.Store, roster: cfg.Roster, runner: cfg.Runner, drain: cfg.Drain, halt: cfg.Halt, tasks: cfg.Tasks}
+	m := &Messenger{
+		engine: cfg.Engine, db: cfg.Store, roster: cfg.Roster, runner: cfg.Runner, drain: cfg.Drain, halt: cfg.Halt,
+		tasks: cfg.Tasks, log: cfg.Log, replies: map[string]*capped{},
+	}
 	cfg.Runner.Register(api.KindMessage, ops.Kind{StaysQueued: true, Run: m.run, Enter: func(op *ops.Op) {
+		m.openReply(op)
 		cfg.Queue.Enter(op, queue.Message)
 		op.Keep(locks.TurnKey(op.Agent), cfg.Locks.Queue(locks.TurnKey(op.Agent), op.ID))
 	}})
@@ -166,11 +180,12 @@ func (m *Messenger) run(ctx context.Context, op *ops.Op) error {
 		api.Errorf(api.Expired, "%s did not reply within its prompt_timeout of %s; `drover show %[1]s` says whether it is still at work", op.Agent, limit))
 	defer cancel()
 
-	cmd := Command{Op: op, What: "prompt", Stdin: []byte(record.Result.Text), Exec: req.Exec}
+	cmd := Command{Op: op, What: "prompt", Stdin: []byte(record.Result.Text), Exec: req.Exec, stdout: m.replyOf(op.ID)}
 	if cmd.Exec == "" {
 		t := m.drain.NewTurn(op, e, drain.Options{Deadline: record.CreatedAt.Add(limit)})
 		if err := m.begin(ctx, t, &cmd, req.Roll); api.CodeOf(err) == api.Expired {
-			return api.Errorf(api.Expired, "it was not delivered, and can be sent again: after its prompt_timeout of %s it was still %s", limit, op.Record().Progress)
+			return api.Errorf(api.Expired, "it was not delivered, and can be sent again: after its prompt_timeout of %s it was still %s",
+				limit, cmp.Or(op.Record().Progress, "waiting to begin"))
 		} else if err != nil {
 			return err
 		}
@@ -188,6 +203,9 @@ func (m *Messenger) run(ctx context.Context, op *ops.Op) error {
 			r.Result.Outcome = api.Delivered
 		}
 	})
+	if cause := op.Record().Cancelled; cause != nil && err != nil {
+		return m.endCancelled(op, cause)
+	}
 	return err
 }
 
@@ -220,7 +238,9 @@ func (m *Messenger) begin(ctx context.Context, t *drain.Turn, cmd *Command, roll
 		return op.Save(tx, func(r *ops.Record) { r.State = api.OpRunning })
 	}
 	for {
-		say("its turn")
+		if !hasTurn(ctx, op) {
+			say("its turn")
+		}
 		err := m.unless(ctx, bothDrain, drain.Refusal(op.Agent), func(ctx context.Context) error {
 			if err := t.Take(ctx, say); err != nil {
 				return err
@@ -232,6 +252,13 @@ func (m *Messenger) begin(ctx context.Context, t *drain.Turn, cmd *Command, roll
 		}
 		t.GiveWay()
 	}
+}
+
+// hasTurn reports, without waiting, whether nothing is ahead of a message.
+func hasTurn(ctx context.Context, op *ops.Op) bool {
+	now, cancel := context.WithCancel(ctx)
+	cancel()
+	return op.Claim(locks.TurnKey(op.Agent)).Lock(now) == nil
 }
 
 // unless runs fn with a context that ends with that cause once cond holds.

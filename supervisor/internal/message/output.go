@@ -1,8 +1,10 @@
 package message
 
 import (
-	"bytes"
 	"strings"
+	"sync"
+
+	"github.com/drover/drover/internal/wake"
 )
 
 const (
@@ -13,7 +15,7 @@ const (
 // Output is what a command left.
 type Output struct {
 	Exit           *int // unless it is 0 or unknown
-	stdout, stderr capped
+	stdout, stderr *capped
 	notes          []string
 }
 
@@ -28,22 +30,32 @@ func (o *Output) LastLines() string {
 	return strings.ToValidUTF8(lines, "\uFFFD")
 }
 
-// capped keeps the beginning and the end of a stream, and swallows the rest.
+// capped keeps the beginning and the end of a stream, and swallows the rest. Others may call Bytes while it is written.
 type capped struct {
-	kept  bytes.Buffer
+	grown wake.Signal
+	mu    sync.Mutex
+	kept  []byte // only ever appended to
 	tail  []byte
 	limit int
 	cut   bool
 }
 
 func (c *capped) Write(p []byte) (int, error) {
-	room := min(len(p), c.limit-c.kept.Len())
+	c.mu.Lock()
+	defer c.grown.Notify()
+	defer c.mu.Unlock()
+	room := min(len(p), c.limit-len(c.kept))
 	c.cut = c.cut || room < len(p)
-	c.kept.Write(p[:room])
+	c.kept = append(c.kept, p[:room]...)
 	c.tail = append(c.tail, p...)
 	c.tail = c.tail[max(0, len(c.tail)-maxTail):]
 	return len(p), nil
 }
 
-func (c *capped) Bytes() []byte  { return c.kept.Bytes() }
-func (c *capped) String() string { return c.kept.String() }
+func (c *capped) Bytes() []byte {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.kept
+}
+
+func (c *capped) String() string { return string(c.Bytes()) }

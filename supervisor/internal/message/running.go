@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -12,8 +13,9 @@ import (
 )
 
 const (
-	execPoll    = time.Second     // for an exec whose stream drover has lost
-	processPoll = 5 * time.Second // for one that the engine has forgotten: each look starts a worker
+	execPoll    = time.Second            // for an exec whose stream drover has lost
+	processPoll = 5 * time.Second        // for one that the engine has forgotten: each look starts a worker
+	exitLag     = 250 * time.Millisecond // for the engine to learn that an exec's process has ended
 )
 
 // marker is the entry in the environment by which an operation's command can be found.
@@ -30,24 +32,72 @@ func (m *Messenger) WatchRunning() {
 	m.tasks.Go(m.drain.KeepPausedHolds)
 }
 
-// keepBusy keeps an agent busy until an exec ends that nobody waits for. Docker cannot kill one.
+// keepBusy keeps an agent busy until an exec ends that nobody waits for, and ends one that is cancelled.
 func (m *Messenger) keepBusy(name, exec, operation string) {
 	m.tasks.Go(func(ctx context.Context) {
-		for tasks.Sleep(ctx, execPoll) == nil {
-			if e, known := m.roster.Get(name); !known || e.Exec == nil || e.Exec.ID != exec {
+		retry := processPoll
+		for wait := execPoll; tasks.Sleep(ctx, wait) == nil; {
+			wait = execPoll
+			e, known := m.roster.Get(name)
+			if !known || e.Exec == nil || e.Exec.ID != exec {
 				return
 			}
-			if m.runner.Op(operation) != nil {
+			cancelled := e.Exec.Cancelled && !lifeEnded(e)
+			if !cancelled && m.runner.Op(operation) != nil || cancelled && (e.Paused() || !m.roster.Status().OK) {
 				continue
 			}
-			state, err := m.engine.ExecInspect(ctx, exec)
-			if state.Running || errors.Is(err, engine.ErrUnknown) {
-				continue
-			}
-			if err == nil || m.awaitGone(ctx, name, exec, func(error) {}) == nil {
+			runs, costly, err := m.stillRuns(ctx, e, cancelled)
+			switch {
+			case err == nil && !runs:
 				m.clear(name, exec)
+			case runs && !e.Exec.Overdue && (cancelled || m.expired(operation)):
+				m.markOverdue(e)
+			}
+			if cancelled {
+				wait, retry = retry, min(2*retry, time.Minute)
+			} else if costly {
+				wait = processPoll
 			}
 		}
+	})
+}
+
+// stillRuns looks for an agent's exec, after ending its processes if asked to. What cannot be ended counts as
+// running. costly says that the look needed a worker.
+func (m *Messenger) stillRuns(ctx context.Context, e roster.Entry, end bool) (runs, costly bool, err error) {
+	container, entry := e.Exec.Life.Container, marker(e.Exec.Operation)
+	if end { // also if the exec itself has ended, since its children may not have
+		if err := m.engine.EndProcesses(ctx, container, entry, endGrace); err != nil {
+			m.log.Warn().Err(err).Str("agent", e.Spec.Name).Str("operation", e.Exec.Operation).Msg("a cancelled command has not been ended")
+			return ctx.Err() == nil, true, err
+		}
+		if err := tasks.Sleep(ctx, exitLag); err != nil {
+			return false, true, err
+		}
+	}
+	state, err := m.engine.ExecInspect(ctx, e.Exec.ID)
+	switch {
+	case err == nil, errors.Is(err, engine.ErrUnknown):
+		return state.Running, end, err
+	case end, lifeEnded(e):
+		return false, end, nil
+	}
+	runs, err = m.engine.ProcessRuns(ctx, container, entry) // the engine has forgotten the exec
+	return runs, true, err
+}
+
+func (m *Messenger) expired(operation string) bool {
+	record, _, err := m.runner.Get(operation)
+	return err == nil && record.Error != nil && record.Error.Code == api.Expired
+}
+
+// markOverdue leads to the attention `stuck`.
+func (m *Messenger) markOverdue(e roster.Entry) {
+	m.roster.Update(e.Spec.Name, func(_ *store.Tx, a *roster.Agent) error {
+		if a.Exec != nil && a.Exec.ID == e.Exec.ID && a.Exec.Cancelled == e.Exec.Cancelled {
+			a.Exec.Overdue = true
+		}
+		return nil
 	})
 }
 

@@ -7,6 +7,11 @@ func Sees(c api.Caller, s Summary) bool {
 	return c.Role != api.Self || s.Creator == Identity(c) || s.ForAgent && s.Agent == c.Agent
 }
 
+// ReadsMessage reports whether a caller may read a message's text and its reply.
+func ReadsMessage(c api.Caller, r Record) bool {
+	return c.Role == api.Admin || r.Creator == Identity(c)
+}
+
 // GetFor returns an operation that the caller may see.
 func (r *Runner) GetFor(c api.Caller, id string) (Record, error) {
 	record, found, err := r.Get(id)

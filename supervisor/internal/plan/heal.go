@@ -12,6 +12,7 @@ import (
 // heal returns the agent to its desired state, and never to a new revision.
 func heal(e roster.Entry, r Request) Plan {
 	notOurs := r.Verb == DoHeal && leftToEngine(e.Spec) && !e.IsStoppedByDrover() // what drover stopped, it still starts
+	tooBig := r.Verb == DoHeal && e.OverMemory() && !r.DrainTimedOut              // no failure, so no restart policy speaks against it
 	switch {
 	case ChosenByHand(e) != "", Finished(e), e.Parked != nil, e.Paused(), !e.Up() && e.Needs(api.AttentionJobFailed):
 		return unchanged
@@ -21,7 +22,7 @@ func heal(e roster.Entry, r Request) Plan {
 		return unchanged
 	case e.FailedFirstGate() && e.Good != nil:
 		return replace(e, r, *e.Good, api.Down)
-	case e.FailedFirstGate(), notOurs && (!e.Up() || !e.Detached && !e.MustRestart && len(e.Lacks) == 0):
+	case e.FailedFirstGate(), notOurs && (!e.Up() || !e.Detached && !e.MustRestart && len(e.Lacks) == 0 && !tooBig):
 		return unchanged
 	case e.Named == nil && e.Good != nil:
 		return replace(e, r, *e.Good, api.Missing)
@@ -31,13 +32,20 @@ func heal(e roster.Entry, r Request) Plan {
 		return replace(e, r, *e.Good, api.ConfigDrift)
 	}
 	p := startAgain(e, r)
+	mends := r.Verb == DoHeal && !LeavesUnhealthy(e)
 	switch {
 	case !e.Up():
 		p.Reason = api.Down
-	case e.Unhealthy() && r.Verb == DoHeal:
+	case e.Unhealthy() && r.Verb == DoHeal && (mends || !tooBig):
 		p.Reason = api.Unhealthy
+	case e.Stuck() && mends:
+		p.Reason = api.MaxBusy
+	case e.FailsProbes() && mends:
+		p.Reason = api.ProbeFailed
 	case e.MustRestart:
 		p.Reason = api.Dependency
+	case tooBig:
+		p.Reason = api.MaxMemory
 	default:
 		return unchanged
 	}
@@ -56,7 +64,10 @@ func follow(e roster.Entry, r Request) Plan {
 func Follows(e roster.Entry) bool { return e.Up() && !e.Paused() && (e.MustRestart || e.Detached) }
 
 // StaysDown reports whether the agent is down, and its restart policy keeps drover from starting it.
-func StaysDown(e roster.Entry) bool { return !e.Up() && leftToEngine(e.Spec) && !e.IsStoppedByDrover() }
+func StaysDown(e roster.Entry) bool { return !e.Up() && LeavesUnhealthy(e) }
+
+// LeavesUnhealthy reports whether the agent's restart policy keeps drover from restarting it when it is unhealthy.
+func LeavesUnhealthy(e roster.Entry) bool { return leftToEngine(e.Spec) && !e.IsStoppedByDrover() }
 
 // leftToEngine reports whether a spec has asked that drover not heal its failures.
 func leftToEngine(s spec.Spec) bool {

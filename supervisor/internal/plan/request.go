@@ -27,18 +27,19 @@ const (
 
 // Request is what is asked of one agent.
 type Request struct {
-	Verb         Verb
-	Target       roster.Revision // the spec that the agent should have, with its image as it is now
-	Fleet        bool            // it is asked of the whole fleet, not of this agent by name
-	Unattended   bool            // no person asked for a new revision, so a doubtful one is left alone
-	Retry        bool            // try a rejected revision again
-	Distrusted   bool            // count the target as rejected, because another agent rejected its image and none has passed on it
-	Awaited      bool            // the agent is a job whose completion another agent waits for
-	Undone       []string        // dependencies whose own change, in the same operation, did not succeed
-	AwaitReady   bool            // after a plain start, wait until it has come up
-	NoCheckpoint bool            // replace it without saving its data
-	Restores     bool            // a checkpoint is written over its data
-	Keep         bool            // a delete leaves the container
+	Verb          Verb
+	Target        roster.Revision // the spec that the agent should have, with its image as it is now
+	Fleet         bool            // it is asked of the whole fleet, not of this agent by name
+	Unattended    bool            // no person asked for a new revision, so a doubtful one is left alone
+	Retry         bool            // try a rejected revision again
+	Distrusted    bool            // count the target as rejected, because another agent rejected its image and none has passed on it
+	Awaited       bool            // the agent is a job whose completion another agent waits for
+	Undone        []string        // dependencies whose own change, in the same operation, did not succeed
+	AwaitReady    bool            // after a plain start, wait until it has come up
+	NoCheckpoint  bool            // replace it without saving its data
+	Restores      bool            // a checkpoint is written over its data
+	DrainTimedOut bool            // it goes ahead although the agent is busy, which only some repairs may
+	Keep          bool            // a delete leaves the container
 }
 
 // FollowsSpec reports whether the target is the stored spec, with the image that its tag names now.
@@ -82,7 +83,9 @@ func (r Request) MayKeepRevision(e roster.Entry) bool {
 }
 
 // CutsWork reports whether p goes ahead although the drain has timed out: an unhealthy agent has had its time.
-func (p Plan) CutsWork() bool { return p.Cuts || p.Reason == api.Unhealthy }
+func (p Plan) CutsWork() bool {
+	return p.Cuts || p.Reason == api.Unhealthy || p.Reason == api.MaxBusy || p.Reason == api.ProbeFailed
+}
 
 // Swapped describes a swap that has passed, from what it left. It serves where the plan was lost in a crash.
 func Swapped(e roster.Entry, r Request) api.Change {

@@ -51,6 +51,7 @@ type Agent struct {
 	UndrainDue      []string   `json:"undrain_due,omitempty"`      // the command that has yet to undo a drain
 	Restored        *Restored  `json:"restored,omitempty"`
 
+	Vitals    Vitals          `json:"vitals,omitzero"`
 	Exec      *Exec           `json:"exec,omitempty"`
 	Attention []api.Attention `json:"attention,omitempty"`
 
@@ -124,6 +125,8 @@ type Exec struct {
 	Life      Life      `json:"life"`
 	Operation string    `json:"operation"`
 	Since     time.Time `json:"since"`
+	Cancelled bool      `json:"cancelled,omitempty"` // its processes are to be ended
+	Overdue   bool      `json:"overdue,omitempty"`   // it was seen to run on after its time-out, or after a try to end it
 }
 
 // SetSpec replaces the spec, also in the revisions that differ from it only in what needs no new container.

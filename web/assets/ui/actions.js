@@ -121,7 +121,7 @@ export function confirmButton(op) {
 
 // A rollover that has been confirmed, a message that is being delivered and a halt run to their end.
 export function cancelButton(op) {
-  const begun = (op.kind === 'rollover' && op.state !== 'pending') || (op.kind === 'message' && op.state === 'running');
+  const begun = op.kind === 'rollover' && op.state !== 'pending';
   if (isFinal(op) || op.kind === 'halt' || begun) return null;
   const cancel = attempt(async () => {
     await post(path`operations/${op.id}/cancel`);

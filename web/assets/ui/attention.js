@@ -41,6 +41,8 @@ export function agentTrouble(agent) {
   const [tone, glyph, words, actions] = {
     crash_loop: ['bad', 'restart', 'keeps failing', [agent.can_rollback && changeButton(agent, 'rollback'), changeButton(agent, 'restart'), changeButton(agent, 'stop')]],
     job_failed: ['bad', 'cross', 'has failed', [agent.can_rollback && changeButton(agent, 'rollback'), changeButton(agent, 'start')]],
+    stuck: ['bad', 'warning', 'is stuck', [details, operation && cancelButton({ id: operation, kind: 'message', agent: agent.name, state: 'running', result: {} })]],
+    probe_failed: ['bad', 'cross', 'fails its probe', [agent.can_rollback && changeButton(agent, 'rollback'), changeButton(agent, 'restart')]],
     exited: ['warn', 'stop', 'has exited', [changeButton(agent, 'start'), dismissButton(agent)]],
     rolled_back: ['warn', 'undo', 'was rolled back', [details, agent.rejected && retryButton(agent), dismissButton(agent)]],
     restore_failed: ['bad', 'warning', 'is kept down, with its data half restored', [details, acceptDataButton(agent)]],

@@ -1,7 +1,7 @@
 // The panel for talking to an agent: the last few messages, and a box to send one.
-import { get, path, post, withQuery } from '../lib/api.js';
+import { Problem, get, path, post, request, withQuery } from '../lib/api.js';
 import { h, redraw } from '../lib/dom.js';
-import { watch } from '../lib/live.js';
+import { sleep, watch, whileVisible } from '../lib/live.js';
 import { runURL } from '../lib/routes.js';
 import { may, session } from '../lib/session.js';
 import { isFinal, opLook, summary } from '../lib/words.js';
@@ -20,6 +20,46 @@ export function exchange({ result }) {
   ];
 }
 
+// liveReplies returns a function that gives a running message the part of its reply that has been written.
+export function liveReplies(signal) {
+  const live = new Map(); // by ID
+
+  async function read(mine, visible) {
+    const response = await request('GET', path`operations/${mine.id}/reply`, { signal: visible });
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    let text = '';
+    for (let chunk; !(chunk = await reader.read()).done; redraw()) {
+      text += chunk.value;
+      if (text.length > mine.text.length) mine.text = text;
+    }
+  }
+
+  function follow(id) {
+    const mine = { id, text: '', stop: new AbortController() };
+    live.set(id, mine);
+    whileVisible(AbortSignal.any([signal, mine.stop.signal]), async (visible) => {
+      for (; !visible.aborted; await sleep(2000)) {
+        try {
+          await read(mine, visible);
+          mine.stop.abort();
+        } catch (error) {
+          if (error instanceof Problem) mine.stop.abort(); // otherwise the stream broke, and is read again
+        }
+      }
+    });
+  }
+
+  return (op) => {
+    if (op.state !== 'running' || !op.result.text) {
+      live.get(op.id)?.stop.abort();
+      live.delete(op.id);
+      return op;
+    }
+    if (!live.has(op.id)) follow(op.id);
+    return { ...op, result: { ...op.result, reply: live.get(op.id).text } };
+  };
+}
+
 export function messagesPanel(signal, name) {
   // Listings leave the text out, so each message is read by itself: once for each state it is in.
   let whole = new Map();
@@ -32,6 +72,7 @@ export function messagesPanel(signal, name) {
   }
   const route = withQuery('operations', { agent: name, kind: 'message', limit: 3 });
   const recent = watch(signal, route, { on: 'operations', loaded });
+  const withReply = liveReplies(signal);
 
   const send = attempt(async ({ text }, element) => {
     await post(path`agents/${name}/messages`, { text });
@@ -43,7 +84,7 @@ export function messagesPanel(signal, name) {
     const readable = may('admin') || op.actor === session.caller.name;
     return h('li', { key: op.id },
       h('div.byline', state(opLook(op)), h('a.muted', { href: runURL(op.id) }, `from ${op.actor}, `, ago(op.created_at)), cancelButton(op)),
-      readable ? exchange(whole.get(op.id) ?? op) : h('p.muted', 'Only its sender and admins can read it.'),
+      readable ? exchange(withReply(whole.get(op.id) ?? op)) : h('p.muted', 'Only its sender and admins can read it.'),
       op.state !== 'succeeded' && h('p', { class: isFinal(op) ? 'error' : 'muted' }, summary(op)));
   }
 

@@ -6,7 +6,7 @@ import { watch } from '../lib/live.js';
 import { agentURL } from '../lib/routes.js';
 import { awaitsApproval, cause, countWords, isFinal, isPlan, isRun, opLook, opTitle, outcomeWords, reasonWords, summary, untouched } from '../lib/words.js';
 import { approveButton, cancelButton, confirmButton } from '../ui/actions.js';
-import { exchange } from '../ui/messages.js';
+import { exchange, liveReplies } from '../ui/messages.js';
 import { meter } from '../ui/operations.js';
 import { advice, ago, card, empty, facts, heading, linkButton, loading, notice } from '../ui/parts.js';
 import { planButton } from '../ui/plan.js';
@@ -14,6 +14,7 @@ import { changeDetails, legend, timeline } from '../ui/timeline.js';
 
 export function runView({ signal, id }) {
   let ended = false;
+  const withReply = liveReplies(signal);
   const resource = watch(signal, () => !ended && path`operations/${id}`, { on: 'operations', loaded: (op) => (ended = isFinal(op)) });
 
   function render() {
@@ -27,7 +28,7 @@ export function runView({ signal, id }) {
       heading(opTitle(op), [`By ${op.actor}, `, ago(op.created_at), isFinal(op) && ` · took ${took}`, ' · ', h('code', op.id)],
         linkButton('Audit entries', withQuery('#/audit', { operation: op.id }))),
       h('div.notices.verdict', verdict(op), caveats(op)),
-      isRun(op) ? run(op) : single(op),
+      isRun(op) ? run(op) : single(withReply(op)),
     ];
   }
   return { title: 'Run', render };

@@ -1,0 +1,154 @@
+package vitals
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/locks"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/tasks"
+)
+
+const (
+	probeMarker = "DROVER_PROBE=1" // in a probe's environment, by which its processes are found
+	probeGrace  = 5 * time.Second
+	failAfter   = 2                // failures in a row
+	retryEvery  = 15 * time.Second // while a probe is due and the agent is not idle
+	afterMend   = time.Minute      // how soon a restart for failed probes is checked
+)
+
+var errProbeTimeout = errors.New("the probe timed out")
+
+// watchProbe runs the probe whenever it is due and the agent is idle.
+func (w *Watcher) watchProbe(ctx context.Context, s subject) error {
+	for {
+		wait := min(s.probeEvery, retryEvery)
+		if e, ok := w.mayProbe(s); ok {
+			wait = max(wait, e.Spec.BusyEvery())
+			if left := time.Until(nextProbe(e, s)); left > 0 {
+				wait = min(left, s.probeEvery)
+			} else if w.Drain.Working(s.name) == nil && w.Drain.Ask(ctx, e) == "" {
+				w.probe(ctx, e, s)
+				wait = roundPause
+			}
+		}
+		if err := tasks.Sleep(ctx, wait); err != nil {
+			return err
+		}
+	}
+}
+
+// mayProbe reports whether a failed probe would say something about the agent. One that is still starting, drains
+// or is held for maintenance may well refuse it.
+func (w *Watcher) mayProbe(s subject) (roster.Entry, bool) {
+	e, ok := w.look(s)
+	return e, ok && e.Desired == api.StateRunning && (e.Named.Health != engine.Starting || e.ReadyBy().IsZero()) &&
+		!w.Drain.Draining(s.name) && !w.Locks.Held(locks.StartKey(s.name))
+}
+
+func nextProbe(e roster.Entry, s subject) time.Time {
+	switch past := e.Vitals.Probes; {
+	case past.Began.After(e.Named.StartedAt):
+		return past.Began.Add(s.probeEvery)
+	case past.Failures >= failAfter:
+		return e.Named.StartedAt.Add(min(s.probeEvery, afterMend))
+	}
+	return e.Named.StartedAt.Add(s.probeEvery)
+}
+
+// probe runs one probe and records how it went. That it has begun is stored first, so that one which was cut off
+// is ended before the next, and probes never pile up in the agent.
+func (w *Watcher) probe(ctx context.Context, e roster.Entry, s subject) {
+	if past := e.Vitals.Probes; past.Unended && past.Began.After(e.Named.StartedAt) {
+		w.endProbe(ctx, s)
+	}
+	began := time.Now().UTC()
+	w.record(e, func(v *roster.Vitals) {
+		v.Probes.Container, v.Probes.Began, v.Probes.Unended = s.life.Container, began, true
+	})
+	exit, err := w.runProbe(ctx, e, s)
+	failure, ended := "", true
+	switch {
+	case errors.Is(err, errProbeTimeout):
+		failure, ended = "did not end within its ready_timeout", w.endProbe(ctx, s)
+	case errors.Is(err, engine.ErrNoCommand):
+		failure = "does not exist in its image"
+	case errors.Is(err, engine.ErrUnknown), ctx.Err() != nil:
+		return
+	case err != nil:
+		failure = "cannot be run"
+	case exit != 0:
+		failure = fmt.Sprintf("exited %d", exit)
+	}
+	if failure != "" { // unless the container ended or was paused under it, which the roster may not have heard yet
+		if _, err := w.Roster.Look(ctx, s.name); err != nil {
+			return
+		}
+	}
+	if e, ok := w.mayProbe(s); ok {
+		if failure != "" {
+			w.Log.Warn().Str("agent", s.name).Msg("its probe " + failure)
+		}
+		w.record(e, func(v *roster.Vitals) {
+			v.Probes = afterProbe(e, v.Probes, failure)
+			v.Probes.Unended = !ended
+		})
+	}
+}
+
+// runProbe fails with engine.ErrUnknown if the agent could not be judged all the while.
+func (w *Watcher) runProbe(ctx context.Context, e roster.Entry, s subject) (exit int, err error) {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, cancel := context.WithTimeoutCause(ctx, roster.ReadyTimeout(e.Spec, e.Named), errProbeTimeout)
+	defer cancel()
+	watching.Go(func() {
+		defer cancel()
+		_ = w.Roster.Await(ctx, func() (bool, error) { // it fails only once the probe is over
+			_, ok := w.mayProbe(s)
+			return !ok, nil
+		})
+	})
+	exec, err := w.Engine.ExecCreate(ctx, s.life.Container, e.Spec.Settings.Probe, []string{probeMarker})
+	if err != nil {
+		return 0, err
+	}
+	exit, err = w.Engine.ExecRun(ctx, exec, nil, io.Discard, io.Discard)
+	if err != nil && errors.Is(context.Cause(ctx), errProbeTimeout) {
+		err = errProbeTimeout
+	}
+	return exit, err
+}
+
+func (w *Watcher) endProbe(ctx context.Context, s subject) (ended bool) {
+	err := w.Engine.EndProcesses(ctx, s.life.Container, probeMarker, probeGrace)
+	if err != nil && ctx.Err() == nil {
+		w.Log.Warn().Err(err).Str("agent", s.name).Msg("a probe that hangs cannot be ended")
+	}
+	return err == nil
+}
+
+// afterProbe adds a probe to those before it. failure is empty if it passed.
+func afterProbe(e roster.Entry, past roster.Probes, failure string) roster.Probes {
+	if failure == "" {
+		return roster.Probes{Container: past.Container, Began: past.Began}
+	}
+	past.Failures++
+	switch restarted := past.Restart != (roster.Life{}) && past.Restart != e.Life(); {
+	case past.Failures < failAfter, past.GivenUp != "": // each new message would be notified
+	case restarted:
+		past.GivenUp = "its probe " + failure + ", and a restart did not mend that, so drover restarts it no more; its model's provider may be down"
+	case plan.LeavesUnhealthy(e):
+		past.GivenUp = "its probe " + failure + ", and its restart policy keeps drover from restarting it"
+	default:
+		past.Restart = e.Life()
+	}
+	return past
+}
