@@ -50,7 +50,7 @@ func (w *Watcher) watchProbe(ctx context.Context, s subject) error {
 func (w *Watcher) mayProbe(s subject) (roster.Entry, bool) {
 	e, ok := w.look(s)
 	return e, ok && e.Desired == api.StateRunning && (e.Named.Health != engine.Starting || e.ReadyBy().IsZero()) &&
-		!w.Drain.Draining(s.name) && !w.Locks.Held(locks.StartKey(s.name))
+		!w.Drain.Draining(s.name) && e.UndrainDue == nil && !w.Locks.Held(locks.StartKey(s.name))
 }
 
 func nextProbe(e roster.Entry, s subject) time.Time {
