@@ -34,7 +34,8 @@ func (s *site) tour(planted string) (tokens []string) {
 	read[api.Agent](s, scout, "/agents/scout")
 	s.call(s.operator, "DELETE /agents/scout/alert", "").want(http.StatusNoContent)
 	s.call(scout, "POST /agents/scout/idle", `{"hold": "task"}`).want(http.StatusOK)
-	s.finish(scout, "POST /agents/writer/messages", `{"text": "hello"}`)
+	hello := s.finish(scout, "POST /agents/writer/messages", `{"text": "hello"}`)
+	s.call(scout, "GET /operations/"+hello.ID+"/reply?offset=1", "").want(http.StatusOK)
 	s.call(scout, "POST /agents/scout/bootstrap", "").want(http.StatusNoContent)
 
 	open := func() string {

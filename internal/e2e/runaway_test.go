@@ -54,3 +54,15 @@ func TestACancelEndsACommandPastItsTimeoutAfterARestartOfDrover(t *testing.T) {
 		t.Errorf("the agent is %+v", s.agent(name))
 	}
 }
+
+func TestPageShowsAReplyAsItIsWrittenAndCancelsIt(t *testing.T) {
+	s := serve(t)
+	s.cooperating(map[string][2]string{"a": {"", endless}})
+	b := signedIn(t, s, api.Operator)
+	b.visit("#/agents/" + s.name("a"))
+	b.fill("Message", "hello")
+	b.press("Send")
+	b.sees(".messages .reply", "begin")
+	b.press("Cancel message " + s.name("a"))
+	b.sees(".messages", "Cancelled", "begin")
+}
