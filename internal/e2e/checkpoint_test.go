@@ -29,12 +29,16 @@ func newHerdWithData(t testing.TB, does enginetest.Behaviour, services ...string
 	return h
 }
 
-func (s *server) expectNoRefusal() {
-	s.t.Helper()
+func (s *server) refusals() []string {
 	s.overlaps.mu.Lock()
 	defer s.overlaps.mu.Unlock()
-	if len(s.overlaps.refusals) > 0 {
-		s.t.Fatalf("these found data that was newer than they are, half restored or outdated: %v", s.overlaps.refusals)
+	return s.overlaps.refusals
+}
+
+func (s *server) expectNoRefusal() {
+	s.t.Helper()
+	if refusals := s.refusals(); len(refusals) > 0 {
+		s.t.Fatalf("these found data that was newer than they are, half restored or outdated: %v", refusals)
 	}
 }
 
@@ -80,6 +84,7 @@ func TestARollbackThatFailsOnMigratedDataWorksWithData(t *testing.T) {
 	if r := h.run("rollback", "scout"); r.code != 1 || !strings.Contains(r.stdout+r.stderr, "--data") {
 		t.Fatalf("the plain rollback should fail, and name --data: %s", r)
 	}
+	eventually(t, "the harness sees the old release refuse the data", func() bool { return len(h.refusals()) > 0 })
 	h.expectImages(map[string]int{second: 1})
 	h.expectDataOf("scout", 2)
 

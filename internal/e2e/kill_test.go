@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -69,7 +70,7 @@ func TestKillsAtRandomMomentsOfUpgrades(t *testing.T) {
 		})
 		t.Run(fmt.Sprint("data/", i), func(t *testing.T) {
 			t.Parallel()
-			h := newHerdWithData(t, killedUpgrades[0].does, services...)
+			h := newHerdWithData(t, killedUpgrades[0].does, services[0], services[2]) // workers double an agent's cost
 			h.sweep(share, rand.New(rand.NewPCG(seed, stream)), true)
 		})
 	}
@@ -77,7 +78,7 @@ func TestKillsAtRandomMomentsOfUpgrades(t *testing.T) {
 
 // sweep upgrades the herd again and again, until so many kills have hit an unfinished run.
 func (h *herd) sweep(kills int, random *rand.Rand, withData bool) {
-	t, began := h.t, time.Now()
+	t, agents, began := h.t, len(h.services), time.Now()
 	lasts := make([]time.Duration, len(killedUpgrades)) // how long each kind takes; its first round is not killed
 	hits, round := 0, 0
 	for ; hits < kills; round++ {
@@ -91,9 +92,13 @@ func (h *herd) sweep(kills int, random *rand.Rand, withData bool) {
 		check(t, err)
 
 		var killedAt []time.Time
-		// One time in three, the recovery is killed too.
-		for again := lasts[kind] > 0; again; again = random.IntN(3) == 0 {
-			time.Sleep(time.Duration(random.Float64() * float64(lasts[kind]) / float64(len(killedAt)+1)))
+		// Two times in three, the recovery is killed too.
+		for again := lasts[kind] > 0; again; again = random.IntN(3) > 0 {
+			delay := time.Duration(random.Float64() * float64(lasts[kind]) / float64(min(len(killedAt)+1, 3)))
+			op, err = h.api.Wait(context.Background(), op.ID, delay)
+			if check(t, err); op.State.Final() {
+				break
+			}
 			h.kill()
 			killedAt = append(killedAt, time.Now())
 			h.boot()
@@ -113,11 +118,11 @@ func (h *herd) sweep(kills int, random *rand.Rand, withData bool) {
 		h.settle()
 		h.expectNoRefusal()
 		if upgrade.good {
-			h.expectRun(op, api.OpSucceeded, allRecreated(3), "")
-			h.expectImages(map[string]int{image: 3})
+			h.expectRun(op, api.OpSucceeded, allRecreated(agents), "")
+			h.expectImages(map[string]int{image: agents})
 			h.first, h.began = image, h.up()
 		} else {
-			h.expectRun(op, api.OpFailed, api.Counts{Total: 3, Processed: 1, Failures: 1}, api.StopAgentFailed)
+			h.expectRun(op, api.OpFailed, api.Counts{Total: agents, Processed: 1, Failures: 1}, api.StopAgentFailed)
 			h.expectFirstContainers()
 		}
 		for name := range h.began {
@@ -130,5 +135,6 @@ func (h *herd) sweep(kills int, random *rand.Rand, withData bool) {
 		h.must("stop", name)
 	}
 	h.expectNoRefusal()
-	t.Logf("%d kills in %d upgrades of 3 agents, with %d container starts, in %s", hits, round, h.overlaps.startCount(), time.Since(began).Round(time.Second))
+	t.Logf("%d kills in %d upgrades of %d agents, with %d container starts, in %s",
+		hits, round, agents, h.overlaps.startCount(), time.Since(began).Round(time.Second))
 }
