@@ -486,3 +486,20 @@ func TestAHealThatWaitsForABusyAgentDoesNotUndoALaterRequest(t *testing.T) {
 		})
 	}
 }
+
+func TestAStopOfAnAgentThatIsBeingRemovedDoesNotStopItsSuccessor(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(service("ann", withAPI))
+		w.sayBusy("ann")
+		must(w.Agents.Delete(admin, "ann", api.DeleteRequest{}))
+		pass(time.Second)
+		must(w.act(api.KindStop, "ann"))
+		pass(time.Second)
+		apply := must(w.apply(service("ann", withAPI)))
+		pass(time.Second)
+		w.sayIdle("ann")
+		w.succeed(apply, nil)
+		pass(time.Minute)
+		expect(t, "it runs", w.runs("ann"), true)
+	})
+}

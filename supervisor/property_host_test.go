@@ -12,7 +12,7 @@ import (
 
 var _ = addChaosEvents(
 	chaosEvent{name: "docker pause or unpause", weight: 2, harm: true, play: (*chaos).togglePause},
-	chaosEvent{name: "docker network prune", weight: 1, harm: true, play: func(c *chaos, _ string) { c.fake.PruneNetworks() }},
+	chaosEvent{name: "docker network prune", weight: 2, harm: true, play: func(c *chaos, _ string) { c.fake.PruneNetworks() }},
 	chaosEvent{name: "docker system prune", weight: 2, harm: true, play: (*chaos).prune},
 	chaosEvent{name: "docker network disconnect", weight: 1, harm: true, play: (*chaos).loseNetwork},
 	chaosEvent{name: "the engine forgets a message", weight: 1, harm: true, play: (*chaos).forgetMessage},

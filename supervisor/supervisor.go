@@ -55,7 +55,6 @@ type Engine interface {
 	checkpoints.Engine
 	drain.Engine
 	fleet.Engine
-	heal.Engine
 	message.Engine
 	models.Engine
 	rollover.Engine
@@ -180,7 +179,7 @@ func New(cfg Config) (*Supervisor, error) {
 		Drain: drains, Halt: flag, Path: path, Messenger: messenger,
 	})
 	healer := heal.New(heal.Config{
-		Engine: eng, Locks: leases, Audit: cfg.Audit, Log: cfg.Log, Roster: agents, Runner: runner, Queue: order,
+		Locks: leases, Audit: cfg.Audit, Log: cfg.Log, Roster: agents, Runner: runner, Queue: order,
 		Store: db, Halt: flag, Path: path, Tasks: group, HaltAgain: runs.HaltAgain,
 	})
 	registerActions(runner, order, path)

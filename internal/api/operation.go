@@ -109,7 +109,8 @@ const (
 	Takeover    Reason = "takeover"
 	Rollback    Reason = "rollback"
 	Restore     Reason = "restore"
-	Dependency  Reason = "dependency" // one that it restarts with has started; as a skip, one that it needs is not ready
+	LostNetwork Reason = "lost_network" // its own network or ports, or the container whose network it shared
+	Dependency  Reason = "dependency"   // one that it restarts with has started; as a skip, one that it needs is not ready
 )
 
 // Reasons for a skip.

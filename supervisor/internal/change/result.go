@@ -52,8 +52,10 @@ func (p *Path) rejectAbandoned(c *Change) error {
 			if a.Previous == nil {
 				return nil
 			}
-			a.Reject(a.Previous.Key)
-			a.Reject(roster.Key{Image: a.Previous.Image, Hash: a.Hash})
+			for _, key := range []roster.Key{a.Previous.Key, a.Previous.ByContent()} {
+				a.Reject(key)
+				a.Reject(roster.Key{Image: key.Image, Hash: a.Hash})
+			}
 			return history.RolledBack(tx, a)
 		})
 	})

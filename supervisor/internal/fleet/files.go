@@ -123,6 +123,9 @@ func (it *item) changeWithFiles() (result api.Change, err error) {
 		result, err = it.makeRoomAndRun()
 	}
 	result.Notes = append(result.Notes, check.notes...)
+	if e, known := r.Roster.Get(it.Agent); known && result.Outcome == api.Unchanged && e.Needs(api.AttentionCrashLoop) {
+		result.Notes = append(result.Notes, "it is in a crash loop, and nothing in this apply changes that; see `drover logs "+it.Agent+"`")
+	}
 	switch {
 	case plan.Starts(result.Outcome) || result.Outcome == api.RolledBack:
 		it.storeFiles(it.checkFiles())

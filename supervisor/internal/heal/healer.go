@@ -27,14 +27,8 @@ import (
 
 const roundPause = 20 * time.Millisecond // between rounds, so that a burst of events costs one
 
-// Engine is what the healer itself asks of Docker.
-type Engine interface {
-	Ping(ctx context.Context) (engine.Info, error)
-}
-
 // Config is what a Healer is made from.
 type Config struct {
-	Engine Engine
 	Store  *store.DB
 	Locks  *locks.Manager
 	Audit  *audit.Log

@@ -53,7 +53,7 @@ func (h *Healer) recordOutsideChange(ctx context.Context, name string, life rost
 	if claim.Lock(ctx) != nil {
 		return
 	}
-	if _, err := h.Engine.Ping(ctx); err != nil {
+	if !h.Roster.EngineStayedUp(ctx) {
 		return
 	}
 	e, err := h.Roster.Look(ctx, name)

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"strings"
+	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
@@ -40,7 +41,11 @@ func Decide(e roster.Entry, r Request) Plan {
 	case r.Verb == DoRestore:
 		return goBack(e, r, api.Restore)
 	case r.Verb == DoStart && e.Running() && len(e.Lacks) == 0:
-		return Plan{Outcome: api.Unchanged, Desired: api.StateRunning}
+		p := Plan{Outcome: api.Unchanged, Desired: api.StateRunning}
+		if betweenCrashes(e) {
+			return p.then(Current, r.ready()...)
+		}
+		return p
 	case stoppedOnPurpose(e) && (r.Fleet || r.Verb == DoApply):
 		return skip(api.SkipStopped)
 	case r.Fleet && r.Verb != DoApply && e.Spec.Settings.Pinned:
@@ -60,6 +65,13 @@ func Decide(e roster.Entry, r Request) Plan {
 	return p
 }
 
+// betweenCrashes reports whether the agent has lately crashed and been started again, and has not passed a check since.
+func betweenCrashes(e roster.Entry) bool {
+	const lately = time.Minute
+	exits := e.Ending.Exits
+	return len(exits) > 0 && time.Since(exits[len(exits)-1].Heard) < lately && e.Ready != e.Life() && !e.Paused()
+}
+
 // stoppedOnPurpose includes a person's `docker stop` that has not been recorded yet.
 func stoppedOnPurpose(e roster.Entry) bool {
 	return e.Desired == api.StateStopped || ChosenByHand(e) == api.StateStopped || e.Ending.Cause == roster.Signalled && !e.IsStoppedByDrover()
@@ -71,6 +83,8 @@ func converge(e roster.Entry, r Request) Plan {
 	why := Drift(e, target.Key)
 	if e.Named == nil {
 		why = api.Missing
+	} else if unusable(e) && roster.KeyOf(e.Named) == target.Key {
+		why = whyUnusable(e)
 	} else if r.FollowsSpec() && target.Spec.FileImage != "" && target.Spec.Image != e.Spec.Image {
 		why = api.NewRelease
 	}
@@ -99,7 +113,7 @@ func rejected(e roster.Entry, r Request) bool {
 	if r.Retry || r.Verb == DoApply {
 		return false
 	}
-	return e.Rejects(r.Target.Key) || r.Distrusted && (e.Named == nil || e.Named.ImageID != r.Target.Image)
+	return e.Rejects(r.Target.Key) || e.Rejects(r.Target.ByContent()) || r.Distrusted && (e.Named == nil || e.Named.ImageID != r.Target.Image)
 }
 
 // Drift says how the named container differs from a revision, if it does.
@@ -139,6 +153,13 @@ func Wanted(e roster.Entry) roster.Key {
 // unusable reports whether no start can mend the named container.
 func unusable(e roster.Entry) bool {
 	return e.Detached || len(e.Lacks) > 0 || e.Unusable == e.Named.ID || e.Named.Status == engine.Dead
+}
+
+func whyUnusable(e roster.Entry) api.Reason {
+	if e.Named.Status == engine.Dead {
+		return api.ConfigDrift
+	}
+	return api.LostNetwork
 }
 
 // startAgain starts the container that is there, after stopping it if it runs.

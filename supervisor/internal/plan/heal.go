@@ -29,7 +29,7 @@ func heal(e roster.Entry, r Request) Plan {
 	case e.Named == nil, e.Named.Status == engine.Removing:
 		return unchanged
 	case unusable(e) && e.Good != nil:
-		return replace(e, r, *e.Good, api.ConfigDrift)
+		return replace(e, r, *e.Good, whyUnusable(e))
 	}
 	p := startAgain(e, r)
 	mends := r.Verb == DoHeal && !LeavesUnhealthy(e)

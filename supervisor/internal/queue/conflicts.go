@@ -108,7 +108,7 @@ var conflicts = []struct {
 	{stops, Supersedes, kinds{GiveWay}},
 	{kinds{Prune}, Supersedes, starts},
 	{kinds{NewRevision}, Supersedes, kinds{Rollback}},
-	{kinds{Removed}, Aborts, slices.Concat(talk, kinds{Roll, Restore, Checkpoint})},
+	{kinds{Removed}, Aborts, slices.Concat(stops, talk, kinds{Roll, Restore, Checkpoint})},
 
 	// The healer leaves an agent to whatever is about to see to it anyway.
 	{kinds{Heal, Reconnect}, Waits, slices.Concat(repairs, ends, kinds{Start, Resume})},

@@ -64,6 +64,7 @@ type Revision struct {
 	Key
 	Digest  string `json:"digest,omitempty"`  // by which its image can be pulled again, if that came from a registry
 	Version string `json:"version,omitempty"` // as its image's label states it
+	Content string `json:"content,omitempty"` // what it runs, where that is only one platform's part of its image
 	// Checkpoint holds the data that a previous revision last had, if that was saved.
 	Checkpoint string `json:"checkpoint,omitempty"`
 }
@@ -165,7 +166,7 @@ func (a *Agent) RejectsImage(id string) bool {
 
 // Reject marks a revision, unless it is the one that the agent is known to run well on.
 func (a *Agent) Reject(k Key) {
-	if a.Rejects(k) || a.Good != nil && a.Good.Key == k {
+	if a.Rejects(k) || a.Good != nil && (a.Good.Key == k || a.Good.ByContent() == k) {
 		return
 	}
 	a.Rejected = append(a.Rejected, k)
@@ -211,13 +212,20 @@ func (a *Agent) Accept(c *engine.Container) {
 func (a *Agent) Describe(image engine.Image) {
 	if a.Good != nil && a.Good.Image == image.ID {
 		a.Good = new(a.Good.Described(image))
+		a.Rejected = slices.DeleteFunc(a.Rejected, func(k Key) bool { return k == a.Good.ByContent() })
 	}
 }
+
+// ByContent returns the key under which the revision stays the same when only another platform's part is rebuilt.
+func (r Revision) ByContent() Key { return Key{Image: cmp.Or(r.Content, r.Image), Hash: r.Hash} }
 
 // Described returns the revision with what is known of its image.
 func (r Revision) Described(image engine.Image) Revision {
 	version := image.Labels[engine.VersionLabel]
 	r.Digest = cmp.Or(image.Pinned(r.Spec.Image), r.Digest)
+	if image.Content != image.ID {
+		r.Content = cmp.Or(image.Content, r.Content)
+	}
 	r.Version = cmp.Or(strings.ToValidUTF8(version[:min(len(version), maxVersion)], ""), r.Version)
 	return r
 }

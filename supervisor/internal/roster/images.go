@@ -1,6 +1,7 @@
 package roster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -201,12 +202,12 @@ func (r *Roster) Distrusted(imageID string) bool {
 			return true
 		}
 	}
-	rejected := false
+	rejected, content := false, cmp.Or(r.described[imageID].Content, imageID)
 	for _, s := range r.slots {
-		if s.agent.Good != nil && s.agent.Good.Image == imageID {
+		if s.agent.Good != nil && (s.agent.Good.Image == imageID || s.agent.Good.ByContent().Image == content) {
 			return false
 		}
-		rejected = rejected || s.agent.RejectsImage(imageID)
+		rejected = rejected || s.agent.RejectsImage(imageID) || s.agent.RejectsImage(content)
 	}
 	return rejected
 }

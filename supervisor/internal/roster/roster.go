@@ -25,6 +25,7 @@ const agents = store.Bucket[Agent]("roster.agents")
 type Engine interface {
 	Endpoint() string
 	Ping(ctx context.Context) (engine.Info, error)
+	Boot(ctx context.Context) (string, error)
 	Events(ctx context.Context, handle func(engine.Event)) (<-chan error, error)
 	List(ctx context.Context, names ...string) ([]engine.Summary, error)
 	Inspect(ctx context.Context, id string) (engine.Container, error)
@@ -59,6 +60,7 @@ type Roster struct {
 	imagesDirty bool
 	looks       uint64 // numbers looks and events in the order of their beginning
 	status      api.EngineStatus
+	boot        string // the engine's run whose events are being heard
 	self        string
 }
 

@@ -48,6 +48,13 @@ func (r *Roster) stayConnected(ctx context.Context, connected func()) error {
 	if err != nil {
 		return err
 	}
+	boot, err := r.engine.Boot(ctx)
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	r.boot = boot
+	r.mu.Unlock()
 	if err := r.unlessFrozen(ctx, r.Refresh); err != nil {
 		return err
 	}
@@ -182,6 +189,15 @@ func (r *Roster) AwaitEngine(ctx context.Context) error {
 		"the Docker engine did not come back within %s; drover mends what it finds once it does, then ask again", EngineWait))
 	defer cancel()
 	return r.Await(ctx, func() (bool, error) { return r.Status().OK, nil })
+}
+
+// EngineStayedUp reports whether the engine answers, and has not restarted since the events were heard that the
+// roster goes by. An answer alone proves nothing, since systemd's socket keeps a call waiting through a restart.
+func (r *Roster) EngineStayedUp(ctx context.Context) bool {
+	boot, err := r.engine.Boot(ctx)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return err == nil && boot == r.boot
 }
 
 // Self returns the ID of the container that drover runs in, if any.

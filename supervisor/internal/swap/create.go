@@ -102,7 +102,11 @@ func (x *executor) describeGood(ctx context.Context) error {
 		return nil
 	}
 	image := x.Roster.Describe(ctx, good.Image)
-	if described := good.Described(image); described.Digest == good.Digest && described.Version == good.Version {
+	image.Content = ""
+	if old := x.entry.Named; old != nil && old.ImageID == good.Image {
+		image.Content = old.Content
+	}
+	if described := good.Described(image); described.Digest == good.Digest && described.Version == good.Version && described.Content == good.Content {
 		return nil
 	}
 	return x.edit(func(_ *store.Tx, a *roster.Agent) error {

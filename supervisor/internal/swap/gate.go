@@ -49,12 +49,16 @@ func (x *executor) awaitReady(c *engine.Container) error {
 	if x.plan.Has(plan.Create) {
 		s = x.plan.Target.Spec
 	}
+	if !x.plan.Has(plan.Start) { // restarts in its past do not count against it
+		c = new(*c)
+		c.RestartCount = 0
+	}
 	s.Settings.Probe = nil // it is for gates, since it may cost a call to a model
 	now, err := x.judge(x.Wanted, c, s)
 	if failed, ok := errors.AsType[*failure](err); ok {
 		code, cause := x.explain(now, failed)
 		return &NotUp{
-			Err:      api.Errorf(api.GateFailed, "%s was started, but %s; see `drover logs %[1]s`", x.Agent, cause),
+			Err:      api.Errorf(api.GateFailed, "%s did not come up: it %s; see `drover logs %[1]s`", x.Agent, cause),
 			ExitCode: code, Logs: x.lastLines(now, failed),
 		}
 	}

@@ -15,7 +15,7 @@ import (
 
 // accept records c as the agent's container. If its revision is new, that enters the history and begins its probation.
 func (x *executor) accept(c *engine.Container) error {
-	image, saved, by := x.Roster.Describe(context.Background(), c.ImageID), x.Data.SavedFor(x.Agent, c.ID), x.makerOf(c)
+	image, saved, by := x.imageOf(c), x.Data.SavedFor(x.Agent, c.ID), x.makerOf(c)
 	return x.edit(func(tx *store.Tx, a *roster.Agent) error {
 		was := *a
 		a.Accept(c)
@@ -79,7 +79,14 @@ func (x *executor) revisionOf(c *engine.Container) (r roster.Revision, known boo
 	if !known {
 		r.Spec.Image = ""
 	}
-	return r.Described(x.Roster.Describe(context.Background(), c.ImageID)), known
+	return r.Described(x.imageOf(c)), known
+}
+
+// imageOf describes c's image, for the platform that c runs.
+func (x *executor) imageOf(c *engine.Container) engine.Image {
+	image := x.Roster.Describe(context.Background(), c.ImageID)
+	image.Content = c.Content
+	return image
 }
 
 // keepOutput saves what a container has printed, before that goes with it. A swap does not fail for want of it.

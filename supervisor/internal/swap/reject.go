@@ -54,7 +54,8 @@ func (x *executor) reject(c *engine.Container, f *failure) error {
 	x.Log.Warn().Str("cause", f.cause).Msg("the new container failed its gate")
 	err := x.edit(func(tx *store.Tx, a *roster.Agent) error {
 		a.Failure, a.Moved = &record, moveTo(a, tried, by)
-		a.Reject(roster.KeyOf(c))
+		a.Reject(tried.Key)
+		a.Reject(tried.ByContent())
 		a.FallBack()
 		if a.Container == "" {
 			a.Volumes = c.Volumes
