@@ -47,11 +47,6 @@ func TestRecoveryEndsADeadDroversWorkerFirst(t *testing.T) {
 	})
 }
 
-func (w *world) exists(container string) bool {
-	_, found := w.fake.Container(container)
-	return found
-}
-
 func TestRecoveryRemovesTheTemporaryContainerLast(t *testing.T) {
 	inDataWorld(t, func(t *testing.T, w *dataWorld) {
 		old := w.begin()

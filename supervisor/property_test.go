@@ -41,6 +41,7 @@ type chaos struct {
 	fleet     chaosFleet
 	prompts   *chaosPrompts
 	sent      int
+	novice    *suspendable
 	mend      func()               // the store, if it is broken
 	tasks     map[string]chaosTask // by container
 	unhealthy map[string]bool      // containers that have lost their network

@@ -78,7 +78,7 @@ func Needs(e roster.Entry, r Request, p Plan, get Lookup) []Need {
 			need.State, need.Why = completed(other)
 		}
 		need.Binding = slices.Contains(s.Shares(), dep.Agent) ||
-			dep.Required && (r.Verb == DoApply || p.Has(Gate) && r.Verb != DoResume) ||
+			dep.Required && (r.Verb == DoApply || p.Has(Gate) && !r.mendsInPlace()) ||
 			dep.Restart && p.Reason == api.Dependency // a restart for its sake is pointless while it is down
 		if need.State != Met {
 			needs = append(needs, need)

@@ -105,3 +105,8 @@ func Swapped(e roster.Entry, r Request) api.Change {
 	}
 	return result
 }
+
+// mendsInPlace reports whether the request at most makes the agent's good revision again.
+func (r Request) mendsInPlace() bool {
+	return r.Verb == DoHeal || r.Verb == DoResume || r.Verb == DoFollow
+}
