@@ -55,6 +55,21 @@ func TestPageSavesComparesAndRestoresAnAgentsData(t *testing.T) {
 		}
 	})
 
+	lastRun := func(kind api.Kind) string {
+		ops, err := s.api.Operations(t.Context(), api.OperationQuery{Kind: kind, Limit: 1})
+		check(t, err)
+		return "#/runs/" + ops.Items[0].ID
+	}
+	b.step("a run says only what happened to each agent", func() {
+		changed := strings.Replace(pageKeeper, "100ms", "200ms", 1)
+		s.mustApply(changed)
+		b.visit(lastRun(api.KindApply))
+		b.sees(".timeline", "Settings updated")
+		s.mustApply(changed)
+		b.visit(lastRun(api.KindApply))
+		b.sees(".verdict", "1 of 1 processed · 1 unchanged")
+	})
+
 	b.step("a rollback offers the data", func() {
 		s.image("keeper", enginetest.Behaviour{Output: "v2"})
 		s.must("upgrade")
@@ -69,19 +84,7 @@ func TestPageSavesComparesAndRestoresAnAgentsData(t *testing.T) {
 		}
 	})
 
-	lastRun := func(kind api.Kind) string {
-		ops, err := s.api.Operations(t.Context(), api.OperationQuery{Kind: kind, Limit: 1})
-		check(t, err)
-		return "#/runs/" + ops.Items[0].ID
-	}
-	b.step("a run says only what happened to each agent", func() {
-		changed := strings.Replace(pageKeeper, "100ms", "200ms", 1)
-		s.mustApply(changed)
-		b.visit(lastRun(api.KindApply))
-		b.sees(".timeline", "Settings updated")
-		s.mustApply(changed)
-		b.visit(lastRun(api.KindApply))
-		b.sees(".verdict", "1 of 1 processed · 1 unchanged")
+	b.step("an agent whose container is kept is not called removed", func() {
 		s.must("rm", "--keep", keeper)
 		b.visit(lastRun(api.KindDelete))
 		b.sees(".facts", "Forgotten")
