@@ -107,9 +107,9 @@ func TestMCPLetsAUserSeeWhatHappenedAndActOnIt(t *testing.T) {
 	s.mustApply(`services: {a: {image: '${P}-agent', network_mode: none, environment: {KEY: hunter2}, x-drover: {min_uptime: 100ms}}}`)
 
 	viewer, operator := s.mcpAs(api.Viewer), s.mcpAs(api.Operator)
-	viewer.expectTools("get_agent get_operation list_agents list_operations list_releases read_history", "")
+	viewer.expectTools("get_agent get_operation get_usage list_agents list_operations list_releases read_history", "")
 	for _, c := range []mcpClient{operator, s.mcpAs(api.Admin)} {
-		c.expectTools("diff_checkpoint get_agent get_operation list_agents list_operations list_releases read_history read_logs",
+		c.expectTools("diff_checkpoint get_agent get_operation get_usage list_agents list_operations list_releases read_history read_logs",
 			"cancel_operation restart_agent rollback_agent send_message take_checkpoint upgrade_agents")
 	}
 
@@ -118,6 +118,8 @@ func TestMCPLetsAUserSeeWhatHappenedAndActOnIt(t *testing.T) {
 	if r := viewer.call("get_agent", `{"agent": "a"}`).expect(t, 0, `"KEY"`, `"revisions":[{`); strings.Contains(r.stdout, "hunter2") {
 		t.Errorf("a secret is in %s", r)
 	}
+	viewer.call("list_releases", `{}`).expect(t, 0, "built or loaded here")
+	viewer.call("get_usage", `{"agent": "a"}`).expect(t, 1, "models")
 	viewer.call("get_agent", `{}`).expect(t, 1, `"field":"agent"`)
 	viewer.call("get_agent", `{"agent": "nobody"}`).expect(t, 1, "not_found")
 	operator.call("restart_agent", `{"agent": "a", "force": true}`).expect(t, 1, "force")
@@ -167,7 +169,7 @@ func TestMCPLetsAnAgentCooperate(t *testing.T) {
 	s.boot()
 	b, user := s.mcpInside("b"), s.mcpAs(api.Operator)
 	for _, c := range []mcpClient{a, b} {
-		c.expectTools("get_agent get_operation list_operations",
+		c.expectTools("get_agent get_operation get_usage list_operations",
 			"acquire_lock ask_for_person cancel_operation confirm_rollover open_rollover refresh_lock release_lock send_message take_checkpoint")
 	}
 	a.call("get_agent", `{}`).expect(t, 0, s.name("a"))

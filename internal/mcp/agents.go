@@ -10,7 +10,7 @@ import (
 func (s *server) addAgentTools() {
 	add(s, tool{"list_agents", "List the agents", viewers, reads,
 		"Start here. Gives the state of drover itself (halted, Docker, its store, the last fleet run) and a line for each agent: " +
-			"state, image, whether it is busy, whether it has drifted from its image or spec, and why it needs a person. " +
+			"state, image, whether it is busy, whether it has drifted from its image or spec, its use of models, and why it needs a person. " +
 			"Agents that need a person come first."}, s.listAgents)
 	add(s, tool{"get_agent", "Read an agent", viewersAndAgents, reads,
 		"Gives one agent in full: state, restarts, last exit, what waits for it, the parts of its spec that hold no secret, " +
@@ -39,6 +39,7 @@ type agentRow struct {
 	StartedAt *time.Time     `json:"started_at"`
 	Drift     *api.Reason    `json:"drift"`
 	Attention *api.Attention `json:"attention"`
+	Usage     *api.Usage     `json:"usage"`
 }
 
 func (s *server) listAgents(ctx context.Context, in skipInput) (fleet, error) {
@@ -50,7 +51,8 @@ func (s *server) listAgents(ctx context.Context, in skipInput) (fleet, error) {
 	needy, others := []agentRow{}, []agentRow{}
 	for _, a := range all.Items {
 		row := agentRow{Name: a.Name, Project: a.Project, Image: a.Image, State: a.State, Desired: a.Desired, Busy: a.Busy,
-			Paused: a.Paused, Pinned: a.Pinned, Restarts: a.Restarts, StartedAt: a.StartedAt, Drift: a.Drift, Attention: a.Attention}
+			Paused: a.Paused, Pinned: a.Pinned, Restarts: a.Restarts, StartedAt: a.StartedAt, Drift: a.Drift, Attention: a.Attention,
+			Usage: a.Usage}
 		if a.Attention != nil {
 			needy = append(needy, row)
 		} else {

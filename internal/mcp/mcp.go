@@ -41,6 +41,7 @@ func Serve(ctx context.Context, cfg Config, in io.Reader, out io.Writer) error {
 	)}
 	s.addAgentTools()
 	s.addHistoryTools()
+	s.addUsageTool()
 	s.addOperationTools()
 	s.addChangeTools()
 	s.addCooperationTools()
