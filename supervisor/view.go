@@ -90,7 +90,7 @@ func (a *Agents) view(e roster.Entry, approvals []api.Attention, reachable bool)
 		view.LastExit = &api.Exit{Code: *e.Ending.ExitCode, At: c.FinishedAt.UTC()}
 	}
 	if why := plan.Drift(e, plan.Wanted(e)); why != "" {
-		view.Drift, view.Rejected = &why, e.Rejects(plan.Wanted(e))
+		view.Drift, view.Rejected = &why, e.Rejects(plan.Wanted(e)) || why == api.ImageDrift && a.roster.Distrusted(e.TagImage)
 	}
 	return view
 }

@@ -60,7 +60,8 @@ type Restored struct {
 	TakenAt    time.Time `json:"taken_at"`            // when that was taken
 	Displaced  string    `json:"displaced,omitempty"` // the checkpoint that holds what it wrote over
 	FileCounts           // what it brought back, deleted and rewrote
-	Failed     bool      `json:"failed,omitempty"` // it could not begin, and the data is as it was; Notes says why
+	LeftAlone  []string  `json:"left_alone,omitempty"` // the mounts that it did not restore, as shared or gone
+	Failed     bool      `json:"failed,omitempty"`     // it could not begin, or left every mount alone, and the data is as it was; Notes says why
 	DryRun     bool      `json:"dry_run,omitempty"`
 	Notes      []string  `json:"notes,omitempty"` // what it left alone, or could not keep
 }

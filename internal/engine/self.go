@@ -76,7 +76,7 @@ func throughMounts(mounts []container.MountPoint, dir string) (string, error) {
 	}
 	if deepest.Source == "" {
 		return "", api.Errorf(api.Invalid,
-			"drover runs in a container and %s is not on a volume, so other containers cannot share it: mount a volume on the data directory", dir)
+			"drover runs in a container and %s is not on a volume, so other containers cannot share it: mount a volume on it, or on a folder above it", dir)
 	}
 	return filepath.Join(deepest.Source, strings.TrimPrefix(dir, deepest.Destination)), nil
 }

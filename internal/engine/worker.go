@@ -33,11 +33,12 @@ type Worker struct {
 	PIDsOf       string // the ID of a running container whose PID namespace it joins, and with which it ends
 }
 
-// WorkerMount has one of Volume, HostPath and OwnPath, which must exist.
+// WorkerMount has one of Volume, HostPath and OwnPath, which must exist unless Create is set.
 type WorkerMount struct {
 	Volume   string
 	Subpath  string // within Volume
 	HostPath string // as the engine sees it, like Mount.Source
+	Create   bool   // the engine makes a folder at a HostPath that does not exist
 	OwnPath  string // as drover sees it
 	Target   string
 	Writable bool
@@ -61,7 +62,15 @@ func (d *Docker) startWorker(ctx context.Context, w Worker, autoRemove bool) (*w
 		if err != nil {
 			return nil, err
 		}
-		host.Mounts = append(host.Mounts, resolved)
+		if m.Create && m.HostPath != "" && !strings.Contains(m.HostPath, ":") {
+			mode := "ro"
+			if m.Writable {
+				mode = "rw"
+			}
+			host.Binds = append(host.Binds, m.HostPath+":"+m.Target+":"+mode)
+		} else {
+			host.Mounts = append(host.Mounts, resolved)
+		}
 	}
 	id, err := d.createWorker(ctx, config, host)
 	if err != nil {

@@ -3,6 +3,7 @@ package change
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -99,6 +100,9 @@ func (p *Path) act(c *Change, before roster.Entry, decision plan.Plan) (api.Chan
 	}
 	after, err := p.recover(c)
 	if err != nil {
+		if swap.FailedGate(failure) {
+			failure = fmt.Errorf("the new container of %s %w", c.Agent, failure)
+		}
 		return api.Change{}, errors.Join(failure, err)
 	}
 	if swapped, over, err := p.swapResult(c, after); over {

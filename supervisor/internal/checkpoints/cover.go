@@ -71,6 +71,32 @@ func (s Subject) mountsFor(next spec.Spec) []spec.Mounted {
 			mounts[i].Source = cmp.Or(mounts[i].Source, name)
 		}
 	}
+	return resolved(mounts)
+}
+
+// freshBinds returns the binds that only the next container has, and that the engine creates if they are missing.
+// They are saved even so, or a failed release's writes there would stay.
+func (s Subject) freshBinds() (names []string) {
+	for _, m := range s.Next.Volumes {
+		had := s.Good != nil && slices.ContainsFunc(s.Good.Spec.Volumes, func(old spec.Mount) bool { return old.Source == m.Source })
+		if m.CreatePath && !had && s.Load == nil {
+			names = append(names, m.Source)
+		}
+	}
+	return names
+}
+
+// resolved follows the symbolic links in binds' paths, where drover can read them, so that two names of one
+// folder are seen to be shared.
+func resolved(mounts []spec.Mounted) []spec.Mounted {
+	for i, m := range mounts {
+		if m.Kind != spec.KindBind {
+			continue
+		}
+		if real, err := filepath.EvalSymlinks(m.Source); err == nil {
+			mounts[i].Source = real
+		}
+	}
 	return mounts
 }
 
@@ -82,20 +108,20 @@ func mounted(listed []engine.Mount) (mounts []spec.Mounted) {
 		}
 		mounts = append(mounts, one)
 	}
-	return mounts
+	return resolved(mounts)
 }
 
 // surroundings holds what other agents can write, whether they run or not, and drover's own folders.
 func (k *Keeper) surroundings(ctx context.Context, incoming []spec.Spec) (spec.Surroundings, error) {
 	around := spec.Surroundings{Others: map[string][]spec.Mounted{}, Protected: []string{k.Dir, k.DataDir}}
 	for _, s := range incoming {
-		around.Others[s.Name] = s.Mounts(incoming...)
+		around.Others[s.Name] = resolved(s.Mounts(incoming...))
 	}
 	for _, e := range k.Roster.All() {
 		if e.GaveWay != nil { // it is stopped, and about to be pruned
 			continue
 		}
-		around.Others[e.Spec.Name] = append(around.Others[e.Spec.Name], e.Spec.Mounts()...)
+		around.Others[e.Spec.Name] = append(around.Others[e.Spec.Name], resolved(e.Spec.Mounts())...)
 		for _, c := range e.Own() {
 			around.Others[e.Spec.Name] = append(around.Others[e.Spec.Name], e.Spec.CompleteMounts(mounted(c.Mounts))...)
 		}

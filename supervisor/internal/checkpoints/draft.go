@@ -76,7 +76,7 @@ func (d *Draft) copy(ctx context.Context) error {
 	if err := d.keeper.Engine.Prepare(ctx, s.Next); err != nil { // or the worker would make its volumes, without their labels
 		return err
 	}
-	w, err := d.keeper.start(ctx, job{agent: d.agent, sources: d.sources, caps: checkpoint.CapsToCopy, writes: s.Load != nil})
+	w, err := d.keeper.start(ctx, job{agent: d.agent, sources: d.sources, fresh: s.freshBinds(), caps: checkpoint.CapsToCopy, writes: s.Load != nil})
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/checkpoint"
@@ -39,7 +40,14 @@ func (w *worker) restore(ctx context.Context, e roster.Entry, req checkpoint.Res
 		}
 		return w.ClearMarker(ctx)
 	})
-	restored.FileCounts = countsOf(result.Changes)
+	if errors.Is(err, checkpoint.ErrNoRoom) { // on the agent's own disk, this time
+		err = &failure{api.Errorf(api.CheckpointFailed, "the disk that holds the data of %s has no room for the restore", w.agent), checkpoint.ErrNoRoom}
+	}
+	restored.FileCounts, restored.LeftAlone = countsOf(result.Changes), pathsOf(slices.Concat(result.Skipped, result.Missing))
+	restored.Failed = err == nil && len(result.Restored) == 0 && len(restored.LeftAlone) > 0
+	if err == nil && req.DryRun {
+		err = refuseLoad(w, result, restored)
+	}
 	for _, missing := range result.Missing {
 		restored.Notes = append(restored.Notes, fmt.Sprintf("%s was left out: its source, %s, is gone or no longer mounted", missing.Target, missing.Name))
 	}
@@ -47,6 +55,21 @@ func (w *worker) restore(ctx context.Context, e roster.Entry, req checkpoint.Res
 		restored.Notes = append(restored.Notes, fmt.Sprintf("%d files did not come back, since folders of those names hold something that is excluded", result.Blocked))
 	}
 	return restored, errors.Join(err, k.readMarker(w.agent))
+}
+
+// refuseLoad fails a restore by hand that would do nothing, or that would leave out a bind which the agent still has.
+func refuseLoad(w *worker, result checkpoint.RestoreResult, restored api.Restored) error {
+	for _, missing := range result.Missing {
+		if slices.ContainsFunc(w.sources, func(s checkpoint.Source) bool { return s.Name == missing.Name }) {
+			return api.Errorf(api.Invalid, "%s, which %s mounts at %s, no longer exists on the host; make an empty folder or file there, and restore again",
+				missing.Name, w.agent, missing.Target)
+		}
+	}
+	if restored.Failed {
+		return api.Errorf(api.Invalid, "nothing of %s can be restored now: %s", w.agent,
+			cmp.Or(strings.Join(restored.Notes, "; "), "it no longer mounts what the checkpoint holds"))
+	}
+	return nil
 }
 
 func countsOf(c checkpoint.Changes) api.FileCounts {
@@ -79,7 +102,11 @@ func (k *Keeper) Undo(u Undo) (*api.Restored, error) {
 		restored, err = k.undo(u, id)
 	}
 	if err == nil {
-		k.record(api.System, agent, u.Operation, api.DataRestored, id)
+		outcome := api.DataRestored
+		if restored.Failed {
+			outcome = string(api.Failed)
+		}
+		k.record(api.System, agent, u.Operation, outcome, id)
 		return &restored, nil
 	}
 	// A worker that could not be ended may yet write the marker.
@@ -176,11 +203,15 @@ func (k *Keeper) DryRun(ctx context.Context, s Subject, report func(string)) (ap
 
 // Sentence says in words what a restore did. It completes "its data …".
 func Sentence(r api.Restored) string {
-	switch {
-	case r.Failed:
+	if r.Failed {
 		return "could not be restored to the checkpoint " + r.Checkpoint + ", and is as the new container left it"
-	case r.Displaced != "":
-		return "was restored to the checkpoint " + r.Checkpoint + ", and what that displaced is in " + r.Displaced
 	}
-	return "was restored to the checkpoint " + r.Checkpoint
+	text := "was restored to the checkpoint " + r.Checkpoint
+	if len(r.LeftAlone) > 0 {
+		text += ", except " + strings.Join(r.LeftAlone, ", ")
+	}
+	if r.Displaced != "" {
+		text += ", and what that displaced is in " + r.Displaced
+	}
+	return text
 }

@@ -34,6 +34,7 @@ var (
 type job struct {
 	agent   string
 	sources []checkpoint.Source
+	fresh   []string // the binds among them that the next container would create
 	caps    []string
 	writes  bool // it restores
 	yields  bool // it only serves a reader, and anything else may end it
@@ -136,7 +137,7 @@ func (w *worker) blueprint(sources []checkpoint.Source) engine.Worker {
 	w.mounts = nil
 	for i, source := range sources {
 		m := mountOf(source)
-		m.Target, m.Writable = fmt.Sprintf("/sources/%d", i), w.writes
+		m.Target, m.Writable, m.Create = fmt.Sprintf("/sources/%d", i), w.writes, slices.Contains(w.fresh, source.Name)
 		b.Mounts, w.mounts = append(b.Mounts, m), append(w.mounts, checkpoint.Mount{Source: source, At: m.Target})
 	}
 	return b

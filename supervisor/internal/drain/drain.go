@@ -154,7 +154,11 @@ func (d *Drain) work(e roster.Entry) (with []string, since time.Time) {
 	return with, since
 }
 
-// Working returns what the agent is busy with, by its holds, messages and model calls. It reads the grants first: one that ends meanwhile has been recorded by then.
+// CallsUnseen is what an agent counts as busy with while its gateway does not answer.
+const CallsUnseen = "model calls that cannot be seen (its gateway does not answer)"
+
+// Working returns what the agent is busy with, by its holds, messages and model calls.
+// It reads the grants first: one that ends meanwhile has been recorded by then.
 func (d *Drain) Working(name string) []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/gateway"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -33,7 +34,7 @@ func (g *Gateways) Busy(e roster.Entry) (with string, since time.Time) {
 	}
 	hop, exists := g.gatewayOf(e.Spec.Project)
 	if !c.current && exists && (hop.Running() || hop.At.IsZero() || hop.Changing && !hop.Up()) {
-		return "model calls that cannot be seen (its gateway does not answer)", c.lost
+		return drain.CallsUnseen, c.lost
 	}
 	return "", since
 }

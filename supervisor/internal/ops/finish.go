@@ -7,6 +7,7 @@ import (
 	"maps"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -159,7 +160,7 @@ func ErrorOf(err error) *api.Error {
 	if err == nil {
 		return nil
 	}
-	return &api.Error{Code: api.CodeOf(err), Message: err.Error()}
+	return &api.Error{Code: api.CodeOf(err), Message: strings.ReplaceAll(err.Error(), "\n", "; ")} // errors.Join makes lines
 }
 
 func (r *Record) conclude(cause error) {

@@ -2,6 +2,7 @@ package swap
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -107,4 +108,10 @@ func (x *executor) lastLines(c *engine.Container, f *failure) string {
 		out.WriteString("The probe printed:\n" + f.probeOutput)
 	}
 	return strings.ToValidUTF8(out.String()[max(0, out.Len()-logBytes):], "\uFFFD")
+}
+
+// FailedGate reports whether err is a gate's verdict. Its text then completes "the new container …".
+func FailedGate(err error) bool {
+	_, judged := errors.AsType[*failure](err)
+	return judged
 }

@@ -120,9 +120,8 @@ func (s *Swapper) Run(job Job, e roster.Entry, p plan.Plan) error {
 
 // explainsItself reports whether an error needs no word on the step that it came from.
 func explainsItself(err error) bool {
-	_, judged := errors.AsType[*failure](err)
 	_, notUp := errors.AsType[*NotUp](err)
-	return judged || notUp || api.CodeOf(err) == api.RestoreFailed || api.CodeOf(err) == api.CheckpointFailed
+	return FailedGate(err) || notUp || api.CodeOf(err) == api.RestoreFailed || api.CodeOf(err) == api.CheckpointFailed
 }
 
 // Recover looks at the agent and finishes or undoes whatever swap it finds, then returns what it last saw.
@@ -151,6 +150,5 @@ func (s *Swapper) Recover(job Job) (e roster.Entry, started bool, err error) {
 
 // worthAnotherLook reports whether a step's result leaves recovery with a new state to judge.
 func worthAnotherLook(err error) bool {
-	_, judged := errors.AsType[*failure](err)
-	return err == nil || judged || errors.Is(err, engine.ErrNotFound) || api.CodeOf(err) == api.Halted
+	return err == nil || FailedGate(err) || errors.Is(err, engine.ErrNotFound) || api.CodeOf(err) == api.Halted
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -42,6 +43,8 @@ func (w *Watcher) watchBusy(ctx context.Context, s subject) error {
 			sp.every = max(e.Spec.BusyEvery(), min(s.maxBusy/samplesPerLimit, time.Minute))
 			with := strings.Join(w.Drain.Working(s.name), ", ")
 			switch {
+			case with == drain.CallsUnseen: // that delays a stop, but is no sign that it is stuck
+				ok = false
 			case with != "":
 				sp.busy(s, with, w.Drain.WorkBegan(e))
 			case sp.counting && !sp.byCommand, time.Since(asked) >= sp.every:
