@@ -135,6 +135,7 @@ func (t *Tender) tend(ctx context.Context, project string) error {
 	if !busy && !r.Restored && len(t.served(project, r)) == 0 {
 		return t.retire(e, r, c)
 	}
+	delete(t.retries, chore{project, "erase"})
 	return errors.Join(t.provideImage(ctx), t.keepWired(ctx, e), t.revive(e, c))
 }
 
