@@ -25,10 +25,10 @@ const module = "github.com/drover/drover"
 
 // bench is what every row shares.
 type bench struct {
-	drover, compose, etcd, redis string // programs
-	baseline                     string // another drover, if any
-	rounds, agents, files        int
-	burst, idle, soak            time.Duration
+	drover, compose, etcd, redis, nginx string // programs
+	baseline                            string // another drover, if any
+	rounds, agents, files               int
+	burst, idle, soak                   time.Duration
 
 	dir    string // holds every file that the run makes
 	docker *docker.Client
@@ -51,6 +51,7 @@ var rows = []row{
 	{"scale", "boot, listing and upgrade with ten times the agents", (*bench).scaleRow},
 	{"checkpoint", "what saving and restoring an agent's data add to its downtime, beside rsync, tar and restic", (*bench).checkpointRow},
 	{"checkpoint-scale", "checkpoints of ten times the files", (*bench).checkpointScaleRow},
+	{"gateway", "the model gateway, beside a direct call, a bare Go proxy and nginx", (*bench).gatewayRow},
 	{"soak", "restarts, leases and streams for a long time; runs only when named", (*bench).soakRow},
 }
 
@@ -67,12 +68,16 @@ func run() (err error) {
 	if address := os.Getenv(echoAddress); address != "" {
 		return serveEcho(ctx, address)
 	}
+	if address := os.Getenv(proxyAddress); address != "" {
+		return serveProxy(ctx, address)
+	}
 
 	b := &bench{}
 	flag.StringVar(&b.drover, "drover", "", "drover's `program` (default: built from this tree)")
 	flag.StringVar(&b.compose, "compose", "docker-compose", "Compose's `program`, version 2 or later")
 	flag.StringVar(&b.etcd, "etcd", "etcd", "etcd's `program`")
 	flag.StringVar(&b.redis, "redis", "redis-server", "Redis's `program`")
+	flag.StringVar(&b.nginx, "nginx", "nginx", "nginx's `program`")
 	flag.StringVar(&b.baseline, "baseline", "", "an older drover's `program`, whose upgrade the checkpoint row times too")
 	flag.IntVar(&b.files, "files", 24_600, "files in the checkpoint rows' data, whose database grows with them")
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each comparison")

@@ -120,6 +120,14 @@ func (s *server) stat() (procfs.ProcStat, error) {
 	return proc.Stat()
 }
 
+func (s *server) status() (procfs.ProcStatus, error) {
+	proc, err := procfs.NewProc(s.cmd.Process.Pid)
+	if err != nil {
+		return procfs.ProcStatus{}, err
+	}
+	return proc.NewStatus()
+}
+
 // load gives the seconds that a call takes, and how many of the machine's cores were busy meanwhile, with anything.
 func load(call func() error) (wall, cores float64, err error) {
 	before, err := busySeconds()
