@@ -40,7 +40,7 @@ func (a *Agents) Get(name string) (api.Agent, error) {
 		return api.Agent{}, err
 	}
 	view := a.view(e, a.roller.Approvals()[e.Spec.Name], a.roster.Status().OK)
-	view.Spec = e.Spec.Public()
+	view.Spec, view.Settings = e.Spec.Public(), e.Spec.Settings.Public()
 	return view, nil
 }
 
@@ -62,6 +62,7 @@ func (a *Agents) view(e roster.Entry, approvals []api.Attention, reachable bool)
 		_, view.Version = history.Versions(nil, *e.Good)
 	}
 	view.FileImage = e.Spec.FileImage
+	view.DependsOn, view.RestartsWith = e.Spec.Dependencies()
 	if e.Probation != nil {
 		view.ProbationUntil = &e.Probation.Until
 	}
@@ -75,6 +76,9 @@ func (a *Agents) view(e roster.Entry, approvals []api.Attention, reachable bool)
 	view.ContainerID, view.ImageID, view.Restarts = c.ID, c.ImageID, e.Restarts+c.RestartCount
 	if reachable {
 		view.Paused, view.Lacks = e.Paused(), e.Lacks
+	}
+	if reachable && e.Running() {
+		view.Health = string(c.Health)
 	}
 	if made, known := e.SpecOf(c); known && made.Image != view.Image {
 		view.ContainerImage = made.Image

@@ -112,6 +112,15 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			gauge("agent_checkpoint_bytes", "The size of the agent's checkpoints, by what each added to the one before.", float64(bytesOnDisk(saved)), labels)
 			gauge("agent_checkpoint_age_seconds", "The age of the agent's newest checkpoint.", time.Since(saved[0].CreatedAt).Seconds(), labels)
 		}
+		if u := a.Usage; u != nil && u.Current {
+			for window, spent := range map[string]api.Spent{"1h": u.Hour, "24h": u.Day} {
+				labels := prometheus.Labels{"agent": a.Name, "project": a.Project, "window": window}
+				gauge("agent_model_tokens", "Tokens that the agent spent in the window.", float64(spent.Tokens), labels)
+				gauge("agent_model_cached_tokens", "Those of its tokens that were cached.", float64(spent.CachedTokens), labels)
+				gauge("agent_model_requests", "Requests that the agent made of its models in the window.", float64(spent.Requests), labels)
+			}
+			gauge("agent_model_context_tokens", "The input tokens of the agent's last inference.", float64(u.Context), labels)
+		}
 		if a.Attention != nil {
 			labels["code"] = a.Attention.Code
 			gauge("agent_attention", "1 while the agent needs a person; absent otherwise.", 1, labels)

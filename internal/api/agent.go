@@ -50,6 +50,11 @@ type Agent struct {
 	Gateway        bool       `json:"gateway,omitempty"` // it is its project's model gateway
 	Usage          *Usage     `json:"usage,omitempty"`   // only with `models`
 	Spec           *Spec      `json:"spec,omitempty"`    // left out of listings
+
+	Health       string   `json:"health,omitempty"`        // the engine's verdict, if it runs and has a health check
+	DependsOn    []string `json:"depends_on,omitempty"`    // agents' names
+	RestartsWith []string `json:"restarts_with,omitempty"` // those of them after whose start it is restarted
+	Settings     []string `json:"settings,omitempty"`      // of x-drover, as "key: value", without commands' arguments; left out of listings
 }
 
 // Waiter is an operation that waits for an agent to be idle.

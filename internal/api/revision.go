@@ -1,6 +1,9 @@
 package api
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Revision is an image with a spec, as one agent ran or tried it.
 type Revision struct {
@@ -17,6 +20,14 @@ type Revision struct {
 	EndedAt   *time.Time `json:"ended_at"`
 	// Checkpoint holds the data that it last had, if that was saved and is still there.
 	Checkpoint string `json:"checkpoint,omitempty"`
+}
+
+// Versions words a change as "1.4.2 → 1.4.3". It gives one version if they are equal, or the other is not known.
+func Versions(from, to string) string {
+	if from == "" || to == "" || from == to {
+		return cmp.Or(to, from)
+	}
+	return from + " → " + to
 }
 
 // Ending is how a revision ended.

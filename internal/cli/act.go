@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,14 +28,33 @@ func rollbackCommand(a *app) *cobra.Command {
 	cmd := actCommand(a, api.KindRollback, &req, "Put agents back on their previous image and spec; with --data, on their previous data too")
 	cmd.Flags().BoolVar(&req.NoCheckpoint, "no-checkpoint", false, noCheckpointHelp)
 	cmd.Flags().BoolVar(&req.Data, "data", false, "also rewind the data to what that revision last had; the present data is kept as a checkpoint")
+	cmd.Flags().IntVar(&req.To, "to", 0, "go to the revision with this `number` in drover history")
+	cmd.Flags().BoolVar(&req.KeepSettings, "keep-settings", false, "go back to the last other image, or that of --to, and keep today's spec")
+	cmd.Flags().BoolVar(&req.DryRun, "dry-run", false, "name the target and what would change, and change nothing")
 	return cmd
 }
 
 func actCommand(a *app, kind api.Kind, req *api.ActRequest, short string) *cobra.Command {
-	cmd := &cobra.Command{Use: string(kind) + " NAME...", Short: short, Args: takes(1, -1), ValidArgsFunction: a.completeAgents}
+	var project string
+	cmd := &cobra.Command{Use: string(kind) + " NAME... | --project P", Short: short, Args: takes(0, -1), ValidArgsFunction: a.completeAgents}
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, names []string) error {
+		if len(names) == 0 && project == "" {
+			return usagef("usage: %s", cmd.UseLine())
+		}
+		if cmd.Flags().Changed("to") && (req.To < 1 || len(names) != 1) {
+			return usagef("--to takes the number of one agent's revision; see `drover history NAME`")
+		}
+		names, err := chosen(ctx, c, names, project, func(agent api.Agent) bool {
+			return kind != api.KindRollback || agent.CanRollback && !agent.Gateway
+		})
+		if err != nil {
+			return err
+		} else if len(names) == 0 {
+			return usagef("no agent of the project %q has a revision to go back to", project)
+		}
 		return a.act(ctx, c, kind, names, *req)
 	})
+	cmd.Flags().StringVarP(&project, "project", "p", "", "all of this project's agents")
 	cmd.Flags().BoolVar(&req.Force, "force", false, forceHelp)
 	cmd.Flags().BoolVar(&req.Retry, "retry", false, retryHelp)
 	stopTimeoutFlag(cmd, req)
@@ -50,6 +70,18 @@ func stopTimeoutFlag(cmd *cobra.Command, req *api.ActRequest) {
 	})
 }
 
+// act takes dependencies before their dependents, and stops in the opposite order.
 func (a *app) act(ctx context.Context, c *client.Client, kind api.Kind, names []string, req api.ActRequest) error {
-	return a.followEach(ctx, names, func(name string) (api.Operation, error) { return c.Act(ctx, kind, name, req) })
+	waves := [][]string{names}
+	if len(names) > 1 {
+		agents, err := c.Agents(ctx)
+		if err != nil {
+			return err
+		}
+		waves = inWaves(names, agents.Items)
+	}
+	if kind == api.KindStop {
+		slices.Reverse(waves)
+	}
+	return a.followEach(ctx, waves, func(name string) (api.Operation, error) { return c.Act(ctx, kind, name, req) })
 }

@@ -28,8 +28,9 @@ type app struct {
 	detach   bool
 	dataFlag string
 
-	parsed bool // the command line was sound, so an error is the command's own
-	api    *client.Client
+	replied bool // a JSON document is on standard output
+	parsed  bool // the command line was sound, so an error is the command's own
+	api     *client.Client
 }
 
 func newApp(stdin io.Reader, stdout, stderr io.Writer, getenv func(string) string) *app {

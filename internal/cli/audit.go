@@ -133,7 +133,7 @@ func entryLine(e api.Entry) string {
 	if d.Counts != nil && !d.DryRun {
 		details = append(details, countsInWords(*d.Counts, nil))
 	}
-	for _, text := range []string{entryReason(e), d.Code, string(d.ErrorClass), d.Message, d.Image, d.Key, d.Name} {
+	for _, text := range []string{api.Versions(d.From, d.To), entryReason(e), d.Code, string(d.ErrorClass), d.Message, d.Image, d.Key, d.Name} {
 		add(text != "" && !slices.Contains(details, text), text)
 	}
 	add(d.Role != "", "role "+string(d.Role))
@@ -181,8 +181,16 @@ func entryReason(e api.Entry) string {
 		return "a checkpoint was cut off, and may have left it paused"
 	case e.Action == api.ActionNotify:
 		return "a receiver may have missed an incident"
+	case e.Action == api.ActionRelease:
+		return "a new release that the schedule may not take"
+	case e.Action == api.ActionProbation && e.Outcome == string(api.Failed):
+		return "it is to be rolled back"
+	case e.Action == api.ActionProbation:
+		return "it is no longer watched"
+	case e.Action == string(api.KindProbation):
+		return "it failed its probation"
 	}
-	return words(e.Details.Reason)
+	return reasonWords(e.Details.Reason)
 }
 
 func auditExportCommand(a *app) *cobra.Command {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -54,6 +55,34 @@ func ExitCode(err error) int {
 	default:
 		return exitFailed
 	}
+}
+
+// errorAsJSON prints err in place of the reply or, after one, on standard error. It returns the exit code alone.
+func (a *app) errorAsJSON(err error) error {
+	if Explain(err) == "" {
+		return err
+	}
+	shown := api.Error{Code: "failed"}
+	if coded, ok := errors.AsType[*api.Error](err); ok {
+		shown = *coded
+	} else if errors.Is(err, client.ErrUnreachable) {
+		shown.Code = "unreachable"
+	} else if ExitCode(err) == exitUsage {
+		shown.Code = api.Invalid
+	}
+	shown.Message = err.Error()
+	raw, failed := json.Marshal(struct {
+		Error api.Error `json:"error"`
+	}{shown})
+	if failed != nil || a.stdout.Err() != nil {
+		return err
+	}
+	printf := a.printf
+	if a.replied {
+		printf = a.notef
+	}
+	printf("%s", terminal.EscapeJSON(string(raw)))
+	return &exitError{code: ExitCode(err)}
 }
 
 // Explain returns what to tell the user about err, safe for a terminal. It may be empty.

@@ -41,6 +41,7 @@ func (a *app) follow(ctx context.Context, op api.Operation) error {
 		op = next
 	}
 	op = reply.rest(op)
+	a.noteFollowers(ctx, op.Result.Run)
 	return errors.Join(a.print(op, func() { reporter{a, op, a.notef}.report(view.rows) }), failure(op, !a.json))
 }
 
@@ -64,23 +65,26 @@ func (a *app) await(ctx context.Context, id string, limit time.Duration) (api.Op
 	return op, nil
 }
 
-// followEach starts an operation for every name before it follows any, so that they run together.
+// followEach starts an operation for every name of a wave before it follows any, so that they run together.
 // One that is refused or fails does not keep the others from being seen to their end.
-func (a *app) followEach(ctx context.Context, names []string, start func(name string) (api.Operation, error)) error {
-	var ops []api.Operation
+func (a *app) followEach(ctx context.Context, waves [][]string, start func(name string) (api.Operation, error)) error {
 	var failures []error
-	for _, name := range names {
-		if op, err := start(name); err != nil {
-			failures = append(failures, err)
-		} else {
-			ops = append(ops, op)
+	for _, wave := range waves {
+		var ops []api.Operation
+		for _, name := range wave {
+			if op, err := start(name); err != nil {
+				failures = append(failures, err)
+			} else {
+				ops = append(ops, op)
+			}
+		}
+		for _, op := range ops {
+			if err := a.follow(ctx, op); err != nil {
+				failures = append(failures, err)
+			}
 		}
 	}
-	for _, op := range ops {
-		if err := a.follow(ctx, op); err != nil {
-			failures = append(failures, err)
-		}
-	}
+	names := slices.Concat(waves...)
 	if len(failures) == 0 || len(names) == 1 {
 		return errors.Join(failures...)
 	}

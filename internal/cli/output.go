@@ -37,6 +37,7 @@ func (a *app) printJSON(reply any, indent string) error {
 	if err := encoder.Encode(reply); err != nil {
 		return err
 	}
+	a.replied = true
 	_, err := io.WriteString(a.stdout, terminal.EscapeJSON(text.String()))
 	return err
 }
@@ -93,6 +94,13 @@ func moment(t time.Time) string {
 		return fmt.Sprintf("%s (in %s)", t.Local().Format(layout), span(left))
 	}
 	return fmt.Sprintf("%s (%s ago)", t.Local().Format(layout), span(time.Since(t)))
+}
+
+func momentIfAny(t *time.Time) string {
+	if t == nil {
+		return ""
+	}
+	return moment(*t)
 }
 
 func count[N int | uint64](n N, one, many string) string {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/client"
-	"github.com/drover/drover/internal/terminal"
 )
 
 func psCommand(a *app) *cobra.Command {
@@ -30,7 +29,7 @@ func psCommand(a *app) *cobra.Command {
 		for _, trouble := range troubles(status) {
 			a.warn(trouble)
 		}
-		return a.print(agents, func() { a.printAgents(agents.Items) })
+		return a.print(agents, func() { a.printAgents(ctx, agents.Items) })
 	})
 	cmd.Flags().StringVarP(&project, "project", "p", "", "only this project's agents")
 	return cmd
@@ -49,13 +48,16 @@ func agentsOf(ctx context.Context, c *client.Client, project string) (api.List[a
 	return agents, nil
 }
 
-func (a *app) printAgents(agents []api.Agent) {
+const noAgents = "No agents yet. Run `drover apply` beside a Compose file."
+
+func (a *app) printAgents(ctx context.Context, agents []api.Agent) {
 	if len(agents) == 0 {
-		a.printf("No agents yet. Run `drover apply` beside a Compose file.")
+		a.printf(noAgents)
 		return
 	}
 	rows := [][]string{{"NAME", "STATE", "BUSY", "DRIFT", "ATTENTION", "IMAGE"}}
 	var notes []string
+	waits := waitsAmong(ctx, a.api, agents)
 	for _, agent := range agents {
 		busy, attention := "-", "-"
 		if agent.Busy {
@@ -74,26 +76,42 @@ func (a *app) printAgents(agents []api.Agent) {
 		if len(agent.Waiting) > 0 && agent.Busy {
 			notes = append(notes, agent.Name+" is busy "+busyWith(agent))
 		}
-		for _, waiter := range agent.Waiting {
-			notes = append(notes, agent.Name+": "+waits(waiter))
+		for _, wait := range waits[agent.Name] {
+			notes = append(notes, agent.Name+": "+wait)
+		}
+		if agent.ProbationUntil != nil {
+			notes = append(notes, agent.Name+" is on probation "+probation(agent))
+		}
+		if agent.FileImage != "" {
+			notes = append(notes, followedNote(agent.Name, agent.Image, agent.FileImage))
 		}
 		rows = append(rows, []string{agent.Name, state(agent), busy, cmp.Or(drift(agent), "-"), attention, images(agent)})
 	}
+	if slices.ContainsFunc(agents, hasModels) {
+		const beforeImage = 5
+		rows[0] = slices.Insert(rows[0], beforeImage, "TOKENS 24H")
+		for i, agent := range agents {
+			rows[i+1] = slices.Insert(rows[i+1], beforeImage, dayTokens(agent.Usage))
+		}
+	}
 	a.table(rows)
-	if len(notes) > 0 {
-		a.printf("")
-	}
-	for _, note := range notes {
-		a.printf("%s", terminal.OneLine(note))
-	}
+	a.printNotes(notes)
+}
+
+func probation(agent api.Agent) string {
+	return "until " + moment(*agent.ProbationUntil) + ": a crash or failed health checks roll it back"
 }
 
 // images puts what the container was made from first, where the spec names something else.
 func images(agent api.Agent) string {
-	if agent.ContainerImage == "" {
-		return agent.Image
+	text := agent.Image
+	if agent.ContainerImage != "" {
+		text = agent.ContainerImage + " (spec: " + agent.Image + ")"
 	}
-	return agent.ContainerImage + " (spec: " + agent.Image + ")"
+	if agent.FileImage != "" && agent.FileImage != agent.ContainerImage {
+		text += " (file: " + agent.FileImage + ")"
+	}
+	return text
 }
 
 func state(agent api.Agent) string {
@@ -135,12 +153,62 @@ func busyWith(agent api.Agent) string {
 	if agent.BusySince != nil {
 		parts = append(parts, "since "+moment(*agent.BusySince))
 	}
-	if len(agent.BusyWith) > 0 {
-		parts = append(parts, "with "+strings.Join(agent.BusyWith, ", "))
+	var things, causes []string
+	for _, what := range agent.BusyWith {
+		if strings.HasPrefix(what, "its ") { // a clause, such as "its busy command says so"
+			causes = append(causes, what)
+		} else {
+			things = append(things, what)
+		}
+	}
+	if things != nil {
+		parts = append(parts, "with "+strings.Join(things, ", "))
+	}
+	if causes != nil {
+		parts = append(parts, "because "+strings.Join(causes, " and "))
 	}
 	return strings.Join(parts, " ")
 }
 
-func waits(w api.Waiter) string {
-	return fmt.Sprintf("%s %s waits for it until %s", words(w.Kind), w.Operation, moment(w.Until))
+// waitsAmong says, for each agent by name, which operations wait and for whom.
+func waitsAmong(ctx context.Context, c *client.Client, agents []api.Agent) map[string][]string {
+	waits, kinds := map[string][]string{}, map[string]string{}
+	for _, agent := range agents {
+		for _, w := range agent.Waiting {
+			if kinds[w.Operation] == "" {
+				kinds[w.Operation] = waiterKind(ctx, c, w)
+			}
+			waits[agent.Name] = append(waits[agent.Name],
+				fmt.Sprintf("%s %s waits for %s until %s", kinds[w.Operation], w.Operation, awaited(agent, w, agents), moment(w.Until)))
+		}
+	}
+	return waits
+}
+
+// waiterKind tells an upgrade from a fleet restart, which only the operation itself can.
+func waiterKind(ctx context.Context, c *client.Client, w api.Waiter) string {
+	switch w.Kind {
+	case api.KindProbation:
+		return "rollback"
+	case api.KindFleetRestart:
+		if op, err := c.Operation(ctx, w.Operation); err == nil && op.Result.Run != nil && op.Result.Upgrade {
+			return "upgrade"
+		}
+	}
+	return words(w.Kind)
+}
+
+// awaited names an idle agent's busy dependents, if it has any.
+func awaited(agent api.Agent, w api.Waiter, agents []api.Agent) string {
+	var busy []string
+	for _, other := range agents {
+		needsIt := slices.Contains(other.DependsOn, agent.Name) || agent.Gateway && hasModels(other) && other.Project == agent.Project
+		if other.Busy && (needsIt || slices.ContainsFunc(other.Waiting, func(o api.Waiter) bool { return o.Operation == w.Operation && o.Until.Equal(w.Until) })) {
+			busy = append(busy, other.Name)
+		}
+	}
+	if agent.Busy || busy == nil {
+		return "it"
+	}
+	return "the work of its dependents (" + strings.Join(busy, ", ") + ")"
 }

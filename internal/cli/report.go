@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -28,6 +29,11 @@ func (r reporter) report(shown int) {
 	case result.Restored != nil && result.Restored.DryRun:
 		printRestorePlan(r.printf, op, "would")
 		r.printf("Dry run: nothing was changed.")
+	case result.Outcome == api.Planned:
+		r.printRow(api.Row{Agent: op.Agent, Change: result.Change})
+		r.printf("Dry run: nothing was changed.")
+	case result.Outcome == api.Failed && op.Error != nil && reflect.DeepEqual(result.Change, api.Change{Outcome: api.Failed, Reason: result.Reason}):
+		// the row would only repeat the error
 	case result.Outcome != "":
 		r.printRow(api.Row{Agent: op.Agent, Change: result.Change})
 	case op.State == api.OpSucceeded:
@@ -44,7 +50,9 @@ func (r reporter) reportRun(shown int) {
 		r.printRow(row)
 	}
 	for _, row := range run.Remaining {
-		if op.State.Final() {
+		if op.State.Final() && len(row.Notes) > 0 {
+			r.printf("%s: %s", row.Agent, terminal.OneLine(strings.Join(row.Notes, "; ")))
+		} else if op.State.Final() {
 			r.printf("%s: not reached", row.Agent)
 		} else {
 			r.printf("%s: %s", row.Agent, terminal.OneLine(cmp.Or(row.Progress, "not begun")))
@@ -80,6 +88,10 @@ var skipHints = map[api.Reason]string{
 func (r reporter) printRow(row api.Row) {
 	cause := r.cause
 	row.Outcome = shownOutcome(row.Change)
+	changed := "changed"
+	if row.Outcome == api.Planned {
+		row.Outcome, changed = api.Outcome(planned[api.Recreated]), "would change"
+	}
 	if run := r.op.Result.Run; run != nil && run.DryRun {
 		row.Outcome, cause = cmp.Or(api.Outcome(planned[row.Outcome]), row.Outcome), r.printf
 	}
@@ -87,10 +99,12 @@ func (r reporter) printRow(row api.Row) {
 	if keys := terminal.OneLine(strings.Join(row.Changed, ", ")); keys != "" && row.Outcome == api.RolledBack {
 		r.printf("    tried to change: %s", keys)
 	} else if keys != "" {
-		r.printf("    changed: %s", keys)
+		r.printf("    %s: %s", changed, keys)
 	}
 	for _, note := range slices.DeleteFunc(slices.Concat(dataLines(row.Change), row.Notes), isKeptNote) {
-		r.printf("    %s", terminal.OneLine(note))
+		if r.op.Error == nil || r.op.Result.Run != nil || !strings.Contains(r.op.Error.Message, note) {
+			r.printf("    %s", terminal.OneLine(note))
+		}
 	}
 	if row.Error != nil {
 		cause("    %s", terminal.OneLine(row.Error.Message))
@@ -131,13 +145,28 @@ func outcome(change api.Change) string {
 	if change.Reason == api.Down || change.Reason == api.Unhealthy {
 		text += " (was " + words(change.Reason) + ")"
 	} else if change.Reason != "" {
-		text += " (" + words(change.Reason) + ")"
+		text += " (" + reasonWords(change.Reason) + ")"
 	}
 	if change.ExitCode != nil && change.Outcome != api.Delivered {
 		text += fmt.Sprintf(", exit code %d", *change.ExitCode)
 	}
+	if moved := terminal.OneLine(api.Versions(change.From, change.To)); moved != "" && change.Outcome == api.RolledBack {
+		text += ", tried " + moved
+	} else if moved != "" {
+		text += ", " + moved
+	}
 	return text
 }
+
+var reasons = map[api.Reason]string{
+	api.NewRelease:  "a new release",
+	api.LostNetwork: "it had lost its network",
+	api.MaxBusy:     "busy for longer than max_busy",
+	api.MaxMemory:   "above max_memory",
+	api.ProbeFailed: "its probe failed twice",
+}
+
+func reasonWords(reason api.Reason) string { return cmp.Or(reasons[reason], words(reason)) }
 
 func (a *app) reportReply(op api.Operation) {
 	exchange := op.Result.Exchange

@@ -21,19 +21,11 @@ func rmCommand(a *app) *cobra.Command {
 		ValidArgsFunction: a.completeAgents,
 	}
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, names []string) error {
-		if (project == "") == (len(names) == 0) {
-			return usagef("give either agents' names or --project")
+		names, err := chosen(ctx, c, names, project, nil)
+		if err != nil {
+			return err
 		}
-		if project != "" {
-			agents, err := agentsOf(ctx, c, project)
-			if err != nil {
-				return err
-			}
-			for _, agent := range agents.Items {
-				names = append(names, agent.Name)
-			}
-		}
-		return a.followEach(ctx, names, func(name string) (api.Operation, error) { return c.Delete(ctx, name, req) })
+		return a.followEach(ctx, [][]string{names}, func(name string) (api.Operation, error) { return c.Delete(ctx, name, req) })
 	})
 	cmd.Flags().StringVarP(&project, "project", "p", "", "all of this project's agents")
 	cmd.Flags().BoolVar(&req.Force, "force", false, forceHelp)

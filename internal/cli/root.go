@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -35,6 +36,9 @@ func (a *app) run(ctx context.Context, args []string) error {
 	}
 	if err == nil && a.stdout.Err() != nil {
 		return fmt.Errorf("writing the output: %w", a.stdout.Err())
+	}
+	if a.json || !a.parsed && slices.Contains(args, "--json") {
+		return a.errorAsJSON(err)
 	}
 	return err
 }
@@ -67,7 +71,8 @@ Exit codes: 0 done, 1 failed or only partly done, 2 bad usage or input, 3 held b
 			root.AddCommand(cmd)
 		}
 	}
-	section("Look", psCommand(a), showCommand(a), logsCommand(a), openCommand(a), opsCommand(a), auditCommand(a))
+	section("Look", psCommand(a), showCommand(a), logsCommand(a), historyCommand(a), usageCommand(a), outdatedCommand(a),
+		openCommand(a), opsCommand(a), auditCommand(a))
 	section("Change agents", applyCommand(a), upgradeCommand(a), startCommand(a), stopCommand(a), restartCommand(a),
 		rollbackCommand(a), checkpointCommand(a), rmCommand(a), cancelCommand(a), haltCommand(a), resumeCommand(a))
 	section("Work with agents", sendCommand(a), rolloverCommand(a), lockCommand(a), mcpCommand(a))

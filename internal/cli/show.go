@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"strings"
@@ -22,13 +23,19 @@ func showCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			f := describe(agent)
+			peers := []api.Agent{agent}
+			if len(agent.Waiting) > 0 && !agent.Busy {
+				if all, err := c.Agents(ctx); err == nil { // an agent's own token may not list them
+					peers = all.Items
+				}
+			}
+			f := describe(agent, waitsAmong(ctx, c, peers)[agent.Name])
 			if agent.Usage != nil && !a.json {
 				urls, err := c.ModelURLs(ctx, agent.Name)
 				if err != nil && api.CodeOf(err) != api.Forbidden { // they are not for viewers
 					return err
 				}
-				f.add("Model calls", agent.Usage.Note)
+				f.add("Model calls", cmp.Or(usageNote(*agent.Usage), tokens(agent.Usage.Day)+" tokens in the last 24 hours"))
 				for _, url := range urls.Items {
 					f.add("Model "+url.Provider, url.URL)
 				}
@@ -51,12 +58,13 @@ func (f *facts) add(label string, values ...string) {
 	}
 }
 
-func describe(agent api.Agent) facts {
+func describe(agent api.Agent, waits []string) facts {
 	var f facts
 	f.add("Name", agent.Name)
 	f.add("Project", agent.Project)
 	f.add("Service", agent.Service)
 	f.add("State", state(agent))
+	f.add("Health", agent.Health)
 	f.add("Lacks", agent.Lacks...)
 	f.add("Desired", string(agent.Desired))
 	if need := agent.Attention; need != nil {
@@ -65,11 +73,13 @@ func describe(agent api.Agent) facts {
 	if agent.Busy {
 		f.add("Busy", strings.TrimSpace("yes "+busyWith(agent)))
 	}
-	for _, waiter := range agent.Waiting {
-		f.add("Waiting", waits(waiter))
+	f.add("Waiting", waits...)
+	if agent.ProbationUntil != nil {
+		f.add("Probation", probation(agent))
 	}
 	f.add("Drift", drift(agent))
 	f.add("Image", images(agent), shortID(agent.ImageID))
+	f.add("Version", agent.Version)
 	f.add("Container", shortID(agent.ContainerID))
 	if agent.StartedAt != nil {
 		f.add("Started", moment(*agent.StartedAt))
@@ -86,5 +96,7 @@ func describe(agent api.Agent) facts {
 		f.add("Limits", spec.Limits...)
 		f.add("Environment", strings.Join(spec.Environment, " "))
 	}
+	f.add("Depends on", agent.DependsOn...)
+	f.add("Settings", agent.Settings...)
 	return f
 }

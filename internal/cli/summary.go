@@ -16,6 +16,8 @@ func title(op api.Operation) string {
 		return "upgrade"
 	case op.Agent == "":
 		return words(op.Kind)
+	case op.Kind == api.KindProbation:
+		return "rollback of " + op.Agent + " after its probation"
 	case op.Kind == api.KindMessage:
 		return "message to " + op.Agent
 	}

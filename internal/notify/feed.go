@@ -3,6 +3,7 @@ package notify
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -101,8 +102,9 @@ func (f *feed) deliver(ctx context.Context, e api.Entry) bool {
 	if f.givenUp > 0 {
 		triesLeft = maxTriesAgain
 	}
+	n := notice{e, f.givenUp, f.changes(e)}
 	for backoff := minBackoff; ; {
-		err := f.to.attempt(sending, notice{e, f.givenUp}, f.log)
+		err := f.to.attempt(sending, n, f.log)
 		if err == nil {
 			f.givenUp = 0
 			return true
@@ -126,6 +128,25 @@ func (f *feed) deliver(ctx context.Context, e api.Entry) bool {
 		}
 		backoff = min(factor*backoff, maxBackoff)
 	}
+}
+
+// changes names the agents whose version a run changed or tried to, from that run's earlier entries.
+func (f *feed) changes(run api.Entry) (changes []string) {
+	if run.Details.Counts == nil || run.Details.Processed == 0 || run.Operation == "" {
+		return nil
+	}
+	page, err := f.audit.List(api.AuditQuery{
+		Operation: run.Operation, Action: api.ActionFleetAgent, Descending: true, After: run.Seq, Limit: min(run.Details.Processed, api.MaxPage),
+	})
+	if err != nil {
+		f.log.Warn().Err(err).Msg("cannot read a run's versions, so its notification lacks them")
+	}
+	for _, e := range slices.Backward(page.Items) {
+		if versions := versionsOf(e); versions != "" {
+			changes = append(changes, versions)
+		}
+	}
+	return changes
 }
 
 // giveUp records that e may not have arrived. That entry is not notified itself, or it could fail in turn, for ever.

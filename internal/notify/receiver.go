@@ -22,7 +22,8 @@ const sendTimeout = 15 * time.Second
 // notice is one notification.
 type notice struct {
 	api.Entry
-	givenUp int // how many just before it may not have arrived
+	givenUp int      // how many just before it may not have arrived
+	changes []string // of a run: its agents, with their versions
 }
 
 type sender func(context.Context, notice) error

@@ -21,6 +21,16 @@ const (
 // maxQuoted, in bytes before escaping, keeps a sentence within Discord's 2,000 characters and ntfy's 4,096 bytes.
 const maxQuoted = 600
 
+// attentions words the codes that do not speak for themselves.
+var attentions = map[string]string{
+	api.AttentionStillDrained: "still drained, so it may take no work",
+	api.AttentionStuck:        "stuck in a task",
+	api.AttentionProbeFailed:  "its probe keeps failing",
+	api.AttentionOverBudget:   "over budget, so its model calls are refused",
+	api.AttentionModelRefused: "its model's provider refuses it",
+	api.AttentionGateway:      "the model gateway is failing",
+}
+
 // headline says what happened, or is empty for an entry that nobody needs to hear of.
 // It holds only drover's own words and names that were validated.
 func headline(e api.Entry) string {
@@ -34,7 +44,11 @@ func headline(e api.Entry) string {
 	case e.Action == api.ActionData && e.Outcome == api.DataAccepted:
 		return fmt.Sprintf("%s gave up restoring %s to the checkpoint %s, so its data stays half restored", e.Actor, e.Agent, e.Details.Name)
 	case e.Action == api.ActionAttention && e.Outcome == api.Raised:
-		return fmt.Sprintf("%s needs attention (%s)", e.Agent, words(e.Details.Code))
+		return fmt.Sprintf("%s needs attention (%s)", e.Agent, cmp.Or(attentions[e.Details.Code], words(e.Details.Code)))
+	case e.Action == api.ActionRelease && e.Outcome == api.Available:
+		return "there is a new release, which `drover upgrade --pull` takes"
+	case e.Action == string(api.KindProbation) && e.Outcome == string(api.Failed): // a rollback that works raises an attention
+		return e.Agent + " failed its probation, and its rollback failed too"
 	case e.Action == api.ActionCrash && e.Details.Code == api.StaysDown: // other crashes are mended, or become a crash loop
 		return fmt.Sprintf("%s %s, and its restart policy leaves it down", e.Agent, howItEnded(e))
 	case e.Action == api.ActionDependency && (e.Outcome == string(api.Failed) || e.Outcome == string(api.RolledBack)):
@@ -112,13 +126,19 @@ func tally(c *api.Counts) string {
 func words(code string) string { return strings.ReplaceAll(code, "_", " ") }
 
 // sentence is the whole text for a shoutrrr service.
-func sentence(e api.Entry, service, base string) string {
+func sentence(e api.Entry, service, base string, changes ...string) string {
 	text := "drover: " + headline(e)
 	if e.Details.Message != "" {
 		text += ": " + quote(e.Details.Message, service)
 	}
 	if e.Action != api.ActionNotify && e.Action != api.ActionStore && e.Details.Dropped > 0 {
 		text += fmt.Sprintf(" (and %d more like it)", e.Details.Dropped)
+	}
+	if own := versionsOf(e); own != "" {
+		changes = []string{own}
+	}
+	if len(changes) > 0 {
+		text += "\n" + quote(strings.Join(changes, ", "), service)
 	}
 	switch {
 	case base == "":
@@ -129,6 +149,18 @@ func sentence(e api.Entry, service, base string) string {
 		return text + "\n" + base + "/#/runs/" + url.PathEscape(e.Operation)
 	}
 	return text + "\n" + base + "/"
+}
+
+// versionsOf is "scout: 1.4.2 → 1.4.3", or empty. An image's label can give a version, so it is anyone's text.
+func versionsOf(e api.Entry) string {
+	versions := api.Versions(e.Details.From, e.Details.To)
+	switch {
+	case versions == "":
+		return ""
+	case e.Outcome == string(api.RolledBack), e.Outcome == string(api.Failed):
+		versions += " (" + words(e.Outcome) + ")"
+	}
+	return e.Agent + ": " + versions
 }
 
 func givenUpNote(count int) string {

@@ -43,7 +43,7 @@ func service(address string, u *url.URL, base string) (sender, error) {
 				if err != nil {
 					return err
 				}
-				return target.Send(sentence(n.Entry, name, base)+givenUpNote(n.givenUp), plainMode(name))
+				return target.Send(sentence(n.Entry, name, base, n.changes...)+givenUpNote(n.givenUp), plainMode(name))
 			})
 		}()
 		select {

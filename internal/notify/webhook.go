@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+
+	"github.com/drover/drover/internal/api"
 )
 
 // statusError is a webhook's answer other than 2xx.
@@ -23,7 +25,7 @@ func mayYetAccept(err error) bool {
 	return status != http.StatusBadRequest && status != http.StatusRequestEntityTooLarge && status != http.StatusUnprocessableEntity
 }
 
-// webhook posts the audit entry itself.
+// webhook posts the audit entry itself and, for a run, its changes.
 func webhook(u *url.URL) (sender, error) {
 	if u.Host == "" {
 		return nil, errors.New("has no host")
@@ -31,7 +33,10 @@ func webhook(u *url.URL) (sender, error) {
 	// Following a redirect would turn the POST into a GET, whose success would hide the loss.
 	client := &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	return func(ctx context.Context, n notice) error {
-		body, err := json.Marshal(n.Entry)
+		body, err := json.Marshal(struct {
+			api.Entry
+			Changes []string `json:"changes,omitempty"`
+		}{n.Entry, n.changes})
 		if err != nil {
 			return err
 		}

@@ -60,9 +60,12 @@ func EscapeJSON(text string) string {
 
 // Writer escapes all that is written to it, so that no command can forget to.
 type Writer struct {
-	Raw  io.Writer
-	tail []byte // the start of a character or of a CRLF, which the next write may finish
-	err  error  // the first failed write
+	Raw     io.Writer
+	Colours bool // let SGR sequences through
+
+	coloured bool   // one is in force
+	tail     []byte // the start of a character or of a CRLF, which the next write may finish
+	err      error  // the first failed write
 }
 
 func (w *Writer) Write(p []byte) (int, error) {
@@ -72,6 +75,11 @@ func (w *Writer) Write(p []byte) (int, error) {
 		if !utf8.FullRune(text[i:]) || string(text[i:]) == "\r" {
 			whole = i
 			break
+		}
+	}
+	if w.Colours {
+		if at := sgrBegun.FindIndex(text); at != nil {
+			whole = at[0]
 		}
 	}
 	w.emit(text[:whole])
@@ -93,10 +101,15 @@ func (w *Writer) WriteRaw(text string) {
 func (w *Writer) Flush() {
 	w.emit(w.tail)
 	w.tail = nil
+	if w.coloured {
+		w.WriteRaw(w.endColour())
+	}
 }
 
 func (w *Writer) emit(text []byte) {
-	if len(text) > 0 {
+	if len(text) > 0 && w.Colours {
+		w.WriteRaw(w.colour(string(text)))
+	} else if len(text) > 0 {
 		w.WriteRaw(Escape(string(text)))
 	}
 }

@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/terminal"
+)
+
+func outdatedCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "outdated",
+		Short: "Ask the registries for newer releases of the agents' images; it pulls nothing",
+		Args:  takes(0, 0),
+		RunE: a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+			list, err := c.Releases(ctx, api.ReleaseQuery{Refresh: true})
+			if err != nil {
+				return err
+			}
+			if err := a.print(list, func() { a.printReleases(list.Items) }); err != nil {
+				return err
+			}
+			unknown := 0
+			for _, r := range list.Items {
+				if r.Error != "" {
+					unknown++
+				}
+			}
+			if unknown > 0 {
+				return fmt.Errorf("the releases of %s are not known", count(unknown, "agent", "agents"))
+			}
+			return nil
+		}),
+	}
+}
+
+func (a *app) printReleases(all []api.Releases) {
+	if len(all) == 0 {
+		a.printf(noAgents)
+		return
+	}
+	rows := [][]string{{"NAME", "RUNNING", "TAG MOVED", "PATCH", "MINOR", "MAJOR", "FOLLOWS", "NOTE"}}
+	var notes []string
+	for _, r := range all {
+		moved, note := "", "up to date"
+		if r.Moved != nil {
+			moved = "yes" + heldBack(*r.Moved)
+		}
+		switch {
+		case r.Error != "":
+			note = "not known: " + r.Error
+		case r.Skipped != "":
+			note = "not asked: " + r.Skipped
+		case r.Next != "":
+			note = "`drover upgrade --pull` takes " + r.Next
+		case r.Moved != nil || r.Patch != nil || r.Minor != nil || r.Major != nil:
+			note = ""
+		}
+		rows = append(rows, dashed(r.Agent, r.Version, moved, release(r.Patch), release(r.Minor), release(r.Major), r.Follow, note))
+		if r.FileImage != "" {
+			notes = append(notes, followedNote(r.Agent, r.Image, r.FileImage))
+		}
+	}
+	a.table(rows)
+	a.printNotes(notes)
+}
+
+func release(r *api.Release) string {
+	if r == nil {
+		return ""
+	}
+	return r.Tag + heldBack(*r)
+}
+
+func heldBack(r api.Release) string {
+	switch {
+	case r.Rejected:
+		return " (rejected)"
+	case r.WaitUntil != nil:
+		return ", too new until " + moment(*r.WaitUntil)
+	}
+	return ""
+}
+
+func followedNote(name, image, inFile string) string {
+	return fmt.Sprintf("%s has followed a release, and its file says %s; before going back to Compose, write `image: %s` there", name, inFile, image)
+}
+
+// printNotes prints the lines that follow a table.
+func (a *app) printNotes(notes []string) {
+	if len(notes) > 0 {
+		a.printf("")
+	}
+	for _, note := range notes {
+		a.printf("%s", terminal.OneLine(note))
+	}
+}

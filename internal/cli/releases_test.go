@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+)
+
+func listOf[T any](items ...T) []any { return []any{api.List[T]{Items: items}} }
+
+func TestARollbacksDryRunNamesBothVersions(t *testing.T) {
+	change := api.Change{Outcome: api.Planned, From: "1.4.3", To: "1.4.2", Changed: []string{"image"}}
+	e, server := scripted(t, map[string][]any{
+		"POST /agents/a/rollback": {api.Operation{Agent: "a", State: api.OpSucceeded, Result: api.Result{Change: change}}},
+		"GET /agents/a/revisions": listOf(api.Revision{Number: 2, Version: "1.4.2", Ended: api.EndFailedProbation}),
+	})
+	e.run(t, "history", "a").want(t, 0, "1.4.2", "failed probation")
+	e.run(t, "rollback", "a", "--to", "0").want(t, 2, "drover history")
+	e.run(t, "rollback", "a", "--to", "2", "--keep-settings", "--dry-run").want(t, 0, "a: would be replaced, 1.4.3 → 1.4.2", "would change: image", "nothing was changed")
+	if got, want := server.changes(), `POST /agents/a/rollback {"to":2,"keep_settings":true,"dry_run":true}`; !slices.Equal(got, []string{want}) {
+		t.Errorf("it sent %v, want %s", got, want)
+	}
+}
+
+func TestDependenciesStartFirstAndStopLast(t *testing.T) {
+	done := []any{api.Operation{State: api.OpSucceeded}}
+	e, server := scripted(t, map[string][]any{
+		"GET /agents":            listOf(api.Agent{Name: "db", Project: "p"}, api.Agent{Name: "app", Project: "p", DependsOn: []string{"db"}}),
+		"POST /agents/app/start": done, "POST /agents/db/start": done, "POST /agents/app/stop": done, "POST /agents/db/stop": done,
+	})
+	e.run(t, "start", "app", "db").want(t, 0)
+	e.run(t, "stop", "-p", "p").want(t, 0)
+	want := []string{"POST /agents/db/start {}", "POST /agents/app/start {}", "POST /agents/app/stop {}", "POST /agents/db/stop {}"}
+	if got := server.changes(); !slices.Equal(got, want) {
+		t.Errorf("it sent %v", got)
+	}
+}
+
+func TestPsTellsOfTokensReleasesProbationAndWhoIsAwaited(t *testing.T) {
+	soon := time.Now().Add(time.Hour)
+	waiting := []api.Waiter{{Operation: "op_1", Kind: api.KindFleetRestart, Until: soon}}
+	e, _ := scripted(t, map[string][]any{
+		"GET /operations/op_1": {api.Operation{Result: api.Result{Run: &api.Run{Upgrade: true}}}},
+		"GET /agents": listOf(
+			api.Agent{Name: "db", Image: "db:1.1", FileImage: "db:1.0", ProbationUntil: &soon, Waiting: waiting, Usage: &api.Usage{Current: true, Note: "no model calls yet"}},
+			api.Agent{Name: "app", Busy: true, BusyWith: []string{"its busy command says so"}, Waiting: waiting,
+				Usage: &api.Usage{Current: true, Day: api.Spent{Tokens: 12_300}, Budget: api.Budget{TokensPerDay: 2_000_000}}}),
+	})
+	e.run(t, "ps").want(t, 0, "12.3k", "no model calls yet", "(file: db:1.0)", "write `image: db:1.1`", "db is on probation",
+		"app is busy because its busy command says so", "db: upgrade op_1 waits for the work of its dependents (app)")
+	e.run(t, "usage").want(t, 0, "12.3k of 2.00M", "no model calls yet")
+}
+
+func TestOneFailingRegistryIsOneRow(t *testing.T) {
+	e, _ := scripted(t, map[string][]any{"GET /releases": listOf(
+		api.Releases{Agent: "a", Patch: &api.Release{Tag: "1.4.3", Rejected: true}}, api.Releases{Agent: "b", Error: "it answered 429"})})
+	e.run(t, "outdated").want(t, 1, "1.4.3 (rejected)", "not known: it answered 429")
+}
+
+func TestLogsOfSeveralAgentsNameEachLine(t *testing.T) {
+	e, _ := scripted(t, map[string][]any{"GET /agents/a/logs": {plain("one\r\n\x1b[31mtwo")}, "GET /agents/bb/logs": {plain("three\n")}})
+	if got := e.run(t, "logs", "a", "bb", "--previous").want(t, 0).stdout; got != "a  | one\na  | \\x1b[31mtwo\nbb | three\n" {
+		t.Errorf("it printed %q", got)
+	}
+}
+
+func TestWithJSONAnErrorIsJSON(t *testing.T) {
+	e, _ := scripted(t, map[string][]any{"GET /agents/a": {api.Errorf(api.NotFound, "no such agent")}})
+	for line, code := range map[string]api.Code{"show a --json": api.NotFound, "show --nope --json": api.Invalid} {
+		r := e.run(t, strings.Fields(line)...).want(t, 2)
+		var printed struct{ Error api.Error }
+		if err := json.Unmarshal([]byte(r.stdout), &printed); err != nil || printed.Error.Code != code || r.stderr != "" {
+			t.Errorf("%s gave %+v: %v", line, r, err)
+		}
+	}
+}
