@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -71,17 +70,13 @@ func (a *app) errorAsJSON(err error) error {
 		shown.Code = api.Invalid
 	}
 	shown.Message = err.Error()
-	raw, failed := json.Marshal(struct {
-		Error api.Error `json:"error"`
-	}{shown})
-	if failed != nil || a.stdout.Err() != nil {
+	out := a.stdout
+	if a.replied {
+		out = a.stderr
+	}
+	if writeJSON(out, map[string]api.Error{"error": shown}, "") != nil {
 		return err
 	}
-	printf := a.printf
-	if a.replied {
-		printf = a.notef
-	}
-	printf("%s", terminal.EscapeJSON(string(raw)))
 	return &exitError{code: ExitCode(err)}
 }
 

@@ -30,6 +30,11 @@ func (a *app) print(reply any, inWords func()) error {
 }
 
 func (a *app) printJSON(reply any, indent string) error {
+	a.replied = true
+	return writeJSON(a.stdout, reply, indent)
+}
+
+func writeJSON(out io.Writer, reply any, indent string) error {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
@@ -37,8 +42,7 @@ func (a *app) printJSON(reply any, indent string) error {
 	if err := encoder.Encode(reply); err != nil {
 		return err
 	}
-	a.replied = true
-	_, err := io.WriteString(a.stdout, terminal.EscapeJSON(text.String()))
+	_, err := io.WriteString(out, terminal.EscapeJSON(text.String()))
 	return err
 }
 
