@@ -212,6 +212,13 @@ func TestTheGatewayErasesItsKeysAndGoesAfterItsLastAgent(t *testing.T) {
 			req.Prune = true
 			expect(w.t, "result", outcomes(w.succeed(w.Fleet.Apply(admin, req))), "ann removed, bob created")
 		},
+		"rm --keep, an apply that takes it back, then prune": func(w *world) {
+			w.succeed(w.Agents.Delete(admin, "ann", api.DeleteRequest{Keep: true}))
+			w.succeed(w.applyModels(modelAgent("ann")))
+			req := project(service("bob"))
+			req.Prune = true
+			w.succeed(w.Fleet.Apply(admin, req))
+		},
 		"it is stopped": func(w *world) {
 			w.succeed(w.act(api.KindStop, gatewayName))
 			w.succeed(w.Agents.Delete(admin, "ann", api.DeleteRequest{}))

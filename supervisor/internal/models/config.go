@@ -21,6 +21,7 @@ type user struct {
 	Budget     spec.Budget   `json:"budget,omitzero"`
 	Activity   spec.Activity `json:"activity,omitzero"`
 	RolloverAt int           `json:"rollover_at,omitempty"`
+	Reapplied  bool          `json:"reapplied,omitempty"` // of a kept agent: an apply has since asked for it again
 }
 
 // userOf describes an agent that has specs in use. During a swap it has the providers and networks of both.

@@ -86,8 +86,16 @@ func (g *Gateways) Apply(tx *store.Tx, operation string, p spec.Project) error {
 	}
 	next := record{Providers: slices.Clone(p.Providers), Apply: operation, Kept: old.Kept}
 	served := g.served(p.Name, old)
+	for name, kept := range next.Kept {
+		if _, back := g.Roster.Get(name); back && kept.Reapplied {
+			delete(next.Kept, name) // or it would still be served after a prune
+		}
+	}
 	for _, s := range p.Specs {
-		if !s.UsesModels() {
+		if kept, found := next.Kept[s.Name]; found && s.UsesModels() {
+			kept.Reapplied = true // the apply may yet fail to take it back
+			next.Kept[s.Name] = kept
+		} else {
 			delete(next.Kept, s.Name)
 		}
 	}
