@@ -59,7 +59,7 @@ func TestPageViewsWithUnrulyText(t *testing.T) {
 		b.do(chromedp.EmulateViewport(375, 700))
 		for _, view := range append(views,
 			pageView{"#/tokens", ".tokens", "admin"},
-			pageView{"#/agents/" + scout, ".lines", shown},
+			pageView{"#/agents/" + scout, ".lines", strings.Replace(shown, `\x1b[31m`, "", 1)}, // a log's colours are shown as colours
 			pageView{"#/", ".agents", shown},
 			pageView{"#/agents/" + s.name("writer"), ".facts", shown},
 		) {

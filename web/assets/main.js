@@ -15,6 +15,8 @@ import { agentView } from './views/agent.js';
 import { auditView } from './views/audit.js';
 import { fleetView } from './views/fleet.js';
 import { locksView } from './views/locks.js';
+import { logsView } from './views/logs.js';
+import { releasesView } from './views/releases.js';
 import { runView } from './views/run.js';
 import { runsView } from './views/runs.js';
 import { signInView } from './views/signin.js';
@@ -23,6 +25,8 @@ import { tokensView } from './views/tokens.js';
 const views = new Map([
   ['', fleetView],
   ['agents/', agentView],
+  ['logs/', logsView],
+  ['releases', releasesView],
   ['runs', runsView],
   ['runs/', runView],
   ['locks', locksView],

@@ -43,3 +43,13 @@ async function call(method, route, options) {
 export const get = (route, signal = AbortSignal.timeout(20_000)) => call('GET', route, { signal });
 export const post = (route, body = {}) => call('POST', route, { body });
 export const remove = (route) => call('DELETE', route);
+
+// dryRun returns the finished operation of a request that changes nothing, and reports it while it runs.
+export async function dryRun(route, body, signal, report) {
+  let op = await post(`${route}?wait=1s`, { ...body, dry_run: true });
+  while (!op.finished_at) {
+    report(op);
+    op = await get(`${path`operations/${op.id}`}?wait=1s`, signal);
+  }
+  return op;
+}

@@ -12,6 +12,7 @@ export function watchFleet(signal) {
   const loaded = (status) => {
     setClock(status.time);
     firstVersion ??= status.version;
+    if (resources.agents.data?.items.some((agent) => agent.usage)) resources.agents.reload(); // counts grow without an event
   };
   resources = {
     // A receiver's health and the next scheduled upgrade change without an event.

@@ -35,6 +35,7 @@ export function bytes(count) {
   return `${size.toFixed(power && size < 10 ? 1 : 0)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
 }
 
+export const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 }).format;
 export const percent = (value) => `${value.toFixed(value < 10 ? 1 : 0)}%`;
 export const plural = (count, one, many = `${one}s`) => `${count.toLocaleString()} ${count === 1 ? one : many}`;
 export const spaced = (code) => code.replaceAll('_', ' ');

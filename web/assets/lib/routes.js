@@ -2,6 +2,7 @@
 import { path, withQuery } from './api.js';
 
 export const agentURL = (name) => path`#/agents/${name}`;
+export const logsURL = (project) => path`#/logs/${project}`;
 export const runURL = (id) => path`#/runs/${id}`;
 
 // here returns the view that the address names: #/agents/scout?x=1 is agents, scout and { x: '1' }.

@@ -7,6 +7,52 @@ import { isUp } from './words.js';
 export const KEPT = 2000;
 const LONGEST = 16_384; // characters of one line
 
+function parse(raw, fallback) {
+  const [, time = fallback, text] = raw.match(/^(?:(\d{4}-\d\d-\d\dT[\d:.]+Z) )?(.*?)\r?$/s);
+  return { time, text: text.length > LONGEST ? `${text.slice(0, LONGEST)}…` : text };
+}
+
+// readLines returns what an agent has printed so far, without following it.
+export async function readLines(name, query, signal) {
+  const response = await request('GET', withQuery(path`agents/${name}/logs`, { timestamps: true, ...query }), { signal });
+  const text = (await response.text()).replace(/\n$/, '');
+  let last = '';
+  return (text ? text.split('\n') : []).map((raw, id) => {
+    const line = parse(raw, last);
+    last = line.time;
+    return { id, ...line };
+  });
+}
+
+// mergedTail is tail for several agents, whose names its lines carry. It asks them in turn, since a
+// stream for each would use up the browser's six connections.
+export function mergedTail(signal, agents) {
+  const log = { lines: [], count: 0, error: null, opened: false };
+  const newest = new Map(); // by agent
+
+  async function read(name, visible) {
+    const seen = newest.get(name) ?? '';
+    const lines = (await readLines(name, { tail: seen ? KEPT : 200, since: seen }, visible)).filter((line) => line.time > seen);
+    if (!lines.length) return;
+    newest.set(name, lines.at(-1).time);
+    const merged = [...log.lines, ...lines.map((line) => ({ ...line, id: log.count++, agent: name }))];
+    log.lines = merged.sort((a, b) => (a.time > b.time) - (a.time < b.time)).slice(-KEPT);
+  }
+
+  whileVisible(signal, async (visible) => {
+    for (; !visible.aborted; await sleep(Math.max(2000, 100 * agents().length))) {
+      if (connection.lostAt) continue;
+      let failure = null;
+      for (const { name } of agents().filter((agent) => agent.container_id)) {
+        await read(name, visible).catch((error) => error instanceof Problem && (failure = error));
+      }
+      Object.assign(log, { error: failure, opened: true });
+      redraw();
+    }
+  });
+  return log;
+}
+
 // tail returns { lines, count, error }, kept current until signal aborts. A line is
 // { id, time, text }, or { id, mark } where it started again. agent() is the agent as it is now.
 export function tail(signal, agent) {
@@ -34,10 +80,10 @@ export function tail(signal, agent) {
     markStart(await get(path`agents/${name}`, visible)); // the page's copy may be older than this stream
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     const take = (raw) => {
-      const [, time = newest, text] = raw.match(/^(?:(\d{4}-\d\d-\d\dT[\d:.]+Z) )?(.*?)\r?$/s);
+      const { time, text } = parse(raw, newest);
       if (seen && time <= seen) return;
       newest = time;
-      add({ time, text: text.length > LONGEST ? `${text.slice(0, LONGEST)}…` : text });
+      add({ time, text });
     };
     let rest = '';
     for (let chunk; !(chunk = await reader.read()).done; redraw()) {

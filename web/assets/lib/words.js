@@ -30,10 +30,25 @@ export function stateDetail(agent) {
 // imageWords puts what the container was made from first, where the spec names something else.
 export const imageWords = (agent) => (agent.container_image ? `${agent.container_image} (spec: ${agent.image})` : agent.image);
 
-const kinds = { put: 'Update', delete: 'Remove', fleet_restart: 'Fleet restart', checkpoint_restore: 'Restore' };
+const kinds = { put: 'Update', delete: 'Remove', fleet_restart: 'Fleet restart', checkpoint_restore: 'Restore', probation: 'Probation rollback' };
 export const kindName = (kind) => kinds[kind] ?? capital(kind);
 export const opName = (op) => (op.result.upgrade ? 'Upgrade' : kindName(op.kind));
-export const opTitle = (op) => [opName(op), isPlan(op) && '(plan)', op.agent].filter(Boolean).join(' ');
+export const opLabel = (op) => [opName(op), isPlan(op) && '(plan)', op.agent].filter(Boolean).join(' ');
+
+export const versionWords = ({ from, to }) => (from && to && from !== to ? `${from} → ${to}` : (to ?? ''));
+
+// opTitle names an operation by what it changed, or tried to: "Upgrade scout: 1.4.2 → 1.4.3".
+export function opTitle(op) {
+  const moved = (change) => change.from && change.to && change.from !== change.to;
+  if (moved(op.result)) return `${opLabel(op)}: ${versionWords(op.result)}`;
+  const [first, ...others] = op.result.agents?.filter(moved) ?? [];
+  if (!first) return opLabel(op);
+  const title = `${opLabel(op)} · ${first.agent}: ${versionWords(first)}`;
+  return others.length ? `${title}, and ${others.length} more` : title;
+}
+
+const endings = { current: 'in use', failed_gate: 'failed its gate', failed_probation: 'failed its probation' };
+export const endingWords = (ending) => endings[ending] ?? spaced(ending);
 
 export function waiterWords(waiter) {
   const op = fleet.unfinished.find(({ id }) => id === waiter.operation);
@@ -41,7 +56,7 @@ export function waiterWords(waiter) {
 }
 
 export const isFinal = (op) => ['succeeded', 'failed', 'cancelled'].includes(op.state);
-export const isPlan = ({ result }) => Boolean(result.dry_run || result.restored?.dry_run);
+export const isPlan = ({ result }) => Boolean(result.dry_run || result.outcome === 'planned' || result.restored?.dry_run);
 export const isRun = (op) => op.result.total !== undefined;
 export const awaitsApproval = (op) => op.state === 'pending' && op.result.needs_approval && !op.result.approved_by;
 
@@ -78,13 +93,15 @@ export function outcomeLook(change) {
   if (change.outcome === 'failed') return ['bad', 'cross', label];
   if (change.outcome === 'rolled_back' && change.reason !== 'rollback') return ['bad', 'undo', label];
   if (leftUndone(change)) return ['warn', 'warning', label];
-  if (change.outcome === 'skipped' || change.outcome === 'unchanged') return ['quiet', 'dash', label];
+  if (['skipped', 'unchanged', 'planned'].includes(change.outcome)) return ['quiet', 'dash', label];
   return ['ok', 'check', label];
 }
 
 const reasons = {
   image_drift: 'new image',
   config_drift: 'changed spec',
+  release: 'new release',
+  lost_network: 'had lost its network or ports',
   missing: 'no container',
   down: 'was down',
   unhealthy: 'was unhealthy',
@@ -93,7 +110,7 @@ const reasons = {
   probe_failed: 'its probe failed',
   leftovers: 'an interrupted swap',
   takeover: 'taken over',
-  rollback: 'previous revision',
+  rollback: 'earlier revision',
   restore: 'data restored',
   paused: 'paused by a person',
   busy: 'busy',
@@ -149,3 +166,20 @@ export function summary(op) {
   if (!isFinal(op)) return progress(op);
   return cause(op) || joined(outcomeWords(result), reasonWords(result.reason), result.why);
 }
+
+// The server words its advice for the command line. Where that names a flag, the page names its own control.
+const flagAdvice = [
+  [/, or use --force/, ', or choose not to wait for its task'],
+  [/--force would cut/, 'not waiting would cut'],
+  [/ or use --retry/, ' or choose “Try again”'],
+  [/(with |; )--retry/, '$1“Try rejected revisions again”'],
+  [/`drover restart --force [^`]+`/, '“Restart now”'],
+  [/`drover start \S+ --accept-data`/, '“Accept the data”'],
+  [/`drover rollback \S+ --data`/, '“Roll back” with its data'],
+  [/take it over with `drover apply --takeover`, or /, ''],
+  [/ and apply with --takeover/, ' and apply as a takeover'],
+  [/with --prune /, 'in an apply that prunes, '],
+  [/; send it with --detach/, ''],
+  [/; `drover apply --dry-run` says/, '; a dry run of its apply says'],
+];
+export const withoutFlags = (text) => flagAdvice.reduce((result, [flag, words]) => result.replace(flag, words), text);

@@ -4,7 +4,7 @@ import { h } from '../lib/dom.js';
 import { fleet } from '../lib/fleet.js';
 import { runURL } from '../lib/routes.js';
 import { may } from '../lib/session.js';
-import { isFinal, isUp, opTitle } from '../lib/words.js';
+import { isFinal, isUp, opLabel } from '../lib/words.js';
 import { ask } from './dialog.js';
 import { button } from './parts.js';
 import { attempt, tell, track } from './toasts.js';
@@ -23,11 +23,6 @@ const verbs = {
   start: { label: 'Start', glyph: 'play' },
   stop: { label: 'Stop', glyph: 'stop', effect: 'It stays stopped until someone starts it.' },
   restart: { label: 'Restart', glyph: 'restart', effect: 'If it has drifted, its container is replaced.' },
-  rollback: {
-    label: 'Roll back',
-    glyph: 'undo',
-    effect: 'It returns to its previous image and spec. Upgrades then skip the revision that it leaves.',
-  },
 };
 
 function confirmChange(agent, verb) {
@@ -36,15 +31,11 @@ function confirmChange(agent, verb) {
     title: `${label} ${agent.name}?`,
     body: () => [
       h('p', effect),
-      verb === 'rollback' && [
-        option('data', 'Also rewind its data to what that revision last had'),
-        h('p.muted', 'That needs a checkpoint from the change, and keeps the present data as another. Otherwise its data stays as it is.'),
-      ],
       h('p', agent.busy ? 'It is busy now, so drover waits for its task to end.' : 'If it is busy, drover waits for its task to end.'),
       forceOption(),
     ],
     confirm: () => label,
-    action: (fields) => act(agent, verb, { force: 'force' in fields, data: 'data' in fields }),
+    action: (fields) => act(agent, verb, { force: 'force' in fields }),
   });
 }
 
@@ -60,6 +51,17 @@ export function changeButton(agent, verb, style) {
 export function powerButtons(agent, style) {
   const wanted = isUp(agent) || (agent.desired === 'running' && agent.state !== 'completed' && !fleet.status.halted);
   return [wanted && changeButton(agent, 'restart', style), changeButton(agent, wanted ? 'stop' : 'start', style)];
+}
+
+export function restartNowButton(agent) {
+  const question = {
+    title: `Restart ${agent.name} now?`,
+    body: () => h('p', 'drover does not wait for it, so whatever it is working on is cut off.'),
+    confirm: () => 'Cut off and restart',
+    danger: true,
+    action: () => act(agent, 'restart', { force: true }),
+  };
+  return operatorButton('Restart now', () => ask(question), { glyph: 'restart', kind: 'risky' });
 }
 
 export function retryButton(agent) {
@@ -119,15 +121,15 @@ export function confirmButton(op) {
   return operatorButton('Confirm for the agent', confirm);
 }
 
-// A rollover that has been confirmed, a message that is being delivered and a halt run to their end.
+// A rollover that has been confirmed and a halt run to their end.
 export function cancelButton(op) {
   const begun = op.kind === 'rollover' && op.state !== 'pending';
   if (isFinal(op) || op.kind === 'halt' || begun) return null;
   const cancel = attempt(async () => {
     await post(path`operations/${op.id}/cancel`);
-    tell(`Asked to cancel: ${opTitle(op)}`);
+    tell(`Asked to cancel: ${opLabel(op)}`);
   });
-  return operatorButton('Cancel', cancel, { name: `Cancel ${opTitle(op)}` });
+  return operatorButton('Cancel', cancel, { name: `Cancel ${opLabel(op)}` });
 }
 
 // dismissButton clears an alert, or acknowledges a rollback.

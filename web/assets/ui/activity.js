@@ -1,6 +1,6 @@
 // What an agent is doing beside its state: its work, who waits for it, and its drift.
 import { h } from '../lib/dom.js';
-import { capital, date, since } from '../lib/format.js';
+import { capital, date, since, until } from '../lib/format.js';
 import { runURL } from '../lib/routes.js';
 import { reasonWords, waiterWords } from '../lib/words.js';
 import { tag } from './parts.js';
@@ -12,6 +12,8 @@ function driftTag({ drift, rejected }) {
 
 export const activityTags = (agent) => [
   agent.busy && tag(['info', 'pulse', agent.busy_since ? `Busy ${since(agent.busy_since)}` : 'Busy'], agent.busy_with?.join(', ')),
+  agent.probation_until && tag(['info', 'clock', `Probation, ${until(agent.probation_until)} left`], 'A crash or failed health checks in this time roll it back'),
+  agent.gateway && tag(['quiet', 'roll', 'Model gateway'], 'The agents of its project reach their models through it'),
   agent.paused && tag(['warn', 'pause', 'Paused'], 'By docker pause: healing leaves it alone until docker unpause'),
   agent.drift && driftTag(agent),
   agent.pinned && tag(['quiet', 'pin', 'Pinned'], 'Fleet restarts and upgrades skip it'),

@@ -3,16 +3,21 @@ import { Problem, post } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { fleet } from '../lib/fleet.js';
 import { since, until } from '../lib/format.js';
-import { agentURL, runURL } from '../lib/routes.js';
+import { agentURL, here, runURL } from '../lib/routes.js';
 import { may } from '../lib/session.js';
 import { awaitsApproval, cause, countWords, isFinal, opLook, opName } from '../lib/words.js';
-import { acceptDataButton, approveButton, cancelButton, changeButton, checkpointButton, dismissButton, resumeButton, retryButton } from './actions.js';
+import { acceptDataButton, approveButton, cancelButton, changeButton, checkpointButton, dismissButton, restartNowButton, resumeButton, retryButton } from './actions.js';
 import { advice, button, linkButton } from './parts.js';
 import { planButton } from './plan.js';
+import { rollbackButton } from './rollback.js';
 import { attempt, tell } from './toasts.js';
 
 const agentLink = (name) => h('a', { href: agentURL(name) }, name);
 const lasting = (time) => time && h('span.age', ` for ${since(time)}`);
+
+const NAME_TAKEN = 'drover did not make that container, and leaves it alone. Remove or rename it, then start this agent.';
+// These lead the page, since an agent that cannot reach its model looks healthy in every other way.
+const modelTroubles = ['over_budget', 'model_refused', 'gateway_failed'];
 
 // serverTroubles concern every view.
 export function serverTroubles() {
@@ -38,20 +43,26 @@ export function agentTrouble(agent) {
   if (!agent.attention || agent.attention.code === 'approval') return null; // approvals come from the rolls themselves
   const { code, message, operation } = agent.attention;
   const details = operation && linkButton('Details', runURL(operation));
+  const usage = here().view !== 'agents' && linkButton('Usage', agentURL(agent.name));
   const [tone, glyph, words, actions] = {
-    crash_loop: ['bad', 'restart', 'keeps failing', [agent.can_rollback && changeButton(agent, 'rollback'), changeButton(agent, 'restart'), changeButton(agent, 'stop')]],
-    job_failed: ['bad', 'cross', 'has failed', [agent.can_rollback && changeButton(agent, 'rollback'), changeButton(agent, 'start')]],
-    stuck: ['bad', 'warning', 'is stuck', [details, operation && cancelButton({ id: operation, kind: 'message', agent: agent.name, state: 'running', result: {} })]],
-    probe_failed: ['bad', 'cross', 'fails its probe', [agent.can_rollback && changeButton(agent, 'rollback'), changeButton(agent, 'restart')]],
+    crash_loop: ['bad', 'restart', 'keeps failing', [agent.can_rollback && rollbackButton(agent), changeButton(agent, 'restart'), changeButton(agent, 'stop')]],
+    job_failed: ['bad', 'cross', 'has failed', [agent.can_rollback && rollbackButton(agent), changeButton(agent, 'start')]],
+    stuck: ['bad', 'warning', 'is stuck', [details, operation && cancelButton({ id: operation, kind: 'message', agent: agent.name, state: 'running', result: {} }), restartNowButton(agent)]],
+    still_drained: ['bad', 'pause', 'may still be refusing work', [details, changeButton(agent, 'restart')]],
+    over_budget: ['bad', 'halt', 'is over its budget', usage],
+    model_refused: ['bad', 'tokens', 'is refused by its model’s provider', usage],
+    gateway_failed: ['bad', 'warning', 'fails as a model gateway', changeButton(agent, 'restart')],
+    probe_failed: ['bad', 'cross', 'fails its probe', [agent.can_rollback && rollbackButton(agent), changeButton(agent, 'restart')]],
     exited: ['warn', 'stop', 'has exited', [changeButton(agent, 'start'), dismissButton(agent)]],
     rolled_back: ['warn', 'undo', 'was rolled back', [details, agent.rejected && retryButton(agent), dismissButton(agent)]],
     restore_failed: ['bad', 'warning', 'is kept down, with its data half restored', [details, acceptDataButton(agent)]],
     checkpoint_failed: ['warn', 'warning', 'has missed a checkpoint', [details, checkpointButton(agent)]],
-    name_taken: ['bad', 'ban', 'has lost its name to another container', h('code.command', 'drover apply --takeover')],
+    name_taken: ['bad', 'ban', 'has lost its name to another container', null],
     alert: ['warn', 'hand', 'asks for a person', dismissButton(agent)],
   }[code] ?? ['warn', 'warning', 'needs attention', details];
   const title = [agentLink(agent.name), ` ${words}`, h('span.age', ` ${since(agent.attention.since)} ago`)];
-  return { key: `agent ${agent.name}`, tone, glyph, title, text: code === 'alert' ? message : advice(message), actions };
+  const text = { alert: message, name_taken: NAME_TAKEN }[code] ?? advice(message);
+  return { key: `agent ${agent.name}`, tone, glyph, title, text, actions, leads: modelTroubles.includes(code) };
 }
 
 export const approval = (op) => ({
@@ -99,5 +110,5 @@ export function troubles() {
     ...fleet.unfinished.filter(awaitsApproval).map(approval),
     ...(fleet.status.notify ?? []).filter((receiver) => !receiver.ok).map(deadReceiver),
   ].filter(Boolean);
-  return [...serverTroubles(), ...others.sort((a, b) => (b.tone === 'bad') - (a.tone === 'bad'))];
+  return [...serverTroubles(), ...others.sort((a, b) => Boolean(b.leads) - Boolean(a.leads) || (b.tone === 'bad') - (a.tone === 'bad'))];
 }

@@ -9,18 +9,26 @@ export const STATS_EVERY = 2500;
 export const cpu = { name: 'CPU', read: (sample) => sample.cpu_percent, format: percent, floor: 5 };
 export const memory = { name: 'Memory', read: (sample) => sample.memory_bytes, format: bytes, floor: 2 ** 20 };
 
+// stretches groups the samples' indexes, with a break wherever several readings are missing.
+function stretches(times) {
+  const steps = times.slice(1).map((time, i) => time - times[i]);
+  const usual = Math.min(steps.toSorted((a, b) => a - b)[(steps.length - 1) >> 1], 10_000);
+  const runs = [[0]];
+  steps.forEach((step, i) => (step > 3 * Math.max(usual, STATS_EVERY) ? runs.push([i + 1]) : runs.at(-1).push(i + 1)));
+  return runs;
+}
+
 // plot draws on a grid of 100 × 100, which CSS stretches.
 function plot(metric, samples) {
   const top = Math.max(metric.floor, ...samples.map(metric.read)) * 1.2;
   const times = samples.map((sample) => Date.parse(sample.time));
-  const points = samples.map((sample, i) => {
-    const x = (100 * (times[i] - times[0])) / (times.at(-1) - times[0] || 1);
-    return `${x.toFixed(1)} ${(98 - (96 * metric.read(sample)) / top).toFixed(1)}`;
-  });
-  const line = `M${points.join('L')}H100`;
+  const x = (i) => ((100 * (times[i] - times[0])) / (times.at(-1) - times[0] || 1)).toFixed(1);
+  const point = (i) => `${x(i)} ${(98 - (96 * metric.read(samples[i])) / top).toFixed(1)}`;
+  const runs = stretches(times);
+  const line = (run) => `M${run.map(point).join('L')}h0`;
   return h('svg.plot', { class: metric.name.toLowerCase(), viewBox: '0 0 100 100', preserveAspectRatio: 'none', 'aria-hidden': 'true' },
-    h('path.area', { d: `${line}V100H0Z` }),
-    h('path.line', { d: line }));
+    h('path.area', { d: runs.map((run) => `${line(run)}V100H${x(run[0])}Z`).join('') }),
+    h('path.line', { d: runs.map(line).join('') }));
 }
 
 // An engine that cannot read a container's cgroup reports zeros, which no running process could have.
@@ -35,8 +43,9 @@ const pointedAt = {}; // by metric: how far along its chart the pointer is, from
 
 export function chart(metric, samples, note) {
   const along = pointedAt[metric.name];
-  const shown = samples[Math.round((along ?? 1) * (samples.length - 1))];
   const covered = Date.parse(samples.at(-1).time) - Date.parse(samples[0].time);
+  const distance = (sample) => Math.abs(Date.parse(sample.time) - Date.parse(samples[0].time) - (along ?? 1) * covered);
+  const shown = samples.reduce((best, sample) => (distance(sample) < distance(best) ? sample : best));
   const pointer = {
     onpointermove: (event) => (pointedAt[metric.name] = Math.max(0, Math.min(1, event.offsetX / event.currentTarget.clientWidth))),
     onpointerleave: () => delete pointedAt[metric.name],

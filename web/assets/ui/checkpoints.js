@@ -1,12 +1,12 @@
 // An agent's checkpoints: the list, what has changed since one, and its restore after a dry run.
-import { explain, get, path, post, withQuery } from '../lib/api.js';
-import { h, redraw } from '../lib/dom.js';
+import { dryRun, get, path, post, withQuery } from '../lib/api.js';
+import { h } from '../lib/dom.js';
 import { bytes, date, joined, plural, shortID } from '../lib/format.js';
 import { watch } from '../lib/live.js';
-import { cause, isFinal, rewindWords } from '../lib/words.js';
+import { cause, rewindWords } from '../lib/words.js';
 import { checkpointButton, forceOption, open, operatorButton } from './actions.js';
 import { ask } from './dialog.js';
-import { advice, ago, button, card, cell, empty, loading, select, state, table, tag } from './parts.js';
+import { advice, ago, button, card, cell, empty, fetched, loading, select, state, table, tag } from './parts.js';
 
 const FEW = 6;
 const reasons = { change: 'Before a change', displaced: 'Displaced by a restore', schedule: 'Scheduled', manual: 'On request', agent: 'By the agent' };
@@ -43,13 +43,6 @@ export function checkpointsPanel(signal, current) {
   }
 
   return (spec) => (list.data?.items.length > 0 || spec?.mounts?.length > 0) && card('Checkpoints', checkpointButton(current()), content(list.data?.items));
-}
-
-// fetched returns { data } or { error } once read has ended, and neither until then.
-function fetched(read) {
-  const result = {};
-  read().then((data) => (result.data = data), (error) => (result.error = explain(error))).finally(redraw);
-  return result;
 }
 
 const box = (label, ...content) => h('div.plan.files', { tabindex: 0, role: 'group', 'aria-label': label }, content);
@@ -96,17 +89,15 @@ const diffSummary = ({ added, removed, modified, changes: listed, not_compared: 
 
 function proposeRestore(name, { id, created_at: taken }) {
   const route = path`agents/${name}/checkpoints/${id}/restore`;
-  let op;
-  let shown = true;
-  const dryRun = fetched(async () => {
-    op = await post(`${route}?wait=1s`, { dry_run: true });
-    while (shown && !isFinal(op)) op = await get(`${path`operations/${op.id}`}?wait=1s`);
-  });
+  const shown = new AbortController();
+  let progress;
+  const planned = fetched(() => dryRun(route, {}, shown.signal, (op) => (progress = op.progress)));
   function plan() {
-    if (dryRun.error || op?.error) return h('p.error', advice(dryRun.error ?? cause(op)));
-    if (op?.state !== 'succeeded') return h('p.muted', op?.progress || 'Comparing…');
+    const op = planned.data;
+    if (planned.error || op?.error) return h('p.error', advice(planned.error ?? cause(op)));
+    if (op?.state !== 'succeeded') return h('p.muted', progress || 'Comparing…');
     const { restored, notes = [] } = op.result;
-    return h('div', restored && h('strong', `Files: ${rewindWords(restored)}`), [...(restored?.notes ?? []), ...notes].map((note) => h('p', note)));
+    return h('div', restored && h('strong', `Files: ${rewindWords(restored)}`), [...(restored?.notes ?? []), ...notes].map((note) => h('p', advice(note))));
   }
   ask({
     title: `Restore the data of ${name}?`,
@@ -116,10 +107,10 @@ function proposeRestore(name, { id, created_at: taken }) {
       h('p', 'The present data is kept as a checkpoint, and comes back if the agent does not come up. If it is busy, drover waits for its task to end.'),
       forceOption(),
     ],
-    ready: () => op?.state === 'succeeded',
+    ready: () => planned.data?.state === 'succeeded',
     confirm: () => 'Restore data',
     danger: true,
     action: async (fields) => open(await post(route, { force: 'force' in fields })),
-    closed: () => (shown = false),
+    closed: () => shown.abort(),
   });
 }

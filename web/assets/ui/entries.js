@@ -1,9 +1,12 @@
 // Audit entries in words.
 import { capital, joined, plural, spaced } from '../lib/format.js';
-import { countWords, opLook, outcomeLook, reasonWords } from '../lib/words.js';
+import { countWords, opLook, outcomeLook, reasonWords, versionWords } from '../lib/words.js';
 
 const alarming = ['refused', 'raised', 'unavailable', 'forced', 'broken', 'expired', 'cancelled', 'killed', 'exited', 'gave_up', 'lost', 'accepted', 'unpaused'];
-const titles = { fleet_agent: 'Part of a run', dependency: 'For an operation on another agent', notify: 'Notification', checkpoint_restore: 'Restore' };
+const titles = {
+  fleet_agent: 'Part of a run', dependency: 'For an operation on another agent', notify: 'Notification', checkpoint_restore: 'Restore',
+  probation: 'Probation rollback', probation_end: 'End of probation', release: 'New release',
+};
 const dataWords = {
   restored: 'rewound to',
   failed: 'could not be rewound to',
@@ -14,7 +17,8 @@ const dataWords = {
 
 export const entryTitle = ({ action }) => titles[action] ?? capital(spaced(action));
 
-export function entryLook({ outcome, details }) {
+export function entryLook({ action, outcome, details }) {
+  if (action === 'release') return ['accent', 'up', 'Available'];
   if (details.total !== undefined) return opLook({ state: outcome, result: details });
   if (outcome === 'crashed') return ['bad', 'cross', 'Crashed'];
   if (alarming.includes(outcome)) return ['warn', 'warning', capital(spaced(outcome))];
@@ -33,6 +37,7 @@ export const entryDetails = ({ action, outcome, details }) =>
     details.total !== undefined && countWords(details),
     details.stopped_early && spaced(details.stopped_early),
     reasonWords(details.reason),
+    versionWords(details),
     details.message ?? (details.code && spaced(details.code)),
     details.exit_code !== undefined && `exit ${details.exit_code}`,
     details.oom && 'out of memory',

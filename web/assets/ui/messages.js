@@ -7,7 +7,7 @@ import { may, session } from '../lib/session.js';
 import { isFinal, opLook, summary } from '../lib/words.js';
 import { cancelButton } from './actions.js';
 import { icon } from './icons.js';
-import { ago, card, form, state } from './parts.js';
+import { advice, ago, card, form, state } from './parts.js';
 import { attempt } from './toasts.js';
 
 // exchange shows a message and its reply, to those whom the server shows them.
@@ -85,7 +85,7 @@ export function messagesPanel(signal, name) {
     return h('li', { key: op.id },
       h('div.byline', state(opLook(op)), h('a.muted', { href: runURL(op.id) }, `from ${op.actor}, `, ago(op.created_at)), cancelButton(op)),
       readable ? exchange(withReply(whole.get(op.id) ?? op)) : h('p.muted', 'Only its sender and admins can read it.'),
-      op.state !== 'succeeded' && h('p', { class: isFinal(op) ? 'error' : 'muted' }, summary(op)));
+      op.state !== 'succeeded' && h('p', { class: isFinal(op) ? 'error' : 'muted' }, advice(summary(op))));
   }
 
   return () =>

@@ -1,6 +1,8 @@
 // The small pieces that every view is made of.
-import { h } from '../lib/dom.js';
+import { explain } from '../lib/api.js';
+import { h, redraw } from '../lib/dom.js';
 import { capital, date, since } from '../lib/format.js';
+import { withoutFlags } from '../lib/words.js';
 import { icon } from './icons.js';
 
 // A button that is off stays in the tab order, so the focus is not lost when it goes off. `off` is
@@ -27,7 +29,7 @@ export const ago = (time) => h('time', { datetime: time, title: date(time) }, `$
 // advice is a message of drover's own, with the `commands` in it set as code. It gets a capital
 // only where its first word cannot be a name.
 export function advice(text = '') {
-  const sentence = text.replace(/^(the|an?|its?|that|this|there|no|someone|cannot) /, capital);
+  const sentence = withoutFlags(text).replace(/^(the|an?|its?|that|this|there|no|someone|cannot) /, capital);
   return sentence.split(/`([^`]+)`/).map((piece, i) => (i % 2 ? h('code', piece) : piece));
 }
 
@@ -42,6 +44,13 @@ export const notice = ({ key, tone, glyph, title, text, actions }) =>
 
 export const empty = (title, text, command) =>
   h('div.empty', h('strong', title), h('p.muted', text), command && h('code.command', command));
+
+// fetched returns { data } or { error } once read has ended, and neither until then.
+export function fetched(read) {
+  const result = {};
+  read().then((data) => (result.data = data), (error) => (result.error = explain(error))).finally(redraw);
+  return result;
+}
 
 // loading stands in for a resource that has no data yet.
 export const loading = ({ error }) =>

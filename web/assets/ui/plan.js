@@ -3,7 +3,7 @@ import { explain, post } from '../lib/api.js';
 import { h, redraw } from '../lib/dom.js';
 import { fleet } from '../lib/fleet.js';
 import { joined, plural } from '../lib/format.js';
-import { cause, isFinal, outcomeLook, reasonWords } from '../lib/words.js';
+import { cause, isFinal, outcomeLook, reasonWords, versionWords } from '../lib/words.js';
 import { open, operatorButton } from './actions.js';
 import { ask } from './dialog.js';
 import { advice, checkbox, select, state } from './parts.js';
@@ -11,9 +11,11 @@ import { advice, checkbox, select, state } from './parts.js';
 const steps = { recreated: 'Replace', restarted: 'Restart', started: 'Start', created: 'Create', unchanged: 'Leave', skipped: 'Skip', failed: 'Will fail' };
 const changes = (row) => !['unchanged', 'skipped', 'failed'].includes(row.outcome);
 
+// runBlocked says why no run can begin now, if none can.
+export const runBlocked = () => (fleet.status.halted && 'The fleet is halted') || (fleet.run && 'A run is under way');
+
 export function planButton(label, { upgrade, kind }) {
-  const off = (fleet.status.halted && 'The fleet is halted') || (fleet.run && 'A run is under way');
-  return operatorButton(label, () => propose(upgrade), { glyph: upgrade ? 'up' : 'restart', kind, off });
+  return operatorButton(label, () => propose(upgrade), { glyph: upgrade ? 'up' : 'restart', kind, off: runBlocked() });
 }
 
 function propose(upgrade) {
@@ -69,7 +71,7 @@ function planRows({ rows, error }, request) {
   if (!rows.length) return h('p.muted', request.pull ? 'Nothing has drifted yet. The pull may bring newer images.' : 'Nothing to do: no agent needs this.');
   return h('ul', rows.map((row) => {
     const [tone, glyph, label] = changes(row) ? ['info', row.outcome === 'recreated' ? 'up' : 'restart', row.outcome] : outcomeLook(row);
-    const detail = joined(reasonWords(row.reason), row.changed?.join(', '), row.error?.message, ...(row.notes ?? []));
-    return h('li', { key: row.agent }, state([tone, glyph, steps[row.outcome] ?? label]), h('strong', row.agent), h('span.muted', detail));
+    const detail = joined(reasonWords(row.reason), versionWords(row), row.changed?.join(', '), row.error?.message, ...(row.notes ?? []));
+    return h('li', { key: row.agent }, state([tone, glyph, steps[row.outcome] ?? label]), h('strong', row.agent), h('span.muted', advice(detail)));
   }));
 }

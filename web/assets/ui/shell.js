@@ -13,6 +13,7 @@ import { attempt } from './toasts.js';
 
 const sections = [
   ['', 'fleet', 'Fleet', 'viewer'],
+  ['releases', 'up', 'Releases', 'viewer'],
   ['runs', 'runs', 'Runs', 'viewer'],
   ['locks', 'locks', 'Locks', 'viewer'],
   ['audit', 'audit', 'Audit', 'viewer'],

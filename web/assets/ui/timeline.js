@@ -2,7 +2,7 @@
 import { h } from '../lib/dom.js';
 import { capital, date, joined, now, precise } from '../lib/format.js';
 import { agentURL } from '../lib/routes.js';
-import { isFinal, outcomeLook, reasonWords, rewindWords } from '../lib/words.js';
+import { isFinal, outcomeLook, reasonWords, rewindWords, versionWords } from '../lib/words.js';
 import { advice, state } from './parts.js';
 
 const phases = { waiting: 'waiting for its turn', draining: 'draining its work', down: 'down', gate: 'at the gate' };
@@ -61,7 +61,7 @@ export function timeline(op) {
     const spans = spansOf(row, end);
     const describe = (span) => `${phases[span.phase]} ${precise(span.to - span.from)}`;
     const down = spans.filter((span) => span.phase === 'down').reduce((sum, span) => sum + span.to - span.from, 0);
-    const words = row.outcome ? joined(reasonWords(row.reason), down > 0 && `down ${precise(down)}`) : !final && row.progress;
+    const words = row.outcome ? joined(reasonWords(row.reason), versionWords(row), down > 0 && `down ${precise(down)}`) : !final && row.progress;
     return h('li', { key: row.agent },
       h('a', { href: agentURL(row.agent) }, row.agent),
       h('div.outcome', state(rowLook(row, spans, final)), h('span.muted', words)),

@@ -1,22 +1,23 @@
 // One agent: its output, its use of the host, its history and its spec.
-import { path, withQuery } from '../lib/api.js';
+import { path } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { fleet } from '../lib/fleet.js';
 import { bytes, date, joined, shortID } from '../lib/format.js';
 import { watch } from '../lib/live.js';
-import { runURL } from '../lib/routes.js';
 import { may } from '../lib/session.js';
 import { awaitsApproval, isUp, stateDetail, stateLook } from '../lib/words.js';
-import { changeButton, powerButtons, rolloverButton } from '../ui/actions.js';
+import { powerButtons, rolloverButton } from '../ui/actions.js';
 import { activityTags, waiters } from '../ui/activity.js';
 import { agentTrouble, approval } from '../ui/attention.js';
 import { STATS_EVERY, chart, cpu, measured, memory } from '../ui/charts.js';
 import { checkpointsPanel } from '../ui/checkpoints.js';
-import { entryDetails, entryLook, entryTitle } from '../ui/entries.js';
+import { historyPanel } from '../ui/history.js';
 import { logsPanel } from '../ui/logs.js';
 import { messagesPanel } from '../ui/messages.js';
 import { operationList } from '../ui/operations.js';
 import { ago, card, empty, facts, heading, loading, notice, state } from '../ui/parts.js';
+import { rollbackButton } from '../ui/rollback.js';
+import { usagePanel } from '../ui/usage.js';
 
 export function agentView({ signal, id }) {
   // As on the command line, a service's name will do where only one agent has it.
@@ -38,7 +39,9 @@ function follow(signal, current) {
   const whileItExists = (route) => () => current() && route;
   const whole = watch(signal, whileItExists(path`agents/${name}`), { on: 'agents' });
   const stats = watch(signal, whileItExists(path`agents/${name}/stats`), { every: () => STATS_EVERY });
-  const history = watch(signal, withQuery('audit', { agent: name, order: 'desc', limit: 12 }), { on: 'audit' });
+  const revisions = watch(signal, whileItExists(path`agents/${name}/revisions`), { on: 'audit' });
+  const history = historyPanel(signal, name, revisions);
+  const spending = usagePanel(signal, current);
   const logs = may('operator') && logsPanel(signal, current);
   const messages = may('operator') && messagesPanel(signal, name);
   const checkpoints = checkpointsPanel(signal, current);
@@ -49,7 +52,7 @@ function follow(signal, current) {
     const underWay = unfinished.filter((op) => !awaitsApproval(op));
     const standing = h('span.standing', state(stateLook(agent)), stateDetail(agent), activityTags(agent), waiters(agent));
     return [
-      heading(name, standing, powerButtons(agent), agent.can_rollback && changeButton(agent, 'rollback'), agent.can_rollover && rolloverButton(agent)),
+      heading(name, standing, powerButtons(agent), (agent.can_rollback || revisions.data?.items.length > 1) && rollbackButton(agent), agent.can_rollover && rolloverButton(agent)),
       h('div.notices', [agentTrouble(agent), ...unfinished.filter(awaitsApproval).map(approval)].filter(Boolean).map(notice)),
       underWay.length > 0 && card('Under way', null, operationList(underWay, { named: false })),
       h('div.columns',
@@ -57,8 +60,9 @@ function follow(signal, current) {
           logs && logs(),
           messages && agent.can_message && messages(),
           checkpoints(whole.data?.spec),
-          card('History', h('a', { href: withQuery('#/audit', { agent: name }) }, 'All entries'), entries(history, name))),
+          history()),
         h('div',
+          spending(),
           h('section.card', { 'aria-label': 'CPU and memory' }, usage(agent, stats.data?.samples)),
           card('Container', null, container(agent)),
           card('Spec', null, whole.data?.spec ? spec(whole.data.spec) : loading(whole)))),
@@ -74,23 +78,25 @@ function usage(agent, samples) {
   return [chart(cpu, samples, 'of one core'), chart(memory, samples, limit > 0 && `of ${bytes(limit)}`)];
 }
 
-function entries(history, name) {
-  if (!history.data) return loading(history);
-  if (!history.data.items.length) return empty('Nothing recorded', 'Every change to this agent appears here.', `drover restart ${name}`);
-  return h('ul.operations', history.data.items.map((entry) =>
-    h('li', { key: entry.seq },
-      state(entryLook(entry)),
-      h('div', h(entry.operation ? 'a' : 'span', { href: entry.operation && runURL(entry.operation) }, entryTitle(entry)), h('p.muted', entryDetails(entry))),
-      h('span.muted.by', `${entry.actor}, `, ago(entry.time)))));
-}
-
 const code = (text) => text && h('code', text);
-const lines = (items) => items?.length > 0 && items.map((item) => h('p', code(item)));
+const lines = (items, show = code) => items?.length > 0 && items.map((item) => h('p', show(item)));
+
+// portLink links a published TCP port. One that is bound to loopback is out of reach of a browser elsewhere.
+function portLink(text) {
+  const [, address = '', port] = text.match(/^(?:([\d.]+|\[[\da-f:]+\]):)?(\d+):\d+\/tcp$/i) ?? [];
+  const loopback = (host) => /^(localhost$|127\.|\[::1\]$)/.test(host);
+  if (!port || (loopback(address) && !loopback(location.hostname))) return code(text);
+  const host = ['', '0.0.0.0', '[::]'].includes(address) ? location.hostname : address;
+  return h('a', { href: `${text.endsWith(':443/tcp') ? 'https' : 'http'}://${host}:${port}/`, target: '_blank', rel: 'noreferrer' }, code(text));
+}
 
 function container(agent) {
   const exit = agent.last_exit;
   return facts([
     ['Service', `${agent.project} / ${agent.service}`],
+    ['Version', agent.version],
+    ['Its file says', code(agent.file_image)],
+    ['Probation', agent.probation_until && `until ${date(agent.probation_until)}`],
     ['Should be', agent.state !== 'completed' && agent.desired],
     ['Busy with', agent.busy_with?.join(', ')],
     ['ID', code(shortID(agent.container_id))],
@@ -104,7 +110,7 @@ function container(agent) {
 const spec = ({ image, ports, mounts, networks, limits, environment, hash }) => [
   facts([
     ['Image', code(image)],
-    ['Ports', lines(ports)],
+    ['Ports', lines(ports, portLink)],
     ['Mounts', lines(mounts)],
     ['Networks', lines(networks)],
     ['Limits', lines(limits)],

@@ -4,6 +4,7 @@ import { h, redraw } from '../lib/dom.js';
 import { fleet } from '../lib/fleet.js';
 import { date, now, plural } from '../lib/format.js';
 import { runURL, withHere } from '../lib/routes.js';
+import { withoutFlags } from '../lib/words.js';
 import { entryDetails, entryLook } from '../ui/entries.js';
 import { icon } from '../ui/icons.js';
 import { listing } from '../ui/listing.js';
@@ -12,7 +13,7 @@ import { ago, button, empty, heading, linkButton, notice, select, state } from '
 const actions = [
   'apply', 'attention', 'backup', 'cancel', 'checkpoint', 'checkpoint_restore', 'complete', 'crash', 'data', 'delete', 'dependency',
   'engine', 'fleet_agent', 'fleet_restart',
-  'follow', 'halt', 'heal', 'image_remove', 'leftover', 'lock', 'message', 'notify', 'put', 'restart', 'restore', 'resume', 'rollback',
+  'follow', 'halt', 'heal', 'image_remove', 'leftover', 'lock', 'message', 'notify', 'probation', 'probation_end', 'put', 'release', 'restart', 'restore', 'resume', 'rollback',
   'rollover', 'rollover_approve', 'rollover_confirm', 'rollover_open', 'start', 'stop', 'store', 'token',
 ];
 const periods = [['', 'Any time'], ['1', 'Last hour'], ['24', 'Last day'], ['168', 'Last week']];
@@ -42,6 +43,7 @@ export function auditView({ signal, query }) {
   const parameters = ({ hours, ...rest }) => ({ ...rest, order: 'desc', since: hours > 0 && new Date(now() - hours * 3_600_000).toISOString() });
   const list = listing(signal, 'audit', query, { on: 'audit', parameters });
   if (!check) verify();
+  let filtersShown = list.filtered; // on a phone
 
   // These are typed, with suggestions: a removed agent still has entries, and any request can be refused.
   const field = (name, label, suggestions) =>
@@ -53,9 +55,10 @@ export function auditView({ signal, query }) {
 
   const render = () => [
     heading('Audit', 'Who asked, what changed, what was refused, and what drover did by itself.',
+      button('Filters', () => (filtersShown = !filtersShown), { glyph: 'search', kind: 'phone-only' }),
       h('a.button', { href: url('audit/export'), download: 'drover-audit.jsonl' }, icon('down'), 'Export')),
-    h('div.notices', chain()),
-    h('div.toolbar.filters',
+    h('div.notices', { class: (check.ok || !check.at) && 'phone-last' }, chain()),
+    h('div.toolbar.filters', { class: !filtersShown && 'phone-hidden' },
       field('agent', 'Agent', 'agent-names'),
       field('actor', 'Actor'),
       field('operation', 'Operation ID'),
@@ -73,7 +76,7 @@ function row(entry) {
     h('summary',
       h('time.muted', { datetime: entry.time }, date(entry.time)),
       state(entryLook(entry)),
-      h('span.what', h('strong', entry.action), ' ', entry.agent, ' ', h('span.muted', entryDetails(entry))),
+      h('span.what', h('strong', entry.action), ' ', entry.agent, ' ', h('span.muted', withoutFlags(entryDetails(entry)))),
       h('span.muted.by', entry.actor)),
     h('pre', JSON.stringify(entry, null, 2)),
     entry.operation && h('div.actions',

@@ -3,7 +3,8 @@ import { h } from '../lib/dom.js';
 import { fleet } from '../lib/fleet.js';
 import { date, joined, plural, since, until } from '../lib/format.js';
 import { watch } from '../lib/live.js';
-import { agentURL, remember, runURL } from '../lib/routes.js';
+import { agentURL, logsURL, remember, runURL } from '../lib/routes.js';
+import { may } from '../lib/session.js';
 import { awaitsApproval, countWords, isFinal, imageWords, isUp, opLook, opName, reasonWords, stateDetail, stateLook } from '../lib/words.js';
 import { haltButton, powerButtons } from '../ui/actions.js';
 import { activityTags, waiters } from '../ui/activity.js';
@@ -12,6 +13,7 @@ import { STATS_EVERY, cpu, measured, memory, sparkline } from '../ui/charts.js';
 import { operationList } from '../ui/operations.js';
 import { ago, button, card, cell, empty, heading, notice, search, state, table } from '../ui/parts.js';
 import { planButton } from '../ui/plan.js';
+import { usageCell } from '../ui/usage.js';
 
 const FEW = 5; // of a list that could push the agents off the screen
 
@@ -35,7 +37,7 @@ export function fleetView({ signal, query }) {
       hidden > 0 && button(`Show ${hidden} more`, () => (allTroubles = true)));
   }
 
-  function row(agent) {
+  function row(agent, withUsage) {
     const [cpuSpark, memorySpark] = (isUp(agent) && sparks.get(agent.name)) || [];
     return h('tr', { key: agent.name },
       h('td.name', h('a', { href: agentURL(agent.name) }, agent.name), h('p.muted', { title: imageWords(agent) }, agent.container_image ?? agent.image),
@@ -43,16 +45,20 @@ export function fleetView({ signal, query }) {
       h('td.condition', state(stateLook(agent)), h('p.muted', stateDetail(agent))),
       h('td.activity', activityTags(agent), waiters(agent)),
       !unmeasured && [cell('CPU', cpuSpark), cell('Memory', memorySpark)],
+      withUsage && cell('Tokens', usageCell(agent)),
       h('td.controls', powerButtons(agent, { kind: 'ghost', iconOnly: true })));
   }
 
   function projects() {
     const shown = fleet.projects.map(([name, agents]) => [name, agents.filter(matcher(query.q))]).filter(([, agents]) => agents.length);
     if (!shown.length) return h('div.card', empty('No agent matches', 'The filter looks at names, projects, images and states, and knows “busy” and “drift”. To list them all:', 'drover ps'));
+    const withUsage = fleet.agents.some((agent) => agent.usage);
+    const columns = ['Agent', 'State', 'Activity', ...(unmeasured ? [] : ['CPU', 'Memory']), ...(withUsage ? [h('span.tokens-column', 'Tokens, 24 h')] : [])];
     return shown.map(([name, agents]) =>
       h('section.card', { key: name },
-        h('header', h('h2', name), h('span.muted', plural(agents.length, 'agent'))),
-        table('agents', ['Agent', 'State', 'Activity', ...(unmeasured ? [] : ['CPU', 'Memory']), h('span.unseen', 'Actions')], agents.map(row))));
+        h('header', h('h2', name), h('span.muted', plural(agents.length, 'agent')),
+          may('operator') && h('div.actions', h('a', { href: logsURL(name), 'aria-label': `Logs of ${name}` }, 'Logs'))),
+        table('agents', [...columns, h('span.unseen', 'Actions')], agents.map((agent) => row(agent, withUsage)))));
   }
 
   function setFilter(text) {
@@ -84,7 +90,7 @@ function matcher(filter = '') {
   const words = filter.toLowerCase().split(/\s+/);
   return (agent) => {
     const drift = agent.drift && `drifted ${reasonWords(agent.drift)}`;
-    const text = joined(agent.name, agent.project, imageWords(agent), stateLook(agent)[2], agent.paused && 'paused', agent.busy && 'busy', agent.pinned && 'pinned', drift).toLowerCase();
+    const text = joined(agent.name, agent.project, imageWords(agent), stateLook(agent)[2], agent.paused && 'paused', agent.busy && 'busy', agent.pinned && 'pinned', agent.gateway && 'gateway', drift).toLowerCase();
     return words.every((word) => text.includes(word));
   };
 }
