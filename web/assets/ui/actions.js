@@ -129,7 +129,7 @@ export function cancelButton(op) {
     await post(path`operations/${op.id}/cancel`);
     tell(`Asked to cancel: ${opLabel(op)}`);
   });
-  return operatorButton('Cancel', cancel, { name: `Cancel ${opLabel(op)}` });
+  return operatorButton('Cancel', cancel, { name: `Cancel ${opLabel(op).replace(/^./, (first) => first.toLowerCase())}` });
 }
 
 // dismissButton clears an alert, or acknowledges a rollback.

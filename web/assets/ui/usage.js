@@ -16,7 +16,7 @@ export function usageCell({ usage }) {
   if (!usage.last_call) return h('span.muted', { title: usage.note }, usage.current ? 'No calls yet' : 'Not known');
   const limit = usage.budget.tokens_per_day;
   return h('div.spent', tokens(usage.day), limit > 0 && ` of ${compact(limit)}`,
-    h('p.muted', usage.current ? `${tokens(usage.hour)} this hour` : 'out of date'));
+    h('p.muted', usage.current ? `${tokens(usage.hour)} in an hour` : 'out of date'));
 }
 
 function gauge(label, value, limit, shown = compact(value)) {
