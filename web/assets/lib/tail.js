@@ -7,18 +7,20 @@ import { isUp } from './words.js';
 export const KEPT = 2000;
 const LONGEST = 16_384; // characters of one line
 
+const clip = (text) => (text.length > LONGEST ? `${text.slice(0, LONGEST)}…` : text);
+
 function parse(raw, fallback) {
   const [, time = fallback, text] = raw.match(/^(?:(\d{4}-\d\d-\d\dT[\d:.]+Z) )?(.*?)\r?$/s);
-  return { time, text: text.length > LONGEST ? `${text.slice(0, LONGEST)}…` : text };
+  return { time, text: clip(text) };
 }
 
 // readLines returns what an agent has printed so far, without following it.
 export async function readLines(name, query, signal) {
-  const response = await request('GET', withQuery(path`agents/${name}/logs`, { timestamps: true, ...query }), { signal });
+  const response = await request('GET', withQuery(path`agents/${name}/logs`, query), { signal });
   const text = (await response.text()).replace(/\n$/, '');
   let last = '';
-  return (text ? text.split('\n') : []).map((raw, id) => {
-    const line = parse(raw, last);
+  return (text ? text.split(/\r?\n/) : []).map((raw, id) => {
+    const line = query.timestamps ? parse(raw, last) : { text: clip(raw) };
     last = line.time;
     return { id, ...line };
   });
@@ -32,7 +34,7 @@ export function mergedTail(signal, agents) {
 
   async function read(name, visible) {
     const seen = newest.get(name) ?? '';
-    const lines = (await readLines(name, { tail: seen ? KEPT : 200, since: seen }, visible)).filter((line) => line.time > seen);
+    const lines = (await readLines(name, { timestamps: true, tail: seen ? KEPT : 200, since: seen }, visible)).filter((line) => line.time > seen);
     if (!lines.length) return;
     newest.set(name, lines.at(-1).time);
     const merged = [...log.lines, ...lines.map((line) => ({ ...line, id: log.count++, agent: name }))];

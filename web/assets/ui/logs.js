@@ -55,7 +55,7 @@ export function logsPanel(signal, agent) {
     if (earlier && !numberOf(earlier.id)) earlier = null;
     const { data, error } = earlier?.read ?? {};
     const log = earlier ? { lines: data ?? [], error: error && { message: error } } : live;
-    const href = url(withQuery(path`agents/${name}/logs`, { timestamps: true, previous: earlier && numberOf(earlier.id) }));
+    const href = url(withQuery(path`agents/${name}/logs`, earlier ? { previous: numberOf(earlier.id) } : { timestamps: true }));
     const nothing = earlier
       ? data && empty('No output', 'That container printed nothing.')
       : agent().container_id ? live.opened && empty('No output yet', 'Lines appear here as the agent prints them.') : empty('No container', 'This agent has no output until it is started.');
