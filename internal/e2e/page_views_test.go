@@ -60,6 +60,7 @@ func TestPageViewsWithUnrulyText(t *testing.T) {
 		for _, view := range append(views,
 			pageView{"#/tokens", ".tokens", "admin"},
 			pageView{"#/agents/" + scout, ".lines", strings.Replace(shown, `\x1b[31m`, "", 1)}, // a log's colours are shown as colours
+			pageView{"#/logs/" + s.agent(scout).Project, ".lines", markup},
 			pageView{"#/", ".agents", shown},
 			pageView{"#/agents/" + s.name("writer"), ".facts", shown},
 		) {

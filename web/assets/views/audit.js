@@ -8,7 +8,7 @@ import { withoutFlags } from '../lib/words.js';
 import { entryDetails, entryLook } from '../ui/entries.js';
 import { icon } from '../ui/icons.js';
 import { listing } from '../ui/listing.js';
-import { ago, button, empty, heading, linkButton, notice, select, state } from '../ui/parts.js';
+import { ago, button, checkbox, empty, heading, linkButton, notice, select, state } from '../ui/parts.js';
 
 const actions = [
   'apply', 'attention', 'backup', 'cancel', 'checkpoint', 'checkpoint_restore', 'complete', 'crash', 'data', 'delete', 'dependency',
@@ -55,7 +55,7 @@ export function auditView({ signal, query }) {
 
   const render = () => [
     heading('Audit', 'Who asked, what changed, what was refused, and what drover did by itself.',
-      button('Filters', () => (filtersShown = !filtersShown), { glyph: 'search', kind: 'phone-only' }),
+      h('span.phone-only', checkbox('Show filters', filtersShown, (shown) => (filtersShown = shown))),
       h('a.button', { href: url('audit/export'), download: 'drover-audit.jsonl' }, icon('down'), 'Export')),
     h('div.notices', { class: (check.ok || !check.at) && 'phone-last' }, chain()),
     h('div.toolbar.filters', { class: !filtersShown && 'phone-hidden' },
