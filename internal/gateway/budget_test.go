@@ -67,6 +67,18 @@ func TestRaisingABudgetLiftsItAndRemovingTheAgentDoesNot(t *testing.T) {
 	})
 }
 
+func TestAnAgentThatIsAddedAgainHasItsLastCallBesideItsCounts(t *testing.T) {
+	inBubble(t, func(b *bubble) {
+		called := time.Now()
+		b.call(script{reply: spends(10, 0)})
+		check(b, b.link.Configure(b.Context(), Config{}))
+		b.restart()
+		b.configure()
+		equal(b, "requests", b.status("scout").Day.Requests, 1)
+		equal(b, "has its last call", b.status("scout").LastCall.Equal(called), true)
+	})
+}
+
 func TestParallelRequestsCannotPassALimitOnRequests(t *testing.T) {
 	inBubble(t, func(b *bubble) {
 		b.budget(Budget{RequestsPerHour: 5})

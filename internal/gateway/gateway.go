@@ -186,7 +186,7 @@ func (g *Gateway) use(c Config, transport *http.Transport) {
 	}
 	for name, a := range g.agents {
 		if !listed[a] {
-			a.Agent, a.configured, a.memory = Agent{Name: name}, false, memory{}
+			a.Agent, a.configured, a.memory = Agent{Name: name}, false, memory{LastBegan: a.LastBegan} // it goes with the counts
 		}
 		g.disk.touch(a)
 	}
