@@ -69,7 +69,7 @@ func (k *keeper) workerPeak(ctx context.Context) (peak float64) {
 				pid = worker.State.Pid
 			}
 		case <-time.After(5 * time.Millisecond):
-		case <-broken:
+		case <-broken: //nolint:errcheck // the end of ctx arrives here as an error
 			return peak
 		}
 		if proc, err := procfs.NewProc(pid); err == nil {
