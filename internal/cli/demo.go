@@ -24,7 +24,7 @@ const demoFromImage = `the demo's agents run drover's own binary, so it must be 
 
 func demoCommand(a *app) *cobra.Command {
 	var cfg server.Config
-	cmd := group("demo", "Serve three example agents, and remove them again on Ctrl-C", demoShipCommand(a), demoAgentCommand(a))
+	cmd := group("demo", "Serve three example agents, and remove them again on Ctrl-C", demoShipCommand(a), demoAgentCommand(a), demoModelCommand())
 	cmd.PreRunE = a.flagsFromEnv
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if runtime.GOOS != "linux" {

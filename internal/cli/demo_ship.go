@@ -68,3 +68,11 @@ func demoAgentCommand(a *app) *cobra.Command {
 		}),
 	}
 }
+
+// demoModelCommand is what runs in the container of the demo's stand-in model.
+func demoModelCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "model", Hidden: true, Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return demo.ServeModel(cmd.Context()) },
+	}
+}

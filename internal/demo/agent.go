@@ -78,7 +78,10 @@ func (a *agent) task(ctx context.Context) (err error) {
 	}()
 	doing := a.verb + " " + topics[rand.N(len(topics))]
 	a.log.Printf("task %d: %s", a.done+1, doing)
-	if !client.Sleep(ctx, between(time.Second, 3*time.Second)) {
+	if err := a.ask(ctx, doing); err != nil {
+		return err
+	}
+	if !client.Sleep(ctx, between(time.Second, 2*time.Second)) {
 		a.log.Printf("task %d was cut off", a.done+1)
 		return ctx.Err()
 	}

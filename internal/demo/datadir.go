@@ -28,7 +28,7 @@ func dataDir(named string, inContainer bool) (dir string, remove func() error, e
 		return named, func() error { return os.RemoveAll(named) }, nil
 	}
 	var own []string
-	for _, name := range []string{server.DatabaseFile, server.TokenFile, server.URLFile, server.AgentFolder, checkpointFolder, scriptFile} {
+	for _, name := range []string{server.DatabaseFile, server.TokenFile, server.URLFile, server.AgentFolder, checkpointFolder, "logs", scriptFile} {
 		path := filepath.Join(named, name)
 		if _, err := os.Lstat(path); err == nil {
 			return "", nil, api.Errorf(api.Invalid, "%s exists, and the demo removes its files when it ends: name an empty --data-dir, or none", path)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/selfbin"
+	"github.com/drover/drover/internal/spec"
 )
 
 // Project is a demo's Compose project, by name. The name is random, so that demos can share an engine.
@@ -42,12 +44,15 @@ func (p Project) label() string { return labelKey + "=" + string(p) }
 const service = `{
   "image": %q,
   "environment": {"DEMO_ROLE": %q},
-  "network_mode": "none",
+  "networks": {"default": {}},
   "pull_policy": "never",
   "volumes": [{"type": "volume", "source": %q, "target": %q}],
   "x-drover": {
     "checkpoint": true,
     "api": true,
+    "models": ["stand-in"],
+    "budget": {"tokens_per_hour": 2000000},
+    "activity": {"settle": "500ms"},
     "min_uptime": "2s",
     "drain_timeout": "1m",
     "prompt": ["/drover", "demo", "agent", "reply"],
@@ -59,6 +64,28 @@ const service = `{
   }
 }`
 
+const model = `%q: {
+  "image": %q,
+  "command": ["/drover", "demo", "model"],
+  "networks": {"default": {}},
+  "pull_policy": "never",
+  "x-drover": {"min_uptime": "500ms"}
+}`
+
+// The network is internal, so the agents reach nothing outside.
+const project = `{
+  "name": %q,
+  "services": {%s},
+  "volumes": {%s},
+  "networks": {"default": {"name": %q, "internal": true}},
+  "x-drover-project": {"models": {"stand-in": {"api": "anthropic", "url": %q}}}
+}`
+
+func (p Project) network() string { return string(p) + "_default" }
+
+// modelImage is a tag of its own on the first image, so that a release leaves the stand-in alone.
+func (p Project) modelImage() string { return p.image() + ":stand-in" }
+
 // compose is the project as POST /apply takes it.
 func (p Project) compose() json.RawMessage {
 	var services, volumes []string
@@ -66,7 +93,8 @@ func (p Project) compose() json.RawMessage {
 		services = append(services, fmt.Sprintf("%q: "+service, name, p.image(), name, name, dataFolder, handoverFile))
 		volumes = append(volumes, fmt.Sprintf(`%q: {"name": "%s_%[1]s", "labels": {%[3]q: %[2]q}}`, name, p, labelKey))
 	}
-	return fmt.Appendf(nil, `{"name": %q, "services": {%s}, "volumes": {%s}}`, p, strings.Join(services, ","), strings.Join(volumes, ","))
+	services = append(services, fmt.Sprintf(model, modelService, p.modelImage()))
+	return fmt.Appendf(nil, project, p, strings.Join(services, ","), strings.Join(volumes, ","), p.network(), "http://"+modelService+":"+modelPort)
 }
 
 // Release is how a version of the demo's image behaves.
@@ -91,10 +119,15 @@ func (p Project) Build(ctx context.Context, docker *engine.Docker, release Relea
 		`CMD ["/drover", "demo", "agent"]`)
 }
 
-// remove takes the demo's containers, volumes and images off the engine. It has no network.
-func (p Project) remove(ctx context.Context, docker *engine.Docker) error {
-	if err := docker.Sweep(ctx, p.label()); err != nil {
-		return fmt.Errorf("the containers, volumes and images with the label %s were not all removed: %w", p.label(), err)
+// remove takes the demo's containers, volumes, networks and images off the engine. The gateway has no label of the demo's.
+func (p Project) remove(ctx context.Context, docker *engine.Docker, instance string) error {
+	own := string(p) + "_" + spec.GatewayService
+	gateway := engine.Named{Container: spec.GatewayName(string(p)), Volume: own, Networks: []string{own, p.network()}}
+	if instance != "" {
+		gateway.Tag = spec.GatewayImage(instance)
+	}
+	if err := errors.Join(docker.Sweep(ctx, p.label()), docker.RemoveNamed(ctx, gateway)); err != nil {
+		return fmt.Errorf("the containers, volumes, networks and images of %s were not all removed: %w", p, err)
 	}
 	return nil
 }

@@ -33,12 +33,12 @@ func Run(ctx context.Context, cfg server.Config, console Console) (err error) {
 	if err != nil {
 		return err
 	}
-	project := newProject()
+	project, instance := newProject(), ""
 	defer func() {
 		console.Notef("Removing the demo's containers, volumes, images and files…")
 		ctx := context.WithoutCancel(ctx)
 		err = errors.Join(err, project.removeCheckpoints(ctx, docker, dir))
-		err = errors.Join(err, project.remove(ctx, docker), removeFiles())
+		err = errors.Join(err, project.remove(ctx, docker, instance), removeFiles())
 	}()
 	cfg.DataDir = dir
 	s, err := server.Open(cfg)
@@ -50,7 +50,7 @@ func Run(ctx context.Context, cfg server.Config, console Console) (err error) {
 	served := make(chan error)
 	go func() { served <- errors.Join(s.Serve(serving), s.Close()) }()
 
-	err = project.start(ctx, s, docker, info.Self, console)
+	instance, err = project.start(ctx, s, docker, info.Self, console)
 	if ctx.Err() != nil {
 		err = nil // Ctrl-C is how a demo ends
 	} else if err != nil {
@@ -59,19 +59,35 @@ func Run(ctx context.Context, cfg server.Config, console Console) (err error) {
 	return errors.Join(err, <-served)
 }
 
-// start brings the agents up and says what to try. container is drover's own, if it runs in one.
-func (p Project) start(ctx context.Context, s *server.Server, docker *engine.Docker, container string, console Console) error {
+// start returns the server's instance, which names its gateway's image. container is drover's own, if it runs in one.
+func (p Project) start(ctx context.Context, s *server.Server, docker *engine.Docker, container string, console Console) (string, error) {
 	token, err := os.ReadFile(filepath.Join(s.Dir(), server.TokenFile))
 	if err != nil {
-		return err
+		return "", err
 	}
 	c, err := client.New(s.URL(), strings.TrimSpace(string(token)))
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer c.Close()
-	console.Notef("Building an image from this binary, and starting three agents…")
+	status, err := c.Status(ctx)
+	if err != nil {
+		return "", err
+	}
+	return status.Instance, p.bringUp(ctx, c, docker, s.Dir(), container, console)
+}
+
+// bringUp starts the agents and says what to try.
+func (p Project) bringUp(ctx context.Context, c *client.Client, docker *engine.Docker, dir, container string, console Console) error {
+	console.Notef("Building an image from this binary, and starting three agents and a stand-in for their model…")
 	if err := p.Build(ctx, docker, Good); err != nil {
+		return err
+	}
+	built, err := docker.Image(ctx, p.image())
+	if err == nil {
+		err = docker.Tag(ctx, built.ID, p.modelImage())
+	}
+	if err != nil {
 		return err
 	}
 	op, err := c.Apply(ctx, api.ApplyRequest{Project: p.compose()})
@@ -85,7 +101,7 @@ func (p Project) start(ctx context.Context, s *server.Server, docker *engine.Doc
 	if err != nil {
 		return err
 	}
-	drover, err := invocation(s.Dir(), container)
+	drover, err := invocation(dir, container)
 	if err != nil {
 		return err
 	}
@@ -112,5 +128,6 @@ Four things to try in another terminal, with the page in view:
   # Talk to an agent.
   %[2]s send scout "What are you working on?"
 
-Any other command works that way too: ps, logs -f scout, checkpoint ls scout, rollover scout, halt, audit.
+The agents call a stand-in, not a real model, through the gateway. It needs no key and costs nothing.
+Any other command works that way too: ps, usage, history scout, logs -f scout, checkpoint ls scout, rollover scout, halt, audit.
 Ctrl-C here removes the demo's containers, volumes, images and files.`

@@ -12,6 +12,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/network"
 	"github.com/docker/docker/api/types/volume"
 
 	"github.com/drover/drover/internal/engine/enginetest"
@@ -34,6 +35,9 @@ func TestTheDemoDoesWhatItPrintsAndLeavesNothingBehind(t *testing.T) {
 		return runCommand(t, shell)
 	}
 
+	eventually(t, "the agents' calls of the stand-in are counted", func() bool {
+		return strings.Contains(paste(drover+" usage scout").stdout, "stand-in")
+	})
 	paste(good).expect(t, 0, "3 succeeded")
 	paste(broken).expect(t, 1, "rolled back", "broken on purpose", "1 of 3 agents processed")
 	paste(migrating).expect(t, 1, "rolled back", "migrating my memory", "data rewound to", "1 brought back, 1 deleted, 1 rewritten")
@@ -53,6 +57,10 @@ func TestTheDemoDoesWhatItPrintsAndLeavesNothingBehind(t *testing.T) {
 	check(t, err)
 	volumes, err := docker.VolumeList(t.Context(), volume.ListOptions{Filters: filters.NewArgs(filters.Arg("name", project))})
 	check(t, err)
+	networks, err := docker.NetworkList(t.Context(), network.ListOptions{Filters: filters.NewArgs(filters.Arg("name", project))})
+	if err != nil || len(networks) > 0 {
+		t.Errorf("it left %d networks: %v", len(networks), err)
+	}
 	if _, err := os.Stat(filepath.Dir(drover)); err == nil || len(containers)+len(images)+len(volumes.Volumes) > 0 {
 		t.Errorf("it left %d containers, %d volumes and %d images, and its directory: %v", len(containers), len(volumes.Volumes), len(images), err == nil)
 	}

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -37,6 +38,11 @@ type Activity struct {
 
 // GatewayName is the name of a project's gateway, as an agent, a container and a host.
 func GatewayName(project string) string { return project + "-" + GatewayService }
+
+// GatewayImage is the tag that the gateways of one drover follow.
+func GatewayImage(instance string) string {
+	return fmt.Sprintf("%s:%.12s", GatewayService, strings.ToLower(instance))
+}
 
 // IsGateway reports whether the agent is a project's gateway. No file can make it one.
 func (s Spec) IsGateway() bool { return s.Settings.Gateway }

@@ -8,9 +8,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -66,7 +64,7 @@ func Open(cfg Config) (*Gateways, error) {
 
 // Image is the tag that gateways follow. Each store has its own, so two drovers on one engine do not move each other's.
 func (g *Gateways) Image() string {
-	return fmt.Sprintf("%s:%.12s", spec.GatewayService, strings.ToLower(g.Store.Instance()))
+	return spec.GatewayImage(g.Store.Instance())
 }
 
 func (g *Gateways) sign(purpose, text string) string {

@@ -1,0 +1,44 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"regexp"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/client"
+)
+
+// Named is a container with a volume, an image's tag and networks, each by its exact name.
+type Named struct {
+	Container, Volume, Tag string
+	Networks               []string
+}
+
+// RemoveNamed removes those of them that exist. It is for what has no label to Sweep by.
+func (d *Docker) RemoveNamed(ctx context.Context, n Named) error {
+	return tell(ctx, d, 2*callTimeout, func(ctx context.Context, cli *client.Client) (all error) {
+		note := func(err error) {
+			if !cerrdefs.IsNotFound(err) {
+				all = errors.Join(all, err)
+			}
+		}
+		found, err := cli.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("name", "^/?"+regexp.QuoteMeta(n.Container)+`($|\.drover-)`))})
+		note(err)
+		for _, c := range found { // with those of a swap that was cut off
+			note(cli.ContainerRemove(ctx, c.ID, container.RemoveOptions{Force: true}))
+		}
+		note(cli.VolumeRemove(ctx, n.Volume, true))
+		for _, name := range n.Networks {
+			note(cli.NetworkRemove(ctx, name))
+		}
+		if n.Tag != "" {
+			_, err := cli.ImageRemove(ctx, n.Tag, image.RemoveOptions{})
+			note(err)
+		}
+		return all
+	})
+}
