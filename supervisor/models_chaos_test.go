@@ -25,7 +25,7 @@ func (c *chaos) useModels(string) {
 	} else if !playing {
 		h := c.playGateway("hop-drover-gateway")
 		chaosHops.Store(c, h)
-		c.fake.Build(ownImage, good)
+		c.build(ownImage, good, "good")
 		c.atRest(func() {
 			chaosHops.Delete(c)
 			if !c.runs(name) {

@@ -22,7 +22,11 @@ var _ = addChaosEvents(chaosEvent{name: "probation", weight: 3, play: func(c *ch
 	}
 	switch c.rand.IntN(4) {
 	case 0, 1:
-		c.fake.Build(noviceImage, oneOf(c, good, good, broken))
+		if c.oneIn(3) {
+			c.build(noviceImage, broken, "broken")
+		} else {
+			c.build(noviceImage, good, "good")
+		}
 		c.asked(c.act(api.KindRestart, novice))
 	case 2:
 		c.asked(c.Agents.Act(admin, api.KindRollback, novice, api.ActRequest{To: c.rand.IntN(3)}))
@@ -36,7 +40,7 @@ func (c *chaos) addNovice() {
 		c.novice = c.suspendable()
 		c.atRest(c.checkNovice)
 	}
-	c.fake.Build(noviceImage, good)
+	c.build(noviceImage, good, "good")
 	req := project(service(novice, `"image": "`+noviceImage+`"`,
 		xDrover(`"probation": "1m"`, `"probe": ["/agent", "health"]`, `"drain": ["suspend"]`, `"undrain": ["resume"]`, `"drain_timeout": "20s"`, `"ready_timeout": "3s"`)))
 	req.Project = bytes.Replace(req.Project, []byte(`"lab"`), []byte(`"side"`), 1)

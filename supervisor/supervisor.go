@@ -208,7 +208,7 @@ func New(cfg Config) (*Supervisor, error) {
 		db: db, audit: cfg.Audit, log: cfg.Log, roster: agents, runner: runner, tasks: group,
 		probation: probation.New(probation.Config{Audit: cfg.Audit, Log: cfg.Log, Roster: agents, Runner: runner, Queue: order, Halt: flag, Path: path}),
 		healer:    healer, schedule: schedule, leaveGates: leaveGates,
-		vitals: &vitals.Watcher{Engine: eng, Locks: leases, Log: cfg.Log, Roster: agents, Drain: drains},
+		vitals: &vitals.Watcher{Engine: eng, Locks: leases, Log: cfg.Log, Roster: agents, Drain: drains, ProbeEnv: gateways.ProbeEnv},
 	}, nil
 }
 

@@ -264,9 +264,10 @@ func TestCutAnywhereAnUnwellAgentIsRestarted(t *testing.T) {
 				old := w.container("ann")
 				probe.exit.Store(1)
 				w.fake.Leak("ann", 1<<30)
-				if reason == "max_busy" {
+				switch reason {
+				case "max_busy":
 					w.sayBusy("ann")
-				} else if reason == "max_memory" {
+				case "max_memory":
 					pass(55 * time.Second)
 				}
 				healBegins := func() (api.Operation, error) {

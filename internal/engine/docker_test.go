@@ -56,7 +56,7 @@ func TestTheVersionIsNegotiatedAtBothEnds(t *testing.T) {
 		d := newMockEngine(t, c.oldest, c.newest).connect(t)
 		_, err := d.List(t.Context()) // with no Ping before it
 		succeed(t, err)
-		if info, err := d.Ping(t.Context()); info != (engine.Info{Version: "mock", APIVersion: c.want}) {
+		if info, err := d.Ping(t.Context()); info != (engine.Info{Version: "mock", APIVersion: c.want, Platform: "linux/amd64"}) {
 			t.Errorf("an engine of %s to %s: got %+v, %v", c.oldest, c.newest, info, err)
 		}
 	}

@@ -30,7 +30,7 @@ func newMockEngine(t *testing.T, oldest, newest string) *mockEngine {
 	m.Server = httptest.NewUnstartedServer(m)
 	t.Cleanup(m.Close)
 	m.answer("/_ping", http.StatusOK, "")
-	m.answer("/version", http.StatusOK, `{"Version": "mock"}`)
+	m.answer("/version", http.StatusOK, `{"Version": "mock", "Os": "linux", "Arch": "amd64"}`)
 	m.answer("/containers/json", http.StatusOK, `[]`)
 	return m
 }

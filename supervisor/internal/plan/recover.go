@@ -43,10 +43,10 @@ func Recover(e roster.Entry, halted bool) Plan {
 	case e.Parked != nil && e.Named != nil:
 		s, _ := e.SpecOf(e.Named)
 		p.MayExit = s.Settings.Job || e.Completed == roster.LifeOf(e.Parked)
-		if mayRun && (e.Up() || p.MayExit && ExitedAsJob(e.Named, s) && !e.IsStoppedByDrover()) {
+		if mayRun && len(e.Named.Lacks(s)) == 0 && (e.Up() || p.MayExit && ExitedAsJob(e.Named, s) && !e.IsStoppedByDrover()) {
 			return p.then(Current, Gate).then(Parked, Stop, Remove).then(Current, Accept)
 		}
-		// It may never have been started, so this says nothing about its revision.
+		// It may never have been started, or have lost a network, so this says nothing about its revision.
 		return p.then(Current, Demote)
 
 	case e.Parked != nil:
@@ -97,6 +97,9 @@ func Recover(e roster.Entry, halted bool) Plan {
 // gateAgain judges a new container that has no old one to give way to.
 func (p Plan) gateAgain(e roster.Entry) Plan {
 	s, _ := e.SpecOf(e.Named)
+	if len(e.Named.Lacks(s)) > 0 { // it can never pass, so it makes way for another
+		return p.then(Current, Demote)
+	}
 	if done := ExitedAsJob(e.Named, s) && s.Settings.Job && !e.IsStoppedByDrover(); !e.Up() && !done {
 		p = p.then(Current, Start)
 	}

@@ -116,7 +116,7 @@ func (w *Watcher) runProbe(ctx context.Context, e roster.Entry, s subject) (exit
 			return !ok, nil
 		})
 	})
-	exec, err := w.Engine.ExecCreate(ctx, s.life.Container, e.Spec.Settings.Probe, []string{probeMarker})
+	exec, err := w.Engine.ExecCreate(ctx, s.life.Container, e.Spec.Settings.Probe, append(w.ProbeEnv(e.Spec), probeMarker))
 	if err != nil {
 		return 0, err
 	}

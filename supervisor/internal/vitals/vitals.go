@@ -38,6 +38,8 @@ type Watcher struct {
 	Log    zerolog.Logger
 	Roster *roster.Roster
 	Drain  *drain.Drain
+	// ProbeEnv gives the variables with which a probe's model calls do not make its agent busy.
+	ProbeEnv func(spec.Spec) []string
 }
 
 // subject is one life of an agent, with the settings that it is watched for. When any of it changes, the
