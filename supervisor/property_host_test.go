@@ -6,6 +6,7 @@ import (
 
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 // What a host, and the people on it, do to the engine and to drover in the random histories.
@@ -39,6 +40,9 @@ func (c *chaos) prune(string) {
 	}
 	if job, exists := c.fake.Container(chaosJob); exists && !job.Up() {
 		c.prunedJob = job.ID
+		if old, swapping := c.fake.Container(chaosJob + roster.SuffixParked); swapping { // the new one was never accepted
+			c.prunedJob = old.ID
+		}
 	}
 	c.fake.Prune()
 }

@@ -208,7 +208,9 @@ func (c *chaos) askToRoll(name string) {
 
 func (c *chaos) cancelLatest(string) {
 	for _, op := range must(c.Operations.List(admin, api.OperationQuery{Limit: 2})).Items {
-		c.asked(c.Operations.Cancel(admin, op.ID))
+		if c.asked(c.Operations.Cancel(admin, op.ID)).Kind == api.KindMessage { // which ends its command
+			maps.DeleteFunc(c.tasks, func(_ string, t chaosTask) bool { return t.message && t.agent == op.Agent })
+		}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 // look recovers the agent and returns what is there. An apply first makes the record of a new agent,
@@ -18,6 +19,12 @@ import (
 func (p *Path) look(c *Change) (roster.Entry, error) {
 	e, started, err := p.recoverOnce(c)
 	c.revived = c.revived || started && (e.Up() || e.FailedFirstGate() && c.Spec == nil)
+	if err == nil && c.Verb == plan.DoStop && e.Agent != nil && plan.ChosenByHand(e) == api.StateStopped {
+		// If it was the engine that stopped it, on its own way down, it will start it again at its boot.
+		if err = tasks.Sleep(c.Context(), roster.EngineStaysUp); err == nil {
+			e, _, err = p.recoverOnce(c)
+		}
+	}
 	if err != nil || c.Spec == nil {
 		return e, err
 	}
@@ -71,6 +78,9 @@ func (c *Change) newAgent() *roster.Agent {
 	a := &roster.Agent{ID: c.Agent + "/" + c.Op.ID}
 	a.SetSpec(*c.Spec)
 	a.Desire(api.StateRunning)
+	if c.StoppedSince() { // while this request waited for the removal of the last agent of that name
+		a.Desire(api.StateStopped)
+	}
 	return a
 }
 

@@ -116,7 +116,7 @@ func (h *Healer) round(ctx context.Context) error {
 		switch {
 		case halted && slices.ContainsFunc(e.Own(), (*engine.Container).Up):
 			if mayHalt && h.due(h.nextHalt) {
-				mayHalt, h.nextHalt = false, time.Now().Add(engineStaysUp)
+				mayHalt, h.nextHalt = false, time.Now().Add(roster.EngineStaysUp)
 				h.logRefusal(h.HaltAgain())
 			}
 		case !halted && e.Spec.Halts() && requests.Delays(queue.Fleet, queue.Heal): // a resume sees to it, and reports on it

@@ -11,10 +11,6 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// engineStaysUp is how long the engine must stay up before an exit is believed to be what it looks like.
-// A shutdown of the engine looks like `docker stop`, and one of the host like a job's end.
-const engineStaysUp = 3 * time.Second
-
 // noticeOutsideChange records what happened without drover: a person's `docker stop` or `docker start`, or a job's end.
 // It reports whether there is such a thing, in which case nothing needs repair.
 func (h *Healer) noticeOutsideChange(ctx context.Context, e roster.Entry, b *backoff) bool {
@@ -24,9 +20,9 @@ func (h *Healer) noticeOutsideChange(ctx context.Context, e roster.Entry, b *bac
 	if b.changedOutside != e.Life() {
 		b.changedOutside, b.noticed = e.Life(), time.Now()
 	}
-	if h.due(b.noticed.Add(engineStaysUp)) {
+	if h.due(b.noticed.Add(roster.EngineStaysUp)) {
 		b.noticed = time.Now()
-		h.due(b.noticed.Add(engineStaysUp))
+		h.due(b.noticed.Add(roster.EngineStaysUp))
 		h.Tasks.Go(func(context.Context) { h.recordOutsideChange(ctx, e.Spec.Name, e.Life()) })
 	}
 	return true

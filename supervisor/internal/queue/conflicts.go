@@ -93,8 +93,7 @@ var conflicts = []struct {
 	{kinds{ForcedStop, ForcedDelete}, Aborts, kinds{Roll}},
 	{kinds{ForcedRestart}, Supersedes, stops},
 	{slices.Concat(starts, kinds{Put, Rollback, Restore}), Waits, ends},
-	{kinds{Apply, Stop}, Waits, deletes},
-	{kinds{ForcedStop}, Waits, kinds{ForcedDelete}},
+	{kinds{Apply}, Waits, deletes},
 	{kinds{Delete}, Waits, stops}, // it may keep the container, which must then be stopped
 	{kinds{ForcedDelete, Prune}, Supersedes, stops},
 

@@ -30,7 +30,6 @@ func TestBetween(t *testing.T) {
 		{Apply, Stop, Overtakes}, // a stopped agent gets its spec, and stays stopped
 		{Apply, Delete, Supersedes},
 		{Delete, Apply, Waits},
-		{Delete, Stop, Waits}, // or an apply between the two would start what was stopped last
 		{Prune, Start, Supersedes},
 		{Rollback, Restart, Overtakes},
 		{Rollback, NewRevision, Supersedes},

@@ -71,6 +71,13 @@ func (p *Place) OvertakenBy(operation string) bool {
 	})
 }
 
+// StoppedSince reports whether a later request has stopped the agent.
+func (p *Place) StoppedSince() bool {
+	p.queue.mu.Lock()
+	defer p.queue.mu.Unlock()
+	return slices.ContainsFunc(p.queue.effects[p.Agent], func(e effect) bool { return slices.Contains(stops, e.Kind) && e.Seq > p.seq })
+}
+
 // Contested reports whether an earlier request is unfinished that may concern the agent. If none is, there is
 // no need to call TakeEffect.
 func (p *Place) Contested() bool {

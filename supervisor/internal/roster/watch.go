@@ -191,6 +191,10 @@ func (r *Roster) AwaitEngine(ctx context.Context) error {
 	return r.Await(ctx, func() (bool, error) { return r.Status().OK, nil })
 }
 
+// EngineStaysUp is how long the engine must stay up before an exit is believed to be what it looks like.
+// A shutdown of the engine looks like `docker stop`, and one of the host like a job's end.
+const EngineStaysUp = 3 * time.Second
+
 // EngineStayedUp reports whether the engine answers, and has not restarted since the events were heard that the
 // roster goes by. An answer alone proves nothing, since systemd's socket keeps a call waiting through a restart.
 func (r *Roster) EngineStayedUp(ctx context.Context) bool {

@@ -75,6 +75,9 @@ func (x *executor) keepImage(ctx context.Context) (string, error) {
 	if !errors.Is(err, engine.ErrNotFound) {
 		return image, err
 	}
+	if target.Spec.IsGateway() { // its image is drover's own binary
+		return target.Spec.Image, x.Engine.ProvideGatewayImage(ctx, target.Spec.Image)
+	}
 	why := "it came from no registry"
 	if target.Digest != "" {
 		pinned := target.Spec

@@ -34,6 +34,7 @@ const maxRounds = 14
 // Engine is what a swap asks of Docker.
 type Engine interface {
 	Boot(ctx context.Context) (string, error)
+	ProvideGatewayImage(ctx context.Context, ref string) error
 	Pull(ctx context.Context, s spec.Spec, auth api.Credentials, progress func(string)) error
 	List(ctx context.Context, names ...string) ([]engine.Summary, error)
 	Inspect(ctx context.Context, id string) (engine.Container, error)
