@@ -9,6 +9,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 var (
@@ -265,5 +266,21 @@ func TestAStoppedAgentIsRolledBackWithoutBeingStarted(t *testing.T) {
 		expect(t, "starts", count("Start"), 0)
 		w.succeed(w.act(api.KindStart, "ann"))
 		w.wantRunning("ann", old)
+	})
+}
+
+func TestANewContainerThatLosesItsNetworkGivesWayToTheOldOne(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(service("ann"))
+		old, newer := w.container("ann"), w.fake.Build(image, good)
+		must(w.act(api.KindRestart, "ann"))
+		w.until("the new one runs", func() bool { return w.runs("ann") && w.container("ann").ImageID == newer })
+		w.kill()
+		w.fake.Disconnect("ann", old.Networks[0])
+		w.boot()
+		pass(5 * time.Minute)
+		expect(t, "it runs", w.runs("ann"), true)
+		expect(t, "what it lacks", len(w.agent("ann").Lacks), 0)
+		expect(t, "the old one is still parked", w.exists("ann"+roster.SuffixParked), false)
 	})
 }

@@ -380,3 +380,13 @@ func TestCutAnywhereAGatewaysUpgradeKeepsItsCounts(t *testing.T) {
 		}
 	})
 }
+
+func TestAGatewayComesBackAfterItsImageIsPruned(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deployModels(modelAgent("ann"))
+		w.succeed(w.Halt.Halt(admin))
+		w.fake.Prune()
+		w.ended(w.Halt.Resume(admin))
+		expect(t, "the gateway runs", w.runs(gatewayName), true)
+	})
+}

@@ -503,3 +503,36 @@ func TestAStopOfAnAgentThatIsBeingRemovedDoesNotStopItsSuccessor(t *testing.T) {
 		expect(t, "it runs", w.runs("ann"), true)
 	})
 }
+
+func TestAStopThatMeetsTheEnginesShutdownHoldsAfterItsBoot(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(service("ann", withAPI, `"restart": "always"`))
+		w.sayBusy("ann")
+		stop := must(w.act(api.KindStop, "ann"))
+		pass(time.Second)
+		w.fake.QueueCalls(true)
+		w.fake.Shutdown()
+		pass(time.Second)
+		w.fake.Down()
+		pass(time.Second)
+		w.fake.Up()
+		w.succeed(stop, nil)
+		pass(time.Minute)
+		expect(t, "it runs", w.runs("ann"), false)
+	})
+}
+
+func TestAnApplyBehindARemovalKeepsALaterStop(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(service("ann", withAPI))
+		w.sayBusy("ann")
+		must(w.Agents.Delete(admin, "ann", api.DeleteRequest{}))
+		pass(time.Second)
+		apply := must(w.apply(service("ann", withAPI)))
+		pass(time.Second)
+		w.succeed(w.Agents.Act(admin, api.KindStop, "ann", api.ActRequest{Force: true}))
+		w.succeed(apply, nil)
+		pass(time.Minute)
+		expect(t, "state", w.agent("ann").State, api.StateStopped)
+	})
+}
