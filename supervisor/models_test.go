@@ -390,3 +390,15 @@ func TestAGatewayComesBackAfterItsImageIsPruned(t *testing.T) {
 		expect(t, "the gateway runs", w.runs(gatewayName), true)
 	})
 }
+
+func TestAGatewayThatIsStoppedUnderItsAgentsNeedsAttention(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deployModels(modelAgent("ann"))
+		w.succeed(w.act(api.KindStop, gatewayName))
+		pass(time.Minute)
+		expect(t, "stopped", w.attention(gatewayName), api.AttentionGateway)
+		w.succeed(w.act(api.KindStart, gatewayName))
+		pass(time.Minute)
+		expect(t, "started", w.attention(gatewayName), "")
+	})
+}

@@ -32,7 +32,7 @@ func (g *Gateways) updateAttention(e roster.Entry, status gateway.AgentStatus) {
 	var refusals []string
 	for _, refusal := range status.Refusals {
 		why := map[gateway.Reason]string{
-			gateway.DeadKey:  " does not accept the key; apply a new one",
+			gateway.DeadKey:  " does not accept the key; apply a new one, and the next call clears this",
 			gateway.NoCredit: " says that the account has no credit left",
 		}[refusal.Reason]
 		if why == "" {

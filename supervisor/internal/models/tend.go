@@ -3,6 +3,7 @@ package models
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -124,6 +125,8 @@ func (t *Tender) tend(ctx context.Context, project string) error {
 	}
 	if c.current {
 		t.setAttention(e, api.AttentionGateway, c.trouble())
+	} else if e.Desired == api.StateStopped && !e.Up() && !t.Halted(e.Spec) && slices.ContainsFunc(t.users(project), roster.Entry.Running) {
+		t.setAttention(e, api.AttentionGateway, "it is stopped, so its agents cannot reach their models; run `drover start "+e.Spec.Name+"`")
 	}
 	if e.Changing {
 		return nil
