@@ -139,7 +139,8 @@ func agentOf(c engine.Summary) string {
 // starts and as it stops, so the text tells whose data it is, and the two copies whether it is whole.
 type dataWorld struct {
 	*world
-	host string
+	host   string
+	pruned bool // drover cannot know whether a pruned container ran, so it may keep the same data twice
 
 	diaries  sync.Mutex
 	versions map[string]int       // by image
@@ -355,7 +356,7 @@ func (w *dataWorld) checkDataNow() {
 		}
 		displaced := map[string]bool{}
 		for _, m := range w.saved(a.Name) {
-			if text := w.diaryIn(a.Name, m.ID); m.Reason == checkpoint.ReasonDisplaced && m.ForContainer == "" {
+			if text := w.diaryIn(a.Name, m.ID); m.Reason == checkpoint.ReasonDisplaced && m.ForContainer == "" && !w.pruned {
 				expect(w.t, "kept before: "+text, displaced[text], false)
 				displaced[text] = true
 			}
