@@ -113,7 +113,7 @@ func (p *Path) storeIntent(c *Change, e roster.Entry, decision plan.Plan) (roste
 	}
 	starts := decision.Has(plan.Start) && e.Named != nil && !e.Up()
 	desires := decision.Desired != "" && (decision.Desired != e.Desired || e.GaveWay != nil)
-	if next == nil && !starts && !desires && (declined || !c.Contested()) {
+	if next == nil && !starts && !desires && (declined || !c.HasEarlier()) {
 		return e, nil
 	}
 	write := c.Op.Commit

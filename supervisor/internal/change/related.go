@@ -42,7 +42,7 @@ func (p *Path) RunWithRelated(c *Change) error {
 
 func (p *Path) related(c *Change, name string, verb plan.Verb) *Change {
 	return &Change{
-		Place:   p.queue.EnterPart(c.Context(), c.Op, name, queue.Refresh),
+		Place:   p.queue.EnterPart(c.Context(), c.Op, name, queue.FleetRestart),
 		Request: plan.Request{Verb: verb, Fleet: true, Retry: c.Retry || c.Spec != nil, AwaitReady: true},
 	}
 }

@@ -65,7 +65,7 @@ func (p *Path) rejectAbandoned(c *Change) error {
 // earlier request makes the agent again.
 func (p *Path) alreadyGone(c *Change) (api.Change, error) {
 	result := c.goneResult()
-	if c.Removes() && c.Contested() {
+	if c.Removes() && c.HasEarlier() {
 		return result, c.Op.Commit(func(tx *store.Tx) error { return c.TakeEffect(tx, false) })
 	}
 	return result, c.skipError(result)

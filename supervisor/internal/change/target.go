@@ -103,7 +103,7 @@ func (p *Path) preview(c *Change) (roster.Entry, plan.Plan) {
 func (p *Path) AlreadyApplied(c *Change) bool {
 	key := locks.StartKey(c.Agent)
 	e, known := p.roster.Get(c.Agent)
-	return c.Spec != nil && known && !c.Op.Resumed && !c.Contested() && c.Check() == nil && !p.locks.Claimed(key) && !p.locks.Held(key) &&
+	return c.Spec != nil && known && !c.Op.Resumed && !c.HasEarlier() && c.Check() == nil && !p.locks.Claimed(key) && !p.locks.Held(key) &&
 		e.Fallback == nil && len(plan.Recover(e, false).Steps) == 0 && plan.Decide(e, c.Request).Outcome == api.Unchanged && c.Spec.Equal(e.Spec)
 }
 

@@ -63,7 +63,7 @@ func (r *run) bringBack(name string) {
 	if r.Life.Err() != nil || !r.Path.EndGivingWay(name) {
 		return
 	}
-	place := r.Queue.EnterPart(r.Life, r.op, name, queue.Refresh)
+	place := r.Queue.EnterPart(r.Life, r.op, name, queue.FleetRestart)
 	defer place.Leave()
 	result, err := r.Path.Run(&change.Change{Place: place, Request: plan.Request{Verb: plan.DoResume, Fleet: true}})
 	if err == nil && plan.Starts(result.Outcome) {

@@ -39,7 +39,7 @@ func (r *run) makeItems(rows []api.Row) {
 
 func (r *run) newItem(row api.Row, s *spec.Spec) *item {
 	it := &item{run: r, row: row}
-	verb, kind := r.req.Verb, queue.Refresh
+	verb, kind := r.req.Verb, queue.FleetRestart
 	switch e, known := r.Roster.Get(row.Agent); {
 	case s != nil:
 		kind = queue.Apply

@@ -30,11 +30,11 @@ const (
 
 // Requests that are one agent's part in a larger operation.
 const (
-	Refresh Kind = "fleet restart" // also an upgrade, a resume, and a job or a dependent that another change takes along
-	Apply   Kind = "apply"
-	Prune   Kind = "prune"
-	GiveWay Kind = "stop before a prune"
-	DryRun  Kind = "dry run"
+	FleetRestart Kind = "fleet restart" // also an upgrade, a resume, and a job or a dependent that another change takes along
+	Apply        Kind = "apply"
+	Prune        Kind = "prune"
+	GiveWay      Kind = "stop before a prune"
+	DryRun       Kind = "dry run"
 )
 
 // Requests of the whole fleet.
@@ -112,7 +112,7 @@ var conflicts = []struct {
 
 	// The healer leaves an agent to whatever is about to see to it anyway.
 	{kinds{Heal, Reconnect}, Waits, slices.Concat(repairs, ends, kinds{Start, Resume})},
-	{kinds{Reconnect}, Waits, kinds{Refresh, Apply}},
+	{kinds{Reconnect}, Waits, kinds{FleetRestart, Apply}},
 	{kinds{FailedProbation}, Waits, slices.Concat(ends, kinds{FailedProbation, Recover})},
 	{kinds{Recover}, Waits, kinds{Recover}},
 

@@ -34,8 +34,8 @@ func TestBetween(t *testing.T) {
 		{Rollback, Restart, Overtakes},
 		{Rollback, NewRevision, Supersedes},
 		{PendingRoll, Removed, Aborts},
-		{Refresh, Heal, Overtakes}, // an agent that crashes does not wait for a run to reach it
-		{Refresh, Reconnect, Waits},
+		{FleetRestart, Heal, Overtakes}, // an agent that crashes does not wait for a run to reach it
+		{FleetRestart, Reconnect, Waits},
 		{Stop, Halt, Overtakes},
 		{Run, Halt, Aborts},
 		{Halt, Resume, Waits},

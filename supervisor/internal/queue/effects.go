@@ -78,9 +78,9 @@ func (p *Place) StoppedSince() bool {
 	return slices.ContainsFunc(p.queue.effects[p.Agent], func(e effect) bool { return slices.Contains(stops, e.Kind) && e.Seq > p.seq })
 }
 
-// Contested reports whether an earlier request is unfinished that may concern the agent. If none is, there is
+// HasEarlier reports whether an earlier request is unfinished that may concern the agent. If none is, there is
 // no need to call TakeEffect.
-func (p *Place) Contested() bool {
+func (p *Place) HasEarlier() bool {
 	q := p.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -90,7 +90,7 @@ func (p *Place) Contested() bool {
 // TakeEffect records that the request acts now, and ends the earlier ones that it supersedes. The caller holds
 // the agent's start lease.
 func (p *Place) TakeEffect(tx *store.Tx, newRevision bool) error {
-	if !p.Contested() {
+	if !p.HasEarlier() {
 		return nil
 	}
 	q := p.queue
