@@ -124,7 +124,7 @@ func TestAFailedProbationStopsTheRunAndNamesThoseThatHaveTheImage(t *testing.T) 
 		pass(time.Minute)
 		w.wantRunning("n0", old)
 		w.wantRunning("n1", newer)
-		expectText(t, w.agent("n0").Attention.Message, "still runs on n1")
+		expectText(t, w.agent("n0").Attention.Message, "left running on n1")
 		expect(t, "the next upgrade", outcomes(w.ended(w.upgrade())), "n0 skipped rejected, n2 skipped rejected")
 	})
 }

@@ -132,3 +132,14 @@ func TestTheOutputOfTheLastThreeReplacedContainersIsKept(t *testing.T) {
 		expectRefusal(t, api.NotFound, w.Agents.Logs(t.Context(), "ann", api.LogQuery{Previous: 4}, io.Discard))
 	})
 }
+
+func TestKeepingTheSettingsNeverGoesForwardToWhatWasRolledBack(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(service("ann"))
+		w.fake.Build(image, good)
+		w.succeed(w.upgrade())
+		w.succeed(w.apply(service("ann", environment("new"))))
+		w.succeed(w.rollBack("ann", api.ActRequest{KeepSettings: true}))
+		expectRefusal(t, api.Invalid, errOf(w.rollBack("ann", api.ActRequest{KeepSettings: true})))
+	})
+}

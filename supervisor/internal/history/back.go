@@ -35,7 +35,11 @@ func (b Back) Target(db *store.DB, a *roster.Agent) (target roster.Revision, err
 	}
 	slices.Reverse(list)
 	i := slices.IndexFunc(list, func(e Entry) bool {
-		return e.Number == b.To || b.To == 0 && e.Ended == api.EndReplaced && a.Good != nil && e.Image != a.Good.Image
+		if b.To != 0 {
+			return e.Number == b.To
+		}
+		triedAlready := slices.Contains(a.Rejected, roster.Key{Image: e.Image, Hash: withImage(a.Spec, e.Spec).Hash()})
+		return e.Ended == api.EndReplaced && a.Good != nil && e.Image != a.Good.Image && !triedAlready
 	})
 	switch {
 	case i < 0 && b.To == 0:

@@ -52,7 +52,7 @@ func (w *Watcher) rollBack(_ context.Context, op *ops.Op) error {
 	}
 	message := fmt.Sprintf("%s: it %s, %s", req.Move, req.Cause, fate)
 	if others := w.othersOn(req.Revision.Image, op.Agent); others != nil {
-		message += ". That image still runs on " + strings.Join(others, ", ")
+		message += ". That image was left running on " + strings.Join(others, ", ")
 	}
 	w.Roster.Update(op.Agent, func(tx *store.Tx, a *roster.Agent) error {
 		if a.Good != nil && a.Good.Key == req.Revision {
