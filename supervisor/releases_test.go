@@ -227,3 +227,16 @@ func TestCutAnywhereAReleaseIsFollowedOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestAnUpgradeSaysWhatMinAgeHoldsBack(t *testing.T) {
+	for _, tag := range []string{"1.0.0", "1.0.1"} {
+		inWorld(t, func(t *testing.T, w *world) {
+			r := w.withRegistry("")
+			old := r.publish("1.0.0", good)
+			w.succeed(w.apply(service("ann", tagged("1.0.0"), xDrover(`"follow": "patch"`, `"min_age": "1h"`))))
+			r.publish(tag, good)
+			expectText(t, strings.Join(w.succeed(w.upgradeAndPull()).Result.Notes, ""), "ann waits for the new "+image+":"+tag)
+			w.wantRunning("ann", old)
+		})
+	}
+}

@@ -33,7 +33,7 @@ func TestABrokenImageDisturbsOneAgentAndLeavesNoneDown(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			h := newHerd(t, enginetest.Behaviour{}, "scout,"+c.keys, "writer,"+c.keys)
-			h.configure("min_uptime: 2m, " + c.settings) // so that no delay lets it slip through
+			h.configure("min_uptime: 10s, " + c.settings) // so that no delay lets it slip through; the old container is held to it too
 			before := h.startTimes()
 			c.does.Output = words
 			h.image("agent", c.does)

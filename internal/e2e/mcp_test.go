@@ -144,6 +144,8 @@ func TestMCPLetsAUserSeeWhatHappenedAndActOnIt(t *testing.T) {
 	operator.finish("rollback_agent", `{"agent": "a"}`).expect(t, 0, `"state":"succeeded"`)
 	runs(first)
 	viewer.call("read_history", `{"since": "12h", "action": "rollback"}`).expect(t, 0, `"actor":"mcp-operator"`)
+	viewer.call("read_history", `{"agent": "a", "action": "rollback"}`).expect(t, 0, `"actor":"mcp-operator"`)
+	operator.call("read_logs", `{"agent": "a", "previous": 1}`).expect(t, 0, "second")
 	viewer.call("list_operations", `{"kind": "restart"}`).expect(t, 0, `"outcome":"restarted"`)
 
 	s.must("token", "rm", "mcp-viewer")

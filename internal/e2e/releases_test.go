@@ -96,3 +96,25 @@ func TestACrashInProbationRollsBackAndRejects(t *testing.T) {
 		t.Errorf("the next upgrade: %s", r)
 	}
 }
+
+// The containerd image store forgets where an image came from once its tag has moved on.
+func TestMinAgeHoldsForAnAgentWhoseTagAnotherHasPulled(t *testing.T) {
+	t.Parallel()
+	registry, s := enginetest.StartRegistry(t), newServer(t)
+	s.env = []string{fmt.Sprintf(`DOCKER_AUTH_CONFIG={"auths": {%q: {"username": %q, "password": %q}}}`,
+		registry.Host, registry.Login.Username, registry.Login.Password)}
+	s.boot()
+	s.mustApply(fmt.Sprintf(`services: {
+  eager: {image: %q, network_mode: none, x-drover: {min_uptime: 100ms}},
+  careful: {image: %[1]q, network_mode: none, x-drover: {min_uptime: 100ms, min_age: 1h}}}`,
+		registry.Publish(s.project, enginetest.Behaviour{Output: "first"})))
+	first := s.inspect(s.name("careful")).Image
+
+	for _, output := range []string{"second", "third"} {
+		registry.Publish(s.project, enginetest.Behaviour{Output: output})
+		s.run("upgrade", "--pull").expect(t, 0, "min_age")
+		if eager, careful := s.inspect(s.name("eager")).Image, s.inspect(s.name("careful")).Image; eager == first || careful != first {
+			t.Fatalf("after the %s release, they run %s and %s; the first is %s", output, eager, careful, first)
+		}
+	}
+}

@@ -51,13 +51,14 @@ func (s *server) upgradeAgents(ctx context.Context, in upgradeInput) (operation,
 
 type rollbackInput struct {
 	agentInput
-	To     uint32 `json:"to,omitempty" jsonschema:"a revision's number; the previous one unless given"`
-	Data   bool   `json:"data,omitempty" jsonschema:"also rewind the agent's data to what that revision last had"`
-	DryRun bool   `json:"dry_run,omitempty" jsonschema:"only say what would happen"`
+	To           uint32 `json:"to,omitempty" jsonschema:"a revision's number; the previous one unless given"`
+	KeepSettings bool   `json:"keep_settings,omitempty" jsonschema:"go back to the image only and keep today's settings, so that no revoked key returns"`
+	Data         bool   `json:"data,omitempty" jsonschema:"also rewind the agent's data to what that revision last had"`
+	DryRun       bool   `json:"dry_run,omitempty" jsonschema:"only say what would happen"`
 }
 
 func (s *server) rollbackAgent(ctx context.Context, in rollbackInput) (operation, error) {
-	op, err := s.Client.Act(ctx, api.KindRollback, in.Agent, api.ActRequest{To: int(in.To), Data: in.Data, DryRun: in.DryRun})
+	op, err := s.Client.Act(ctx, api.KindRollback, in.Agent, api.ActRequest{To: int(in.To), KeepSettings: in.KeepSettings, Data: in.Data, DryRun: in.DryRun})
 	return s.begun(ctx, op, err)
 }
 

@@ -35,6 +35,10 @@ func (s *server) readHistory(ctx context.Context, in historyInput) (none api.Lis
 	if q.After, err = strconv.ParseUint(cmp.Or(in.After, "0"), 10, 64); err != nil {
 		return none, api.Invalidf("after", "%q is not the seq of an entry", in.After)
 	}
+	if in.Agent != "" { // it may be a service's name; a removed agent has entries too, so a name that is not found stands
+		agent, _ := s.Client.Agent(ctx, in.Agent)
+		q.Agent = cmp.Or(agent.Name, in.Agent)
+	}
 	return s.Client.Audit(ctx, q)
 }
 
@@ -56,7 +60,7 @@ func (s *server) readLogs(ctx context.Context, in logsInput) (output, error) {
 		return output{}, err
 	}
 	var end logEnd
-	q := api.LogQuery{Tail: cmp.Or(int(in.Lines), 100), Since: since, Timestamps: true, Previous: int(in.Previous)}
+	q := api.LogQuery{Tail: cmp.Or(int(in.Lines), 100), Since: since, Timestamps: in.Previous == 0, Previous: int(in.Previous)}
 	err = s.Client.Logs(ctx, in.Agent, q, &end)
 	return output{in.Agent, string(end)}, err
 }

@@ -18,7 +18,7 @@ func (r *run) dryRun() error {
 		return err
 	}
 	if r.req.Pull {
-		r.op.Note("a dry run pulls nothing, so agents whose image has a newer version in its registry are not shown as drifted")
+		r.op.Note("a dry run pulls nothing, so an agent whose own tag has moved in its registry may not be shown")
 	}
 	for _, it := range r.items {
 		if r.applies && r.Path.ResolveTarget(&it.Change) == nil { // a failure comes again in its forecast

@@ -32,6 +32,11 @@ func (r *run) pickReleases(ctx context.Context) (err error) {
 		return err
 	}
 	r.images.UsePicks(r.req.Picks)
+	for _, e := range agents {
+		if held := r.req.Picks[e.Spec.Name].TooNew; held != "" {
+			r.op.Note("%s waits for the new %s to reach its min_age; `drover outdated` says until when", e.Spec.Name, held)
+		}
+	}
 	if r.req.DryRun {
 		return nil
 	}

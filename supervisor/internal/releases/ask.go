@@ -34,9 +34,12 @@ func (f *Finder) ask(ctx context.Context, q question, logins api.Credentials, a 
 	case errors.Is(err, engine.ErrNotFound):
 	case err != nil:
 		return err
-	case local.Pinned(q.tag.Ref) == "":
+	case local.Pinned(q.tag.Ref) == "" && q.pulled == "":
 		a.skipped = "its image was built or loaded here"
 		return nil
+	}
+	if q.pulled != "" {
+		local.Digests = append(slices.Clip(local.Digests), q.pulled)
 	}
 	if link, err := url.Parse(local.Labels[sourceLabel]); err == nil && (link.Scheme == "https" || link.Scheme == "http") {
 		a.source = link.String()

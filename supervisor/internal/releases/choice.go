@@ -1,6 +1,7 @@
 package releases
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -93,7 +94,10 @@ func (c choice) pick() (pick plan.Pick, made bool) {
 	for _, release := range within(c.newer, registry.Step(settings.Follow)) {
 		digest, ripe := c.oldEnough(c.seen[release.Tag].Digests)
 		switch {
-		case settings.MinAge > 0 && !ripe || c.rejects(release.Tag):
+		case c.rejects(release.Tag):
+			continue
+		case settings.MinAge > 0 && !ripe:
+			pick.TooNew = cmp.Or(pick.TooNew, c.ref(release.Tag))
 			continue
 		case settings.MinAge > 0:
 			pick.Digest = digest
@@ -103,6 +107,8 @@ func (c choice) pick() (pick plan.Pick, made bool) {
 	}
 	if digest, ripe := c.oldEnough(c.sinceOwn()); c.moved && ripe {
 		pick.Image, pick.Digest = pick.From, digest
+	} else if c.moved {
+		pick.TooNew = cmp.Or(pick.TooNew, pick.From)
 	}
 	return pick, settings.MinAge > 0
 }

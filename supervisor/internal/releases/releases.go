@@ -73,6 +73,7 @@ type Finder struct {
 type question struct {
 	tag     roster.Tag
 	image   string // the ID that they run
+	pulled  string // the digest that it was pulled as, which the engine forgets once its tag has moved
 	follows registry.Step
 	ages    bool
 }
@@ -102,7 +103,7 @@ func New(cfg Config) *Finder {
 func questionOf(e roster.Entry) question {
 	q := question{tag: roster.TagOf(e.Spec), follows: registry.Step(e.Spec.Settings.Follow), ages: e.Spec.Settings.MinAge > 0}
 	if e.Good != nil {
-		q.image = e.Good.Image
+		q.image, q.pulled = e.Good.Image, e.Good.Digest
 	}
 	return q
 }
