@@ -95,6 +95,7 @@ func TestTheShortestBreakKeepsAnAgentFromBeingStuck(t *testing.T) {
 			w.sayBusy("ann")
 			pass(4*time.Minute + 300*time.Millisecond)
 			w.sayIdle("ann")
+			pass(time.Nanosecond) // no real clock stands still between two calls
 		}
 		expect(t, "attentions", w.audited("ann", api.ActionAttention), "")
 	})

@@ -51,9 +51,12 @@ func TestMetricsTellTheFleetsState(t *testing.T) {
 			t.Errorf("a name lacks the prefix: %s", line)
 		}
 	}
+	source := string(must(os.ReadFile("metrics.go")))
 	for _, file := range []string{"../examples/prometheus/alerts.yml", "../docs/operations.md"} {
 		for _, name := range regexp.MustCompile(`drover_\w+[a-z]\b`).FindAllString(string(must(os.ReadFile(file))), -1) {
-			if !strings.Contains(text, "# TYPE "+name+" ") {
+			// Only agents with checkpoints or models have the gauges that this scrape lacks.
+			declared := strings.Contains(source, `gauge("`+strings.TrimPrefix(name, "drover_")+`"`)
+			if !declared && !strings.Contains(text, "# TYPE "+name+" ") {
 				t.Errorf("%s names %s, which does not exist", file, name)
 			}
 		}

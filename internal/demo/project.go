@@ -119,15 +119,26 @@ func (p Project) Build(ctx context.Context, docker *engine.Docker, release Relea
 		`CMD ["/drover", "demo", "agent"]`)
 }
 
-// remove takes the demo's containers, volumes, networks and images off the engine. The gateway has no label of the demo's.
+// remove takes the demo's containers, volumes and images off the engine. The gateway has no label of the demo's.
 func (p Project) remove(ctx context.Context, docker *engine.Docker, instance string) error {
-	own := string(p) + "_" + spec.GatewayService
-	gateway := engine.Named{Container: spec.GatewayName(string(p)), Volume: own, Networks: []string{own, p.network()}}
+	gateway := engine.Named{Container: spec.GatewayName(string(p)), Volume: p.gatewaysOwn()}
 	if instance != "" {
 		gateway.Tag = spec.GatewayImage(instance)
 	}
 	if err := errors.Join(docker.Sweep(ctx, p.label()), docker.RemoveNamed(ctx, gateway)); err != nil {
-		return fmt.Errorf("the containers, volumes, networks and images of %s were not all removed: %w", p, err)
+		return fmt.Errorf("the containers, volumes and images of %s were not all removed: %w", p, err)
 	}
 	return nil
+}
+
+// gatewaysOwn names both the gateway's volume and its network.
+func (p Project) gatewaysOwn() string { return string(p) + "_" + spec.GatewayService }
+
+// removeNetworks only warns, since Docker 20.10 can miscount a network's endpoints, and then keeps it until it restarts.
+func (p Project) removeNetworks(ctx context.Context, docker *engine.Docker, console Console) {
+	for _, name := range []string{p.gatewaysOwn(), p.network()} {
+		if err := docker.RemoveNetwork(ctx, name); err != nil {
+			console.Notef("The network %s is left, for `docker network rm` once the engine has restarted: %v", name, err)
+		}
+	}
 }

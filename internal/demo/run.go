@@ -39,6 +39,7 @@ func Run(ctx context.Context, cfg server.Config, console Console) (err error) {
 		ctx := context.WithoutCancel(ctx)
 		err = errors.Join(err, project.removeCheckpoints(ctx, docker, dir))
 		err = errors.Join(err, project.remove(ctx, docker, instance), removeFiles())
+		project.removeNetworks(ctx, docker, console)
 	}()
 	cfg.DataDir = dir
 	s, err := server.Open(cfg)

@@ -12,11 +12,8 @@ import (
 	"github.com/docker/docker/client"
 )
 
-// Named is a container with a volume, an image's tag and networks, each by its exact name.
-type Named struct {
-	Container, Volume, Tag string
-	Networks               []string
-}
+// Named is a container with a volume and an image's tag, each by its exact name.
+type Named struct{ Container, Volume, Tag string }
 
 // RemoveNamed removes those of them that exist. It is for what has no label to Sweep by.
 func (d *Docker) RemoveNamed(ctx context.Context, n Named) error {
@@ -32,13 +29,20 @@ func (d *Docker) RemoveNamed(ctx context.Context, n Named) error {
 			note(cli.ContainerRemove(ctx, c.ID, container.RemoveOptions{Force: true}))
 		}
 		note(cli.VolumeRemove(ctx, n.Volume, true))
-		for _, name := range n.Networks {
-			note(cli.NetworkRemove(ctx, name))
-		}
 		if n.Tag != "" {
 			_, err := cli.ImageRemove(ctx, n.Tag, image.RemoveOptions{})
 			note(err)
 		}
 		return all
+	})
+}
+
+// RemoveNetwork removes a network, if it exists.
+func (d *Docker) RemoveNetwork(ctx context.Context, name string) error {
+	return tell(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) error {
+		if err := cli.NetworkRemove(ctx, name); !cerrdefs.IsNotFound(err) {
+			return err
+		}
+		return nil
 	})
 }
