@@ -110,8 +110,7 @@ func (s *server) removeAll() {
 	tolerate(err)
 	for _, n := range networks {
 		// Engine 20.10 can lose count of a network's endpoints, which is no fault of the test's.
-		// Docker 20.10 can miscount the endpoints of a network, and then keeps it until it restarts.
-		if err := s.docker.NetworkRemove(ctx, n.ID); err != nil && !strings.Contains(err.Error(), "has active endpoints") {
+		if err := s.docker.NetworkRemove(ctx, n.ID); err != nil {
 			s.t.Logf("left behind: %v", err)
 		}
 	}
