@@ -55,7 +55,8 @@ func TestMetricsTellTheFleetsState(t *testing.T) {
 	for _, file := range []string{"../examples/prometheus/alerts.yml", "../docs/operations.md"} {
 		for _, name := range regexp.MustCompile(`drover_\w+[a-z]\b`).FindAllString(string(must(os.ReadFile(file))), -1) {
 			// Only agents with checkpoints or models have the gauges that this scrape lacks.
-			declared := strings.Contains(source, `gauge("`+strings.TrimPrefix(name, "drover_")+`"`)
+			optional := strings.HasPrefix(name, "drover_agent_checkpoint_") || strings.HasPrefix(name, "drover_agent_model_")
+			declared := optional && strings.Contains(source, `gauge("`+strings.TrimPrefix(name, "drover_")+`"`)
 			if !declared && !strings.Contains(text, "# TYPE "+name+" ") {
 				t.Errorf("%s names %s, which does not exist", file, name)
 			}
