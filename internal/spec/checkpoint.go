@@ -40,18 +40,11 @@ func (p *parser) checkpoint(key string, value any) *Checkpoint {
 	if _, ok := value.(map[string]any); !ok {
 		p.refuse(key, "%s is not true, false or a mapping, such as {paths: [/data]}", show(value))
 	}
-	var every *api.Duration
-	p.fill(key, value, map[string]any{"paths": &c.Paths, "exclude": &c.Exclude, "every": &every, "keep": &c.Keep, "max_size": (*byteSize)(&c.MaxSize)})
-	if every != nil {
-		c.Every = *every
-	}
+	p.fill(key, value, c.fields())
 	if c.Every > 0 && time.Duration(c.Every) < time.Second {
 		p.refuse(key+".every", "%s is less than 1s; write 0s for no schedule", time.Duration(c.Every))
 	}
 	for i, name := range c.Paths {
-		if !path.IsAbs(name) {
-			p.refuse(key+".paths", "%q is not an absolute path: name a path in the container, at or under a mount", name)
-		}
 		c.Paths[i] = path.Clean(name)
 	}
 	c.Paths = sorted(c.Paths)
@@ -63,7 +56,7 @@ func (p *parser) checkpoint(key string, value any) *Checkpoint {
 	return &c
 }
 
-// patternProblem refuses a pattern that would match nothing, since what it was meant to spare would be rewound.
+// patternProblem says why a pattern would match nothing, if so. A restore would then overwrite the files that it was meant to protect.
 func patternProblem(pattern string) string {
 	name := strings.Trim(strings.TrimPrefix(pattern, "!"), "/")
 	if strings.TrimSpace(name) == "" || strings.Contains(name, "\n") {

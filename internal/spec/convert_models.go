@@ -40,8 +40,8 @@ func (p *parser) decodeProviders(value any) {
 	p.providers = map[string]provider{}
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		key := providersKey + "." + name
-		fields, ok := entries[name].(map[string]any)
-		for field := range maps.Values(fields) {
+		written, ok := entries[name].(map[string]any)
+		for field := range maps.Values(written) {
 			_, isText := scalar(field)
 			ok = ok && (isText || field == nil)
 		}
@@ -49,12 +49,12 @@ func (p *parser) decodeProviders(value any) {
 			p.refuse(key, "must be a mapping with text for any of api, url and key")
 			continue
 		}
-		var format, url, secret string
-		p.fill(key, entries[name], map[string]any{"api": &format, "url": &url, "key": &secret})
+		var s providerSettings
+		p.fill(key, entries[name], s.fields())
 		named := gateway.API(strings.ToLower(name))
-		found := gateway.Provider{Name: name, API: cmp.Or(gateway.API(strings.ToLower(format)), named), Key: strings.TrimSpace(secret)}
-		found.URL = cmp.Or(strings.TrimSpace(url), gateway.DefaultURL(named))
-		_, hasKey := fields["key"]
+		found := gateway.Provider{Name: name, API: cmp.Or(gateway.API(strings.ToLower(s.api)), named), Key: strings.TrimSpace(s.key)}
+		found.URL = cmp.Or(strings.TrimSpace(s.url), gateway.DefaultURL(named))
+		_, hasKey := written["key"]
 		p.providers[name] = provider{found, hasKey && found.Key == ""}
 	}
 }
@@ -96,9 +96,9 @@ func (p *parser) withoutModels(s *Spec, own any) {
 	rollover, _ := asked["rollover"].(map[string]any)
 	const needs = "it has no effect without `models`, since drover sees only the calls that pass its gateway"
 	switch {
-	case isSet(asked["budget"]):
+	case isSet(asked["budget"]) && !isOff(asked["budget"]):
 		p.refuse(SettingsKey+".budget", needs)
-	case isSet(asked["activity"]):
+	case isSet(asked["activity"]) && !isOff(asked["activity"]):
 		p.refuse(SettingsKey+".activity", needs)
 	case isSet(rollover["at"]):
 		p.refuse(SettingsKey+".rollover.at", needs)

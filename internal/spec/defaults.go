@@ -14,21 +14,21 @@ const (
 // ProjectDefaults checks the value of x-drover-project, and returns its `defaults`.
 func ProjectDefaults(value any) (map[string]any, error) {
 	var p parser
-	defaults := p.projectSettings(value)
+	defaults := p.decodeProjectSettings(value)
 	if p.err != nil {
 		return nil, p.err
 	}
 	return defaults, nil
 }
 
-// projectSettings decodes x-drover-project. The defaults are checked by themselves, so that a mistake is named
+// decodeProjectSettings decodes x-drover-project. The defaults are checked by themselves, so that a mistake is named
 // where it was made, even if every service overrides it.
-func (p *parser) projectSettings(value any) (defaults map[string]any) {
-	var providers any
-	p.fill(ProjectKey, value, map[string]any{"defaults": &defaults, "models": &providers})
-	p.decodeProviders(providers)
-	p.decodeSettings(ProjectKey+".defaults", defaults)
-	return defaults
+func (p *parser) decodeProjectSettings(value any) (defaults map[string]any) {
+	var s projectSettings
+	p.fill(ProjectKey, value, s.fields())
+	p.decodeProviders(s.providers)
+	p.decodeSettings(ProjectKey+".defaults", s.defaults)
+	return s.defaults
 }
 
 // Inherit returns settings laid over defaults, and changes neither. Mappings are merged key by key, and `exclude`

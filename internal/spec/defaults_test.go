@@ -34,6 +34,18 @@ func TestAServicesOwnSettingsWinOverTheDefaultsKeyByKey(t *testing.T) {
 	}
 }
 
+func TestAServiceCanTurnOffTheDefaultBudget(t *testing.T) {
+	specs := mustParse(t, `{"name": "lab",
+		"x-drover-project": {"models": {"openai": null}, "defaults": {"models": ["openai"], "budget": {"tokens_per_day": 5}, "activity": {"settle": "1s"}}},
+		"services": {"a": {"image": "a"}, "b": {"image": "b", "x-drover": {"budget": false, "activity": false}},
+			"c": {"image": "c", "x-drover": {"models": [], "budget": false, "activity": false}}}}`).Specs
+	for i, want := range []string{`{"models":["openai"],"budget":{"tokens_per_day":5},"activity":{"settle":"1s"}}`, `{"models":["openai"]}`, `{}`} {
+		if got := show(specs[i].Settings); got != want {
+			t.Errorf("%s: got %s, want %s", specs[i].Name, got, want)
+		}
+	}
+}
+
 func TestAMistakeInTheDefaultsIsNamedWhereItWasMade(t *testing.T) {
 	for _, c := range [][3]string{
 		{`{"name": "lab", "services": {}, "x-drover-project": []}`, "x-drover-project", "mapping"},

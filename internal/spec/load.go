@@ -61,7 +61,7 @@ func (p *parser) load(model map[string]any) {
 	if err := json.Unmarshal(must(json.Marshal(model[originKey])), &p.origin); err != nil {
 		p.fail(api.Invalidf(originKey, "must be a mapping of strings"))
 	}
-	p.defaults = p.projectSettings(plain(model[ProjectKey]))
+	p.defaults = p.decodeProjectSettings(plain(model[ProjectKey]))
 	for _, key := range []string{"version", "include", "jobs", "models"} {
 		delete(model, key)
 	}
