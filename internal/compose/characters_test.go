@@ -99,3 +99,39 @@ func TestANULInAVariableIsRefusedWithoutShowingTheValue(t *testing.T) {
 		}
 	}
 }
+
+func TestAnErrorDoesNotQuoteTheSecretInAVariable(t *testing.T) {
+	const secret, extends = "sk-test-03-AbCdEfGh1234:XyZ-0987654321/QwErTyUiOp", "services: {a: {extends: {file: b.yaml, service: b}}}"
+	projects := []files{
+		{"compose.yaml": extends, "b.yaml": "services: {b: {image: b, mem_limit: $KEY}}"},
+		{"compose.yaml": extends, "b.yaml": "services: {b: {image: b, restart: $KEY}}"},
+		{"compose.yaml": oneService + "x-drover-project: {defaults: {max_busy: $KEY}}"},
+		{"compose.yaml": oneService + "    cpus: $KEY", "compose.override.yaml": "services: {other: {image: other}}"},
+	}
+	for _, line := range []string{
+		"mem_limit: ${KEY}", "shm_size: ${KEY}m", "cpus: ${NO_CPUS:-$KEY}", "pids_limit: $KEY", "scale: $KEY", "tty: $KEY", "stop_grace_period: $KEY",
+		"ports: [$KEY]", "expose: [$KEY]", "ulimits: {nofile: $KEY}", "healthcheck: {retries: $KEY}", "restart: $KEY", "x-drover: {follow: $KEY}",
+	} {
+		projects = append(projects, files{"compose.yaml": oneService + "    " + line})
+	}
+	for _, content := range projects {
+		content[".env"] = "KEY=" + secret
+		enter(t, content)
+		_, err := Load(t.Context(), Options{})
+		message := strings.ToLower(fmt.Sprint(err))
+		for i := range len(secret) - minHidden + 1 {
+			if !strings.Contains(message, "key") || strings.Contains(message, strings.ToLower(secret[i:i+minHidden])) {
+				t.Errorf("%q: got %v", content, err)
+				break
+			}
+		}
+	}
+	enter(t, files{"compose.yaml": oneService + "    cpus: $KEY", ".env": "KEY=" + secret})
+	if _, err := Load(t.Context(), Options{}); !strings.Contains(fmt.Sprint(err), `"${KEY}" is not a number`) {
+		t.Errorf("got %v", err)
+	}
+	enter(t, files{"compose.yaml": oneService + "    restart: $POLICY\n    user: $WORDS", ".env": "POLICY=allways\nWORDS=unless-stopped"})
+	if _, err := Load(t.Context(), Options{}); !strings.Contains(fmt.Sprint(err), `"allways" is not "no", always, unless-stopped`) {
+		t.Errorf("a short value, and a variable of another key: got %v", err)
+	}
+}

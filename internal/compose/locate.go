@@ -20,7 +20,7 @@ type entry struct {
 	value *yaml.Node
 }
 
-// entries returns what a mapping or a list holds, with aliases followed. Merged keys come last, as they yield.
+// entries returns what a mapping or a list holds, with aliases followed. Keys merged in with << come last, since its own keys win.
 func entries(node *yaml.Node) []entry {
 	if node == nil {
 		return nil
@@ -74,13 +74,14 @@ func descend(at entry, path string) (entry, string) {
 	return deepest, rest
 }
 
-// locate puts the file and the line in front of an error that names a key. Behind it go the value, and what may
-// have caused it: a variable that is not set, or a character that is not what it seems. logged are the library's warnings.
+// locate puts the file and the line in front of an error that names a key, and hides the values of variables in it. It adds
+// what the file has there, and the likely cause: an unset variable, or a character that looks like another. logged are the library's warnings.
 func (all sources) locate(err error, logged ...string) error {
 	refusal, ok := errors.AsType[*api.Error](err)
 	if !ok || len(all) == 0 {
 		return api.Errorf(api.Invalid, "%v", err)
 	}
+	refusal = all.withoutSecrets(refusal)
 	var names []string
 	for _, s := range all {
 		names = append(names, s.name())

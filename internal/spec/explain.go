@@ -19,6 +19,7 @@ var (
 	keyPath  = regexp.MustCompile(`(?s)^'?((?:services|networks|volumes|configs|secrets|include|x-drover-project)(?:[.\[][^\s']*?)?)'?:? (.*)`)
 	unknown  = regexp.MustCompile(`^(?:([\w.-]+) false schema|([\w.-]*) ?additional properties '([^']*)'.* not allowed)`)
 	outer    = regexp.MustCompile(`construct errors:\s+line \d+: (line)`) // the first line is the document's, not the fault's
+	noNumber = regexp.MustCompile(`strconv\.\w+: parsing (".*"): invalid syntax`)
 	plainer  = strings.NewReplacer("must be a array", "must be a list", "unexpected type map[string]interface {}", "must be text such as NAME=value, not a mapping")
 	brackets = strings.NewReplacer(".[]", "", ".[", ".", "[", ".", "]", "")
 )
@@ -55,6 +56,7 @@ func Explain(err error, substitute Substitute, models ...map[string]any) *api.Er
 func reword(err error) *api.Error {
 	text := strings.TrimSpace(preamble.ReplaceAllString(err.Error(), ""))
 	text = plainer.Replace(outer.ReplaceAllString(text, "$1"))
+	text = noNumber.ReplaceAllString(text, "$1 is not a number")
 	if match := unknown.FindStringSubmatch(text); match != nil {
 		field := strings.Trim(match[1]+match[2]+"."+match[3], ".")
 		if parts := strings.Split(field, "."); len(parts) == 3 && parts[0] == "services" && refused[parts[2]] != "" {
