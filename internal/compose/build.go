@@ -28,7 +28,7 @@ type Build struct {
 }
 
 // Builds returns what must be built before an apply, each image after those that it is built from: the images that
-// are missing, those with `pull_policy: build`, or else all.
+// are missing and those with `pull_policy: build`, or every image if all is set.
 func (p *Project) Builds(all bool, exists func(image string) (bool, error)) (builds []Build, err error) {
 	seen := map[string]bool{}
 	var visit func(s types.ServiceConfig)

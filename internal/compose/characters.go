@@ -14,16 +14,16 @@ import (
 
 // Text that is pasted from a web page or a word processor brings characters that look like others, or like nothing.
 const (
-	unseen = `[\x{A0}\x{1680}\x{2000}-\x{200A}\x{202F}\x{205F}\x{3000}\p{Cf}]`
-	quotes = `[‘’“”„]`
-	dashes = `[\x{2010}-\x{2015}\x{2212}]`
+	invisible = `[\x{A0}\x{1680}\x{2000}-\x{200A}\x{202F}\x{205F}\x{3000}\p{Cf}]`
+	quotes    = `[‘’“”„]`
+	dashes    = `[\x{2010}-\x{2015}\x{2212}]`
 )
 
 var (
-	oddAnywhere = regexp.MustCompile(`(` + unseen + `|` + quotes + `|` + dashes + `|[：，\x{2028}\x{2029}])`)
-	// In a value most may be meant, as in prose, unless they stand where YAML's or a shell's own marks would.
-	oddInValue = regexp.MustCompile(`(?:^-?|[:=])(` + unseen + `)|(` + unseen + `)$|(?:^|=)(` + quotes + `)|^(` + dashes + `)| (` + dashes + `)\w|([\x{A0}\x{200B}\x{FEFF}])`)
-	oddInName  = regexp.MustCompile(`^[^=]*?(` + unseen + `)[^=]*=`)
+	oddAnywhere = regexp.MustCompile(`(` + invisible + `|` + quotes + `|` + dashes + `|[：，\x{2028}\x{2029}])`)
+	// In a value most of these may be intended, as in prose. They are odd only where YAML or a shell expects its own punctuation.
+	oddInValue = regexp.MustCompile(`(?:^-?|[:=])(` + invisible + `)|(` + invisible + `)$|(?:^|=)(` + quotes + `)|^(` + dashes + `)| (` + dashes + `)\w|([\x{A0}\x{200B}\x{FEFF}])`)
+	oddInName  = regexp.MustCompile(`^[^=]*?(` + invisible + `)[^=]*=`)
 	reserved   = regexp.MustCompile("(?:^|[:,\\[-]\\s*|^\\s+)([`@%])")
 	tab        = regexp.MustCompile(`(\t)`)
 	control    = regexp.MustCompile(`([\x00-\x08\x0B\x0C\x0E-\x1F\x7F-\x{84}\x{86}-\x{9F}])`)
@@ -90,7 +90,7 @@ func (s source) explainSyntax(err error) error {
 	return fmt.Errorf("%s (%w)", odd, err)
 }
 
-// oddLine describes the first odd character in a range of lines, comments aside. A tab is odd only to the parser.
+// oddLine describes the first odd character in a range of lines, comments aside. A tab counts only on the line of a syntax error.
 func (s source) oddLine(first, last int, withTabs bool) string {
 	if withTabs {
 		return s.findInLines(first, last, true, tab, oddAnywhere)
@@ -114,7 +114,7 @@ func (s source) findInLines(first, last int, skipComments bool, patterns ...*reg
 	return ""
 }
 
-// oddValues warns of the odd characters that YAML takes without a word, as part of a key or of a value.
+// oddValues warns of the odd characters that YAML silently accepts as part of a key or of a value.
 func (all sources) oddValues() (warnings []string) {
 	for _, s := range all {
 		var visit func(node *yaml.Node, pattern *regexp.Regexp)

@@ -24,7 +24,7 @@ import (
 	"github.com/drover/drover/internal/spec"
 )
 
-// Options are the flags that `docker compose` has too. What they leave open is settled as it would settle it.
+// Options are the flags that `docker compose` has too. Those that are not set default as they do in Compose.
 type Options struct {
 	Files    []string // "-" is Stdin
 	EnvFiles []string
@@ -37,20 +37,20 @@ type Options struct {
 type Project struct {
 	Request  api.ApplyRequest // with the project, its inactive services and COMPOSE_REMOVE_ORPHANS
 	Specs    []spec.Spec      // as the server will read them
-	Warnings []string         // of the files and variables; the server gives those of the keys
+	Warnings []string         // about files and variables; the server adds those about keys
 
 	reader
-	options   Options
-	model     *types.Project
-	resolved  spec.Tally // of what services take from files and variables
-	envFilers []string   // the services that had an env_file
+	options     Options
+	model       *types.Project
+	resolved    spec.Tally // of what services take from files and variables
+	withEnvFile []string   // the services that had an env_file
 }
 
-// Load reads and checks a project. Every error is the user's to mend, and names the file and the key or line.
+// Load reads and checks a project. Every error is a mistake in the user's files, and names the file and the key or line.
 func Load(ctx context.Context, opts Options) (*Project, error) {
 	p := &Project{options: opts, reader: reader{disk: disk{stdin: opts.Stdin}, bases: map[string]source{}}}
 	var err error
-	logged := libraryWarnings(func(heard *collector) { err = p.load(ctx, heard) })
+	logged := libraryWarnings(func(warnings *collector) { err = p.load(ctx, warnings) })
 	if err != nil {
 		return nil, p.sources.locate(err, logged...)
 	}
@@ -72,7 +72,7 @@ func (p *Project) readFiles(paths []string, in scope) (top sources, err error) {
 	return top, err
 }
 
-func (p *Project) load(ctx context.Context, heard *collector) error {
+func (p *Project) load(ctx context.Context, warnings *collector) error {
 	found, err := p.options.find(p.disk.withDotEnv)
 	if err != nil {
 		return err
@@ -81,13 +81,13 @@ func (p *Project) load(ctx context.Context, heard *collector) error {
 	if err != nil {
 		return err
 	}
-	before := len(*heard)
+	before := len(*warnings)
 	top, err := p.readFiles(found.ConfigPaths, scope{dir: dir, env: found.Environment.Resolve})
 	if err != nil {
 		p.sources = nil // the error has its place already
 		return err
 	}
-	*heard = (*heard)[:before] // the library sets COMPOSE_PROJECT_NAME, and then warns again of what is still unset
+	*warnings = (*warnings)[:before] // the library sets COMPOSE_PROJECT_NAME, and then warns again of what is still unset
 	details := types.ConfigDetails{WorkingDir: dir, Environment: found.Environment}
 	for i, file := range top {
 		details.ConfigFiles = append(details.ConfigFiles, types.ConfigFile{Filename: file.path, Content: file.renameProjectKey(i)})
@@ -120,8 +120,8 @@ func (p *Project) load(ctx context.Context, heard *collector) error {
 	return err
 }
 
-// find settles which files to read, and the variables. The .env here may name the files, and those may have a
-// .env beside them, so it is looked for twice.
+// find decides which files to read, and with which variables. It looks for .env twice: the one in the working
+// directory may name the files, and those may have another beside them.
 func (o Options) find(withDotEnv cli.ProjectOptionsFn) (*cli.ProjectOptions, error) {
 	envFiles := o.EnvFiles
 	if len(envFiles) == 0 {
@@ -136,8 +136,8 @@ func (o Options) find(withDotEnv cli.ProjectOptionsFn) (*cli.ProjectOptions, err
 	return found, err
 }
 
-// merge has the library read the files as one project. What it would read with no regard for encodings, and
-// what it would check without naming a key, is left to resolve and to the spec.
+// merge has the library read the files as one project. The library ignores the encoding of env and label files, so
+// resolve reads those. Its consistency check names no key, so the spec package does that check.
 func (o Options) merge(ctx context.Context, details types.ConfigDetails) (model *types.Project, err error) {
 	defer spec.RecoverLoader(&err)
 	profiles := o.Profiles
@@ -149,7 +149,7 @@ func (o Options) merge(ctx context.Context, details types.ConfigDetails) (model 
 		l.SetProjectName(cmp.Or(name, loader.NormalizeProjectName(filepath.Base(details.WorkingDir))), name != "")
 		l.SkipResolveEnvironment, l.SkipResolveLabels, l.SkipConsistencyCheck = true, true, true
 		l.ConvertWindowsPaths = utils.StringToBool(details.Environment["COMPOSE_CONVERT_WINDOWS_PATHS"])
-		l.Profiles, l.MaxNodeVisits = profiles, api.MaxApplyBody // the reader has weighed the files
+		l.Profiles, l.MaxNodeVisits = profiles, api.MaxApplyBody // the reader has already checked the files' size
 	})
 }
 

@@ -54,7 +54,7 @@ func (all sources) projectSettings() any {
 	for _, s := range all {
 		for _, document := range s.documents {
 			if node := child(document, spec.ProjectKey); node != nil {
-				forget(merged, entry{key: spec.ProjectKey, value: node})
+				dropOverridden(merged, entry{key: spec.ProjectKey, value: node})
 				merged[spec.ProjectKey] = spec.Inherit(merged[spec.ProjectKey], s.plain(node))
 			}
 		}
@@ -62,13 +62,13 @@ func (all sources) projectSettings() any {
 	return merged[spec.ProjectKey]
 }
 
-// forget removes from earlier files' settings what an entry tags with !reset or !override.
-func forget(earlier map[string]any, e entry) {
+// dropOverridden removes from earlier files' settings what an entry tags with !reset or !override.
+func dropOverridden(earlier map[string]any, e entry) {
 	if e.value.Tag == "!reset" || e.value.Tag == "!override" {
 		delete(earlier, e.key)
 	} else if inner, ok := earlier[e.key].(map[string]any); ok {
 		for _, below := range entries(e.value) {
-			forget(inner, below)
+			dropOverridden(inner, below)
 		}
 	}
 }

@@ -13,20 +13,20 @@ import (
 const composeTimeout = 30 * time.Second
 
 var (
-	hashLine       = regexp.MustCompile(`(?m)^(\S+) ([0-9a-f]{64})\r?$`)
-	currentVersion = regexp.MustCompile(`^v?([2-9]|\d\d+)\.`)
+	hashLine  = regexp.MustCompile(`(?m)^(\S+) ([0-9a-f]{64})\r?$`)
+	v2OrLater = regexp.MustCompile(`^v?([2-9]|\d\d+)\.`)
 )
 
 // Hashes returns the config-hash that the user's own Compose gives each service. With those in their labels,
-// Compose takes drover's containers for its own. Without a Compose of version 2 or later there are none.
+// Compose recognises drover's containers as its own. Without a Compose of version 2 or later there are none.
 func (p *Project) Hashes(ctx context.Context) (map[string]string, error) {
-	memo := p.recall()
-	if memo.Hashes != nil {
-		return memo.Hashes, nil
+	cache := p.readHashCache()
+	if cache.Hashes != nil {
+		return cache.Hashes, nil
 	}
 	hashes, err := p.askCompose(ctx)
 	if err == nil && len(hashes) > 0 {
-		memo.keep(hashes)
+		cache.save(hashes)
 	}
 	return hashes, err
 }
@@ -37,9 +37,9 @@ func (p *Project) askCompose(ctx context.Context) (map[string]string, error) {
 	plugin, standalone := program{"docker", "compose"}, program{"docker-compose"}
 	hashes, err := p.hashesFrom(ctx, plugin) // the usual case costs one run
 	switch {
-	case err == nil || ctx.Err() != nil || plugin.current(ctx):
+	case err == nil || ctx.Err() != nil || plugin.isV2OrLater(ctx):
 		return hashes, err
-	case standalone.current(ctx):
+	case standalone.isV2OrLater(ctx):
 		return p.hashesFrom(ctx, standalone)
 	}
 	return nil, nil
@@ -56,16 +56,17 @@ func (p *Project) hashesFrom(ctx context.Context, compose program) (map[string]s
 		}
 	}
 	hashes, err := compose.hashes(ctx, stdin, args...)
-	if err != nil || len(p.envFilers) == 0 {
+	if err != nil || len(p.withEnvFile) == 0 {
 		return hashes, err
 	}
-	// Many releases leave env_file out of `config --hash`, though not out of the label. Their own output has it merged in.
+	// Many releases of Compose leave env_file out of `config --hash`, but not out of the label. The output of `config`
+	// has those variables merged in, so that output is hashed instead.
 	merged, err := compose.run(ctx, stdin, append(args, "config")...)
 	if err != nil {
 		return nil, err
 	}
 	ofMerged, err := compose.hashes(ctx, merged, "--file=-", "--profile=*", "--project-name="+p.model.Name, "--project-directory="+p.model.WorkingDir)
-	for _, name := range p.envFilers {
+	for _, name := range p.withEnvFile {
 		hashes[name] = ofMerged[name]
 	}
 	return hashes, err
@@ -86,9 +87,9 @@ func (p program) run(ctx context.Context, stdin []byte, args ...string) ([]byte,
 	return out, nil
 }
 
-func (p program) current(ctx context.Context) bool {
+func (p program) isV2OrLater(ctx context.Context) bool {
 	version, err := p.run(ctx, nil, "version", "--short")
-	return err == nil && currentVersion.Match(version)
+	return err == nil && v2OrLater.Match(version)
 }
 
 func (p program) hashes(ctx context.Context, stdin []byte, args ...string) (map[string]string, error) {

@@ -12,38 +12,38 @@ import (
 	"github.com/cpuguy83/dockercfg"
 )
 
-// memo is Compose's last answer for a project. Asking takes most of an apply that changes nothing, and the same
-// Compose gives the same answer for the same project. Whatever goes wrong here only means asking again.
-type memo struct {
-	path     string
-	Question string            `json:"question"`
-	Hashes   map[string]string `json:"hashes"`
+// hashCache is Compose's last answer for a project. Asking takes most of an apply that changes nothing, and the same
+// Compose gives the same answer for the same project. If the cache cannot be read or written, Compose is asked again.
+type hashCache struct {
+	path   string
+	Inputs string            `json:"question"` // a digest of the project and of the Compose programs
+	Hashes map[string]string `json:"hashes"`
 }
 
-// recall returns a memo with Hashes if Compose has answered this very question, and otherwise one to keep them in.
-func (p *Project) recall() memo {
+// readHashCache returns the cache with its Hashes if neither the project nor Compose has changed, and otherwise an empty one.
+func (p *Project) readHashCache() hashCache {
 	dir, err := os.UserCacheDir()
 	installed := composePrograms()
 	if err != nil || installed == nil { // there would be no telling when Compose is upgraded
-		return memo{}
+		return hashCache{}
 	}
 	digest := sha256.New()
 	_, _ = fmt.Fprintf(digest, "%q %q", installed, p.Request.Project)
 	for _, s := range p.sources {
 		_, _ = fmt.Fprintf(digest, "%q", s.text)
 	}
-	blank := memo{path: filepath.Join(dir, "drover", "compose-"+p.model.Name+".json"), Question: hex.EncodeToString(digest.Sum(nil))}
-	var kept memo
-	if raw, err := os.ReadFile(blank.path); err != nil || json.Unmarshal(raw, &kept) != nil || kept.Question != blank.Question {
+	blank := hashCache{path: filepath.Join(dir, "drover", "compose-"+p.model.Name+".json"), Inputs: hex.EncodeToString(digest.Sum(nil))}
+	var kept hashCache
+	if raw, err := os.ReadFile(blank.path); err != nil || json.Unmarshal(raw, &kept) != nil || kept.Inputs != blank.Inputs {
 		return blank
 	}
 	return kept
 }
 
-func (m memo) keep(hashes map[string]string) {
-	m.Hashes = hashes
-	if raw, err := json.Marshal(m); err == nil && m.path != "" && os.MkdirAll(filepath.Dir(m.path), 0o700) == nil {
-		_ = os.WriteFile(m.path, raw, 0o600)
+func (c hashCache) save(hashes map[string]string) {
+	c.Hashes = hashes
+	if raw, err := json.Marshal(c); err == nil && c.path != "" && os.MkdirAll(filepath.Dir(c.path), 0o700) == nil {
+		_ = os.WriteFile(c.path, raw, 0o600)
 	}
 }
 

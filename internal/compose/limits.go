@@ -18,9 +18,9 @@ const (
 	maxVariables = 200    // written ${…}, on one line
 )
 
-// checkMarks bounds what the YAML parser will build from a text, which is up to a hundred times its size.
-// Every value needs one of these marks.
-func checkMarks(text []byte) error {
+// checkSeparators limits the number of values in a text before it is parsed, by counting the marks that separate them.
+// The YAML parser needs up to a hundred times the text's size in memory.
+func checkSeparators(text []byte) error {
 	marks := 0
 	for _, mark := range []string{"\n", ",", "[", "{", "- ", "? "} {
 		marks += bytes.Count(text, []byte(mark))
@@ -40,15 +40,15 @@ func checkVariables(text string) error {
 	return nil
 }
 
-// scale measures a file as it is written, which makes it safe to follow its aliases afterwards.
-type scale struct {
-	anchors map[*yaml.Node]int // their weights
+// sizer measures a file as it is written, which makes it safe to follow its aliases afterwards.
+type sizer struct {
+	anchors map[*yaml.Node]int // their sizes
 	aliases int
 	tooDeep *yaml.Node
 }
 
-// weigh returns about how many bytes a node takes with its aliases expanded, without expanding them.
-func (s *scale) weigh(node *yaml.Node, depth int) int {
+// size returns about how many bytes a node takes with its aliases expanded, without expanding them.
+func (s *sizer) size(node *yaml.Node, depth int) int {
 	const perNode, tooMuch = 32, api.MaxApplyBody + 1
 	if depth > spec.MaxDepth+1 { // the document is a level of its own
 		s.tooDeep = cmp.Or(s.tooDeep, node)
@@ -61,23 +61,23 @@ func (s *scale) weigh(node *yaml.Node, depth int) int {
 	if node.Anchor != "" {
 		s.anchors[node] = tooMuch // for an alias inside its own anchor
 	}
-	weight := perNode + len(node.Value)
+	total := perNode + len(node.Value)
 	for _, child := range node.Content {
-		weight = min(weight+s.weigh(child, depth+1), tooMuch)
+		total = min(total+s.size(child, depth+1), tooMuch)
 	}
 	if node.Anchor != "" {
-		s.anchors[node] = weight
+		s.anchors[node] = total
 	}
-	return weight
+	return total
 }
 
-func (s *scale) check(weight int) error {
+func (s *sizer) check(total int) error {
 	switch {
 	case s.tooDeep != nil:
 		return fmt.Errorf("line %d: it is nested past the limit of %d levels", s.tooDeep.Line, spec.MaxDepth)
-	case weight > api.MaxApplyBody && s.aliases > 0:
+	case total > api.MaxApplyBody && s.aliases > 0:
 		return fmt.Errorf("%w; look for aliases that multiply", errTooLarge)
-	case weight > api.MaxApplyBody:
+	case total > api.MaxApplyBody:
 		return errTooLarge
 	case s.aliases > maxAliases:
 		return fmt.Errorf("it is over the limit of %d aliases", maxAliases)

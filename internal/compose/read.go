@@ -21,8 +21,8 @@ import (
 // maxDocuments is how many YAML documents a project may load. One that is included twice counts twice.
 const maxDocuments = 1000
 
-// reader follows a project's includes and extends as the library will, before the library does, and holds what
-// they add up to within the limits. It passes over what is missing or circular: the library says that best.
+// reader follows a project's includes and extends as the library will, before the library does, and checks their
+// total against the limits. It skips what is missing or circular, because the library reports that well.
 type reader struct {
 	sources   sources
 	included  []group // each before those that include it
@@ -31,7 +31,7 @@ type reader struct {
 	baseTally spec.Tally        // of the files that services extend, of which they take only a part
 	bases     map[string]source // those files, by path
 	documents int
-	weight    int // of all the files
+	size      int // of all the files
 }
 
 // group is the files that override each other to make a project: those of the command line, or of one include.
@@ -127,7 +127,7 @@ func (r *reader) readInclude(from source, include *yaml.Node) (group, error) {
 	return g, err
 }
 
-// readBases counts what a service takes from the one that it extends, and from those behind that one.
+// readBases counts what a service takes from the one that it extends, and from those that that one extends.
 func (r *reader) readBases(file source, service entry) error {
 	first := file
 	for chain := []*yaml.Node{service.value}; ; {
@@ -186,7 +186,7 @@ func (r *reader) open(path string, in scope) (file source, err error) {
 	if err := file.parse(); err != nil {
 		return file, fmt.Errorf("%s: %w", file.name(), err)
 	}
-	if r.weight += file.weight; r.weight > api.MaxApplyBody {
+	if r.size += file.size; r.size > api.MaxApplyBody {
 		return file, fmt.Errorf("%s: with the files before it, %w", file.name(), errTooLarge)
 	}
 	return file, nil

@@ -63,7 +63,7 @@ func (p *Project) resolveEnvironment(s *types.ServiceConfig) error {
 		if err := p.disk.readVariables(file.Path, file.Format, vars, lookup); err != nil && (bool(file.Required) || !errors.Is(err, fs.ErrNotExist)) {
 			return err
 		}
-		p.envFilers = append(p.envFilers, s.Name)
+		p.withEnvFile = append(p.withEnvFile, s.Name)
 	}
 	s.Environment, s.EnvFiles = vars.ToMappingWithEquals().OverrideBy(own), nil
 	for name, value := range s.Environment {
@@ -109,7 +109,7 @@ func (p *Project) resolveSeccomp(s *types.ServiceConfig) error {
 	return nil
 }
 
-// resolveOldNames gives the names of Compose 1, with underscores, to those who have asked Compose for them.
+// resolveOldNames names containers and images as Compose 1 did, with underscores, if COMPOSE_COMPATIBILITY is set.
 func (p *Project) resolveOldNames(s *types.ServiceConfig) error {
 	if !utils.StringToBool(p.model.Environment["COMPOSE_COMPATIBILITY"]) {
 		return nil

@@ -14,30 +14,30 @@ import (
 	"github.com/drover/drover/internal/api"
 )
 
-// source is a Compose file, parsed far enough to weigh it and to find a key's line.
+// source is a Compose file, parsed far enough to measure it and to find a key's line.
 type source struct {
 	scope
 	path      string
 	text      []byte
 	documents []*yaml.Node
 	services  map[string]*yaml.Node
-	weight    int // about how many bytes it takes with its aliases expanded
+	size      int // about how many bytes it takes with its aliases expanded
 }
 
 // sources are in the order in which they override each other.
 type sources []source
 
 func (s *source) parse() error {
-	if err := checkMarks(s.text); err != nil {
+	if err := checkSeparators(s.text); err != nil {
 		return err
 	}
 	s.services = map[string]*yaml.Node{}
 	text := s.text
 	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
-		// The parser would hold every token of a JSON file until it knew that the whole is not a key.
+		// Without a document marker, the parser buffers every token of a JSON file, in case the whole object is a key.
 		text = append([]byte("--- "), text...)
 	}
-	decoder, scale := yaml.NewDecoder(bytes.NewReader(text)), scale{anchors: map[*yaml.Node]int{}}
+	decoder, measure := yaml.NewDecoder(bytes.NewReader(text)), sizer{anchors: map[*yaml.Node]int{}}
 	for {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -45,8 +45,8 @@ func (s *source) parse() error {
 		} else if err != nil {
 			return s.explainSyntax(err)
 		}
-		s.weight += scale.weigh(&document, 0)
-		if err := scale.check(s.weight); err != nil {
+		s.size += measure.size(&document, 0)
+		if err := measure.check(s.size); err != nil {
 			return err
 		}
 		for _, top := range document.Content {

@@ -21,8 +21,8 @@ func unsetVariables(logged []string) (names []string) {
 	return names
 }
 
-// blankVariables returns the variables at or under a node that came to nothing. Where one has a value, it returns
-// those that were unset in a file of variables, since that value may have been made from them.
+// blankVariables returns the variables at or under a node that are unset or empty. For one that has a value, it returns
+// the unset variables that only a .env file uses, since that value may have been built from them.
 func (s source) blankVariables(node *yaml.Node, logged []string) (names []string) {
 	for name, use := range template.ExtractVariables(map[string]any{"": node.Value}, nil) {
 		switch value, _ := s.env(name); {

@@ -9,18 +9,18 @@ import (
 	"github.com/sirupsen/logrus"
 )
 
-// listening is held while the library's warnings are collected: its only outlet is logrus's global logger.
-var listening sync.Mutex
+// collecting is held while the library's warnings are collected: its only outlet is logrus's global logger.
+var collecting sync.Mutex
 
 // libraryWarnings returns what the Compose library warns of during load, such as a variable that is not set.
 func libraryWarnings(load func(*collector)) []string {
-	listening.Lock()
-	defer listening.Unlock()
-	var heard collector
-	before := logrus.StandardLogger().ReplaceHooks(logrus.LevelHooks{logrus.WarnLevel: {&heard}})
+	collecting.Lock()
+	defer collecting.Unlock()
+	var warnings collector
+	before := logrus.StandardLogger().ReplaceHooks(logrus.LevelHooks{logrus.WarnLevel: {&warnings}})
 	defer logrus.StandardLogger().ReplaceHooks(before)
-	load(&heard)
-	return heard
+	load(&warnings)
+	return warnings
 }
 
 type collector []string
@@ -34,7 +34,7 @@ func (c *collector) Fire(e *logrus.Entry) error {
 	return nil
 }
 
-// lossyValues warns of variables that YAML reads as numbers or dates, and writes back as other text: 1.10, or 010.
+// lossyValues warns of variables that YAML reads as numbers or dates, and writes back as other text, such as 1.10 or 010.
 func (all sources) lossyValues() (warnings []string) {
 	for _, s := range all {
 		for _, document := range s.documents {

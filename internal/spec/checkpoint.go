@@ -26,9 +26,6 @@ func (c Checkpoint) Interval() (every time.Duration, scheduled bool) {
 // Kept is how many scheduled checkpoints are kept.
 func (c Checkpoint) Kept() int { return cmp.Or(c.Keep, 7) }
 
-// SizeLimit is how many bytes one checkpoint may hold. By default only the room on the disk limits it.
-func (c Checkpoint) SizeLimit() (bytes int64, limited bool) { return c.MaxSize, c.MaxSize > 0 }
-
 // checkpoint decodes the setting, which is true, false or a mapping.
 func (p *parser) checkpoint(key string, value any) *Checkpoint {
 	var c Checkpoint

@@ -22,11 +22,10 @@ func TestCheckpointIsASwitchOrAMapping(t *testing.T) {
 }
 
 func TestCheckpointHasDefaults(t *testing.T) {
-	for value, want := range map[string]string{`true`: "0s false 7 0 false", `{"every": "1h", "keep": 2, "max_size": "1k"}`: "1h0m0s true 2 1024 true"} {
+	for value, want := range map[string]string{`true`: "0s false 7 0", `{"every": "1h", "keep": 2, "max_size": "1k"}`: "1h0m0s true 2 1024"} {
 		c := scout(t, `"x-drover": {"checkpoint": `+value+`}`).Settings.Checkpoint
 		every, scheduled := c.Interval()
-		bytes, limited := c.SizeLimit()
-		if got := fmt.Sprint(every, scheduled, c.Kept(), bytes, limited); got != want {
+		if got := fmt.Sprint(every, scheduled, c.Kept(), c.MaxSize); got != want {
 			t.Errorf("%s: got %s, want %s", value, got, want)
 		}
 	}

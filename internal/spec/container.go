@@ -127,7 +127,7 @@ type File struct {
 	Mode    *int64 `json:"mode,omitempty"`
 }
 
-// Security is who the container runs as, and what it is kept from.
+// Security is the container's user, privileges and isolation.
 type Security struct {
 	User        string            `json:"user,omitempty"`
 	GroupAdd    []string          `json:"group_add,omitempty"`
@@ -145,8 +145,8 @@ type Security struct {
 	Isolation   string            `json:"isolation,omitempty"`
 }
 
-// Definitions are the networks and volumes that a spec uses, by their keys in the project, so that any path
-// can make those that are missing.
+// Definitions are the networks and volumes that a spec uses, by their keys in the project, so that whatever
+// creates the container can also create those that are missing.
 type Definitions struct {
 	Networks map[string]NetworkDefinition `json:"networks,omitempty"`
 	Volumes  map[string]VolumeDefinition  `json:"volumes,omitempty"`

@@ -53,7 +53,7 @@ func (p *parser) composeHash(c types.ServiceConfig) string {
 
 func (p *parser) image(c types.ServiceConfig) string {
 	image := c.Image
-	if image == "" && (c.Build == nil || p.lone != "") {
+	if image == "" && (c.Build == nil || p.singleAgent != "") {
 		p.refuse("image", "missing: a service needs an image, or a `build` that `drover apply` can run")
 	} else if image == "" {
 		image = p.project.Name + "-" + p.service
@@ -204,7 +204,7 @@ func (p *parser) dependencies(c types.ServiceConfig, shares []string) (agents []
 	var labels []string
 	for _, service := range slices.Sorted(maps.Keys(c.DependsOn)) {
 		d := c.DependsOn[service]
-		if _, exists := p.project.Services[service]; !exists && !d.Required && p.lone == "" {
+		if _, exists := p.project.Services[service]; !exists && !d.Required && p.singleAgent == "" {
 			continue // its profile is off
 		}
 		labels = append(labels, fmt.Sprintf("%s:%s:%t", service, d.Condition, d.Restart))
@@ -226,12 +226,12 @@ const referenceBytes = 16
 // agentsOf returns the agents of the service that a key names.
 func (p *parser) agentsOf(key, service string) []string {
 	if _, exists := p.project.Services[service]; exists {
-		if agents := p.agents[service]; len(agents) > 0 && p.copied(key, len(agents)*(len(agents[0])+referenceBytes)) {
+		if agents := p.agents[service]; len(agents) > 0 && p.countCopy(key, len(agents)*(len(agents[0])+referenceBytes)) {
 			return agents
 		}
 		return nil
 	}
-	if p.lone == "" {
+	if p.singleAgent == "" {
 		p.refuse(key, "there is no service %q; if it has a profile, turn that on with --profile", service)
 	}
 	return []string{service}

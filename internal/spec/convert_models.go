@@ -14,8 +14,8 @@ const (
 	providersKey = ProjectKey + ".models"
 	modelsKey    = SettingsKey + ".models"
 	// A shorter key, such as "ollama", is a word that other values may hold by chance.
-	distinctKey = 16
-	maxHostName = 63
+	minDistinctKey = 16
+	maxHostName    = 63
 )
 
 // sdkVariables are where each API's official SDK looks for its base URL and its key.
@@ -28,7 +28,7 @@ var sdkVariables = map[gateway.API]struct{ url, key string }{
 // provider is an entry of x-drover-project.models.
 type provider struct {
 	gateway.Provider
-	emptyKey bool // it has the key `key`, with nothing in it
+	emptyKey bool // `key` is there, but empty
 }
 
 // decodeProviders quotes no value in a refusal, since any of them may be a key in the wrong place.
@@ -59,7 +59,7 @@ func (p *parser) decodeProviders(value any) {
 	}
 }
 
-// useModels leads a service's model traffic through the gateway. own is its x-drover, without the defaults.
+// useModels routes a service's model traffic through the gateway. own is its x-drover, without the defaults.
 func (p *parser) useModels(s *Spec, own any) {
 	if !s.UsesModels() {
 		p.withoutModels(s, own)
@@ -67,7 +67,7 @@ func (p *parser) useModels(s *Spec, own any) {
 	}
 	host := GatewayName(s.Project)
 	switch {
-	case p.lone != "":
+	case p.singleAgent != "":
 		p.refuse(modelsKey, "providers belong to a project, and this request is for one agent; apply a project instead")
 	case len(host) > maxHostName:
 		p.refuse(modelsKey, "the gateway's host name, %s, is over %d characters; give the project a shorter name", host, maxHostName)
@@ -81,7 +81,7 @@ func (p *parser) useModels(s *Spec, own any) {
 	p.setModelVariables(s)
 	for name, value := range original {
 		if now := s.Environment[name]; value != nil && *now != *value {
-			s.Origin.Hash = "" // or Compose would take the container for its own, and later put the value back
+			s.Origin.Hash = "" // otherwise Compose would recognise the container, and could later put the real value back
 		}
 	}
 	s.DependsOn = append(s.DependsOn, Dependency{Agent: host, Condition: ServiceHealthy, Required: true})
@@ -115,7 +115,7 @@ func (p *parser) withoutModels(s *Spec, own any) {
 // keysIn returns the providers whose key is somewhere in a spec.
 func (p *parser) keysIn(s *Spec) (names []string) {
 	for _, name := range slices.Sorted(maps.Keys(p.providers)) {
-		if key := p.providers[name].Key; len(key) >= distinctKey && p.err == nil && bytes.Contains(s.encode(), []byte(key)) {
+		if key := p.providers[name].Key; len(key) >= minDistinctKey && p.err == nil && bytes.Contains(s.encode(), []byte(key)) {
 			names = append(names, name)
 		}
 	}
@@ -127,10 +127,10 @@ func (p *parser) hideKeys(s *Spec) {
 	for _, variable := range slices.Sorted(maps.Keys(s.Environment)) {
 		for _, name := range slices.Concat(s.Settings.Models, slices.Sorted(maps.Keys(p.providers))) {
 			key, value := p.providers[name].Key, s.Environment[variable]
-			if key == "" || value == nil || !strings.Contains(*value, key) || len(key) < distinctKey && strings.TrimSpace(*value) != key {
+			if key == "" || value == nil || !strings.Contains(*value, key) || len(key) < minDistinctKey && strings.TrimSpace(*value) != key {
 				continue
 			}
-			s.Environment[variable] = new(strings.ReplaceAll(*value, key, KeyPlaceholder))
+			s.Environment[variable] = new(strings.ReplaceAll(*value, key, keyPlaceholder))
 			if !slices.Contains(s.Settings.Models, name) {
 				p.warn("environment."+variable, "it gets a placeholder for the key of "+name+", which is not among its `models`")
 			}
@@ -159,7 +159,7 @@ func (p *parser) setModelVariables(s *Spec) {
 		}
 		s.Environment[sdk.url] = &url
 		if found.Key != "" {
-			s.Environment[sdk.key] = new(KeyPlaceholder)
+			s.Environment[sdk.key] = new(keyPlaceholder)
 		}
 	}
 }

@@ -39,7 +39,7 @@ func (p *parser) network(c types.ServiceConfig) (Network, map[string]NetworkDefi
 	for _, link := range sorted(c.Links) {
 		service, alias, _ := strings.Cut(link, ":")
 		for _, agent := range p.agentsOf("links", service) {
-			if p.copied("links", len(alias)) {
+			if p.countCopy("links", len(alias)) {
 				n.Links = append(n.Links, agent+":"+cmp.Or(alias, service))
 			}
 		}
@@ -76,7 +76,7 @@ func (p *parser) endpoint(key, network string, c *types.ServiceNetworkConfig) En
 
 func (p *parser) networkDefinition(key string) NetworkDefinition {
 	c, defined := p.project.Networks[key]
-	if !defined && p.lone == "" {
+	if !defined && p.singleAgent == "" {
 		p.refuse("networks", "%q is not defined; add it under the top-level `networks`", key)
 	}
 	definition := NetworkDefinition{

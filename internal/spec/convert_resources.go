@@ -45,20 +45,20 @@ func (p *parser) resources(c types.ServiceConfig) Resources {
 	}
 	p.enoughMemory("deploy.resources.limits.memory", deploy.Limits.Memory)
 	p.enoughMemory("deploy.resources.reservations.memory", deploy.Reservations.Memory)
-	agree(p, "cpus", r.CPUs, deploy.Limits.CPUs)
-	agree(p, "mem_limit", r.MemLimit, deploy.Limits.Memory)
-	agree(p, "pids_limit", r.PidsLimit, deploy.Limits.Pids)
-	agree(p, "mem_reservation", r.MemReservation, deploy.Reservations.Memory)
+	requireSame(p, "cpus", r.CPUs, deploy.Limits.CPUs)
+	requireSame(p, "mem_limit", r.MemLimit, deploy.Limits.Memory)
+	requireSame(p, "pids_limit", r.PidsLimit, deploy.Limits.Pids)
+	requireSame(p, "mem_reservation", r.MemReservation, deploy.Reservations.Memory)
 	return r
 }
 
-func agree[T int64 | float64](p *parser, key string, value, underDeploy T) {
+func requireSame[T int64 | float64](p *parser, key string, value, underDeploy T) {
 	if value != 0 && underDeploy != 0 && value != underDeploy {
 		p.refuse(key, "%v differs from the %v under deploy.resources; set only one of them", value, underDeploy)
 	}
 }
 
-// amount widens a number without the noise of its narrow form: 0.1 stays 0.1.
+// amount converts a float32 by way of its text, so that 0.1 stays 0.1 as a float64.
 func (p *parser) amount(key string, narrow float32) float64 {
 	wide, err := strconv.ParseFloat(fmt.Sprint(narrow), 64)
 	if err != nil || !(wide >= 0 && wide <= 1e6) {
@@ -74,7 +74,7 @@ func (p *parser) size(key string, bytes types.UnitBytes) int64 {
 	return int64(bytes)
 }
 
-// enoughMemory refuses what the engine would, but before the apply has changed other agents.
+// enoughMemory refuses a limit that the engine would refuse, before the apply has changed any agent.
 func (p *parser) enoughMemory(key string, bytes int64) {
 	if bytes > 0 && bytes < 6*units.MiB {
 		p.refuse(key, "%d bytes is less than the 6m that the engine needs; give the unit, as in 512m", bytes)

@@ -34,7 +34,7 @@ func (p *parser) storage(c types.ServiceConfig) (Storage, map[string]VolumeDefin
 		if mount.Type == types.VolumeTypeVolume && mount.Source != "" {
 			definitions[volume.Source] = p.volumeDefinition(volume.Source)
 			mount.Source = definitions[volume.Source].Name
-			p.copied("volumes", len(mount.Source))
+			p.countCopy("volumes", len(mount.Source))
 		}
 		s.Volumes = append(s.Volumes, mount)
 	}
@@ -97,7 +97,7 @@ func (p *parser) hostPath(field, source string) {
 
 func (p *parser) volumeDefinition(key string) VolumeDefinition {
 	c, defined := p.project.Volumes[key]
-	if !defined && p.lone == "" {
+	if !defined && p.singleAgent == "" {
 		p.refuse("volumes", "%q is not defined; add it under the top-level `volumes`, or write ./%s for a folder", key, key)
 	}
 	return VolumeDefinition{
@@ -113,7 +113,7 @@ func (p *parser) file(key, dir string, use types.FileReferenceConfig, object typ
 	}
 	field := key + "." + use.Source
 	value, given := object.Extensions[valueKey].(string)
-	p.copied(key, len(object.File)+max(len(object.Content), len(value)))
+	p.countCopy(key, len(object.File)+max(len(object.Content), len(value)))
 	switch {
 	case !defined:
 		p.refuse(key, "%q is not defined; add it under the top-level `%s`", use.Source, key)

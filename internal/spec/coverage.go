@@ -11,7 +11,7 @@ import (
 	"github.com/drover/drover/internal/api"
 )
 
-// Surroundings is what else on the host decides whether a mount can be rewound. Paths are compared as they are
+// Surroundings is what else on the host decides whether a mount can be safely restored. Paths are compared as they are
 // written, so the caller resolves the symbolic links that it can.
 type Surroundings struct {
 	Others    map[string][]Mounted // by agent or container. Read-only mounts and the agent's own entry are passed over
@@ -41,7 +41,7 @@ type Skipped struct {
 	Reason string // such as "it is read-only"
 }
 
-// The host's own folders: the trees with all that is in them, and the others only as a whole.
+// The host's own folders, which are never covered. Nothing inside systemTrees is covered either, but a folder inside systemFolders may be.
 var (
 	systemTrees   = strings.Fields("/bin /boot /dev /etc /lib /lib32 /lib64 /proc /run /sbin /sys /usr /var/run /var/lib/docker /var/lib/containerd")
 	systemFolders = strings.Fields("/ /home /media /mnt /opt /srv /tmp /var /var/cache /var/lib /var/log /var/spool /var/tmp /Users")
@@ -84,7 +84,7 @@ func (s Spec) Coverage(mounts []Mounted, around Surroundings) (Coverage, error) 
 		}
 		for _, part := range parts {
 			c := Covered{Mounted: m, Subpath: part}
-			reason := cmp.Or(s.whyNoData(m), whyNotItsOwn(c, around), s.whyShared(c, around))
+			reason := cmp.Or(s.whyNoData(m), whyProtected(c, around), s.whyShared(c, around))
 			if reason == "" && !named {
 				reason = s.whyOnlyIfNamed(m)
 			}
@@ -143,7 +143,7 @@ func (s Spec) whyNoData(m Mounted) string {
 	return ""
 }
 
-func whyNotItsOwn(c Covered, around Surroundings) string {
+func whyProtected(c Covered, around Surroundings) string {
 	bound := c.boundPath(c.Subpath)
 	if slices.Contains(systemFolders, bound) || slices.ContainsFunc(systemTrees, func(tree string) bool { return within(bound, tree) }) {
 		return bound + " is part of the host's system"

@@ -51,8 +51,8 @@ var ignored = map[string]string{
 
 var refusedKeys, ignoredKeys = slices.Sorted(maps.Keys(refused)), slices.Sorted(maps.Keys(ignored))
 
-// screen refuses or warns of the keys that will not be honoured, and takes them out of the service.
-func (p *parser) screen(service map[string]any) {
+// removeUnsupported refuses or warns of the keys that will not be honoured, and takes them out of the service.
+func (p *parser) removeUnsupported(service map[string]any) {
 	for _, key := range refusedKeys {
 		if value := take(service, key); isSet(value) && value != false {
 			p.refuse(key, "not supported: %s", refused[key])

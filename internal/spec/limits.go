@@ -31,7 +31,7 @@ const (
 // containerPorts finds the container's side of an entry of `ports`, if it is a range.
 var containerPorts = regexp.MustCompile(`(?:^|:)(\d+-\d+)(?:/[^:]*)?$`)
 
-// Tally holds a project to its limits while it is read, before anything expands it.
+// Tally checks a project against its limits while it is read, before anything expands it.
 type Tally struct {
 	values, bytes, ports, edges int
 	services                    map[string]bool
@@ -91,7 +91,7 @@ func (t *Tally) AddBytes(path []string, size int) *api.Error {
 	return nil
 }
 
-// pastLimit names no more of a path than a reader needs to find it.
+// pastLimit returns the error for a limit. It shortens the path, which may itself be too long.
 func pastLimit(path []string, format string, args ...any) *api.Error {
 	field := fmt.Sprintf("%.200s", strings.Join(path[:min(len(path), 3)], "."))
 	if field == "" {
@@ -102,7 +102,7 @@ func pastLimit(path []string, format string, args ...any) *api.Error {
 	return refusal
 }
 
-// portsIn returns how many ports a range has. What is no range counts as one, and is refused elsewhere.
+// portsIn returns how many ports a range has. Anything else counts as one, and is refused elsewhere.
 func portsIn(ports string) int {
 	first, last, err := nat.ParsePortRange(ports)
 	if err != nil {
@@ -111,7 +111,7 @@ func portsIn(ports string) int {
 	return int(last-first) + 1
 }
 
-// tallyJSON holds a JSON value that will stand at path to the limits, without building it.
+// tallyJSON checks a JSON value against the limits without building it. path is its place in the project.
 func tallyJSON(raw []byte, path ...string) error {
 	var tally Tally
 	decoder := json.NewDecoder(bytes.NewReader(raw))
@@ -154,9 +154,9 @@ func tallyJSON(raw []byte, path ...string) error {
 	return nil
 }
 
-// copied counts text that the service being converted takes from elsewhere in the project. A few references
+// countCopy counts text that the service being converted takes from elsewhere in the project. A few references
 // can stand for gigabytes, so they are counted as they are followed. It reports whether there is still room.
-func (p *parser) copied(key string, size int) bool {
+func (p *parser) countCopy(key string, size int) bool {
 	refusal := p.copies.AddBytes([]string{"services", p.service, key}, size)
 	p.fail(refusal)
 	return refusal == nil

@@ -46,7 +46,7 @@ func (p *parser) decode(field string, raw []byte, path ...string) (map[string]an
 	return object, nil
 }
 
-// load screens the model and has the Compose library check and normalise it.
+// load removes the keys that drover does not support, and has the Compose library check and normalise the rest.
 func (p *parser) load(model map[string]any) {
 	name, _ := model["name"].(string)
 	if name == "" || name != loader.NormalizeProjectName(name) {
@@ -71,8 +71,8 @@ func (p *parser) load(model map[string]any) {
 	}
 	for _, p.service = range slices.Sorted(maps.Keys(services)) {
 		if service, ok := services[p.service].(map[string]any); ok {
-			p.screen(service)
-			mend(service)
+			p.removeUnsupported(service)
+			fixPrintedJSON(service)
 		}
 	}
 	if p.err != nil {
@@ -138,8 +138,8 @@ func plain(value any) any {
 	return value
 }
 
-// mend undoes the ways in which the JSON that Compose prints breaks Compose's own schema.
-func mend(service map[string]any) {
+// fixPrintedJSON repairs the places where the JSON that Compose prints breaks Compose's own schema.
+func fixPrintedJSON(service map[string]any) {
 	if service["build"] != nil {
 		service["build"] = "." // the client has built it; only the fact matters here
 	}

@@ -17,10 +17,10 @@ const GatewayService = "drover-gateway"
 // GatewayDir is where a gateway has its volume.
 const GatewayDir = "/data"
 
-// KeyPlaceholder is what an agent has in place of a provider's key.
-const KeyPlaceholder = "drover-gateway-has-the-key"
+// keyPlaceholder is what an agent has in place of a provider's key.
+const keyPlaceholder = "drover-gateway-has-the-key"
 
-// secretMark stands in a spec's URLs where a container has its secret, which is thus outside the hash.
+// secretMark takes the place of the agent's secret in a spec's URLs, so that the secret is not part of the hash.
 const secretMark = "{secret}"
 
 // Budget limits an agent's use of its models over rolling windows. Zero is no limit.
@@ -76,7 +76,7 @@ func (n Network) NamedNetworks() []string {
 	})
 }
 
-// GatewayHalts reports whether a halt takes the gateway of these agents: it stays up if one of them does.
+// GatewayHalts reports whether a halt stops the gateway of these agents. It stays up if one of them does.
 func GatewayHalts(agents []Spec) bool {
 	return !slices.ContainsFunc(agents, func(s Spec) bool { return s.UsesModels() && !s.Halts() })
 }

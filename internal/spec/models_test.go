@@ -31,7 +31,7 @@ func TestAnAgentGetsURLsAndPlaceholders(t *testing.T) {
 		"ANTHROPIC_BASE_URL": "http://lab-drover-gateway/SECRET/anthropic", "DROVER_MODEL_URL_ANTHROPIC": "http://lab-drover-gateway/SECRET/anthropic",
 		"OPENAI_BASE_URL": "http://lab-drover-gateway/SECRET/my-local", "DROVER_MODEL_URL_MY_LOCAL": "http://lab-drover-gateway/SECRET/my-local",
 		"DROVER_MODEL_URL_OPENAI": "http://lab-drover-gateway/SECRET/openai",
-		"ANTHROPIC_API_KEY":       KeyPlaceholder, "COPY": "Bearer " + KeyPlaceholder, "OPENAI_API_KEY": "own", "WORD": "shortly",
+		"ANTHROPIC_API_KEY":       keyPlaceholder, "COPY": "Bearer " + keyPlaceholder, "OPENAI_API_KEY": "own", "WORD": "shortly",
 	} {
 		got, isURL := urls[name]
 		if !isURL {

@@ -48,7 +48,7 @@ func ParseService(name, project, service string, raw []byte) (Spec, []string, er
 	if err := checkName(name); err != nil {
 		return Spec{}, nil, err
 	}
-	p := parser{lone: name}
+	p := parser{singleAgent: name}
 	var parsed Project
 	body, err := p.decode("body", raw, "services", service)
 	if err == nil {
@@ -71,22 +71,22 @@ func ParseService(name, project, service string, raw []byte) (Spec, []string, er
 	return s, parsed.Warnings, nil
 }
 
-// parser turns a loaded project into specs. It keeps the first refusal and carries on, so that its
-// converters read as plain expressions.
+// parser turns a loaded project into specs. It records the first error and carries on, so that its
+// converters need not return errors.
 type parser struct {
-	lone      string // the agent's name, when the project is a single service from ParseService
-	hashes    map[string]string
-	project   *types.Project
-	origin    Origin
-	defaults  map[string]any      // for each service's x-drover
-	providers map[string]provider // by name
-	copies    Tally               // of what references bring into services
-	exposed   int                 // ports, so far
-	agents    map[string][]string // by service
-	services  map[string]string   // by agent
-	service   string              // the one being converted, if any
-	warnings  []string
-	err       *api.Error
+	singleAgent string // the agent's name, when the project is a single service from ParseService
+	hashes      map[string]string
+	project     *types.Project
+	origin      Origin
+	defaults    map[string]any      // for each service's x-drover
+	providers   map[string]provider // by name
+	copies      Tally               // of what references bring into services
+	exposed     int                 // ports, so far
+	agents      map[string][]string // by service
+	services    map[string]string   // by agent
+	service     string              // the one being converted, if any
+	warnings    []string
+	err         *api.Error
 }
 
 // refuse records a fault in a key of the service being converted, or else of the project.
@@ -151,7 +151,7 @@ func (p *parser) nameAgents(c types.ServiceConfig) {
 	if c.Scale != nil {
 		key = "scale"
 	}
-	fixed := cmp.Or(p.lone, c.ContainerName)
+	fixed := cmp.Or(p.singleAgent, c.ContainerName)
 	switch {
 	case c.Deploy != nil && c.Deploy.Replicas != nil && *c.Deploy.Replicas != scale:
 		p.refuse(key, "%d differs from deploy.replicas; set only one of them", scale)
@@ -159,7 +159,7 @@ func (p *parser) nameAgents(c types.ServiceConfig) {
 		p.refuse(key, "%d is negative", scale)
 	case scale > api.MaxAgents-len(p.services):
 		p.fail(api.Errorf(api.TooMany, "services.%s: the project is over the limit of %d agents", p.service, api.MaxAgents))
-	case p.lone != "" && scale != 1:
+	case p.singleAgent != "" && scale != 1:
 		p.refuse(key, "is %d, but this request is for one agent; apply a project instead", scale)
 	case c.ContainerName != "" && c.ContainerName != fixed:
 		p.refuse("container_name", "%q differs from the agent's name, %q", c.ContainerName, fixed)

@@ -166,7 +166,7 @@ func TestABadServiceIsRefusedNamingTheKey(t *testing.T) {
 		{`"depends_on": ["scout"]`, "depends_on", "cycle: scout -> scout"},
 		{`"secrets": ["undefined"]`, "secrets", "undefined"},
 		{`"configs": ["motd"], "read_only": true`, "configs", "read_only"},
-		{`"container_name": "x.drover-parked"`, "container_name", "swap"},
+		{`"container_name": "x.drover-parked"`, "container_name", "replaces a container"},
 		{`"container_name": "lab-db-1"`, "container_name", `"db"`},
 		{`"container_name": "one", "scale": 2`, "container_name", "2 replicas"},
 		{`"labels": {"drover.instance": "x"}`, "labels", "drover.instance"},

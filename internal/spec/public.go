@@ -13,7 +13,7 @@ import (
 	"github.com/drover/drover/internal/api"
 )
 
-// Public returns the allow-list of what may be shown. Any other value may be a secret.
+// Public returns the parts of the spec that are safe to show. Any other value may be a secret.
 func (s Spec) Public() *api.Spec {
 	public := &api.Spec{
 		Hash: s.Hash(), Image: s.Image, Ports: []string{}, Mounts: []string{}, Networks: []string{}, Limits: s.limitTexts(),

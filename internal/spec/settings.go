@@ -67,7 +67,7 @@ func (s Spec) MinUptime(hasCheck bool) time.Duration {
 	return durationOr(s.Settings.MinUptime, 5*time.Second)
 }
 
-// ReadyTimeout is how long a new container has to pass a health check whose own settings allow checkNeeds.
+// ReadyTimeout is how long a new container has to pass its health check. checkNeeds is how long the check's own settings allow.
 func (s Spec) ReadyTimeout(checkNeeds time.Duration) time.Duration {
 	return durationOr(s.Settings.ReadyTimeout, max(2*time.Minute, checkNeeds))
 }
@@ -83,7 +83,7 @@ func (s Spec) PromptTimeout() time.Duration { return durationOr(s.Settings.Promp
 // BusyEvery is how often the busy and drain commands are run while something waits for the agent.
 func (s Spec) BusyEvery() time.Duration { return durationOr(s.Settings.BusyEvery, time.Second) }
 
-// Halts reports whether the emergency stop takes the agent.
+// Halts reports whether `drover halt` stops the agent.
 func (s Spec) Halts() bool { return s.Settings.Halt == nil || *s.Settings.Halt }
 
 // UsesAPI reports whether the container gets the API socket, the client and a token.

@@ -104,7 +104,7 @@ func nameProblem(name string) string {
 	case !namePattern.MatchString(name):
 		return "is not a container's name: use 2 to 128 letters, digits, '_', '.' or '-', beginning with a letter or digit"
 	case strings.HasSuffix(name, ".drover-new"), strings.HasSuffix(name, ".drover-parked"):
-		return "ends as the names do that drover gives containers during a swap; choose another"
+		return "ends in .drover-new or .drover-parked, which drover uses while it replaces a container; choose another"
 	}
 	return ""
 }
