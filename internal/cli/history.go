@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -34,12 +35,22 @@ func (a *app) printHistory(name string, revisions []api.Revision) {
 		return
 	}
 	rows := [][]string{{"REVISION", "VERSION", "IMAGE", "DIGEST", "CHANGED", "BY", "MADE", "STATUS"}}
-	for _, r := range revisions {
+	for i, r := range revisions {
 		digest := r.Digest[strings.LastIndex(r.Digest, "@")+1:]
 		rows = append(rows, dashed(strconv.Itoa(r.Number), r.Version, r.Image, shortID(digest),
-			strings.Join(r.Changed, ", "), r.Actor, momentIfAny(r.CreatedAt), words(r.Ended)))
+			strings.Join(changedSince(revisions[i+1:], r), ", "), r.Actor, momentIfAny(r.CreatedAt), words(r.Ended)))
 	}
 	a.table(rows)
+}
+
+// changedSince lists what a revision changed. The API names only keys of the spec, and a tag that moved to another
+// image changes none. older is newest first; a revision that failed its gate never took over, so it is passed by.
+func changedSince(older []api.Revision, r api.Revision) []string {
+	i := slices.IndexFunc(older, func(o api.Revision) bool { return o.Ended != api.EndFailedGate })
+	if i >= 0 && older[i].Image == r.Image && older[i].ImageID != r.ImageID {
+		return append([]string{"image (same tag)"}, r.Changed...)
+	}
+	return r.Changed
 }
 
 // dashed makes a row in which each empty cell is a dash.
