@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -112,6 +113,15 @@ func TestRefusalsAreAuditedOnceAMinuteAndStrangersAreOnlyLogged(t *testing.T) {
 	}
 	if !strings.Contains(s.log.String(), "no valid token") {
 		t.Errorf("the log: %s", &s.log)
+	}
+}
+
+func TestAnEmptyIDInAPathIsCalledEmpty(t *testing.T) {
+	s := newSite(t, options{})
+	reply := httptest.NewRecorder()
+	s.server.echo.ServeHTTP(reply, s.newRequest(s.viewer, "GET /operations/", ""))
+	if reply.Code != http.StatusNotFound || !strings.Contains(reply.Body.String(), "is empty") {
+		t.Errorf("got %d: %s", reply.Code, reply.Body)
 	}
 }
 

@@ -131,7 +131,11 @@ func (s *Server) unrouted(err error, c echo.Context) {
 		writeProblem(w, http.StatusMethodNotAllowed, *api.Invalidf("method", "this path takes %s", w.Header().Get(echo.HeaderAllow)))
 		return
 	}
-	writeProblem(w, http.StatusNotFound, *api.Errorf(api.NotFound, "no such route: %s/openapi.json lists them", api.Prefix))
+	what := "no such route"
+	if api.HasEmptySegment(c.Request().URL.EscapedPath()) {
+		what = "a name or an ID in the path is empty, or there is no such route"
+	}
+	writeProblem(w, http.StatusNotFound, *api.Errorf(api.NotFound, "%s: %s/openapi.json lists the routes", what, api.Prefix))
 }
 
 func writeProblem(w http.ResponseWriter, status int, e api.Error) {

@@ -4,11 +4,18 @@ package api
 import (
 	"encoding/json"
 	"reflect"
+	"strings"
 	"time"
 )
 
 // Prefix is the path under which every API route lives.
 const Prefix = "/api/v1"
+
+// HasEmptySegment reports whether a route's path, with or without its query, lacks a name or an ID.
+func HasEmptySegment(target string) bool {
+	path, _, _ := strings.Cut(target, "?")
+	return strings.Contains(path+"/", "//")
+}
 
 // The limits. Past one, a request is refused at once with the limit's name.
 const (

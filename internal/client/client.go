@@ -88,6 +88,9 @@ func (c *Client) copy(ctx context.Context, method, path string, body any, w io.W
 }
 
 func (c *Client) stream(ctx context.Context, method, path string, body any, header http.Header, read func(io.Reader) error) error {
+	if api.HasEmptySegment(path) {
+		return api.Errorf(api.Invalid, "a name or an ID is empty")
+	}
 	var payload bytes.Buffer
 	if body != nil {
 		encoder := json.NewEncoder(&payload)

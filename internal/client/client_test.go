@@ -34,6 +34,18 @@ func TestNamesAndFiltersStayTextInAURL(t *testing.T) {
 	}
 }
 
+func TestAnEmptyNameOrIDIsRefusedAndNotSent(t *testing.T) {
+	c := serve(t, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("it asked for %s", r.RequestURI) })
+	_, operation := c.Wait(t.Context(), "", time.Second)
+	_, agent := c.Act(t.Context(), api.KindRestart, "", api.ActRequest{})
+	_, checkpoint := c.DiffCheckpoint(t.Context(), "scout", "", "")
+	for what, err := range map[string]error{"operation": operation, "agent": agent, "checkpoint": checkpoint, "token": c.RevokeToken(t.Context(), "")} {
+		if api.CodeOf(err) != api.Invalid {
+			t.Errorf("an empty %s gave %v", what, err)
+		}
+	}
+}
+
 func TestOnlyALostAnswerIsWorthAnotherTry(t *testing.T) {
 	for name, c := range map[string]struct {
 		status       int
