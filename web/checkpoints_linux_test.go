@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/checkpoint"
@@ -50,10 +51,29 @@ func TestAnAgentSavesItsDataAndAnOperatorBringsItBack(t *testing.T) {
 	if got := s.engine.Disk("ann").Read("/data/config"); got != "sound" {
 		t.Errorf("its config is %q", got)
 	}
-	served := s.call(s.viewer, "GET //metrics", "").body
-	for _, name := range []string{"drover_agent_checkpoint_bytes", "drover_agent_checkpoint_age_seconds"} {
-		if !strings.Contains(served, name+`{agent="ann"`) || strings.Contains(served, name+`{agent="ann",project="default"} 0`+"\n") {
-			t.Errorf("%s is missing, or zero", name)
-		}
+}
+
+func TestMetricsGiveTheSizeOfCheckpointsAndTheAgeOfTheNewest(t *testing.T) {
+	s := newSite(t, options{})
+	s.addKeeper("ann")
+	save := func(path string, size int) string {
+		s.engine.Disk("ann").Write(path, strings.Repeat("x", size))
+		return s.finish(s.operator, "POST /agents/ann/checkpoints", "").Result.Checkpoint
+	}
+	oldest := save("/data/a", 1000)
+	save("/data/b", 200)
+	save("/data/c", 30)
+	s.call(s.admin, "DELETE /agents/ann/checkpoints/"+oldest, "").want(http.StatusNoContent) // the others still hold /data/a
+	taken := read[api.List[api.Checkpoint]](s, s.viewer, "/agents/ann/checkpoints").Items[0].CreatedAt
+
+	before := time.Since(taken).Seconds()
+	values := s.scrape()
+	after := time.Since(taken).Seconds()
+	const labels = `{agent="ann",project="default"}`
+	if got := values["drover_agent_checkpoint_bytes"+labels]; got != 1230 {
+		t.Errorf("the checkpoints take %v bytes, want each file once: 1230", got)
+	}
+	if age := values["drover_agent_checkpoint_age_seconds"+labels]; age < before || age > after {
+		t.Errorf("the age is %v s, but the newest was between %v and %v s old during the scrape", age, before, after)
 	}
 }

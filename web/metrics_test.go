@@ -8,6 +8,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -21,6 +22,17 @@ func webhook(t *testing.T) (url string, bodies *transcript) {
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(bodies, r.Body) }))
 	t.Cleanup(server.Close)
 	return server.URL, bodies
+}
+
+// scrape returns each series' value, by its name with its labels.
+func (s *site) scrape() map[string]float64 {
+	values := map[string]float64{}
+	for line := range strings.Lines(s.call(s.viewer, "GET //metrics", "").want(http.StatusOK).body) {
+		if at := strings.LastIndex(line, " "); !strings.HasPrefix(line, "#") {
+			values[line[:at]] = must(strconv.ParseFloat(strings.TrimSpace(line[at:]), 64))
+		}
+	}
+	return values
 }
 
 func TestMetricsTellTheFleetsState(t *testing.T) {
