@@ -150,3 +150,40 @@ func TestTheScheduleLeavesAPausedAgentAloneAndSaysSo(t *testing.T) {
 		expect(t, "unpaused", outcomes(w.night()), "n0 recreated image_drift, n1 recreated image_drift")
 	})
 }
+
+func TestTurningAutoUpgradeOffEndsTheScheduledRunsWaitForThatAgent(t *testing.T) {
+	settings := func(auto bool) string {
+		return xDrover(`"follow": "minor"`, `"api": true`, `"drain_timeout": "1h"`, fmt.Sprint(`"auto_upgrade": `, auto))
+	}
+	for name, keepWaiting := range map[string]func(*world){
+		"while it drains": func(w *world) { w.sayBusy("ann") },
+		"while it waits for the start lease": func(w *world) {
+			// The put gets the lease first, and keeps it until the run has done all but take it.
+			pass(time.Until(*w.Status().NextUpgrade) - time.Second)
+			w.instead("List", 1, func(do func() error) error {
+				time.Sleep(30 * time.Second)
+				return do()
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(t *testing.T, w *world) {
+				r := w.withRegistry("*/10 * * * *")
+				r.publish("1.0", good)
+				w.succeed(w.apply(service("ann", tagged("1.0"), settings(true))))
+				defer w.untouched("ann")()
+				r.publish("1.1", good)
+				keepWaiting(w)
+				if w.agent("ann").Busy {
+					pass(time.Until(*w.Status().NextUpgrade) + time.Minute)
+				}
+				w.succeed(w.Agents.Put(admin, "ann", []byte("{"+tagged("1.0")+", "+settings(false)+"}")))
+				pass(time.Minute)
+				expect(t, "the run, a minute later", w.Status().LastRun.State, api.OpSucceeded)
+				run := w.ended(*w.Status().LastRun, nil)
+				expect(t, "its result", outcomes(run), "ann skipped superseded")
+				expectText(t, notesOf(run, "ann"), "auto_upgrade")
+			})
+		})
+	}
+}

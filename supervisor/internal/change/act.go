@@ -51,6 +51,9 @@ func (p *Path) underLease(c *Change) (api.Change, error) {
 	if e.Agent == nil {
 		return p.alreadyGone(c)
 	}
+	if err := call(c.Hooks.StillWanted); err != nil {
+		return api.Change{}, err
+	}
 	if c.revived && e.FailedFirstGate() { // the first gate that a halt or a crash had cut off
 		f := e.Failure
 		return api.Change{Outcome: api.Failed, ExitCode: f.ExitCode, Logs: f.Logs},

@@ -109,6 +109,7 @@ type Hooks struct {
 	StepAside     func()       // before any wait for something other than the engine
 	TakeSlot      func() error // after the drain; it may wait
 	RefreshLease  func() error // then, as the last step before the agent's start lease
+	StillWanted   func() error // during the drain, and under the start lease; an error ends the change
 	StoreHandover func() error // before the agent is stopped, and again before each start
 	ReleaseSlot   func()       // when that container has passed its health check
 }
@@ -228,9 +229,7 @@ func (p *Path) drainIfNeeded(c *Change) error {
 		if c.Takeover {
 			options.Adopting = c.Incoming
 		}
-		if c.Repairs() {
-			options.Needless = func() bool { return !p.Preview(c).Stops }
-		}
+		options.Needless = func() bool { return c.Repairs() && !p.Preview(c).Stops || call(c.Hooks.StillWanted) != nil }
 		c.Turn = p.drain.NewTurn(c.Op, e, options)
 	}
 	err := c.Turn.Drain(c.Context(), func(why string) { c.beginWait(api.PhaseDraining, why) })

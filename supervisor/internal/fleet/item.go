@@ -89,6 +89,9 @@ func (it *item) perform() (api.Change, error) {
 	if errors.Is(err, errPaused) {
 		return skippedAsPaused, nil
 	}
+	if errors.Is(err, errOptedOut) {
+		return api.Change{Outcome: api.Skipped, Reason: api.SkipSuperseded, Notes: []string{err.Error()}}, nil
+	}
 	if _, unproven := errors.AsType[unprovenError](err); unproven {
 		result = api.Change{Outcome: api.Skipped, Reason: api.SkipRejected}
 	}
@@ -96,7 +99,9 @@ func (it *item) perform() (api.Change, error) {
 }
 
 // spare says why the run leaves the agent alone, if it does. It is asked before the drain, and again with the slot.
-func (it *item) spare() error { return cmp.Or(it.sparePaused(), it.spareFromRejected()) }
+func (it *item) spare() error {
+	return cmp.Or(it.spareOptedOut(), it.sparePaused(), it.spareFromRejected())
+}
 
 func (it *item) makeRoomAndRun() (api.Change, error) {
 	if result, err := it.makeRoom(); err != nil {

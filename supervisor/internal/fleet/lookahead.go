@@ -111,6 +111,20 @@ func (it *item) sparePaused() error {
 	return nil
 }
 
+var errOptedOut = errors.New("its auto_upgrade was turned off after this run was scheduled")
+
+// spareOptedOut keeps a scheduled run from upgrading an agent that no longer has auto_upgrade. An agent that only
+// restarts with a dependency never needed that setting.
+func (it *item) spareOptedOut() error {
+	if !it.run.req.Scheduled || it.Verb != plan.DoUpgrade {
+		return nil
+	}
+	if e, known := it.run.Roster.Get(it.Agent); known && !e.Spec.Settings.AutoUpgrade {
+		return errOptedOut
+	}
+	return nil
+}
+
 // failedDependency returns a dependency, direct or not, whose own upgrade has failed in this run.
 func (it *item) failedDependency() string {
 	var graph plan.Graph

@@ -58,7 +58,9 @@ func (r *run) newItem(row api.Row, s *spec.Spec) *item {
 		Place:   r.Queue.EnterPart(r.ctx, r.op, row.Agent, kind),
 		Request: plan.Request{Verb: verb, Fleet: true, Retry: r.req.Retry, NoCheckpoint: r.req.NoCheckpoint, AwaitReady: !r.resumes},
 		Spec:    s, Incoming: r.req.Specs, Takeover: r.req.Takeover, Force: r.req.Force, Images: r.images, Report: it.report,
-		Hooks: change.Hooks{StepAside: it.stepAside, TakeSlot: it.takeSlot, RefreshLease: r.refreshLease, ReleaseSlot: it.releaseSlot},
+		Hooks: change.Hooks{
+			StepAside: it.stepAside, TakeSlot: it.takeSlot, RefreshLease: r.refreshLease, ReleaseSlot: it.releaseSlot, StillWanted: it.spareOptedOut,
+		},
 	}
 	if !r.req.DryRun {
 		it.report(api.PhaseWaiting, "")
