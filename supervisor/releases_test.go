@@ -240,3 +240,29 @@ func TestAnUpgradeSaysWhatMinAgeHoldsBack(t *testing.T) {
 		})
 	}
 }
+
+func TestAMovedTagWhoseImageIsRejectedIsNotNext(t *testing.T) {
+	for name, keys := range map[string][]string{"no setting": nil, "min_age": {xDrover(`"min_age": "1m"`)}} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(t *testing.T, w *world) {
+				r := w.withRegistry("")
+				r.publish("latest", good)
+				w.succeed(w.apply(numbered(2, keys...)...))
+				shown := func() (rows []string) {
+					must(w.Releases.List(t.Context(), api.ReleaseQuery{Refresh: true}))
+					pass(2 * time.Minute)
+					for _, row := range must(w.Releases.List(t.Context(), api.ReleaseQuery{})) {
+						rows = append(rows, fmt.Sprintf("next=%s rejected=%t", row.Next, row.Moved.Rejected))
+					}
+					return slices.Compact(rows)
+				}
+				r.publish("latest", broken)
+				expect(t, "before it is tried", fmt.Sprint(shown()), "[next=latest rejected=false]")
+				expect(t, "the run", outcomes(w.ended(w.upgradeAndPull())), "n0 rolled_back")
+				expect(t, "once it has failed", fmt.Sprint(shown()), "[next= rejected=true]")
+				r.publish("latest", good)
+				expect(t, "once the tag has moved again", fmt.Sprint(shown()), "[next=latest rejected=false]")
+			})
+		})
+	}
+}

@@ -21,7 +21,7 @@ type choice struct {
 	repository string
 	tag        string
 	seen       seen
-	rejected   map[string]bool // by reference
+	rejected   map[string]bool // by reference, and by digest
 }
 
 func newChoice(tx *store.Tx, agents *roster.Roster, e roster.Entry, a answer, retry bool) (c choice, err error) {
@@ -30,15 +30,15 @@ func newChoice(tx *store.Tx, agents *roster.Roster, e roster.Entry, a answer, re
 	if a.skipped != "" || a.err != nil {
 		return c, nil
 	}
-	if c.seen, _, err = seenDigests.Get(tx, c.repository); err != nil || retry || a.newer == nil {
+	if c.seen, _, err = seenDigests.Get(tx, c.repository); err != nil || retry || a.newer == nil && !a.moved {
 		return c, err
 	}
 	c.rejected, err = rejectedReleases(tx, agents, e, c.repository)
 	return c, err
 }
 
-// rejectedReleases returns the references that failed on this agent or were rolled back there, and those whose image
-// is distrusted because of another agent.
+// rejectedReleases returns the references and digests that failed on this agent or were rolled back there, and
+// those whose image is distrusted because of another agent.
 func rejectedReleases(tx *store.Tx, agents *roster.Roster, e roster.Entry, repository string) (map[string]bool, error) {
 	rejected := map[string]bool{}
 	for _, other := range agents.All() {
@@ -50,8 +50,13 @@ func rejectedReleases(tx *store.Tx, agents *roster.Roster, e roster.Entry, repos
 			return nil, err
 		}
 		for _, r := range revisions {
-			if other.ID == e.ID && e.Rejects(r.Key) || agents.Distrusted(r.Image) {
+			distrusted := agents.Distrusted(r.Image)
+			if distrusted || other.ID == e.ID && e.Rejects(r.Key) {
 				rejected[r.Spec.Image] = true
+			}
+			// A moved tag brings a new image under the spec that the agent has now.
+			if _, digest, pulled := strings.Cut(r.Digest, "@"); pulled && (distrusted || e.Rejects(roster.Key{Image: r.Image, Hash: e.Hash})) {
+				rejected[digest] = true
 			}
 		}
 	}
@@ -144,13 +149,14 @@ func (c choice) row() api.Releases {
 	}
 	if c.moved {
 		row.Moved = c.describe(c.tag)
+		row.Moved.Rejected = c.rejected[c.latest(c.tag).Digest]
 	}
 	row.Patch, row.Minor, row.Major = c.newest(registry.Patch), c.newest(registry.Minor), c.newest(registry.Major)
 	switch pick, made := c.pick(); {
-	case s.Settings.Pinned:
+	case s.Settings.Pinned, c.rejected[pick.Digest]:
 	case made && pick.Image != "":
 		_, row.Next, _ = registry.Split(pick.Image)
-	case !made && c.moved:
+	case !made && c.moved && !row.Moved.Rejected:
 		row.Next = c.tag
 	}
 	return row
@@ -167,12 +173,17 @@ func (c choice) newest(step registry.Step) *api.Release {
 }
 
 func (c choice) describe(tag string) *api.Release {
-	release := &api.Release{Tag: tag}
-	if digests := c.seen[tag].Digests; len(digests) > 0 {
-		release.Since = digests[len(digests)-1].Since
-	}
+	release := &api.Release{Tag: tag, Since: c.latest(tag).Since}
 	if ripe := release.Since.Add(time.Duration(c.agent.Spec.Settings.MinAge)); ripe.After(time.Now()) {
 		release.WaitUntil = &ripe
 	}
 	return release
+}
+
+// latest returns what a tag was last seen to name. It is zero for a tag that was never looked at.
+func (c choice) latest(tag string) sighting {
+	if digests := c.seen[tag].Digests; len(digests) > 0 {
+		return digests[len(digests)-1]
+	}
+	return sighting{}
 }
