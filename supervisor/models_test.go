@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -400,5 +401,18 @@ func TestAGatewayThatIsStoppedUnderItsAgentsNeedsAttention(t *testing.T) {
 		w.succeed(w.act(api.KindStart, gatewayName))
 		pass(time.Minute)
 		expect(t, "started", w.attention(gatewayName), "")
+	})
+}
+
+func TestAPausedGatewayNeedsAttentionUntilItIsUnpaused(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deployModels(modelAgent("ann"))
+		w.fake.Pause(gatewayName, true)
+		pass(time.Minute)
+		expect(t, "paused", w.attention(gatewayName), api.AttentionGateway)
+		expectText(t, fmt.Sprint(w.agent(gatewayName).Attention), "docker unpause "+gatewayName)
+		w.fake.Pause(gatewayName, false)
+		pass(time.Minute)
+		expect(t, "audited", w.audited(gatewayName, api.ActionAttention), "raised cleared")
 	})
 }

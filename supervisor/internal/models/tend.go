@@ -123,9 +123,12 @@ func (t *Tender) tend(ctx context.Context, project string) error {
 		}
 		return t.Store.Update(func(tx *store.Tx) error { return t.drop(tx, project, r) })
 	}
-	if c.current {
+	switch inUse := slices.ContainsFunc(t.users(project), roster.Entry.Running); {
+	case inUse && e.Paused() && !e.Changing: // its link stays open, so nothing else shows this
+		t.setAttention(e, api.AttentionGateway, "it is paused, so its agents' model calls hang; run `docker unpause "+e.Spec.Name+"`")
+	case c.current:
 		t.setAttention(e, api.AttentionGateway, c.trouble())
-	} else if e.Desired == api.StateStopped && !e.Up() && !t.Halted(e.Spec) && slices.ContainsFunc(t.users(project), roster.Entry.Running) {
+	case inUse && e.Desired == api.StateStopped && !e.Up() && !t.Halted(e.Spec):
 		t.setAttention(e, api.AttentionGateway, "it is stopped, so its agents cannot reach their models; run `drover start "+e.Spec.Name+"`")
 	}
 	if e.Changing {
