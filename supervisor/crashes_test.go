@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -225,4 +226,30 @@ func TestTheAttentionNamesTheCauseOfARepairThatKeepsFailing(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAnExitWhileDroverWasDownIsAuditedOnce(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		never := `"restart": "no"`
+		w.deploy(service("healed"), service("left", never), service("seen", never), service("stopped"), service("job", markedAsJob))
+		w.succeed(w.act(api.KindStop, "stopped"))
+		w.fake.Crash("seen", 1)
+		pass(time.Minute)
+		w.kill()
+		w.fake.Crash("healed", 7)
+		w.fake.Crash("left", 8)
+		w.fake.Crash("job", 0)
+		pass(time.Minute)
+		w.boot()
+		pass(time.Minute)
+		w.crash()
+		pass(time.Minute)
+
+		var audited []string
+		for _, e := range w.entries(api.AuditQuery{Action: api.ActionCrash}) {
+			audited = append(audited, strings.TrimSpace(fmt.Sprint(e.Agent, " ", e.Outcome, " ", *e.Details.ExitCode, " ", e.Details.Code)))
+		}
+		expect(t, "audited", strings.Join(audited, ", "), "seen crashed 1 stays_down, healed exited 7, left exited 8 stays_down")
+		expect(t, "state", w.agent("healed").State, api.StateRunning)
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -49,6 +50,7 @@ func (h *Healer) recordCrash(e roster.Entry, b *backoff, exit roster.Exit, stays
 		entry.Outcome = api.Exited
 	}
 	past, loops := h.historyOf(e), false
+	past.LastExit = exit.At
 	switch {
 	case e.Spec.Settings.Job: // its failed runs are counted apart
 	case staysDown:
@@ -71,6 +73,28 @@ func (h *Healer) recordCrash(e roster.Entry, b *backoff, exit roster.Exit, stays
 		return h.Roster.Raise(tx, a, api.System, api.Attention{Code: api.AttentionCrashLoop, Message: fmt.Sprintf(
 			"it has crashed %d times within an hour, and last %s; see `drover logs %s`", slowLoopAfter, howItEnded(exit.Code, exit.OOM), e.Spec.Name)})
 	})
+}
+
+// recordMissedExit audits, once, an exit that happened while drover was down. It reports whether it wrote anything.
+// Its cause may have been a `docker stop` or a reboot, so it does not count towards a crash loop.
+func (h *Healer) recordMissedExit(e roster.Entry) (wrote bool) {
+	c, past := e.Named, h.historyOf(e)
+	if c == nil || c.ID != e.Container || c.Status != engine.Exited || e.Ending.Cause != roster.Unseen || !c.FinishedAt.Before(h.booted) {
+		return false
+	}
+	if e.IsStoppedByDrover() || atRest(e) || plan.Finished(e) || !past.LastExit.Before(c.StartedAt) {
+		return false
+	}
+	entry := api.Entry{Actor: api.System, Action: api.ActionCrash, Agent: e.Spec.Name, Outcome: api.Exited, Details: api.Details{
+		ExitCode: &c.ExitCode, OOM: c.OOMKilled && c.ExitCode != 0,
+		Message: "it exited at " + c.FinishedAt.UTC().Format(time.RFC3339) + ", while drover was not running",
+	}}
+	if plan.StaysDown(e) && !e.Spec.Settings.Job {
+		entry.Details.Code = api.StaysDown
+	}
+	past.LastExit = slices.MaxFunc([]time.Time{c.StartedAt, c.FinishedAt}, time.Time.Compare) // the clock may have been set back
+	h.remember(e, past, func(tx *store.Tx, _ *roster.Agent) error { return h.Audit.Append(tx, entry) })
+	return true
 }
 
 func howItEnded(code int, oom bool) string {

@@ -48,13 +48,14 @@ type Healer struct {
 	Config
 	backoffs  map[string]*backoff // by the agent's ID, so that nothing carries over to a new agent of that name
 	histories map[string]history  // as stored
+	booted    time.Time
 	nextHalt  time.Time
 	wakeAt    time.Time
 }
 
 // New registers the operation that repairs an agent.
 func New(cfg Config) *Healer {
-	h := &Healer{Config: cfg, backoffs: map[string]*backoff{}, histories: map[string]history{}}
+	h := &Healer{Config: cfg, booted: time.Now(), backoffs: map[string]*backoff{}, histories: map[string]history{}}
 	h.Runner.Register(api.KindHeal, ops.Kind{FailOpen: true, Enter: h.enter, Run: h.repair})
 	return h
 }
@@ -105,7 +106,7 @@ func (h *Healer) round(ctx context.Context) error {
 		halted := h.Halt.Stops(e.Spec)
 		b := h.backoffOf(e)
 		h.due(e.Ending.SettlesAt)
-		if h.recordExits(e, b) || h.judgeJob(e) {
+		if h.recordExits(e, b) || h.recordMissedExit(e) || h.judgeJob(e) {
 			h.due(time.Now().Add(time.Second)) // e is outdated, and the next round has the new record
 			continue
 		}

@@ -13,7 +13,8 @@ const histories = store.Bucket[history]("heal.histories")
 // history is what must outlast a restart of drover: an agent's recent crashes, and a job's failed runs.
 type history struct {
 	Revision roster.Key `json:"revision"`
-	Crashes  []crash    `json:"crashes,omitempty"` // the latest, oldest first
+	Crashes  []crash    `json:"crashes,omitempty"`  // the latest, oldest first
+	LastExit time.Time  `json:"last_exit,omitzero"` // the last one that was audited, in the engine's time
 
 	FailedRuns int         `json:"failed_runs,omitempty"` // in a row
 	LastFailed roster.Life `json:"last_failed,omitzero"`
