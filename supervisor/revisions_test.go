@@ -143,3 +143,19 @@ func TestKeepingTheSettingsNeverGoesForwardToWhatWasRolledBack(t *testing.T) {
 		expectRefusal(t, api.Invalid, errOf(w.rollBack("ann", api.ActRequest{KeepSettings: true})))
 	})
 }
+
+func TestARollbacksDryRunNamesTheRevision(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(service("ann"))
+		w.fake.Build(image, good)
+		w.succeed(w.upgrade())
+		w.succeed(w.apply(service("ann", environment("new"))))
+		for want, req := range map[string]api.ActRequest{
+			"back to revision 2":              {DryRun: true},
+			"back to revision 1":              {DryRun: true, To: 1},
+			"back to the image of revision 1": {DryRun: true, KeepSettings: true},
+		} {
+			expectText(t, fmt.Sprint(w.succeed(w.rollBack("ann", req)).Result.Notes), want)
+		}
+	})
+}

@@ -66,6 +66,13 @@ func (p *Path) DryRunAlone(c *Change) error {
 		return c.conclude(result, cmp.Or(err, c.skipError(result)))
 	}
 	result.Outcome = api.Planned
+	if c.GoesBack() {
+		which, err := c.Back.Notes(p.db, f.Entry.Agent)
+		if err != nil {
+			return err
+		}
+		result.Notes = append(which, result.Notes...)
+	}
 	if c.GoesBack() && !p.roster.HasImage(c.Context(), c.Target.Image) {
 		how := "it came from no registry, so the rollback would fail"
 		if c.Target.Digest != "" {

@@ -2,7 +2,7 @@ package history
 
 import (
 	"cmp"
-	"slices"
+	"fmt"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
@@ -25,29 +25,16 @@ func (b Back) Target(db *store.DB, a *roster.Agent) (target roster.Revision, err
 	if b == (Back{}) {
 		return *a.Previous, nil
 	}
-	var list []Entry
-	err = db.View(func(tx *store.Tx) (err error) {
-		list, err = Read(tx, a)
-		return err
-	})
-	if err != nil {
-		return target, err
-	}
-	slices.Reverse(list)
-	i := slices.IndexFunc(list, func(e Entry) bool {
-		if b.To != 0 {
-			return e.Number == b.To
-		}
-		triedAlready := slices.Contains(a.Rejected, roster.Key{Image: e.Image, Hash: withImage(a.Spec, e.Spec).Hash()})
-		return e.Ended == api.EndReplaced && a.Good != nil && e.Image != a.Good.Image && !triedAlready
-	})
+	entry, found, err := b.find(db, a)
 	switch {
-	case i < 0 && b.To == 0:
+	case err != nil:
+		return target, err
+	case !found && b.To == 0:
 		return target, api.Errorf(api.Invalid, "%s has run well on no other image; `drover history %[1]s` lists its revisions", name)
-	case i < 0:
+	case !found:
 		return target, api.Invalidf("to", "%s has no revision %d; `drover history %[1]s` lists those that are kept", name, b.To)
 	}
-	target = list[i].Revision
+	target = entry.Revision
 	if b.KeepSettings {
 		target.Spec = withImage(a.Spec, target.Spec)
 		target.Hash = target.Spec.Hash()
@@ -58,6 +45,44 @@ func (b Back) Target(db *store.DB, a *roster.Agent) (target roster.Revision, err
 		return target, api.Errorf(api.Invalid, "%s already has the image and the spec that this would go back to", name)
 	}
 	return target, nil
+}
+
+// Notes returns the line with which a dry run names the revision, by its number in `drover history`. There is none
+// for a previous revision that many failed tries have pushed out of the history.
+func (b Back) Notes(db *store.DB, a *roster.Agent) ([]string, error) {
+	entry, found, err := b.find(db, a)
+	switch {
+	case !found:
+		return nil, err
+	case b.KeepSettings:
+		return []string{fmt.Sprintf("it would go back to the image of revision %d, and keep its present settings", entry.Number)}, nil
+	}
+	return []string{fmt.Sprintf("it would go back to revision %d", entry.Number)}, nil
+}
+
+// find returns the newest entry of the history that the rollback asks for.
+func (b Back) find(db *store.DB, a *roster.Agent) (entry Entry, found bool, err error) {
+	err = db.View(func(tx *store.Tx) error {
+		list, err := Read(tx, a)
+		for _, e := range list {
+			if b.matches(a, e) {
+				entry, found = e, true
+			}
+		}
+		return err
+	})
+	return entry, found, err
+}
+
+func (b Back) matches(a *roster.Agent, e Entry) bool {
+	switch {
+	case b.To != 0:
+		return e.Number == b.To
+	case b.KeepSettings:
+		triedAlready := a.Rejects(roster.Key{Image: e.Image, Hash: withImage(a.Spec, e.Spec).Hash()})
+		return e.Ended == api.EndReplaced && a.Good != nil && e.Image != a.Good.Image && !triedAlready
+	}
+	return a.Previous != nil && e.Key == a.Previous.Key && e.Ended != api.EndFailedGate
 }
 
 func withImage(s, from spec.Spec) spec.Spec {
