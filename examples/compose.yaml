@@ -1,7 +1,7 @@
 # drover in a container, and one agent for it to supervise. docs/install.md has the steps:
 #
 #   docker compose up -d --wait drover    Compose runs drover
-#   drover apply                          drover runs the rest, and leaves its own container out
+#   drover apply                          drover runs the agent, and leaves its own container alone
 name: fleet
 
 services:
@@ -11,7 +11,7 @@ services:
       context: ..
       args: [COMMIT]
     restart: unless-stopped
-    # On SIGTERM drover first brings up any agent that is down in a swap, which can take that agent's stop timeout.
+    # If drover is replacing an agent's container when it is told to stop, it first brings that agent up.
     stop_grace_period: 5m
     ports:
       - 127.0.0.1:7420:7420

@@ -6,7 +6,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: drover does not answer. Its agents keep running, but nothing heals them.
+          summary: drover does not answer. Its agents keep running, but drover cannot restart them.
 
       - alert: DroverEngineUnreachable
         expr: drover_engine_up == 0
@@ -49,7 +49,7 @@ groups:
         expr: drover_last_run_success == 0 and time() - drover_last_run_timestamp_seconds < 86400
         labels: {severity: warning}
         annotations:
-          summary: The last fleet run failed, or is only partly done. Run `drover ops`.
+          summary: The last apply, upgrade or fleet restart failed, or is only partly done. Run `drover ops`.
 
       - alert: DroverHalted
         expr: drover_halted == 1
