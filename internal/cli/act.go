@@ -13,24 +13,32 @@ import (
 
 func startCommand(a *app) *cobra.Command {
 	var req api.ActRequest
-	cmd := actCommand(a, api.KindStart, &req, "Start agents, on their current image and spec")
+	cmd := actCommand(a, api.KindStart, &req, "Start stopped agents")
+	cmd.Long = `Start stopped agents, and keep them running. Dependencies start first.
+An agent whose image or spec has changed gets a new container.`
 	cmd.Flags().BoolVar(&req.NoCheckpoint, "no-checkpoint", false, noCheckpointHelp)
-	cmd.Flags().BoolVar(&req.AcceptData, "accept-data", false, "give up a restore that cannot finish, and start on the data as it is")
+	cmd.Flags().BoolVar(&req.AcceptData, "accept-data", false, "give up a restore that cannot finish, and start on the half-restored data")
 	return cmd
 }
 
 func stopCommand(a *app) *cobra.Command {
-	return actCommand(a, api.KindStop, &api.ActRequest{}, "Stop agents once they are idle, and keep them stopped")
+	return actCommand(a, api.KindStop, &api.ActRequest{}, "Stop agents once they are idle, until you start them again")
 }
 
 func rollbackCommand(a *app) *cobra.Command {
 	var req api.ActRequest
-	cmd := actCommand(a, api.KindRollback, &req, "Put agents back on their previous image and spec; with --data, on their previous data too")
+	cmd := actCommand(a, api.KindRollback, &req, "Put agents back on their previous image and spec")
+	cmd.Long = `Put agents back on their previous revision (image and spec), each once it is idle.
+Their data stays as it is unless you add --data. Later upgrades skip the revision that
+an agent leaves, unless you give them --retry.`
+	cmd.Example = `  drover rollback scout --dry-run   show which revision it would go back to
+  drover rollback scout --data      go back, and restore the data too
+  drover rollback scout --to 3      go to revision 3 of "drover history scout"`
 	cmd.Flags().BoolVar(&req.NoCheckpoint, "no-checkpoint", false, noCheckpointHelp)
-	cmd.Flags().BoolVar(&req.Data, "data", false, "also rewind the data to what that revision last had; the present data is kept as a checkpoint")
+	cmd.Flags().BoolVar(&req.Data, "data", false, "also restore the data that the revision last had; today's data is saved as a checkpoint")
 	cmd.Flags().IntVar(&req.To, "to", 0, "go to the revision with this `number` in drover history")
-	cmd.Flags().BoolVar(&req.KeepSettings, "keep-settings", false, "go back to the last other image, or that of --to, and keep today's spec")
-	cmd.Flags().BoolVar(&req.DryRun, "dry-run", false, "name the target and what would change, and change nothing")
+	cmd.Flags().BoolVar(&req.KeepSettings, "keep-settings", false, "keep today's spec, and go back only to the previous image (or to that of --to)")
+	cmd.Flags().BoolVar(&req.DryRun, "dry-run", false, "show the revision and what would change, and change nothing")
 	return cmd
 }
 
@@ -54,7 +62,7 @@ func actCommand(a *app, kind api.Kind, req *api.ActRequest, short string) *cobra
 		}
 		return a.act(ctx, c, kind, names, *req)
 	})
-	cmd.Flags().StringVarP(&project, "project", "p", "", "all of this project's agents")
+	cmd.Flags().StringVarP(&project, "project", "p", "", projectHelp)
 	cmd.Flags().BoolVar(&req.Force, "force", false, forceHelp)
 	cmd.Flags().BoolVar(&req.Retry, "retry", false, retryHelp)
 	stopTimeoutFlag(cmd, req)
@@ -63,14 +71,14 @@ func actCommand(a *app, kind api.Kind, req *api.ActRequest, short string) *cobra
 }
 
 func stopTimeoutFlag(cmd *cobra.Command, req *api.ActRequest) {
-	cmd.Flags().Func("stop-timeout", "the `duration` from SIGTERM to SIGKILL, in place of the spec's", func(text string) error {
+	cmd.Flags().Func("stop-timeout", "wait this `duration` between SIGTERM and SIGKILL (default: the agent's stop_grace_period)", func(text string) error {
 		d, err := time.ParseDuration(text)
 		req.StopTimeout = new(api.Duration(d))
 		return err
 	})
 }
 
-// act takes dependencies before their dependents, and stops in the opposite order.
+// act changes dependencies before the agents that need them. A stop goes in the opposite order.
 func (a *app) act(ctx context.Context, c *client.Client, kind api.Kind, names []string, req api.ActRequest) error {
 	waves := [][]string{names}
 	if len(names) > 1 {

@@ -13,7 +13,10 @@ func alertCommand(a *app) *cobra.Command {
 	var withdraw bool
 	cmd := &cobra.Command{
 		Use:   "alert TEXT | --clear [NAME]",
-		Short: "Ask for a person: the text leads the page, and is notified",
+		Short: "Ask a person for help",
+		Long: `Ask a person for help, from inside an agent.
+TEXT is shown at the top of the admin page and sent as a notification. It stays until
+the agent or an operator clears it.`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if withdraw {
 				return takes(0, 1)(cmd, args)
@@ -35,6 +38,6 @@ func alertCommand(a *app) *cobra.Command {
 		}
 		return c.Alert(ctx, agent, strings.Join(args, " "))
 	})
-	cmd.Flags().BoolVar(&withdraw, "clear", false, "withdraw this agent's alert or, as an operator, dismiss NAME's")
+	cmd.Flags().BoolVar(&withdraw, "clear", false, "clear this agent's alert; an operator gives the agent's NAME")
 	return cmd
 }

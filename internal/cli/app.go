@@ -29,7 +29,7 @@ type app struct {
 	dataFlag string
 
 	replied bool // a JSON document is on standard output
-	parsed  bool // the command line was sound, so an error is the command's own
+	parsed  bool // the command line was valid, so a later error is not a usage error
 	api     *client.Client
 }
 
@@ -63,8 +63,8 @@ func (a *app) readData(name string) (string, error) {
 	return strings.TrimSpace(string(raw)), err
 }
 
-// address finds the server. Its socket goes before its port: the socket needs no certificate, is the
-// same after a restart, and cannot have passed to another program that would then see the token.
+// address finds the server. It prefers the socket to the port, because the socket needs no certificate and is the
+// same after a restart. Another program could also have taken the port, and would then see the token.
 func (a *app) address() string {
 	if address := strings.TrimSpace(a.getenv("DROVER_URL")); address != "" {
 		return address
@@ -73,15 +73,15 @@ func (a *app) address() string {
 	if _, err := os.Stat(socket); err == nil && len(socket) <= server.MaxSocketPath {
 		return "unix://" + socket
 	}
-	left, _ := a.readData(server.URLFile)
-	return cmp.Or(left, "http://"+server.DefaultListen)
+	stored, _ := a.readData(server.URLFile)
+	return cmp.Or(stored, "http://"+server.DefaultListen)
 }
 
 func (a *app) token(address string) (string, error) {
 	if token := strings.TrimSpace(a.getenv("DROVER_TOKEN")); token != "" {
 		return token, nil
 	}
-	if left, _ := a.readData(server.URLFile); address != left && !onThisHost(address) {
+	if stored, _ := a.readData(server.URLFile); address != stored && !onThisHost(address) {
 		return "", errors.New("DROVER_URL is set and DROVER_TOKEN is not; make a token on the server with `drover token create`")
 	}
 	token, err := a.readData(server.TokenFile)
@@ -98,7 +98,7 @@ func (a *app) token(address string) (string, error) {
 	return token, nil
 }
 
-// onThisHost keeps this host's admin token from being sent to another.
+// onThisHost reports whether an address is local. This host's admin token is sent to no other.
 func onThisHost(address string) bool {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" {

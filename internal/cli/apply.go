@@ -29,20 +29,21 @@ func applyCommand(a *app) *cobra.Command {
 		Short: "Run the services of a Compose file as agents",
 		Long: `Run the services of a Compose file as agents.
 
-It finds and reads the files as "docker compose up" does. Only agents whose image or spec has
-changed are replaced, each once it is idle; one that fails gets its old container back.`,
+drover finds and reads the files as "docker compose up" does. It replaces only the agents
+whose image or spec has changed, each once it is idle. If a new container fails, the old
+one comes back.`,
 		Example: `  drover apply --dry-run     show what would change
   drover apply --takeover    take over the containers that Compose is running`,
 		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.apply(cmd.Context(), f) },
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&f.Files, "file", "f", nil, "a Compose `file`, or - for standard input; later ones override earlier ones")
-	flags.StringVarP(&f.Name, "project", "p", "", "the project's `name` (default: the file's, else its folder's)")
-	flags.StringArrayVar(&f.EnvFiles, "env-file", nil, "a `file` of variables, in place of .env")
+	flags.StringArrayVarP(&f.Files, "file", "f", nil, "a Compose `file`, or - for standard input; repeat it to merge several")
+	flags.StringVarP(&f.Name, "project", "p", "", "the project's `name` (default: the name in the file, or else the folder's name)")
+	flags.StringArrayVar(&f.EnvFiles, "env-file", nil, "read variables from this `file` instead of .env")
 	flags.StringArrayVar(&f.Profiles, "profile", nil, "a `profile` to turn on")
 	flags.BoolVar(&f.prune, "prune", false, "remove the project's agents that are no longer in the file")
-	flags.BoolVar(&f.takeover, "takeover", false, "replace containers of the same names that are not drover's, keeping their volumes")
+	flags.BoolVar(&f.takeover, "takeover", false, "take over containers that Compose or docker started under the same names; volumes are kept")
 	flags.BoolVar(&f.build, "build", false, "build images even if they exist")
 	runFlags(cmd, &f.RunOptions)
 	a.operationFlags(cmd)
@@ -72,7 +73,7 @@ func (a *app) apply(ctx context.Context, f applyFlags) error {
 		if err := a.buildAll(ctx, builds); err != nil {
 			return err
 		}
-		a.addAccess(ctx, project, &req)
+		a.addLoginsAndHashes(ctx, project, &req)
 	}
 	op, err := c.Apply(ctx, req)
 	if err == nil && f.DryRun && !a.detach {
@@ -112,9 +113,9 @@ func (a *app) buildAll(ctx context.Context, builds []compose.Build) error {
 	return nil
 }
 
-// addAccess adds what only the user's own tools can give: registry logins, and Compose's hashes.
-// An apply can do without either.
-func (a *app) addAccess(ctx context.Context, project *compose.Project, req *api.ApplyRequest) {
+// addLoginsAndHashes adds what the server cannot find out: the user's registry logins, and the hashes by which
+// Compose recognises its containers. An apply works without either.
+func (a *app) addLoginsAndHashes(ctx context.Context, project *compose.Project, req *api.ApplyRequest) {
 	logins, warnings := engine.Credentials(project.Images())
 	hashes, err := project.Hashes(ctx)
 	if err != nil {
@@ -126,7 +127,7 @@ func (a *app) addAccess(ctx context.Context, project *compose.Project, req *api.
 	req.RegistryAuth, req.ComposeHashes = logins, hashes
 }
 
-// planWith waits for the server's plan, and adds notes of the images that may yet change it.
+// planWith waits for the server's plan, and adds notes about images that a real apply would build or pull first.
 func (a *app) planWith(ctx context.Context, op api.Operation, notes []string) (_ api.Operation, err error) {
 	for !op.State.Final() {
 		if op, err = a.await(ctx, op.ID, time.Minute); err != nil {

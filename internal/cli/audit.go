@@ -20,12 +20,13 @@ func auditCommand(a *app) *cobra.Command {
 		q      api.AuditQuery
 		follow bool
 	)
-	cmd := group("audit", "Print the latest entries of the audit log, oldest first", auditExportCommand(a), auditVerifyCommand(a))
+	cmd := group("audit", "Print the audit log: who changed what, and how it ended", auditExportCommand(a), auditVerifyCommand(a))
+	cmd.Long = "Print the latest entries of the audit log, oldest first: who changed what, and how it ended."
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 		if q.Limit < 1 {
 			return usagef("--limit must be at least 1; `drover audit export` prints every entry")
 		}
-		if q.Agent != "" { // a deleted agent has entries too, so a name that is not found stands
+		if q.Agent != "" { // it may be a service's name; a name that is not found is kept, since a deleted agent has entries too
 			agent, _ := c.Agent(ctx, q.Agent)
 			q.Agent = cmp.Or(agent.Name, q.Agent)
 		}
@@ -46,13 +47,13 @@ func auditCommand(a *app) *cobra.Command {
 		})
 	})
 	flags := cmd.Flags()
-	flags.BoolVarP(&follow, "follow", "f", false, "go on printing entries as they are written")
+	flags.BoolVarP(&follow, "follow", "f", false, "keep printing new entries")
 	flags.IntVarP(&q.Limit, "limit", "n", 100, "how many entries to print")
-	flags.StringVar(&q.Agent, "agent", "", "only about this agent")
-	flags.StringVar(&q.Action, "action", "", "only this action, such as fleet_restart")
-	flags.StringVar(&q.Actor, "actor", "", "only by this actor")
-	flags.StringVar(&q.Operation, "operation", "", "only of the operation with this `ID`")
-	flags.Var((*sinceFlag)(&q.Since), "since", "only after this time, or of the last such duration")
+	flags.StringVar(&q.Agent, "agent", "", "only entries about the agent with this `name`")
+	flags.StringVar(&q.Action, "action", "", "only this `action`, such as crash, restart or fleet_restart")
+	flags.StringVar(&q.Actor, "actor", "", "only entries by this `actor`: a token's name, agent:NAME or drover")
+	flags.StringVar(&q.Operation, "operation", "", "only entries of the operation with this `ID`")
+	flags.Var((*sinceFlag)(&q.Since), "since", "only entries since "+sinceHelp)
 	return cmd
 }
 

@@ -14,8 +14,11 @@ import (
 func auditVerifyCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "verify [FILE]",
-		Short: "Check the hash chain of the server's log or, with no server, of an export (- for standard input)",
-		Args:  takes(0, 1),
+		Short: "Check the hash chain of the audit log, or of an export",
+		Long: `Check the audit log's hash chain, in which each entry holds the hash of the one before.
+Without FILE it checks the server's log. With FILE, or - for standard input, it checks
+the output of "drover audit export" and needs no server.`,
+		Args: takes(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			v, err := a.verify(cmd.Context(), args)
 			if err != nil {

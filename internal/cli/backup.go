@@ -17,8 +17,11 @@ import (
 func backupCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "backup FILE",
-		Short: "Copy the database, which holds specs and their secrets, to FILE or - while serving; it holds no checkpoints",
-		Args:  takes(1, 1),
+		Short: "Copy drover's database to a file, while the server runs",
+		Long: `Copy drover's database to FILE, or to standard output for -, while the server runs.
+The copy holds the agents' specs with their secrets, so keep it private. It does not hold
+the agents' data or their checkpoints: "drover checkpoint export" copies those.`,
+		Args: takes(1, 1),
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			path := args[0]
 			if path == "-" {
@@ -39,7 +42,7 @@ func backupCommand(a *app) *cobra.Command {
 	}
 }
 
-// mayReplace refuses a path that a download must not take the place of.
+// mayReplace refuses to let a download replace the live database, or anything that is not a regular file.
 func (a *app) mayReplace(path string) error {
 	if old, err := os.Stat(path); err == nil {
 		if live, err := os.Stat(a.dataPath(server.DatabaseFile)); err == nil && os.SameFile(old, live) {
@@ -52,7 +55,7 @@ func (a *app) mayReplace(path string) error {
 	return nil
 }
 
-// writeWhole replaces path, for its owner's eyes only, once all of the new content is on the disk.
+// writeWhole replaces path with a file of mode 0600, once all of the new content is on the disk.
 func writeWhole(path string, write func(io.Writer) error) error {
 	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
 	if err != nil {

@@ -11,8 +11,10 @@ import (
 func bootstrapCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "bootstrap",
-		Short: "Collect and print the handover that a rollover left; prints nothing if there is none",
-		Args:  takes(0, 0),
+		Short: "Print the notes that this agent wrote before its last rollover",
+		Long: `Print the handover: the notes that this agent wrote for itself before its last rollover.
+Call it when the agent begins a fresh context. It prints nothing if no handover is waiting.`,
+		Args: takes(0, 0),
 		RunE: a.asAgent(func(ctx context.Context, c *client.Client, agent string, _ []string) error {
 			bootstrap, err := c.Bootstrap(ctx, agent)
 			if err != nil || bootstrap == nil {

@@ -9,16 +9,19 @@ import (
 	"github.com/drover/drover/internal/client"
 )
 
-const holdHelp = "the hold's `name`; give each parallel task its own"
+const holdHelp = "a `name` for the task; give each parallel task its own"
 
 func busyCommand(a *app) *cobra.Command {
 	var req api.BusyRequest
 	cmd := &cobra.Command{
 		Use:   "busy",
-		Short: "Say that this agent is working, so that it is not stopped",
-		Long: `Say that this agent is working, so that it is not stopped. Repeat it to extend the hold.
+		Short: "Mark this agent as busy, so that changes wait for it",
+		Long: `Mark this agent as busy, so that restarts and upgrades wait for it.
+The mark is called a hold. It lasts until "drover idle" or until --ttl has passed; repeat
+this command to extend it.
 
-It exits 3 while drover drains the agent: do not begin the task then.`,
+If drover is already waiting to stop the agent, it refuses a new hold with exit code 3.
+Do not begin the task then.`,
 		Args: takes(0, 0),
 		RunE: a.asAgent(func(ctx context.Context, c *client.Client, agent string, _ []string) error {
 			lease, err := c.Busy(ctx, agent, req)
@@ -28,7 +31,7 @@ It exits 3 while drover drains the agent: do not begin the task then.`,
 			return a.print(lease, func() {})
 		}),
 	}
-	cmd.Flags().Var((*ttlFlag)(&req.TTL), "ttl", "end the hold by itself after this long (default 1h)")
+	cmd.Flags().Var((*ttlFlag)(&req.TTL), "ttl", "how long the hold lasts unless it is extended (default 1h)")
 	cmd.Flags().StringVar(&req.Hold, "hold", "", holdHelp)
 	return cmd
 }
@@ -37,7 +40,7 @@ func idleCommand(a *app) *cobra.Command {
 	var req api.BusyRequest
 	cmd := &cobra.Command{
 		Use:   "idle",
-		Short: "Say that this agent's task has ended",
+		Short: "End the hold that \"drover busy\" took",
 		Args:  takes(0, 0),
 		RunE: a.asAgent(func(ctx context.Context, c *client.Client, agent string, _ []string) error {
 			released, err := c.Idle(ctx, agent, req)

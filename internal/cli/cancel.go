@@ -12,15 +12,17 @@ import (
 func cancelCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cancel ID",
-		Short: "Cancel an operation; a fleet run first finishes the agents that it has begun",
-		Long: `Cancel an operation; a fleet run first finishes the agents that it has begun.
+		Short: "Cancel an operation",
+		Long: `Cancel an operation. "drover ops" lists their IDs.
 
-A message that runs has its processes ended, and nothing else of the agent. So has one that runs on past its prompt_timeout.`,
+An apply, an upgrade or a restart of several agents first finishes or rolls back the agents
+that it has begun. Cancelling a message ends the processes that the message started, also
+after its prompt_timeout has passed; the agent itself keeps running.`,
 		Args: takes(1, 1),
 	}
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		op, err := c.Cancel(ctx, args[0])
-		view, alreadyEnded := a.newProgress(), op.State.Final() // which is refused, unless its command ran on
+		view, alreadyEnded := a.newProgress(), op.State.Final() // true only for a message whose command outlived its timeout
 		for err == nil && !a.detach && !op.State.Final() {
 			view.say(op.Agent, op.Progress)
 			op, err = a.await(ctx, op.ID, progressEvery)

@@ -23,14 +23,18 @@ func checkpointCommand(a *app) *cobra.Command {
 	for _, cmd := range commands {
 		cmd.ValidArgsFunction = a.completeCheckpoints
 	}
-	return group("checkpoint", "Save, compare and restore agents' data", commands...)
+	cmd := group("checkpoint", "Save, compare and restore agents' data", commands...)
+	cmd.Long = `Save, compare and restore agents' data. A checkpoint is a copy of an agent's volumes and bind mounts.
+With "x-drover: {checkpoint: true}", drover also takes one before it replaces the agent's container.`
+	return cmd
 }
 
 func checkpointCreateCommand(a *app) *cobra.Command {
 	var req api.CheckpointRequest
 	cmd := &cobra.Command{
 		Use:   "create [NAME]",
-		Short: "Save an agent's data now, with no restart; inside an agent, its own",
+		Short: "Save an agent's data now, without a restart",
+		Long:  "Save an agent's data now. The agent is paused for a moment, and is not restarted.\n" + ownNameHelp,
 		Args:  takes(0, 1),
 	}
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
@@ -44,7 +48,7 @@ func checkpointCreateCommand(a *app) *cobra.Command {
 		}
 		return a.follow(ctx, op)
 	})
-	cmd.Flags().StringVar(&req.Note, "note", "", "`text` to know it by")
+	cmd.Flags().StringVar(&req.Note, "note", "", "a `text` that is listed with the checkpoint")
 	a.operationFlags(cmd)
 	return cmd
 }
@@ -52,7 +56,8 @@ func checkpointCreateCommand(a *app) *cobra.Command {
 func checkpointListCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "ls [NAME]",
-		Short: "List an agent's checkpoints, newest first; inside an agent, its own",
+		Short: "List an agent's checkpoints, newest first",
+		Long:  "List an agent's checkpoints, newest first.\n" + ownNameHelp,
 		Args:  takes(0, 1),
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			name, err := a.nameOrSelf(ctx, c, args)
@@ -114,14 +119,14 @@ func checkpointExportCommand(a *app) *cobra.Command {
 		a.notef("Wrote %s. It holds whatever secrets the agent's data does: keep it private.", path)
 		return nil
 	})
-	cmd.Flags().StringVarP(&path, "output", "o", "", "write this `file`, which appears only once it is whole")
+	cmd.Flags().StringVarP(&path, "output", "o", "", "write to this `file`, which appears only once it is complete")
 	return cmd
 }
 
 func checkpointRemoveCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "rm NAME ID...",
-		Short: "Remove checkpoints for good",
+		Short: "Delete checkpoints",
 		Args:  takes(2, -1),
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			var failures []error

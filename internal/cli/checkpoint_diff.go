@@ -15,7 +15,7 @@ import (
 func checkpointDiffCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "diff NAME ID [ID]",
-		Short: "List the files that changed since a checkpoint, or between two",
+		Short: "List the files that changed since a checkpoint, or between two checkpoints",
 		Args:  takes(2, 3),
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			to := ""

@@ -15,11 +15,12 @@ func checkpointRestoreCommand(a *app) *cobra.Command {
 	var req api.RestoreRequest
 	cmd := &cobra.Command{
 		Use:   "restore NAME ID",
-		Short: "Rewind an agent's data to a checkpoint, once it is idle",
-		Long: `Rewind an agent's data to a checkpoint, once it is idle. It keeps its image and spec.
+		Short: "Put an agent's data back as it was at a checkpoint",
+		Long: `Put an agent's data back as it was at a checkpoint, once the agent is idle.
 
-It first says what will be rewound, and which files outside volumes go with the old container.
-The present data is saved as a checkpoint, and comes back if the agent does not come up.`,
+The agent gets a new container with the same image and spec, so files that it wrote outside
+its volumes are lost. The command first prints what will change and what will be lost.
+Today's data is saved as a checkpoint, and is put back if the new container fails.`,
 		Example: "  drover checkpoint restore scout ID --dry-run\n  drover checkpoint restore scout ID --path /data/config.json",
 		Args:    takes(2, 2),
 	}
@@ -35,8 +36,8 @@ The present data is saved as a checkpoint, and comes back if the agent does not 
 		}
 		return a.follow(ctx, op)
 	})
-	cmd.Flags().StringArrayVar(&req.Paths, "path", nil, "only this file or folder, by its `path` in the container; repeat it for more")
-	cmd.Flags().BoolVar(&req.DryRun, "dry-run", false, "say what would be rewound and lost, and change nothing")
+	cmd.Flags().StringArrayVar(&req.Paths, "path", nil, "restore only the file or folder at this `path` in the container; may be repeated")
+	cmd.Flags().BoolVar(&req.DryRun, "dry-run", false, "show what would be restored and what would be lost, and change nothing")
 	cmd.Flags().BoolVar(&req.Force, "force", false, forceHelp)
 	a.operationFlags(cmd)
 	return cmd
@@ -74,7 +75,7 @@ func rewoundTo(r api.Restored) string {
 	return fmt.Sprintf("%s, taken %s: %d brought back, %d deleted, %d rewritten", r.Checkpoint, moment(r.TakenAt), r.Added, r.Removed, r.Modified)
 }
 
-// dataLines say what a change saved of an agent's data, what it rewound it to, and where the displaced data is.
+// dataLines say what a change saved of an agent's data, what it rewound it to, and where the data from before the restore is.
 func dataLines(change api.Change) (lines []string) {
 	r := change.Restored
 	if id := change.Checkpoint; id != "" && change.Outcome != api.Saved && (r == nil || id != r.Checkpoint && id != r.Displaced) {
@@ -89,7 +90,7 @@ func dataLines(change api.Change) (lines []string) {
 		lines = append(lines, "data rewound to "+rewoundTo(*r))
 	}
 	if r.Displaced != "" {
-		lines = append(lines, "what that displaced is in the checkpoint "+r.Displaced)
+		lines = append(lines, "the data from before the restore is in the checkpoint "+r.Displaced)
 	}
 	return append(lines, r.Notes...)
 }

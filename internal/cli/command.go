@@ -76,7 +76,7 @@ func noSubcommand(cmd *cobra.Command, args []string) error {
 	return fmt.Errorf("unknown command %q", args[0])
 }
 
-// takes accepts from least to most arguments, none of them empty. A negative most sets no limit.
+// takes accepts between least and most arguments, none of them empty. If most is negative, there is no limit.
 func takes(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || most >= 0 && len(args) > most {
@@ -91,7 +91,7 @@ func takes(least, most int) cobra.PositionalArgs {
 	}
 }
 
-// takesCommand accepts so many arguments of drover's own, and then a command.
+// takesCommand accepts own arguments for drover, followed by a command to run.
 func takesCommand(own int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if dash := cmd.ArgsLenAtDash(); len(args) <= own || dash >= 0 && dash != own {

@@ -24,7 +24,7 @@ const demoFromImage = `the demo's agents run drover's own binary, so it must be 
 
 func demoCommand(a *app) *cobra.Command {
 	var cfg server.Config
-	cmd := group("demo", "Serve three example agents, and remove them again on Ctrl-C", demoShipCommand(a), demoAgentCommand(a), demoModelCommand())
+	cmd := group("demo", "Try drover on three example agents; Ctrl-C removes them", demoShipCommand(a), demoAgentCommand(a), demoModelCommand())
 	cmd.PreRunE = a.flagsFromEnv
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if runtime.GOOS != "linux" {
@@ -33,7 +33,7 @@ func demoCommand(a *app) *cobra.Command {
 		if !cmd.Flags().Changed("listen") && !isFree(cfg.Listen) {
 			cfg.Listen = "127.0.0.1:0"
 		}
-		// Until it has cleared up, no second Ctrl-C, closed terminal or closed pipe may end the process.
+		// The demo must clean up, so a second Ctrl-C, a closed terminal or a closed pipe must not end the process.
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 		defer stop()
 		signal.Ignore(syscall.SIGPIPE)
@@ -45,7 +45,7 @@ func demoCommand(a *app) *cobra.Command {
 		return demo.Run(ctx, cfg, demo.Console{Printf: a.printf, Notef: a.notef, Follow: a.followAt})
 	}
 	cmd.Flags().StringVar(&cfg.Listen, "listen", server.DefaultListen, "the `address` of the API and the page; if the default is taken, any free port")
-	cmd.Flags().StringVar(&cfg.PublicURL, "public-url", "", "the `URL` at which you reach the page, if that is not the address above")
+	cmd.Flags().StringVar(&cfg.PublicURL, "public-url", "", "the `URL` at which you reach the page, if it differs from --listen")
 	return cmd
 }
 

@@ -15,8 +15,12 @@ import (
 
 func demoShipCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:       "ship good|broken|migrating",
-		Short:     "Build a new version of the demo's image, and upgrade its agents",
+		Use:   "ship good|broken|migrating",
+		Short: "Build a new version of the demo's image, and upgrade its agents",
+		Long: `Build a new version of the running demo's image, and upgrade its agents to it.
+  good       works
+  broken     exits as it starts, so the old container comes back
+  migrating  changes its data and then exits, so the old data comes back too`,
 		ValidArgs: []string{string(demo.Good), string(demo.Broken), string(demo.Migrating)},
 		Args:      cobra.MatchAll(takes(1, 1), cobra.OnlyValidArgs),
 	}

@@ -16,7 +16,7 @@ const (
 	exitHeld   = 3
 )
 
-// exitError sets the exit code itself. Without a cause there is nothing more to say.
+// exitError is an error with its own exit code. If it has no cause, nothing is printed.
 type exitError struct {
 	code  int
 	cause error
@@ -56,7 +56,8 @@ func ExitCode(err error) int {
 	}
 }
 
-// errorAsJSON prints err in place of the reply or, after one, on standard error. It returns the exit code alone.
+// errorAsJSON prints err on standard output, or on standard error if a reply has been printed already.
+// The error that it returns holds only the exit code.
 func (a *app) errorAsJSON(err error) error {
 	if Explain(err) == "" {
 		return err

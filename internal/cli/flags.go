@@ -11,14 +11,14 @@ import (
 
 // operationFlags adds the flags of a command that starts an operation.
 func (a *app) operationFlags(cmd *cobra.Command) {
-	cmd.Flags().BoolVarP(&a.detach, "detach", "d", false, "print the operation's ID and do not wait for it")
+	cmd.Flags().BoolVarP(&a.detach, "detach", "d", false, "print the operation's ID and return without waiting")
 }
 
 // runFlags adds the flags that every fleet run takes.
 func runFlags(cmd *cobra.Command, opts *api.RunOptions) {
 	flags := cmd.Flags()
-	flags.IntVar(&opts.Parallel, "parallel", 0, "how many agents may be down at once (default 4)")
-	flags.BoolVar(&opts.KeepGoing, "keep-going", false, "go on after an agent has failed")
+	flags.IntVar(&opts.Parallel, "parallel", 0, "how many agents may be down at the same time (default 4)")
+	flags.BoolVar(&opts.KeepGoing, "keep-going", false, "carry on with the other agents after one has failed")
 	flags.BoolVar(&opts.Force, "force", false, forceHelp)
 	flags.BoolVar(&opts.Retry, "retry", false, retryHelp)
 	flags.BoolVar(&opts.NoCheckpoint, "no-checkpoint", false, noCheckpointHelp)
@@ -26,9 +26,13 @@ func runFlags(cmd *cobra.Command, opts *api.RunOptions) {
 }
 
 const (
-	forceHelp        = "do not wait for a busy agent to be idle"
-	retryHelp        = "try a rejected revision again"
-	noCheckpointHelp = "replace containers without saving their data first"
+	projectHelp      = "all agents of the Compose project with this `name`"
+	onlyProjectHelp  = "only the agents of the Compose project with this `name`"
+	forceHelp        = "do not wait for a busy agent; its task is cut off"
+	retryHelp        = "try an image or spec again that failed or was rolled back before"
+	ownNameHelp      = "Inside an agent, leave NAME out to mean that agent."
+	sinceHelp        = "a time (2026-01-02T15:04:05Z), or for a duration back from now (10m)"
+	noCheckpointHelp = "do not save a checkpoint before replacing a container"
 )
 
 // ttlFlag is a lease's time to live. It is checked here because the API takes zero to mean its default.

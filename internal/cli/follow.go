@@ -45,7 +45,7 @@ func (a *app) follow(ctx context.Context, op api.Operation) error {
 	return errors.Join(a.print(op, func() { reporter{a, op, a.notef}.report(view.rows) }), failure(op, !a.json))
 }
 
-// await reads an operation at its end or after limit, through a restart of drover.
+// await returns an operation once it has ended or limit has passed. It keeps trying while drover restarts.
 func (a *app) await(ctx context.Context, id string, limit time.Duration) (api.Operation, error) {
 	c, err := a.client()
 	if err != nil {
@@ -66,7 +66,7 @@ func (a *app) await(ctx context.Context, id string, limit time.Duration) (api.Op
 }
 
 // followEach starts an operation for every name of a wave before it follows any, so that they run together.
-// One that is refused or fails does not keep the others from being seen to their end.
+// If one is refused or fails, the others are still followed to their end.
 func (a *app) followEach(ctx context.Context, waves [][]string, start func(name string) (api.Operation, error)) error {
 	var failures []error
 	for _, wave := range waves {

@@ -1,9 +1,6 @@
 package cli
 
 import (
-	"net/http"
-	"time"
-
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
@@ -12,8 +9,8 @@ import (
 	"github.com/drover/drover/internal/spec"
 )
 
-// gatewayCommands are the hidden commands that run in the gateway's container. Stored specs name them.
-func gatewayCommands(a *app) []*cobra.Command {
+// gatewayCommand holds the hidden commands that run in the gateway's container. Stored specs name them.
+func gatewayCommand(a *app) *cobra.Command {
 	root := group("gateway", "Run in a model gateway's container")
 	root.Hidden = true
 	root.AddCommand(&cobra.Command{
@@ -32,7 +29,7 @@ func gatewayCommands(a *app) []*cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return gateway.Health(cmd.Context(), "") },
 	}, standInCommand())
-	return []*cobra.Command{root}
+	return root
 }
 
 func standInCommand() *cobra.Command {
@@ -41,17 +38,7 @@ func standInCommand() *cobra.Command {
 		Use:   "stand-in",
 		Short: "Answer on port 80 as a model provider would, with no model",
 		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			server := &http.Server{Addr: ":80", Handler: model, ReadHeaderTimeout: 10 * time.Second}
-			failed := make(chan error, 1)
-			go func() { failed <- server.ListenAndServe() }()
-			select {
-			case err := <-failed:
-				return err
-			case <-cmd.Context().Done():
-				return server.Close()
-			}
-		},
+		RunE:  func(cmd *cobra.Command, _ []string) error { return model.Run(cmd.Context(), ":80") },
 	}
 	cmd.Flags().StringVar(&model.Key, "key", "", "the only `key` that it accepts")
 	cmd.Flags().DurationVar(&model.Think, "think", 0, "how long each reply takes")

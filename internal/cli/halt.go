@@ -10,11 +10,11 @@ import (
 )
 
 func haltCommand(a *app) *cobra.Command {
-	return haltOrResume(a, "halt", "Emergency stop: stop every agent now, busy or not, until `drover resume`", (*client.Client).Halt)
+	return haltOrResume(a, "halt", "Emergency stop: stop the agents now, busy or not, until \"drover resume\"", (*client.Client).Halt)
 }
 
 func resumeCommand(a *app) *cobra.Command {
-	return haltOrResume(a, "resume", "End a halt, and start the agents that should run", (*client.Client).Resume)
+	return haltOrResume(a, "resume", "End an emergency stop, and start the agents again", (*client.Client).Resume)
 }
 
 func haltOrResume(a *app, name, short string, begin func(*client.Client, context.Context) (api.Operation, error)) *cobra.Command {

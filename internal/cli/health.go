@@ -13,7 +13,7 @@ import (
 func healthCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "health",
-		Short: "Exit 0 if the server answers; needs no token",
+		Short: "Check that the server answers; needs no token",
 		Args:  takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			c, err := client.New(a.address(), "")

@@ -16,7 +16,7 @@ import (
 func historyCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:               "history NAME",
-		Short:             "List an agent's last ten revisions: what changed, who made it, and how it ended",
+		Short:             "List an agent's last ten revisions, with what changed and who changed it",
 		Args:              takes(1, 1),
 		ValidArgsFunction: a.completeAgents,
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {

@@ -35,12 +35,13 @@ func hookCommand(a *app) *cobra.Command {
 	}
 	cmd := &cobra.Command{
 		Use:   "claude",
-		Short: "The one command for every Claude Code hook: drain, alerts and rollover",
-		Long: `The one command for every Claude Code hook. It reads the event from standard input.
+		Short: "Handle a Claude Code hook event",
+		Long: `Handle a Claude Code hook event, which is read from standard input. Use this one command for every hook.
 
-It keeps the agent busy during a turn, refuses a new prompt during a drain, raises an alert when
-the login, the account or the model fails, and carries out rollovers. If it cannot do that, as when
-drover cannot be reached, it exits 1: Claude Code shows the cause and goes on.`,
+It marks the agent as busy during a turn, and refuses a new prompt while drover waits to stop
+the agent. It raises an alert when the login, the account or the model fails, and it carries
+out rollovers. If it fails, for example because drover cannot be reached, it exits 1:
+Claude Code then shows the cause and carries on.`,
 		Args: takes(0, 0),
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -56,8 +57,8 @@ drover cannot be reached, it exits 1: Claude Code shows the cause and goes on.`,
 			return h.Run(ctx)
 		})(cmd, args)
 	}
-	cmd.Flags().IntVar(&h.RollAt, "roll-at", 0, "roll over once the context holds so many `tokens`")
+	cmd.Flags().IntVar(&h.RollAt, "roll-at", 0, "begin a rollover once the context holds this many `tokens`")
 	cmd.Flags().Var((*ttlFlag)(&h.TTL), "ttl", "how long a turn counts as busy after its last event")
-	cmd.Flags().Var((*ttlFlag)(&h.AfterStop), "after-stop", "how long the hold outlasts a turn, in case another Stop hook makes it go on")
-	return group("hook", "Hooks for agents' own tools", cmd)
+	cmd.Flags().Var((*ttlFlag)(&h.AfterStop), "after-stop", "how long the agent stays busy after a turn, in case another Stop hook continues it")
+	return group("hook", "Connect an agent program, such as Claude Code, to drover", cmd)
 }

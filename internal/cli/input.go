@@ -14,7 +14,7 @@ func validText(what, text string) error {
 	return nil
 }
 
-// readInput reads up to limit bytes of standard input. Unlike a plain read, it gives way to Ctrl-C.
+// readInput reads up to limit bytes of standard input. Unlike a plain read, it returns on Ctrl-C.
 func (a *app) readInput(ctx context.Context, limit int64) ([]byte, error) {
 	var raw []byte
 	done := make(chan error, 1)

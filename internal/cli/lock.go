@@ -15,13 +15,19 @@ import (
 )
 
 func lockCommand(a *app) *cobra.Command {
-	return group("lock", "Take, list and break leases", lockRunCommand(a), lockListCommand(a),
+	cmd := group("lock", "Take and list locks that agents and scripts share", lockRunCommand(a), lockListCommand(a),
 		lockAcquireCommand(a), lockRefreshCommand(a), lockReleaseCommand(a), lockBreakCommand(a))
+	cmd.Long = `Take and list locks that agents and scripts share. KEY is the lock's name, which you choose.
+
+A lock is held as a lease: it expires unless its holder refreshes it. Each new lease gets a
+higher number, its fence, so that a resource can refuse a holder whose lease has expired.
+"drover lock run" takes, refreshes and releases a lease for you.`
+	return cmd
 }
 
 func lockListCommand(a *app) *cobra.Command {
 	var prefix string
-	cmd := &cobra.Command{Use: "ls", Short: "List live leases", Args: takes(0, 0)}
+	cmd := &cobra.Command{Use: "ls", Short: "List the locks that are held", Args: takes(0, 0)}
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 		all := api.List[api.Lease]{Items: []api.Lease{}}
 		for more := true; more; more = all.Next != "" {
@@ -33,7 +39,7 @@ func lockListCommand(a *app) *cobra.Command {
 		}
 		return a.print(all, func() { a.printLeases(all.Items) })
 	})
-	cmd.Flags().StringVar(&prefix, "prefix", "", "only keys that begin with this")
+	cmd.Flags().StringVar(&prefix, "prefix", "", "only keys that begin with this `text`")
 	return cmd
 }
 
@@ -56,8 +62,8 @@ func acquireFlags(cmd *cobra.Command, req *api.AcquireRequest, waitHelp string) 
 	cmd.Flags().StringVar(&req.Owner, "owner", "", "the `name` that others see as its holder")
 }
 
-// checkKey refuses a maintenance hold that would guard nothing. A key is compared exactly, so unlike a
-// command's NAME it cannot stand for an agent by its service.
+// checkKey refuses a maintenance hold whose key names no agent, since it would guard nothing. Keys are
+// compared exactly, so a service's name, which other commands accept, does not work here.
 func checkKey(ctx context.Context, c *client.Client, key string) error {
 	for _, keyOf := range []func(string) locks.Key{locks.StartKey, locks.TurnKey, locks.RolloverKey} {
 		if name, isHold := strings.CutPrefix(key, keyOf("").String()); isHold && name != "" {
@@ -73,7 +79,7 @@ func checkKey(ctx context.Context, c *client.Client, key string) error {
 
 func lockAcquireCommand(a *app) *cobra.Command {
 	req := api.AcquireRequest{TTL: api.Duration(time.Minute)}
-	cmd := &cobra.Command{Use: "acquire KEY", Short: "Take a lease and print its token", Args: takes(1, 1)}
+	cmd := &cobra.Command{Use: "acquire KEY", Short: "Take a lock, and print the token that refreshes and releases it", Args: takes(1, 1)}
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		req.Key = args[0]
 		if err := checkKey(ctx, c, req.Key); err != nil {
@@ -89,13 +95,13 @@ func lockAcquireCommand(a *app) *cobra.Command {
 		})
 	})
 	acquireFlags(cmd, &req, "wait in line for up to this long (default: do not wait)")
-	cmd.Flags().BoolVar(&req.Force, "force", false, "take it from its holder (admin only)")
+	cmd.Flags().BoolVar(&req.Force, "force", false, "take the lock even if someone holds it (admin only)")
 	return cmd
 }
 
 func lockRefreshCommand(a *app) *cobra.Command {
 	var req api.RefreshRequest
-	cmd := &cobra.Command{Use: "refresh KEY TOKEN", Short: "Extend your lease", Args: takes(2, 2)}
+	cmd := &cobra.Command{Use: "refresh KEY TOKEN", Short: "Extend your lease on a lock", Args: takes(2, 2)}
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		req.Key, req.Token = args[0], args[1]
 		lease, err := c.Refresh(ctx, req)
@@ -104,14 +110,14 @@ func lockRefreshCommand(a *app) *cobra.Command {
 		}
 		return a.print(lease, func() { a.printf("Held until %s.", moment(lease.ExpiresAt)) })
 	})
-	cmd.Flags().Var((*ttlFlag)(&req.TTL), "ttl", "how long it lasts from now (default: as before)")
+	cmd.Flags().Var((*ttlFlag)(&req.TTL), "ttl", "how long the lease lasts from now (default: its last TTL)")
 	return cmd
 }
 
 func lockReleaseCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "release KEY TOKEN",
-		Short: "End your lease; it never ends another's, so it is always safe",
+		Short: "Release a lock; does nothing if TOKEN no longer holds it",
 		Args:  takes(2, 2),
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			return a.release(ctx, c, api.ReleaseRequest{Key: args[0], Token: args[1]}, "that token no longer holds it")
@@ -122,7 +128,7 @@ func lockReleaseCommand(a *app) *cobra.Command {
 func lockBreakCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "break KEY",
-		Short: "End a lease, whoever holds it (admin only)",
+		Short: "Release a lock, whoever holds it (admin only)",
 		Args:  takes(1, 1),
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			return a.release(ctx, c, api.ReleaseRequest{Key: args[0], Force: true}, "nobody holds it")

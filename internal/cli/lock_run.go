@@ -18,12 +18,13 @@ func lockRunCommand(a *app) *cobra.Command {
 	req := api.AcquireRequest{TTL: api.Duration(time.Minute)}
 	cmd := &cobra.Command{
 		Use:   "run KEY -- CMD...",
-		Short: "Run a command while holding a lease, as flock does",
-		Long: `Run a command while holding a lease, as flock does.
+		Short: "Run a command while holding a lock, as flock does",
+		Long: `Run a command while holding a lock, as flock does.
 
-The command gets the lease's fence in DROVER_FENCE. Its streams, signals and exit code are passed
-on. The lease is kept fresh, also through a restart of drover. If it is lost, or cannot be refreshed
-before it expires, the command's process group gets SIGTERM and then SIGKILL.`,
+The command's input, output, signals and exit code pass through, and DROVER_FENCE holds the
+lease's fence number. The lease is refreshed while the command runs, also across a restart of
+drover. If the lease is lost, or cannot be refreshed before it expires, the command's process
+group gets SIGTERM and then SIGKILL.`,
 		Args: takesCommand(1),
 	}
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
@@ -48,7 +49,7 @@ before it expires, the command's process group gets SIGTERM and then SIGKILL.`,
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
 		return fmt.Errorf("%w; a command's own flags need -- before the command", err)
 	})
-	acquireFlags(cmd, &req, "give up, with exit code 3, after this long; 0 for at once (default: never)")
+	acquireFlags(cmd, &req, "wait this long for the lock, then exit 3; 0 does not wait (default: no limit)")
 	return cmd
 }
 

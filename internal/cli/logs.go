@@ -50,14 +50,14 @@ func logsCommand(a *app) *cobra.Command {
 		return err
 	})
 	flags := cmd.Flags()
-	flags.StringVarP(&project, "project", "p", "", "all of this project's agents")
-	flags.BoolVarP(&q.Follow, "follow", "f", false, "go on printing until the container stops")
-	flags.IntVarP(&q.Tail, "tail", "n", -1, "only the last so many lines; -1 for all")
-	flags.Var((*sinceFlag)(&q.Since), "since", "only lines after this time, or of the last such duration")
+	flags.StringVarP(&project, "project", "p", "", projectHelp)
+	flags.BoolVarP(&q.Follow, "follow", "f", false, "keep printing until the container stops")
+	flags.IntVarP(&q.Tail, "tail", "n", -1, "only this `number` of lines, from the end; -1 for all")
+	flags.Var((*sinceFlag)(&q.Since), "since", "only lines since "+sinceHelp)
 	flags.BoolVarP(&q.Timestamps, "timestamps", "t", false, "begin each line with its time")
-	flags.IntVar(&q.Previous, "previous", 0, "the output of the container that was replaced last; --previous=2 or 3 for older ones")
+	flags.IntVar(&q.Previous, "previous", 0, "print the output of the last replaced container; --previous=2 or 3 for older ones")
 	flags.Lookup("previous").NoOptDefVal = "1"
-	flags.BoolVar(&raw, "raw", false, "pass terminal escapes on, instead of spelling them out")
+	flags.BoolVar(&raw, "raw", false, "print terminal escape codes as they are, instead of as text")
 	return cmd
 }
 

@@ -13,12 +13,12 @@ import (
 func mcpCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "mcp",
-		Short: "Offer drover to a model as MCP tools, on standard input and output",
+		Short: "Let a model use drover, as an MCP server",
 		Long: `Serve the Model Context Protocol on standard input and output. An MCP client starts this command:
 
   claude mcp add drover -- drover mcp
 
-It lists the tools that its token may use. Set DROVER_TOKEN to a viewer's for tools that only read.
+The model gets the tools that the token may use. For read-only tools, set DROVER_TOKEN to a viewer's token.
 Inside an agent, /run/drover/drover mcp offers messages, locks, alerts, checkpoints and rollovers.`,
 		Args: takes(0, 0),
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {

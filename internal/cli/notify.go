@@ -13,9 +13,9 @@ import (
 )
 
 func notifyCommand(a *app) *cobra.Command {
-	return group("notify", "Check notifications", &cobra.Command{
+	return group("notify", "Test notifications", &cobra.Command{
 		Use:   "test",
-		Short: "Send a test notification to every receiver",
+		Short: "Send a test notification to every --notify URL of the server",
 		Args:  takes(0, 0),
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 			receivers, err := c.NotifyTest(ctx)

@@ -28,7 +28,7 @@ func openCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-// signInLink returns a link that a browser can follow, though it was asked for through the socket.
+// signInLink returns a link that a browser can open. One that came through the socket gets the server's HTTP address.
 func (a *app) signInLink(ctx context.Context, c *client.Client, role api.Role) (api.Link, error) {
 	link, err := c.Link(ctx, role)
 	if path, throughSocket := strings.CutPrefix(link.URL, client.SocketBase); throughSocket {

@@ -38,12 +38,12 @@ func opsCommand(a *app) *cobra.Command {
 		return a.print(op, func() { a.printOperation(op) })
 	})
 	flags := cmd.Flags()
-	flags.BoolVarP(&wait, "follow", "f", false, "wait for that operation, and exit as its own command would have")
-	flags.StringVar(&q.Agent, "agent", "", "only this agent's")
-	flags.StringVar((*string)(&q.Kind), "kind", "", "only this kind, such as fleet_restart, message or rollover")
-	flags.StringVar((*string)(&q.State), "state", "", "only pending, queued, running, succeeded, failed or cancelled ones")
+	flags.BoolVarP(&wait, "follow", "f", false, "wait for the operation to end, and exit 0 only if it succeeded")
+	flags.StringVar(&q.Agent, "agent", "", "only operations on the agent with this `name`")
+	flags.StringVar((*string)(&q.Kind), "kind", "", "only this `kind`, such as fleet_restart, message or rollover")
+	flags.StringVar((*string)(&q.State), "state", "", "only this `state`: pending, queued, running, succeeded, failed or cancelled")
 	flags.IntVarP(&q.Limit, "limit", "n", 20, "how many to list")
-	flags.StringVar(&q.After, "after", "", "go on from this `cursor`")
+	flags.StringVar(&q.After, "after", "", "list older operations, from the `cursor` that the last listing printed")
 	return cmd
 }
 

@@ -26,7 +26,7 @@ func chosen(ctx context.Context, c *client.Client, names []string, project strin
 }
 
 // inWaves groups names so that each comes in a later wave than the agents that it depends on.
-// A name that is not known is in the first, for the server to refuse.
+// An unknown name goes in the first wave, where the server refuses it.
 func inWaves(names []string, agents []api.Agent) [][]string {
 	depths := map[string]int{}
 	var depth func(api.Agent) int
@@ -57,7 +57,8 @@ func inWaves(names []string, agents []api.Agent) [][]string {
 	return waves
 }
 
-// noteFollowers marks the agents that a run left, but that drover restarts since the run started their dependency.
+// noteFollowers adds a note to each agent that a run did not reach, but that drover restarts anyway because
+// the run started one of its dependencies.
 func (a *app) noteFollowers(ctx context.Context, run *api.Run) {
 	if a.json || run == nil || run.DryRun || len(run.Remaining) == 0 {
 		return

@@ -14,8 +14,13 @@ import (
 func outdatedCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "outdated",
-		Short: "Ask the registries for newer releases of the agents' images; it pulls nothing",
-		Args:  takes(0, 0),
+		Short: "List newer releases of the agents' images, without pulling them",
+		Long: `Ask the registries for newer releases of the agents' images. Nothing is pulled.
+
+TAG MOVED says that the agent's own tag now names another image. PATCH, MINOR and MAJOR are
+the newest tags of each kind. FOLLOWS is the agent's "follow" setting: the largest step that
+"drover upgrade --pull" may take. A release is "rejected" if it failed or was rolled back.`,
+		Args: takes(0, 0),
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 			list, err := c.Releases(ctx, api.ReleaseQuery{Refresh: true})
 			if err != nil {

@@ -16,7 +16,12 @@ import (
 
 func psCommand(a *app) *cobra.Command {
 	var project string
-	cmd := &cobra.Command{Use: "ps", Aliases: []string{"ls"}, Short: "List the agents: who runs, who is busy, who needs you", Args: takes(0, 0)}
+	cmd := &cobra.Command{Use: "ps", Aliases: []string{"ls"}, Short: "List the agents and their state", Args: takes(0, 0)}
+	cmd.Long = `List the agents and their state.
+
+BUSY says how long an agent has been working on a task. DRIFT says that its image or spec has
+changed since its container was made, so an upgrade would replace it. ATTENTION says why it
+needs a person.`
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 		agents, err := agentsOf(ctx, c, project)
 		if err != nil {
@@ -31,7 +36,7 @@ func psCommand(a *app) *cobra.Command {
 		}
 		return a.print(agents, func() { a.printAgents(ctx, agents.Items) })
 	})
-	cmd.Flags().StringVarP(&project, "project", "p", "", "only this project's agents")
+	cmd.Flags().StringVarP(&project, "project", "p", "", onlyProjectHelp)
 	return cmd
 }
 
@@ -198,7 +203,7 @@ func waiterKind(ctx context.Context, c *client.Client, w api.Waiter) string {
 	return words(w.Kind)
 }
 
-// awaited names an idle agent's busy dependents, if it has any.
+// awaited says whom an operation waits for: the agent itself or, if that is idle, its busy dependents.
 func awaited(agent api.Agent, w api.Waiter, agents []api.Agent) string {
 	var busy []string
 	for _, other := range agents {

@@ -8,8 +8,8 @@ import (
 	"github.com/drover/drover/internal/terminal"
 )
 
-// liveReply prints a message's reply as it is written. The stream only brings bytes early: whatever it has not
-// brought is printed from the stored reply, so a stream that breaks loses nothing and repeats nothing.
+// liveReply prints a message's reply as it is written. Whatever the stream did not deliver is printed from the
+// stored reply at the end, so a stream that breaks loses nothing and repeats nothing.
 type liveReply struct {
 	*app
 	printed []byte

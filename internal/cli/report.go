@@ -15,11 +15,12 @@ import (
 type reporter struct {
 	*app
 	op api.Operation
-	// cause prints why an agent in a run failed. While a command runs that is an error; in a record or a plan it is output.
+	// cause prints why an agent in a run failed: on standard error while a command follows the run, and on
+	// standard output for a past run or a plan.
 	cause func(format string, args ...any)
 }
 
-// report leaves out the first rows of a run, which were shown already. The operation's own error is failure's part.
+// report prints the result, except for the first shown rows of a run. For the operation's own error, see failure.
 func (r reporter) report(shown int) {
 	switch op, result := r.op, r.op.Result; {
 	case result.Run != nil:
@@ -79,7 +80,7 @@ var planned = map[api.Outcome]string{
 }
 
 var skipHints = map[api.Reason]string{
-	api.SkipBusy:     "it was still working when its drain timed out; try later, or use --force",
+	api.SkipBusy:     "it was still working after its drain_timeout; try later, or use --force",
 	api.SkipRejected: "that revision failed before; mend the image or the spec, or use --retry",
 	api.SkipHeld:     "it is under a maintenance hold; see `drover lock ls`",
 }
@@ -116,7 +117,7 @@ func (r reporter) printRow(row api.Row) {
 	}
 }
 
-// Outcomes for which the API has only a wider word.
+// Outcomes that the API reports only as unchanged or removed.
 const (
 	updated   api.Outcome = "settings updated, container left as it is"
 	forgotten api.Outcome = "forgotten, container left as it is"

@@ -17,11 +17,12 @@ func restartCommand(a *app) *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "restart NAME... | --all",
-		Short: "Restart agents once they are idle, on their current image and spec",
-		Long: `Restart agents once they are idle. One whose image or spec has changed gets a new container.
+		Short: "Restart agents once they are idle",
+		Long: `Restart agents once they are idle. An agent whose image or spec has changed gets a new container.
 
-With --all, --project, --parallel, --keep-going or --dry-run it is a fleet run: one at a time on
-this host, a few agents down at once, and stopped by the first failure.`,
+With --all, --project, --parallel, --keep-going or --dry-run, the agents are restarted in one
+operation, called a fleet run. It takes a few agents down at a time, and stops at the first
+failure. Only one fleet run can be under way at a time.`,
 		Args:              takes(0, -1),
 		ValidArgsFunction: a.completeAgents,
 	}
@@ -45,8 +46,8 @@ this host, a few agents down at once, and stopped by the first failure.`,
 		}
 		return a.follow(ctx, op)
 	})
-	cmd.Flags().BoolVar(&all, "all", false, "restart the whole fleet")
-	cmd.Flags().StringVarP(&fleet.Project, "project", "p", "", "only this project's agents")
+	cmd.Flags().BoolVar(&all, "all", false, "restart all agents")
+	cmd.Flags().StringVarP(&fleet.Project, "project", "p", "", onlyProjectHelp)
 	runFlags(cmd, &fleet.RunOptions)
 	stopTimeoutFlag(cmd, &one)
 	a.operationFlags(cmd)

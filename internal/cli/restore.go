@@ -13,11 +13,12 @@ func restoreCommand(a *app) *cobra.Command {
 	var dryRun bool
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
-		Short: "Check a backup and put it in place of the database, with the server stopped",
-		Long: `Check a backup and put it in place of the database, with the server stopped.
+		Short: "Replace drover's database with a backup; stop the server first",
+		Long: `Check a file from "drover backup", and replace drover's database with it. Stop the server first.
+This does not touch the agents' data; for that, see "drover checkpoint restore".
 
-The next "drover serve" runs what the backup says should run, so it starts agents that were
-stopped, halted or removed since. --dry-run names those that were stopped or removed.`,
+The next "drover serve" starts every agent that the backup says should run, including those that
+were stopped, halted or removed since. --dry-run lists the stopped and removed ones.`,
 		Args: takes(1, 1),
 	}
 	cmd.RunE = func(_ *cobra.Command, args []string) error {

@@ -16,7 +16,7 @@ func rmCommand(a *app) *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:               "rm NAME... | --project P",
-		Short:             "Forget agents and remove their containers; volumes and checkpoints are never removed",
+		Short:             "Remove agents and their containers; volumes and checkpoints stay",
 		Args:              takes(0, -1),
 		ValidArgsFunction: a.completeAgents,
 	}
@@ -27,9 +27,9 @@ func rmCommand(a *app) *cobra.Command {
 		}
 		return a.followEach(ctx, [][]string{names}, func(name string) (api.Operation, error) { return c.Delete(ctx, name, req) })
 	})
-	cmd.Flags().StringVarP(&project, "project", "p", "", "all of this project's agents")
+	cmd.Flags().StringVarP(&project, "project", "p", "", projectHelp)
 	cmd.Flags().BoolVar(&req.Force, "force", false, forceHelp)
-	cmd.Flags().BoolVar(&req.Keep, "keep", false, "leave the containers as they are, to go back to Compose")
+	cmd.Flags().BoolVar(&req.Keep, "keep", false, "leave the containers as they are and only stop supervising them, to go back to Compose")
 	a.operationFlags(cmd)
 	return cmd
 }

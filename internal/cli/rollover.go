@@ -11,6 +11,8 @@ import (
 	"github.com/drover/drover/internal/client"
 )
 
+const reasonHelp = "a `text` that is shown with the request"
+
 func rolloverCommand(a *app) *cobra.Command {
 	var (
 		reason string
@@ -18,11 +20,13 @@ func rolloverCommand(a *app) *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "rollover NAME",
-		Short: "Have an agent hand over to a fresh copy of itself",
-		Long: `Have an agent hand over to a fresh copy of itself.
+		Short: "Reset an agent's context, and pass its own notes on to it",
+		Long: `Reset an agent's context without losing its work. The agent first writes a file of notes, called
+the handover. drover then resets the agent and gives it those notes. The agent needs the
+"rollover" setting in x-drover.
 
-With a NAME it does the whole of it: it opens and approves a request, waits for the agent to write
-its handover, confirms, and follows the roll. The subcommands are those steps, one at a time.`,
+"drover rollover NAME" takes every step: it opens and approves a request, waits for the handover,
+confirms it, and waits for the reset. The subcommands take one step each.`,
 		Args:              takes(1, 1),
 		ValidArgsFunction: a.completeAgents,
 	}
@@ -39,14 +43,14 @@ its handover, confirms, and follows the roll. The subcommands are those steps, o
 		}
 		return a.follow(ctx, op)
 	})
-	cmd.Flags().StringVar(&reason, "reason", "", "why, for those who see the request")
+	cmd.Flags().StringVar(&reason, "reason", "", reasonHelp)
 	cmd.Flags().DurationVar(&wait, "wait", 15*time.Minute, "how long to wait for the handover")
 	a.operationFlags(cmd)
 	cmd.AddCommand(rolloverOpenCommand(a), rolloverApproveCommand(a), rolloverConfirmCommand(a))
 	return cmd
 }
 
-// confirmWhenWritten returns once the roll is no longer pending, whoever confirmed it.
+// confirmWhenWritten returns once the rollover is no longer pending, whoever confirmed it.
 func (a *app) confirmWhenWritten(ctx context.Context, c *client.Client, op api.Operation, wait time.Duration) (api.Operation, error) {
 	view := a.newProgress()
 	deadline := time.Now().Add(wait)
@@ -74,8 +78,8 @@ func (a *app) confirmWhenWritten(ctx context.Context, c *client.Client, op api.O
 	return op, nil
 }
 
-// tryConfirm leaves alone an agent that is busy or has yet to answer the request: a confirm copies
-// the file, which may then be half written.
+// tryConfirm does nothing while the agent is busy or has not answered the request, because a confirm
+// copies the file, which may then be half written.
 func tryConfirm(ctx context.Context, c *client.Client, roll api.Operation) error {
 	messages, err := c.Operations(ctx, api.OperationQuery{Agent: roll.Agent, Kind: api.KindMessage})
 	if err != nil {

@@ -12,7 +12,8 @@ func rolloverOpenCommand(a *app) *cobra.Command {
 	var reason string
 	cmd := &cobra.Command{
 		Use:               "open [NAME]",
-		Short:             "Open a request and print its ID; inside an agent, for that agent",
+		Short:             "Request a rollover, and print its ID",
+		Long:              "Request a rollover, and print its ID. Nothing is reset until it is confirmed.\n" + ownNameHelp,
 		Args:              takes(0, 1),
 		ValidArgsFunction: a.completeAgents,
 	}
@@ -30,14 +31,14 @@ func rolloverOpenCommand(a *app) *cobra.Command {
 			a.notef("Next: %s.", nextStep(op))
 		})
 	})
-	cmd.Flags().StringVar(&reason, "reason", "", "why, for those who see the request")
+	cmd.Flags().StringVar(&reason, "reason", "", reasonHelp)
 	return cmd
 }
 
 func rolloverApproveCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "approve ID",
-		Short: "Approve a pending request",
+		Short: "Approve a rollover that needs an operator's approval",
 		Args:  takes(1, 1),
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			op, err := c.Approve(ctx, args[0])
@@ -52,14 +53,14 @@ func rolloverApproveCommand(a *app) *cobra.Command {
 func rolloverConfirmCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "confirm ID",
-		Short: "Say that the handover is written, and begin the roll",
+		Short: "Confirm that the handover is written, so that the agent is reset",
 		Args:  takes(1, 1),
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			caller, err := c.Session(ctx)
 			if err != nil {
 				return err
 			}
-			// The roll waits for the agent to be idle, so the agent must not wait for the roll.
+			// The rollover waits for the agent to be idle, so the agent must not wait for the rollover.
 			a.detach = a.detach || caller.Agent != ""
 			op, err := c.Confirm(ctx, args[0])
 			if err != nil {

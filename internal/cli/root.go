@@ -45,17 +45,29 @@ func (a *app) run(ctx context.Context, args []string) error {
 
 func (a *app) root() *cobra.Command {
 	root := group("drover", "Supervise AI-agent containers on one Docker host")
-	root.Long = `drover runs the services of a Compose file as agents. It upgrades them between tasks,
-brings the old container back when the new one fails, and records all that it does.
+	root.Long = `drover runs the services of a Compose file, and upgrades them between their tasks.
+If a new container fails, drover brings the old one back. It records every change.
 
-Commands find the server through DROVER_URL and DROVER_TOKEN, or else through the data directory.
-Exit codes: 0 done, 1 failed or only partly done, 2 bad usage or input, 3 held by someone else.`
+To try it, run "drover demo". To use it, leave "drover serve" running, and then run
+"drover apply" in the folder of your Compose file.
+
+Words that the commands use:
+  agent       one container of a Compose service; NAME is its name or its service's
+  spec        the agent's settings from the Compose file
+  busy, idle  in the middle of a task, or not; a change waits for a busy agent
+  revision    one image with one spec
+  checkpoint  a saved copy of an agent's data
+  operation   one change that was asked for; it has an ID and runs on the server
+
+Commands find the server through DROVER_URL and DROVER_TOKEN, or else through the data
+directory. They exit with 0 when done, 1 when they failed or were only partly done,
+2 for bad usage or input, and 3 when someone else's lock or operation is in the way.`
 	root.Version = buildInfo().String()
 	root.SetVersionTemplate("drover {{.Version}}\n")
 	root.SilenceErrors, root.SilenceUsage, root.DisableAutoGenTag = true, true, true
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
-	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the API's reply alone on standard output")
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as JSON, as the API gives it")
 	root.PersistentFlags().StringVar(&a.dataFlag, "data-dir", "",
 		"the server's data `directory` (default /var/lib/drover for root, else $XDG_STATE_HOME/drover)")
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
@@ -71,7 +83,7 @@ Exit codes: 0 done, 1 failed or only partly done, 2 bad usage or input, 3 held b
 			root.AddCommand(cmd)
 		}
 	}
-	section("Look", psCommand(a), showCommand(a), logsCommand(a), historyCommand(a), usageCommand(a), outdatedCommand(a),
+	section("Inspect", psCommand(a), showCommand(a), logsCommand(a), historyCommand(a), usageCommand(a), outdatedCommand(a),
 		openCommand(a), opsCommand(a), auditCommand(a))
 	section("Change agents", applyCommand(a), upgradeCommand(a), startCommand(a), stopCommand(a), restartCommand(a),
 		rollbackCommand(a), checkpointCommand(a), rmCommand(a), cancelCommand(a), haltCommand(a), resumeCommand(a))
@@ -79,7 +91,6 @@ Exit codes: 0 done, 1 failed or only partly done, 2 bad usage or input, 3 held b
 	section("Inside an agent", workCommand(a), busyCommand(a), idleCommand(a), bootstrapCommand(a), alertCommand(a), hookCommand(a))
 	section("The server", serveCommand(a), demoCommand(a), statusCommand(a), healthCommand(a), tokenCommand(a),
 		backupCommand(a), restoreCommand(a), notifyCommand(a))
-	root.AddCommand(versionCommand(a), processesCommand(a), checkpointWorkerCommand(a))
-	root.AddCommand(gatewayCommands(a)...)
+	root.AddCommand(versionCommand(a), processesCommand(a), checkpointWorkerCommand(a), gatewayCommand(a))
 	return root
 }

@@ -16,8 +16,9 @@ func sendCommand(a *app) *cobra.Command {
 		Short: "Send an agent a message, and print its reply",
 		Long: `Send an agent a message, and print its reply. A TEXT of - is read from standard input.
 
-The message waits until the agent is idle, and reaches its prompt command on standard input.
-The reply is printed as it is written. "drover cancel" ends a message that runs.`,
+Once the agent is idle, drover runs its "prompt" command (a setting in x-drover) with the message
+on standard input. That command's output is the reply, which is printed as it is written.
+"drover cancel" stops the command.`,
 		Args:              takes(2, -1),
 		ValidArgsFunction: a.completeAgents,
 	}

@@ -17,8 +17,9 @@ func serveCommand(a *app) *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Run the supervisor, its API and its admin page",
-		Long: `Run the supervisor, its API and its admin page. Agents go on running when it stops.
+		Short: "Run the server, with its API and admin page",
+		Long: `Run the server, which supervises the agents and serves the API and the admin page.
+The agents keep running when the server stops.
 
 Every flag is also read from DROVER_<FLAG>: DROVER_LISTEN, DROVER_DATA_DIR, DROVER_NOTIFY and so on.`,
 		Args:    takes(0, 0),
@@ -41,11 +42,11 @@ Every flag is also read from DROVER_<FLAG>: DROVER_LISTEN, DROVER_DATA_DIR, DROV
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.Listen, "listen", server.DefaultListen, "the `address` of the API and the page")
-	flags.StringVar(&cfg.PublicURL, "public-url", "", "the `URL` at which people reach the page, if that is not the address above")
-	flags.StringVar(&cfg.AgentURL, "agent-url", "", "the `URL` at which agents reach the API, where the engine cannot share a socket")
-	flags.StringArrayVar(&cfg.Notify, "notify", nil, "a webhook or shoutrrr `URL` to notify; may be repeated")
-	flags.StringVar(&cfg.UpgradeSchedule, "upgrade-schedule", "", "when to upgrade agents that have auto_upgrade, as a `cron` line")
-	flags.StringVar(&cfg.CheckpointDir, "checkpoint-dir", "", "keep checkpoints in this `directory` (default checkpoints in the data directory)")
+	flags.StringVar(&cfg.PublicURL, "public-url", "", "the `URL` at which people reach the page, if it differs from --listen")
+	flags.StringVar(&cfg.AgentURL, "agent-url", "", "the `URL` at which agents reach the API, if Docker cannot mount drover's socket into them")
+	flags.StringArrayVar(&cfg.Notify, "notify", nil, "send notifications to this `URL`: a webhook, or a shoutrrr service such as ntfy://; may be repeated")
+	flags.StringVar(&cfg.UpgradeSchedule, "upgrade-schedule", "", "upgrade the agents that have auto_upgrade at the times of this `cron` line")
+	flags.StringVar(&cfg.CheckpointDir, "checkpoint-dir", "", "keep checkpoints in this `directory` (default: checkpoints/ in the data directory)")
 	flags.StringVar(&cfg.TLSCert, "tls-cert", "", "serve HTTPS with this certificate `file`")
 	flags.StringVar(&cfg.TLSKey, "tls-key", "", "the certificate's key `file`")
 	flags.IntVar(&cfg.KeepOperations, "keep-operations", 10_000, "how many finished operations to keep")

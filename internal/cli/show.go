@@ -15,7 +15,7 @@ import (
 func showCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:               "show NAME",
-		Short:             "Show an agent's state, and its spec without secrets",
+		Short:             "Show one agent in detail, without its secrets",
 		Args:              takes(1, 1),
 		ValidArgsFunction: a.completeAgents,
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {

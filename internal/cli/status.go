@@ -14,7 +14,7 @@ import (
 func statusCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "status",
-		Short: "Show the state of the server, its engine, its store and its notifications",
+		Short: "Show the state of the server, Docker, the database and notifications",
 		Args:  takes(0, 0),
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 			status, err := c.Status(ctx)
@@ -69,7 +69,7 @@ func health(h api.Health) string {
 	return "failing: " + h.Error
 }
 
-// troubles are the conditions that change what any other output means.
+// troubles lists the problems of the whole server, which a reader of ps must know of to make sense of its rows.
 func troubles(s api.Status) []string {
 	var found []string
 	if s.Halted {

@@ -10,12 +10,12 @@ import (
 )
 
 func tokenCommand(a *app) *cobra.Command {
-	return group("token", "Create, list and revoke tokens", tokenCreateCommand(a), tokenListCommand(a), tokenRevokeCommand(a), tokenResetCommand(a))
+	return group("token", "Create, list and revoke API tokens", tokenCreateCommand(a), tokenListCommand(a), tokenRevokeCommand(a), tokenResetCommand(a))
 }
 
 func tokenCreateCommand(a *app) *cobra.Command {
 	var role string
-	cmd := &cobra.Command{Use: "create NAME --role R", Short: "Make a token and print it, this once", Args: takes(1, 1)}
+	cmd := &cobra.Command{Use: "create NAME --role R", Short: "Create a token and print it; it is shown only once", Args: takes(1, 1)}
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		if role == "" {
 			return usagef("give the token a --role: viewer, operator or admin")
@@ -29,7 +29,7 @@ func tokenCreateCommand(a *app) *cobra.Command {
 			a.notef("Keep it now: it is not shown again. Clients read it from DROVER_TOKEN.")
 		})
 	})
-	cmd.Flags().StringVar(&role, "role", "", "viewer, operator or admin")
+	cmd.Flags().StringVar(&role, "role", "", "viewer (reads state), operator (also reads logs and runs agents) or admin (everything)")
 	return cmd
 }
 
@@ -55,7 +55,7 @@ func tokenListCommand(a *app) *cobra.Command {
 func tokenRevokeCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "rm NAME",
-		Short: "Revoke a token at once, with its streams and sign-ins",
+		Short: "Revoke a token; this also ends its open streams and browser sign-ins",
 		Args:  takes(1, 1),
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			err := c.RevokeToken(ctx, args[0])

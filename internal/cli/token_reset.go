@@ -10,7 +10,7 @@ import (
 func tokenResetCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "reset",
-		Short: "Replace a lost admin token, with the server stopped",
+		Short: "Replace a lost admin token; stop the server first",
 		Args:  takes(0, 0),
 		RunE: func(*cobra.Command, []string) error {
 			token, err := server.ResetAdmin(a.dataDir())

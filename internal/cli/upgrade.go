@@ -20,7 +20,12 @@ func upgradeCommand(a *app) *cobra.Command {
 		Short: "Replace the agents whose image or spec has changed",
 		Long: `Replace the agents whose image or spec has changed, each once it is idle.
 
-One agent tries a new image first. If it fails, its old container comes back and the run stops.`,
+One agent tries a new image first. If it fails, its old container comes back and the upgrade stops.
+
+Without --pull, drover looks only at the images on this host. After editing the Compose file,
+use "drover apply" instead.`,
+		Example: `  drover upgrade --pull      pull newer images, and upgrade to them
+  drover upgrade --dry-run   show which agents would be replaced`,
 		Args:              takes(0, -1),
 		ValidArgsFunction: a.completeAgents,
 	}
@@ -45,8 +50,8 @@ One agent tries a new image first. If it fails, its old container comes back and
 		}
 		return nil
 	})
-	cmd.Flags().BoolVar(&req.Pull, "pull", false, "pull the agents' images first, with your Docker logins")
-	cmd.Flags().StringVarP(&req.Project, "project", "p", "", "only this project's agents")
+	cmd.Flags().BoolVar(&req.Pull, "pull", false, "first pull the agents' images, and the releases that they follow, with your Docker logins")
+	cmd.Flags().StringVarP(&req.Project, "project", "p", "", onlyProjectHelp)
 	runFlags(cmd, &req.RunOptions)
 	a.operationFlags(cmd)
 	return cmd

@@ -16,8 +16,13 @@ import (
 
 func usageCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:               "usage [NAME]",
-		Short:             "Show what agents spend on their models; with a NAME, by the day and by model",
+		Use:   "usage [NAME]",
+		Short: "Show how many model tokens the agents use",
+		Long: `Show the agents' model tokens and requests, beside their budgets. With a NAME, also show
+that agent's use for each day and model.
+
+Only calls through drover's gateway are counted, so an agent needs "models" in x-drover.
+A ~ marks an estimate.`,
 		Args:              takes(0, 1),
 		ValidArgsFunction: a.completeAgents,
 	}
@@ -83,7 +88,7 @@ func (a *app) printDays(hours []api.HourUsage) {
 	a.table(rows)
 }
 
-// usageNote says why the counts cannot be taken as they stand, if so.
+// usageNote says why the counts are old or missing. It is empty if they are neither.
 func usageNote(u api.Usage) string {
 	if !u.Current {
 		return cmp.Or(u.Note, "its gateway does not answer")

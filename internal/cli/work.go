@@ -17,11 +17,12 @@ func workCommand(a *app) *cobra.Command {
 	req := api.BusyRequest{TTL: api.Duration(time.Minute)}
 	cmd := &cobra.Command{
 		Use:   "work -- CMD...",
-		Short: "Run one task, and keep this agent busy for as long as it runs",
-		Long: `Run one task, and keep this agent busy for as long as it runs.
+		Short: "Run a command, and mark this agent as busy until it ends",
+		Long: `Run a command, and mark this agent as busy until it ends, so that restarts and upgrades wait for it.
 
-While drover drains the agent, or cannot be reached, the task does not begin: this waits.
-Once it has begun, nothing ends it. Its streams, signals and exit code are passed on.`,
+If drover is already waiting to stop the agent, or cannot be reached, the command's start is
+delayed. Once the command runs, "drover work" never ends it. Its input, output, signals and
+exit code pass through.`,
 		Args: takesCommand(0),
 		RunE: a.asAgent(func(ctx context.Context, c *client.Client, agent string, args []string) error {
 			task, err := a.newChild(args)
@@ -36,7 +37,7 @@ Once it has begun, nothing ends it. Its streams, signals and exit code are passe
 		}),
 	}
 	cmd.Flags().SetInterspersed(false)
-	cmd.Flags().Var((*ttlFlag)(&req.TTL), "ttl", "how long the hold outlives this command, should it be killed")
-	cmd.Flags().StringVar(&req.Hold, "hold", "", "the hold's `name` (default: a random one)")
+	cmd.Flags().Var((*ttlFlag)(&req.TTL), "ttl", "how long the agent stays busy if drover work is killed")
+	cmd.Flags().StringVar(&req.Hold, "hold", "", "a `name` for the task (default: a random one)")
 	return cmd
 }

@@ -2,8 +2,6 @@ package demo
 
 import (
 	"context"
-	"errors"
-	"net/http"
 	"os"
 	"strings"
 	"time"
@@ -19,12 +17,7 @@ const (
 
 // ServeModel runs the stand-in model until ctx ends.
 func ServeModel(ctx context.Context) error {
-	server := &http.Server{Addr: ":" + modelPort, Handler: standin.Server{Think: 500 * time.Millisecond}, ReadHeaderTimeout: time.Minute}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })() // the process ends either way
-	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
+	return standin.Server{Think: 500 * time.Millisecond}.Run(ctx, ":"+modelPort)
 }
 
 // ask calls the model as any SDK would, with a prompt that grows with the agent's context.

@@ -5,7 +5,9 @@
 package standin
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -25,6 +27,16 @@ const (
 type Server struct {
 	Key   string        // if set, any other credential gets 401
 	Think time.Duration // how long each reply takes
+}
+
+// Run serves at address until ctx ends.
+func (s Server) Run(ctx context.Context, address string) error {
+	server := &http.Server{Addr: address, Handler: s, ReadHeaderTimeout: time.Minute}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })() // ListenAndServe returns either way
+	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
 }
 
 func (s Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
