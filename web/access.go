@@ -60,7 +60,7 @@ func (r *request) authorise() error {
 		if who.agents || who.self && r.namesCaller() {
 			return nil
 		}
-		return api.Errorf(api.Forbidden, "this is the token of the agent %s, and does not reach that: use a user's token", c.Agent)
+		return api.Errorf(api.Forbidden, "this is the token of the agent %s, which may not do that: use a user's token", c.Agent)
 	case who.least == "":
 		return api.Errorf(api.Forbidden, "only the agent itself may do this, with the token in its DROVER_TOKEN")
 	case !c.Role.Includes(who.least):
@@ -85,7 +85,7 @@ func (r *request) checkBrowser() error {
 	if !r.server.knownHost(req) {
 		return api.Errorf(api.Forbidden, "the page is not served under the host name %q: start drover with --public-url set to the address in the browser", req.Host)
 	}
-	// As a POST, since the library lets every GET pass, and a GET can start a backup.
+	// Check it as if it were a POST: the library lets every GET pass, but a GET can start a backup.
 	if r.server.origins.Check(&http.Request{Method: http.MethodPost, Host: req.Host, URL: req.URL, Header: req.Header}) != nil {
 		return api.Errorf(api.Forbidden, "the request came from another origin: behind a proxy, start drover with --public-url set to the address in the browser")
 	}

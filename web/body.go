@@ -54,7 +54,7 @@ func ttlIn(body any) *api.Duration {
 	return nil
 }
 
-// decodeWithTTL refuses a TTL of "0s", which once decoded would pass for one that was left out.
+// decodeWithTTL refuses a TTL of "0s". Once decoded, it would look like a TTL that was left out.
 func decodeWithTTL(raw []byte, into any, ttl *api.Duration) error {
 	*ttl = -1 // no body can say this
 	if err := decodeJSON(raw, into); err != nil {
@@ -98,7 +98,8 @@ func decodeJSON(raw []byte, into any) error {
 	return nil
 }
 
-// separators counts the commas between JSON values. Decoded, a list of empty values takes many times its size.
+// separators counts the commas between JSON values. Their number is limited, because a list of empty values
+// takes many times its size in memory once it is decoded.
 func separators(raw []byte) (commas int) {
 	quoted := false
 	for i := 0; i < len(raw); i++ {

@@ -26,7 +26,7 @@ type none struct{}
 func (e endpoint) query(params ...string) endpoint { e.params = params; return e }
 func (e endpoint) upTo(bytes int64) endpoint       { e.maxBody = bytes; return e }
 
-// typed decodes the body, and calls handle only if the body and the query are sound.
+// typed decodes the body, and calls handle only if it is valid.
 func typed[In any](handle func(*request, In) error, reply reflect.Type, statuses ...int) endpoint {
 	serve := func(r *request) error {
 		var in In
@@ -129,7 +129,7 @@ func streams(media string, handle func(*request, *stream) error) endpoint {
 	return e
 }
 
-// list never has null items.
+// list wraps items so that none are written as [] and not as null.
 func list[T any](items []T) api.List[T] {
 	if items == nil {
 		items = []T{}

@@ -17,7 +17,7 @@ const (
 	eventPause = 100 * time.Millisecond // between two batches, so that a burst of changes is one hint
 )
 
-// source is something whose changes a client hears of.
+// source is something that can change. A hint is the event that tells a client to read it again.
 type source struct {
 	what    string // the hint, or empty for none
 	changed func() <-chan struct{}
@@ -31,7 +31,7 @@ type feed struct {
 	out     *stream
 	cursor  uint64
 	sources [5]source
-	status  api.Status // as it was last hinted at
+	status  api.Status // when the last hint was sent
 	batch   bytes.Buffer
 }
 

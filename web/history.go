@@ -2,14 +2,6 @@ package web
 
 import "github.com/drover/drover/internal/api"
 
-func (s *Server) historyRoutes() []route {
-	return []route{
-		{get + "/agents/:name/revisions", viewerOrSelf, "", "List an agent's last ten revisions, newest first", reads(s.revisions)},
-		{get + "/agents/:name/logs/previous", operator, "", "List the replaced containers whose output is kept, newest first", reads(s.keptOutputs)},
-		{get + "/releases", viewer, "", "List the newer releases in each agent's registry; nothing is pulled", reads(s.releases).query("refresh")},
-	}
-}
-
 func (s *Server) revisions(r *request) (api.List[api.Revision], error) {
 	all, err := s.cfg.Supervisor.Agents.Revisions(r.param("name"))
 	return list(all), err

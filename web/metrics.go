@@ -105,18 +105,18 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		gauge("agent_up", "Whether the agent runs and is not unhealthy.", bit(a.State == api.StateRunning), labels)
 		gauge("agent_wanted", "Whether the agent should be running.", bit(a.Desired == api.StateRunning && a.State != api.StateCompleted), labels)
 		gauge("agent_paused", "Whether a person has paused the agent's container.", bit(a.Paused), labels)
-		gauge("agent_busy", "Whether the agent says that it is working.", bit(a.Busy), labels)
+		gauge("agent_busy", "Whether the agent is in the middle of a task.", bit(a.Busy), labels)
 		gauge("agent_drifted", "Whether an upgrade would replace the agent.", bit(a.Drift != nil), labels)
 		gauge("agent_restarts", "Restarts after a crash or an unhealthy spell.", float64(a.Restarts), labels)
 		if saved, _ := cfg.Supervisor.Checkpoints.List(a.Name); len(saved) > 0 { // it fails only if the agent has just been removed
-			gauge("agent_checkpoint_bytes", "The size of the agent's checkpoints, by what each added to the one before.", float64(bytesOnDisk(saved)), labels)
+			gauge("agent_checkpoint_bytes", "An estimate of the disk space that the agent's checkpoints take.", float64(bytesOnDisk(saved)), labels)
 			gauge("agent_checkpoint_age_seconds", "The age of the agent's newest checkpoint.", time.Since(saved[0].CreatedAt).Seconds(), labels)
 		}
 		if u := a.Usage; u != nil && u.Current {
 			for window, spent := range map[string]api.Spent{"1h": u.Hour, "24h": u.Day} {
 				labels := prometheus.Labels{"agent": a.Name, "project": a.Project, "window": window}
 				gauge("agent_model_tokens", "Tokens that the agent spent in the window.", float64(spent.Tokens), labels)
-				gauge("agent_model_cached_tokens", "Those of its tokens that were cached.", float64(spent.CachedTokens), labels)
+				gauge("agent_model_cached_tokens", "The part of those tokens that was cached.", float64(spent.CachedTokens), labels)
 				gauge("agent_model_requests", "Requests that the agent made of its models in the window.", float64(spent.Requests), labels)
 			}
 			gauge("agent_model_context_tokens", "The input tokens of the agent's last inference.", float64(u.Context), labels)

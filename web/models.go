@@ -8,14 +8,6 @@ import (
 	"github.com/drover/drover/internal/gateway"
 )
 
-func (s *Server) modelRoutes() []route {
-	return []route{
-		{get + "/agents/:name/usage", viewerOrSelf, "", "Read an agent's model calls of the last 30 days, by the hour and by model", reads(s.usage)},
-		{get + "/agents/:name/models", operatorOrSelf, "", "Read the URLs at which an agent reaches its providers", reads(s.modelURLs)},
-		{http.MethodGet + " " + gateway.LinkPath, access{agents: true}, "", "Open a model gateway's link; for no other caller", typed(s.gatewayLink, nil, http.StatusSwitchingProtocols)},
-	}
-}
-
 func (s *Server) usage(r *request) (api.UsageHistory, error) {
 	return s.cfg.Supervisor.Models.Usage(r.ctx, r.param("name"))
 }

@@ -43,7 +43,22 @@ func (s *Server) approve(r *request, _ none) (api.Operation, error) {
 
 func (s *Server) confirm(r *request, _ none) (api.Operation, error) {
 	if r.caller.Role == api.Self {
-		r.wait = 0 // the roll waits for this very agent
+		r.wait = 0 // the rollover waits for this agent to be idle, so the agent must not wait for it
 	}
 	return s.cfg.Supervisor.Rollovers.Confirm(r.ctx, r.caller, r.param("id"))
+}
+
+func (s *Server) followReply(r *request, out *stream) error {
+	offset := r.query.number("offset", 0)
+	if r.query.err != nil {
+		return r.query.err
+	}
+	copyTo, err := s.cfg.Supervisor.Messages.Reply(r.caller, r.param("id"), offset)
+	if err != nil {
+		return err
+	}
+	if err := out.goLive(); err != nil {
+		return err
+	}
+	return copyTo(r.ctx, out)
 }

@@ -44,17 +44,17 @@ var statuses = map[api.Code]int{
 	api.EngineUnavailable:      http.StatusServiceUnavailable,
 }
 
-// statusClientGone is only ever counted: nobody is left to read it.
+// statusClientGone appears only in the metrics, since the client has left.
 const statusClientGone = 499
 
-// fail answers with err as a problem, and sees that the refusal is on record.
+// fail sends err as an api.Problem, and logs or audits it.
 func (r *request) fail(err error) {
 	s, w := r.server, r.Response()
 	if w.Committed {
 		if r.Request().Context().Err() == nil || errors.Is(err, os.ErrDeadlineExceeded) { // else the client left
 			s.cfg.Log.Warn().Err(err).Str("route", r.route.pattern).Msg("a stream was cut")
 		}
-		panic(http.ErrAbortHandler) // breaks the connection, so that half a backup cannot pass for a whole one
+		panic(http.ErrAbortHandler) // breaks the connection, so that the client cannot mistake half a backup for a whole one
 	}
 	if errors.Is(err, context.Canceled) {
 		w.WriteHeader(statusClientGone)
@@ -69,7 +69,7 @@ func (r *request) fail(err error) {
 	case refusal.Code == api.Internal:
 		s.cfg.Log.Error().Err(err).Str("route", r.route.pattern).Msg("a request failed")
 	case r.caller.Name == "":
-		s.strays.Warn().Str("route", r.route.pattern).Str("from", r.Request().RemoteAddr).Str("code", string(refusal.Code)).Msg("refused a request that had no valid token")
+		s.sampled.Warn().Str("route", r.route.pattern).Str("from", r.Request().RemoteAddr).Str("code", string(refusal.Code)).Msg("refused a request that had no valid token")
 	}
 	if r.audited(refusal.Code) && !errors.Is(err, errShuttingDown) {
 		r.auditRefusal(refusal)
@@ -81,8 +81,8 @@ func (r *request) fail(err error) {
 	writeProblem(w, status, refusal)
 }
 
-// audited leaves out ordinary traffic on users' locks, where a refusal is how the lock works, and
-// reads that were within the caller's reach.
+// audited reports whether a refusal goes into the audit log. Refusals of ordinary locks do not, because that
+// is how a lock works. Nor do failed reads that the caller was allowed to make.
 func (r *request) audited(code api.Code) bool {
 	switch {
 	case r.caller.Name == "" || code == api.Unauthenticated:

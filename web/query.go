@@ -14,16 +14,16 @@ import (
 // parameters describes every query parameter, for the OpenAPI document.
 var parameters = map[string]*schema{
 	"wait":       {Type: "string", Description: "How long to wait for the operation's end, such as 60s; at most 1h."},
-	"after":      {Type: "string", Description: "Begin beyond this: the `next` of the page before, or an audit entry's seq."},
+	"after":      {Type: "string", Description: "Where the page begins: the `next` of the page before, or the seq of the last audit entry that you have."},
 	"limit":      {Type: "integer", Description: "Items on a page: 100 unless given, and never more than 1000."},
 	"order":      {Type: "string", Enum: []string{"asc", "desc"}},
 	"since":      {Type: "string", Description: "An RFC 3339 time, or a duration before now such as 10m."},
-	"tail":       {Type: "string", Description: "Only the last so many lines, or `all`."},
-	"offset":     {Type: "integer", Description: "Leave out so many bytes at the beginning."},
+	"tail":       {Type: "string", Description: "The number of lines from the end, or `all`."},
+	"offset":     {Type: "integer", Description: "The number of bytes to skip."},
 	"follow":     {Type: "boolean"},
 	"timestamps": {Type: "boolean"},
 	"previous":   {Type: "integer", Description: "The output of a replaced container: 1 for the last, up to 3."},
-	"refresh":    {Type: "boolean", Description: "Ask the registries, although their last answers are under 15 minutes old."},
+	"refresh":    {Type: "boolean", Description: "Ask the registries again, even if their last answers are under 15 minutes old."},
 	"force":      {Type: "boolean", Description: "Do not wait for a busy agent."},
 	"keep":       {Type: "boolean", Description: "Leave the container running."},
 	"kind":       {Type: "string", Enum: kinds},
@@ -42,8 +42,8 @@ type query struct {
 	err error
 }
 
-// parseQuery refuses an unknown parameter wherever ignoring it could matter: a misspelt ?keep must
-// not remove a container, nor a misspelt filter pass for a filtered list.
+// parseQuery refuses an unknown parameter wherever ignoring it could matter. A misspelt ?keep must
+// not remove a container, and a misspelt filter must not return the unfiltered list.
 func (r *request) parseQuery() error {
 	raw := r.Request().URL.RawQuery
 	if raw == "" {

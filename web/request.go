@@ -30,8 +30,8 @@ type request struct {
 	force   bool   // it would take or break that lease by force
 }
 
-// handler is all that surrounds a route. The lease routes pass through it thousands of times a
-// second, so it touches neither the store nor the log unless something is refused.
+// handler wraps a route with authentication, metrics and error replies. The lease routes pass through it
+// thousands of times a second, so it touches neither the store nor the log unless something is refused.
 func (s *Server) handler(rt route) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		r := &request{Context: c, server: s, route: &rt, ctx: c.Request().Context()}
@@ -75,7 +75,7 @@ func (r *request) serve() (err error) {
 	}
 	err = r.route.serve(r)
 	if err != nil && r.ctx.Err() != nil && !r.Response().Committed {
-		return context.Cause(r.ctx) // and not what the callee made of its cancellation
+		return context.Cause(r.ctx) // say why the request ended, rather than what the handler reported
 	}
 	return err
 }

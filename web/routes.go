@@ -2,17 +2,17 @@ package web
 
 import (
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/gateway"
 )
 
 // route is one line of the API. The router, the role checks and the OpenAPI document are all made from it.
 type route struct {
 	pattern string // the method and the path
 	who     access
-	action  string // under which a refusal is audited; empty for a read
+	action  string // the action of the audit entry that records a refusal; empty for a read
 	summary string
 	endpoint
 }
@@ -22,8 +22,8 @@ func (rt route) path() string   { return strings.Fields(rt.pattern)[1] }
 
 // access says who may call a route.
 type access struct {
-	least  api.Role // of a user; empty if no user may
-	agents bool     // an agent may, and the supervisor or the locks decide what it reaches
+	least  api.Role // the lowest role that a user needs; empty if no user may
+	agents bool     // any agent may; the supervisor or the locks then decide what it can act on
 	self   bool     // the agent that the path names may
 	open   bool     // it needs no token
 }
@@ -40,7 +40,7 @@ var (
 	operatorOrAgent = access{least: api.Operator, agents: true}
 )
 
-// Actions that only a refusal has.
+// Audit actions that appear only in the entries of refused requests.
 const (
 	actionRead      = "read"
 	actionBusy      = "busy"
@@ -58,10 +58,6 @@ const (
 )
 
 func (s *Server) routes() []route {
-	return slices.Concat(s.mainRoutes(), s.historyRoutes(), s.replyRoutes(), s.modelRoutes())
-}
-
-func (s *Server) mainRoutes() []route {
 	return []route{
 		{get + "/agents", viewer, "", "List the agents", reads(s.listAgents)},
 		{get + "/agents/:name", viewerOrSelf, "", "Read an agent, with the parts of its spec that hold no secret", reads(s.getAgent)},
@@ -72,6 +68,12 @@ func (s *Server) mainRoutes() []route {
 		{post + "/agents/:name/restart", operator, string(api.KindRestart), "Restart an agent, replacing it if it has drifted", starts(s.act(api.KindRestart))},
 		{post + "/agents/:name/rollback", operator, string(api.KindRollback), "Return an agent to its previous revision", starts(s.act(api.KindRollback))},
 		{get + "/agents/:name/logs", operator, "", "Read or follow an agent's output", streams(mediaText, s.logs).query("tail", "since", "follow", "timestamps", "previous")},
+		{get + "/agents/:name/logs/previous", operator, "", "List the replaced containers whose output is kept, newest first", reads(s.keptOutputs)},
+		{get + "/agents/:name/revisions", viewerOrSelf, "", "List an agent's last ten revisions, newest first", reads(s.revisions)},
+		{get + "/releases", viewer, "", "List the newer releases in each agent's registry; nothing is pulled", reads(s.releases).query("refresh")},
+		{get + "/agents/:name/usage", viewerOrSelf, "", "Read an agent's model calls of the last 30 days, by the hour and by model", reads(s.usage)},
+		{get + "/agents/:name/models", operatorOrSelf, "", "Read the URLs at which an agent reaches its providers", reads(s.modelURLs)},
+		{"GET " + gateway.LinkPath, access{agents: true}, "", "Open the connection from a model gateway to drover; only a gateway may", typed(s.gatewayLink, nil, http.StatusSwitchingProtocols)},
 		{get + "/agents/:name/stats", viewer, "", "Read an agent's recent CPU and memory", reads(s.agentStats)},
 		{get + "/stats", viewer, "", "Read every agent's recent CPU and memory", reads(s.allStats)},
 
@@ -97,6 +99,7 @@ func (s *Server) mainRoutes() []route {
 
 		{get + "/operations", viewerOrAgent, "", "List operations, newest first", reads(s.listOperations).query("agent", "kind", "state", "after", "limit")},
 		{get + "/operations/:id", viewerOrAgent, "", "Read an operation, or wait for its end", awaits(s.getOperation)},
+		{get + "/operations/:id/reply", viewerOrAgent, "", "Follow a message's reply as it is written", streams(mediaBinary, s.followReply).query("offset")},
 		{post + "/operations/:id/cancel", operatorOrAgent, api.ActionCancel, "Cancel an operation", awaits(s.cancel)},
 		{post + "/operations/:id/approve", operator, api.ActionRollApprove, "Approve a rollover", replies(http.StatusOK, s.approve)},
 		{post + "/operations/:id/confirm", operatorOrAgent, api.ActionRollConfirm, "Confirm a rollover whose handover is written", starts(s.confirm)},
@@ -109,10 +112,10 @@ func (s *Server) mainRoutes() []route {
 		{get + "/audit", viewer, "", "List audit entries, oldest first", reads(s.listAudit).query("after", "limit", "order", "agent", "action", "actor", "operation", "since")},
 		{get + "/audit/export", viewer, "", "Export the audit log as JSON Lines", streams(mediaLines, s.exportAudit)},
 		{get + "/audit/verify", viewer, "", "Check the audit log's hash chain", reads(s.verifyAudit)},
-		{get + "/events", viewer, "", "Follow the audit log and hints of change; resumes from Last-Event-ID", streams(mediaEvents, s.events).query("after")},
+		{get + "/events", viewer, "", "Follow the audit log, and notices of what has changed; resumes from Last-Event-ID", streams(mediaEvents, s.events).query("after")},
 
 		{get + "/tokens", admin, api.ActionToken, "List users' tokens", reads(s.listTokens)},
-		{post + "/tokens", admin, api.ActionToken, "Create a token, which only this reply holds", replies(http.StatusCreated, s.createToken)},
+		{post + "/tokens", admin, api.ActionToken, "Create a token; only this reply holds its secret", replies(http.StatusCreated, s.createToken)},
 		{del + "/tokens/:name", admin, api.ActionToken, "Revoke a token, with its streams, sign-ins and links", does(s.revokeToken)},
 		{get + "/session", anyone, "", "Say whom the token or cookie stands for", finds(s.session)},
 		{post + "/session", anyone, "", "Sign a browser in, with a token or a link's code", replies(http.StatusOK, s.signIn)},

@@ -1,5 +1,5 @@
-// Package web serves drover's HTTP API and its admin page. It holds no rules of its own: it
-// decodes, authorises, calls and encodes. The table in routes.go is the whole surface.
+// Package web serves drover's HTTP API and its admin page. It only decodes a request,
+// authorises it, calls another package and encodes the reply. The table in routes.go lists every route.
 package web
 
 import (
@@ -39,7 +39,8 @@ type Config struct {
 	PublicURL  string // the address that browsers use, where it is not this machine's own
 }
 
-// timeouts bound what a stalled client can keep. None covers a whole reply, which may be a wait or a stream.
+// timeouts limit how long a stalled client can keep a connection. None limits a whole reply, because
+// a reply may wait for an operation or be a stream.
 type timeouts struct {
 	header, request, write, idle, shutdown time.Duration
 }
@@ -49,7 +50,7 @@ type Server struct {
 	cfg      Config
 	public   *url.URL // nil without a PublicURL
 	origins  *http.CrossOriginProtection
-	strays   zerolog.Logger // for what anyone can cause without a token, so it is sampled
+	sampled  zerolog.Logger // for events that anyone can cause without a token, so that they cannot flood the log
 	timeouts timeouts
 	metrics  *metrics
 	echo     *echo.Echo
@@ -62,7 +63,7 @@ func New(cfg Config) (*Server, error) {
 	s := &Server{
 		cfg:      cfg,
 		origins:  http.NewCrossOriginProtection(),
-		strays:   cfg.Log.Sample(&zerolog.BurstSampler{Burst: 20, Period: time.Minute}),
+		sampled:  cfg.Log.Sample(&zerolog.BurstSampler{Burst: 20, Period: time.Minute}),
 		timeouts: timeouts{header: 10 * time.Second, request: time.Minute, write: time.Minute, idle: 2 * time.Minute, shutdown: time.Second},
 		echo:     echo.New(),
 	}
@@ -99,7 +100,7 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 		ReadTimeout:       s.timeouts.request,
 		IdleTimeout:       s.timeouts.idle,
 		MaxHeaderBytes:    64 << 10,
-		ErrorLog:          log.New(warnWriter{s.strays}, "", 0),
+		ErrorLog:          log.New(warnWriter{s.sampled}, "", 0),
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			switch state {
 			case http.StateNew:
@@ -130,7 +131,7 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 	return err
 }
 
-// limitWrite gives the client one more period in which to take what is written next.
+// limitWrite sets the deadline by which the client must read what is written next.
 func (s *Server) limitWrite(w http.ResponseWriter) {
 	// It fails only on a closed connection, which the write then reports.
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(s.timeouts.write))

@@ -10,7 +10,7 @@ import (
 	"github.com/drover/drover/internal/auth"
 )
 
-// session finds nobody, and refuses nothing, for a browser that is not signed in: the page asks on every load.
+// session answers 204 rather than 401 to a browser that is not signed in, because the page asks on every load.
 func (s *Server) session(r *request) (api.Caller, bool, error) {
 	grant, err := r.authenticate()
 	if errors.Is(err, errNoToken) || errors.Is(err, errSignIn) {

@@ -6,7 +6,7 @@ import (
 	"github.com/drover/drover/internal/api"
 )
 
-// healthz is well with the engine or the store in trouble too: restarting drover would mend neither.
+// healthz succeeds even if the engine or the store is failing, because restarting drover would fix neither.
 func (s *Server) healthz(*request) (api.Health, error) { return api.Health{OK: true}, nil }
 
 func (s *Server) status(*request) (api.Status, error) { return s.currentStatus(), nil }
@@ -21,7 +21,7 @@ func (s *Server) testNotify(r *request, _ none) (api.List[api.Receiver], error) 
 	return list(s.cfg.Notify.Test(r.ctx)), nil
 }
 
-// backup is audited first, so that a copy which leaves only in part is on record too.
+// backup writes its audit entry first, so that a partial download is recorded too.
 func (s *Server) backup(r *request, out *stream) error {
 	s.cfg.Audit.Record(api.Entry{Actor: r.caller.Name, Action: api.ActionBackup, Outcome: "requested"})
 	out.filename = "drover-" + time.Now().UTC().Format("20060102-150405") + ".db"

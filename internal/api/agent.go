@@ -40,7 +40,7 @@ type Agent struct {
 	StartedAt      *time.Time `json:"started_at"`
 	Restarts       int        `json:"restarts"`
 	LastExit       *Exit      `json:"last_exit"`
-	FileImage      string     `json:"file_image,omitempty"` // what its file says, where it has followed a release since
+	FileImage      string     `json:"file_image,omitempty"` // the image in its Compose file, if it has since moved on to a newer release
 	ProbationUntil *time.Time `json:"probation_until,omitempty"`
 	Version        string     `json:"version,omitempty"` // of the revision that it has
 	Pinned         bool       `json:"pinned"`
@@ -53,7 +53,7 @@ type Agent struct {
 
 	Health       string   `json:"health,omitempty"`        // the engine's verdict, if it runs and has a health check
 	DependsOn    []string `json:"depends_on,omitempty"`    // agents' names
-	RestartsWith []string `json:"restarts_with,omitempty"` // those of them after whose start it is restarted
+	RestartsWith []string `json:"restarts_with,omitempty"` // the dependencies whose start makes drover restart it
 	Settings     []string `json:"settings,omitempty"`      // of x-drover, as "key: value", without commands' arguments; left out of listings
 }
 

@@ -37,7 +37,7 @@ const (
 // MaxKeptReplies is how many bytes of finished messages and their replies are kept. Past it, the oldest are dropped.
 const MaxKeptReplies = 32 << 20
 
-// How many items a page has unless more are asked for, and at most.
+// The default and the largest number of items on a page.
 const (
 	DefaultPage = 100
 	MaxPage     = 1000

@@ -27,7 +27,7 @@ type Details struct {
 	ErrorClass Code     `json:"error_class,omitempty"` // of a run that ended abnormally
 	Message    string   `json:"message,omitempty"`     // an attention's, or the cause of an outage
 	ExitCode   *int     `json:"exit_code,omitempty"`
-	OOM        bool     `json:"oom,omitempty"` // a crash was for want of memory
+	OOM        bool     `json:"oom,omitempty"` // the container ran out of memory
 	Changed    []string `json:"changed,omitempty"`
 	Force      bool     `json:"force,omitempty"`
 	Degraded   bool     `json:"degraded,omitempty"`
@@ -81,7 +81,7 @@ const (
 const StaysDown = "stays_down"
 
 // AuditQuery selects entries: oldest first, or newest first with Descending.
-// After is the seq that the page begins beyond, in that order; zero begins at the end.
+// The page begins after the entry whose seq is After, in that order. With zero it begins with the first in that order.
 type AuditQuery struct {
 	After      uint64
 	Limit      int

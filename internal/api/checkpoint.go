@@ -77,7 +77,7 @@ const (
 const (
 	ActionData   = "data"
 	DataRestored = "restored"
-	DataAccepted = "accepted" // a person gave an unfinished restore up
+	DataAccepted = "accepted" // a person gave up an unfinished restore
 	DataExported = "exported"
 	DataUnpaused = "unpaused" // a checkpoint was cut off, and may have left the agent paused
 )

@@ -2,11 +2,11 @@ package api
 
 import "time"
 
-// Releases is what an agent's registry has that the agent does not.
+// Releases lists the images in an agent's registry that are newer than the one that it runs.
 type Releases struct {
 	Agent     string    `json:"agent"`
 	Image     string    `json:"image"`
-	FileImage string    `json:"file_image,omitempty"` // what its file says, where it has followed a release since
+	FileImage string    `json:"file_image,omitempty"` // the image in its Compose file, if it has since moved on to a newer release
 	Version   string    `json:"version"`              // that it runs
 	Follow    string    `json:"follow,omitempty"`     // patch, minor or major
 	Source    string    `json:"source,omitempty"`     // the image's own link to its source, if that is http or https
@@ -32,7 +32,7 @@ type Release struct {
 
 // ReleaseQuery is the query of GET /releases.
 type ReleaseQuery struct {
-	Refresh bool // ask the registries, although their last answers are recent
+	Refresh bool // ask the registries again, even if their last answers are recent
 }
 
 // ActionRelease is the audit entry with which the schedule tells of a release that it may not take itself.

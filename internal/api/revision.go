@@ -35,7 +35,7 @@ type Ending string
 
 // The endings.
 const (
-	EndCurrent         Ending = "current" // it has not
+	EndCurrent         Ending = "current" // it is still in use
 	EndReplaced        Ending = "replaced"
 	EndRolledBack      Ending = "rolled_back"
 	EndFailedGate      Ending = "failed_gate"

@@ -78,7 +78,7 @@ type Service struct {
 	db    *store.DB
 	audit *audit.Log
 
-	changing sync.Mutex // held from a change's checks to its commit, which authentication never waits for
+	changing sync.Mutex // held from a change's checks until its commit; authentication does not take it
 
 	mu   sync.RWMutex
 	live map[string]*entry

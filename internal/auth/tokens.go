@@ -11,7 +11,7 @@ import (
 
 const maxTokens = 1000
 
-// A name has no colon, so no user can pass for "agent:NAME" in the audit log.
+// A name has no colon, so no user can appear as "agent:NAME" in the audit log.
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
 
 // Tokens lists users' tokens by name, without their secrets.
@@ -56,8 +56,8 @@ func (s *Service) Create(by api.Caller, req api.TokenRequest) (api.Token, error)
 	return api.Token{Name: c.Name, Role: c.Role, CreatedAt: c.CreatedAt, Token: secret}, nil
 }
 
-// Revoke ends a token with its sign-ins and links. It does not fail open: a revocation that a
-// crash could undo would be worse than one that is refused.
+// Revoke ends a token with its sign-ins and links. It fails while the store cannot be
+// written, because a revocation that a crash could undo is worse than one that is refused.
 func (s *Service) Revoke(by api.Caller, name string) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()

@@ -17,7 +17,7 @@ var (
 
 // The capabilities that a worker running as root needs, with all others dropped. It also needs /proc.
 var (
-	// CapsToRead is for Diff, Export, a dry run of Restore, SetMarker and ClearMarker.
+	// CapsToRead is for Diff, Export, a dry run of Restore, and ClearMarker.
 	CapsToRead = []string{"DAC_OVERRIDE"}
 	// CapsToRemove is for Remove and Sweep too, which meet sticky folders.
 	CapsToRemove = []string{"DAC_OVERRIDE", "FOWNER"}
@@ -29,8 +29,8 @@ var (
 // DefaultReserve is the room that a save leaves on the disk, for drover's store.
 const DefaultReserve = 256 << 20
 
-// DefaultLimit is how many changes a result lists.
-const DefaultLimit = 1000
+// defaultLimit is how many changes a result lists.
+const defaultLimit = 1000
 
 // SaveRequest says what to save.
 type SaveRequest struct {
@@ -40,24 +40,26 @@ type SaveRequest struct {
 	Exclude []string
 	MaxSize int64 // the limit on Manifest.Bytes; 0 means none
 	Reserve int64 // the bytes to leave free; 0 means DefaultReserve
-	// WillStop says that the agent stops between the passes, and is not just paused. SQLite then writes its log into its
-	// database, so the first pass copies a database that it could link, and the second need not copy all of it.
+	// WillStop says that the agent is stopped between the passes, and not just paused. As it stops, SQLite writes its
+	// log into its database. So the first pass copies such a database even if it could link it, which lets the
+	// second pass patch the copy instead of copying the whole file while the agent is down.
 	WillStop bool
 }
 
 // RestoreRequest says what to restore.
 type RestoreRequest struct {
 	ID string
-	// EndOn is the checkpoint for the marker to name, which recovery restores whole after a crash: ID itself when a
-	// change is being undone, and the checkpoint just saved when another is being loaded. A dry run needs none.
+	// EndOn is the checkpoint that the marker names. If drover crashes during the restore, recovery restores all of it.
+	// It is ID itself when a failed change is being undone, and otherwise the checkpoint of the data from just before
+	// this restore. A dry run needs none.
 	EndOn string
-	// Mounts are matched to the checkpoint's sources by Name. Their MountPoints count beside the stored ones.
+	// Mounts are matched to the checkpoint's sources by Name. Their MountPoints apply in addition to the stored ones.
 	Mounts  []Mount
 	Paths   []string // restore only these paths in the agent's container, each of which the checkpoint must hold
-	Exclude []string // today's patterns, which count beside the stored ones
+	Exclude []string // today's patterns, which apply in addition to the stored ones
 	Skip    []string // the names of sources to leave alone, since they are shared
 	DryRun  bool     // report, but write nothing
-	Limit   int      // how many changes to list; 0 means DefaultLimit
+	Limit   int      // how many changes to list; 0 means defaultLimit
 }
 
 // RestoreResult says what a restore did. Added counts what it brought back, and Removed what it deleted.
@@ -76,8 +78,8 @@ type DiffRequest struct {
 	ID      string
 	To      string   // a second checkpoint, or "" for the live data
 	Mounts  []Mount  // the live data
-	Exclude []string // today's patterns, which count beside the stored ones
-	Limit   int      // how many changes to list; 0 means DefaultLimit
+	Exclude []string // today's patterns, which apply in addition to the stored ones
+	Limit   int      // how many changes to list; 0 means defaultLimit
 }
 
 // DiffResult says what happened to the data since a checkpoint.
@@ -91,9 +93,6 @@ type Changes struct {
 	List                     []Change
 	Added, Removed, Modified int64
 }
-
-// Unlisted is how many differences the list leaves out.
-func (c Changes) Unlisted() int64 { return c.Added + c.Removed + c.Modified - int64(len(c.List)) }
 
 // Change is one difference. A folder counts as modified for its owner, mode or extended attributes, but not its time.
 type Change struct {

@@ -4,6 +4,9 @@
 // calls from a [Client]. Only [List], [Read] and [ReadMarker] read an agent's checkpoint folder directly, and they
 // need no privileges. An agent must have one worker at a time.
 //
+// A save takes two passes. The first copies the data while the agent runs, and hard-links unchanged files to the
+// newest checkpoint. The second, with the agent stopped or paused, copies what has changed meanwhile.
+//
 // An agent's checkpoint folder holds:
 //
 //	ID/manifest.json   the Manifest, which anyone who can enter the agent's folder can read

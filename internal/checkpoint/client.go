@@ -36,7 +36,7 @@ func (c *Client) FirstPass(ctx context.Context, req SaveRequest, progress func(P
 	return err
 }
 
-// SecondPass mends what differs since the first pass, and must run while the agent is stopped or paused. The agent may
+// SecondPass copies what has changed since the first pass, and must run while the agent is stopped or paused. The agent may
 // go on as soon as it returns. If it fails or ctx ends, repeat it or call [Client.Discard].
 func (c *Client) SecondPass(ctx context.Context, progress func(Progress)) error {
 	_, err := c.call(ctx, request{Verb: verbSecondPass}, progress, nil)
@@ -68,12 +68,6 @@ func (c *Client) Save(ctx context.Context, req SaveRequest, info Info, progress 
 func (c *Client) Restore(ctx context.Context, req RestoreRequest, progress func(Progress)) (RestoreResult, error) {
 	r, err := c.call(ctx, request{Verb: verbRestore, Restore: req}, progress, nil)
 	return r.Restore, err
-}
-
-// SetMarker syncs a marker that names a checkpoint, ahead of the one that Restore writes.
-func (c *Client) SetMarker(ctx context.Context, id string) error {
-	_, err := c.call(ctx, request{Verb: verbSetMarker, ID: id}, nil, nil)
-	return err
 }
 
 // ClearMarker removes the marker, if there is one.

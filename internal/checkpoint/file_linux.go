@@ -45,7 +45,8 @@ func (m *mirror) mirrorFile(n node) error {
 	return nil
 }
 
-// updateFile takes the cheapest way to make "to" right. It reports whether no other checkpoint shares the result.
+// updateFile makes "to" equal "from" in the cheapest way: it keeps it, links it, patches it or replaces it.
+// own reports that no other checkpoint shares the result.
 func (m *mirror) updateFile(n node) (own bool, err error) {
 	if same, err := m.claim(n, n.to); same || err != nil {
 		if m.save != nil {
@@ -94,7 +95,8 @@ func (m *mirror) reportFile(n node) {
 	}
 }
 
-// claim reports whether candidate equals "from" and stands for no other file yet. If so, it now stands for this one.
+// claim reports whether candidate can serve as the copy of "from": it is equal, and is not yet the copy of another
+// file. If so, it is recorded as taken.
 func (m *mirror) claim(n node, candidate entry) (bool, error) {
 	if !candidate.sameOwnerAndMode(n.from.stat) || candidate.mtime != n.from.mtime || candidate.fileSize() != n.from.fileSize() {
 		return false, nil

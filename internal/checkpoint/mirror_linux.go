@@ -57,7 +57,7 @@ type totals struct {
 	files, bytes, addedBytes int64
 }
 
-// location is a path that shares its memory with the paths beside it. The top has no parent.
+// location is a path, stored as a link to its parent so that siblings share memory. The top has no parent.
 type location struct {
 	parent *location
 	name   string
@@ -201,7 +201,7 @@ func (m *mirror) isMountPoint(e entry) bool {
 	return err != nil || parent.inode.device != e.inode.device
 }
 
-// remove removes what "to" has at a path, but for what must be left alone and the folders above that.
+// remove removes what "to" has at a path, except for what must be left alone and the folders that hold it.
 func (m *mirror) remove(n node, r reach) (left bool, err error) {
 	if m.save != nil {
 		return false, removeTree(m.meter.ctx, n.to)
@@ -280,7 +280,8 @@ func (m *mirror) makeFolder(n node) (entry, error) {
 	return lookUp(n.to.folder, n.to.name)
 }
 
-// visitChildren visits the names that only "to" has first, which makes room, and is right where letter case is ignored.
+// visitChildren first visits the names that only "to" has. Removing those makes room, and on a file system that
+// ignores letter case it must come before the same name is created in another case.
 func (m *mirror) visitChildren(parent node, from, to, base handle) (left bool, err error) {
 	wanted, err := from.names()
 	if err != nil {

@@ -18,7 +18,6 @@ const (
 	verbDiscard     verb = "discard"
 	verbSave        verb = "save"
 	verbRestore     verb = "restore"
-	verbSetMarker   verb = "set marker"
 	verbClearMarker verb = "clear marker"
 	verbDiff        verb = "diff"
 	verbExport      verb = "export"

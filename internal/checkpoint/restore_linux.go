@@ -17,7 +17,8 @@ type pair struct {
 	scope    *scope
 }
 
-// pairUp checks everything that can be known before the first write. other is the same source as it is today, at to.
+// pairUp makes a pair, and checks everything that can be checked before the first write.
+// other is the same source as it is mounted today, and to is its path in the worker.
 func pairUp(dir string, m Manifest, source, other Source, to string, excludes ...[]string) (pair, error) {
 	if err := checkCopy(dir, m.ID, source); err != nil {
 		return pair{}, err
@@ -226,7 +227,7 @@ func (c Change) reversed() Change {
 }
 
 func (c *Changes) collect(limit int) func(Change) {
-	limit = cmp.Or(limit, DefaultLimit)
+	limit = cmp.Or(limit, defaultLimit)
 	return func(change Change) {
 		switch change.Action {
 		case Added:

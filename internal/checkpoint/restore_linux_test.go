@@ -201,7 +201,7 @@ func TestDiff(t *testing.T) {
 			t.Errorf("the diff to %q is %+v", to, got)
 		}
 		req.Limit = 1
-		if got := must(f.Diff(f.ctx, req, nil)); fmt.Sprint(len(got.List), got.Unlisted(), got.Removed) != "1 3 2" {
+		if got := must(f.Diff(f.ctx, req, nil)); fmt.Sprint(len(got.List), got.Added+got.Modified, got.Removed) != "1 2 2" {
 			t.Errorf("the short diff to %q is %+v", to, got)
 		}
 	}

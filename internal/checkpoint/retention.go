@@ -10,8 +10,9 @@ const keptOfEach = 3
 
 // Expired returns the IDs that retention drops from one agent's checkpoints, oldest first.
 //
-// The newest three stay of each of change, agent and displaced, and the newest keep of schedule (DefaultKeep if it is
-// not positive). Manual and kept ones always stay, and take nobody's place. Those in spare stay too.
+// For each of the reasons change, agent and displaced, the newest three stay. Of the scheduled ones, keep says how many
+// stay (DefaultKeep if it is not positive). Manual and kept checkpoints always stay, and do not count against those
+// limits. The IDs in spare stay too.
 func Expired(list []Manifest, keep int, spare map[string]bool) []string {
 	if keep <= 0 {
 		keep = DefaultKeep

@@ -189,7 +189,7 @@ func TestRemoveAndSweep(t *testing.T) {
 	for _, id := range []string{"", ".", "..", "../" + filepath.Base(f.live), "20200101-000000-0000"} {
 		wantError(t, f.Remove(f.ctx, id), ErrNotFound)
 	}
-	check(t, f.SetMarker(f.ctx, first.ID))
+	check(t, setMarker(f.dir, first.ID))
 	wantError(t, f.Remove(f.ctx, first.ID), ErrInUse)
 	check(t, f.ClearMarker(f.ctx))
 	check(t, f.Remove(f.ctx, first.ID))

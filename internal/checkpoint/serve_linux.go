@@ -20,8 +20,8 @@ func ServeAt(ctx context.Context, in io.Reader, out io.Writer, locate func(strin
 	return (&worker{settle: settleTime, locate: locate}).serve(ctx, in, out)
 }
 
-// Around stands between a worker and each of its calls, so that a test can delay, fail or split it.
-// restore is nil unless the call restores, and do heeds changes to it.
+// Around wraps each of a worker's calls, so that a test can delay, fail or split it.
+// restore is nil unless the call is a restore; changes to it take effect in do.
 type Around func(verb string, restore *RestoreRequest, do func() error) error
 
 // ServeAround is ServeAt with a function around each call.
@@ -147,8 +147,6 @@ func (w *worker) do(j job, send func(reply)) (r reply, err error) {
 		r.Manifest, err = w.save(meter, j.Dir, j.Save, j.Info)
 	case verbRestore:
 		r.Restore, err = restore(meter, j.Dir, j.Restore)
-	case verbSetMarker:
-		err = setMarker(j.Dir, j.ID)
 	case verbClearMarker:
 		err = clearMarker(j.Dir)
 	case verbDiff:

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ExitError carries a command's exit code. Err is nil if the command ran, since it has then spoken for itself.
+// ExitError carries a command's exit code. Err is nil if the command ran, since it has then printed its own errors.
 type ExitError struct {
 	Code int
 	Err  error

@@ -54,7 +54,8 @@ func (h *Hook) Run(ctx context.Context) error {
 }
 
 func (h *Hook) beginTurn(ctx context.Context) error {
-	// A drain lets a live hold be extended, so the last turn's must go first, or it would let this prompt in.
+	// During a drain, a hold that exists can still be extended. Release the last turn's hold first, or this
+	// prompt would be let in.
 	if h.note(stopped).remove() {
 		if err := h.release(ctx); err != nil {
 			return err
@@ -98,8 +99,8 @@ func (h *Hook) keepBusy(ctx context.Context) error {
 	return h.extend(ctx, h.TTL)
 }
 
-// extend makes the hold end ttl from now. A drain refuses that only to a turn that has no hold, which is
-// how one runs inside a message or `drover work`, so it is no error.
+// extend makes the hold end ttl from now. During a drain that is refused if the turn has no hold. That is no
+// error: a turn inside a message or `drover work` runs without one.
 func (h *Hook) extend(ctx context.Context, ttl api.Duration) error {
 	_, err := h.Client.Busy(ctx, h.Agent, h.holdFor(ttl))
 	if api.CodeOf(err) == api.Draining {

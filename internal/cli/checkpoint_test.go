@@ -20,7 +20,7 @@ func TestARestoreFirstSaysWhatItWillRewindAndLose(t *testing.T) {
 		ended(api.Change{Outcome: api.Recreated, Checkpoint: "c2", Restored: &api.Restored{Checkpoint: "c1", Displaced: "c2"}}),
 	}})
 	e.run(t, "checkpoint", "restore", "ann", "c1", "--path", "/data/x").
-		want(t, 0, "will be rewound to c1", `would be lost: /a\nann: fine`, "data rewound to c1", "displaced is in the checkpoint c2")
+		want(t, 0, "will be rewound to c1", `would be lost: /a\nann: fine`, "data rewound to c1", "before the restore is in the checkpoint c2")
 	if want := []string{route + ` {"paths":["/data/x"],"dry_run":true}`, route + ` {"paths":["/data/x"]}`}; !slices.Equal(server.changes(), want) {
 		t.Errorf("it asked for %q", server.changes())
 	}

@@ -33,7 +33,7 @@ func (c *Client) VerifyAudit(ctx context.Context) (api.Verification, error) {
 	return call[api.Verification](ctx, c, http.MethodGet, "/audit/verify", nil)
 }
 
-// Events hands each audit entry beyond the seq after to handle, as it is written. It returns only
+// Events calls handle for each audit entry whose seq is greater than after, as it is written. It returns only
 // with an error: handle's, the context's, or ErrUnreachable once the stream has ended.
 func (c *Client) Events(ctx context.Context, after uint64, handle func(api.Entry) error) error {
 	header := http.Header{"Last-Event-Id": {strconv.FormatUint(after, 10)}}

@@ -47,8 +47,8 @@ func (c *Client) DeleteCheckpoint(ctx context.Context, name, id string) error {
 	return c.copy(ctx, http.MethodDelete, api.Prefix+checkpointPath(name, id), nil, io.Discard)
 }
 
-// copyTar copies an archive so that one which was cut cannot pass for whole. tar notices a cut inside a file, but
-// takes one between two files for the end, so there the copy gets a header that is not valid.
+// copyTar copies an archive, and makes sure that tar reports one that was cut short. tar notices a cut inside a file,
+// but takes a cut between two files for the end of the archive. In that case copyTar appends an invalid header.
 func copyTar(w io.Writer, r io.Reader) error {
 	copied := io.TeeReader(r, w)
 	for archive := tar.NewReader(copied); ; {
@@ -56,7 +56,7 @@ func copyTar(w io.Writer, r io.Reader) error {
 			_, err = io.Copy(io.Discard, copied)
 			return err
 		} else if err != nil {
-			_, _ = io.WriteString(w, strings.Repeat("this export was cut\n", 64)) // err is the news, whatever becomes of this
+			_, _ = io.WriteString(w, strings.Repeat("this export was cut\n", 64)) // err matters more than a failure here
 			return err
 		}
 		if _, err := io.Copy(io.Discard, archive); err != nil {

@@ -23,7 +23,7 @@ import (
 	"github.com/drover/drover/internal/api"
 )
 
-// ErrUnreachable is in the chain of every error that a later attempt may not meet.
+// ErrUnreachable means that no answer came from drover. A later attempt may succeed.
 var ErrUnreachable = errors.New("cannot reach drover")
 
 // SocketBase stands in for the address of a server that is reached through a unix socket.
@@ -144,7 +144,7 @@ func (c *Client) lost(ctx context.Context, err error) error {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Errorf("%s: %w; to trust a certificate of your own, name its file in SSL_CERT_FILE", c.address, err)
 	}
-	if errors.Is(err, fs.ErrPermission) && strings.HasPrefix(c.address, "unix:///run/drover/") { // its mode lets anyone in
+	if errors.Is(err, fs.ErrPermission) && strings.HasPrefix(c.address, "unix:///run/drover/") { // the socket's mode allows everyone, so the cause is elsewhere
 		err = fmt.Errorf("%w; SELinux keeps a container from the host's sockets, so give `drover serve` an --agent-url", err)
 	}
 	return fmt.Errorf("%w at %s: %w", ErrUnreachable, c.address, err)

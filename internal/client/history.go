@@ -12,11 +12,6 @@ func (c *Client) Revisions(ctx context.Context, name string) (api.List[api.Revis
 	return call[api.List[api.Revision]](ctx, c, http.MethodGet, agentPath(name)+"/revisions", nil)
 }
 
-// KeptOutputs lists an agent's replaced containers whose output is kept, newest first.
-func (c *Client) KeptOutputs(ctx context.Context, name string) (api.List[api.KeptOutput], error) {
-	return call[api.List[api.KeptOutput]](ctx, c, http.MethodGet, agentPath(name)+"/logs/previous", nil)
-}
-
 // Releases lists what each agent's registry has that is newer.
 func (c *Client) Releases(ctx context.Context, q api.ReleaseQuery) (api.List[api.Releases], error) {
 	return call[api.List[api.Releases]](ctx, c, http.MethodGet, "/releases"+query("refresh", q.Refresh), nil)

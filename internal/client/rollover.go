@@ -9,7 +9,7 @@ func AwaitsApproval(op api.Operation) bool {
 	return op.Result.Roll != nil && op.Result.NeedsApproval && op.Result.ApprovedBy == ""
 }
 
-// WantsHandover reports whether a confirm was refused for a cause that the agent can mend by writing.
+// WantsHandover reports whether a confirm was refused because the handover is missing, empty or stale.
 func WantsHandover(err error) bool {
 	code := api.CodeOf(err)
 	return code == api.HandoverMissing || code == api.HandoverEmpty || code == api.HandoverStale

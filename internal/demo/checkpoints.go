@@ -25,7 +25,7 @@ func (p Project) removeCheckpoints(ctx context.Context, docker *engine.Docker, d
 	return err
 }
 
-// empty leaves its worker, which has the demo's label, for remove.
+// empty removes the checkpoints in a folder with a worker. The worker has the demo's label, so remove deletes it later.
 func (p Project) empty(ctx context.Context, docker *engine.Docker, folder string) error {
 	const inWorker = "/checkpoints"
 	ctx, hangUp := context.WithCancel(ctx)

@@ -121,7 +121,7 @@ func (p Project) Build(ctx context.Context, docker *engine.Docker, release Relea
 
 // remove takes the demo's containers, volumes and images off the engine. The gateway has no label of the demo's.
 func (p Project) remove(ctx context.Context, docker *engine.Docker, instance string) error {
-	gateway := engine.Named{Container: spec.GatewayName(string(p)), Volume: p.gatewaysOwn()}
+	gateway := engine.Named{Container: spec.GatewayName(string(p)), Volume: p.gatewayResource()}
 	if instance != "" {
 		gateway.Tag = spec.GatewayImage(instance)
 	}
@@ -131,12 +131,12 @@ func (p Project) remove(ctx context.Context, docker *engine.Docker, instance str
 	return nil
 }
 
-// gatewaysOwn names both the gateway's volume and its network.
-func (p Project) gatewaysOwn() string { return string(p) + "_" + spec.GatewayService }
+// gatewayResource names both the gateway's volume and its network.
+func (p Project) gatewayResource() string { return string(p) + "_" + spec.GatewayService }
 
 // removeNetworks only warns, since Docker 20.10 can miscount a network's endpoints, and then keeps it until it restarts.
 func (p Project) removeNetworks(ctx context.Context, docker *engine.Docker, console Console) {
-	for _, name := range []string{p.gatewaysOwn(), p.network()} {
+	for _, name := range []string{p.gatewayResource(), p.network()} {
 		if err := docker.RemoveNetwork(ctx, name); err != nil {
 			console.Notef("The network %s is left, for `docker network rm` once the engine has restarted: %v", name, err)
 		}

@@ -49,7 +49,7 @@ func TestPageSavesComparesAndRestoresAnAgentsData(t *testing.T) {
 		b.press("Restore " + id)
 		b.sees("dialog", "0 brought back, 1 deleted, 1 rewritten", "would be lost: /scratch")
 		b.press("Restore data")
-		b.sees("main", "Succeeded", "Data rewound to "+id, "What that displaced")
+		b.sees("main", "Succeeded", "Data rewound to "+id, "The data from before the restore")
 		if holds(oddName) {
 			t.Error("the new file outlived the restore")
 		}

@@ -12,7 +12,7 @@ import (
 // engine restarted or was lost between them, even if no call failed: systemd's docker.socket queues calls
 // while the engine is away. A marker is not for storing.
 //
-// The API has no such thing, so it is made of two signs. The engine makes its default bridge network anew at
+// The API offers no such marker, so this one combines two signs. The engine makes its default bridge network anew at
 // each start, unless it has none or live-restore keeps it; and every restart breaks the stream of Events.
 func (d *Docker) Boot(ctx context.Context) (string, error) {
 	if _, err := d.Ping(ctx); err != nil {

@@ -28,7 +28,7 @@ func (d *Docker) Create(ctx context.Context, b Blueprint) (string, error) {
 		return "", err
 	}
 	s, version := b.Spec, cli.ClientVersion()
-	if err := checkFloors(s, version); err != nil {
+	if err := checkAPIVersion(s, version); err != nil {
 		return "", err
 	}
 	if b.ImageID, err = d.composeImage(ctx, b); err != nil {
@@ -62,7 +62,7 @@ func (d *Docker) Create(ctx context.Context, b Blueprint) (string, error) {
 	for _, warning := range created.Warnings {
 		d.log.Warn().Str("agent", s.Name).Msg("the Docker engine warns: " + warning)
 	}
-	return created.ID, d.furnish(ctx, created.ID, s, endpoints[atOnce:])
+	return created.ID, d.finishCreate(ctx, created.ID, s, endpoints[atOnce:])
 }
 
 // Connect finishes a container whose Create may have been cut off. It can be repeated.
@@ -82,11 +82,11 @@ func (d *Docker) Connect(ctx context.Context, id string, s spec.Spec) error {
 		}
 		missing = slices.DeleteFunc(missing, func(e attachment) bool { return c.NetworkSettings.Networks[e.network] != nil })
 	}
-	return d.furnish(ctx, id, s, missing)
+	return d.finishCreate(ctx, id, s, missing)
 }
 
-// furnish does what the create call cannot: it joins further networks, and copies configs and secrets in.
-func (d *Docker) furnish(ctx context.Context, id string, s spec.Spec, endpoints []attachment) error {
+// finishCreate does what the create call cannot: it joins further networks, and copies configs and secrets in.
+func (d *Docker) finishCreate(ctx context.Context, id string, s spec.Spec, endpoints []attachment) error {
 	archive, err := archiveOf(s)
 	if err != nil {
 		return err

@@ -56,8 +56,8 @@ func environmentOf(b Blueprint) []string {
 	return env
 }
 
-// labelsOf adds the labels by which Compose knows a container. With a config-hash that is not its own, Compose
-// would replace the container and leave its anonymous volumes behind; with none, it lets it be.
+// labelsOf adds the labels by which Compose recognises a container. If the config-hash differed from Compose's own,
+// Compose would replace the container and leave its anonymous volumes behind. Without the hash it does not.
 func labelsOf(b Blueprint) map[string]string {
 	s, labels := b.Spec, map[string]string{}
 	maps.Copy(labels, s.Labels)
@@ -66,7 +66,7 @@ func labelsOf(b Blueprint) map[string]string {
 		"image": b.ImageID, "config-hash": s.Origin.Hash, "depends_on": s.Origin.DependsOn,
 		"project.working_dir": s.Origin.WorkingDir, "project.config_files": s.Origin.ConfigFiles, "project.environment_file": s.Origin.EnvFiles,
 	} {
-		if delete(labels, composePrefix+name); (value != "" || name == "depends_on") && !s.IsGateway() { // Compose would take that for an orphan
+		if delete(labels, composePrefix+name); (value != "" || name == "depends_on") && !s.IsGateway() { // Compose would treat a labelled gateway as an orphan
 			labels[composePrefix+name] = value
 		}
 	}
@@ -74,7 +74,7 @@ func labelsOf(b Blueprint) map[string]string {
 	return labels
 }
 
-// hostConfig is all but the log and the mounts, for which the engine may have to be asked.
+// hostConfig leaves out the log and the mounts, because those may need a call to the engine.
 func hostConfig(s spec.Spec) *container.HostConfig {
 	host := &container.HostConfig{
 		// The engine would start a parked container again after a reboot, were its policy "always".

@@ -38,7 +38,7 @@ var making sync.Mutex
 // Old engines would tell of a missing network only at the start, when the old container has been stopped.
 func (d *Docker) Prepare(ctx context.Context, s spec.Spec) error {
 	return tell(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) error {
-		if err := checkFloors(s, cli.ClientVersion()); err != nil {
+		if err := checkAPIVersion(s, cli.ClientVersion()); err != nil {
 			return err
 		}
 		for _, n := range needsOf(s) {
@@ -88,7 +88,7 @@ func (d *Docker) Check(ctx context.Context, s spec.Spec) ([]string, error) {
 		return nil, err
 	}
 	return ask(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) (notes []string, err error) {
-		if err := checkFloors(s, cli.ClientVersion()); err != nil {
+		if err := checkAPIVersion(s, cli.ClientVersion()); err != nil {
 			return nil, err
 		}
 		if s.Healthcheck.StartInterval != 0 && versions.LessThan(cli.ClientVersion(), "1.44") {
@@ -131,7 +131,7 @@ func missingSources(s spec.Spec) (notes []string) {
 func needsOf(s spec.Spec) []need {
 	var needs []need
 	if s.IsGateway() {
-		s.Project = "" // they are none of Compose's
+		s.Project = "" // the gateway's networks and volume get no Compose labels
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.Definitions.Networks)) {
 		needs = append(needs, networkNeed(s.Project, key, s.Definitions.Networks[key]))
@@ -205,7 +205,7 @@ func volumeNeed(project, key string, def spec.VolumeDefinition) need {
 	return n
 }
 
-// resourceLabels make Compose take a network or a volume for its own. With no config-hash it keeps it as it is.
+// resourceLabels make Compose accept a network or a volume as its own. Without a config-hash, Compose does not recreate it.
 func resourceLabels(own map[string]string, project, kind, key string) map[string]string {
 	labels := map[string]string{}
 	maps.Copy(labels, own)

@@ -1,5 +1,5 @@
 // Package engine is drover's client of the Docker engine. It hides the differences between
-// engine versions, and sorts every failure into "it said no" and "nobody knows".
+// engine versions. Every failure is either a definite refusal, or ErrUnknown: the call may have happened.
 package engine
 
 import (
@@ -43,7 +43,7 @@ type Docker struct {
 	session  *session // nil before the first answer, and after an outage
 }
 
-// session is what holds for as long as the engine stays up. It may come back as another version.
+// session is what drover knows of the engine until it next goes down. The engine may come back as another version.
 type session struct {
 	at        endpoint
 	client    *client.Client

@@ -40,7 +40,7 @@ func (i *interruption) Error() string {
 // Unwrap puts the cause last, since it may have a code of its own.
 func (i *interruption) Unwrap() []error { return []error{&failure{ErrUnknown, i.Error()}, i.cause} }
 
-// classifyFor is classify for a call made under ctx. An answer that came before ctx ended stands.
+// classifyFor is classify for a call made under ctx. If the engine answered before ctx ended, its answer is kept.
 func classifyFor(ctx context.Context, err error) error {
 	if err = classify(err); ctx.Err() != nil && errors.Is(err, ErrUnknown) {
 		return Interrupted(ctx)

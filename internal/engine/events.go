@@ -12,7 +12,7 @@ import (
 	"github.com/docker/docker/api/types/filters"
 )
 
-// The engine is asked for these alone: each health probe makes three events that say nothing.
+// drover subscribes only to these, because each health check would add three exec events of no use.
 var watchedActions = []string{
 	"create", "start", "kill", "die", "stop", "oom", "destroy", "rename", "pause", "unpause", "health_status",
 	"pull", "tag", "untag", "delete", "load", "import",

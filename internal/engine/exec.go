@@ -41,8 +41,8 @@ func (d *Docker) ExecRun(ctx context.Context, execID string, stdin []byte, stdou
 		_ = stream.CloseWrite()
 	}()
 	stop := context.AfterFunc(ctx, stream.Close)
-	var head headWriter
-	_, copyErr := stdcopy.StdCopy(head.before(stdout), head.before(stderr), stream.Reader)
+	var head firstBytes // if the engine cannot launch the command, it writes its reason at the start of the output
+	_, copyErr := stdcopy.StdCopy(head.and(stdout), head.and(stderr), stream.Reader)
 	stop()
 	stream.Close()
 	<-fed
@@ -64,12 +64,11 @@ func (d *Docker) ExecRun(ctx context.Context, execID string, stdin []byte, stdou
 	if !execStarted(state) {
 		return 0, classify(io.ErrUnexpectedEOF)
 	}
-	return state.ExitCode, launchError(state, string(head))
+	return state.ExitCode, launchError(state, head.text())
 }
 
 // launchError tells a command that the runtime could not launch from one that exits 126 or 127 itself.
 func launchError(state container.ExecInspect, output string) error {
-	output = strings.TrimSpace(output)
 	switch {
 	case state.Pid != 0 || state.ExitCode != 126 && state.ExitCode != 127:
 		return nil
@@ -137,19 +136,4 @@ func (d *Docker) inspectExec(ctx context.Context, execID string) (container.Exec
 
 func execStarted(state container.ExecInspect) bool {
 	return state.Running || state.Pid != 0 || state.ExitCode != 0
-}
-
-// headWriter keeps the start of an exec's output, where the engine puts its reason for not launching it.
-type headWriter []byte
-
-func (h *headWriter) Write(p []byte) (int, error) {
-	*h = append(*h, p[:min(len(p), 512-len(*h))]...)
-	return len(p), nil
-}
-
-func (h *headWriter) before(w io.Writer) io.Writer {
-	if w == nil {
-		return h
-	}
-	return io.MultiWriter(h, w)
 }

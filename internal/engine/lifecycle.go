@@ -58,7 +58,8 @@ func (d *Docker) setPaused(ctx context.Context, id string, paused bool, call fun
 	})
 }
 
-// confirm lets ErrNotFound stand only if the container is what is missing, and not, say, its network.
+// confirm keeps ErrNotFound only if the container itself is missing. If something else is, such as its
+// network, the error becomes a refusal.
 func (d *Docker) confirm(ctx context.Context, id string, err error) error {
 	if !errors.Is(err, ErrNotFound) {
 		return err

@@ -12,10 +12,10 @@ import (
 	"github.com/docker/docker/client"
 )
 
-// Named is a container with a volume and an image's tag, each by its exact name.
+// Named names a container, a volume and an image's tag, each exactly.
 type Named struct{ Container, Volume, Tag string }
 
-// RemoveNamed removes those of them that exist. It is for what has no label to Sweep by.
+// RemoveNamed removes those of them that exist. It is for things that have no label, so that Sweep cannot find them.
 func (d *Docker) RemoveNamed(ctx context.Context, n Named) error {
 	return tell(ctx, d, 2*callTimeout, func(ctx context.Context, cli *client.Client) (all error) {
 		note := func(err error) {

@@ -61,7 +61,8 @@ func (d *Docker) hasProcess(ctx context.Context, id string) (bool, error) {
 	return err == nil && c.State.Running && !c.State.Restarting, err
 }
 
-// askWorker has the engine remove the worker, since no recovery looks for one that drover's death left.
+// askWorker runs a worker and returns the number that it prints. The engine removes the worker when it exits,
+// because nothing else would if drover were killed meanwhile.
 func (d *Docker) askWorker(ctx context.Context, limit time.Duration, w Worker) (int, error) {
 	stream, err := d.startWorker(ctx, w, true)
 	if err != nil {

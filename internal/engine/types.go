@@ -102,7 +102,7 @@ type Container struct {
 	StopTimeout  time.Duration     // its own grace, or the engine's 10 s; an hour if it has no limit
 	Probe        Probe             // zero unless it has a process and a check
 	Networks     []string          // the names of those that it is on now, sorted
-	Missing      []string          // what it runs without, by the engine's own record; see Lacks
+	Missing      []string          // the networks and ports that it should have, by the engine's record, and does not; see Lacks
 }
 
 // Probe is what the engine's health check last found.

@@ -23,7 +23,7 @@ import (
 const WorkerLabel = "drover.worker"
 
 // Worker is a short-lived container that runs drover's own binary. It has no network, no log, no restart
-// policy and a read-only root. Its program must end when its input does: that is how it learns of drover's death.
+// policy and a read-only root. Its program must end when its input does: that is how it learns that drover has gone.
 type Worker struct {
 	Args         []string // drover's command line, without the program's name
 	Labels       map[string]string

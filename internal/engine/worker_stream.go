@@ -120,4 +120,12 @@ func (f *firstBytes) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// and returns a writer that writes to both f and w, which may be nil.
+func (f *firstBytes) and(w io.Writer) io.Writer {
+	if w == nil {
+		return f
+	}
+	return io.MultiWriter(f, w)
+}
+
 func (f *firstBytes) text() string { return string(bytes.TrimSpace(f.kept)) }

@@ -15,7 +15,7 @@ const (
 
 // activity is what keeps an agent busy between its requests.
 type activity struct {
-	Calls []*toolCall `json:"calls,omitempty"` // unanswered, oldest first; expired ones stay, since a late answer still tells
+	Calls []*toolCall `json:"calls,omitempty"` // unanswered, oldest first; expired ones stay, since a late answer shows that the tool gets answers
 	// Answered holds true for a tool that has ever been answered, and false for one whose calls have only expired.
 	Answered  map[string]bool `json:"answered,omitempty"`
 	LastReply time.Time       `json:"last_reply,omitzero"`
@@ -46,7 +46,7 @@ func (a *activity) drop(call *toolCall) {
 	a.Calls = slices.DeleteFunc(a.Calls, func(c *toolCall) bool { return c == call })
 }
 
-// learn notes whether a tool's call was answered. One answer stands for good.
+// learn notes whether a tool's call was answered. A tool that has been answered once stays marked as answered.
 func (a *activity) learn(tool string, answered bool) {
 	was, known := a.Answered[tool]
 	if tool == "" || was || !known && len(a.Answered) >= maxTools {
@@ -107,7 +107,7 @@ func (a *agent) exited(at, now time.Time) {
 	}
 	if a.LastBegan.After(at) {
 		a.Calls = slices.DeleteFunc(a.Calls, func(c *toolCall) bool { return !c.At.After(at) })
-	} else { // a request may have ended after the exit, but before the news of it
+	} else { // a request may have ended after the exit, but before drover reported the exit
 		a.Calls, a.LastReply, a.WillRetry, a.Context = nil, time.Time{}, false, 0
 	}
 	if !a.ContextFullAt.After(at) {

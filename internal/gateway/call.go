@@ -25,7 +25,7 @@ type call struct {
 	awaited []*toolCall // the agent's unanswered tool calls when it began
 	request requestBody
 
-	// The handler's own.
+	// Used only by the goroutine that handles the request.
 	reply    *wire.Reply // nil if the call spends no tokens
 	status   int         // 0 until the provider answers
 	complete bool        // the reply's body was read to its end
@@ -157,7 +157,7 @@ func (c *call) finish() {
 	succeeded := c.status/100 == 2 && !failed
 	current, _ := a.provider(c.to.Name)
 	switch {
-	case current != c.to.Provider: // this says nothing of the new key
+	case current != c.to.Provider: // the provider's settings changed during the call, so its result says nothing about the new key
 	case succeeded:
 		c.g.accepted(a, current)
 	case c.reply.DeadKey(c.status):

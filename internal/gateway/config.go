@@ -24,7 +24,7 @@ const (
 	Gemini    = wire.Gemini
 )
 
-// What drover puts in an Agent whose spec is silent.
+// The defaults of an Agent's Settle and ToolTimeout.
 const (
 	DefaultSettle      = api.Duration(5 * time.Second)
 	DefaultToolTimeout = api.Duration(10 * time.Minute)

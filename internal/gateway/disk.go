@@ -31,7 +31,7 @@ type entry struct {
 	Memory json.RawMessage `json:"memory,omitempty"` // to replace
 }
 
-// disk keeps the gateway's state on its volume, behind the requests: none of them waits for it.
+// disk saves the gateway's state to its volume in the background. No request waits for it.
 type disk struct {
 	g          *Gateway
 	dir        string
@@ -44,7 +44,7 @@ type disk struct {
 	configDamaged bool
 	damagedLines  int
 
-	// The saver's own.
+	// Used only by the goroutine that saves.
 	file            *os.File // nil if it must be rewritten
 	size, rewriteAt int64
 }
@@ -99,7 +99,7 @@ func (d *disk) loadConfig() error {
 			return nil
 		}
 	}
-	d.configDamaged = true // to exit would keep drover from mending it
+	d.configDamaged = true // keep running, so that drover can send a new configuration
 	return nil
 }
 
@@ -150,7 +150,7 @@ func (d *disk) replay(line []byte) error {
 	if slices.Contains(m.Calls, nil) || slices.Contains(m.Background, nil) {
 		return errors.New("null in a list")
 	}
-	if m.WasOpen { // the gateway died under it, so the agent is about to send it again
+	if m.WasOpen { // the gateway died during a request, so the agent is about to send it again
 		m.LastReply, m.WillRetry = time.Now(), true
 	}
 	a.memory = m

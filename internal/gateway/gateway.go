@@ -1,4 +1,4 @@
-// Package gateway is the hop between agents and their model providers. It keeps the keys, counts tokens,
+// Package gateway is the proxy between agents and their model providers. It keeps the keys, counts tokens,
 // enforces budgets, and tells from the traffic which agents are busy. [Run] is the whole of its container,
 // and [Link] is drover's end of the connection to it. It needs drover only to be configured.
 //
@@ -32,9 +32,9 @@
 // # The link
 //
 // The gateway dials drover and upgrades the connection. Each side then writes a JSON object on each line:
-// drover's asks carry an ID that the answer repeats, and the gateway sends {"changed":true} unasked. Fields and
-// asks may be added but never changed, on the link and on the volume: each side ignores the fields that it does
-// not know, and an ask that it does not know is answered with [ErrUnsupported].
+// drover's questions carry an ID that the answer repeats, and the gateway sends {"changed":true} by itself. Fields and
+// questions may be added but never changed, on the link and on the volume. Each side ignores the fields that it does
+// not know, and a question that the gateway does not know gives [ErrUnsupported].
 package gateway
 
 import (
@@ -59,7 +59,7 @@ type Gateway struct {
 	log, sampledLog zerolog.Logger
 	fixedTransport  http.RoundTripper
 	changed         wake.Signal
-	configuring     sync.Mutex // keeps the file and the memory in the same order
+	configuring     sync.Mutex // so that configurations are saved and used in the same order
 
 	mu        sync.Mutex
 	revision  string
@@ -186,7 +186,7 @@ func (g *Gateway) use(c Config, transport *http.Transport) {
 	}
 	for name, a := range g.agents {
 		if !listed[a] {
-			a.Agent, a.configured, a.memory = Agent{Name: name}, false, memory{LastBegan: a.LastBegan} // it goes with the counts
+			a.Agent, a.configured, a.memory = Agent{Name: name}, false, memory{LastBegan: a.LastBegan} // LastBegan is kept for as long as the counts
 		}
 		g.disk.touch(a)
 	}

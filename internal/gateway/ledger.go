@@ -20,7 +20,7 @@ type ledger struct {
 	hours   []HourUsage
 }
 
-// minute is what was spent in one minute of the clock. All of it leaves a window when the last of it does.
+// minute is what was spent in one minute of the clock. It counts in a window until its last call has left that window.
 type minute struct {
 	Last time.Time `json:"last"`
 	Counts
@@ -79,7 +79,7 @@ func sum(minutes []minute) (total Counts) {
 	return total
 }
 
-// shortName makes a name from a body fit to keep and to show.
+// shortName shortens a name that came from a request or a reply, and makes it printable.
 func shortName(name string) string {
 	return strings.Map(func(r rune) rune {
 		if r < ' ' || r > '~' {

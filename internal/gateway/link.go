@@ -140,8 +140,8 @@ func (l *Link) Usage(ctx context.Context, agent string) ([]HourUsage, error) {
 	return a.Usage, err
 }
 
-// Exited says that the agent's container was gone by that time, which clears the work that it had begun. It may
-// be said late or twice, so on a new link give each running container's start, for the exits that were missed.
+// Exited reports that the agent's container was gone by that time, which clears the work that it had begun. A late or
+// repeated call is harmless. So on a new link, pass each running container's start time to cover missed exits.
 func (l *Link) Exited(ctx context.Context, agent string, at time.Time) error {
 	_, err := l.ask(ctx, question{Ask: askExited, Agent: agent, At: at})
 	return err

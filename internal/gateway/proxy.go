@@ -82,7 +82,7 @@ func (c *call) closeIfUnread(h http.Header) {
 // noReply answers a request to which the provider gave none.
 func (c *call) noReply(w http.ResponseWriter, r *http.Request, err error) {
 	if r.Context().Err() != nil {
-		panic(http.ErrAbortHandler) // to return would send an empty 200
+		panic(http.ErrAbortHandler) // returning would send an empty 200
 	}
 	c.broken = true
 	cause := "the connection ended without a reply in HTTP" // other errors may quote what was sent

@@ -12,8 +12,8 @@ import (
 // Notef prints one line for the user: what is being waited for, or a warning.
 type Notef func(format string, args ...any)
 
-// retryRelease repeats a release for a few seconds: long enough for a restart of drover, and no longer,
-// since a lease that is not released expires.
+// retryRelease repeats a release for a few seconds, which covers a restart of drover. Longer is not needed,
+// because a lease that is not released expires.
 func retryRelease(ctx context.Context, release func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()

@@ -92,7 +92,7 @@ func (h *Lease) Run(ctx context.Context, command *child.Command) error {
 	var keeper sync.WaitGroup
 	keeper.Go(func() {
 		for client.Sleep(fresh, min(h.ttl/3, 5*time.Second)-time.Since(h.asked)) {
-			// It gives up one grace before the expiry, so that even the SIGKILL comes before the next holder.
+			// Give up early enough that even the SIGKILL comes before the lease expires and another holder gets it.
 			if err := h.refresh(fresh, h.asked.Add(h.ttl-h.grace())); err != nil {
 				lost <- fmt.Errorf("ended the command: %w", err)
 				return

@@ -25,7 +25,7 @@ type fleet struct {
 	Agents []agentRow `json:"agents"`
 }
 
-// agentRow is little enough of an agent that a large fleet fits one reply.
+// agentRow holds few of an agent's fields, so that a large fleet fits in one reply.
 type agentRow struct {
 	Name      string         `json:"name"`
 	Project   string         `json:"project"`
@@ -96,7 +96,7 @@ func (s *server) getAgent(ctx context.Context, in selfInput) (agentDetails, erro
 }
 
 type releasesInput struct {
-	Refresh bool `json:"refresh,omitempty" jsonschema:"ask the registries again, although their last answers are recent"`
+	Refresh bool `json:"refresh,omitempty" jsonschema:"ask the registries again, even if their last answers are recent"`
 	skipInput
 }
 

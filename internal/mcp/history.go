@@ -24,7 +24,7 @@ type historyInput struct {
 	Agent  string `json:"agent,omitempty" jsonschema:"only entries about this agent"`
 	Action string `json:"action,omitempty" jsonschema:"only this action, such as crash, heal, attention, restart, fleet_restart or fleet_agent"`
 	Limit  uint16 `json:"limit,omitempty" jsonschema:"how many entries; 50 unless given"`
-	After  string `json:"after,omitempty" jsonschema:"to read older entries: the next of the last reply, or the seq of its last entry"`
+	After  string `json:"after,omitempty" jsonschema:"to read older entries: the value of next in the last reply, or the seq of its last entry"`
 }
 
 func (s *server) readHistory(ctx context.Context, in historyInput) (none api.List[api.Entry], err error) {
@@ -35,7 +35,7 @@ func (s *server) readHistory(ctx context.Context, in historyInput) (none api.Lis
 	if q.After, err = strconv.ParseUint(cmp.Or(in.After, "0"), 10, 64); err != nil {
 		return none, api.Invalidf("after", "%q is not the seq of an entry", in.After)
 	}
-	if in.Agent != "" { // it may be a service's name; a removed agent has entries too, so a name that is not found stands
+	if in.Agent != "" { // it may be a service's name; a removed agent has entries too, so an unknown name is kept
 		agent, _ := s.Client.Agent(ctx, in.Agent)
 		q.Agent = cmp.Or(agent.Name, in.Agent)
 	}

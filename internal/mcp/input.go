@@ -42,7 +42,7 @@ func parseSince(text string) (time.Time, error) {
 	return since, nil
 }
 
-// skipInput reads on in a list that the API gives whole.
+// skipInput pages through a list that the API returns in one piece.
 type skipInput struct {
 	Skip uint16 `json:"skip,omitempty" jsonschema:"leave out this many from the start, to read on after a reply that was cut"`
 }

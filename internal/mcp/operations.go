@@ -9,7 +9,7 @@ import (
 	"github.com/drover/drover/internal/client"
 )
 
-// firstWait is how long a tool waits for the operation that it began, which spares a quick one the poll.
+// firstWait is how long a tool waits for the operation that it began, so that a quick one needs no polling.
 const firstWait = 3 * time.Second
 
 func (s *server) addOperationTools() {
@@ -66,7 +66,7 @@ type operationsInput struct {
 	Kind  api.Kind    `json:"kind,omitempty" jsonschema:"only this kind, such as restart, rollback, fleet_restart (upgrades too), message or rollover"`
 	State api.OpState `json:"state,omitempty" jsonschema:"only those that are pending, queued, running, succeeded, failed or cancelled"`
 	Limit uint16      `json:"limit,omitempty" jsonschema:"how many; 50 unless given. If the reply is cut, ask for fewer"`
-	After string      `json:"after,omitempty" jsonschema:"to read older ones: the next of the last reply"`
+	After string      `json:"after,omitempty" jsonschema:"to read older ones: the value of next in the last reply"`
 }
 
 func (s *server) listOperations(ctx context.Context, in operationsInput) (api.List[api.Operation], error) {

@@ -32,7 +32,7 @@ var (
 	unusedFields = []string{"hash", "prev", "timeline", "reply_base64"}
 )
 
-// untrusted is text that a model must not take for an instruction. Being a JSON string, it cannot end its own marking.
+// untrusted is text that a model must not take for an instruction. It is a JSON string, so it cannot break out of this wrapper.
 type untrusted struct {
 	Text string `json:"untrusted_text"`
 	Cut  string `json:"cut,omitempty"`

@@ -17,7 +17,7 @@ const (
 	maxBackoff    = 30 * time.Second
 	shutdownGrace = time.Second
 
-	// Tries of one notification, where a failure is not safe to repeat.
+	// How often one notification is tried when repeating it without limit could do harm.
 	maxTries      = 5
 	maxTriesAgain = 2 // when the one before was given up too
 )

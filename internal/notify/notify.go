@@ -1,4 +1,4 @@
-// Package notify tells people of the audit entries that need them. Each receiver follows the log
+// Package notify sends notifications for the audit entries that need a person. Each receiver follows the log
 // with its own stored cursor, so a dead receiver holds up no other. Each incident arrives at least
 // once, or the audit log says that it may not have.
 package notify

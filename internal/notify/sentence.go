@@ -21,7 +21,7 @@ const (
 // maxQuoted, in bytes before escaping, keeps a sentence within Discord's 2,000 characters and ntfy's 4,096 bytes.
 const maxQuoted = 600
 
-// attentions words the codes that do not speak for themselves.
+// attentions explains the codes whose names are not clear enough by themselves.
 var attentions = map[string]string{
 	api.AttentionStillDrained: "still drained, so it may take no work",
 	api.AttentionStuck:        "stuck in a task",
@@ -151,7 +151,7 @@ func sentence(e api.Entry, service, base string, changes ...string) string {
 	return text + "\n" + base + "/"
 }
 
-// versionsOf is "scout: 1.4.2 → 1.4.3", or empty. An image's label can give a version, so it is anyone's text.
+// versionsOf is "scout: 1.4.2 → 1.4.3", or empty. An image's label can give a version, so it is untrusted text.
 func versionsOf(e api.Entry) string {
 	versions := api.Versions(e.Details.From, e.Details.To)
 	switch {
@@ -170,7 +170,7 @@ func givenUpNote(count int) string {
 	return fmt.Sprintf("\n%d before this one may not have arrived: see drover audit --action notify", count)
 }
 
-// quote makes anyone's text one bounded line that the service shows as it is, and that mentions nobody.
+// quote turns untrusted text into one short line that the service shows as it is, and that mentions nobody.
 func quote(text, service string) string {
 	var line strings.Builder
 	for _, r := range strings.Join(strings.Fields(text), " ") {

@@ -64,9 +64,12 @@ type Repository struct {
 // Open signs in to the repository of image, whose tag or digest is ignored.
 // Its errors, and those of the repository, are an *Error unless ctx has ended.
 func (c *Client) Open(ctx context.Context, image string, given api.Credentials) (*Repository, error) {
+	badName := func(err error) error {
+		return &Error{Cause: NotFound, message: fmt.Sprintf("%q is not the name of an image: %v", image, err)}
+	}
 	named, err := reference.ParseNormalizedNamed(image)
 	if err != nil {
-		return nil, &Error{Cause: NotFound, message: fmt.Sprintf("%q is not the name of an image: %v", image, err)}
+		return nil, badName(err)
 	}
 	r := &Repository{client: c, shown: reference.FamiliarName(named), host: reference.Domain(named)}
 	var options []name.Option
@@ -75,7 +78,7 @@ func (c *Client) Open(ctx context.Context, image string, given api.Credentials) 
 	}
 	registry, err := name.NewRegistry(r.host, options...)
 	if err != nil {
-		return nil, &Error{Cause: NotFound, message: fmt.Sprintf("%q is not the name of an image: %v", image, err)}
+		return nil, badName(err)
 	}
 	r.name = registry.Repo(reference.Path(named))
 

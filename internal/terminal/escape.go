@@ -1,4 +1,4 @@
-// Package terminal makes anyone's text safe to show on a terminal.
+// Package terminal makes untrusted text safe to show on a terminal.
 package terminal
 
 import (

@@ -32,7 +32,7 @@ type ToolCall struct {
 type Reply struct {
 	Model      string
 	Usage      Usage
-	Final      bool       // Usage is the provider's last word
+	Final      bool       // Usage will not change again
 	Calls      []ToolCall // only ever added to
 	ServerRan  []string   // IDs among Calls that the provider went on to answer itself
 	Failed     bool       // it holds an error

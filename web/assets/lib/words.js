@@ -76,7 +76,7 @@ export function opLook(op) {
 // These skips leave work undone. The others were never meant to be touched.
 export const leftUndone = (change) => change.outcome === 'skipped' && ['busy', 'held', 'rejected'].includes(change.reason);
 
-// The API has only wider words for a change of settings alone, and for a removal that keeps the container.
+// The API reports a change of settings alone as unchanged, and a removal that keeps the container as removed.
 const onlySettings = (change) => change.outcome === 'unchanged' && change.changed?.length > 0;
 const onlyForgotten = (change) => change.outcome === 'removed' && change.notes?.some((note) => note.startsWith('drover only forgets it'));
 export const outcomeWords = (change) =>
@@ -108,7 +108,7 @@ const reasons = {
   max_busy: 'was busy for too long',
   max_memory: 'used too much memory',
   probe_failed: 'its probe failed',
-  leftovers: 'an interrupted swap',
+  leftovers: 'an interrupted replacement',
   takeover: 'taken over',
   rollback: 'earlier revision',
   restore: 'data restored',
@@ -140,7 +140,7 @@ export function countWords(counts, final = true) {
 }
 
 const stops = {
-  lease_lost_foreign: 'Someone else took the fleet lease, so no more agents were begun. Finished restarts stand.',
+  lease_lost_foreign: 'Someone else took the fleet lease, so no more agents were begun. Finished restarts are not undone.',
   agent_failed: 'An agent failed, so no more were begun.',
   cancelled: 'It was cancelled. Agents that it had begun were finished or rolled back.',
   error: 'An error ended the run.',

@@ -22,7 +22,7 @@ export const forceOption = () => option('force', 'Do not wait: cut the task off'
 const verbs = {
   start: { label: 'Start', glyph: 'play' },
   stop: { label: 'Stop', glyph: 'stop', effect: 'It stays stopped until someone starts it.' },
-  restart: { label: 'Restart', glyph: 'restart', effect: 'If it has drifted, its container is replaced.' },
+  restart: { label: 'Restart', glyph: 'restart', effect: 'If its image or spec has changed, its container is replaced.' },
 };
 
 function confirmChange(agent, verb) {
@@ -67,7 +67,7 @@ export function restartNowButton(agent) {
 export function retryButton(agent) {
   const question = {
     title: `Try the rejected revision on ${agent.name} again?`,
-    body: () => h('p', 'It failed its gate or was rolled back. If it fails again, the current container comes back.'),
+    body: () => h('p', 'That image or spec failed to come up, or was rolled back. If it fails again, the current container comes back.'),
     confirm: () => 'Try again',
     action: () => act(agent, 'restart', { retry: true }),
   };
@@ -78,7 +78,7 @@ export function rolloverButton(agent) {
   const question = {
     title: `Roll ${agent.name} over?`,
     body: () => [
-      h('p', 'The agent is asked to write its handover and confirm. It is then reset, and its fresh self carries on from the handover.'),
+      h('p', 'The agent is asked to write notes on its work (the handover) and confirm. Its context is then reset, and it carries on from those notes.'),
       h('label.field', 'Reason (optional)', h('input', { name: 'reason', autocomplete: 'off' })),
     ],
     confirm: () => 'Open rollover',
@@ -103,7 +103,7 @@ export function checkpointButton(agent) {
 export function acceptDataButton(agent) {
   const question = {
     title: `Start ${agent.name} on its data as it is?`,
-    body: () => h('p', 'Its data is half restored: some files are old and some are new. drover gives the restore up. Its checkpoints stay.'),
+    body: () => h('p', 'Its data is half restored: some files are old and some are new. drover stops trying to finish the restore. The checkpoints stay.'),
     confirm: () => 'Accept and start',
     danger: true,
     action: () => act(agent, 'start', { accept_data: true }),
@@ -139,7 +139,7 @@ export function haltButton() {
   const question = {
     title: 'Halt the fleet?',
     body: () => [
-      h('p', 'This is the emergency stop. It cancels every operation and stops all agents at once, busy or not, with 10 seconds of grace.'),
+      h('p', 'This is the emergency stop. It cancels every operation and stops all agents at once, busy or not. Each has 10 seconds to exit.'),
       h('p', 'They stay down until you resume. Agents with ', h('code', 'halt: false'), ' keep running.'),
     ],
     confirm: () => 'Halt now',

@@ -25,7 +25,7 @@ export function serverTroubles() {
   return [
     halted && {
       key: 'halt', tone: 'bad', glyph: 'halt', title: 'The fleet is halted',
-      text: 'Agents stay down, and are not healed, until someone resumes.',
+      text: 'Agents stay down until someone resumes.',
       actions: resumeButton(),
     },
     !engine.ok && {
@@ -57,7 +57,7 @@ export function agentTrouble(agent) {
     rolled_back: ['warn', 'undo', 'was rolled back', [details, agent.rejected && retryButton(agent), dismissButton(agent)]],
     restore_failed: ['bad', 'warning', 'is kept down, with its data half restored', [details, acceptDataButton(agent)]],
     checkpoint_failed: ['warn', 'warning', 'has missed a checkpoint', [details, checkpointButton(agent)]],
-    name_taken: ['bad', 'ban', 'has lost its name to another container', null],
+    name_taken: ['bad', 'ban', 'cannot start, because another container has its name', null],
     alert: ['warn', 'hand', 'asks for a person', dismissButton(agent)],
   }[code] ?? ['warn', 'warning', 'needs attention', details];
   const title = [agentLink(agent.name), ` ${words}`, h('span.age', ` ${since(agent.attention.since)} ago`)];

@@ -9,7 +9,7 @@ import { ask } from './dialog.js';
 import { advice, ago, button, card, cell, empty, fetched, loading, select, state, table, tag } from './parts.js';
 
 const FEW = 6;
-const reasons = { change: 'Before a change', displaced: 'Displaced by a restore', schedule: 'Scheduled', manual: 'On request', agent: 'By the agent' };
+const reasons = { change: 'Before a change', displaced: 'Before a restore', schedule: 'Scheduled', manual: 'On request', agent: 'By the agent' };
 const actions = { added: ['ok', 'plus', 'Added'], removed: ['bad', 'dash', 'Removed'], modified: ['info', 'roll', 'Modified'] };
 
 // The panel is drawn for an agent that has checkpoints, or mounts of which it could have some.

@@ -48,7 +48,7 @@ function propose(upgrade) {
   ask({
     title: upgrade ? 'Upgrade the fleet' : 'Restart the fleet',
     body: () => [
-      h('p', upgrade ? 'Agents whose image or spec has changed are replaced.' : 'Agents restart a few at a time, and those that have drifted are replaced.',
+      h('p', upgrade ? 'Agents whose image or spec has changed are replaced.' : 'Agents restart a few at a time, and those whose image or spec has changed are replaced.',
         ' Idle agents go first. If a new container fails, the old one comes back.'),
       projects.length > 1 && select('Project', request.project, [['', 'All projects'], ...projects], set('project')),
       h('div.plan', { tabindex: 0, role: 'group', 'aria-label': 'Plan' }, planRows(plan, request)),
@@ -68,7 +68,7 @@ function propose(upgrade) {
 function planRows({ rows, error }, request) {
   if (error) return h('p.error', advice(error));
   if (!rows) return h('p.muted', 'Making the plan…');
-  if (!rows.length) return h('p.muted', request.pull ? 'Nothing has drifted yet. The pull may bring newer images.' : 'Nothing to do: no agent needs this.');
+  if (!rows.length) return h('p.muted', request.pull ? 'No image or spec has changed yet. The pull may bring newer images.' : 'Nothing to do: no agent needs this.');
   return h('ul', rows.map((row) => {
     const [tone, glyph, label] = changes(row) ? ['info', row.outcome === 'recreated' ? 'up' : 'restart', row.outcome] : outcomeLook(row);
     const detail = joined(reasonWords(row.reason), versionWords(row), row.changed?.join(', '), row.error?.message, ...(row.notes ?? []));

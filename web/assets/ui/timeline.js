@@ -5,11 +5,11 @@ import { agentURL } from '../lib/routes.js';
 import { isFinal, outcomeLook, reasonWords, rewindWords, versionWords } from '../lib/words.js';
 import { advice, state } from './parts.js';
 
-const phases = { waiting: 'waiting for its turn', draining: 'draining its work', down: 'down', gate: 'at the gate' };
+const phases = { waiting: 'waiting for its turn', draining: 'finishing its work', down: 'down', gate: 'being checked' };
 
 export const legend = () => h('ul.legend', Object.keys(phases).map((phase) => h('li', h('i.phase', { class: phase }), capital(phase))));
 
-// dataDetails says what a change saved of an agent's data, what it rewound it to, and where the displaced data is.
+// dataDetails says what a change saved of an agent's data, what it rewound it to, and where the data from before the restore is.
 function dataDetails({ checkpoint, restored }) {
   const saved = checkpoint && checkpoint !== restored?.checkpoint && checkpoint !== restored?.displaced && h('p.muted', 'Data saved as the checkpoint ', h('code', checkpoint));
   if (!restored) return saved;
@@ -19,7 +19,7 @@ function dataDetails({ checkpoint, restored }) {
     restored.failed
       ? h('p.error', 'Its data could not be rewound to ', id, ', and is as the new container left it.')
       : h('p', h('strong', restored.dry_run ? 'Data would be rewound' : 'Data rewound'), ' to ', id, `, taken ${date(restored.taken_at)}: ${rewindWords(restored)}.`),
-    restored.displaced && h('p.muted', 'What that displaced is in the checkpoint ', h('code', restored.displaced)),
+    restored.displaced && h('p.muted', 'The data from before the restore is in the checkpoint ', h('code', restored.displaced)),
     restored.notes?.map((note) => h('p.muted', note)),
   ];
 }

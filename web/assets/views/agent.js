@@ -95,7 +95,7 @@ function container(agent) {
   return facts([
     ['Service', `${agent.project} / ${agent.service}`],
     ['Version', agent.version],
-    ['Its file says', code(agent.file_image)],
+    ['Image in its file', code(agent.file_image)],
     ['Probation', agent.probation_until && `until ${date(agent.probation_until)}`],
     ['Should be', agent.state !== 'completed' && agent.desired],
     ['Busy with', agent.busy_with?.join(', ')],
@@ -117,5 +117,5 @@ const spec = ({ image, ports, mounts, networks, limits, environment, hash }) => 
     ['Environment', lines(environment)],
     ['Hash', code(shortID(hash))],
   ]),
-  h('p.footnote', 'Any other value may be a secret, and is never shown.'),
+  h('p.footnote', 'Other values are not shown, because they may be secrets.'),
 ];

@@ -27,7 +27,7 @@ export function releasesView({ signal }) {
     return table('releases', ['Agent', 'Runs', 'Available', 'Next step'], items.map(row));
   }
   const render = () => [
-    heading('Releases', 'What each agent’s registry has. Looking pulls nothing.',
+    heading('Releases', 'Newer images in each agent’s registry. Checking pulls nothing.',
       button('Check again', () => (list = read(true)), { glyph: 'restart', off: !list.data && !list.error })),
     h('section.card', content()),
   ];
@@ -64,5 +64,5 @@ function nextStep(item) {
   const nearest = wanted.find(({ step }) => step !== 'moved');
   if (!nearest) return waits(wanted[0]) && h('p.muted', 'It waits for its ', h('code', 'min_age'), '.');
   const repository = item.image.replace(/(:[^:/@]+)?(@.*)?$/, '');
-  return [h('p.muted', 'Write in its file, and apply:'), h('code.secret', `image: ${repository}:${nearest.tag}`)];
+  return [h('p.muted', 'To take it, put this in its Compose file and apply:'), h('code.secret', `image: ${repository}:${nearest.tag}`)];
 }

@@ -51,7 +51,7 @@ function verdict(op) {
 }
 
 const caveats = (op) => [
-  op.degraded && notice({ tone: 'warn', glyph: 'warning', title: 'Degraded', text: 'The database could not be written while this ran. drover carried on.' }),
+  op.degraded && notice({ tone: 'warn', glyph: 'warning', title: 'The database was failing', text: 'The database could not be written while this ran. drover carried on.' }),
   op.result.lease_reacquired && notice({ tone: 'quiet', glyph: 'locks', title: 'Lease taken again', text: 'The fleet lease was lost on the way. Nobody else held it, so the run carried on.' }),
 ];
 

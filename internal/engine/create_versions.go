@@ -12,12 +12,12 @@ import (
 // releases are the first releases of Docker to speak the API versions that some key needs.
 var releases = map[string]string{"1.42": "23", "1.43": "24", "1.44": "25", "1.45": "26", "1.48": "28", "1.49": "28.1"}
 
-// checkFloors refuses a key that this engine does not know, since the engine would drop it without a word.
-func checkFloors(s spec.Spec, version string) (err error) {
-	need := func(used bool, key, floor string) {
-		if used && err == nil && versions.LessThan(version, floor) {
+// checkAPIVersion refuses a key that this engine does not know, since the engine would drop it without a word.
+func checkAPIVersion(s spec.Spec, version string) (err error) {
+	need := func(used bool, key, least string) {
+		if used && err == nil && versions.LessThan(version, least) {
 			err = api.Invalidf("services."+s.Service+"."+key,
-				"needs Docker %s (API %s) or later, and this engine speaks API %s; upgrade Docker or do without it", releases[floor], floor, version)
+				"needs Docker %s (API %s) or later, and this engine speaks API %s; upgrade Docker or do without it", releases[least], least, version)
 		}
 	}
 	need(len(s.Annotations) > 0, "annotations", "1.43")
