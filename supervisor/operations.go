@@ -7,7 +7,6 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/drover/drover/audit"
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/message"
@@ -17,8 +16,8 @@ import (
 
 // Operations reads and cancels operations. Every reply holds only what its caller may see.
 type Operations struct {
-	db        *store.DB
-	audit     *audit.Log
+	db *store.DB
+
 	log       zerolog.Logger
 	roster    *roster.Roster
 	runner    *ops.Runner

@@ -70,8 +70,6 @@ type Config struct {
 	Audit  *audit.Log
 	Engine Engine
 	Log    zerolog.Logger
-	// Registry stands in for the images' own registries. It is nil outside tests.
-	Registry releases.Registry
 
 	AgentDir        string // holds the API socket and the client; cooperating agents see it as /run/drover
 	AgentURL        string // how they reach the API, if not through that socket
@@ -79,6 +77,8 @@ type Config struct {
 	CheckpointDir   string // an absolute path; without one, no checkpoint can be taken
 	KeepOperations  int
 	UpgradeSchedule string // a cron expression, or empty
+
+	registry releases.Registry // tests put a fake here; nil means the images' own registries
 }
 
 // Supervisor is the set of jobs. Wherever a method takes a name, a service's name will do if only one agent has it.
@@ -163,10 +163,10 @@ func New(cfg Config) (*Supervisor, error) {
 			Gateways: gateways, Shutdown: shutdown,
 		},
 	})
-	if cfg.Registry == nil {
-		cfg.Registry = releases.RealRegistry()
+	if cfg.registry == nil {
+		cfg.registry = releases.RealRegistry()
 	}
-	finder := releases.New(releases.Config{Engine: eng, Registry: cfg.Registry, Store: db, Audit: cfg.Audit, Roster: agents})
+	finder := releases.New(releases.Config{Engine: eng, Registry: cfg.registry, Store: db, Audit: cfg.Audit, Roster: agents})
 	runs := fleet.New(fleet.Config{
 		Engine: eng, Locks: leases, Audit: cfg.Audit, Log: cfg.Log, Roster: agents, Runner: runner, Queue: order,
 		Drain: drains, Flag: flag, Path: path, Releases: finder, Life: group.Context(), SyncGateway: gateways.Sync,
@@ -199,7 +199,7 @@ func New(cfg Config) (*Supervisor, error) {
 		Fleet:       &Fleet{roster: agents, runs: runs, gateways: gateways},
 		Models:      &Models{agents: single, gateways: gateways},
 		Halt:        &Halt{runs: runs},
-		Operations:  &Operations{db: db, audit: cfg.Audit, log: cfg.Log, roster: agents, runner: runner, messenger: messenger},
+		Operations:  &Operations{db: db, log: cfg.Log, roster: agents, runner: runner, messenger: messenger},
 		Drain:       &Drain{drain: drains},
 		Messages:    &Messages{messenger: messenger, runner: runner},
 		Rollovers:   &Rollovers{roller: roller},
@@ -225,6 +225,7 @@ func (s *Supervisor) Start() {
 	s.Halt.runs.CancelForHalt()
 	s.runner.Resume()
 	s.Messages.messenger.WatchRunning()
+	s.tasks.Go(s.Drain.drain.KeepPausedHolds)
 	s.tasks.Go(s.healer.Run)
 	s.tasks.Go(s.probation.Run)
 	s.tasks.Go(s.Drain.drain.Run)

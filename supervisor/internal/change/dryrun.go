@@ -49,7 +49,7 @@ func (p *Path) DryRun(c *Change, earlier map[string]api.Outcome) (Forecast, erro
 		return f, err
 	}
 	for _, need := range plan.Needs(e, c.Request, f.Plan, p.lookup(c)) {
-		if need.Binding && (need.State == plan.Unmet || need.State == plan.JobBehind) && !plan.Starts(earlier[need.Agent]) {
+		if need.CannotBeMet() && !plan.Starts(earlier[need.Agent]) {
 			why := "it would be left as it is, because its dependency " + need.Agent + " " + need.Why
 			return Forecast{Result: api.Change{Outcome: api.Skipped, Reason: api.Dependency, Notes: []string{why}}}, nil
 		}

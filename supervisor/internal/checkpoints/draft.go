@@ -115,7 +115,7 @@ func (d *Draft) Save(container string) (id string, err error) {
 	if d.worker == nil {
 		return "", nil
 	}
-	info := Info(d.subject.Entry, checkpoint.ReasonChange)
+	info := infoOf(d.subject.Entry, checkpoint.ReasonChange)
 	if d.subject.Load != nil {
 		info.Reason, info.Kept = checkpoint.ReasonDisplaced, d.subject.Good != nil
 	}

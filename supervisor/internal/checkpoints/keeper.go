@@ -144,8 +144,8 @@ func Describe(m checkpoint.Manifest) api.Checkpoint {
 	}
 }
 
-// Info is what a checkpoint says of the agent whose data it holds.
-func Info(e roster.Entry, reason checkpoint.Reason) checkpoint.Info {
+// infoOf is what a checkpoint says of the agent whose data it holds.
+func infoOf(e roster.Entry, reason checkpoint.Reason) checkpoint.Info {
 	info := checkpoint.Info{Reason: reason}
 	if e.Good != nil {
 		info.Image, info.ImageID, info.SpecHash = e.Good.Spec.Image, e.Good.Image, e.Good.Hash

@@ -94,7 +94,7 @@ func (d *Draft) takeLive(ctx context.Context, req request) (string, error) {
 		return "", err
 	}
 	claim.Release()
-	info := Info(s.Entry, req.Reason)
+	info := infoOf(s.Entry, req.Reason)
 	info.Note, info.OnceKey = req.Note, d.op.ID
 	if err := d.op.PassCancelPoint(); err != nil {
 		return "", err
@@ -123,11 +123,9 @@ func (k *Keeper) noteOutcome(op *ops.Op, req request, failure error) {
 	e, known := k.Roster.Get(op.Agent)
 	switch {
 	case !known:
-	case failure == nil && e.Needs(api.AttentionCheckpointFailed):
-		k.Roster.Update(op.Agent, func(tx *store.Tx, a *roster.Agent) error {
-			return k.Roster.Clear(tx, a, api.System, api.AttentionCheckpointFailed)
-		})
-	case failure != nil && req.Reason == checkpoint.ReasonSchedule && !e.Needs(api.AttentionCheckpointFailed):
+	case failure == nil:
+		k.Roster.ClearAttention(e, api.AttentionCheckpointFailed)
+	case req.Reason == checkpoint.ReasonSchedule && !e.Needs(api.AttentionCheckpointFailed):
 		k.Roster.Update(op.Agent, func(tx *store.Tx, a *roster.Agent) error {
 			return k.Roster.Raise(tx, a, api.System, api.Attention{
 				Code: api.AttentionCheckpointFailed, Operation: op.ID, Message: "its scheduled checkpoint failed; `drover ops " + op.ID + "` says why",

@@ -9,10 +9,8 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/locks"
-	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/queue"
-	"github.com/drover/drover/supervisor/internal/roster"
 	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
@@ -133,7 +131,7 @@ func (k *Keeper) keepSchedule(due map[string]dueTime, by time.Time) time.Time {
 	for _, e := range k.Roster.All() {
 		name, settings := e.Spec.Name, e.Spec.Settings.Checkpoint
 		if settings == nil || settings.Every == 0 {
-			k.dropStaleAttention(e)
+			k.Roster.ClearAttention(e, api.AttentionCheckpointFailed)
 			continue
 		}
 		every, _ := settings.Interval()
@@ -165,12 +163,4 @@ func (k *Keeper) lastScheduled(agent string) time.Time {
 		}
 	}
 	return time.Time{}
-}
-
-func (k *Keeper) dropStaleAttention(e roster.Entry) {
-	if e.Needs(api.AttentionCheckpointFailed) {
-		k.Roster.Update(e.Spec.Name, func(tx *store.Tx, a *roster.Agent) error {
-			return k.Roster.Clear(tx, a, api.System, api.AttentionCheckpointFailed)
-		})
-	}
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/supervisor/internal/change"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
@@ -62,13 +61,13 @@ func (s *Schedule) lookAhead(ctx context.Context, picks map[string]plan.Pick) (p
 	for _, p := range prospects {
 		switch dependency := withoutImage[p.entry.Spec.Name]; {
 		case !p.moves():
-		case paused(p.entry):
+		case p.entry.Paused():
 			p.row, p.cause = api.Row{Change: skippedAsPaused}, string(api.SkipPaused)
 		case dependency != "":
 			p.holdBack(plan.Need{Agent: dependency, Why: "could not get its image"})
 		}
 	}
-	for f.holdBackOne(prospects) {
+	for f.holdBackOne(prospects) { // each one that is held back may hold back its dependents
 	}
 	return prospects
 }
@@ -81,7 +80,7 @@ func (f *Fleet) holdBackOne(prospects []*prospect) (found bool) {
 		}
 		for _, need := range plan.Needs(p.entry, p.request, p.decision, f.Roster.Get) {
 			inRun := slices.ContainsFunc(prospects, func(other *prospect) bool { return other.entry.Spec.Name == need.Agent && other.moves() })
-			if need.Binding && (need.State == plan.Unmet || need.State == plan.JobBehind) && !inRun {
+			if need.CannotBeMet() && !inRun {
 				p.holdBack(need)
 				return true
 			}
@@ -102,10 +101,8 @@ var skippedAsPaused = api.Change{
 	Outcome: api.Skipped, Reason: api.SkipPaused, Notes: []string{"the schedule leaves it alone until `docker unpause`"},
 }
 
-func paused(e roster.Entry) bool { return e.Named != nil && e.Named.Status == engine.Paused }
-
 func (it *item) sparePaused() error {
-	if e, _ := it.run.Roster.Get(it.Agent); it.run.req.Scheduled && paused(e) {
+	if e, _ := it.run.Roster.Get(it.Agent); it.run.req.Scheduled && e.Paused() {
 		return errPaused
 	}
 	return nil

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/supervisor/internal/plan"
@@ -11,10 +10,6 @@ import (
 
 // An apply tries a rejected image again, but not on a second agent: the one on which it failed is the canary.
 // Unless the image passes there, the others need --retry.
-
-func rejectsImage(e roster.Entry, image string) bool {
-	return e.Agent != nil && slices.ContainsFunc(e.Rejected, func(k roster.Key) bool { return k.Image == image })
-}
 
 // doubtful reports whether an apply would move the agent to an image that has failed somewhere and passed nowhere.
 // An agent that does not exist yet has nothing to lose.
@@ -25,8 +20,8 @@ func (it *item) doubtful() bool {
 }
 
 func (it *item) failedBefore() bool {
-	e, _ := it.run.Roster.Get(it.Agent)
-	return rejectsImage(e, it.image)
+	e, known := it.run.Roster.Get(it.Agent)
+	return known && e.RejectsImage(it.image)
 }
 
 // orderByRejections has the agents on which an image failed go before the others that move to it.
@@ -66,7 +61,7 @@ func (it *item) spareFromRejected() error {
 
 func (r *run) rejecter(image string) string {
 	for _, e := range r.Roster.All() {
-		if rejectsImage(e, image) {
+		if e.RejectsImage(image) {
 			return e.Spec.Name
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -16,12 +15,12 @@ import (
 func (h *Healer) updateAttention(e roster.Entry, b *backoff) {
 	switch taken := nameTaken(e); {
 	case taken == "":
-		h.clear(e, api.AttentionNameTaken)
+		h.Roster.ClearAttention(e, api.AttentionNameTaken)
 	case !e.Needs(api.AttentionNameTaken):
-		h.raise(e, api.AttentionNameTaken, taken)
+		h.Roster.SetAttention(e, api.AttentionNameTaken, taken)
 	}
 	if !plan.Finished(e) || e.Desired == api.StateStopped || e.Spec.Settings.Job {
-		h.clear(e, api.AttentionExited)
+		h.Roster.ClearAttention(e, api.AttentionExited)
 	}
 
 	looping := e.Needs(api.AttentionCrashLoop)
@@ -30,13 +29,13 @@ func (h *Healer) updateAttention(e roster.Entry, b *backoff) {
 		// The words of one cause may vary from try to try, and each new message is notified.
 		if !looping || b.toldCause != b.failure.Code {
 			b.toldCause = b.failure.Code
-			h.raise(e, api.AttentionCrashLoop, repairFails(e, b.failure))
+			h.Roster.SetAttention(e, api.AttentionCrashLoop, repairFails(e, b.failure))
 		}
 	case count >= LoopAfter && !looping && !e.Needs(api.AttentionJobFailed):
-		h.raise(e, api.AttentionCrashLoop, fmt.Sprintf("it has gone down %d times without a stable run; see `drover logs %s`", count, e.Spec.Name))
+		h.Roster.SetAttention(e, api.AttentionCrashLoop, fmt.Sprintf("it has gone down %d times without a stable run; see `drover logs %s`", count, e.Spec.Name))
 	case looping && (atRest(e) || h.ranWellFor(e, h.historyOf(e).provenAfter())):
 		b.toldCause = ""
-		h.clear(e, api.AttentionCrashLoop)
+		h.Roster.ClearAttention(e, api.AttentionCrashLoop)
 	}
 }
 
@@ -84,16 +83,4 @@ func refusalInOwnWords(said string) string {
 		return "a path that it mounts does not exist"
 	}
 	return ""
-}
-
-func (h *Healer) raise(e roster.Entry, code, message string) {
-	h.Roster.Update(e.Spec.Name, func(tx *store.Tx, a *roster.Agent) error {
-		return h.Roster.Raise(tx, a, api.System, api.Attention{Code: code, Message: message})
-	})
-}
-
-func (h *Healer) clear(e roster.Entry, code string) {
-	if e.Needs(code) {
-		h.Roster.Update(e.Spec.Name, func(tx *store.Tx, a *roster.Agent) error { return h.Roster.Clear(tx, a, api.System, code) })
-	}
 }

@@ -83,5 +83,5 @@ func atRest(e roster.Entry) bool {
 // ranWellFor reports whether an agent is well, and has been up for that long.
 func (h *Healer) ranWellFor(e roster.Entry, d time.Duration) bool {
 	well := e.Running() && !e.Paused() && !e.Named.Failing() && e.Named.Health != engine.Starting && !e.Detached && len(e.Lacks) == 0
-	return well && h.due(e.Named.StartedAt.Add(d))
+	return well && h.alarm.Due(e.Named.StartedAt.Add(d))
 }

@@ -50,7 +50,7 @@ type Healer struct {
 	histories map[string]history  // as stored
 	booted    time.Time
 	nextHalt  time.Time
-	wakeAt    time.Time
+	alarm     tasks.Alarm
 }
 
 // New registers the operation that repairs an agent.
@@ -65,30 +65,19 @@ func (h *Healer) Run(ctx context.Context) {
 	h.loadHistories()
 	for tasks.Sleep(ctx, roundPause) == nil {
 		agents, requests := h.Roster.Changed(), h.Queue.Changed()
-		h.wakeAt = time.Now().Add(time.Hour)
+		h.alarm.Reset(time.Hour)
 		if h.Roster.Status().OK {
 			if bug := ops.Guard(h.Log, func() error { return h.round(ctx) }); bug != nil {
-				h.due(time.Now().Add(time.Second))
+				h.alarm.WakeBy(time.Now().Add(time.Second))
 			}
 		}
 		select {
 		case <-agents:
 		case <-requests:
-		case <-time.After(time.Until(h.wakeAt)):
+		case <-h.alarm.Rings():
 		case <-ctx.Done():
 		}
 	}
-}
-
-// due reports whether that time has come. If not, the healer wakes for it.
-func (h *Healer) due(at time.Time) bool {
-	if !time.Now().Before(at) {
-		return true
-	}
-	if at.Before(h.wakeAt) {
-		h.wakeAt = at
-	}
-	return false
 }
 
 func (h *Healer) round(ctx context.Context) error {
@@ -105,9 +94,9 @@ func (h *Healer) round(ctx context.Context) error {
 		}
 		halted := h.Halt.Stops(e.Spec)
 		b := h.backoffOf(e)
-		h.due(e.Ending.SettlesAt)
+		h.alarm.WakeBy(e.Ending.SettlesAt)
 		if h.recordExits(e, b) || h.recordMissedExit(e) || h.judgeJob(e) {
-			h.due(time.Now().Add(time.Second)) // e is outdated, and the next round has the new record
+			h.alarm.WakeBy(time.Now().Add(time.Second)) // e is outdated, and the next round has the new record
 			continue
 		}
 		if atRest(e) && !e.Spec.Settings.Job {
@@ -116,7 +105,7 @@ func (h *Healer) round(ctx context.Context) error {
 		h.updateAttention(e, b)
 		switch {
 		case halted && slices.ContainsFunc(e.Own(), (*engine.Container).Up):
-			if mayHalt && h.due(h.nextHalt) {
+			if mayHalt && h.alarm.Due(h.nextHalt) {
 				mayHalt, h.nextHalt = false, time.Now().Add(roster.EngineStaysUp)
 				h.logRefusal(h.HaltAgain())
 			}
@@ -148,7 +137,7 @@ func (h *Healer) recoverLeftovers(e roster.Entry, b *backoff, requests queue.Sna
 		b.since = time.Now()
 		return
 	}
-	if b.recoveries > 0 && !h.due(b.since.Add(delay(b.recoveries))) {
+	if b.recoveries > 0 && !h.alarm.Due(b.since.Add(delay(b.recoveries))) {
 		return
 	}
 	b.recoveries, b.since = b.recoveries+1, time.Now()
@@ -165,7 +154,7 @@ func (h *Healer) examine(ctx context.Context, e roster.Entry, b *backoff, reques
 		return
 	}
 	if e.Named != nil && e.Named.Failing() {
-		h.due(e.ReadyBy())
+		h.alarm.WakeBy(e.ReadyBy())
 	}
 	asked := plan.Request{Verb: plan.DoHeal}
 	repair := plan.Decide(e, asked)
@@ -182,9 +171,9 @@ func (h *Healer) examine(ctx context.Context, e roster.Entry, b *backoff, reques
 	}
 	switch {
 	case h.Locks.Held(locks.StartKey(name)):
-		h.due(time.Now().Add(time.Second))
-	case e.Ending.Cause == roster.Signalled && !h.due(b.since.Add(time.Second)): // `docker stop` has one more event to send
-	case h.due(b.since.Add(delay(max(b.attempts, b.crashes-1)))):
+		h.alarm.WakeBy(time.Now().Add(time.Second))
+	case e.Ending.Cause == roster.Signalled && !h.alarm.Due(b.since.Add(time.Second)): // `docker stop` has one more event to send
+	case h.alarm.Due(b.since.Add(delay(max(b.attempts, b.crashes-1)))):
 		b.attempts, b.since = b.attempts+1, time.Time{}
 		if !e.Up() || repair.Reason == api.Unhealthy || len(e.Lacks) > 0 && b.failure != nil {
 			b.repairs++

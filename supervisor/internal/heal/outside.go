@@ -20,9 +20,9 @@ func (h *Healer) noticeOutsideChange(ctx context.Context, e roster.Entry, b *bac
 	if b.changedOutside != e.Life() {
 		b.changedOutside, b.noticed = e.Life(), time.Now()
 	}
-	if h.due(b.noticed.Add(roster.EngineStaysUp)) {
+	if h.alarm.Due(b.noticed.Add(roster.EngineStaysUp)) {
 		b.noticed = time.Now()
-		h.due(b.noticed.Add(roster.EngineStaysUp))
+		h.alarm.WakeBy(b.noticed.Add(roster.EngineStaysUp))
 		h.Tasks.Go(func(context.Context) { h.recordOutsideChange(ctx, e.Spec.Name, e.Life()) })
 	}
 	return true

@@ -12,8 +12,8 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// Kept is how many of an agent's revisions are remembered.
-const Kept = 10
+// keptRevisions is how many of an agent's revisions are remembered.
+const keptRevisions = 10
 
 const revisions = store.Bucket[[]Entry]("history.revisions") // by agent, oldest first
 
@@ -58,7 +58,7 @@ func add(list []Entry, e Entry, before *roster.Revision) []Entry {
 		e.Changed = spec.Changed(before.Spec, e.Spec)
 	}
 	list = append(list, e)
-	if len(list) > Kept { // many failed tries must not push out the revision that runs
+	if len(list) > keptRevisions { // many failed tries must not push out the revision that runs
 		oldest := slices.IndexFunc(list, func(e Entry) bool { return e.Ended != api.EndCurrent })
 		list = slices.Delete(list, oldest, oldest+1)
 	}

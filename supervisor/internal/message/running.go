@@ -29,7 +29,6 @@ func (m *Messenger) WatchRunning() {
 			m.keepBusy(e.Spec.Name, e.Exec.ID, e.Exec.Operation)
 		}
 	}
-	m.tasks.Go(m.drain.KeepPausedHolds)
 }
 
 // keepBusy keeps an agent busy until an exec ends that nobody waits for, and ends one that is cancelled.

@@ -2,7 +2,6 @@ package models
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/drover/drover/internal/api"
@@ -40,10 +39,10 @@ func (g *Gateways) updateAttention(e roster.Entry, status gateway.AgentStatus) {
 		}
 		refusals = append(refusals, "the provider "+refusal.Provider+why)
 	}
-	g.setAttention(e, api.AttentionModelRefused, strings.Join(refusals, "; "))
+	g.Roster.SetAttention(e, api.AttentionModelRefused, strings.Join(refusals, "; "))
 
 	if status.OverBudget == nil {
-		g.setAttention(e, api.AttentionOverBudget, "")
+		g.Roster.ClearAttention(e, api.AttentionOverBudget)
 	} else if over := g.OverBudget(e); over != nil && !over[0].Since.Equal(e.OverBudgetSince) {
 		g.Roster.Update(e.Spec.Name, func(tx *store.Tx, a *roster.Agent) error {
 			a.OverBudgetSince = over[0].Since
@@ -52,27 +51,10 @@ func (g *Gateways) updateAttention(e roster.Entry, status gateway.AgentStatus) {
 	}
 }
 
-// setAttention raises an attention or, without a message, clears it. It writes only what has changed.
-func (g *Gateways) setAttention(e roster.Entry, code, message string) {
-	has := slices.ContainsFunc(e.Attention, func(at api.Attention) bool { return at.Code == code && at.Message == message })
-	if has || message == "" && !e.Needs(code) {
-		return
-	}
-	g.Roster.Update(e.Spec.Name, func(tx *store.Tx, a *roster.Agent) error {
-		if message == "" {
-			return g.Roster.Clear(tx, a, api.System, code)
-		}
-		return g.Roster.Raise(tx, a, api.System, api.Attention{Code: code, Message: message})
-	})
-}
-
 // trouble says what is wrong with a gateway that answers, if anything is.
 func (c *contact) trouble() string {
-	switch {
-	case c.rejected != nil:
+	if c.rejected != nil {
 		return c.rejected.Error()
-	case c.status.Problem != "":
-		return c.status.Problem
 	}
-	return ""
+	return c.status.Problem
 }

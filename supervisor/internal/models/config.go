@@ -61,10 +61,9 @@ func (g *Gateways) served(project string, r record) (all []user) {
 		all = append(all, g.userOf(e))
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Kept)) {
-		if !slices.ContainsFunc(all, func(u user) bool { return u.Name == name }) {
-			if _, back := g.Roster.Get(name); !back {
-				all = append(all, r.Kept[name])
-			}
+		_, back := g.Roster.Get(name)
+		if !back && !slices.ContainsFunc(all, func(u user) bool { return u.Name == name }) {
+			all = append(all, r.Kept[name])
 		}
 	}
 	return all

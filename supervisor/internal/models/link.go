@@ -150,7 +150,8 @@ func (g *Gateways) talk(ctx context.Context, project string, c *contact, link *g
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if c.rejected = nil; rejected != nil {
+	c.rejected = nil
+	if rejected != nil {
 		c.rejected = fmt.Errorf("it did not take its configuration: %w", rejected)
 	}
 	return status, err
@@ -189,9 +190,13 @@ func (g *Gateways) publish(project string, link *gateway.Link, status gateway.St
 		return
 	}
 	before, turned := c.status, c.current != (err == nil)
-	if c.current = err == nil; c.current {
+	c.current = err == nil
+	if c.current {
 		c.status = status
-	} else if c.link = nil; turned {
+	} else {
+		c.link = nil
+	}
+	if turned && !c.current {
 		c.lost = time.Now()
 	}
 	g.mu.Unlock()

@@ -34,7 +34,7 @@ type Tender struct {
 	pending  map[string]string    // by project: the operation last submitted
 	exits    map[string]time.Time // by agent: the last that it has seen
 	hasImage bool
-	wakeAt   time.Time
+	alarm    tasks.Alarm
 }
 
 // chore is something that is tried less and less often, until it is no longer needed.
@@ -50,7 +50,7 @@ func (t *Tender) Run(ctx context.Context) {
 	t.retries, t.pending, t.exits = map[chore]retry{}, map[string]string{}, map[string]time.Time{}
 	for tasks.Sleep(ctx, roundPause) == nil {
 		changed := t.Roster.Changed()
-		t.wakeAt = time.Now().Add(24 * time.Hour)
+		t.alarm.Reset(24 * time.Hour)
 		projects := t.names()
 		if len(projects) == 0 {
 			changed = nil
@@ -58,25 +58,16 @@ func (t *Tender) Run(ctx context.Context) {
 		for _, project := range projects {
 			if err := ops.Guard(t.Log, func() error { return t.tend(ctx, project) }); err != nil && ctx.Err() == nil {
 				t.Log.Warn().Err(err).Str("agent", spec.GatewayName(project)).Msg("a gateway cannot be seen to now")
-				t.due(time.Now().Add(silence))
+				t.alarm.WakeBy(time.Now().Add(silence))
 			}
 		}
 		select {
 		case <-changed:
 		case <-t.added:
-		case <-time.After(time.Until(t.wakeAt)):
+		case <-t.alarm.Rings():
 		case <-ctx.Done():
 		}
 	}
-}
-
-// due reports whether that time has come. If not, the tender wakes for it.
-func (t *Tender) due(at time.Time) bool {
-	waits := time.Now().Before(at)
-	if waits && at.Before(t.wakeAt) {
-		t.wakeAt = at
-	}
-	return !waits
 }
 
 // try reports whether a chore is to be tried now, and counts that.
@@ -85,18 +76,21 @@ func (t *Tender) try(c chore, needed bool) bool {
 	if !needed {
 		delete(t.retries, c)
 	}
-	if !needed || !t.due(r.next) {
+	if !needed || !t.alarm.Due(r.next) {
 		return false
 	}
 	t.retries[c] = retry{r.tries + 1, time.Now().Add(min(silence<<min(r.tries, 8), longestRetry))}
-	t.due(t.retries[c].next)
+	t.alarm.WakeBy(t.retries[c].next)
 	return true
 }
 
 // awaits reports whether that operation is unfinished. Its end changes nothing in the roster, so it is looked for.
 func (t *Tender) awaits(operation string) bool {
 	live := t.Runner.Op(operation) != nil
-	return live && !t.due(time.Now().Add(time.Second))
+	if live {
+		t.alarm.WakeBy(time.Now().Add(time.Second))
+	}
+	return live
 }
 
 func (t *Tender) tend(ctx context.Context, project string) error {
@@ -125,11 +119,11 @@ func (t *Tender) tend(ctx context.Context, project string) error {
 	}
 	switch inUse := slices.ContainsFunc(t.users(project), roster.Entry.Running); {
 	case inUse && e.Paused() && !e.Changing: // its link stays open, so nothing else shows this
-		t.setAttention(e, api.AttentionGateway, "it is paused, so its agents' model calls hang; run `docker unpause "+e.Spec.Name+"`")
+		t.Roster.SetAttention(e, api.AttentionGateway, "it is paused, so its agents' model calls hang; run `docker unpause "+e.Spec.Name+"`")
 	case c.current:
-		t.setAttention(e, api.AttentionGateway, c.trouble())
+		t.Roster.SetAttention(e, api.AttentionGateway, c.trouble())
 	case inUse && e.Desired == api.StateStopped && !e.Up() && !t.Halted(e.Spec):
-		t.setAttention(e, api.AttentionGateway, "it is stopped, so its agents cannot reach their models; run `drover start "+e.Spec.Name+"`")
+		t.Roster.SetAttention(e, api.AttentionGateway, "it is stopped, so its agents cannot reach their models; run `drover start "+e.Spec.Name+"`")
 	}
 	if e.Changing {
 		return nil
@@ -201,11 +195,11 @@ func (t *Tender) revive(e roster.Entry, c contact) error {
 		delete(t.retries, restart)
 		return nil
 	}
-	if !e.Running() || e.Paused() || t.Halted(e.Spec) || !t.due(e.Named.StartedAt.Add(silence)) || !t.due(c.lost.Add(silence)) || !t.try(restart, true) {
+	if !e.Running() || e.Paused() || t.Halted(e.Spec) || !t.alarm.Due(e.Named.StartedAt.Add(silence)) || !t.alarm.Due(c.lost.Add(silence)) || !t.try(restart, true) {
 		return nil
 	}
 	if t.retries[restart].tries > 1 {
-		t.setAttention(e, api.AttentionGateway, "it does not answer, even after a restart, so its agents count as busy; see `drover logs "+e.Spec.Name+"`")
+		t.Roster.SetAttention(e, api.AttentionGateway, "it does not answer, even after a restart, so its agents count as busy; see `drover logs "+e.Spec.Name+"`")
 	}
 	return t.submit(api.KindRestart, e, nil)
 }
@@ -215,10 +209,7 @@ func (t *Tender) retire(e roster.Entry, r record, c contact) error {
 	project := e.Spec.Project
 	if erased := e.Good == nil || c.current && c.status.Revision == ""; !erased {
 		erase := chore{project, "erase"}
-		if t.Halted(e.Spec) {
-			return nil // until the resume
-		}
-		if !t.try(erase, true) {
+		if t.Halted(e.Spec) || !t.try(erase, true) {
 			return nil
 		}
 		switch first := t.retries[erase].tries == 1; {

@@ -4,7 +4,7 @@ import "github.com/drover/drover/internal/api"
 
 // Sees reports whether a caller may know that an operation exists.
 func Sees(c api.Caller, s Summary) bool {
-	return c.Role != api.Self || s.Creator == Identity(c) || s.ForAgent && s.Agent == c.Agent
+	return c.Role != api.Self || s.Creator == Identity(c) || s.forAgent && s.Agent == c.Agent
 }
 
 // ReadsMessage reports whether a caller may read a message's text and its reply.

@@ -53,7 +53,8 @@ func (o *Op) Done() <-chan struct{} { return o.done }
 func Request[T any](o *Op) (request T, err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return request, json.Unmarshal(o.request, &request)
+	err = json.Unmarshal(o.request, &request)
+	return request, err
 }
 
 // SetRequest stores the request again, with whatever a resumed operation must know of its progress.

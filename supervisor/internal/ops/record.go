@@ -68,7 +68,7 @@ type Summary struct {
 	Sender   string
 	Bytes    int
 	State    api.OpState
-	ForAgent bool // it asks something of its agent, which may therefore see it
+	forAgent bool // it asks something of its agent, which may therefore see it
 	Idle     bool // a run that was dry or had nothing to do
 }
 
@@ -78,7 +78,7 @@ func (r Record) Summary() Summary {
 	idle := run != nil && (run.DryRun || run.Total == 0 && r.State == api.OpSucceeded)
 	return Summary{
 		Seq: r.Seq, ID: r.ID, Kind: r.Kind, Agent: r.Agent, Creator: r.Creator, Sender: r.Sender, Bytes: r.Bytes,
-		State: r.State, ForAgent: r.Result.Roll != nil, Idle: idle,
+		State: r.State, forAgent: r.Result.Roll != nil, Idle: idle,
 	}
 }
 
@@ -126,4 +126,10 @@ func (r *Runner) List(before uint64, limit int, match func(Summary) bool) ([]Rec
 		return nil
 	})
 	return slices.DeleteFunc(page, func(record Record) bool { return record.ID == "" }), err
+}
+
+// ActorOf returns who asked for an operation, or "" if that is no longer known.
+func (r *Runner) ActorOf(id string) string {
+	record, _, _ := r.Get(id) // one that cannot be read has no actor
+	return record.Actor
 }

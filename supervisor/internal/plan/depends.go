@@ -25,6 +25,9 @@ type Need struct {
 	Binding bool
 }
 
+// CannotBeMet reports whether the need holds the change back, and waiting would not help.
+func (n Need) CannotBeMet() bool { return n.Binding && (n.State == Unmet || n.State == JobBehind) }
+
 // NeedState says what may still meet a need.
 type NeedState int
 
@@ -116,7 +119,7 @@ func running(e roster.Entry, dep spec.Dependency, shared bool) (NeedState, strin
 		return Unmet, "is not running"
 	case dep.Condition == spec.ServiceStarted:
 		return Met, ""
-	case e.Named.Status == engine.Paused:
+	case e.Paused():
 		return Unmet, "is paused"
 	case e.Named.Check == nil:
 		return Unmet, "has no health check, so it cannot be service_healthy"

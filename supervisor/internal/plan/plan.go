@@ -58,7 +58,7 @@ type Plan struct {
 	MayExit  bool            // exiting 0 passes the gate
 	Stops    bool            // a step ends a running process
 	Migrates bool            // it runs a job that may change what its dependents work on, so they are drained first
-	Cuts     bool            // if that drain times out, the steps are taken all the same
+	cutsWork bool            // if that drain times out, the steps are taken all the same
 	Outcome  api.Outcome     // once every step has succeeded
 	Reason   api.Reason
 	Refusal  error // the request cannot be met

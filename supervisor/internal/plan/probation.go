@@ -53,6 +53,6 @@ func endProbation(e roster.Entry, r Request) Plan {
 		return unchanged
 	}
 	p := goBack(e, r, api.Rollback)
-	p.Cuts = e.Unhealthy()
+	p.cutsWork = e.Unhealthy()
 	return p
 }

@@ -55,7 +55,7 @@ func (r Request) StaysOnRevision() bool { return r.Verb == DoRestore }
 
 // Ends reports whether the agent is to be down, which it can be whatever state its data is in.
 func (r Request) Ends() bool {
-	return r.Verb == DoStop || r.Verb == DoDelete && !r.Keep || r.Verb == DoGiveWay
+	return r.AlwaysDrains() || r.Verb == DoGiveWay
 }
 
 // Removes reports whether the agent is to be forgotten.
@@ -84,7 +84,7 @@ func (r Request) MayKeepRevision(e roster.Entry) bool {
 
 // CutsWork reports whether p goes ahead although the drain has timed out: an unhealthy agent has had its time.
 func (p Plan) CutsWork() bool {
-	return p.Cuts || p.Reason == api.Unhealthy || p.Reason == api.MaxBusy || p.Reason == api.ProbeFailed
+	return p.cutsWork || p.Reason == api.Unhealthy || p.Reason == api.MaxBusy || p.Reason == api.ProbeFailed
 }
 
 // Swapped describes a swap that has passed, from what it left. It serves where the plan was lost in a crash.

@@ -53,18 +53,19 @@ func (w *Watcher) Run(ctx context.Context) {
 	tried := map[string]time.Time{} // by agent: when its rollback was last submitted
 	for tasks.Sleep(ctx, roundPause) == nil {
 		agents, requests := w.Roster.Changed(), w.Queue.Changed()
-		next := time.Now().Add(time.Hour)
+		var alarm tasks.Alarm
+		alarm.Reset(time.Hour)
 		for _, e := range w.Roster.All() {
 			if e.Probation == nil {
 				delete(tried, e.Spec.Name)
-			} else if again := w.examine(e, tried); again.After(time.Now()) && again.Before(next) {
-				next = again
+			} else {
+				alarm.WakeBy(w.examine(e, tried))
 			}
 		}
 		select {
 		case <-agents:
 		case <-requests:
-		case <-time.After(time.Until(next)):
+		case <-alarm.Rings():
 		case <-ctx.Done():
 		}
 	}

@@ -51,21 +51,21 @@ const (
 	Removed     Kind = "end of the agent" // reaches later requests too, since they were made of that agent
 )
 
-// Verdict is what a later request does to an earlier one that has not ended.
-type Verdict int
+// rule is what a later request does to an earlier one that has not ended.
+type rule int
 
 // The verdicts.
 const (
-	// Overtakes: the later may act first. The earlier then looks again, and keeps a revision that the later chose.
-	Overtakes Verdict = iota
-	// Waits: the later does not begin until the earlier has ended.
-	Waits
-	// Supersedes: the later may act first, and the earlier then ends without acting.
-	Supersedes
-	// Cancels: the earlier ends at once, unless it is past its cancel point.
-	Cancels
-	// Aborts: the earlier ends at once, after the steps that it has begun.
-	Aborts
+	// overtakes: the later may act first. The earlier then looks again, and keeps a revision that the later chose.
+	overtakes rule = iota
+	// waits: the later does not begin until the earlier has ended.
+	waits
+	// supersedes: the later may act first, and the earlier then ends without acting.
+	supersedes
+	// cancels: the earlier ends at once, unless it is past its cancel point.
+	cancels
+	// aborts: the earlier ends at once, after the steps that it has begun.
+	aborts
 )
 
 type kinds []Kind
@@ -85,49 +85,49 @@ var (
 // Any other pair overtakes: neither undoes what the other wants.
 var conflicts = []struct {
 	later   kinds
-	verdict Verdict
+	does    rule
 	earlier kinds
 }{
 	// A stop would only undo these. A confirmed rollover yields to force alone.
-	{ends, Cancels, slices.Concat(starts, kinds{Put, Rollback, Restore}, repairs, talk)},
-	{kinds{ForcedStop, ForcedDelete}, Aborts, kinds{Roll}},
-	{kinds{ForcedRestart}, Supersedes, stops},
-	{slices.Concat(starts, kinds{Put, Rollback, Restore}), Waits, ends},
-	{kinds{Apply}, Waits, deletes},
-	{kinds{Delete}, Waits, stops}, // it may keep the container, which must then be stopped
-	{kinds{ForcedDelete, Prune}, Supersedes, stops},
+	{ends, cancels, slices.Concat(starts, kinds{Put, Rollback, Restore}, repairs, talk)},
+	{kinds{ForcedStop, ForcedDelete}, aborts, kinds{Roll}},
+	{kinds{ForcedRestart}, supersedes, stops},
+	{slices.Concat(starts, kinds{Put, Rollback, Restore}), waits, ends},
+	{kinds{Apply}, waits, deletes},
+	{kinds{Delete}, waits, stops}, // it may keep the container, which must then be stopped
+	{kinds{ForcedDelete, Prune}, supersedes, stops},
 
 	// What is written over the data last stays, and one worker has the data at a time.
-	{kinds{Restore, Retention}, Waits, kinds{Restore, Rollback, FailedProbation}},
-	{kinds{Rollback}, Waits, kinds{Restore}},
-	{kinds{Checkpoint}, Waits, kinds{Checkpoint}},
+	{kinds{Restore, Retention}, waits, kinds{Restore, Rollback, FailedProbation}},
+	{kinds{Rollback}, waits, kinds{Restore}},
+	{kinds{Checkpoint}, waits, kinds{Checkpoint}},
 
 	// The last word on the spec, the image and the agent's existence stands.
-	{slices.Concat(specs, deletes, kinds{Prune, Rollback}), Supersedes, slices.Concat(specs, kinds{Rollback})},
-	{slices.Concat(specs, starts, kinds{Rollback, Restore}), Supersedes, prunes},
-	{stops, Supersedes, kinds{GiveWay}},
-	{kinds{Prune}, Supersedes, starts},
-	{kinds{NewRevision}, Supersedes, kinds{Rollback}},
-	{kinds{Removed}, Aborts, slices.Concat(stops, talk, kinds{Roll, Restore, Checkpoint})},
+	{slices.Concat(specs, deletes, kinds{Prune, Rollback}), supersedes, slices.Concat(specs, kinds{Rollback})},
+	{slices.Concat(specs, starts, kinds{Rollback, Restore}), supersedes, prunes},
+	{stops, supersedes, kinds{GiveWay}},
+	{kinds{Prune}, supersedes, starts},
+	{kinds{NewRevision}, supersedes, kinds{Rollback}},
+	{kinds{Removed}, aborts, slices.Concat(stops, talk, kinds{Roll, Restore, Checkpoint})},
 
 	// The healer leaves an agent to whatever is about to see to it anyway.
-	{kinds{Heal, Reconnect}, Waits, slices.Concat(repairs, ends, kinds{Start, Resume})},
-	{kinds{Reconnect}, Waits, kinds{FleetRestart, Apply}},
-	{kinds{FailedProbation}, Waits, slices.Concat(ends, kinds{FailedProbation, Recover})},
-	{kinds{Recover}, Waits, kinds{Recover}},
+	{kinds{Heal, Reconnect}, waits, slices.Concat(repairs, ends, kinds{Start, Resume})},
+	{kinds{Reconnect}, waits, kinds{FleetRestart, Apply}},
+	{kinds{FailedProbation}, waits, slices.Concat(ends, kinds{FailedProbation, Recover})},
+	{kinds{Recover}, waits, kinds{Recover}},
 
 	// Stops and removals work towards the same end as a halt, so they go on.
-	{kinds{Halt}, Aborts, slices.Concat(starts, repairs, talk, kinds{Put, Rollback, Restore, Checkpoint, Roll, Run, Resume})},
-	{kinds{Resume, HaltAgain}, Waits, kinds{Halt}},
-	{kinds{HaltAgain}, Waits, kinds{Resume}},
+	{kinds{Halt}, aborts, slices.Concat(starts, repairs, talk, kinds{Put, Rollback, Restore, Checkpoint, Roll, Run, Resume})},
+	{kinds{Resume, HaltAgain}, waits, kinds{Halt}},
+	{kinds{HaltAgain}, waits, kinds{Resume}},
 }
 
-// Between says what a later request does to an earlier one.
-func Between(earlier, later Kind) Verdict {
+// between says what a later request does to an earlier one.
+func between(earlier, later Kind) rule {
 	for _, row := range conflicts {
 		if slices.Contains(row.later, later) && slices.Contains(row.earlier, earlier) {
-			return row.verdict
+			return row.does
 		}
 	}
-	return Overtakes
+	return overtakes
 }

@@ -11,7 +11,7 @@ func TestNoRequestThatSetsTheSpecOrTheExistenceCanUndoALaterOne(t *testing.T) {
 	for _, earlier := range wishes {
 		for _, later := range wishes {
 			agree := slices.Contains(removals, earlier) && slices.Contains(removals, later)
-			if Between(earlier, later) == Overtakes && !agree {
+			if between(earlier, later) == overtakes && !agree {
 				t.Errorf("a %s could act after a later %s, and undo it", earlier, later)
 			}
 		}
@@ -21,26 +21,26 @@ func TestNoRequestThatSetsTheSpecOrTheExistenceCanUndoALaterOne(t *testing.T) {
 func TestBetween(t *testing.T) {
 	for _, c := range []struct {
 		earlier, later Kind
-		want           Verdict
+		want           rule
 	}{
-		{Restart, Stop, Cancels},
-		{Stop, Start, Waits},
-		{Roll, Stop, Overtakes},
-		{Roll, ForcedStop, Aborts},
-		{Apply, Stop, Overtakes}, // a stopped agent gets its spec, and stays stopped
-		{Apply, Delete, Supersedes},
-		{Delete, Apply, Waits},
-		{Prune, Start, Supersedes},
-		{Rollback, Restart, Overtakes},
-		{Rollback, NewRevision, Supersedes},
-		{PendingRoll, Removed, Aborts},
-		{FleetRestart, Heal, Overtakes}, // an agent that crashes does not wait for a run to reach it
-		{FleetRestart, Reconnect, Waits},
-		{Stop, Halt, Overtakes},
-		{Run, Halt, Aborts},
-		{Halt, Resume, Waits},
+		{Restart, Stop, cancels},
+		{Stop, Start, waits},
+		{Roll, Stop, overtakes},
+		{Roll, ForcedStop, aborts},
+		{Apply, Stop, overtakes}, // a stopped agent gets its spec, and stays stopped
+		{Apply, Delete, supersedes},
+		{Delete, Apply, waits},
+		{Prune, Start, supersedes},
+		{Rollback, Restart, overtakes},
+		{Rollback, NewRevision, supersedes},
+		{PendingRoll, Removed, aborts},
+		{FleetRestart, Heal, overtakes}, // an agent that crashes does not wait for a run to reach it
+		{FleetRestart, Reconnect, waits},
+		{Stop, Halt, overtakes},
+		{Run, Halt, aborts},
+		{Halt, Resume, waits},
 	} {
-		if got := Between(c.earlier, c.later); got != c.want {
+		if got := between(c.earlier, c.later); got != c.want {
 			t.Errorf("a %s and then a %s: got verdict %d, want %d", c.earlier, c.later, got, c.want)
 		}
 	}

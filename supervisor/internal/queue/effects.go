@@ -55,7 +55,7 @@ func (p *Place) Check() error {
 
 func (q *Queue) superseded(p *Place) error {
 	for _, later := range slices.Backward(q.effects[p.Agent]) {
-		if verdict := Between(p.kind, later.Kind); later.Seq > p.seq && (verdict == Supersedes || verdict == Cancels) {
+		if does := between(p.kind, later.Kind); later.Seq > p.seq && (does == supersedes || does == cancels) {
 			return &Superseded{Agent: p.Agent, By: later.Kind, Operation: later.Operation}
 		}
 	}
@@ -155,7 +155,7 @@ func (p *Place) Forget(tx *store.Tx) error {
 	p.queue.mu.Unlock()
 	cause := api.Errorf(api.Cancelled, "%s was removed by %s", p.Agent, p.Op.ID)
 	for _, other := range places {
-		if Between(other.kind, Removed) != Aborts {
+		if between(other.kind, Removed) != aborts {
 			continue
 		}
 		tx.After(func() { other.Abort(cause) })

@@ -95,11 +95,11 @@ func (q *Queue) enter(scope *ops.Scope, op *ops.Op, agent string, kind Kind) *Pl
 	if agent != Fleet { // a halt ends others only once its flag is set: see Interrupt
 		for _, earlier := range q.earlier(p) {
 			cause := &Superseded{Agent: agent, By: kind, Operation: op.ID}
-			switch Between(earlier.kind, kind) {
-			case Cancels:
+			switch between(earlier.kind, kind) {
+			case cancels:
 				earlier.Cancel(cause)
 				earlier.unwant(cause)
-			case Aborts:
+			case aborts:
 				earlier.Abort(cause.cutOff())
 			}
 		}
@@ -140,7 +140,7 @@ func (p *Place) Wait(waiting func(why string)) error {
 	earlier := p.queue.earlier(p)
 	p.queue.mu.Unlock()
 	for _, other := range earlier {
-		if Between(other.kind, p.kind) != Waits {
+		if between(other.kind, p.kind) != waits {
 			continue
 		}
 		waiting("waiting for " + other.Op.ID + ", an earlier " + string(other.kind))
@@ -158,7 +158,7 @@ func (q *Queue) Interrupt(by Kind, cause error, reaches func(*ops.Op) bool) {
 	q.mu.Lock()
 	var ended []*ops.Op
 	for op, p := range q.whole {
-		if Between(p.kind, by) == Aborts {
+		if between(p.kind, by) == aborts {
 			ended = append(ended, op)
 		}
 	}
@@ -191,5 +191,5 @@ func (q *Queue) Snapshot() Snapshot {
 
 // Delays reports whether a new request of that kind would have to wait.
 func (s Snapshot) Delays(agent string, kind Kind) bool {
-	return slices.ContainsFunc(s[agent], func(earlier Kind) bool { return Between(earlier, kind) == Waits })
+	return slices.ContainsFunc(s[agent], func(earlier Kind) bool { return between(earlier, kind) == waits })
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
-	"github.com/drover/drover/supervisor/internal/swap"
 )
 
 var errCollected = errors.New("the agent has collected its bootstrap")
@@ -238,7 +237,7 @@ func (x *roll) deliver(ctx context.Context) error {
 		return err
 	}
 	e, _ := x.Roster.Get(name)
-	limit := swap.ReadyTimeout(x.agent, e.Named)
+	limit := roster.ReadyTimeout(x.agent, e.Named)
 	beginning, cancel := context.WithTimeoutCause(ctx, limit, api.Errorf(api.Expired,
 		"%s was reset, but did not take its bootstrap within its ready_timeout of %s; `drover bootstrap` in the agent can still collect it", name, limit))
 	defer cancel()

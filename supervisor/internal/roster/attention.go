@@ -46,3 +46,20 @@ func AttentionEntry(actor, agent, outcome string, at api.Attention) api.Entry {
 func without(all []api.Attention, code string) []api.Attention {
 	return slices.DeleteFunc(all, func(at api.Attention) bool { return at.Code == code })
 }
+
+// SetAttention raises an attention as drover or, without a message, clears it. It writes only if e differs.
+func (r *Roster) SetAttention(e Entry, code, message string) {
+	has := slices.ContainsFunc(e.Attention, func(at api.Attention) bool { return at.Code == code && at.Message == message })
+	if has || message == "" && !e.Needs(code) {
+		return
+	}
+	r.Update(e.Spec.Name, func(tx *store.Tx, a *Agent) error {
+		if message == "" {
+			return r.Clear(tx, a, api.System, code)
+		}
+		return r.Raise(tx, a, api.System, api.Attention{Code: code, Message: message})
+	})
+}
+
+// ClearAttention clears an attention as drover, if e has it.
+func (r *Roster) ClearAttention(e Entry, code string) { r.SetAttention(e, code, "") }

@@ -39,7 +39,7 @@ const (
 // Ending is how a container's last life ended, as far as drover saw.
 type Ending struct {
 	Cause     Cause
-	AtBoot    bool      // its stop signal came so soon after drover's boot that the last drover may have sent it
+	atBoot    bool      // its stop signal came so soon after drover's boot that the last drover may have sent it
 	ExitCode  *int      // of its last exit, which an inspection forgets at the next start
 	Exits     []Exit    // the latest of this container that no stop asked for, oldest first
 	SettlesAt time.Time // unless zero, an event may still show until then that its last exit was a stop
@@ -139,7 +139,7 @@ func (t *trace) ending(c *engine.Container) Ending {
 		}
 	}
 	thisLife := func(at time.Time) bool { return !at.IsZero() && !at.Before(c.StartedAt) }
-	e.AtBoot = t.atBoot && thisLife(t.signal)
+	e.atBoot = t.atBoot && thisLife(t.signal)
 	switch {
 	case c.Up():
 	// A stop whose signal went out before drover listened is a dead drover's, not a person's.

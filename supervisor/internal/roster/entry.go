@@ -83,7 +83,7 @@ func (e Entry) Done() bool {
 
 // IsStoppedByDrover reports whether this drover or the last one stopped the named container, or has begun to.
 func (e Entry) IsStoppedByDrover() bool {
-	return e.StoppedByDrover == e.Life() || e.Ending.AtBoot && e.StoppedByDrover.Container == e.Named.ID
+	return e.StoppedByDrover == e.Life() || e.Ending.atBoot && e.StoppedByDrover.Container == e.Named.ID
 }
 
 // FailedFirstGate reports whether the named container failed its gate and was kept for its logs.
