@@ -15,22 +15,22 @@ import (
 	"github.com/drover/drover/supervisor/internal/queue"
 )
 
-// action is an operation that takes one agent along the change path.
+// action is an operation that changes one agent, through package change.
 type action struct {
 	verb          plan.Verb
-	place, forced queue.Kind // in the agent's order; forced is empty where force makes no difference there
+	place, forced queue.Kind // its kind in the agent's queue, without and with force; forced may be empty
 	failOpen      bool       // it is admitted while the store cannot be written
 	urgent        bool       // it is never refused for room
 	duringHalt    bool       // it is admitted during a halt
 	acceptsData   bool       // it may give up a restore that cannot finish
-	plain         bool       // an api.ActRequest is all that it needs
+	viaAct        bool       // Agents.Act may ask for it
 }
 
 var actions = map[api.Kind]action{
-	api.KindStart:    {verb: plan.DoStart, place: queue.Start, failOpen: true, plain: true, acceptsData: true},
-	api.KindRestart:  {verb: plan.DoRestart, place: queue.Restart, forced: queue.ForcedRestart, failOpen: true, plain: true},
-	api.KindRollback: {verb: plan.DoRollback, place: queue.Rollback, plain: true},
-	api.KindStop:     {verb: plan.DoStop, place: queue.Stop, forced: queue.ForcedStop, failOpen: true, urgent: true, duringHalt: true, plain: true},
+	api.KindStart:    {verb: plan.DoStart, place: queue.Start, failOpen: true, viaAct: true, acceptsData: true},
+	api.KindRestart:  {verb: plan.DoRestart, place: queue.Restart, forced: queue.ForcedRestart, failOpen: true, viaAct: true},
+	api.KindRollback: {verb: plan.DoRollback, place: queue.Rollback, viaAct: true},
+	api.KindStop:     {verb: plan.DoStop, place: queue.Stop, forced: queue.ForcedStop, failOpen: true, urgent: true, duringHalt: true, viaAct: true},
 	api.KindPut:      {verb: plan.DoApply, place: queue.Put},
 	api.KindRestore:  {verb: plan.DoRestore, place: queue.Restore},
 	api.KindDelete:   {verb: plan.DoDelete, place: queue.Delete, forced: queue.ForcedDelete, duringHalt: true},
@@ -83,7 +83,7 @@ func (a action) run(path *change.Path, place *queue.Place) error {
 	}
 	err = path.RunWithRelated(c)
 	place.Op.Update(func(r *ops.Record) {
-		if r.Result.Reason == api.SkipStopped { // a put, which has stored the spec as it was asked to
+		if r.Result.Reason == api.SkipStopped { // a put of a stopped agent has stored the spec, so it is no skip
 			r.Result.Outcome = api.Unchanged
 		}
 	})

@@ -41,7 +41,7 @@ type Agents struct {
 // Act starts, stops, restarts or rolls back an agent.
 func (a *Agents) Act(c api.Caller, kind api.Kind, name string, req api.ActRequest) (api.Operation, error) {
 	action := actions[kind]
-	if !action.plain {
+	if !action.viaAct {
 		return api.Operation{}, api.Invalidf("kind", "%q is not start, stop, restart or rollback", kind)
 	}
 	e, err := a.roster.Find(name)
@@ -53,9 +53,9 @@ func (a *Agents) Act(c api.Caller, kind api.Kind, name string, req api.ActReques
 	case !goesBack && (req.Data || req.To != 0 || req.KeepSettings || req.DryRun):
 		err = api.Errorf(api.Invalid, "data, to, keep_settings and dry_run are for a rollback only")
 	case req.Data && req.NoCheckpoint:
-		err = api.Invalidf("no_checkpoint", "data is never written over without a checkpoint of it")
+		err = api.Invalidf("no_checkpoint", "it cannot be combined with data: drover always saves the present data before it restores older data")
 	case req.AcceptData && !action.acceptsData:
-		err = api.Invalidf("accept_data", "only a start takes it")
+		err = api.Invalidf("accept_data", "it is for a start only")
 	case goesBack:
 		var target roster.Revision
 		target, err = a.path.RollbackTarget(e, history.Back{To: req.To, KeepSettings: req.KeepSettings}, req.Data)
@@ -71,7 +71,7 @@ func (a *Agents) Act(c api.Caller, kind api.Kind, name string, req api.ActReques
 func (a *Agents) Put(c api.Caller, name string, body []byte) (api.Operation, error) {
 	project, service := defaultProject, name
 	if e, known := a.roster.Get(name); known && e.Spec.IsGateway() {
-		return api.Operation{}, api.Invalidf("name", "%s is a model gateway, whose spec is drover's own", name)
+		return api.Operation{}, api.Invalidf("name", "%s is a model gateway, whose spec only drover can change", name)
 	} else if known {
 		project, service = e.Spec.Project, e.Spec.Service
 	}
@@ -117,7 +117,7 @@ func (a *Agents) submit(c api.Caller, kind api.Kind, s spec.Spec, req actionRequ
 		submission.Admit = func(tx *store.Tx, _ *ops.Op) error { return a.halt.Refuse(tx, s) }
 	}
 	record, err := a.runner.Submit(submission)
-	return shown(c, record), err
+	return visibleTo(c, record), err
 }
 
 // Logs copies an agent's output to w.

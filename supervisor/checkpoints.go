@@ -34,7 +34,7 @@ func (k *Checkpoints) List(name string) ([]api.Checkpoint, error) {
 
 // Create takes a checkpoint, with no restart.
 func (k *Checkpoints) Create(c api.Caller, name string, req api.CheckpointRequest) (api.Operation, error) {
-	e, err := k.reach(name)
+	e, err := k.findWithEngine(name)
 	if err != nil {
 		return api.Operation{}, err
 	}
@@ -42,12 +42,12 @@ func (k *Checkpoints) Create(c api.Caller, name string, req api.CheckpointReques
 		return api.Operation{}, api.Errorf(api.TooLarge, "note: it is limited to %d bytes", maxNote)
 	}
 	record, err := k.keeper.Submit(c, e.Spec.Name, req.Note)
-	return shown(c, record), err
+	return visibleTo(c, record), err
 }
 
 // Restore replaces an agent's container with one on a checkpoint's data, and undoes that if it does not come up.
 func (k *Checkpoints) Restore(c api.Caller, name, id string, req api.RestoreRequest) (api.Operation, error) {
-	e, err := k.reach(name)
+	e, err := k.findWithEngine(name)
 	if err != nil {
 		return api.Operation{}, err
 	}
@@ -66,7 +66,7 @@ func (k *Checkpoints) Restore(c api.Caller, name, id string, req api.RestoreRequ
 
 // Diff compares a checkpoint with another or, if to is empty, with the live data.
 func (k *Checkpoints) Diff(ctx context.Context, name, id, to string) (api.Diff, error) {
-	e, err := k.reach(name)
+	e, err := k.findWithEngine(name)
 	if err != nil {
 		return api.Diff{}, err
 	}
@@ -75,7 +75,7 @@ func (k *Checkpoints) Diff(ctx context.Context, name, id, to string) (api.Diff, 
 
 // Export writes a checkpoint to w as a tar stream. If there is no such checkpoint, it writes nothing.
 func (k *Checkpoints) Export(ctx context.Context, c api.Caller, name, id string, w io.Writer) error {
-	e, err := k.reach(name)
+	e, err := k.findWithEngine(name)
 	if err != nil {
 		return err
 	}
@@ -84,15 +84,15 @@ func (k *Checkpoints) Export(ctx context.Context, c api.Caller, name, id string,
 
 // Delete removes a checkpoint.
 func (k *Checkpoints) Delete(ctx context.Context, c api.Caller, name, id string) error {
-	e, err := k.reach(name)
+	e, err := k.findWithEngine(name)
 	if err != nil {
 		return err
 	}
 	return k.keeper.Remove(ctx, c.Name, e.Spec.Name, id)
 }
 
-// reach finds an agent for a request that needs a worker, and so the engine.
-func (k *Checkpoints) reach(name string) (roster.Entry, error) {
+// findWithEngine finds an agent, and fails if the engine is unreachable. Workers run on the engine.
+func (k *Checkpoints) findWithEngine(name string) (roster.Entry, error) {
 	e, err := k.agents.roster.Find(name)
 	return e, cmp.Or(err, k.agents.roster.NeedEngine())
 }

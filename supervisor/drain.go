@@ -5,7 +5,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/drain"
 )
 
-// Drain takes agents' word on whether they are working.
+// Drain lets agents say whether they are working.
 type Drain struct{ drain *drain.Drain }
 
 // Busy takes or extends a hold for the calling agent. A new one is refused while the agent drains.

@@ -13,7 +13,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// Fleet runs restarts, upgrades and applies. They are the same run over different agents, one at a time.
+// Fleet runs restarts, upgrades and applies. Each is a run over some of the agents, and only one runs at a time.
 type Fleet struct {
 	roster   *roster.Roster
 	runs     *fleet.Fleet
@@ -54,7 +54,7 @@ func (f *Fleet) Apply(c api.Caller, req api.ApplyRequest) (api.Operation, error)
 	if err := cmp.Or(roomFor(f.roster, project.Specs), f.roster.NeedEngine()); err != nil {
 		return api.Operation{}, err
 	}
-	if err := f.runs.RefuseTwins(project); err != nil {
+	if err := f.runs.RefuseDuplicates(project); err != nil {
 		return api.Operation{}, err
 	}
 	return f.submit(c, fleet.Request{
@@ -69,5 +69,5 @@ func (f *Fleet) submit(c api.Caller, req fleet.Request, logins api.Credentials, 
 		return api.Operation{}, api.Invalidf("parallel", "%d is not between 1 and %d", req.Parallel, api.MaxAgents)
 	}
 	record, err := f.runs.Submit(c, req, logins, notes)
-	return shown(c, record), err
+	return visibleTo(c, record), err
 }

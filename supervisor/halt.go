@@ -11,11 +11,11 @@ type Halt struct{ runs *fleet.Fleet }
 // Halt cancels every operation and stops every agent at once, whatever leases and drains say.
 func (h *Halt) Halt(c api.Caller) (api.Operation, error) {
 	record, err := h.runs.Halt(c)
-	return shown(c, record), err
+	return visibleTo(c, record), err
 }
 
 // Resume ends the halt, and starts the agents whose desired state is running.
 func (h *Halt) Resume(c api.Caller) (api.Operation, error) {
 	record, err := h.runs.Resume(c)
-	return shown(c, record), err
+	return visibleTo(c, record), err
 }

@@ -18,7 +18,7 @@ type Messages struct {
 // Send queues a message. waits says that the caller will wait for the reply.
 func (m *Messages) Send(c api.Caller, name, text string, waits bool) (api.Operation, error) {
 	record, err := m.messenger.Send(c, message.Message{To: name, Text: text, Waits: waits})
-	return shown(c, record), err
+	return visibleTo(c, record), err
 }
 
 // Reply checks that the caller may read a message's reply. copyTo then writes it from that byte on, as it

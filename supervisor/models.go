@@ -40,11 +40,11 @@ func (m *Models) Link(ctx context.Context, c api.Caller, accept func() (io.ReadW
 	return m.gateways.Serve(ctx, c, accept)
 }
 
-func (m *Models) tend(ctx context.Context) {
+func (m *Models) reconcile(ctx context.Context) {
 	a := m.agents
 	submit := func(kind api.Kind, s spec.Spec, admit func(*store.Tx) error) (string, error) {
 		op, err := a.submit(ops.System, kind, s, actionRequest{ActRequest: api.ActRequest{Force: true}, admit: admit}, nil)
 		return op.ID, err
 	}
-	(&models.Tender{Gateways: m.gateways, Runner: a.runner, Halted: a.halt.Stops, Submit: submit}).Run(ctx)
+	(&models.Reconciler{Gateways: m.gateways, Runner: a.runner, Halted: a.halt.Stops, Submit: submit}).Run(ctx)
 }

@@ -30,7 +30,7 @@ func (o *Operations) Changed() <-chan struct{} { return o.runner.Changed() }
 // Get returns one operation.
 func (o *Operations) Get(c api.Caller, id string) (api.Operation, error) {
 	record, err := o.runner.GetFor(c, id)
-	return shown(c, record), err
+	return visibleTo(c, record), err
 }
 
 // Wait returns an operation once it has ended, or as it stands when ctx does.
@@ -63,13 +63,13 @@ func (o *Operations) List(c api.Caller, q api.OperationQuery) (api.List[api.Oper
 		page.Next = strconv.FormatUint(records[limit-1].Seq, 10)
 	}
 	for _, record := range records {
-		page.Items = append(page.Items, shown(c, record))
+		page.Items = append(page.Items, visibleTo(c, record))
 	}
 	return page, err
 }
 
-// Cancel ends an operation that has not yet touched its agent. A run finishes the agents that it has begun.
-// A message that runs has its processes ended, also after its prompt_timeout.
+// Cancel ends an operation that has not yet touched its agent. A run finishes the agents that it has begun. Cancelling
+// a message ends the processes of its command, even if the message has already timed out.
 func (o *Operations) Cancel(c api.Caller, id string) (api.Operation, error) {
 	record, err := o.runner.GetFor(c, id)
 	if err != nil {
@@ -83,7 +83,7 @@ func (o *Operations) Cancel(c api.Caller, id string) (api.Operation, error) {
 	requested := func(tx *store.Tx) error {
 		return o.runner.Audit(tx, c.Agent, api.Entry{Actor: c.Name, Action: api.ActionCancel, Agent: record.Agent, Operation: id, Outcome: "requested"})
 	}
-	begunMessage := record.Kind == api.KindMessage && record.State == api.OpRunning // just after a boot it could still be dropped, and would run on
+	begunMessage := record.Kind == api.KindMessage && record.State == api.OpRunning // op.Cancel would leave its command running
 	cancelled := op != nil && !begunMessage && op.Cancellable() && op.Cancel(cause)
 	switch {
 	case cancelled:
@@ -112,19 +112,19 @@ func (o *Operations) Cancel(c api.Caller, id string) (api.Operation, error) {
 	return o.Get(c, id)
 }
 
-// shown takes out of a record what its caller may not read: a message, an agent's output, text from a spec.
-func shown(c api.Caller, r ops.Record) api.Operation {
+// visibleTo takes out of a record what its caller may not read: a message, an agent's output, text from a spec.
+func visibleTo(c api.Caller, r ops.Record) api.Operation {
 	if !ops.ReadsMessage(c, r) {
 		r.Result.Exchange = nil
 	}
 	if c.Role.Includes(api.Operator) {
 		return r.Operation
 	}
-	r.Result.Logs, r.Error = "", ops.WithoutQuotes(r.Error)
+	r.Result.Logs, r.Error = "", ops.WithoutEngineText(r.Error)
 	if r.Result.Run != nil {
 		for i := range r.Result.Agents {
 			row := &r.Result.Agents[i]
-			row.Logs, row.Error = "", ops.WithoutQuotes(row.Error)
+			row.Logs, row.Error = "", ops.WithoutEngineText(row.Error)
 		}
 	}
 	if r.Result.Roll != nil && c.Agent != r.Agent {

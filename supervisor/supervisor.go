@@ -81,7 +81,8 @@ type Config struct {
 	registry releases.Registry // tests put a fake here; nil means the images' own registries
 }
 
-// Supervisor is the set of jobs. Wherever a method takes a name, a service's name will do if only one agent has it.
+// Supervisor has a field for each kind of request. Wherever a method takes an agent's name, a service's name will do if
+// only one agent has it.
 type Supervisor struct {
 	Agents      *Agents
 	Fleet       *Fleet
@@ -169,7 +170,7 @@ func New(cfg Config) (*Supervisor, error) {
 	finder := releases.New(releases.Config{Engine: eng, Registry: cfg.registry, Store: db, Audit: cfg.Audit, Roster: agents})
 	runs := fleet.New(fleet.Config{
 		Engine: eng, Locks: leases, Audit: cfg.Audit, Log: cfg.Log, Roster: agents, Runner: runner, Queue: order,
-		Drain: drains, Flag: flag, Path: path, Releases: finder, Life: group.Context(), SyncGateway: gateways.Sync,
+		Drain: drains, Flag: flag, Path: path, Releases: finder, Shutdown: group.Context(), SyncGateway: gateways.Sync,
 	})
 	messenger := message.New(message.Config{
 		Engine: eng, Store: db, Locks: leases, Roster: agents, Runner: runner, Queue: order, Drain: drains, Halt: flag, Tasks: group, Log: cfg.Log,
@@ -232,12 +233,12 @@ func (s *Supervisor) Start() {
 	s.tasks.Go(s.vitals.Run)
 	s.tasks.Go(s.roster.RemoveOldImages)
 	s.tasks.Go(s.schedule.Run)
-	s.tasks.Go(s.Models.tend)
+	s.tasks.Go(s.Models.reconcile)
 	s.tasks.Go(func(ctx context.Context) { s.Rollovers.roller.RollWhenFull(ctx, s.Models.gateways.ContextFullAt) })
 	s.tasks.Go(s.Checkpoints.keeper.Run)
 }
 
-// failRestored fails what a restored backup holds as unfinished: the world has moved on since.
+// failRestored fails the operations that a restored backup holds as unfinished, since they are out of date.
 func (s *Supervisor) failRestored() {
 	restored := false
 	err := s.db.View(func(tx *store.Tx) error {
@@ -279,7 +280,7 @@ func (s *Supervisor) Status() api.Status {
 	if err != nil {
 		s.log.Error().Err(err).Msg("the last run cannot be read")
 	} else if len(runs) > 0 {
-		status.LastRun = new(shown(api.Caller{Role: api.Viewer}, runs[0]))
+		status.LastRun = new(visibleTo(api.Caller{Role: api.Viewer}, runs[0]))
 	}
 	return status
 }

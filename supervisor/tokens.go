@@ -84,7 +84,7 @@ func endLeases(leases *locks.Manager, name string, seen roster.Seen) {
 				continue
 			}
 			ended = container.FinishedAt
-			if !container.Up() && seen.At.After(ended) { // a request can outlive its sender
+			if !container.Up() && seen.At.After(ended) { // a request may have arrived after its sender exited
 				ended = seen.At
 			}
 		}

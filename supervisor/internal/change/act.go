@@ -19,8 +19,8 @@ import (
 // HoldWait is how long an operation on one agent waits behind a maintenance hold.
 const HoldWait = 30 * time.Second
 
-// underLease is the part of the path under the agent's start lease.
-func (p *Path) underLease(c *Change) (api.Change, error) {
+// runUnderLease takes the agent's start lease, looks again, decides and acts.
+func (p *Path) runUnderLease(c *Change) (api.Change, error) {
 	key := locks.StartKey(c.Agent)
 	var wait time.Duration
 	if c.WaitsForHolds() {
@@ -54,27 +54,27 @@ func (p *Path) underLease(c *Change) (api.Change, error) {
 	if err := call(c.Hooks.StillWanted); err != nil {
 		return api.Change{}, err
 	}
-	if c.revived && e.FailedFirstGate() { // the first gate that a halt or a crash had cut off
+	if c.startedByRecovery && e.FailedFirstGate() { // recovery resumed its first gate, and that failed
 		f := e.Failure
 		return api.Change{Outcome: api.Failed, ExitCode: f.ExitCode, Logs: f.Logs},
 			api.Errorf(api.GateFailed, "the first container of %s %s; it is kept, stopped, for `drover logs %[1]s`", c.Agent, f.Cause)
 	}
 	p.markDistrusted(c) // the canary may just have failed
 	decision := plan.Decide(e, c.Request)
-	if decision.Outcome == api.Unchanged && c.revived {
+	if decision.Outcome == api.Unchanged && c.startedByRecovery {
 		decision.Outcome, decision.Reason = api.Started, api.Leftovers
 	}
 	switch {
 	case decision.Refusal != nil:
 		return api.Change{}, decision.Refusal
-	case p.targetOutdated(c, e), decision.Drains() && !c.Force && !c.Turn.Covers(e, leased):
+	case p.targetOutdated(c, e), decision.Drains() && !c.Force && !c.Turn.StillIdle(e, leased):
 		return api.Change{}, errAgain
 	}
 	if result, err := p.checkDependencies(c, e, decision); err != nil {
 		return result, err
 	}
 	defer func() { c.draft.Rest() }()
-	if err := p.holdDraft(c, e, decision); err != nil {
+	if err := p.ensureFirstPass(c, e, decision); err != nil {
 		return api.Change{}, err
 	}
 	if err := c.PassCancelPoint(); err != nil {
@@ -143,20 +143,20 @@ func failed(err error) (api.Change, error) {
 	return api.Change{}, err
 }
 
-// recoverOnce lets a stop or a removal go on beside a restore that cannot finish.
+// recoverOnce finishes or undoes an interrupted swap. A restore that cannot finish does not block a stop or a removal.
 func (p *Path) recoverOnce(c *Change) (e roster.Entry, started bool, err error) {
 	job := p.job(c)
 	if c.AcceptData && p.roster.Data(c.Agent).Restoring != "" {
 		job.AcceptedBy = c.Op.Record().Actor
 	}
 	e, started, err = p.swap.Recover(job)
-	if api.CodeOf(err) == api.RestoreFailed && c.Ends() {
+	if api.CodeOf(err) == api.RestoreFailed && c.LeavesDown() {
 		err = nil
 	}
 	return e, started, err
 }
 
-// recover outlasts a short outage of the engine. After a longer one the healer finds the leftovers.
+// recover is recoverOnce, repeated through a short outage of the engine. After a longer one the healer takes over.
 func (p *Path) recover(c *Change) (roster.Entry, error) {
 	for deadline := time.Now().Add(roster.EngineWait); ; {
 		e, _, err := p.recoverOnce(c)
@@ -202,7 +202,7 @@ func (p *Path) job(c *Change) swap.Job {
 		OnceReady:   func() { notify(c.Hooks.ReleaseSlot) },
 		BeforeStart: func() error {
 			c.Turn.AcceptOwnWork() // so that the fresh agent can work during its gate
-			if err := p.markFollowers(c); err != nil {
+			if err := p.markRestartsDue(c); err != nil {
 				return err
 			}
 			return call(c.Hooks.StoreHandover)

@@ -1,9 +1,11 @@
-// Package change is the way in which an agent's container is changed, by everything but the halt's stops:
+// Package change makes every change to an agent's container, except the stops of a halt. Each change takes the same
+// steps, which are called the path:
 //
 //	wait for its place, get the image, wait for dependencies, copy the data, drain,
 //	take the start lease, look again, decide, act
 //
-// It does not know who calls it. What a request needs it asks of plan, and whose wish stands it asks of queue.
+// It does not know who calls it. Package plan decides what a request needs, and package queue decides between requests
+// that conflict.
 package change
 
 import (
@@ -25,8 +27,8 @@ import (
 	"github.com/drover/drover/supervisor/internal/swap"
 )
 
-// errAgain sends a change round the path once more: what it found under the lease needs a drain, another image
-// or a wait for a dependency.
+// errAgain starts the path again, because what was found under the lease needs a drain, another image or a wait for a
+// dependency.
 var errAgain = errors.New("look again")
 
 // Engine is what the path itself asks of Docker. The steps on containers are swap's.
@@ -74,8 +76,8 @@ func New(cfg Config) *Path {
 	}
 }
 
-// Change is one request on its way along the path. Its place names the agent and the operation, and its
-// context is the change's. All else is optional.
+// Change is one request for one agent. Its Place names the agent and the operation, and gives the context. The fields
+// after Request are optional.
 type Change struct {
 	*queue.Place
 	plan.Request
@@ -84,8 +86,8 @@ type Change struct {
 	Takeover    bool
 	Force       bool
 	StopTimeout *api.Duration
-	GivesWayTo  []string          // the agents for whose sake it is stopped
-	Load        *checkpoints.Load // what a request that Restores writes; a rollback finds its own
+	GivesWayTo  []string          // the agents that need its port or its data, if it is stopped for them
+	Load        *checkpoints.Load // the checkpoint to restore; a rollback finds its own
 	Back        history.Back      // how far a rollback goes
 	AcceptData  bool              // give up a restore that cannot finish
 	Images      *Images
@@ -94,14 +96,14 @@ type Change struct {
 	// Report says what the change is doing or waiting for. It changes nothing. By default the operation says it.
 	Report func(phase api.Phase, doing string)
 
-	revived      bool // recovery has started its container
-	keepRevision bool // a dependency holds the new one back
-	draft        *checkpoints.Draft
-	strangers    map[string]roster.Entry // its dependencies that are no agents
-	asWritten    *spec.Spec              // Spec, before a followed release took the place of its image
-	follows      *spec.Spec              // the stored spec, where the target is a release that follows it
-	copiedAgain  bool
-	notes        []string
+	startedByRecovery bool // recovery has started its container
+	keepRevision      bool // a dependency holds the new one back
+	draft             *checkpoints.Draft
+	unmanaged         map[string]roster.Entry // its dependencies that drover does not manage
+	asWritten         *spec.Spec              // Spec, before a followed release took the place of its image
+	followedFrom      *spec.Spec              // the stored spec, if the target is a newer release of it
+	copiedAgain       bool
+	notes             []string
 }
 
 // Hooks let a caller take part at fixed points of the path. Each may be nil.
@@ -145,9 +147,9 @@ func (c *Change) beginWait(phase api.Phase, why string) {
 func (p *Path) Run(c *Change) (api.Change, error) { return p.run(c, func() error { return nil }) }
 
 // RunAlone runs a change that is the whole of its operation, and makes its result the operation's.
-func (p *Path) RunAlone(c *Change) error { return c.conclude(p.Run(c)) }
+func (p *Path) RunAlone(c *Change) error { return c.setResult(p.Run(c)) }
 
-func (c *Change) conclude(result api.Change, err error) error {
+func (c *Change) setResult(result api.Change, err error) error {
 	c.Op.Update(func(r *ops.Record) {
 		result.Notes = append(r.Result.Notes, result.Notes...)
 		r.Result.Change = result
@@ -155,7 +157,7 @@ func (c *Change) conclude(result api.Change, err error) error {
 	return err
 }
 
-// run calls first once the change's place has come, while it holds no key yet.
+// run takes the whole path. It calls first after the wait for earlier requests, while the change holds no lock.
 func (p *Path) run(c *Change, first func() error) (api.Change, error) {
 	defer func() { c.draft.Close() }()
 	if c.Turn == nil {
@@ -166,14 +168,14 @@ func (p *Path) run(c *Change, first func() error) (api.Change, error) {
 		err = first()
 	}
 	for !over && err == nil {
-		result, err = p.round(c)
+		result, err = p.attempt(c)
 		over = !errors.Is(err, errAgain)
 		if !over {
 			err = nil
 		}
 	}
 	result.Notes = c.notes
-	return c.Explain(result, err)
+	return c.WithRealCause(result, err)
 }
 
 // begin finishes what a crash cut off, and waits for the earlier requests that must end first.
@@ -190,12 +192,12 @@ func (p *Path) begin(c *Change) (result api.Change, over bool, err error) {
 	return result, false, c.Wait(func(why string) { c.beginWait(api.PhaseWaiting, why) })
 }
 
-func (p *Path) round(c *Change) (api.Change, error) {
+func (p *Path) attempt(c *Change) (api.Change, error) {
 	if err := p.ResolveTarget(c); err != nil {
 		return api.Change{}, err
 	}
 	var err error
-	if c.notes, err = p.explainData(c); err != nil {
+	if c.notes, err = p.dataNotes(c); err != nil {
 		return api.Change{}, err
 	}
 	if result, err := p.awaitDependencies(c); err != nil {
@@ -213,7 +215,7 @@ func (p *Path) round(c *Change) (api.Change, error) {
 	if err := call(c.Hooks.RefreshLease); err != nil {
 		return api.Change{}, err
 	}
-	return p.underLease(c)
+	return p.runUnderLease(c)
 }
 
 func (p *Path) drainIfNeeded(c *Change) error {
@@ -229,7 +231,7 @@ func (p *Path) drainIfNeeded(c *Change) error {
 		if c.Takeover {
 			options.Adopting = c.Incoming
 		}
-		options.Needless = func() bool { return c.Repairs() && !p.Preview(c).Stops || call(c.Hooks.StillWanted) != nil }
+		options.NoLongerNeeded = func() bool { return c.Repairs() && !p.Preview(c).Stops || call(c.Hooks.StillWanted) != nil }
 		c.Turn = p.drain.NewTurn(c.Op, e, options)
 	}
 	err := c.Turn.Drain(c.Context(), func(why string) { c.beginWait(api.PhaseDraining, why) })

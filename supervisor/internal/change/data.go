@@ -47,10 +47,10 @@ func (p *Path) draftOf(c *Change) *checkpoints.Draft {
 	return c.draft
 }
 
-// holdDraft sees to it, under the lease, that the first pass is of the data that the decision is about. If it is
-// not, the change goes round again, since a busy command's answer would not outlast a copy. But it does so only
-// once: two changes could take the agent's worker from each other for ever.
-func (p *Path) holdDraft(c *Change, e roster.Entry, decision plan.Plan) error {
+// ensureFirstPass checks, under the lease, that the first pass copied the data that the decision needs. If not, the
+// change starts again, because the agent may no longer be idle after a copy. That happens only once: two changes could
+// otherwise take the agent's worker from each other for ever.
+func (p *Path) ensureFirstPass(c *Change, e roster.Entry, decision plan.Plan) error {
 	if !decision.Has(plan.Save) {
 		return nil
 	}
@@ -65,18 +65,18 @@ func (p *Path) holdDraft(c *Change, e roster.Entry, decision plan.Plan) error {
 	return c.draft.FirstPass(c.Context(), c.subject(e, decision))
 }
 
-// explainData returns what an apply says of the agent's checkpoints, and refuses `paths` that cannot be covered.
-func (p *Path) explainData(c *Change) ([]string, error) {
+// dataNotes returns what an apply says of the agent's checkpoints, and refuses `paths` that cannot be covered.
+func (p *Path) dataNotes(c *Change) ([]string, error) {
 	e, _ := p.preview(c)
 	if c.Spec == nil || e.Good != nil && c.Spec.Equal(e.Spec) && !c.Images.DryRun {
 		return nil, nil
 	}
-	return p.data.Explain(c.Context(), checkpoints.Subject{Entry: e, Next: *c.Spec, Incoming: c.Incoming})
+	return p.data.CoverageNotes(c.Context(), checkpoints.Subject{Entry: e, Next: *c.Spec, Incoming: c.Incoming})
 }
 
 // CheckData refuses a spec whose checkpoints could not be taken.
 func (p *Path) CheckData(c *Change) error {
-	_, err := p.explainData(c)
+	_, err := p.dataNotes(c)
 	return err
 }
 
@@ -91,7 +91,7 @@ func (p *Path) addData(c *Change, e roster.Entry, container string, result *api.
 	}
 }
 
-// dataAdvice is the sentence on its data that follows the news of a failed gate, if there is one.
+// dataAdvice returns the sentence about the agent's data that follows the report of a failed gate, or "".
 func (c *Change) dataAdvice(e roster.Entry, result api.Change) string {
 	switch {
 	case c.GoesBack() && !c.Restores && c.Target.Checkpoint != "":

@@ -16,13 +16,13 @@ var errNotReady = errors.New("the dependency's ready_timeout has passed")
 
 func (p *Path) graph(c *Change) plan.Graph { return plan.GraphOf(p.roster.All(), c.Incoming) }
 
-// lookAtStrangers finds the containers of the dependencies that are no agents.
-func (p *Path) lookAtStrangers(c *Change) error {
+// lookAtUnmanaged finds the containers of the dependencies that drover does not manage.
+func (p *Path) lookAtUnmanaged(c *Change) error {
 	e, decision := p.preview(c)
 	if !decision.Has(plan.Start) {
 		return nil
 	}
-	c.strangers = map[string]roster.Entry{}
+	c.unmanaged = map[string]roster.Entry{}
 	for _, dep := range slices.Concat(e.Spec.DependsOn, c.Target.Spec.DependsOn) {
 		if _, known := p.roster.Get(dep.Agent); known {
 			continue
@@ -31,7 +31,7 @@ func (p *Path) lookAtStrangers(c *Change) error {
 		if err != nil {
 			return err
 		}
-		c.strangers[dep.Agent] = seen
+		c.unmanaged[dep.Agent] = seen
 	}
 	return nil
 }
@@ -41,7 +41,7 @@ func (p *Path) lookup(c *Change) plan.Lookup {
 		if e, known := p.roster.Get(name); known {
 			return e, true
 		}
-		e, seen := c.strangers[name]
+		e, seen := c.unmanaged[name]
 		return e, seen
 	}
 }
@@ -53,7 +53,7 @@ func (p *Path) needs(c *Change) (roster.Entry, []plan.Need) {
 
 // awaitDependencies waits for each dependency that is on its way, for at most that one's ready_timeout.
 func (p *Path) awaitDependencies(c *Change) (api.Change, error) {
-	if err := p.lookAtStrangers(c); err != nil {
+	if err := p.lookAtUnmanaged(c); err != nil {
 		return api.Change{}, err
 	}
 	e, needs := p.needs(c)
@@ -88,10 +88,10 @@ func (p *Path) awaitNeed(c *Change, need plan.Need) plan.Need {
 		if i := slices.IndexFunc(needs, func(n plan.Need) bool { return n.Agent == name }); i >= 0 {
 			need = needs[i]
 		}
-		if need.State == plan.Coming {
+		if need.State == plan.OnItsWay {
 			c.beginWait(api.PhaseWaiting, "waiting for its dependency "+name+", which "+need.Why)
 		}
-		return need.State != plan.Coming, nil
+		return need.State != plan.OnItsWay, nil
 	})
 	if err != nil {
 		need.Why += fmt.Sprintf(" after its ready_timeout of %s", limit)
@@ -114,7 +114,7 @@ func (p *Path) checkDependencies(c *Change, e roster.Entry, decision plan.Plan) 
 	for _, need := range plan.Needs(e, c.Request, decision, p.lookup(c)) {
 		switch {
 		case !need.Binding || need.State == plan.Unchecked:
-		case need.State == plan.Coming:
+		case need.State == plan.OnItsWay:
 			return api.Change{}, errAgain
 		default:
 			return c.holdBack(e, need)
@@ -132,17 +132,17 @@ func (c *Change) holdBack(e roster.Entry, need plan.Need) (api.Change, error) {
 	return plan.HeldBack(e, need)
 }
 
-// markFollowers comes before each start. It records that the running agents which restart with this one are due to,
-// so that they are restarted whatever becomes of the operation, and of drover.
-func (p *Path) markFollowers(c *Change) error {
-	for _, name := range p.graph(c).DirectFollowers(c.Agent) {
-		follower, known := p.roster.Get(name)
-		if !known || !follower.Up() || follower.RestartDue == follower.Life() {
+// markRestartsDue is called before each start. It marks the running agents that restart with this one, so that they are
+// restarted even if the operation fails or drover crashes.
+func (p *Path) markRestartsDue(c *Change) error {
+	for _, name := range p.graph(c).DirectlyRestartedWith(c.Agent) {
+		dependent, known := p.roster.Get(name)
+		if !known || !dependent.Up() || dependent.RestartDue == dependent.Life() {
 			continue
 		}
 		err := c.Op.Commit(func(tx *store.Tx) error {
 			return p.roster.Edit(tx, name, func(a *roster.Agent) error {
-				a.RestartDue = follower.Life()
+				a.RestartDue = dependent.Life()
 				return nil
 			})
 		})

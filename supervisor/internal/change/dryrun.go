@@ -39,13 +39,13 @@ func (p *Path) DryRun(c *Change, earlier map[string]api.Outcome) (Forecast, erro
 	case p.locks.Held(locks.StartKey(c.Agent)):
 		return Forecast{Result: api.Change{Outcome: api.Skipped, Reason: api.SkipHeld}}, nil
 	}
-	e = plan.After(e, c.Request, earlier)
+	e = plan.AfterDependencies(e, c.Request, earlier)
 	f := Forecast{Entry: e, Plan: plan.Decide(e, c.Request)}
 	f.Result = api.Change{Outcome: f.Plan.Outcome, Reason: f.Plan.Reason, Changed: c.changedKeys(e)}
 	if f.Plan.Has(plan.Create) {
 		f.Result.From, f.Result.To = history.Versions(e.Good, f.Plan.Target)
 	}
-	if err := p.lookAtStrangers(c); err != nil {
+	if err := p.lookAtUnmanaged(c); err != nil {
 		return f, err
 	}
 	for _, need := range plan.Needs(e, c.Request, f.Plan, p.lookup(c)) {
@@ -54,7 +54,7 @@ func (p *Path) DryRun(c *Change, earlier map[string]api.Outcome) (Forecast, erro
 			return Forecast{Result: api.Change{Outcome: api.Skipped, Reason: api.Dependency, Notes: []string{why}}}, nil
 		}
 	}
-	f.Result.Notes, err = p.explainData(c)
+	f.Result.Notes, err = p.dataNotes(c)
 	return f, cmp.Or(f.Plan.Refusal, err)
 }
 
@@ -63,7 +63,7 @@ func (p *Path) DryRunAlone(c *Change) error {
 	f, err := p.DryRun(c, nil)
 	result := f.Result
 	if err != nil || !f.Plan.Has(plan.Create) {
-		return c.conclude(result, cmp.Or(err, c.skipError(result)))
+		return c.setResult(result, cmp.Or(err, c.skipError(result)))
 	}
 	result.Outcome = api.Planned
 	if c.GoesBack() {
@@ -81,7 +81,7 @@ func (p *Path) DryRunAlone(c *Change) error {
 		result.Notes = append(result.Notes, "its image is no longer on this host, and "+how)
 	}
 	if !f.Plan.Has(plan.Load) {
-		return c.conclude(result, nil)
+		return c.setResult(result, nil)
 	}
 	restored, err := p.data.DryRun(c.Context(), c.subject(f.Entry, f.Plan), c.Op.Say)
 	if err != nil {
@@ -89,5 +89,5 @@ func (p *Path) DryRunAlone(c *Change) error {
 	}
 	lost, err := p.LostFiles(c.Context(), f.Entry, f.Plan)
 	result.Notes, result.Restored = append(result.Notes, lost...), &restored
-	return c.conclude(result, err)
+	return c.setResult(result, err)
 }

@@ -55,8 +55,8 @@ func (p *Path) NewImages(op *ops.Op, options ImageOptions, agents ...roster.Entr
 	return s
 }
 
-// outdatedFor reports whether the agent has changed its image since the set was begun. It may then run a newer one
-// than the set has, and its tag must be read again.
+// outdatedFor reports whether the agent has changed its image since the set was made. It may then run a newer image
+// than the set has, so its tag must be read again.
 func (s *Images) outdatedFor(e roster.Entry) bool {
 	return e.Agent != nil && e.Good != nil && e.Good.Image != s.had[e.Spec.Name]
 }
@@ -80,15 +80,15 @@ func (s *Images) Current(ctx context.Context, e roster.Entry) (roster.Revision, 
 // forApply returns the revision that a new spec names. Its image is pulled again if any of the specs that are
 // applied with it has that image with `pull_policy: always`.
 func (s *Images) forApply(ctx context.Context, e roster.Entry, next spec.Spec, others []spec.Spec) (roster.Revision, error) {
-	asker := next
+	puller := next
 	if i := slices.IndexFunc(others, func(o spec.Spec) bool { return o.PullPolicy == "always" && roster.TagOf(o) == roster.TagOf(next) }); i >= 0 {
-		asker = others[i]
+		puller = others[i]
 	}
-	image, err := s.image(ctx, asker, s.Refresh || asker.PullPolicy == "always")
+	image, err := s.image(ctx, puller, s.Refresh || puller.PullPolicy == "always")
 	return revision(e, next, next.Hash(), image), err
 }
 
-// revision keeps the image that the agent runs where the tag's differs only in another platform's half.
+// revision pairs a spec with an image. If the tag was rebuilt only for another platform, the agent keeps its image.
 func revision(e roster.Entry, s spec.Spec, hash string, image engine.Image) roster.Revision {
 	r := roster.Revision{Spec: s, Key: roster.Key{Image: image.ID, Hash: hash}}.Described(image)
 	if c := e.Named; c != nil && image.Content != "" && c.Content == image.Content && c.ImageID != image.ID && c.Labels[roster.LabelSpec] == hash {
@@ -121,7 +121,7 @@ func (s *Images) image(ctx context.Context, sp spec.Spec, refresh bool) (engine.
 	got, ok := s.got[roster.TagOf(sp)]
 	if !ok {
 		got.image, got.err = s.get(ctx, sp, refresh)
-		if ctx.Err() == nil { // one agent's cancellation is no answer for the others
+		if ctx.Err() == nil { // a cancellation concerns one agent, so it is not kept for the others
 			s.got[roster.TagOf(sp)] = got
 		}
 	}

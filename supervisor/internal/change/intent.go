@@ -18,7 +18,7 @@ import (
 // or of a takeover: from that write on, the containers count as drover's.
 func (p *Path) look(c *Change) (roster.Entry, error) {
 	e, started, err := p.recoverOnce(c)
-	c.revived = c.revived || started && (e.Up() || e.FailedFirstGate() && c.Spec == nil)
+	c.startedByRecovery = c.startedByRecovery || started && (e.Up() || e.FailedFirstGate() && c.Spec == nil)
 	if err == nil && c.Verb == plan.DoStop && e.Agent != nil && plan.ChosenByHand(e) == api.StateStopped {
 		// If it was the engine that stopped it, on its own way down, it will start it again at its boot.
 		if err = tasks.Sleep(c.Context(), roster.EngineStaysUp); err == nil {
@@ -62,7 +62,7 @@ func (c *Change) adopt(e roster.Entry) (_ roster.Entry, changed bool, _ error) {
 		if e.Foreign != nil && !takes {
 			return e, false, plan.Decide(e, c.Request).Refusal
 		}
-		if left := cmp.Or(e.Parked, e.Named); left != nil { // by `drover rm --keep`, or before a restore
+		if left := cmp.Or(e.Parked, e.Named); left != nil { // left by `drover rm --keep`, or made after the backup that the store came from
 			e.Accept(left)
 		}
 	}
@@ -86,7 +86,7 @@ func (c *Change) newAgent() *roster.Agent {
 
 // newSpec returns the spec that the change stores, if it stores one.
 func (c *Change) newSpec() *spec.Spec {
-	if c.GoesBack() || c.follows != nil {
+	if c.GoesBack() || c.followedFrom != nil {
 		return &c.Target.Spec
 	}
 	return c.Spec
@@ -103,12 +103,12 @@ func (c *Change) changedKeys(e roster.Entry) []string {
 	return spec.Changed(e.Spec, *next)
 }
 
-// storeIntent stores the spec and the desired state before the first step, so that a crash leaves the healer
-// agreeing with it. A spec exists only in the store, so that write may not wait in memory.
+// storeIntent stores the spec and the desired state before the first step, so that after a crash the healer works
+// towards them. A spec exists nowhere but in the store, so a new one must reach the disk or fail the change.
 func (p *Path) storeIntent(c *Change, e roster.Entry, decision plan.Plan) (roster.Entry, error) {
 	next := c.newSpec()
 	declined := decision.Outcome == api.Skipped && c.Spec == nil
-	if declined || c.follows != nil && decision.Target.Key != c.Target.Key || next != nil && next.Equal(e.Spec) && e.Fallback == nil {
+	if declined || c.followedFrom != nil && decision.Target.Key != c.Target.Key || next != nil && next.Equal(e.Spec) && e.Fallback == nil {
 		next = nil
 	}
 	starts := decision.Has(plan.Start) && e.Named != nil && !e.Up()

@@ -52,8 +52,8 @@ func (s *Images) picked(ctx context.Context, e roster.Entry, pick plan.Pick) (ro
 	return revision(e, next, hash, image), err
 }
 
-// moveTag does to the local tag what a pull by tag would have done, or a restart would go back to the older image.
-// It leaves a tag that someone has moved on already.
+// moveTag points the local tag at an image that was pulled by digest. Otherwise a restart would go back to the older
+// image. It leaves the tag alone if someone else has already moved it.
 func (s *Images) moveTag(ctx context.Context, e roster.Entry, tag roster.Tag, id string) error {
 	now, err := s.roster.Resolve(ctx, tag)
 	if err != nil || now.ID == id || now.ID != "" && e.Good != nil && now.ID != e.Good.Image && !e.RejectsImage(now.ID) {

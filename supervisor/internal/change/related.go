@@ -11,30 +11,30 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// RunWithRelated is RunAlone with what depends_on brings along: first the jobs that the agent's new revision
-// waits for, and afterwards the agents that restart with it.
+// RunWithRelated is RunAlone, plus what depends_on asks for: first the jobs that the agent's new revision waits for,
+// and afterwards the agents that restart with it.
 func (p *Path) RunWithRelated(c *Change) error {
-	// The followers take their places now, so that the healer leaves them to this operation. With force it gets
-	// them instead: their work is not to be cut, nor waited for.
-	var followers []*Change
+	// The dependents enter the queue now, so that the healer leaves them to this operation. A forced change leaves them
+	// to the healer, because it should neither cut their work nor wait for it.
+	var dependents []*Change
 	if !c.Force {
-		for _, name := range p.graph(c).Followers(c.Agent) {
-			follower := p.related(c, name, plan.DoFollow)
-			defer follower.Leave()
-			followers = append(followers, follower)
+		for _, name := range p.graph(c).RestartedWith(c.Agent) {
+			dependent := p.related(c, name, plan.DoRestartDependent)
+			defer dependent.Leave()
+			dependents = append(dependents, dependent)
 		}
 	}
-	err := c.conclude(p.run(c, func() error { return p.runJobs(c, map[string]bool{c.Agent: true}) }))
+	err := c.setResult(p.run(c, func() error { return p.runJobs(c, map[string]bool{c.Agent: true}) }))
 	if errors.Is(err, ops.ErrShutdown) {
 		return err
 	}
-	if len(followers) > 0 {
+	if len(dependents) > 0 {
 		c.Leave()
 	}
-	for _, follower := range followers {
-		if e, known := p.roster.Get(follower.Agent); known && plan.Follows(e) && p.Preview(follower).Stops && c.Context().Err() == nil {
-			result, failure := p.Run(follower)
-			p.recordRelated(follower, "dependent", result, failure)
+	for _, dependent := range dependents {
+		if e, known := p.roster.Get(dependent.Agent); known && plan.RestartsForDependency(e) && p.Preview(dependent).Stops && c.Context().Err() == nil {
+			result, failure := p.Run(dependent)
+			p.recordRelated(dependent, "dependent", result, failure)
 		}
 	}
 	return err
@@ -82,17 +82,17 @@ func (p *Path) recordRelated(c *Change, role string, result api.Change, err erro
 	case errors.Is(err, ops.ErrShutdown), err == nil && result.Outcome == api.Unchanged:
 		return
 	case err != nil:
-		c.Op.Note("its %s %s: %v", role, c.Agent, ops.WithoutQuotes(ops.ErrorOf(err)))
+		c.Op.Note("its %s %s: %v", role, c.Agent, ops.WithoutEngineText(ops.ErrorOf(err)))
 	default:
 		c.Op.Note("its %s %s was %s", role, c.Agent, result.Outcome)
 	}
-	entry := ops.ChangeEntry(c.Op.Record().Operation, c.Agent, Counted(result, err), ops.ErrorOf(err))
+	entry := ops.ChangeEntry(c.Op.Record().Operation, c.Agent, WithFinalOutcome(result, err), ops.ErrorOf(err))
 	entry.Action = api.ActionDependency
 	p.audit.Record(entry)
 }
 
-// EndGivingWay decides what becomes of an agent that was stopped for the sake of others, once their changes are over.
-// If one of them now has what it held, it stays stopped. Otherwise it is to run again, and back is true.
+// EndGivingWay decides about an agent that was stopped because others needed its port or data, once their changes are
+// over. If one of them now has that, it stays stopped. Otherwise it should run again, and back is true.
 func (p *Path) EndGivingWay(name string) (back bool) {
 	e, known := p.roster.Get(name)
 	if !known || e.GaveWay == nil {

@@ -13,8 +13,8 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// swapResult reads how the operation's swap ended from what recovery left, so it is the same whether the
-// operation, the healer or a later process saw it through. over is false if it made no container that was judged.
+// swapResult reads how the operation's swap ended from the agent's record, so the result is the same whether the
+// operation, the healer or a later process finished it. over is false if no new container passed or failed.
 func (p *Path) swapResult(c *Change, e roster.Entry) (result api.Change, over bool, err error) {
 	if f := e.Failure; f != nil && f.Operation == c.Op.ID {
 		result = api.Change{Outcome: api.Failed, ExitCode: f.ExitCode, Logs: f.Logs}
@@ -38,7 +38,7 @@ func (p *Path) swapResult(c *Change, e roster.Entry) (result api.Change, over bo
 	if c.GoesBack() {
 		err = p.rejectAbandoned(c)
 	}
-	result = plan.Swapped(e, c.Request)
+	result = plan.SwapResult(e, c.Request)
 	p.addData(c, e, e.Container, &result)
 	return result, true, err
 }
@@ -78,9 +78,9 @@ func (c *Change) goneResult() api.Change {
 	return api.Change{Outcome: api.Skipped, Reason: api.SkipDeleted}
 }
 
-// Explain gives a change that was ended from outside its real cause. For a run, an agent on which a later request
-// has acted is skipped, and nothing is left undone.
-func (c *Change) Explain(result api.Change, err error) (api.Change, error) {
+// WithRealCause reports why a change was ended from outside, in place of the error that this caused. In a run, an agent
+// that a later request has dealt with counts as skipped, with no error.
+func (c *Change) WithRealCause(result api.Change, err error) (api.Change, error) {
 	if !c.PastCancelPoint() {
 		err = ops.RealCause(c.Context(), err)
 	}
@@ -90,9 +90,9 @@ func (c *Change) Explain(result api.Change, err error) (api.Change, error) {
 	return result, err
 }
 
-// Counted returns a result with the outcome under which it is counted: an error is a failure, unless it is a skip
-// or a rollback.
-func Counted(result api.Change, err error) api.Change {
+// WithFinalOutcome returns the result as it is counted: with an error it has failed, unless it was skipped or rolled
+// back.
+func WithFinalOutcome(result api.Change, err error) api.Change {
 	if err != nil && result.Outcome != api.Skipped && result.Outcome != api.RolledBack {
 		result.Outcome = api.Failed
 	}

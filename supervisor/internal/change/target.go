@@ -19,9 +19,9 @@ func (p *Path) ResolveTarget(c *Change) error {
 		c.Images = p.NewImages(c.Op, ImageOptions{}, e)
 	}
 	var err error
-	c.follows = nil
+	c.followedFrom = nil
 	switch {
-	case c.Spec != nil && c.Spec.IsGateway() && e.Running() && e.Good != nil: // a new drover's is left to an upgrade
+	case c.Spec != nil && c.Spec.IsGateway() && e.Running() && e.Good != nil: // only an upgrade moves a running gateway to a new image
 		c.Target = *e.Good
 	case c.Spec != nil:
 		c.asWritten = cmp.Or(c.asWritten, c.Spec)
@@ -31,12 +31,12 @@ func (p *Path) ResolveTarget(c *Change) error {
 	case c.GoesBack():
 		c.Target, err = p.RollbackTarget(e, c.Back, c.Restores)
 		c.Load = &checkpoints.Load{ID: c.Target.Checkpoint}
-	case c.FollowsSpec() && c.keepsRevision(e), c.StaysOnRevision() && e.Good != nil:
+	case c.TargetsStoredSpec() && c.keepsRevision(e), c.StaysOnRevision() && e.Good != nil:
 		c.Target = *e.Good
-	case c.FollowsSpec(), c.StaysOnRevision():
+	case c.TargetsStoredSpec(), c.StaysOnRevision():
 		c.Target, err = c.Images.Current(c.Context(), e)
 		if err == nil && c.Target.Spec.Image != e.Spec.Image {
-			c.follows = &e.Spec
+			c.followedFrom = &e.Spec
 		}
 	}
 	c.Awaited = !e.Up() && p.graph(c).Awaited(c.Agent)
@@ -59,7 +59,7 @@ func (c *Change) keepsRevision(e roster.Entry) bool {
 	return e.Good != nil && e.Good.Hash == e.Hash && (c.keepRevision || c.OvertakenBy(e.MadeBy))
 }
 
-// markDistrusted keeps an image that failed elsewhere from the changes in which nobody asked for it by name.
+// markDistrusted notes whether the target's image failed on another agent, for the requests that avoid such an image.
 func (p *Path) markDistrusted(c *Change) {
 	c.Distrusted = c.AvoidsDistrusted() && p.roster.Distrusted(c.Target.Image)
 }
@@ -72,9 +72,9 @@ func (p *Path) targetOutdated(c *Change, e roster.Entry) bool {
 		return err != nil || now.Key != c.Target.Key || now.Checkpoint != c.Target.Checkpoint
 	case c.StaysOnRevision():
 		return e.Good != nil && e.Good.Key != c.Target.Key
-	case c.follows != nil:
-		return !c.follows.Equal(e.Spec) || c.Images.outdatedFor(e) || c.keepsRevision(e)
-	case c.FollowsSpec():
+	case c.followedFrom != nil:
+		return !c.followedFrom.Equal(e.Spec) || c.Images.outdatedFor(e) || c.keepsRevision(e)
+	case c.TargetsStoredSpec():
 		return c.Target.Hash != e.Hash || c.Images.outdatedFor(e) || c.keepsRevision(e) && c.Target.Key != e.Good.Key
 	}
 	return c.Spec != nil && (c.Images.outdatedFor(e) || c.specFor(e).Image != c.Spec.Image)

@@ -170,7 +170,7 @@ func (k *Keeper) sources(ctx context.Context, s Subject) ([]checkpoint.Source, e
 	}
 	present := s.present()
 	present.Settings.Checkpoint = cmp.Or(present.Settings.Checkpoint, new(s.settings()))
-	now, _ := present.Coverage(s.mounts(), around) // a change must not fail for a path of the spec that it mends
+	now, _ := present.Coverage(s.mounts(), around) // a bad path in the old spec must not block the change that corrects it
 	var sources []checkpoint.Source
 	for _, covered := range slices.Concat(now.Covered, next.Covered) {
 		if covered.Source != "" {
@@ -264,8 +264,8 @@ func (k *Keeper) addRunning(ctx context.Context, e roster.Entry, around spec.Sur
 	return err
 }
 
-// shared returns the names of the sources that a restore must leave alone now, and a line on each.
-func (k *Keeper) shared(ctx context.Context, e roster.Entry, sources []checkpoint.Source) (names, notes []string, err error) {
+// sharedSources returns the names of the sources that a restore must leave alone now, and a line on each.
+func (k *Keeper) sharedSources(ctx context.Context, e roster.Entry, sources []checkpoint.Source) (names, notes []string, err error) {
 	around, err := k.surroundings(ctx, nil)
 	if err == nil {
 		err = k.addRunning(ctx, e, around)
@@ -287,9 +287,9 @@ func (k *Keeper) shared(ctx context.Context, e roster.Entry, sources []checkpoin
 	return names, notes, err
 }
 
-// Explain returns the lines with which an apply or its dry run says what an agent's checkpoints hold. It fails
+// CoverageNotes returns the lines with which an apply or its dry run says what an agent's checkpoints hold. It fails
 // if `paths` names what cannot be covered. An agent that has data and no checkpoints is told of them once.
-func (k *Keeper) Explain(ctx context.Context, s Subject) (notes []string, err error) {
+func (k *Keeper) CoverageNotes(ctx context.Context, s Subject) (notes []string, err error) {
 	if s.Next.Settings.Checkpoint == nil {
 		if s.Good == nil && HasData(s.Next) {
 			notes = []string{"a failed upgrade would not bring its data back; " + SettingHint}

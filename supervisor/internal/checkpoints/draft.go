@@ -13,14 +13,14 @@ import (
 	"github.com/drover/drover/supervisor/internal/ops"
 )
 
-// Draft is a checkpoint in the making. Its first pass copies the data while the agent runs, so that its second,
-// once the agent has stopped, only mends what differs. It belongs to one goroutine, which must Close it.
+// Draft is an unfinished checkpoint. Its first pass copies the data while the agent runs. Its second pass, once the
+// agent has stopped, copies only what has changed since. It belongs to one goroutine, which must Close it.
 type Draft struct {
 	keeper  *Keeper
 	op      *ops.Op
 	agent   string
 	report  func(doing string)
-	pauses  string // the container that is to be paused for the second pass, rather than stopped
+	toPause string // the container that is to be paused for the second pass, rather than stopped
 	subject Subject
 	sources []checkpoint.Source
 	worker  *worker // nil if nothing is covered
@@ -85,7 +85,7 @@ func (d *Draft) copy(ctx context.Context) error {
 		_, err = w.restore(ctx, s.Entry, checkpoint.RestoreRequest{ID: s.Load.ID, Paths: s.Load.Paths, Exclude: s.settings().Exclude, DryRun: true}, show)
 	}
 	if err == nil {
-		req := checkpoint.SaveRequest{Mounts: w.mounts, Exclude: s.settings().Exclude, MaxSize: s.settings().MaxSize, WillStop: d.pauses == "" && s.Up()}
+		req := checkpoint.SaveRequest{Mounts: w.mounts, Exclude: s.settings().Exclude, MaxSize: s.settings().MaxSize, WillStop: d.toPause == "" && s.Up()}
 		err = w.do(ctx, show, func(ctx context.Context, show func(checkpoint.Progress)) error { return w.FirstPass(ctx, req, show) })
 	}
 	if err != nil {
@@ -94,7 +94,7 @@ func (d *Draft) copy(ctx context.Context) error {
 	return err
 }
 
-// Rest lets other operations have the agent's worker, at the price of this draft's first pass. It accepts nil.
+// Rest lets other operations take the agent's worker. If one does, the first pass has to be made again. It accepts nil.
 func (d *Draft) Rest() {
 	if d != nil && d.worker != nil {
 		d.worker.rest()
@@ -127,8 +127,8 @@ func (d *Draft) Save(container string) (id string, err error) {
 	return d.commit(ctx, info)
 }
 
-// finish makes the second pass. Since the first, which may be a long drain ago, the worker may have died or a bind
-// have been replaced. Then a new worker makes both.
+// finish makes the second pass. A long drain may have passed since the first, and the worker may have died or a bind
+// been replaced. A new worker then makes both passes.
 func (d *Draft) finish(ctx context.Context, secondPass func(context.Context) error) error {
 	err := secondPass(ctx)
 	if !needsNewWorker(err) {
@@ -150,12 +150,12 @@ func (d *Draft) commit(ctx context.Context, info checkpoint.Info) (string, error
 		saved, err = d.worker.Commit(ctx, info)
 		return err
 	})
-	d.keeper.tidyAfter(d.agent, d.op.ID)
+	d.keeper.scheduleRetention(d.agent, d.op.ID)
 	return saved.ID, err
 }
 
-// Load writes the subject's checkpoint over the data. Until that is whole, a marker names the one just saved as
-// the state to end on.
+// Load writes the subject's checkpoint over the data. Until that has finished, a marker file names the checkpoint that
+// was just saved, so that recovery can go back to it.
 func (d *Draft) Load(saved string) (api.Restored, error) {
 	s := d.subject
 	req := checkpoint.RestoreRequest{ID: s.Load.ID, EndOn: saved, Paths: s.Load.Paths, Exclude: s.settings().Exclude}

@@ -60,19 +60,19 @@ type Keeper struct {
 	Config
 	changed wake.Signal
 
-	mu       sync.Mutex
-	workers  map[string]*worker   // by agent
-	strays   map[string]bool      // agents that may have a worker which nothing here owns
-	recheck  map[string]time.Time // by agent: when to look for a worker that the engine made after its caller was gone
-	clearing map[string]bool      // agents whose stray workers are being ended
-	untidy   map[string]string    // by agent: the operation after whose end retention is due
+	mu           sync.Mutex
+	workers      map[string]*worker   // by agent
+	strays       map[string]bool      // agents that may have a stray worker: one that no operation owns
+	recheck      map[string]time.Time // by agent: when to look for a worker that the engine made after its caller was gone
+	clearing     map[string]bool      // agents whose stray workers are being ended
+	retentionDue map[string]string    // by agent: the operation that must end first
 }
 
 // Open reads which agents have checkpoints, and which have a restore that was cut off.
 func Open(cfg Config) (*Keeper, error) {
 	k := &Keeper{
 		Config: cfg, workers: map[string]*worker{}, strays: map[string]bool{}, recheck: map[string]time.Time{},
-		clearing: map[string]bool{}, untidy: map[string]string{},
+		clearing: map[string]bool{}, retentionDue: map[string]string{},
 	}
 	k.Runner.Register(api.KindCheckpoint, ops.Kind{Enter: func(op *ops.Op) { k.Queue.Enter(op, queue.Checkpoint) }, Run: k.take})
 	folders, err := os.ReadDir(k.Dir)
@@ -81,7 +81,7 @@ func Open(cfg Config) (*Keeper, error) {
 	}
 	for _, folder := range folders {
 		if agent := folder.Name(); folder.IsDir() && agent != "lost+found" {
-			k.strays[agent], k.recheck[agent], k.untidy[agent] = true, time.Now().Add(lateWorker), ""
+			k.strays[agent], k.recheck[agent], k.retentionDue[agent] = true, time.Now().Add(lateWorker), ""
 			err = errors.Join(err, k.readMarker(agent))
 		}
 	}
@@ -157,8 +157,8 @@ func (k *Keeper) record(actor, agent, operation, outcome, id string) {
 	k.Audit.Record(api.Entry{Actor: actor, Action: api.ActionData, Agent: agent, Operation: operation, Outcome: outcome, Details: api.Details{Name: id}})
 }
 
-// explain gives a worker's error its code and says what to do next. The engine's errors keep theirs.
-func (k *Keeper) explain(ctx context.Context, agent string, err error) error {
+// withAdvice gives a worker's error its code and says what to do next. The engine's errors keep theirs.
+func (k *Keeper) withAdvice(ctx context.Context, agent string, err error) error {
 	code, advice := api.CheckpointFailed, ""
 	switch {
 	case err == nil:

@@ -18,31 +18,31 @@ const PauseLimit = 5 * time.Second
 var errPauseTooLong = api.Errorf(api.CheckpointFailed,
 	"its data changes too fast to be saved within a pause of %s; exclude what changes most, or take the checkpoint while it is stopped", PauseLimit)
 
-// pauseSign is a symbolic link to the ID of the container that drover has paused. It tells drover's pause from a
-// person's after a crash, which the worker's container cannot, since a prune removes it. It needs no sync, since
-// no pause outlasts a reboot.
-func (k *Keeper) pauseSign(agent string) string { return filepath.Join(k.Folder(agent), "paused") }
+// pauseLink is the path of a symbolic link to the ID of the container that drover has paused. After a crash it tells
+// drover's pause from a person's. The worker's container could not, since a prune removes it. The link needs no sync,
+// since no pause outlasts a reboot.
+func (k *Keeper) pauseLink(agent string) string { return filepath.Join(k.Folder(agent), "paused") }
 
 func (d *Draft) pausedSecondPass(ctx context.Context) (err error) {
-	if d.pauses == "" {
+	if d.toPause == "" {
 		return d.secondPass(ctx)
 	}
 	k := d.keeper
-	defer k.Roster.Change(d.agent)() // so that nobody takes the pause for a person's
-	if err := os.Symlink(d.pauses, k.pauseSign(d.agent)); err != nil {
-		return k.explain(ctx, d.agent, err)
+	defer k.Roster.Change(d.agent)() // so that the pause is not mistaken for a person's
+	if err := os.Symlink(d.toPause, k.pauseLink(d.agent)); err != nil {
+		return k.withAdvice(ctx, d.agent, err)
 	}
 	defer func() {
-		failed := k.unpause(context.Background(), d.agent, d.pauses)
+		failed := k.unpause(context.Background(), d.agent, d.toPause)
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		d.worker.leftPaused, err = failed != nil, errors.Join(err, failed)
 	}()
 	ctx, cancel := context.WithTimeoutCause(ctx, PauseLimit, errPauseTooLong)
 	defer cancel()
-	if err := k.Engine.Pause(context.Background(), d.pauses); err != nil {
+	if err := k.Engine.Pause(context.Background(), d.toPause); err != nil {
 		// An agent between two crashes has no process to pause. Its data is then as safe as after the crash.
-		if now, _ := k.Engine.Inspect(ctx, d.pauses); now.ID == "" || now.Status == engine.Running {
+		if now, _ := k.Engine.Inspect(ctx, d.toPause); now.ID == "" || now.Status == engine.Running {
 			return err
 		}
 	}
@@ -53,12 +53,12 @@ func (k *Keeper) unpause(ctx context.Context, agent, container string) error {
 	if err := k.Engine.Unpause(ctx, container); err != nil {
 		return err
 	}
-	return os.Remove(k.pauseSign(agent))
+	return os.Remove(k.pauseLink(agent))
 }
 
 // endPause ends a pause that was cut off.
 func (k *Keeper) endPause(ctx context.Context, agent string) error {
-	container, err := os.Readlink(k.pauseSign(agent))
+	container, err := os.Readlink(k.pauseLink(agent))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

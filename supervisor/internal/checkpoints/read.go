@@ -12,8 +12,8 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// once runs a worker for one call.
-func (k *Keeper) once(ctx context.Context, j job, call func(context.Context, *worker, func(checkpoint.Progress)) error) error {
+// withWorker runs a worker for one call.
+func (k *Keeper) withWorker(ctx context.Context, j job, call func(context.Context, *worker, func(checkpoint.Progress)) error) error {
 	w, err := k.start(ctx, j)
 	if err != nil {
 		return err
@@ -24,7 +24,7 @@ func (k *Keeper) once(ctx context.Context, j job, call func(context.Context, *wo
 
 // Diff compares a checkpoint with another or, if to is empty, with the live data.
 func (k *Keeper) Diff(ctx context.Context, e roster.Entry, id, to string) (api.Diff, error) {
-	subject, j := Subject{Entry: e, Next: e.Spec}, job{agent: e.Spec.Name, caps: checkpoint.CapsToRead, yields: true}
+	subject, j := Subject{Entry: e, Next: e.Spec}, job{agent: e.Spec.Name, caps: checkpoint.CapsToRead, evictable: true}
 	from, err := k.Get(j.agent, id)
 	if to == "" {
 		j.sources = subject.stillMounted(from.Sources)
@@ -35,7 +35,7 @@ func (k *Keeper) Diff(ctx context.Context, e roster.Entry, id, to string) (api.D
 		return api.Diff{}, err
 	}
 	var result checkpoint.DiffResult
-	err = k.once(ctx, j, func(ctx context.Context, w *worker, show func(checkpoint.Progress)) (err error) {
+	err = k.withWorker(ctx, j, func(ctx context.Context, w *worker, show func(checkpoint.Progress)) (err error) {
 		result, err = w.Diff(ctx, checkpoint.DiffRequest{ID: id, To: to, Mounts: w.mounts, Exclude: subject.settings().Exclude}, show)
 		return err
 	})
@@ -55,7 +55,7 @@ func (k *Keeper) Export(ctx context.Context, actor, agent, id string, out io.Wri
 		return err
 	}
 	k.record(actor, agent, "", api.DataExported, id)
-	return k.once(ctx, job{agent: agent, caps: checkpoint.CapsToRead, yields: true}, func(ctx context.Context, w *worker, show func(checkpoint.Progress)) error {
+	return k.withWorker(ctx, job{agent: agent, caps: checkpoint.CapsToRead, evictable: true}, func(ctx context.Context, w *worker, show func(checkpoint.Progress)) error {
 		// A reader that has stalled must not keep a restore waiting, so the worker writes to a pipe that ends with ctx.
 		from, into := io.Pipe()
 		copied := make(chan error, 1)
@@ -88,7 +88,7 @@ func (k *Keeper) Remove(ctx context.Context, actor, agent, id string) error {
 	if _, err := k.Get(agent, id); err != nil {
 		return err
 	}
-	return k.once(ctx, job{agent: agent, caps: checkpoint.CapsToRemove}, func(ctx context.Context, w *worker, _ func(checkpoint.Progress)) error {
+	return k.withWorker(ctx, job{agent: agent, caps: checkpoint.CapsToRemove}, func(ctx context.Context, w *worker, _ func(checkpoint.Progress)) error {
 		if k.inUse(agent)[id] {
 			return api.Errorf(api.LeaseHeld, "a change of %s that is under way may have to go back to %s; try again once it has ended", agent, id)
 		}

@@ -20,7 +20,8 @@ import (
 // undoTries is how often a worker may break before a restore counts as one that cannot begin.
 const undoTries = 3
 
-// restore leaves alone what others can write now. Unless it is a dry run, it ends by removing the marker.
+// restore writes a checkpoint over the data, except what other containers can write now. Unless it is a dry run, it
+// ends by removing the marker.
 func (w *worker) restore(ctx context.Context, e roster.Entry, req checkpoint.RestoreRequest, show func(checkpoint.Progress)) (api.Restored, error) {
 	k := w.keeper
 	from, err := k.Get(w.agent, req.ID)
@@ -29,7 +30,7 @@ func (w *worker) restore(ctx context.Context, e roster.Entry, req checkpoint.Res
 		return restored, err
 	}
 	req.Mounts = w.mounts
-	if req.Skip, restored.Notes, err = k.shared(ctx, e, from.Sources); err != nil {
+	if req.Skip, restored.Notes, err = k.sharedSources(ctx, e, from.Sources); err != nil {
 		return restored, err
 	}
 	var result checkpoint.RestoreResult
@@ -40,7 +41,7 @@ func (w *worker) restore(ctx context.Context, e roster.Entry, req checkpoint.Res
 		}
 		return w.ClearMarker(ctx)
 	})
-	if errors.Is(err, checkpoint.ErrNoRoom) { // on the agent's own disk, this time
+	if errors.Is(err, checkpoint.ErrNoRoom) { // here that is the agent's disk, not the checkpoints'
 		err = &failure{api.Errorf(api.CheckpointFailed, "the disk that holds the data of %s has no room for the restore", w.agent), checkpoint.ErrNoRoom}
 	}
 	restored.FileCounts, restored.LeftAlone = countsOf(result.Changes), pathsOf(slices.Concat(result.Skipped, result.Missing))
@@ -76,7 +77,7 @@ func countsOf(c checkpoint.Changes) api.FileCounts {
 	return api.FileCounts{Added: c.Added, Removed: c.Removed, Modified: c.Modified}
 }
 
-// Undo is a change whose new container is not to stay.
+// Undo describes a change whose new container is being given up.
 type Undo struct {
 	roster.Entry
 	Container string            // the new one
@@ -113,7 +114,7 @@ func (k *Keeper) Undo(u Undo) (*api.Restored, error) {
 	if unsure := cmp.Or(k.EndStrayWorkers(context.Background(), agent), k.readMarker(agent)); unsure != nil || errors.Is(err, engine.ErrUnknown) {
 		return nil, errors.Join(err, unsure)
 	}
-	cause := ops.WithoutQuotes(ops.ErrorOf(err))
+	cause := ops.WithoutEngineText(ops.ErrorOf(err))
 	if k.Roster.Data(agent).Restoring != "" {
 		k.Log.Error().Err(err).Str("agent", agent).Msg("a restore cannot finish")
 		return nil, api.Errorf(api.RestoreFailed, "%s is kept down, because its data is only half restored to the checkpoint %s (%v). "+
@@ -125,7 +126,7 @@ func (k *Keeper) Undo(u Undo) (*api.Restored, error) {
 }
 
 func (k *Keeper) undo(u Undo, id string) (api.Restored, error) {
-	ctx, agent := context.Background(), u.Spec.Name // half a restore is worse than a whole one
+	ctx, agent := context.Background(), u.Spec.Name // never cancelled, since that would leave the data half restored
 	from, err := k.Get(agent, id)
 	if err != nil {
 		return api.Restored{}, err
@@ -148,7 +149,8 @@ func (k *Keeper) undo(u Undo, id string) (api.Restored, error) {
 	return restored, err
 }
 
-// keepDisplaced saves what a failed container wrote: once, and never data that is half restored.
+// keepDisplaced saves what a failed container wrote, before a restore replaces it. It saves that only once, and never
+// saves data that is half restored.
 func (w *worker) keepDisplaced(u Undo, exclude []string) (id string, err error) {
 	k := w.keeper
 	info := checkpoint.Info{Reason: checkpoint.ReasonDisplaced, OnceKey: u.Container}
@@ -164,7 +166,7 @@ func (w *worker) keepDisplaced(u Undo, exclude []string) (id string, err error) 
 	if u.Failure != nil && u.Failure.Container == u.Container {
 		info.Image = u.Failure.Image
 	}
-	k.tidyAfter(w.agent, u.Operation)
+	k.scheduleRetention(w.agent, u.Operation)
 	err = w.do(context.Background(), progress(u.Report, "keeping what the new container of "+w.agent+" wrote"), func(ctx context.Context, show func(checkpoint.Progress)) error {
 		saved, err := w.Save(ctx, checkpoint.SaveRequest{Mounts: w.mounts, Exclude: exclude}, info, show)
 		id = saved.ID
@@ -192,7 +194,7 @@ func (k *Keeper) DryRun(ctx context.Context, s Subject, report func(string)) (ap
 	if err != nil {
 		return api.Restored{}, err
 	}
-	w, err := k.start(ctx, job{agent: s.Spec.Name, sources: s.stillMounted(from.Sources), caps: checkpoint.CapsToRead, yields: true})
+	w, err := k.start(ctx, job{agent: s.Spec.Name, sources: s.stillMounted(from.Sources), caps: checkpoint.CapsToRead, evictable: true})
 	if err != nil {
 		return api.Restored{}, err
 	}
@@ -211,7 +213,7 @@ func Sentence(r api.Restored) string {
 		text += ", except " + strings.Join(r.LeftAlone, ", ")
 	}
 	if r.Displaced != "" {
-		text += ", and what that displaced is in " + r.Displaced
+		text += ", and the data that this replaced is in the checkpoint " + r.Displaced
 	}
 	return text
 }

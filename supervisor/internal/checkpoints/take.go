@@ -47,7 +47,7 @@ func (k *Keeper) take(ctx context.Context, op *ops.Op) error {
 		op.Update(func(r *ops.Record) { r.Result.Outcome, r.Result.Checkpoint = api.Saved, id })
 	}
 	if ctx.Err() == nil {
-		k.noteOutcome(op, req, err)
+		k.updateAttention(op, req, err)
 	}
 	return err
 }
@@ -111,15 +111,15 @@ func (d *Draft) look(ctx context.Context) (Subject, error) {
 	if e.Agent == nil {
 		return Subject{}, roster.NoSuchAgent(d.agent)
 	}
-	d.pauses = ""
+	d.toPause = ""
 	if e.Up() && !e.Paused() {
-		d.pauses = e.Named.ID
+		d.toPause = e.Named.ID
 	}
 	return Subject{Entry: e, Next: e.Spec}, nil
 }
 
-// noteOutcome tells a person when the schedule fails, since nobody waits for its result.
-func (k *Keeper) noteOutcome(op *ops.Op, req request, failure error) {
+// updateAttention tells a person when the schedule fails, since nobody waits for its result.
+func (k *Keeper) updateAttention(op *ops.Op, req request, failure error) {
 	e, known := k.Roster.Get(op.Agent)
 	switch {
 	case !known:

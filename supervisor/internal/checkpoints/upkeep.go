@@ -28,8 +28,8 @@ func (k *Keeper) Run(ctx context.Context) {
 		next := time.Now().Add(time.Hour)
 		if k.Roster.Status().OK {
 			next = k.endAllStrays(ctx, next)
-			k.tidyAll(ctx)
-			next = k.keepSchedule(due, next)
+			k.applyDueRetention(ctx)
+			next = k.submitScheduled(due, next)
 		}
 		select {
 		case <-agents:
@@ -44,13 +44,13 @@ func (k *Keeper) Run(ctx context.Context) {
 	}
 }
 
-func (k *Keeper) tidyAfter(agent, operation string) {
+func (k *Keeper) scheduleRetention(agent, operation string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.untidy[agent] = operation
+	k.retentionDue[agent] = operation
 }
 
-// endAllStrays returns when to look again, at the latest by then.
+// endAllStrays ends the stray workers. It returns when to look again, which is no later than by.
 func (k *Keeper) endAllStrays(ctx context.Context, by time.Time) time.Time {
 	k.mu.Lock()
 	for agent, at := range k.recheck {
@@ -73,30 +73,30 @@ func (k *Keeper) endAllStrays(ctx context.Context, by time.Time) time.Time {
 	return by
 }
 
-func (k *Keeper) tidyAll(ctx context.Context) {
+func (k *Keeper) applyDueRetention(ctx context.Context) {
 	k.mu.Lock()
-	untidy := maps.Clone(k.untidy)
+	retentionDue := maps.Clone(k.retentionDue)
 	k.mu.Unlock()
-	for agent, operation := range untidy {
+	for agent, operation := range retentionDue {
 		// A request that waits may be for the very checkpoint that retention would drop.
 		if k.Runner.Op(operation) != nil || k.Locks.Claimed(locks.StartKey(agent)) || k.Queue.Snapshot().Delays(agent, queue.Retention) {
 			continue
 		}
 		k.mu.Lock()
-		delete(k.untidy, agent)
+		delete(k.retentionDue, agent)
 		k.mu.Unlock()
-		if err := k.tidy(ctx, agent); err != nil && ctx.Err() == nil {
+		if err := k.applyRetention(ctx, agent); err != nil && ctx.Err() == nil {
 			k.Log.Error().Err(err).Str("agent", agent).Msg("its old checkpoints cannot be removed")
 		}
 	}
 }
 
-// tidy removes unfinished trees and the checkpoints that retention drops. It starts a worker only if there are any.
-func (k *Keeper) tidy(ctx context.Context, agent string) error {
+// applyRetention removes unfinished trees and the checkpoints that retention drops. It starts a worker only if there are any.
+func (k *Keeper) applyRetention(ctx context.Context, agent string) error {
 	if len(k.expired(agent)) == 0 && !checkpoint.HasUnfinished(k.Folder(agent)) {
 		return nil
 	}
-	return k.once(ctx, job{agent: agent, caps: checkpoint.CapsToRemove}, func(ctx context.Context, w *worker, _ func(checkpoint.Progress)) error {
+	return k.withWorker(ctx, job{agent: agent, caps: checkpoint.CapsToRemove}, func(ctx context.Context, w *worker, _ func(checkpoint.Progress)) error {
 		for _, id := range k.expired(agent) {
 			if err := w.remove(ctx, api.System, id); err != nil {
 				return err
@@ -124,9 +124,9 @@ type dueTime struct {
 	at    time.Time
 }
 
-// keepSchedule submits the checkpoints that are due, and returns when to look again, at the latest by then.
-// It goes by the newest one on disk, so a restart of drover neither skips nor repeats one.
-func (k *Keeper) keepSchedule(due map[string]dueTime, by time.Time) time.Time {
+// submitScheduled submits the checkpoints that are due, and returns when to look again, which is no later than by. It
+// counts from the newest one on disk, so a restart of drover neither skips nor repeats one.
+func (k *Keeper) submitScheduled(due map[string]dueTime, by time.Time) time.Time {
 	scheduled := map[string]bool{}
 	for _, e := range k.Roster.All() {
 		name, settings := e.Spec.Name, e.Spec.Settings.Checkpoint
@@ -145,7 +145,7 @@ func (k *Keeper) keepSchedule(due map[string]dueTime, by time.Time) time.Time {
 		if !time.Now().Before(due[name].at) && !k.Queue.Snapshot().Delays(name, queue.Checkpoint) {
 			due[name] = dueTime{every, time.Now().Add(min(every, scheduleRetry))}
 			if _, err := k.Submit(ops.System, name, ""); err != nil {
-				k.Log.Warn().Err(err).Str("agent", name).Msg("its scheduled checkpoint was not begun")
+				k.Log.Warn().Err(err).Str("agent", name).Msg("its scheduled checkpoint could not be started")
 			}
 		}
 		if at := due[name].at; at.After(time.Now()) && at.Before(by) {

@@ -21,7 +21,7 @@ const labelDataOf = "drover.data-of"
 const (
 	folderInWorker = "/checkpoints"
 	exitWait       = 10 * time.Second // for a worker to discard an unfinished tree
-	lateWorker     = time.Minute      // how long after it was asked for a worker may still appear
+	lateWorker     = time.Minute      // the engine may still create a worker this long after the request
 	stallAfter     = 15 * time.Minute // without a report of progress
 )
 
@@ -32,12 +32,12 @@ var (
 
 // job says what a worker is for.
 type job struct {
-	agent   string
-	sources []checkpoint.Source
-	fresh   []string // the binds among them that the next container would create
-	caps    []string
-	writes  bool // it restores
-	yields  bool // it only serves a reader, and anything else may end it
+	agent     string
+	sources   []checkpoint.Source
+	fresh     []string // the binds among them that the next container would create
+	caps      []string
+	writes    bool // it restores
+	evictable bool // it only serves a reader, and anything else may end it
 }
 
 // worker is the one container that may touch an agent's checkpoints at a time.
@@ -67,7 +67,7 @@ func (k *Keeper) start(ctx context.Context, j job) (*worker, error) {
 		changed := k.changed.Next()
 		k.mu.Lock()
 		other := k.workers[j.agent]
-		evicts := other != nil && (other.idle || other.yields && !j.yields)
+		evicts := other != nil && (other.idle || other.evictable && !j.evictable)
 		switch {
 		case other == nil:
 			k.workers[j.agent], k.strays[j.agent] = w, true
@@ -78,7 +78,7 @@ func (k *Keeper) start(ctx context.Context, j job) (*worker, error) {
 		if other == nil {
 			break
 		}
-		if evicts && other.yields {
+		if evicts && other.evictable {
 			other.cancel(errEvicted) // its reader then closes it
 		} else if evicts {
 			other.close()
@@ -93,7 +93,7 @@ func (k *Keeper) start(ctx context.Context, j job) (*worker, error) {
 	defer stop()
 	if err := w.launch(); err != nil {
 		w.close()
-		return nil, k.explain(ctx, j.agent, err)
+		return nil, k.withAdvice(ctx, j.agent, err)
 	}
 	return w, nil
 }
@@ -150,7 +150,7 @@ func (w *worker) do(ctx context.Context, report func(checkpoint.Progress), call 
 	defer context.AfterFunc(w.ctx, func() { cancel(context.Cause(w.ctx)) })()
 	stall := time.AfterFunc(stallAfter, func() { cancel(errStalled) })
 	defer stall.Stop()
-	return w.keeper.explain(ctx, w.agent, call(ctx, func(p checkpoint.Progress) {
+	return w.keeper.withAdvice(ctx, w.agent, call(ctx, func(p checkpoint.Progress) {
 		stall.Reset(stallAfter)
 		if report != nil {
 			report(p)
@@ -249,7 +249,7 @@ func (k *Keeper) EndStrayWorkers(ctx context.Context, agent string) (err error) 
 		return err
 	}
 	for _, stray := range found {
-		k.tidyAfter(agent, "")
+		k.scheduleRetention(agent, "")
 		if err := k.Engine.RemoveWorker(ctx, stray.ID); err != nil {
 			return fmt.Errorf("end a checkpoint worker of %s: %w", agent, err)
 		}

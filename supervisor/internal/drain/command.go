@@ -15,16 +15,16 @@ import (
 )
 
 const (
-	askEvery   = time.Second      // how often an agent that cannot be seen is looked at again
-	askTimeout = 10 * time.Second // after which it counts as having said busy
-	answerLife = 3 * time.Second  // for how long its "idle" may be acted on
+	askEvery       = time.Second      // how often an agent that cannot be seen is looked at again
+	askTimeout     = 10 * time.Second // a busy command that takes longer counts as saying busy
+	answerValidFor = 3 * time.Second  // for how long its "idle" may be acted on
 
 	noAnswer = "its busy command did not answer in time"
 )
 
 // busyByCommand runs the busy commands of the agent and its dependents, and says who is busy, if anyone is.
 func (t *Turn) busyByCommand(ctx context.Context) string {
-	t.asked, t.pace = false, askEvery
+	t.asked, t.askAgainIn = false, askEvery
 	for _, name := range t.agents() {
 		e, err := t.subject(ctx, name)
 		if err != nil {
@@ -47,14 +47,14 @@ func (t *Turn) busyByCommand(ctx context.Context) string {
 		}
 		t.drain.mu.Unlock()
 		if busy != "" {
-			t.pace = e.Spec.BusyEvery()
+			t.askAgainIn = e.Spec.BusyEvery()
 			return name + ", as " + busy
 		}
 	}
 	return ""
 }
 
-// subject returns an agent, or a container that is about to become one. Its Agent is nil if there is neither.
+// subject returns an agent, or a container that is about to be taken over. Its Agent is nil if there is neither.
 func (t *Turn) subject(ctx context.Context, name string) (roster.Entry, error) {
 	e, known := t.drain.roster.Get(name)
 	i := slices.IndexFunc(t.Adopting, func(s spec.Spec) bool { return s.Name == name && len(s.Settings.Busy) > 0 })
@@ -69,23 +69,24 @@ func answersCommand(e roster.Entry) bool {
 	return e.Agent != nil && len(e.Spec.Settings.Busy) > 0 && e.Running()
 }
 
-// justCrashed reports whether an agent in a crash loop has died during this wait, and has only now been started
-// again. It counts as down: the engine restarts it too quickly for a change to get in between, and a busy command
-// that reads a file left by the crash would keep out the upgrade that mends it.
+// justCrashed reports whether an agent in a crash loop has died during this wait, and has only now been started again.
+// Such an agent counts as down. The engine restarts it too quickly for a change to get in between, and its busy command
+// may read a file that the crash left, which would block the upgrade that fixes it.
 func (t *Turn) justCrashed(e roster.Entry) bool {
-	return e.Needs(api.AttentionCrashLoop) && e.Named.StartedAt.After(t.began) && time.Since(e.Named.StartedAt) < answerLife
+	return e.Needs(api.AttentionCrashLoop) && e.Named.StartedAt.After(t.began) && time.Since(e.Named.StartedAt) < answerValidFor
 }
 
 func downOrLooping(e roster.Entry) bool {
 	return !e.Running() && !e.Changing || e.Needs(api.AttentionCrashLoop)
 }
 
-// ask errs towards busy: only a command that ran and exited non-zero says idle. An agent runs one at a time.
+// ask runs the busy command and says why the agent counts as busy, or "" if it is idle. Only a command that ran and
+// exited non-zero means idle. An agent runs one at a time.
 func (d *Drain) ask(ctx context.Context, e roster.Entry) string {
 	if e.Paused() {
 		return "it is paused, so its busy command cannot be run"
 	}
-	exec, release, err := d.awaitAsking(ctx, e.Spec.Name)
+	exec, release, err := d.lockBusyCommand(ctx, e.Spec.Name)
 	if err != nil {
 		return noAnswer
 	}
@@ -118,9 +119,9 @@ func (d *Drain) ask(ctx context.Context, e roster.Entry) string {
 	return ""
 }
 
-// awaitAsking waits until nobody else asks the agent. It returns the exec that the last one left running, if any,
-// and release takes the one that this caller leaves.
-func (d *Drain) awaitAsking(ctx context.Context, name string) (unanswered string, release func(unanswered string), err error) {
+// lockBusyCommand waits until nobody else runs the agent's busy command. It returns the exec that the last caller left
+// running, if any. release takes the exec that this caller leaves running, or "".
+func (d *Drain) lockBusyCommand(ctx context.Context, name string) (unanswered string, release func(unanswered string), err error) {
 	d.mu.Lock()
 	for other := d.asking[name]; other != nil; other = d.asking[name] {
 		d.mu.Unlock()

@@ -1,5 +1,5 @@
-// Package drain knows which agents are working, from every source: their holds, the messages that they are
-// answering, their model calls and their busy commands. It keeps new work from an agent that is about to be stopped, and stops nothing.
+// Package drain knows which agents are working, from their holds, the messages that they are answering, their model
+// calls and their busy commands. It keeps new work from an agent that is about to be stopped. It stops nothing.
 package drain
 
 import (
@@ -35,16 +35,16 @@ type Drain struct {
 
 	extending sync.RWMutex // so that extending a paused agent's hold cannot bring back one that it has just ended
 
-	mu           sync.Mutex
-	draining     map[string]int  // by agent: the drains that refuse it new work
-	awaitingTurn map[string]int  // by agent: the drains that wait for their turn, which refuse it only new holds
-	granting     map[string]int  // by agent: work that was let in and is not yet recorded, which a drain must count
-	telling      map[string]bool // agents whose drain or undrain command is being seen to
-	told         map[string]told
-	waiting      map[*Turn]bool
-	answers      map[string]answer        // of busy commands, while something waits
-	asking       map[string]chan struct{} // by agent: closed when the busy command that runs now has answered or timed out
-	unanswered   map[string]string        // by agent: the exec of a busy command that was not seen to end
+	mu            sync.Mutex
+	draining      map[string]int  // by agent: the drains that refuse it new work
+	awaitingTurn  map[string]int  // by agent: the drains that wait for their turn, which refuse it only new holds
+	granting      map[string]int  // by agent: work that was let in and is not yet recorded, which a drain must count
+	commanding    map[string]bool // agents for which runDueCommands is running
+	commandStates map[string]commandState
+	waiting       map[*Turn]bool
+	answers       map[string]answer        // of busy commands, while something waits
+	asking        map[string]chan struct{} // by agent: closed when the busy command that runs now has answered or timed out
+	unanswered    map[string]string        // by agent: the exec of a busy command that was not seen to end
 }
 
 // answer is what a busy command last said.
@@ -57,7 +57,7 @@ type answer struct {
 func New(eng Engine, agents *roster.Roster, leases *locks.Manager, traffic Traffic) *Drain {
 	return &Drain{
 		engine: eng, roster: agents, locks: leases, traffic: traffic, draining: map[string]int{}, awaitingTurn: map[string]int{},
-		telling: map[string]bool{}, told: map[string]told{},
+		commanding: map[string]bool{}, commandStates: map[string]commandState{},
 		granting: map[string]int{}, waiting: map[*Turn]bool{}, answers: map[string]answer{},
 		asking: map[string]chan struct{}{}, unanswered: map[string]string{},
 	}
@@ -66,7 +66,7 @@ func New(eng Engine, agents *roster.Roster, leases *locks.Manager, traffic Traff
 // Busy takes or extends a hold for the calling agent. A new one is refused while the agent drains.
 func (d *Drain) Busy(c api.Caller, req api.BusyRequest) (api.Lease, error) {
 	hold := cmp.Or(req.Hold, defaultHold)
-	granted, ok := d.letIn(c.Agent, func() bool {
+	granted, ok := d.admit(c.Agent, func() bool {
 		_, live := d.locks.Busy(c.Agent)[hold]
 		return live || d.draining[c.Agent]+d.awaitingTurn[c.Agent] == 0
 	})
@@ -95,12 +95,12 @@ func (d *Drain) LetIn(name string, ownDrain bool) (recorded func(), ok bool) {
 	if !ownDrain && d.awaitsUndrain(name) {
 		return nil, false
 	}
-	return d.letIn(name, func() bool { return ownDrain || d.draining[name] == 0 })
+	return d.admit(name, func() bool { return ownDrain || d.draining[name] == 0 })
 }
 
-// letIn admits work if allowed says so, under the lock. The agent counts as busy until recorded is called,
+// admit admits work if allowed says so, under the lock. The agent counts as busy until recorded is called,
 // so that no drain can end between this check and the write.
-func (d *Drain) letIn(name string, allowed func() bool) (recorded func(), ok bool) {
+func (d *Drain) admit(name string, allowed func() bool) (recorded func(), ok bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if !allowed() {
@@ -158,7 +158,7 @@ func (d *Drain) work(e roster.Entry) (with []string, since time.Time) {
 const CallsUnseen = "model calls that cannot be seen (its gateway does not answer)"
 
 // Working returns what the agent is busy with, by its holds, messages and model calls.
-// It reads the grants first: one that ends meanwhile has been recorded by then.
+// It holds the lock throughout, so work that was just let in is either still counted in granting or already recorded.
 func (d *Drain) Working(name string) []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -12,10 +12,11 @@ import (
 
 const (
 	pausedEvery = 250 * time.Millisecond // how often a paused agent's holds are looked at
-	pausedSlack = 15 * time.Second       // the least that one has left, and how much more an extension gives it
+	pausedSlack = 15 * time.Second       // the least time that such a hold keeps, and what an extension adds
 )
 
-// KeepPausedHolds stops the time of paused agents' holds, until ctx ends. Their tasks are not over, and they cannot say so.
+// KeepPausedHolds keeps paused agents' holds from expiring, until ctx ends. Their tasks are not over, and they cannot
+// extend the holds themselves.
 func (d *Drain) KeepPausedHolds(ctx context.Context) {
 	var left map[string]time.Duration // by key: what each hold had left when its agent was paused
 	for {

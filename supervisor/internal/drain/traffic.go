@@ -15,9 +15,9 @@ type Traffic interface {
 	Busy(e roster.Entry) (with string, since time.Time)
 }
 
-// closes returns the agents that the turn keeps new work from. A gateway waits for a moment when its agents are
-// idle, and does not bring one about.
-func (t *Turn) closes() []string {
+// agentsToRefuse returns the agents that the turn keeps new work from. A gateway's turn refuses its agents nothing: it
+// waits until they happen to be idle.
+func (t *Turn) agentsToRefuse() []string {
 	if e, known := t.drain.roster.Get(t.name); known && e.Spec.IsGateway() {
 		return []string{t.name}
 	}

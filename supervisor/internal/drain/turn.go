@@ -24,30 +24,30 @@ var errDrainTimeout = errors.New("the drain timed out")
 type Options struct {
 	Dependents []string  // their work delays a stop too
 	Deadline   time.Time // by default, the agent's drain_timeout from now
-	// Adopting is the specs of containers that are about to be taken over. They are no agents yet, but those
-	// among the dependents can be asked with their busy command.
+	// Adopting holds the specs of containers that are about to be taken over. They are not agents yet, but their busy
+	// commands can already be run.
 	Adopting   []spec.Spec
 	EvenIfDown bool // wait for the dependents although the agent itself does not run
-	// Needless, if set, ends the wait once the stop is no longer wanted.
-	Needless func() bool
+	// NoLongerNeeded, if set, ends the wait once the stop is no longer wanted.
+	NoLongerNeeded func() bool
 }
 
-// Turn is one operation's place among those that wait for an agent, and then its wait for the agent to be idle.
-// It belongs to that operation's goroutine. The methods that end things accept nil.
+// Turn is one operation's right to wait for an agent to be idle. Operations get it one at a time, in order. It belongs
+// to that operation's goroutine. End and the Accept methods accept nil.
 type Turn struct {
 	Options
-	drain    *Drain
-	op       *ops.Op
-	name     string
-	began    time.Time
-	timeout  time.Duration
-	claim    *locks.Claim
-	taken    bool
-	refused  []string  // the agents that it refuses new work
-	idleAt   time.Time // when the wait last ended
-	idleLife roster.Life
-	pace     time.Duration // of the busy command that last said busy
-	asked    bool          // that rested on a busy command
+	drain      *Drain
+	op         *ops.Op
+	name       string
+	began      time.Time
+	timeout    time.Duration
+	claim      *locks.Claim
+	taken      bool
+	refused    []string  // the agents that it refuses new work
+	idleAt     time.Time // when the wait last ended
+	idleLife   roster.Life
+	askAgainIn time.Duration // the interval of the busy command that last said busy
+	asked      bool          // the last wait relied on a busy command's answer
 }
 
 // NewTurn prepares a turn. If the operation joined the agent's queue at its admission, the turn has that place.
@@ -137,11 +137,11 @@ func (t *Turn) Take(ctx context.Context, say func(string)) error {
 	return err
 }
 
-// Outranked reports whether something that goes first waits for the turn.
+// Outranked reports whether an operation with priority waits for the turn.
 func (t *Turn) Outranked() bool { return t.claim.Outranked() }
 
-// GiveWay lets it go first. The turn must then be taken again.
-func (t *Turn) GiveWay() {
+// LetOtherGoFirst hands the turn to that operation. It must then be taken again.
+func (t *Turn) LetOtherGoFirst() {
 	t.claim.GiveWay()
 	t.taken = false
 }
@@ -170,7 +170,7 @@ func (t *Turn) RefuseWork() {
 	t.drain.mu.Lock()
 	defer t.drain.roster.Notify()
 	defer t.drain.mu.Unlock()
-	for _, name := range t.closes() {
+	for _, name := range t.agentsToRefuse() {
 		if !slices.Contains(t.refused, name) {
 			t.refused = append(t.refused, name)
 			t.drain.draining[name]++
@@ -225,7 +225,7 @@ func (t *Turn) awaitIdle(ctx context.Context, timeout <-chan struct{}, say func(
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if t.Needless != nil && t.Needless() {
+		if t.NoLongerNeeded != nil && t.NoLongerNeeded() {
 			return nil
 		}
 		if why != "" {
@@ -235,7 +235,7 @@ func (t *Turn) awaitIdle(ctx context.Context, timeout <-chan struct{}, say func(
 			if why == "" && due == nil {
 				said = t.busyByCommand(ctx)
 				if said != "" {
-					due = time.After(t.pace)
+					due = time.After(t.askAgainIn)
 				}
 			}
 			if why == "" && due != nil {
@@ -289,14 +289,14 @@ func (t *Turn) busyByRecord() string {
 	return ""
 }
 
-// Covers reports whether the wait still holds for what was found under the start lease. Holds are refused
-// meanwhile, but nothing keeps a busy command's answer from going stale.
-func (t *Turn) Covers(e roster.Entry, leased time.Time) bool {
+// StillIdle reports whether the agent, as found under the start lease, can still be taken as idle. New holds have been
+// refused since the wait, but a busy command's answer may have gone stale.
+func (t *Turn) StillIdle(e roster.Entry, leased time.Time) bool {
 	if t == nil || t.idleAt.IsZero() || !slices.Contains(t.refused, t.name) || cmp.Or(t.busyByRecord(), t.notDrained()) != "" {
 		return false
 	}
 	if answersCommand(e) && t.idleLife != e.Life() && !t.justCrashed(e) {
 		return false
 	}
-	return !t.asked || leased.Sub(t.idleAt) < answerLife
+	return !t.asked || leased.Sub(t.idleAt) < answerValidFor
 }

@@ -40,7 +40,7 @@ func (r *run) list() error {
 	return nil
 }
 
-// choose returns the agents that were asked for, then those that depends_on brings along.
+// choose returns the agents that were asked for, then the jobs and dependents that depends_on adds.
 func (r *run) choose(ctx context.Context) ([]string, error) {
 	if err := r.Roster.Refresh(ctx); err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func (r *run) choose(ctx context.Context) ([]string, error) {
 	if err := r.pickReleases(ctx); err != nil {
 		return nil, err
 	}
-	var names, reported []string // the schedule only reports the latter, so they bring nobody along
+	var names, reported []string // the schedule only reports the second kind, so they add no others
 	all := r.Roster.All()
 	for _, e := range all {
 		if _, blocked := r.req.Blocked[e.Spec.Name]; blocked {
@@ -77,8 +77,8 @@ func (r *run) choose(ctx context.Context) ([]string, error) {
 	}
 	graph := plan.GraphOf(all, nil)
 	for _, name := range slices.Clone(names) {
-		for _, follower := range graph.Followers(name) {
-			add(follower, roster.Entry.Up)
+		for _, dependent := range graph.RestartedWith(name) {
+			add(dependent, roster.Entry.Up)
 		}
 	}
 	for _, name := range reported {
@@ -128,7 +128,7 @@ func (r *run) chooseApplied(ctx context.Context) ([]string, error) {
 	for _, e := range r.Roster.All() {
 		switch {
 		case e.Spec.Project != r.req.Project || inFile[e.Spec.Name] || slices.Contains(r.req.Inactive, e.Spec.Service):
-		case e.Spec.IsGateway(): // it goes by itself, after its last agent
+		case e.Spec.IsGateway(): // drover removes it after its last agent
 		case r.req.Prune || slices.Contains(r.req.Services, e.Spec.Service): // fewer replicas need no --prune
 			names = append(names, e.Spec.Name)
 		default:
@@ -145,7 +145,7 @@ func (r *run) chooseApplied(ctx context.Context) ([]string, error) {
 func (r *run) warnOfOrphan(orphan roster.Entry) {
 	for _, s := range r.req.Specs {
 		e, _ := r.Roster.Get(s.Name)
-		if what := plan.Takes(e, s, orphan.Spec); what != "" && orphan.Up() {
+		if what := plan.NewlyContested(e, s, orphan.Spec); what != "" && orphan.Up() {
 			r.op.Note("%s still holds %s, which %s needs too; with --prune it is stopped first", orphan.Spec.Name, what, s.Name)
 		}
 	}

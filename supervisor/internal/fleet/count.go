@@ -61,8 +61,8 @@ func (r *run) undone(dependencies []spec.Dependency) (names []string) {
 	return names
 }
 
-// shortfall names the first failure or, without one, the first agent that was left undone.
-func shortfall(run *api.Run) error {
+// undoneError names the first failure or, without one, the first agent that was left undone.
+func undoneError(run *api.Run) error {
 	undone := slices.DeleteFunc(slices.Clone(run.Agents), func(row api.Row) bool { return row.Error == nil })
 	if len(undone) == 0 {
 		return nil

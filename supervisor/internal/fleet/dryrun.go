@@ -47,7 +47,7 @@ func (r *run) dryRun() error {
 	for _, it := range r.items {
 		visit(it)
 	}
-	return r.conclusion()
+	return r.finalError()
 }
 
 // forecast is the item's row in a plan. outcomes holds those of the items before it.
@@ -58,7 +58,7 @@ func (it *item) forecast(outcomes map[string]api.Outcome) (api.Change, error) {
 	}
 	hasCanary := slices.ContainsFunc(it.after, func(c *item) bool { return c.image == it.image && plan.Starts(outcomes[c.Agent]) })
 	if it.spareFromRejected() != nil && !hasCanary {
-		why := fmt.Sprintf("its new image failed or was rolled back on %s, where this apply cannot try it again", it.run.rejecter(it.image))
+		why := fmt.Sprintf("its new image failed or was rolled back on %s, where this apply cannot try it again", it.run.agentThatRejected(it.image))
 		return api.Change{Outcome: api.Skipped, Reason: api.SkipRejected, Notes: []string{why}}, nil
 	}
 	if why := it.stillHeld(outcomes); why != "" && f.Plan.Has(plan.Start) {
@@ -98,7 +98,7 @@ func (it *item) caveats(ctx context.Context, e roster.Entry, decision plan.Plan)
 	}
 	for _, old := range it.displaces {
 		if decision.Has(plan.Start) {
-			notes = append(notes, old.Agent+" holds what it needs, so would be stopped first, and started again if this fails")
+			notes = append(notes, old.Agent+" has a port, an address or data that it needs, so would be stopped first, and started again if this fails")
 		}
 	}
 	if !decision.Has(plan.Create) {

@@ -7,14 +7,14 @@ import (
 
 const agentFacts = store.Bucket[facts]("fleet.agents")
 
-// facts are what one run leaves for the next about an agent. None of them is ever shown.
+// facts are what one run stores about an agent for later runs. They are never shown.
 type facts struct {
 	Agent    string     `json:"agent"`              // its ID, so that a later agent of the same name starts clean
 	Reported string     `json:"reported,omitempty"` // why the schedule cannot upgrade it, once a run has said so
 	Files    boundFiles `json:"files,omitzero"`
 }
 
-func (f facts) empty() bool { return f.Reported == "" && f.Files.Prints == nil }
+func (f facts) empty() bool { return f.Reported == "" && f.Files.Fingerprints == nil }
 
 // editFacts changes an agent's facts, and returns them as they were. An agent that is gone has none.
 func (f *Fleet) editFacts(name string, edit func(*facts)) (before facts) {

@@ -15,25 +15,25 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// A bind mount holds on to the file that was there at the container's start, so after a `mv` on the host the agent
-// still reads the old one. The engine's ReadFile mounts afresh and sees the new one. What the agent has is therefore
-// known only from a reading made earlier in the same life or, without one, from the file's date.
+// A bind mount keeps the file that was there when the container started, so after a `mv` on the host the agent still
+// reads the old one. The engine's ReadFile mounts afresh, and sees the new one. So drover knows which file the agent
+// has only from a reading made earlier in the same life or, without one, from the file's date.
 
 const (
 	boundFileLimit = 1 << 20 // a larger file is known by its size and date
-	notAFile       = "-"     // the print of a folder or a socket
+	notAFile       = "-"     // the fingerprint of a folder or a socket
 )
 
 // boundFiles is what an agent's read-only binds held in one life.
 type boundFiles struct {
-	Life   roster.Life       `json:"life"`
-	Prints map[string]string `json:"prints"` // by target
+	Life         roster.Life       `json:"life"`
+	Fingerprints map[string]string `json:"prints"` // by target
 }
 
 // fileCheck compares an agent's files with those on the host.
 type fileCheck struct {
 	life     roster.Life
-	held     map[string]string // the prints of what the agent has, where they are known
+	held     map[string]string // the fingerprints of the files that the agent has, where they are known
 	replaced bool
 	notes    []string
 }
@@ -52,25 +52,25 @@ func (it *item) checkFiles() (check fileCheck) {
 	last := r.factsOf(it.Agent).Files
 	check.life, check.held = e.Life(), map[string]string{}
 	for _, m := range binds {
-		was := last.Prints[m.Target]
+		was := last.Fingerprints[m.Target]
 		if was != "" && last.Life == check.life {
 			check.held[m.Target] = was
 		}
 		if check.held[m.Target] == notAFile {
 			continue
 		}
-		file, err := r.Engine.ReadFile(r.Life, e.Named.ID, m.Target, boundFileLimit)
+		file, err := r.Engine.ReadFile(r.Shutdown, e.Named.ID, m.Target, boundFileLimit)
 		if err != nil {
 			it.Op.Log.Warn().Err(err).Str("agent", it.Agent).Msg("a mounted file cannot be read")
 			check.notes = append(check.notes, "the host's file for "+m.Target+" cannot be read, so it is not known whether that has changed")
 			continue
 		}
-		check.compare(m.Target, was, printOf(e, file), file.ModTime.After(e.Named.StartedAt) && !file.ModTime.After(time.Now()))
+		check.compare(m.Target, was, fingerprintOf(e, file), file.ModTime.After(e.Named.StartedAt) && !file.ModTime.After(time.Now()))
 	}
 	return check
 }
 
-// compare takes a file's last print, from whichever life, and its present one.
+// compare takes a file's last fingerprint, from any life, and its present one.
 func (c *fileCheck) compare(target, was, now string, writtenSinceStart bool) {
 	sameLife := c.held[target] != ""
 	switch {
@@ -88,7 +88,7 @@ func (c *fileCheck) compare(target, was, now string, writtenSinceStart bool) {
 	}
 }
 
-func printOf(e roster.Entry, file engine.File) string {
+func fingerprintOf(e roster.Entry, file engine.File) string {
 	switch {
 	case !file.Regular:
 		return notAFile
@@ -100,7 +100,7 @@ func printOf(e roster.Entry, file engine.File) string {
 
 func (it *item) storeFiles(check fileCheck) {
 	if check.held != nil {
-		it.run.editFacts(it.Agent, func(known *facts) { known.Files = boundFiles{Life: check.life, Prints: check.held} })
+		it.run.editFacts(it.Agent, func(known *facts) { known.Files = boundFiles{Life: check.life, Fingerprints: check.held} })
 	}
 }
 
@@ -135,7 +135,8 @@ func (it *item) changeWithFiles() (result api.Change, err error) {
 	return result, err
 }
 
-// setRestartDue asks the plan to end that life, or takes that back unless a dependency has asked for the same since.
+// setRestartDue marks that life for a restart, or removes the mark. The mark stays if a dependency has restarted since,
+// which calls for a restart too.
 func (it *item) setRestartDue(life roster.Life, due bool) error {
 	r := it.run
 	follows := slices.ContainsFunc(it.dependencies(), func(d spec.Dependency) bool {

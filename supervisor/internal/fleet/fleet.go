@@ -51,8 +51,8 @@ type Config struct {
 	Releases *releases.Finder
 	// SyncGateway gives a project's gateway, if it has one, its present configuration.
 	SyncGateway func(ctx context.Context, project string) error
-	// Life ends when drover shuts down. It bounds what even a cancelled run must finish.
-	Life context.Context
+	// Shutdown ends when drover shuts down. It bounds what even a cancelled run must finish.
+	Shutdown context.Context
 }
 
 // Fleet admits and runs those operations.
@@ -78,7 +78,7 @@ type Request struct {
 	Admit func(tx *store.Tx, operation string) error `json:"-"`
 }
 
-// mode is how runs differ.
+// mode holds what differs between the kinds of run.
 type mode struct {
 	kind        api.Kind
 	applies     bool // its agents are those of a file

@@ -51,24 +51,25 @@ func (it *item) stillHeld(forecast map[string]api.Outcome) string {
 		if !known || !holder.Up() || holder.Good == nil || plan.Starts(forecast[name]) {
 			continue
 		}
-		if what := plan.Takes(e, *it.Spec, holder.Good.Spec); what != "" {
+		if what := plan.NewlyContested(e, *it.Spec, holder.Good.Spec); what != "" {
 			return fmt.Sprintf("it needs %s, which %s still holds; if the two are to swap, stop one of them first", what, name)
 		}
 	}
 	return ""
 }
 
-// bringBack starts an agent again that gave way in vain. Whatever it leaves undone, the healer does.
-func (r *run) bringBack(name string) {
-	if r.Life.Err() != nil || !r.Path.EndGivingWay(name) {
+// restartIfNotReplaced starts an agent again that was stopped for a successor which did not come up. If that fails, the
+// healer takes over.
+func (r *run) restartIfNotReplaced(name string) {
+	if r.Shutdown.Err() != nil || !r.Path.EndGivingWay(name) {
 		return
 	}
-	place := r.Queue.EnterPart(r.Life, r.op, name, queue.FleetRestart)
+	place := r.Queue.EnterPart(r.Shutdown, r.op, name, queue.FleetRestart)
 	defer place.Leave()
 	result, err := r.Path.Run(&change.Change{Place: place, Request: plan.Request{Verb: plan.DoResume, Fleet: true}})
 	if err == nil && plan.Starts(result.Outcome) {
 		r.op.Note("%s was started again, since nothing took its place", name)
 	} else if e, known := r.Roster.Get(name); known && !e.Up() {
-		r.op.Note("%s is to run again, since nothing took its place, but has not started yet", name)
+		r.op.Note("%s should run again, since nothing took its place, but has not started yet", name)
 	}
 }

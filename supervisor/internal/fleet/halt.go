@@ -113,7 +113,7 @@ func (f *Fleet) stopAll(ctx context.Context, op *ops.Op) error {
 	if err := errors.Join(failures...); err != nil {
 		return err
 	}
-	return shortfall(op.Record().Result.Run)
+	return undoneError(op.Record().Result.Run)
 }
 
 // stopForHalt takes no lock: a swap that is under way sees the flag, and stops what it starts.

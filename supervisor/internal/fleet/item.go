@@ -22,7 +22,7 @@ type item struct {
 	after      []*item  // those that must be done first
 	displaces  []*item  // those that are to be pruned, and hold what it needs
 	holders    []string // those that stay, and are to give up what it needs
-	successors []string // the other way round
+	successors []string // the agents that need what it holds, if it is to be pruned
 
 	// Under run.mu.
 	image string // the one that it moves to, if it is to be gated
@@ -92,7 +92,7 @@ func (it *item) perform() (api.Change, error) {
 	if errors.Is(err, errOptedOut) {
 		return api.Change{Outcome: api.Skipped, Reason: api.SkipSuperseded, Notes: []string{err.Error()}}, nil
 	}
-	if _, unproven := errors.AsType[unprovenError](err); unproven {
+	if _, distrusted := errors.AsType[distrustedError](err); distrusted {
 		result = api.Change{Outcome: api.Skipped, Reason: api.SkipRejected}
 	}
 	return result, err
@@ -105,12 +105,12 @@ func (it *item) spare() error {
 
 func (it *item) makeRoomAndRun() (api.Change, error) {
 	if result, err := it.makeRoom(); err != nil {
-		return it.Explain(result, err)
+		return it.WithRealCause(result, err)
 	}
 	return it.run.Path.Run(&it.Change)
 }
 
-// guard ends the item however fn does. A panic ends the whole run.
+// guard runs fn and ends the item with its result. A panic ends the whole run.
 func (it *item) guard(fn func() (api.Change, error)) {
 	var result api.Change
 	var failure error
@@ -137,7 +137,7 @@ func (it *item) end(result api.Change, err error) {
 		it.report(api.PhaseWaiting, "")
 		return
 	}
-	result, err = it.excuse(change.Counted(result, err), err)
+	result, err = it.forgiveSkippedGateway(change.WithFinalOutcome(result, err), err)
 	if err != nil && result.Outcome != api.Skipped && !r.req.KeepGoing {
 		r.stop(api.StopAgentFailed)
 	}
@@ -149,7 +149,7 @@ func (it *item) end(result api.Change, err error) {
 	it.Leave()
 	for _, old := range it.displaces {
 		if err != nil && len(old.successors) == 1 {
-			r.bringBack(old.Agent)
+			r.restartIfNotReplaced(old.Agent)
 		}
 	}
 	r.mu.Lock()

@@ -14,8 +14,8 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// prospect is what a scheduled upgrade would do to one agent.
-type prospect struct {
+// candidate is what a scheduled upgrade would do to one agent.
+type candidate struct {
 	entry    roster.Entry
 	request  plan.Request
 	decision plan.Plan
@@ -23,13 +23,13 @@ type prospect struct {
 	cause    string  // what blocks it, in words that stay the same from night to night
 }
 
-func (p *prospect) moves() bool { return p.cause == "" && len(p.decision.Steps) > 0 }
+func (p *candidate) willUpgrade() bool { return p.cause == "" && len(p.decision.Steps) > 0 }
 
-// numbered matches the words that differ between two tries of a pull: addresses, ports, times and request IDs.
-var numbered = regexp.MustCompile(`\S*\d\S*`)
+// wordsWithDigits matches the words that differ between two tries of a pull: addresses, ports, times and request IDs.
+var wordsWithDigits = regexp.MustCompile(`\S*\d\S*`)
 
 // lookAhead pulls the images of the agents that the schedule takes, and finds out which of them it can upgrade.
-func (s *Schedule) lookAhead(ctx context.Context, picks map[string]plan.Pick) (prospects []*prospect) {
+func (s *Schedule) lookAhead(ctx context.Context, picks map[string]plan.Pick) (candidates []*candidate) {
 	f := s.fleet
 	all := f.Roster.All()
 	graph, images := plan.GraphOf(all, nil), f.Path.NewImages(nil, change.ImageOptions{Refresh: true})
@@ -42,44 +42,44 @@ func (s *Schedule) lookAhead(ctx context.Context, picks map[string]plan.Pick) (p
 		s.pulling.Store(&api.Pull{Image: e.Spec.Image, Since: time.Now().UTC()})
 		target, err := images.Current(ctx, e)
 		s.pulling.Store(nil)
-		p := &prospect{entry: e, request: plan.Request{
+		p := &candidate{entry: e, request: plan.Request{
 			Verb: plan.DoUpgrade, Fleet: true, Target: target, Distrusted: f.Roster.Distrusted(target.Image), Awaited: !e.Up() && graph.Awaited(e.Spec.Name),
 		}}
 		p.decision = plan.Decide(e, p.request)
-		prospects = append(prospects, p)
+		candidates = append(candidates, p)
 		if err == nil {
 			continue
 		}
 		p.row = api.Row{Change: api.Change{Outcome: api.Failed}, Error: ops.ErrorOf(err)}
-		p.cause = e.Spec.Image + ": " + numbered.ReplaceAllString(err.Error(), "")
+		p.cause = e.Spec.Image + ": " + wordsWithDigits.ReplaceAllString(err.Error(), "")
 		for _, dependent := range graph.Dependents(e.Spec.Name) {
 			if withoutImage[dependent] == "" {
 				withoutImage[dependent] = e.Spec.Name
 			}
 		}
 	}
-	for _, p := range prospects {
+	for _, p := range candidates {
 		switch dependency := withoutImage[p.entry.Spec.Name]; {
-		case !p.moves():
+		case !p.willUpgrade():
 		case p.entry.Paused():
 			p.row, p.cause = api.Row{Change: skippedAsPaused}, string(api.SkipPaused)
 		case dependency != "":
 			p.holdBack(plan.Need{Agent: dependency, Why: "could not get its image"})
 		}
 	}
-	for f.holdBackOne(prospects) { // each one that is held back may hold back its dependents
+	for f.holdBackOne(candidates) { // each one that is held back may hold back its dependents
 	}
-	return prospects
+	return candidates
 }
 
 // holdBackOne blocks an agent that needs something which the run would not bring about, if there is one.
-func (f *Fleet) holdBackOne(prospects []*prospect) (found bool) {
-	for _, p := range prospects {
-		if !p.moves() {
+func (f *Fleet) holdBackOne(candidates []*candidate) (found bool) {
+	for _, p := range candidates {
+		if !p.willUpgrade() {
 			continue
 		}
 		for _, need := range plan.Needs(p.entry, p.request, p.decision, f.Roster.Get) {
-			inRun := slices.ContainsFunc(prospects, func(other *prospect) bool { return other.entry.Spec.Name == need.Agent && other.moves() })
+			inRun := slices.ContainsFunc(candidates, func(other *candidate) bool { return other.entry.Spec.Name == need.Agent && other.willUpgrade() })
 			if need.CannotBeMet() && !inRun {
 				p.holdBack(need)
 				return true
@@ -89,7 +89,7 @@ func (f *Fleet) holdBackOne(prospects []*prospect) (found bool) {
 	return false
 }
 
-func (p *prospect) holdBack(need plan.Need) {
+func (p *candidate) holdBack(need plan.Need) {
 	result, err := plan.HeldBack(p.entry, need)
 	p.row, p.cause = api.Row{Change: result, Error: ops.ErrorOf(err)}, need.Agent+" "+need.Why
 }

@@ -25,7 +25,7 @@ func (r *run) makeItems(rows []api.Row) {
 		for _, dep := range it.dependencies() {
 			switch other := byName[dep.Agent]; {
 			case other == nil || other.Removes() != it.Removes():
-			case it.Removes(), other.yields(): // dependents go first
+			case it.Removes(), other.isOptionalGateway(): // dependents go first
 				other.waitFor(it)
 			default:
 				it.waitFor(other)
@@ -33,7 +33,7 @@ func (r *run) makeItems(rows []api.Row) {
 		}
 	}
 	if r.applies {
-		r.orderByHoldings()
+		r.orderByContested()
 	}
 }
 
@@ -49,7 +49,7 @@ func (r *run) newItem(row api.Row, s *spec.Spec) *item {
 	case !e.Up() && r.mayRunJob(e) && plan.GraphOf(r.Roster.All(), nil).Awaited(row.Agent):
 		verb = plan.DoUpgrade
 	default:
-		verb = plan.DoFollow
+		verb = plan.DoRestartDependent
 	}
 	if r.req.DryRun {
 		kind = queue.DryRun
@@ -68,9 +68,10 @@ func (r *run) newItem(row api.Row, s *spec.Spec) *item {
 	return it
 }
 
-// orderByHoldings sees to it that no agent starts while another still holds its port or address. An agent that is
-// to be pruned gives way first, also where they share data; one that stays, and gives the port up, goes first.
-func (r *run) orderByHoldings() {
+// orderByContested makes sure that no agent starts while another still holds its port or address. An agent that is to
+// be pruned is stopped first, also where the two share data. An agent that stays, and gives the port up, is changed
+// first.
+func (r *run) orderByContested() {
 	for _, it := range r.items {
 		e, _ := r.Roster.Get(it.Agent)
 		if it.Spec == nil || e.Agent != nil && e.Good != nil && e.Good.Hash == it.Spec.Hash() {
@@ -78,7 +79,7 @@ func (r *run) orderByHoldings() {
 		}
 		for _, other := range r.items {
 			holder, known := r.Roster.Get(other.Agent)
-			if other == it || !known || plan.Takes(e, *it.Spec, holder.Spec) == "" {
+			if other == it || !known || plan.NewlyContested(e, *it.Spec, holder.Spec) == "" {
 				continue
 			}
 			if other.Removes() {

@@ -43,7 +43,7 @@ func (r *run) pickReleases(ctx context.Context) (err error) {
 	return r.op.Commit(func(tx *store.Tx) error { return r.op.SetRequest(tx, r.req) })
 }
 
-// pickReleases returns the picks for all agents that should run, and tells of those that the schedule may not take.
+// pickReleases returns the picks for all agents that should run, and announces those that the schedule may not take.
 func (s *Schedule) pickReleases(ctx context.Context) (map[string]plan.Pick, error) {
 	f := s.fleet
 	agents := slices.DeleteFunc(f.Roster.All(), func(e roster.Entry) bool { return e.Desired != api.StateRunning })
@@ -51,5 +51,5 @@ func (s *Schedule) pickReleases(ctx context.Context) (map[string]plan.Pick, erro
 	if err != nil {
 		return nil, err
 	}
-	return picks, f.Releases.Tell(picks)
+	return picks, f.Releases.Announce(picks)
 }

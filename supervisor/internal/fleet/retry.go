@@ -11,9 +11,9 @@ import (
 // An apply tries a rejected image again, but not on a second agent: the one on which it failed is the canary.
 // Unless the image passes there, the others need --retry.
 
-// doubtful reports whether an apply would move the agent to an image that has failed somewhere and passed nowhere.
-// An agent that does not exist yet has nothing to lose.
-func (it *item) doubtful() bool {
+// imageDistrusted reports whether an apply would move the agent to an image that has failed somewhere and passed
+// nowhere. It is false for a new agent, which has nothing to lose.
+func (it *item) imageDistrusted() bool {
 	r := it.run
 	_, known := r.Roster.Get(it.Agent)
 	return r.applies && !it.Retry && (known || it.Takeover) && it.image != "" && r.Roster.Distrusted(it.image)
@@ -29,7 +29,7 @@ func (r *run) orderByRejections() {
 	var canaries, others []*item
 	for _, it := range r.items {
 		switch {
-		case it.done || !it.doubtful():
+		case it.done || !it.imageDistrusted():
 		case it.failedBefore():
 			canaries = append(canaries, it)
 		default:
@@ -45,21 +45,21 @@ func (r *run) orderByRejections() {
 	}
 }
 
-// unprovenError is why the others are skipped.
-type unprovenError struct{ error }
+// distrustedError is why an agent is skipped when its image has not passed on the canary.
+type distrustedError struct{ error }
 
-func (e unprovenError) Unwrap() error { return e.error }
+func (e distrustedError) Unwrap() error { return e.error }
 
-// spareFromRejected refuses a doubtful image to all agents but its canary.
+// spareFromRejected refuses a distrusted image to all agents but its canary.
 func (it *item) spareFromRejected() error {
-	if !it.doubtful() || it.failedBefore() {
+	if !it.imageDistrusted() || it.failedBefore() {
 		return nil
 	}
-	return unprovenError{api.Errorf(api.GateFailed, "%s was left as it is: its new image failed or was rolled back on %s, and has not passed there since; "+
-		"mend the image, or try it on the others with --retry", it.Agent, it.run.rejecter(it.image))}
+	return distrustedError{api.Errorf(api.GateFailed, "%s was left as it is: its new image failed or was rolled back on %s, and has not passed there since; "+
+		"mend the image, or try it on the others with --retry", it.Agent, it.run.agentThatRejected(it.image))}
 }
 
-func (r *run) rejecter(image string) string {
+func (r *run) agentThatRejected(image string) string {
 	for _, e := range r.Roster.All() {
 		if e.RejectsImage(image) {
 			return e.Spec.Name
@@ -84,7 +84,7 @@ func (it *item) rejectionNote(e roster.Entry, decision plan.Plan) string {
 	case e.Rejects(target):
 		return "this revision failed its gate before, and would be tried again"
 	case it.run.Roster.Distrusted(target.Image):
-		return fmt.Sprintf("its new image failed or was rolled back on %s, and has passed nowhere since", it.run.rejecter(target.Image))
+		return fmt.Sprintf("its new image failed or was rolled back on %s, and has passed nowhere since", it.run.agentThatRejected(target.Image))
 	}
 	return ""
 }

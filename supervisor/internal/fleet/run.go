@@ -21,7 +21,7 @@ const DefaultParallel = 4
 // errStopping ends the waits of agents that a run has not yet touched.
 var errStopping = errors.New("the run is stopping")
 
-// run takes many agents along the path. Its progress is its operation's result, which is all that resuming needs.
+// run changes many agents. Its progress is stored as its operation's result, which is all that resuming needs.
 type run struct {
 	*Fleet
 	mode
@@ -34,11 +34,11 @@ type run struct {
 	cancel context.CancelCauseFunc
 	moved  wake.Signal
 
-	mu       sync.Mutex
-	free     int              // slots: how many more agents may be down
-	canaries map[string]*item // by image: the agent that is trying it
-	proven   map[string]bool  // images that have passed a gate in this run
-	broken   error            // what ended the run abnormally
+	mu         sync.Mutex
+	free       int              // slots: how many more agents may be down
+	canaries   map[string]*item // by image: the agent that is trying it
+	proven     map[string]bool  // images that have passed a gate in this run
+	abortCause error            // what ended the run abnormally
 }
 
 func (f *Fleet) newRun(ctx context.Context, op *ops.Op, req Request) *run {
@@ -61,7 +61,7 @@ func (r *run) close() {
 }
 
 func (r *run) perform() error {
-	if err := r.retake(); err != nil {
+	if err := r.retakeLease(); err != nil {
 		return err
 	}
 	if err := r.list(); err != nil {
@@ -81,7 +81,7 @@ func (r *run) perform() error {
 		}
 		if !it.done && r.ctx.Err() == nil {
 			if err := it.prepare(); err != nil {
-				it.end(it.Explain(api.Change{}, err))
+				it.end(it.WithRealCause(api.Change{}, err))
 			}
 		}
 		if it.Removes() {
@@ -92,26 +92,26 @@ func (r *run) perform() error {
 	}
 	r.orderByRejections()
 	r.dispatch(changed)
-	if r.conclusion() == nil {
+	if r.finalError() == nil {
 		r.dispatch(slices.Clone(pruned))
 	}
 	for _, it := range pruned {
-		r.bringBack(it.Agent)
+		r.restartIfNotReplaced(it.Agent)
 	}
 	r.syncGateway()
-	return r.conclusion()
+	return r.finalError()
 }
 
-// retake writes a resumed run's lease again, once the engine is there to be asked.
-func (r *run) retake() error {
+// retakeLease writes a resumed run's lease again, once the engine is there to be asked.
+func (r *run) retakeLease() error {
 	if !r.op.Resumed {
 		return nil
 	}
 	// Not the operation's context: even a cancelled run must count the agents that it had begun.
-	if err := r.Roster.AwaitEngine(r.Life); err != nil || r.lease == nil {
+	if err := r.Roster.AwaitEngine(r.Shutdown); err != nil || r.lease == nil {
 		return err
 	}
-	_, err := r.lease.Take(r.Life, 0)
+	_, err := r.lease.Take(r.Shutdown, 0)
 	if api.CodeOf(err) == api.LeaseHeld {
 		r.stop(api.StopLeaseLost)
 		return nil
@@ -119,7 +119,7 @@ func (r *run) retake() error {
 	return err
 }
 
-// finishBegun ends the swaps that the last process was in the middle of, whatever else becomes of the run.
+// finishBegun finishes the swaps that the last process was in the middle of, even if the run has been cancelled.
 func (r *run) finishBegun() {
 	var wg sync.WaitGroup
 	for _, it := range r.items {
@@ -128,7 +128,7 @@ func (r *run) finishBegun() {
 				it.guard(func() (api.Change, error) {
 					result, over, err := r.Path.Finish(&it.Change)
 					if !over && err == nil {
-						err = errStopping // not a result: it takes its place with the others
+						err = errStopping // so it is not counted, and is dispatched with the others
 					}
 					return result, err
 				})
@@ -210,15 +210,15 @@ func (r *run) stop(why api.StopReason) {
 	r.cancel(errStopping)
 }
 
-// conclusion is the run's error: nil only if it has left nothing undone so far.
-func (r *run) conclusion() error {
+// finalError is the run's error: nil only if it has left nothing undone so far.
+func (r *run) finalError() error {
 	ctx, result := r.op.Context(), r.op.Record().Result
 	r.mu.Lock()
-	broken := r.broken
+	abortCause := r.abortCause
 	r.mu.Unlock()
 	switch {
-	case broken != nil:
-		return broken
+	case abortCause != nil:
+		return abortCause
 	case ctx.Err() != nil && (len(result.Remaining) > 0 || api.CodeOf(context.Cause(ctx)) == api.Halted):
 		return context.Cause(ctx)
 	case result.StoppedEarly != nil && *result.StoppedEarly == api.StopLeaseLost:
@@ -226,18 +226,18 @@ func (r *run) conclusion() error {
 			"someone else took the fleet's lease, so the run stopped after %d of %d agents; see `drover lock ls`, then run it again",
 			result.Processed, result.Total)}
 	}
-	return shortfall(result.Run)
+	return undoneError(result.Run)
 }
 
 // abort ends the run abnormally.
 func (r *run) abort(cause error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.broken = cause
+	r.abortCause = cause
 	r.cancel(errStopping)
 }
 
-// begunBy reports whether an agent bears the marks of that operation's swap.
+// begunBy reports whether that operation may have begun a swap of the agent.
 func begunBy(op *ops.Op, e roster.Entry) bool {
 	for _, c := range e.Own() {
 		if c.Labels[roster.LabelOperation] == op.ID {

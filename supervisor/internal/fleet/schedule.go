@@ -52,8 +52,8 @@ func (s *Schedule) Run(ctx context.Context) {
 	}
 }
 
-// upgrade looks ahead before it asks for a run, so that a night with nothing to do, and nothing new to report,
-// leaves no trace. Nobody is there to run it again, so the run keeps going past a failure.
+// upgrade looks ahead before it submits a run, so that nothing is recorded when there is nothing to do and nothing new
+// to report. Nobody is there to start it again, so the run keeps going after a failure.
 func (s *Schedule) upgrade(ctx context.Context) {
 	f := s.fleet
 	picks, err := s.pickReleases(ctx)
@@ -63,14 +63,14 @@ func (s *Schedule) upgrade(ctx context.Context) {
 	if picks == nil {
 		return
 	}
-	prospects := s.lookAhead(ctx, picks)
+	candidates := s.lookAhead(ctx, picks)
 	if ctx.Err() != nil {
 		return
 	}
 	req := Request{Verb: plan.DoUpgrade, Scheduled: true, Picks: picks, RunOptions: api.RunOptions{KeepGoing: true}, Blocked: map[string]api.Row{}}
-	for _, p := range prospects {
+	for _, p := range candidates {
 		switch name := p.entry.Spec.Name; {
-		case p.moves():
+		case p.willUpgrade():
 			req.Agents = append(req.Agents, name)
 		case p.cause != "" && p.cause != f.factsOf(name).Reported:
 			req.Agents, req.Blocked[name] = append(req.Agents, name), p.row
@@ -79,7 +79,7 @@ func (s *Schedule) upgrade(ctx context.Context) {
 	if req.Agents != nil && !s.submit(req) {
 		return
 	}
-	for _, p := range prospects {
+	for _, p := range candidates {
 		f.editFacts(p.entry.Spec.Name, func(known *facts) { known.Reported = p.cause })
 	}
 }

@@ -27,14 +27,14 @@ func (h *Healer) updateAttention(e roster.Entry, b *backoff) {
 	switch count := max(b.crashes, b.repairs); {
 	case count >= LoopAfter && b.failure != nil && (!e.Up() || len(e.Lacks) > 0):
 		// The words of one cause may vary from try to try, and each new message is notified.
-		if !looping || b.toldCause != b.failure.Code {
-			b.toldCause = b.failure.Code
+		if !looping || b.reportedCause != b.failure.Code {
+			b.reportedCause = b.failure.Code
 			h.Roster.SetAttention(e, api.AttentionCrashLoop, repairFails(e, b.failure))
 		}
 	case count >= LoopAfter && !looping && !e.Needs(api.AttentionJobFailed):
 		h.Roster.SetAttention(e, api.AttentionCrashLoop, fmt.Sprintf("it has gone down %d times without a stable run; see `drover logs %s`", count, e.Spec.Name))
-	case looping && (atRest(e) || h.ranWellFor(e, h.historyOf(e).provenAfter())):
-		b.toldCause = ""
+	case looping && (atRest(e) || h.ranWellFor(e, h.historyOf(e).stableAfter())):
+		b.reportedCause = ""
 		h.Roster.ClearAttention(e, api.AttentionCrashLoop)
 	}
 }
@@ -62,7 +62,7 @@ func repairFails(e roster.Entry, failure *api.Error) string {
 		what = "it runs without its " + strings.Join(e.Lacks, ", ") + ", and cannot be replaced"
 	}
 	// Later lines are other errors, whose code is not known.
-	why, _, _ := strings.Cut(ops.WithoutQuotes(failure).Message, "\n")
+	why, _, _ := strings.Cut(ops.WithoutEngineText(failure).Message, "\n")
 	if failure.Code == api.EngineRefused {
 		why = cmp.Or(refusalInOwnWords(failure.Message), why)
 	}

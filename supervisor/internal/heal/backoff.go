@@ -19,19 +19,19 @@ const StableRun = 30 * time.Second
 // LoopAfter is how many crashes or repairs, without a stable run between them, make a crash loop.
 const LoopAfter = 5
 
-// backoff is an agent's recent trouble, which decides how long its next repair waits.
+// backoff counts an agent's recent crashes and repairs, which decide how long its next repair waits.
 type backoff struct {
 	revision   roster.Key
 	lastExit   time.Time // the last one that was counted
 	crashes    int
 	repairs    int
-	attempts   int // repairs, and restarts of an agent that runs well, for the sake of a dependency
+	attempts   int // repairs, plus the restarts of a healthy agent for a dependency
 	recoveries int
-	since      time.Time // when its present trouble was noticed, or the last repair of it ended
+	since      time.Time // when its present failure was noticed, or the last repair of it ended
 
-	repair    string     // the operation whose end has not been read yet
-	failure   *api.Error // of the last repair
-	toldCause api.Code   // the failure that its attention names
+	repair        string     // the operation whose end has not been read yet
+	failure       *api.Error // of the last repair
+	reportedCause api.Code   // the failure that its attention names
 
 	changedOutside roster.Life // what a person seems to have stopped or started
 	noticed        time.Time

@@ -12,7 +12,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// So many crashes within so long make a crash loop, however well the agent runs between them.
+// slowLoopAfter crashes within slowLoopWithin make a crash loop, however well the agent runs between them.
 const (
 	slowLoopAfter  = 3
 	slowLoopWithin = time.Hour
@@ -59,9 +59,9 @@ func (h *Healer) recordCrash(e roster.Entry, b *backoff, exit roster.Exit, stays
 		past.add(crash{At: exit.Heard, Ran: exit.Ran})
 		loops = len(past.Crashes) == slowLoopAfter
 	}
-	outdated := loops && b.toldCause != "" // the attention speaks of a repair that has since worked
+	outdated := loops && b.reportedCause != "" // the attention speaks of a repair that has since worked
 	if outdated {
-		b.toldCause = ""
+		b.reportedCause = ""
 	}
 	h.remember(e, past, func(tx *store.Tx, a *roster.Agent) error {
 		if a.Needs(api.AttentionCrashLoop) && !outdated || a.Needs(api.AttentionJobFailed) {
@@ -109,9 +109,9 @@ func (past *history) add(latest crash) {
 	past.Crashes = append(recent[max(0, len(recent)-slowLoopAfter+1):], latest)
 }
 
-// provenAfter is how long a run must last to end a crash loop: three times as long as the runs between its crashes,
+// stableAfter is how long a run must last to end a crash loop: three times as long as the runs between its crashes,
 // so that an agent that crashes every few minutes is one incident and not one for each crash.
-func (past history) provenAfter() time.Duration {
+func (past history) stableAfter() time.Duration {
 	var longest time.Duration
 	for _, c := range past.Crashes[min(1, len(past.Crashes)):] {
 		longest = max(longest, c.Ran)

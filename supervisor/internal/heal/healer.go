@@ -94,8 +94,8 @@ func (h *Healer) round(ctx context.Context) error {
 		}
 		halted := h.Halt.Stops(e.Spec)
 		b := h.backoffOf(e)
-		h.alarm.WakeBy(e.Ending.SettlesAt)
-		if h.recordExits(e, b) || h.recordMissedExit(e) || h.judgeJob(e) {
+		h.alarm.WakeBy(e.Ending.InDoubtUntil)
+		if h.recordExits(e, b) || h.recordMissedExit(e) || h.countFailedRuns(e) {
 			h.alarm.WakeBy(time.Now().Add(time.Second)) // e is outdated, and the next round has the new record
 			continue
 		}
@@ -109,7 +109,7 @@ func (h *Healer) round(ctx context.Context) error {
 				mayHalt, h.nextHalt = false, time.Now().Add(roster.EngineStaysUp)
 				h.logRefusal(h.HaltAgain())
 			}
-		case !halted && e.Spec.Halts() && requests.Delays(queue.Fleet, queue.Heal): // a resume sees to it, and reports on it
+		case !halted && e.Spec.Halts() && requests.Delays(queue.Fleet, queue.Heal): // a resume is about to start it, and reports the result
 			b.since = time.Time{}
 		case len(plan.Recover(e, halted).Steps) > 0:
 			h.recoverLeftovers(e, b, requests)
@@ -131,7 +131,7 @@ func (h *Healer) round(ctx context.Context) error {
 	return nil
 }
 
-// recoverLeftovers submits the recovery of a swap that no operation is seeing to.
+// recoverLeftovers submits the recovery of an interrupted swap that no operation owns.
 func (h *Healer) recoverLeftovers(e roster.Entry, b *backoff, requests queue.Snapshot) {
 	if requests.Delays(e.Spec.Name, queue.Recover) {
 		b.since = time.Now()
@@ -159,10 +159,10 @@ func (h *Healer) examine(ctx context.Context, e roster.Entry, b *backoff, reques
 	asked := plan.Request{Verb: plan.DoHeal}
 	repair := plan.Decide(e, asked)
 	reconnects := e.Detached || repair.Reason == api.Dependency
-	hopeless := slices.ContainsFunc(plan.Needs(e, asked, repair, h.Roster.Get), func(need plan.Need) bool {
+	blocked := slices.ContainsFunc(plan.Needs(e, asked, repair, h.Roster.Get), func(need plan.Need) bool {
 		return need.Binding && (need.State != plan.Unchecked || h.outOfService(need.Agent))
 	})
-	if len(repair.Steps) == 0 || hopeless || reconnects && requests.Delays(name, queue.Reconnect) {
+	if len(repair.Steps) == 0 || blocked || reconnects && requests.Delays(name, queue.Reconnect) {
 		b.since = time.Time{}
 		return
 	}
@@ -182,7 +182,7 @@ func (h *Healer) examine(ctx context.Context, e roster.Entry, b *backoff, reques
 	}
 }
 
-// outOfService reports whether waiting for that agent's health check would be in vain.
+// outOfService reports whether an agent is unhealthy or paused, so that waiting for its health check is pointless.
 func (h *Healer) outOfService(name string) bool {
 	e, known := h.Roster.Get(name)
 	return known && (e.Unhealthy() || e.Paused())
@@ -196,6 +196,6 @@ func (h *Healer) submit(name string, b *backoff, req request) {
 
 func (h *Healer) logRefusal(_ ops.Record, err error) {
 	if err != nil {
-		h.Log.Warn().Err(err).Msg("a repair was not begun")
+		h.Log.Warn().Err(err).Msg("a repair could not be started")
 	}
 }

@@ -12,9 +12,9 @@ import (
 // jobTries is how often a job runs and fails before it needs a person.
 const jobTries = 3
 
-// judgeJob counts a job's failed runs, and raises and clears job_failed, which keeps healing from running it again.
+// countFailedRuns counts a job's failed runs, and raises and clears job_failed, which keeps healing from running it again.
 // It reports whether it wrote anything.
-func (h *Healer) judgeJob(e roster.Entry) (wrote bool) {
+func (h *Healer) countFailedRuns(e roster.Entry) (wrote bool) {
 	past, failed := h.historyOf(e), e.Needs(api.AttentionJobFailed)
 	// The engine counts its own restarts, and a person's start sets that count to zero.
 	triedAgain := failed && e.Named != nil && e.Life() != past.LastFailed && e.Named.RestartCount == 0
@@ -57,5 +57,5 @@ func (h *Healer) judgeJob(e roster.Entry) (wrote bool) {
 // runFailed reports whether a container that is down ended with an error, and not because it was stopped.
 func runFailed(e roster.Entry) bool {
 	return e.Named.ExitCode != 0 && !e.Named.StartedAt.IsZero() && !e.IsStoppedByDrover() &&
-		e.Ending.Cause != roster.Stopped && e.Ending.SettlesAt.IsZero()
+		e.Ending.Cause != roster.Stopped && e.Ending.InDoubtUntil.IsZero()
 }

@@ -48,7 +48,7 @@ func (h *Healer) repair(ctx context.Context, op *ops.Op) error {
 	return nil
 }
 
-// finishSwap recovers a swap that no operation is seeing to.
+// finishSwap recovers an interrupted swap that no operation owns.
 func (h *Healer) finishSwap(ctx context.Context, c *change.Change) error {
 	if c.Op.Resumed {
 		if err := h.Roster.AwaitEngine(ctx); err != nil {

@@ -65,7 +65,8 @@ func add(list []Entry, e Entry, before *roster.Revision) []Entry {
 	return list
 }
 
-// Passed records that an agent has moved on from was, its record before, to the good revision of now.
+// Passed records that a new revision has passed its gate. was is the agent's record before that, and now is the record
+// after.
 func Passed(tx *store.Tx, was, now *roster.Agent, by Maker) error {
 	list, err := Read(tx, was)
 	if err != nil {

@@ -27,9 +27,9 @@ func (m *Messenger) Cancellable(r ops.Record) bool {
 	return r.Kind == api.KindMessage
 }
 
-// Cancel has the processes of an operation's command ended, and nothing else of its agent. The wish is stored
-// first, with whatever audit writes, and keepBusy sees to it. A message that still runs ends once they have.
-// For one that has ended already, Cancel itself waits.
+// Cancel ends the processes of an operation's command, and no others in its agent. It stores the cancellation first,
+// together with whatever audit writes, and keepBusy then ends them. A message that still runs ends once they have. If
+// the operation has already ended, Cancel itself waits for them.
 func (m *Messenger) Cancel(r ops.Record, cause *api.Error, audit func(*store.Tx) error) error {
 	op := m.runner.Op(r.ID)
 	_, err := m.db.UpdateOrHold(func(tx *store.Tx) error {
@@ -60,7 +60,7 @@ func cancelExec(operation string) func(*roster.Agent) error {
 	}
 }
 
-// endCancelled is the end of a message that was cancelled once it had begun.
+// endCancelled waits for the processes of a message that was cancelled after it had begun, and returns its error.
 func (m *Messenger) endCancelled(op *ops.Op, cause *api.Error) error {
 	op.Say("ending the prompt command of " + op.Agent)
 	// The cancel may have come just before the exec was recorded.

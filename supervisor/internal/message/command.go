@@ -19,10 +19,10 @@ type Command struct {
 	Op      *ops.Op
 	What    string // its key in the spec
 	Stdin   []byte
-	Exec    string  // once it is created
-	InDrain bool    // it belongs to the operation that drains the agent
-	stdout  *capped // where others follow its output, if they do
-	created bool    // by this process, so it is known not to have started
+	Exec    string         // once it is created
+	InDrain bool           // it belongs to the operation that drains the agent
+	stdout  *boundedBuffer // set if clients may read its output while it runs
+	created bool           // by this process, so it is known not to have started
 }
 
 // create makes the exec once the agent runs and prepare has returned the command. The exec's ID is synced,
@@ -92,7 +92,7 @@ func (m *Messenger) tryCreate(ctx context.Context, cmd *Command, argv []string, 
 // Finish runs a created exec, or learns the end of one that was started before.
 func (m *Messenger) Finish(ctx context.Context, cmd Command) (out *Output, err error) {
 	op := cmd.Op
-	out = &Output{stdout: cmp.Or(cmd.stdout, &capped{limit: api.MaxReply}), stderr: &capped{limit: maxStderr}}
+	out = &Output{stdout: cmp.Or(cmd.stdout, &boundedBuffer{limit: api.MaxReply}), stderr: &boundedBuffer{limit: maxStderr}}
 	if err := op.PassCancelPoint(); err != nil && !cmd.created {
 		return out, err
 	}
@@ -122,7 +122,7 @@ func (m *Messenger) Finish(ctx context.Context, cmd Command) (out *Output, err e
 			return out, context.Cause(ctx)
 		case lookErr != nil && !errors.Is(lookErr, engine.ErrUnknown), lookErr == nil && !state.Started && refused:
 			if lookErr != nil {
-				if err := m.awaitGone(ctx, op.Agent, cmd.Exec, cmd.stillAtIt); err != nil {
+				if err := m.awaitGone(ctx, op.Agent, cmd.Exec, cmd.reportStillRunning); err != nil {
 					return out, err
 				}
 			}
@@ -153,8 +153,9 @@ func (m *Messenger) Finish(ctx context.Context, cmd Command) (out *Output, err e
 	return out, nil
 }
 
-// stillAtIt is the progress of a command that the engine has forgotten. err is why it could not be looked for.
-func (cmd Command) stillAtIt(err error) {
+// reportStillRunning reports progress for a command that the engine has forgotten. err is set if drover could not look
+// for its processes.
+func (cmd Command) reportStillRunning(err error) {
 	what := "the " + cmd.What + " command of " + cmd.Op.Agent
 	if err != nil {
 		cmd.Op.Log.Warn().Err(err).Msg("the agent's processes cannot be looked at, so it counts as busy")

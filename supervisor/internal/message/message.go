@@ -27,7 +27,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
-var errGiveWay = errors.New("another operation goes first")
+var errOutranked = errors.New("another operation goes first")
 
 // Engine is what messages ask of Docker.
 type Engine interface {
@@ -63,10 +63,10 @@ type Messenger struct {
 	tasks  *tasks.Group
 	log    zerolog.Logger
 
-	admitting sync.Mutex // so that two messages cannot each close half of a cycle
+	admitting sync.Mutex // so that two messages sent at once cannot form a cycle unnoticed
 
 	mu      sync.Mutex
-	replies map[string]*capped // of unfinished messages, by ID
+	replies map[string]*boundedBuffer // of unfinished messages, by ID
 }
 
 // Message is a text for an agent.
@@ -74,7 +74,7 @@ type Message struct {
 	To    string
 	Text  string
 	Waits bool   // its sender will wait for the reply
-	Roll  string // the rollover that it asks for, and is pointless without
+	Roll  string // the rollover that it asks for, if any; it is dropped if that has ended
 }
 
 // request is a message's progress. Its text is in the operation's result.
@@ -87,7 +87,7 @@ type request struct {
 func New(cfg Config) *Messenger {
 	m := &Messenger{
 		engine: cfg.Engine, db: cfg.Store, roster: cfg.Roster, runner: cfg.Runner, drain: cfg.Drain, halt: cfg.Halt,
-		tasks: cfg.Tasks, log: cfg.Log, replies: map[string]*capped{},
+		tasks: cfg.Tasks, log: cfg.Log, replies: map[string]*boundedBuffer{},
 	}
 	cfg.Runner.Register(api.KindMessage, ops.Kind{StaysQueued: true, Run: m.run, Enter: func(op *ops.Op) {
 		m.openReply(op)
@@ -108,7 +108,7 @@ func (m *Messenger) Send(c api.Caller, msg Message) (ops.Record, error) {
 	case len(text) > api.MaxMessage:
 		err = api.Errorf(api.TooLarge, "text: a message is limited to %d KiB", api.MaxMessage>>10)
 	case text == "":
-		err = api.Invalidf("text", "a message needs some")
+		err = api.Invalidf("text", "the message is empty")
 	case len(e.Spec.Settings.Prompt) == 0:
 		err = api.Errorf(api.Invalid, "%s takes no messages; give its service an `x-drover.prompt` command and apply it", name)
 	case e.Desired == api.StateStopped || e.Done():
@@ -125,7 +125,7 @@ func (m *Messenger) Send(c api.Caller, msg Message) (ops.Record, error) {
 	if c.Role == api.Self {
 		m.admitting.Lock()
 		defer m.admitting.Unlock()
-		if msg.Waits && m.reaches(name, c.Agent) {
+		if msg.Waits && m.messagesLead(name, c.Agent) {
 			return ops.Record{}, api.Errorf(api.WouldDeadlock,
 				"%s cannot answer before %s has, so waiting for its reply would never end; send it with --detach", name, c.Agent)
 		}
@@ -152,8 +152,8 @@ func (m *Messenger) recipient(c api.Caller, name string) (roster.Entry, error) {
 	return roster.Entry{}, api.Errorf(api.Forbidden, "%s may not message %q; list that service in its `x-drover.may_message`", c.Agent, name)
 }
 
-// reaches reports whether a chain of unfinished messages leads from one agent to another.
-func (m *Messenger) reaches(from, to string) bool {
+// messagesLead reports whether a chain of unfinished messages leads from one agent to another.
+func (m *Messenger) messagesLead(from, to string) bool {
 	unfinished := m.runner.Live(api.KindMessage)
 	reached := []string{from}
 	for i := 0; i < len(reached); i++ {
@@ -209,8 +209,8 @@ func (m *Messenger) run(ctx context.Context, op *ops.Op) error {
 	return err
 }
 
-// begin waits for the message's turn and for an idle agent, and creates the exec. Until then it gives way
-// to a confirmed rollover, so that it reaches the fresh agent, and to a change that may mend one that is down.
+// begin waits for the message's turn and for an idle agent, and creates the exec. Until then it lets two things go
+// first: a confirmed rollover, so that the message reaches the fresh agent, and a change to an agent that is down.
 func (m *Messenger) begin(ctx context.Context, t *drain.Turn, cmd *Command, roll string) error {
 	op, sender := cmd.Op, cmd.Op.Record().Sender
 	say := func(what string) { op.Say("waiting for " + what) }
@@ -221,10 +221,10 @@ func (m *Messenger) begin(ctx context.Context, t *drain.Turn, cmd *Command, roll
 			return nil, err
 		}
 		if t.Outranked() {
-			return nil, errGiveWay
+			return nil, errOutranked
 		}
 		if asked := m.runner.Op(roll); roll != "" && (asked == nil || !asked.Pending()) {
-			return nil, api.Errorf(api.Cancelled, "the rollover %s no longer needs asking for", roll)
+			return nil, api.Errorf(api.Cancelled, "it was not delivered, because the rollover %s that it asks for is no longer pending", roll)
 		}
 		if len(e.Spec.Settings.Prompt) == 0 {
 			return nil, api.Errorf(api.Invalid, "%s no longer has an `x-drover.prompt` command", op.Agent)
@@ -241,16 +241,16 @@ func (m *Messenger) begin(ctx context.Context, t *drain.Turn, cmd *Command, roll
 		if !hasTurn(ctx, op) {
 			say("its turn")
 		}
-		err := m.unless(ctx, bothDrain, drain.Refusal(op.Agent), func(ctx context.Context) error {
+		err := m.cancelWhen(ctx, bothDrain, drain.Refusal(op.Agent), func(ctx context.Context) error {
 			if err := t.Take(ctx, say); err != nil {
 				return err
 			}
-			return m.unless(ctx, t.Outranked, errGiveWay, func(ctx context.Context) error { return m.create(ctx, cmd, idle, save) })
+			return m.cancelWhen(ctx, t.Outranked, errOutranked, func(ctx context.Context) error { return m.create(ctx, cmd, idle, save) })
 		})
-		if !errors.Is(err, errGiveWay) {
+		if !errors.Is(err, errOutranked) {
 			return err
 		}
-		t.GiveWay()
+		t.LetOtherGoFirst()
 	}
 }
 
@@ -261,8 +261,8 @@ func hasTurn(ctx context.Context, op *ops.Op) bool {
 	return op.Claim(locks.TurnKey(op.Agent)).Lock(now) == nil
 }
 
-// unless runs fn with a context that ends with that cause once cond holds.
-func (m *Messenger) unless(ctx context.Context, cond func() bool, cause error, fn func(context.Context) error) error {
+// cancelWhen runs fn with a context that ends with that cause once cond holds.
+func (m *Messenger) cancelWhen(ctx context.Context, cond func() bool, cause error, fn func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var wg sync.WaitGroup
 	defer wg.Wait()

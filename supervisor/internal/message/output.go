@@ -15,7 +15,7 @@ const (
 // Output is what a command left.
 type Output struct {
 	Exit           *int // unless it is 0 or unknown
-	stdout, stderr *capped
+	stdout, stderr *boundedBuffer
 	notes          []string
 }
 
@@ -30,8 +30,8 @@ func (o *Output) LastLines() string {
 	return strings.ToValidUTF8(lines, "\uFFFD")
 }
 
-// capped keeps the beginning and the end of a stream, and swallows the rest. Others may call Bytes while it is written.
-type capped struct {
+// boundedBuffer keeps the beginning and the end of a stream, and swallows the rest. Others may call Bytes while it is written.
+type boundedBuffer struct {
 	grown wake.Signal
 	mu    sync.Mutex
 	kept  []byte // only ever appended to
@@ -40,7 +40,7 @@ type capped struct {
 	cut   bool
 }
 
-func (c *capped) Write(p []byte) (int, error) {
+func (c *boundedBuffer) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.grown.Notify()
 	defer c.mu.Unlock()
@@ -52,10 +52,10 @@ func (c *capped) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (c *capped) Bytes() []byte {
+func (c *boundedBuffer) Bytes() []byte {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.kept
 }
 
-func (c *capped) String() string { return string(c.Bytes()) }
+func (c *boundedBuffer) String() string { return string(c.Bytes()) }

@@ -9,7 +9,7 @@ import (
 )
 
 // replyOf returns where an unfinished message's reply is written, or nil.
-func (m *Messenger) replyOf(id string) *capped {
+func (m *Messenger) replyOf(id string) *boundedBuffer {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.replies[id]
@@ -19,7 +19,7 @@ func (m *Messenger) replyOf(id string) *capped {
 func (m *Messenger) openReply(op *ops.Op) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.replies[op.ID] = &capped{limit: api.MaxReply}
+	m.replies[op.ID] = &boundedBuffer{limit: api.MaxReply}
 	op.AtEnd(func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()

@@ -21,8 +21,7 @@ const (
 // marker is the entry in the environment by which an operation's command can be found.
 func marker(operation string) string { return "DROVER_MESSAGE=" + operation }
 
-// WatchRunning takes up the work that goes on without a word from its agent: the execs that the last process
-// left running, and the holds of paused agents.
+// WatchRunning keeps track of the execs that the last process left running.
 func (m *Messenger) WatchRunning() {
 	for _, e := range m.roster.All() {
 		if e.Exec != nil {
@@ -31,7 +30,8 @@ func (m *Messenger) WatchRunning() {
 	}
 }
 
-// keepBusy keeps an agent busy until an exec ends that nobody waits for, and ends one that is cancelled.
+// keepBusy watches an exec that no operation waits for, so that its agent counts as busy until it ends. If the exec is
+// cancelled, keepBusy ends its processes.
 func (m *Messenger) keepBusy(name, exec, operation string) {
 	m.tasks.Go(func(ctx context.Context) {
 		retry := processPoll

@@ -31,8 +31,8 @@ func (g *Gateways) ProbeEnv(s spec.Spec) (env []string) {
 	return env
 }
 
-// Attach readies the way between a container that has been made and its gateway, or its agents if it is one,
-// so that the very first call finds it.
+// Attach connects a new container before it starts, so that its very first model call works. A gateway joins its
+// agents' networks. For an agent, the gateway joins that agent's networks and gets the present configuration.
 func (g *Gateways) Attach(ctx context.Context, s spec.Spec, id string) error {
 	if s.IsGateway() {
 		return g.join(ctx, s.Project, id, g.networks(s.Project))
@@ -67,9 +67,9 @@ func (g *Gateways) networks(project string) (names []string) {
 	return names
 }
 
-// join passes over a network that does not exist: no agent runs there, and the one that makes it attaches itself.
+// join skips a network that does not exist. No agent runs there, and Attach is called for the agent that creates it.
 func (g *Gateways) join(ctx context.Context, project, id string, networks []string) error {
-	release, err := hold(ctx, g.contactOf(project).joining)
+	release, err := acquire(ctx, g.sessionOf(project).joining)
 	if err != nil {
 		return err
 	}
@@ -82,8 +82,8 @@ func (g *Gateways) join(ctx context.Context, project, id string, networks []stri
 	return nil
 }
 
-// misplaced returns the networks that a running gateway lacks, and those that it no longer needs.
-func (g *Gateways) misplaced(e roster.Entry) (lacks, spare []string) {
+// networkChanges returns the networks that a running gateway lacks, and those that it no longer needs.
+func (g *Gateways) networkChanges(e roster.Entry) (lacks, spare []string) {
 	wanted := union(g.networks(e.Spec.Project), e.Spec.NamedNetworks())
 	lacks = slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return slices.Contains(e.Named.Networks, name) })
 	if r, _ := g.record(e.Spec.Project); !r.Restored {
@@ -92,22 +92,22 @@ func (g *Gateways) misplaced(e roster.Entry) (lacks, spare []string) {
 	return lacks, spare
 }
 
-// rewire puts a running gateway on its agents' networks, and takes it off those that they have left.
-func (g *Gateways) rewire(ctx context.Context, e roster.Entry) error {
+// updateNetworks puts a running gateway on its agents' networks, and takes it off those that they have left.
+func (g *Gateways) updateNetworks(ctx context.Context, e roster.Entry) error {
 	project := e.Spec.Project
-	lacks, _ := g.misplaced(e)
+	lacks, _ := g.networkChanges(e)
 	if err := g.join(ctx, project, e.Named.ID, lacks); err != nil {
 		return err
 	}
-	release, err := hold(ctx, g.contactOf(project).joining)
+	release, err := acquire(ctx, g.sessionOf(project).joining)
 	if err != nil {
 		return err
 	}
 	defer release()
-	_, spare := g.misplaced(e) // under the lock, since an agent may just have attached itself
+	_, spare := g.networkChanges(e) // under the lock, since an agent may just have attached itself
 	for _, network := range spare {
 		err = errors.Join(err, g.Engine.Leave(ctx, e.Named.ID, network))
 	}
-	_, unseen := g.Roster.Look(ctx, e.Spec.Name) // no event tells of either
+	_, unseen := g.Roster.Look(ctx, e.Spec.Name) // the engine sends no event for a join or a leave
 	return errors.Join(err, unseen)
 }

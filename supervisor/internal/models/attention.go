@@ -10,8 +10,8 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// OverBudget returns the attention of an agent whose requests are being refused. A loop is over its budget again
-// each time that the window moves on: that is shown each time, but only the first is stored, and so notified.
+// OverBudget returns the attention of an agent whose requests are being refused. An agent in a loop goes over its
+// budget again each time that the window moves on. Each time is shown, but only the first is stored and notified.
 func (g *Gateways) OverBudget(e roster.Entry) []api.Attention {
 	if len(specsInUse(e)) == 0 {
 		return nil
@@ -51,8 +51,8 @@ func (g *Gateways) updateAttention(e roster.Entry, status gateway.AgentStatus) {
 	}
 }
 
-// trouble says what is wrong with a gateway that answers, if anything is.
-func (c *contact) trouble() string {
+// problem says what is wrong with a gateway that answers, if anything is.
+func (c *session) problem() string {
 	if c.rejected != nil {
 		return c.rejected.Error()
 	}

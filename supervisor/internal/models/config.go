@@ -55,7 +55,7 @@ func union(a, b []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
-// served returns all whom a project's gateway serves: its agents, and the containers that were kept.
+// served returns the agents of a project's gateway, and the containers that `rm --keep` left using it.
 func (g *Gateways) served(project string, r record) (all []user) {
 	for _, e := range g.users(project) {
 		all = append(all, g.userOf(e))

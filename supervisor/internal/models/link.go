@@ -19,10 +19,10 @@ const answerTimeout = 10 * time.Second
 
 var errNoLink = errors.New("it has no link to drover")
 
-// contact is what passes between drover and one gateway.
-type contact struct {
-	talking chan struct{} // held for each exchange, so that an old configuration never follows a new one
-	joining chan struct{} // held while its networks are changed
+// session is the state of drover's connection to one gateway.
+type session struct {
+	exchanging chan struct{} // held for each exchange, so that an old configuration never follows a new one
+	joining    chan struct{} // held while its networks are changed
 
 	// Under Gateways.mu.
 	link     *gateway.Link
@@ -32,29 +32,29 @@ type contact struct {
 	rejected error          // why it did not take its configuration
 	begun    int            // counts the exchanges
 
-	// Under talking.
-	told   map[string]time.Time // by agent: the last exit that toldOn has been told of
-	toldOn *gateway.Link
+	// Under exchanging.
+	exitsSent   map[string]time.Time // by agent: the last exit that was sent over exitsSentOn
+	exitsSentOn *gateway.Link
 }
 
-func (g *Gateways) contactOf(project string) *contact {
+func (g *Gateways) sessionOf(project string) *session {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.contacts[project] == nil {
-		g.contacts[project] = &contact{talking: make(chan struct{}, 1), joining: make(chan struct{}, 1), lost: time.Now()}
+	if g.sessions[project] == nil {
+		g.sessions[project] = &session{exchanging: make(chan struct{}, 1), joining: make(chan struct{}, 1), lost: time.Now()}
 	}
-	return g.contacts[project]
+	return g.sessions[project]
 }
 
 // peek returns a copy of what is known of a project's gateway.
-func (g *Gateways) peek(project string) contact {
-	c := g.contactOf(project)
+func (g *Gateways) peek(project string) session {
+	c := g.sessionOf(project)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return contact{link: c.link, status: c.status, current: c.current, lost: c.lost, rejected: c.rejected, begun: c.begun}
+	return session{link: c.link, status: c.status, current: c.current, lost: c.lost, rejected: c.rejected, begun: c.begun}
 }
 
-func hold(ctx context.Context, lock chan struct{}) (release func(), err error) {
+func acquire(ctx context.Context, lock chan struct{}) (release func(), err error) {
 	select {
 	case lock <- struct{}{}:
 		return func() { <-lock }, nil
@@ -75,7 +75,7 @@ func (g *Gateways) Serve(ctx context.Context, caller api.Caller, accept func() (
 		return err
 	}
 	project, link := e.Spec.Project, gateway.NewLink(conn)
-	c := g.contactOf(project)
+	c := g.sessionOf(project)
 	g.mu.Lock()
 	before := c.link
 	c.link = link
@@ -99,8 +99,8 @@ func (g *Gateways) Serve(ctx context.Context, caller api.Caller, accept func() (
 
 // exchange brings a gateway up to date, and publishes an answer that it gave after this call began.
 func (g *Gateways) exchange(ctx context.Context, project string) error {
-	c, asked := g.contactOf(project), g.peek(project).begun
-	release, err := hold(ctx, c.talking)
+	c, asked := g.sessionOf(project), g.peek(project).begun
+	release, err := acquire(ctx, c.exchanging)
 	if err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (g *Gateways) exchange(ctx context.Context, project string) error {
 			// Not the caller's context: its cancellation says nothing of the gateway.
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), answerTimeout)
 			defer cancel()
-			status, err := g.talk(ctx, project, c, link)
+			status, err := g.syncOver(ctx, project, c, link)
 			if err != nil {
 				_ = link.Close() // one that lives dials again
 			}
@@ -127,16 +127,16 @@ func (g *Gateways) exchange(ctx context.Context, project string) error {
 	return errNoLink
 }
 
-func (g *Gateways) talk(ctx context.Context, project string, c *contact, link *gateway.Link) (gateway.Status, error) {
-	if c.toldOn != link {
-		c.told, c.toldOn = map[string]time.Time{}, link
+func (g *Gateways) syncOver(ctx context.Context, project string, c *session, link *gateway.Link) (gateway.Status, error) {
+	if c.exitsSentOn != link {
+		c.exitsSent, c.exitsSentOn = map[string]time.Time{}, link
 	}
 	for _, e := range g.users(project) {
-		if at := g.lastExit(e); at.After(c.told[e.Spec.Name]) {
+		if at := g.lastExit(e); at.After(c.exitsSent[e.Spec.Name]) {
 			if err := link.Exited(ctx, e.Spec.Name, at); err != nil {
 				return gateway.Status{}, err
 			}
-			c.told[e.Spec.Name] = at
+			c.exitsSent[e.Spec.Name] = at
 		}
 	}
 	status, err := link.Status(ctx)
@@ -183,29 +183,29 @@ func (g *Gateways) lastExit(e roster.Entry) time.Time {
 
 // publish stores a link's answer, or its failure, and wakes those who wait for the agents that it concerns.
 func (g *Gateways) publish(project string, link *gateway.Link, status gateway.Status, err error) {
-	c := g.contactOf(project)
+	c := g.sessionOf(project)
 	g.mu.Lock()
 	if c.link != link {
 		g.mu.Unlock()
 		return
 	}
-	before, turned := c.status, c.current != (err == nil)
+	before, flipped := c.status, c.current != (err == nil)
 	c.current = err == nil
 	if c.current {
 		c.status = status
 	} else {
 		c.link = nil
 	}
-	if turned && !c.current {
+	if flipped && !c.current {
 		c.lost = time.Now()
 	}
 	g.mu.Unlock()
 	for _, e := range g.users(project) {
-		if name := e.Spec.Name; turned || err == nil && !reflect.DeepEqual(before.Agents[name], status.Agents[name]) {
+		if name := e.Spec.Name; flipped || err == nil && !reflect.DeepEqual(before.Agents[name], status.Agents[name]) {
 			g.Roster.NotifyOf(name)
 		}
 	}
-	if turned || before.Problem != status.Problem || before.Revision != status.Revision {
+	if flipped || before.Problem != status.Problem || before.Revision != status.Revision {
 		g.Roster.NotifyOf(spec.GatewayName(project))
 	}
 }

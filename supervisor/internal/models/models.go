@@ -40,11 +40,11 @@ type Config struct {
 type Gateways struct {
 	Config
 	caCerts func() string
-	added   chan struct{} // tells an idle Tender of a project
+	added   chan struct{} // wakes an idle Reconciler when a project is stored
 
 	mu       sync.Mutex
 	projects map[string]record
-	contacts map[string]*contact  // by project
+	sessions map[string]*session  // by project
 	starting map[string]time.Time // by agent: when drover last began to start it, with none of its containers running
 }
 
@@ -52,7 +52,7 @@ type Gateways struct {
 func Open(cfg Config) (*Gateways, error) {
 	g := &Gateways{
 		Config: cfg, caCerts: sync.OnceValue(gateway.HostCACerts), added: make(chan struct{}, 1),
-		projects: map[string]record{}, contacts: map[string]*contact{}, starting: map[string]time.Time{},
+		projects: map[string]record{}, sessions: map[string]*session{}, starting: map[string]time.Time{},
 	}
 	return g, cfg.Store.View(func(tx *store.Tx) error {
 		return records.Scan(tx, store.Range{}, func(project string, r record) bool {
@@ -69,7 +69,7 @@ func (g *Gateways) Image() string {
 
 func (g *Gateways) sign(purpose, text string) string {
 	mac := hmac.New(sha256.New, []byte(g.Secret))
-	mac.Write([]byte("\x00" + purpose + "\x00" + text)) // what a token is made from begins with a name
+	mac.Write([]byte("\x00" + purpose + "\x00" + text)) // a token's input begins with a name, so the two never collide
 	return hex.EncodeToString(mac.Sum(nil)[:16])
 }
 

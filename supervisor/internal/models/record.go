@@ -126,7 +126,7 @@ func (g *Gateways) Removing(e roster.Entry, keep bool) (notes []string, err erro
 	}
 	switch _, wasKept := r.Kept[name]; {
 	case e.Spec.IsGateway() && len(g.users(project)) > 0:
-		return nil, api.Errorf(api.Invalid, "%s reaches its models through %s, which goes by itself after its last agent", g.users(project)[0].Spec.Name, name)
+		return nil, api.Errorf(api.Invalid, "%s still reaches its models through %s; drover removes a gateway once it has no agents left", g.users(project)[0].Spec.Name, name)
 	case e.Spec.IsGateway() && !keep:
 		err = change(func(r *record) { r.Kept, r.Restored = nil, false })
 		if err == nil && g.Sync(context.Background(), project) != nil {

@@ -32,8 +32,8 @@ func (g *Gateways) Busy(e roster.Entry) (with string, since time.Time) {
 	if busy := c.status.Agents[e.Spec.Name].Busy; c.current && busy != nil {
 		return "model calls (" + busy.String() + ")", busy.Since
 	}
-	hop, exists := g.gatewayOf(e.Spec.Project)
-	if !c.current && exists && (hop.Running() || hop.At.IsZero() || hop.Changing && !hop.Up()) {
+	gw, exists := g.gatewayOf(e.Spec.Project)
+	if !c.current && exists && (gw.Running() || gw.At.IsZero() || gw.Changing && !gw.Up()) {
 		return drain.CallsUnseen, c.lost
 	}
 	return "", since
@@ -84,7 +84,7 @@ func (g *Gateways) History(ctx context.Context, e roster.Entry) (api.UsageHistor
 		hours, err = link.Usage(ctx, name)
 	}
 	if err != nil {
-		return api.UsageHistory{}, api.Errorf(api.NotRunning, "the counts are with %s, and %v; see `drover show %[1]s`", spec.GatewayName(project), err)
+		return api.UsageHistory{}, api.Errorf(api.NotRunning, "the gateway %s keeps the counts, and cannot be asked: %v; see `drover show %[1]s`", spec.GatewayName(project), err)
 	}
 	history := api.UsageHistory{Agent: name, Usage: *g.Usage(e), Hours: []api.HourUsage{}}
 	for _, h := range hours {

@@ -21,8 +21,8 @@ func (r *Runner) GetFor(c api.Caller, id string) (Record, error) {
 	return record, err
 }
 
-// WithoutQuotes leaves out the engine's own words, which may repeat a value from a spec.
-func WithoutQuotes(err *api.Error) *api.Error {
+// WithoutEngineText leaves out the engine's own words, which may repeat a value from a spec.
+func WithoutEngineText(err *api.Error) *api.Error {
 	if err == nil || err.Code != api.EngineRefused {
 		return err
 	}

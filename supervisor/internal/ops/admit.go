@@ -24,7 +24,7 @@ type Submission struct {
 	Admit func(*store.Tx, *Op) error
 }
 
-// System is the caller of what drover does by itself.
+// System is the caller of the operations that drover begins by itself.
 var System = api.Caller{Name: api.System, Role: api.Admin}
 
 // Identity tells one caller from all others, past and present.
@@ -50,7 +50,7 @@ func (r *Runner) Submit(s Submission) (Record, error) {
 		write = op.Commit
 	}
 	err := write(func(tx *store.Tx) error {
-		if err := r.enlist(tx, op, kind.Urgent || s.Force || s.Caller.Name == api.System); err != nil {
+		if err := r.addToIndex(tx, op, kind.Urgent || s.Force || s.Caller.Name == api.System); err != nil {
 			return err
 		}
 		if s.Admit != nil {
@@ -71,7 +71,7 @@ func (r *Runner) Submit(s Submission) (Record, error) {
 	r.mu.Lock()
 	closing := r.ctx.Err() != nil
 	if !closing {
-		r.wg.Go(func() { r.drive(op) })
+		r.wg.Go(func() { r.runAndFinish(op) })
 	}
 	r.mu.Unlock()
 	if closing {
@@ -83,8 +83,8 @@ func (r *Runner) Submit(s Submission) (Record, error) {
 	return op.Record(), nil
 }
 
-// enlist numbers the operation, and lists it once the write stands.
-func (r *Runner) enlist(tx *store.Tx, op *Op, urgent bool) error {
+// addToIndex numbers the operation, and lists it once the write stands.
+func (r *Runner) addToIndex(tx *store.Tx, op *Op, urgent bool) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	queue := r.queueOf(op.Agent)
@@ -94,8 +94,8 @@ func (r *Runner) enlist(tx *store.Tx, op *Op, urgent bool) error {
 		return api.Errorf(api.TooMany, "%s already has %d unfinished operations, which is the limit; wait for them, or see `drover ops`",
 			op.Agent, api.MaxQueued)
 	case !queue.withinShare(api.MaxQueued, op.sender):
-		return api.Errorf(api.TooMany, "%s has %d unfinished operations of at most %d; one agent may ask for half of those, "+
-			"and none for the last tenth; wait for some to end", op.Agent, queue.used, api.MaxQueued)
+		return api.Errorf(api.TooMany, "%s has %d unfinished operations of at most %d; one agent may use half of that limit, "+
+			"and the last tenth is kept for other callers; wait for some to end", op.Agent, queue.used, api.MaxQueued)
 	}
 	r.seq++
 	op.record.Seq = r.seq

@@ -22,11 +22,11 @@ type Partial struct{ Err error }
 func (p Partial) Error() string { return p.Err.Error() }
 func (p Partial) Unwrap() error { return p.Err }
 
-// drive is an operation's goroutine.
-func (r *Runner) drive(op *Op) {
+// runAndFinish is an operation's goroutine.
+func (r *Runner) runAndFinish(op *Op) {
 	err := RealCause(op.ctx, r.run(op))
 	if errors.Is(err, ErrShutdown) || err != nil && errors.Is(context.Cause(op.ctx), ErrShutdown) {
-		r.letGo(op)
+		r.release(op)
 		return
 	}
 	r.finish(op, err)
@@ -68,8 +68,8 @@ func (r *Runner) takeRoom(op *Op, urgent bool) error {
 	case r.running.used >= r.Room:
 		return api.Errorf(api.TooMany, "drover is running %d operations, which is the limit; when some have ended, open a new request", r.Room)
 	case !r.running.withinShare(r.Room, op.sender):
-		return api.Errorf(api.TooMany, "drover is running %d operations of at most %d; one agent may ask for half of those, "+
-			"and none for the last tenth; when some have ended, open a new request", r.running.used, r.Room)
+		return api.Errorf(api.TooMany, "drover is running %d operations of at most %d; one agent may use half of that limit, "+
+			"and the last tenth is kept for other callers; when some have ended, open a new request", r.running.used, r.Room)
 	}
 	r.running.add(op.sender, 1)
 	return nil
@@ -88,7 +88,7 @@ func Guard(log zerolog.Logger, fn func() error) (err error) {
 
 // finish writes the final state and its audit entry, and releases the claims, all in one transaction.
 func (r *Runner) finish(op *Op, cause error) {
-	defer r.letGo(op)
+	defer r.release(op)
 	if !r.db.Health().OK {
 		op.Degrade()
 	}
@@ -118,7 +118,7 @@ func (r *Runner) finish(op *Op, cause error) {
 		if err := r.Audit(tx, record.Sender, record.entry()); err != nil {
 			return err
 		}
-		return r.retire(tx, record)
+		return r.applyRetention(tx, record)
 	})
 	if held && !record.Degraded {
 		op.Degrade()
@@ -135,8 +135,8 @@ func (r *Runner) finish(op *Op, cause error) {
 		Str("code", string(api.CodeOf(cause))).Msg("ended")
 }
 
-// letGo frees whatever the operation still has, so that even a failed last write leaves nothing stuck.
-func (r *Runner) letGo(op *Op) {
+// release frees whatever the operation still has, so that even a failed last write leaves nothing stuck.
+func (r *Runner) release(op *Op) {
 	op.mu.Lock()
 	claims, atEnd := slices.Collect(maps.Values(op.claims)), op.atEnd
 	op.mu.Unlock()

@@ -14,7 +14,7 @@ import (
 	"github.com/drover/drover/store"
 )
 
-const answerLife = 500 * time.Millisecond
+const answerValidFor = 500 * time.Millisecond
 
 // Op is an unfinished operation.
 type Op struct {
@@ -122,7 +122,7 @@ func (o *Op) Commit(fn func(*store.Tx) error) error {
 // All operations share one answer for a moment.
 func (o *Op) AwaitStore() {
 	r := o.runner
-	if last := r.storeAnswered.Load(); last != nil && time.Since(*last) < answerLife {
+	if last := r.storeAnswered.Load(); last != nil && time.Since(*last) < answerValidFor {
 		return
 	}
 	_, _ = r.db.UpdateOrHold(func(*store.Tx) error { return nil }) // it writes nothing, and a refusal is an answer too

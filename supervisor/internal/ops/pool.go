@@ -8,7 +8,7 @@ import (
 	"github.com/drover/drover/internal/share"
 )
 
-// pool counts who uses how much of something bounded. A sender is an agent's name, or empty for anyone else.
+// pool counts how much of a limited resource each sender uses. A sender is an agent's name, or empty for anyone else.
 type pool struct {
 	used     int
 	byAgents int
@@ -35,8 +35,8 @@ func (p *pool) withinShare(size int, sender string) bool {
 	return sender == "" || share.Allows(size, p.used+1, p.bySender[sender]+1)
 }
 
-// overShare is for a pool that is always full, and makes room by dropping what is oldest. If the sender has
-// taken more than agents may, it returns the agent that has the most. Otherwise it returns nothing.
+// overShare is for a pool that makes room by dropping its oldest entries. If the sender has gone past the agents'
+// share, it returns the agent that uses the most, whose entries go first. Otherwise it returns "".
 func (p *pool) overShare(size int, sender string) string {
 	if sender == "" || share.Allows(size, p.byAgents, p.bySender[sender]) {
 		return ""

@@ -29,9 +29,9 @@ func (r *Runner) count(s Summary, sign int) {
 	r.replies.add(s.Sender, sign*s.Bytes)
 }
 
-// retire notes an operation's final state, and drops the oldest finished operations and replies beyond their caps.
-// An agent that is past its share makes room with its own.
-func (r *Runner) retire(tx *store.Tx, record Record) error {
+// applyRetention notes an operation's final state, and drops the oldest finished operations and replies beyond their caps.
+// An agent that is past its share loses its own oldest entries first.
+func (r *Runner) applyRetention(tx *store.Tx, record Record) error {
 	r.mu.Lock()
 	i, listed := slices.BinarySearchFunc(r.index, record.Seq, func(s Summary, seq uint64) int { return cmp.Compare(s.Seq, seq) })
 	if listed && !r.index[i].State.Final() {

@@ -65,14 +65,14 @@ type Runner struct {
 	running pool
 	kept    pool // finished operations
 	replies pool // their messages and replies, in bytes
-	audited map[string]minute
+	audited map[string]auditWindow
 }
 
 // Open reads the stored operations. It keeps that many finished ones, or the default for zero.
 func Open(db *store.DB, auditLog *audit.Log, log zerolog.Logger, keep int) (*Runner, error) {
 	r := &Runner{
 		Room: defaultRoom, db: db, audit: auditLog, log: log, keep: cmp.Or(keep, defaultKeep),
-		kinds: map[api.Kind]Kind{}, live: map[string]*Op{}, queued: map[string]*pool{}, audited: map[string]minute{},
+		kinds: map[api.Kind]Kind{}, live: map[string]*Op{}, queued: map[string]*pool{}, audited: map[string]auditWindow{},
 	}
 	r.ctx, r.stop = context.WithCancelCause(context.Background())
 	err := db.View(func(tx *store.Tx) error {
@@ -153,7 +153,7 @@ func (r *Runner) Resume() {
 	}
 	for _, op := range r.unfinished(all) {
 		op.Log.Info().Msg("resuming")
-		r.wg.Go(func() { r.drive(op) })
+		r.wg.Go(func() { r.runAndFinish(op) })
 	}
 }
 

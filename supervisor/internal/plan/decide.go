@@ -27,12 +27,12 @@ func Decide(e roster.Entry, r Request) Plan {
 			"take it over with `drover apply --takeover`, or remove or rename it", e.Spec.Name)
 	case r.Verb == DoHeal || r.Verb == DoResume:
 		return heal(e, r)
-	case e.GaveWay != nil && r.FollowsSpec() && !r.Fleet:
+	case e.GaveWay != nil && r.TargetsStoredSpec() && !r.Fleet:
 		return refuse(api.NameTaken, "%s was stopped because %s needs what it holds; wait for %s to end, or cancel that",
 			e.Spec.Name, strings.Join(e.GaveWay.To, " and "), e.GaveWay.Operation)
-	case r.Verb == DoFollow:
-		return follow(e, r)
-	case r.Verb == DoRollback && rejected(e, r) && !r.Restores: // on its own data it may well pass
+	case r.Verb == DoRestartDependent:
+		return restartDependent(e, r)
+	case r.Verb == DoRollback && rejected(e, r) && !r.Restores: // with its own data restored, it may pass
 		return skip(api.SkipRejected)
 	case r.Verb == DoRollback:
 		return goBack(e, r, api.Rollback)
@@ -85,7 +85,7 @@ func converge(e roster.Entry, r Request) Plan {
 		why = api.Missing
 	} else if unusable(e) && roster.KeyOf(e.Named) == target.Key {
 		why = whyUnusable(e)
-	} else if r.FollowsSpec() && target.Spec.FileImage != "" && target.Spec.Image != e.Spec.Image {
+	} else if r.TargetsStoredSpec() && target.Spec.FileImage != "" && target.Spec.Image != e.Spec.Image {
 		why = api.NewRelease
 	}
 	if (why != "" || e.FailedFirstGate()) && rejected(e, r) {

@@ -34,7 +34,7 @@ type NeedState int
 // The states of a need.
 const (
 	Met       NeedState = iota
-	Coming              // it is starting, being repaired or, as a job, still running
+	OnItsWay            // it is starting, being repaired or, as a job, still running
 	Unchecked           // it runs, and its health check has to be asked
 	JobBehind           // it is a job that has not run on its present image and spec
 	Unmet               // nothing that is under way will meet it
@@ -55,7 +55,7 @@ func Needs(e roster.Entry, r Request, p Plan, get Lookup) []Need {
 	} else if r.Verb == DoApply {
 		s = r.Target.Spec
 	}
-	advances := p.Has(Gate) && (r.FollowsSpec() || r.Verb == DoApply)
+	advances := p.Has(Gate) && (r.TargetsStoredSpec() || r.Verb == DoApply)
 	var needs []Need
 	for _, dep := range s.DependsOn {
 		if dep.Condition == spec.ServiceCompleted && r.GoesBack() { // going back needs no migration
@@ -68,9 +68,9 @@ func Needs(e roster.Entry, r Request, p Plan, get Lookup) []Need {
 			need.State, need.Why = Unmet, "could not be created"
 		case !known:
 		case other.Agent == nil:
-			need.State, need.Why = stranger(cmp.Or(other.Named, other.Foreign), dep)
+			need.State, need.Why = unmanagedState(cmp.Or(other.Named, other.Foreign), dep)
 		case dep.Condition != spec.ServiceCompleted:
-			need.State, need.Why = running(other, dep, slices.Contains(s.Shares(), dep.Agent))
+			need.State, need.Why = serviceState(other, dep, slices.Contains(s.Shares(), dep.Agent))
 		case undone && advances:
 			need.State, need.Why = Unmet, "did not complete on its new revision"
 		case advances && s.FileImage != "" && s.Image != e.Spec.Image && other.Spec.Image == e.Spec.Image:
@@ -78,11 +78,11 @@ func Needs(e roster.Entry, r Request, p Plan, get Lookup) []Need {
 		case advances && jobBehind(other, p.Target.Image):
 			need.State, need.Why = JobBehind, "has not run on its new revision, and must first (`drover start "+dep.Agent+"`)"
 		default:
-			need.State, need.Why = completed(other)
+			need.State, need.Why = jobState(other)
 		}
 		need.Binding = slices.Contains(s.Shares(), dep.Agent) ||
-			dep.Required && (r.Verb == DoApply || p.Has(Gate) && !r.mendsInPlace()) ||
-			dep.Restart && p.Reason == api.Dependency // a restart for its sake is pointless while it is down
+			dep.Required && (r.Verb == DoApply || p.Has(Gate) && !r.keepsGoodRevision()) ||
+			dep.Restart && p.Reason == api.Dependency // restarting with a dependency is pointless while that is down
 		if need.State != Met {
 			needs = append(needs, need)
 		}
@@ -90,8 +90,9 @@ func Needs(e roster.Entry, r Request, p Plan, get Lookup) []Need {
 	return needs
 }
 
-// stranger judges a dependency that is no agent: drover's own container, one that was let go, or one that was removed.
-func stranger(c *engine.Container, dep spec.Dependency) (NeedState, string) {
+// unmanagedState judges a dependency that drover does not manage: its own container, or an agent that was removed, with
+// or without --keep.
+func unmanagedState(c *engine.Container, dep spec.Dependency) (NeedState, string) {
 	switch {
 	case c == nil:
 		return Unmet, "does not exist"
@@ -103,16 +104,17 @@ func stranger(c *engine.Container, dep spec.Dependency) (NeedState, string) {
 	return Met, ""
 }
 
-// jobBehind spares a job that has run on the very image that its dependent moves to, though the tag has moved again.
+// jobBehind reports whether a job has yet to run on its present revision. A job that has run on the image that its
+// dependent moves to is not behind, even if the tag has moved again.
 func jobBehind(job roster.Entry, image string) bool {
 	ranOnIt := job.Good != nil && job.Good.Key == roster.Key{Image: image, Hash: job.Hash}
 	return !job.Changing && !ranOnIt && Behind(job, Wanted(job))
 }
 
-func running(e roster.Entry, dep spec.Dependency, shared bool) (NeedState, string) {
+func serviceState(e roster.Entry, dep spec.Dependency, shared bool) (NeedState, string) {
 	switch {
-	case coming(e):
-		return Coming, "is not running"
+	case onItsWay(e):
+		return OnItsWay, "is not running"
 	case dep.Condition == spec.ServiceStarted && !shared && (e.Up() || Finished(e)):
 		return Met, ""
 	case !e.Running():
@@ -129,20 +131,20 @@ func running(e roster.Entry, dep spec.Dependency, shared bool) (NeedState, strin
 	return Unchecked, "is not healthy"
 }
 
-func completed(e roster.Entry) (NeedState, string) {
+func jobState(e roster.Entry) (NeedState, string) {
 	switch {
 	case e.Changing:
 	case e.Done(), e.Named != nil && ExitedAsJob(e.Named, e.Spec) && !e.IsStoppedByDrover():
 		return Met, ""
-	case e.Up(), coming(e) && (e.IsStoppedByDrover() || e.Ending.Cause == roster.Unseen): // cut short, so healing runs it again
+	case e.Up(), onItsWay(e) && (e.IsStoppedByDrover() || e.Ending.Cause == roster.Unseen): // cut short, so healing runs it again
 	default:
 		return Unmet, "did not complete successfully"
 	}
-	return Coming, "has not completed"
+	return OnItsWay, "has not completed"
 }
 
-// coming reports whether the agent is being changed, or is down and about to be healed.
-func coming(e roster.Entry) bool {
+// onItsWay reports whether the agent is being changed, or is down and about to be healed.
+func onItsWay(e roster.Entry) bool {
 	if e.Changing || e.Parked != nil && e.Desired == api.StateRunning {
 		return true
 	}
@@ -164,8 +166,8 @@ func Starts(outcome api.Outcome) bool {
 	return slices.Contains([]api.Outcome{api.Created, api.Recreated, api.Started, api.Restarted}, outcome)
 }
 
-// After returns an agent as it would be once its dependencies have had those outcomes.
-func After(e roster.Entry, r Request, outcomes map[string]api.Outcome) roster.Entry {
+// AfterDependencies returns an agent as it would be once its dependencies have had those outcomes.
+func AfterDependencies(e roster.Entry, r Request, outcomes map[string]api.Outcome) roster.Entry {
 	for _, s := range []spec.Spec{e.Spec, r.Target.Spec} {
 		for _, dep := range s.DependsOn {
 			outcome := outcomes[dep.Agent]
@@ -200,11 +202,11 @@ func (g Graph) Dependents(name string) []string {
 	return g.reach(name, func(spec.Spec, spec.Dependency) bool { return true })
 }
 
-// Followers returns the agents that restart when one does, and those that restart with them, nearest first.
-func (g Graph) Followers(name string) []string { return g.reach(name, restartsWith) }
+// RestartedWith returns the agents that restart when one does, and those that restart with them, nearest first.
+func (g Graph) RestartedWith(name string) []string { return g.reach(name, restartsWith) }
 
-// DirectFollowers returns the agents that restart when one does.
-func (g Graph) DirectFollowers(name string) []string { return g.direct(name, restartsWith) }
+// DirectlyRestartedWith returns the agents that restart when one does.
+func (g Graph) DirectlyRestartedWith(name string) []string { return g.direct(name, restartsWith) }
 
 // Awaited reports whether some agent waits for that one to complete.
 func (g Graph) Awaited(name string) bool {

@@ -11,8 +11,8 @@ import (
 
 // heal returns the agent to its desired state, and never to a new revision.
 func heal(e roster.Entry, r Request) Plan {
-	notOurs := r.Verb == DoHeal && leftToEngine(e.Spec) && !e.IsStoppedByDrover() // what drover stopped, it still starts
-	tooBig := r.Verb == DoHeal && e.OverMemory() && !r.DrainTimedOut              // no failure, so no restart policy speaks against it
+	enginesJob := r.Verb == DoHeal && leftToEngine(e.Spec) && !e.IsStoppedByDrover() // what drover stopped, it still starts
+	overMemory := r.Verb == DoHeal && e.OverMemory() && !r.DrainTimedOut             // not a failure, so the restart policy does not apply
 	switch {
 	case ChosenByHand(e) != "", Finished(e), e.Parked != nil, e.Paused(), !e.Up() && e.Needs(api.AttentionJobFailed):
 		return unchanged
@@ -22,7 +22,7 @@ func heal(e roster.Entry, r Request) Plan {
 		return unchanged
 	case e.FailedFirstGate() && e.Good != nil:
 		return replace(e, r, *e.Good, api.Down)
-	case e.FailedFirstGate(), notOurs && (!e.Up() || !e.Detached && !e.MustRestart && len(e.Lacks) == 0 && !tooBig):
+	case e.FailedFirstGate(), enginesJob && (!e.Up() || !e.Detached && !e.MustRestart && len(e.Lacks) == 0 && !overMemory):
 		return unchanged
 	case e.Named == nil && e.Good != nil:
 		return replace(e, r, *e.Good, api.Missing)
@@ -32,19 +32,19 @@ func heal(e roster.Entry, r Request) Plan {
 		return replace(e, r, *e.Good, whyUnusable(e))
 	}
 	p := startAgain(e, r)
-	mends := r.Verb == DoHeal && !LeavesUnhealthy(e)
+	mayRestart := r.Verb == DoHeal && !LeavesUnhealthy(e)
 	switch {
 	case !e.Up():
 		p.Reason = api.Down
-	case e.Unhealthy() && r.Verb == DoHeal && (mends || !tooBig):
+	case e.Unhealthy() && r.Verb == DoHeal && (mayRestart || !overMemory):
 		p.Reason = api.Unhealthy
-	case e.Stuck() && mends:
+	case e.Stuck() && mayRestart:
 		p.Reason = api.MaxBusy
-	case e.FailsProbes() && mends:
+	case e.FailsProbes() && mayRestart:
 		p.Reason = api.ProbeFailed
 	case e.MustRestart:
 		p.Reason = api.Dependency
-	case tooBig:
+	case overMemory:
 		p.Reason = api.MaxMemory
 	default:
 		return unchanged
@@ -52,16 +52,18 @@ func heal(e roster.Entry, r Request) Plan {
 	return p
 }
 
-// follow restarts an agent, on the revision that it has, if a dependency's start calls for that.
-func follow(e roster.Entry, r Request) Plan {
-	if !Follows(e) || e.Desired != api.StateRunning {
+// restartDependent restarts an agent, on the revision that it has, if a dependency's start calls for that.
+func restartDependent(e roster.Entry, r Request) Plan {
+	if !RestartsForDependency(e) || e.Desired != api.StateRunning {
 		return unchanged
 	}
 	return heal(e, r)
 }
 
-// Follows reports whether the agent runs, and a dependency's start calls for its restart or replacement.
-func Follows(e roster.Entry) bool { return e.Up() && !e.Paused() && (e.MustRestart || e.Detached) }
+// RestartsForDependency reports whether the agent runs, and a dependency's start calls for its restart or replacement.
+func RestartsForDependency(e roster.Entry) bool {
+	return e.Up() && !e.Paused() && (e.MustRestart || e.Detached)
+}
 
 // StaysDown reports whether the agent is down, and its restart policy keeps drover from starting it.
 func StaysDown(e roster.Entry) bool { return !e.Up() && LeavesUnhealthy(e) }

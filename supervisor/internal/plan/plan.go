@@ -57,7 +57,7 @@ type Plan struct {
 	Desired  api.State       // to be stored before the first step; empty to leave it
 	MayExit  bool            // exiting 0 passes the gate
 	Stops    bool            // a step ends a running process
-	Migrates bool            // it runs a job that may change what its dependents work on, so they are drained first
+	Migrates bool            // it runs a job that may change its dependents' data, so they are drained first
 	cutsWork bool            // if that drain times out, the steps are taken all the same
 	Outcome  api.Outcome     // once every step has succeeded
 	Reason   api.Reason

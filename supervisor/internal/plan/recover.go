@@ -19,9 +19,9 @@ func Recover(e roster.Entry, halted bool) Plan {
 	mayRun := !halted && e.Desired == api.StateRunning
 	switch {
 	case e.Temp != nil:
-		// It is stopped even if it looks stopped, since a dead drover's start may be on its way. Its data is restored
-		// even if it never started, since a checkpoint may have been loaded for it. It is removed last, since it is
-		// the sign that the data is not yet the old container's.
+		// The new container is stopped even if it looks stopped, since a start from a crashed drover may still arrive.
+		// Its data is restored even if it never started, since a checkpoint may have been loaded for it. It is removed
+		// last, since its presence shows that the old container's data is not back yet.
 		p = p.then(New, Stop)
 		if e.HasCheckpoints && e.Temp.ID != e.Container && !e.Up() {
 			p = p.stopIfUp(Parked, e.Parked).then(New, Undo)
@@ -94,7 +94,7 @@ func Recover(e roster.Entry, halted bool) Plan {
 	return p
 }
 
-// gateAgain judges a new container that has no old one to give way to.
+// gateAgain gates a new container that has no old one to fall back to.
 func (p Plan) gateAgain(e roster.Entry) Plan {
 	s, _ := e.SpecOf(e.Named)
 	if len(e.Named.Lacks(s)) > 0 { // it can never pass, so it makes way for another

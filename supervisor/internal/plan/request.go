@@ -10,19 +10,19 @@ type Verb string
 
 // The verbs.
 const (
-	DoStart        Verb = "start"
-	DoStop         Verb = "stop"
-	DoRestart      Verb = "restart"
-	DoUpgrade      Verb = "upgrade" // restart only what has drifted
-	DoApply        Verb = "apply"
-	DoRollback     Verb = "rollback"
-	DoDelete       Verb = "delete"
-	DoHeal         Verb = "heal"
-	DoResume       Verb = "resume"
-	DoRestore      Verb = "restore"       // the same revision, on a checkpoint's data
-	DoEndProbation Verb = "end_probation" // roll back, if the revision has failed its probation
-	DoFollow       Verb = "follow"        // restart it only if a dependency's start calls for that
-	DoGiveWay      Verb = "give_way"      // stop it, because other agents need what it holds
+	DoStart            Verb = "start"
+	DoStop             Verb = "stop"
+	DoRestart          Verb = "restart"
+	DoUpgrade          Verb = "upgrade" // restart only what has drifted
+	DoApply            Verb = "apply"
+	DoRollback         Verb = "rollback"
+	DoDelete           Verb = "delete"
+	DoHeal             Verb = "heal"
+	DoResume           Verb = "resume"
+	DoRestore          Verb = "restore"       // the same revision, on a checkpoint's data
+	DoEndProbation     Verb = "end_probation" // roll back, if the revision has failed its probation
+	DoRestartDependent Verb = "follow"        // restart it only if a dependency's start calls for that
+	DoGiveWay          Verb = "give_way"      // stop it, because other agents need what it holds
 )
 
 // Request is what is asked of one agent.
@@ -42,8 +42,8 @@ type Request struct {
 	Keep          bool            // a delete leaves the container
 }
 
-// FollowsSpec reports whether the target is the stored spec, with the image that its tag names now.
-func (r Request) FollowsSpec() bool {
+// TargetsStoredSpec reports whether the target is the stored spec, with the image that its tag names now.
+func (r Request) TargetsStoredSpec() bool {
 	return r.Verb == DoStart || r.Verb == DoRestart || r.Verb == DoUpgrade
 }
 
@@ -53,8 +53,8 @@ func (r Request) GoesBack() bool { return r.Verb == DoRollback || r.Verb == DoEn
 // StaysOnRevision reports whether the target is the revision that the agent has, if it has one.
 func (r Request) StaysOnRevision() bool { return r.Verb == DoRestore }
 
-// Ends reports whether the agent is to be down, which it can be whatever state its data is in.
-func (r Request) Ends() bool {
+// LeavesDown reports whether the request only stops or removes the agent, which is safe whatever state its data is in.
+func (r Request) LeavesDown() bool {
 	return r.AlwaysDrains() || r.Verb == DoGiveWay
 }
 
@@ -65,9 +65,9 @@ func (r Request) Removes() bool { return r.Verb == DoDelete }
 // slip in while a rollover has the agent down.
 func (r Request) AlwaysDrains() bool { return r.Verb == DoStop || r.Verb == DoDelete && !r.Keep }
 
-// Repairs reports whether the request only mends what is wrong, so that its drain ends if that mends itself.
+// Repairs reports whether the request only repairs a fault, so that its drain ends if the fault goes away.
 func (r Request) Repairs() bool {
-	return r.Verb == DoHeal || r.Verb == DoFollow || r.Verb == DoEndProbation
+	return r.Verb == DoHeal || r.Verb == DoRestartDependent || r.Verb == DoEndProbation
 }
 
 // WaitsForHolds reports whether the request waits behind a maintenance hold, rather than skipping the agent.
@@ -79,16 +79,17 @@ func (r Request) AvoidsDistrusted() bool { return r.Verb == DoUpgrade || r.Unatt
 // MayKeepRevision reports whether the request is still met on the present revision, if a dependency holds the new one back.
 // After a job has just failed, an agent that runs is better left alone than restarted.
 func (r Request) MayKeepRevision(e roster.Entry) bool {
-	return e.Good != nil && e.Good.Hash == e.Hash && r.FollowsSpec() && !r.Fleet && (r.Unattended || !e.Up() || r.Undone == nil)
+	return e.Good != nil && e.Good.Hash == e.Hash && r.TargetsStoredSpec() && !r.Fleet && (r.Unattended || !e.Up() || r.Undone == nil)
 }
 
-// CutsWork reports whether p goes ahead although the drain has timed out: an unhealthy agent has had its time.
+// CutsWork reports whether p goes ahead although the drain has timed out. It does for an unhealthy agent, which may
+// never become idle.
 func (p Plan) CutsWork() bool {
 	return p.cutsWork || p.Reason == api.Unhealthy || p.Reason == api.MaxBusy || p.Reason == api.ProbeFailed
 }
 
-// Swapped describes a swap that has passed, from what it left. It serves where the plan was lost in a crash.
-func Swapped(e roster.Entry, r Request) api.Change {
+// SwapResult describes a swap that has passed, from what it left. It serves where the plan was lost in a crash.
+func SwapResult(e roster.Entry, r Request) api.Change {
 	first := e.Named.Labels[roster.LabelReplaces] == ""
 	result := api.Change{Outcome: api.Recreated, Reason: api.ConfigDrift}
 	switch {
@@ -106,7 +107,7 @@ func Swapped(e roster.Entry, r Request) api.Change {
 	return result
 }
 
-// mendsInPlace reports whether the request at most makes the agent's good revision again.
-func (r Request) mendsInPlace() bool {
-	return r.Verb == DoHeal || r.Verb == DoResume || r.Verb == DoFollow
+// keepsGoodRevision reports whether the request at most makes the agent's good revision again.
+func (r Request) keepsGoodRevision() bool {
+	return r.Verb == DoHeal || r.Verb == DoResume || r.Verb == DoRestartDependent
 }

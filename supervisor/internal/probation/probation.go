@@ -88,7 +88,7 @@ func (w *Watcher) examine(e roster.Entry, tried map[string]time.Time) time.Time 
 			Admit: func(tx *store.Tx, _ *ops.Op) error { return w.Halt.Refuse(tx, e.Spec) },
 		})
 		if err != nil {
-			w.Log.Warn().Err(err).Str("agent", name).Msg("the rollback of a failed revision was not begun")
+			w.Log.Warn().Err(err).Str("agent", name).Msg("the rollback of a failed revision could not be started")
 		}
 	}
 	return tried[name].Add(retryAfter)
@@ -99,7 +99,7 @@ func (w *Watcher) watch(e roster.Entry) time.Time {
 	cause := plan.FailsProbation(e, w.Roster.Get)
 	over := e.Spec.Settings.Probation == 0 || e.Previous == nil || e.Rejects(e.Previous.Key) || !time.Now().Before(p.Until)
 	if cause == "" && !over {
-		times := []time.Time{p.Until, e.Ending.SettlesAt, e.ReadyBy()}
+		times := []time.Time{p.Until, e.Ending.InDoubtUntil, e.ReadyBy()}
 		return slices.MinFunc(slices.DeleteFunc(times, func(t time.Time) bool { return t.Before(time.Now()) && !t.Equal(p.Until) }), time.Time.Compare)
 	}
 	w.Roster.Update(e.Spec.Name, func(tx *store.Tx, a *roster.Agent) error {

@@ -45,7 +45,7 @@ const (
 	Resume    Kind = "resume"
 )
 
-// What a request also counts as, once it has done that.
+// Kinds that a request also counts as, once it has changed the revision or removed the agent.
 const (
 	NewRevision Kind = "change of revision"
 	Removed     Kind = "end of the agent" // reaches later requests too, since they were made of that agent
@@ -54,7 +54,7 @@ const (
 // rule is what a later request does to an earlier one that has not ended.
 type rule int
 
-// The verdicts.
+// The rules.
 const (
 	// overtakes: the later may act first. The earlier then looks again, and keeps a revision that the later chose.
 	overtakes rule = iota
@@ -71,14 +71,14 @@ const (
 type kinds []Kind
 
 var (
-	stops   = kinds{Stop, ForcedStop}
-	deletes = kinds{Delete, ForcedDelete}
-	ends    = slices.Concat(stops, deletes)
-	starts  = kinds{Start, Restart, ForcedRestart}
-	specs   = kinds{Put, Apply}
-	prunes  = kinds{Prune, GiveWay}
-	repairs = kinds{Heal, Reconnect, Recover, FailedProbation}
-	talk    = kinds{Message, PendingRoll}
+	stops    = kinds{Stop, ForcedStop}
+	deletes  = kinds{Delete, ForcedDelete}
+	ends     = slices.Concat(stops, deletes)
+	starts   = kinds{Start, Restart, ForcedRestart}
+	specs    = kinds{Put, Apply}
+	prunes   = kinds{Prune, GiveWay}
+	repairs  = kinds{Heal, Reconnect, Recover, FailedProbation}
+	messages = kinds{Message, PendingRoll}
 )
 
 // conflicts is the one place that decides between two requests. The first row that matches counts.
@@ -88,8 +88,8 @@ var conflicts = []struct {
 	does    rule
 	earlier kinds
 }{
-	// A stop would only undo these. A confirmed rollover yields to force alone.
-	{ends, cancels, slices.Concat(starts, kinds{Put, Rollback, Restore}, repairs, talk)},
+	// A stop would only undo these. Only a forced one ends a confirmed rollover.
+	{ends, cancels, slices.Concat(starts, kinds{Put, Rollback, Restore}, repairs, messages)},
 	{kinds{ForcedStop, ForcedDelete}, aborts, kinds{Roll}},
 	{kinds{ForcedRestart}, supersedes, stops},
 	{slices.Concat(starts, kinds{Put, Rollback, Restore}), waits, ends},
@@ -97,27 +97,27 @@ var conflicts = []struct {
 	{kinds{Delete}, waits, stops}, // it may keep the container, which must then be stopped
 	{kinds{ForcedDelete, Prune}, supersedes, stops},
 
-	// What is written over the data last stays, and one worker has the data at a time.
+	// The last restore decides the data, and only one worker has the data at a time.
 	{kinds{Restore, Retention}, waits, kinds{Restore, Rollback, FailedProbation}},
 	{kinds{Rollback}, waits, kinds{Restore}},
 	{kinds{Checkpoint}, waits, kinds{Checkpoint}},
 
-	// The last word on the spec, the image and the agent's existence stands.
+	// The latest request decides the spec, the image and whether the agent exists.
 	{slices.Concat(specs, deletes, kinds{Prune, Rollback}), supersedes, slices.Concat(specs, kinds{Rollback})},
 	{slices.Concat(specs, starts, kinds{Rollback, Restore}), supersedes, prunes},
 	{stops, supersedes, kinds{GiveWay}},
 	{kinds{Prune}, supersedes, starts},
 	{kinds{NewRevision}, supersedes, kinds{Rollback}},
-	{kinds{Removed}, aborts, slices.Concat(stops, talk, kinds{Roll, Restore, Checkpoint})},
+	{kinds{Removed}, aborts, slices.Concat(stops, messages, kinds{Roll, Restore, Checkpoint})},
 
-	// The healer leaves an agent to whatever is about to see to it anyway.
+	// The healer waits for any request that is about to deal with the agent anyway.
 	{kinds{Heal, Reconnect}, waits, slices.Concat(repairs, ends, kinds{Start, Resume})},
 	{kinds{Reconnect}, waits, kinds{FleetRestart, Apply}},
 	{kinds{FailedProbation}, waits, slices.Concat(ends, kinds{FailedProbation, Recover})},
 	{kinds{Recover}, waits, kinds{Recover}},
 
 	// Stops and removals work towards the same end as a halt, so they go on.
-	{kinds{Halt}, aborts, slices.Concat(starts, repairs, talk, kinds{Put, Rollback, Restore, Checkpoint, Roll, Run, Resume})},
+	{kinds{Halt}, aborts, slices.Concat(starts, repairs, messages, kinds{Put, Rollback, Restore, Checkpoint, Roll, Run, Resume})},
 	{kinds{Resume, HaltAgain}, waits, kinds{Halt}},
 	{kinds{HaltAgain}, waits, kinds{Resume}},
 }

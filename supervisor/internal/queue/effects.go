@@ -128,7 +128,7 @@ func (q *Queue) dropOldEffects(tx *store.Tx) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	oldest := ^uint64(0)
-	for _, p := range q.whole {
+	for _, p := range q.byOperation {
 		oldest = min(oldest, p.seq)
 	}
 	for _, agent := range slices.Collect(maps.Keys(q.effects)) {

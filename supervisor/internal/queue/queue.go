@@ -1,7 +1,7 @@
 // Package queue keeps the order of the requests made of each agent, and settles their conflicts by one table.
 //
-// A request's place is the number of its operation, so it is the same after a crash. Waiting may change who acts
-// first, but never whose wish stands. The package touches no container and no agent's record.
+// A request's place is the number of its operation, so it is the same after a crash. A later request may act first, and
+// an earlier one then never undoes it. The package touches no container and no agent's record.
 package queue
 
 import (
@@ -21,10 +21,10 @@ const Fleet = ""
 type Queue struct {
 	changed wake.Signal
 
-	mu      sync.Mutex
-	places  map[string][]*Place // by agent
-	whole   map[*ops.Op]*Place
-	effects map[string][]effect // by agent
+	mu          sync.Mutex
+	places      map[string][]*Place // by agent
+	byOperation map[*ops.Op]*Place
+	effects     map[string][]effect // by agent
 }
 
 // Place is one request in one agent's order.
@@ -33,17 +33,17 @@ type Place struct {
 	Op    *ops.Op
 	Agent string
 
-	queue  *Queue
-	kind   Kind
-	seq    uint64
-	left   chan struct{}
-	wanted context.Context
-	unwant context.CancelCauseFunc
+	queue        *Queue
+	kind         Kind
+	seq          uint64
+	left         chan struct{}
+	wanted       context.Context
+	cancelWanted context.CancelCauseFunc
 }
 
 // Open reads what must outlast a crash.
 func Open(db *store.DB) (*Queue, error) {
-	q := &Queue{places: map[string][]*Place{}, whole: map[*ops.Op]*Place{}, effects: map[string][]effect{}}
+	q := &Queue{places: map[string][]*Place{}, byOperation: map[*ops.Op]*Place{}, effects: map[string][]effect{}}
 	return q, db.View(func(tx *store.Tx) error {
 		return effects.Scan(tx, store.Range{}, func(agent string, list []effect) bool {
 			q.effects[agent] = list
@@ -58,7 +58,7 @@ func (q *Queue) Enter(op *ops.Op, kind Kind) {
 	before := q.Of(op)
 	p := q.enter(op.Scope, op, op.Agent, kind)
 	q.mu.Lock()
-	q.whole[op] = p
+	q.byOperation[op] = p
 	q.mu.Unlock()
 	if before != nil {
 		before.Leave()
@@ -67,7 +67,7 @@ func (q *Queue) Enter(op *ops.Op, kind Kind) {
 		p.Leave()
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		delete(q.whole, op)
+		delete(q.byOperation, op)
 	})
 }
 
@@ -75,7 +75,7 @@ func (q *Queue) Enter(op *ops.Op, kind Kind) {
 func (q *Queue) Of(op *ops.Op) *Place {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.whole[op]
+	return q.byOperation[op]
 }
 
 // EnterPart gives one agent's part in a larger operation the place that it has had since that was admitted.
@@ -86,7 +86,7 @@ func (q *Queue) EnterPart(ctx context.Context, op *ops.Op, agent string, kind Ki
 
 func (q *Queue) enter(scope *ops.Scope, op *ops.Op, agent string, kind Kind) *Place {
 	p := &Place{Scope: scope, Op: op, Agent: agent, queue: q, kind: kind, seq: op.Seq(), left: make(chan struct{})}
-	p.wanted, p.unwant = context.WithCancelCause(context.Background())
+	p.wanted, p.cancelWanted = context.WithCancelCause(context.Background())
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if err := q.superseded(p); err != nil {
@@ -98,7 +98,7 @@ func (q *Queue) enter(scope *ops.Scope, op *ops.Op, agent string, kind Kind) *Pl
 			switch between(earlier.kind, kind) {
 			case cancels:
 				earlier.Cancel(cause)
-				earlier.unwant(cause)
+				earlier.cancelWanted(cause)
 			case aborts:
 				earlier.Abort(cause.cutOff())
 			}
@@ -153,11 +153,11 @@ func (p *Place) Wait(waiting func(why string)) error {
 	return nil
 }
 
-// Interrupt aborts the operations that a request of the whole fleet ends, among those that it reaches.
+// Interrupt aborts the operations that conflict with a request of the whole fleet, if reaches is true for them.
 func (q *Queue) Interrupt(by Kind, cause error, reaches func(*ops.Op) bool) {
 	q.mu.Lock()
 	var ended []*ops.Op
-	for op, p := range q.whole {
+	for op, p := range q.byOperation {
 		if between(p.kind, by) == aborts {
 			ended = append(ended, op)
 		}

@@ -45,7 +45,7 @@ func (f *Finder) ask(ctx context.Context, q question, logins api.Credentials, a 
 		a.source = link.String()
 	}
 	a.local = local.Digests
-	return f.politely(name, func() error {
+	return f.unlessRateLimited(name, func() error {
 		repository, err := f.Registry(ctx, q.tag.Ref, logins)
 		if err != nil {
 			return err
@@ -58,7 +58,7 @@ func (f *Finder) ask(ctx context.Context, q question, logins api.Credentials, a 
 		}
 		a.newer = registry.Newer(tag, tags, registry.Major)
 		digests := map[string]string{}
-		for _, release := range q.worthALook(a.newer) {
+		for _, release := range q.tagsToResolve(a.newer) {
 			if digests[release], err = repository.Digest(ctx, release); err != nil {
 				return err
 			}
@@ -74,8 +74,8 @@ func (f *Finder) ask(ctx context.Context, q question, logins api.Credentials, a 
 	})
 }
 
-// worthALook returns the newest release of each step and, for min_age, those that the agent may follow.
-func (q question) worthALook(newer []registry.Release) (tags []string) {
+// tagsToResolve returns the newest release of each step and, for min_age, those that the agent may follow.
+func (q question) tagsToResolve(newer []registry.Release) (tags []string) {
 	for _, step := range steps {
 		if tag := registry.Newest(newer, step); tag != "" {
 			tags = append(tags, tag)
@@ -95,10 +95,11 @@ func within(releases []registry.Release, step registry.Step) []registry.Release 
 	return slices.DeleteFunc(slices.Clone(releases), func(r registry.Release) bool { return slices.Index(steps, r.Step) > slices.Index(steps, step) })
 }
 
-// politely leaves a registry alone for as long as it has asked to be.
-func (f *Finder) politely(repository string, ask func() error) error {
+// unlessRateLimited calls ask, unless the registry's Retry-After has not passed yet. It then repeats the registry's
+// error.
+func (f *Finder) unlessRateLimited(repository string, ask func() error) error {
 	f.mu.Lock()
-	last := f.quiet[repository]
+	last := f.rateLimited[repository]
 	f.mu.Unlock()
 	if time.Now().Before(last.until) {
 		return last.err
@@ -106,9 +107,9 @@ func (f *Finder) politely(repository string, ask func() error) error {
 	err := ask()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	delete(f.quiet, repository)
+	delete(f.rateLimited, repository)
 	if refused, ok := errors.AsType[*registry.Error](err); ok && refused.RetryAfter > 0 {
-		f.quiet[repository] = refusal{time.Now().Add(min(refused.RetryAfter, time.Hour)), err}
+		f.rateLimited[repository] = rateLimit{time.Now().Add(min(refused.RetryAfter, time.Hour)), err}
 	}
 	return err
 }

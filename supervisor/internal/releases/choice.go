@@ -97,11 +97,11 @@ func (c choice) pick() (pick plan.Pick, made bool) {
 		return pick, true
 	}
 	for _, release := range within(c.newer, registry.Step(settings.Follow)) {
-		digest, ripe := c.oldEnough(c.seen[release.Tag].Digests)
+		digest, aged := c.oldEnough(c.seen[release.Tag].Digests)
 		switch {
 		case c.rejects(release.Tag):
 			continue
-		case settings.MinAge > 0 && !ripe:
+		case settings.MinAge > 0 && !aged:
 			pick.TooNew = cmp.Or(pick.TooNew, c.ref(release.Tag))
 			continue
 		case settings.MinAge > 0:
@@ -110,7 +110,7 @@ func (c choice) pick() (pick plan.Pick, made bool) {
 		pick.Image = c.ref(release.Tag)
 		return pick, true
 	}
-	if digest, ripe := c.oldEnough(c.sinceOwn()); c.moved && ripe {
+	if digest, aged := c.oldEnough(c.digestsSinceRunning()); c.moved && aged {
 		pick.Image, pick.Digest = pick.From, digest
 	} else if c.moved {
 		pick.TooNew = cmp.Or(pick.TooNew, pick.From)
@@ -118,9 +118,9 @@ func (c choice) pick() (pick plan.Pick, made bool) {
 	return pick, settings.MinAge > 0
 }
 
-// sinceOwn returns what the agent's tag has named since the image that it runs. If drover never saw that one
+// digestsSinceRunning returns what the agent's tag has named since the image that it runs. If drover never saw that one
 // there, only the present digest is known to be newer.
-func (c choice) sinceOwn() []sighting {
+func (c choice) digestsSinceRunning() []sighting {
 	digests := c.seen[c.tag].Digests
 	own := slices.IndexFunc(digests, func(s sighting) bool {
 		return slices.ContainsFunc(c.local, func(local string) bool { return strings.HasSuffix(local, "@"+s.Digest) })
@@ -174,8 +174,8 @@ func (c choice) newest(step registry.Step) *api.Release {
 
 func (c choice) describe(tag string) *api.Release {
 	release := &api.Release{Tag: tag, Since: c.latest(tag).Since}
-	if ripe := release.Since.Add(time.Duration(c.agent.Spec.Settings.MinAge)); ripe.After(time.Now()) {
-		release.WaitUntil = &ripe
+	if aged := release.Since.Add(time.Duration(c.agent.Spec.Settings.MinAge)); aged.After(time.Now()) {
+		release.WaitUntil = &aged
 	}
 	return release
 }

@@ -22,14 +22,14 @@ import (
 )
 
 const (
-	answerLife = 15 * time.Minute // for which a page that keeps asking is given the same answer
-	checkers   = 4
+	answerValidFor = 15 * time.Minute // for so long, List repeats a registry's answer
+	checkers       = 4
 )
 
 // Registry opens the repository of an image.
 type Registry func(ctx context.Context, image string, logins api.Credentials) (Repository, error)
 
-// Repository is what is asked of one. It is as registry.Repository.
+// Repository is the part of registry.Repository that this package uses.
 type Repository interface {
 	Tags(ctx context.Context) ([]string, error)
 	Digest(ctx context.Context, tag string) (string, error)
@@ -64,9 +64,9 @@ type Finder struct {
 	Config
 	listing chan struct{} // held by the one List that asks
 
-	mu      sync.Mutex
-	answers map[question]answer
-	quiet   map[string]refusal // by repository
+	mu          sync.Mutex
+	answers     map[question]answer
+	rateLimited map[string]rateLimit // by repository
 }
 
 // question is what agents that can share one answer have in common.
@@ -89,15 +89,15 @@ type answer struct {
 	err     error
 }
 
-// refusal is a registry's wish to be left alone for a while.
-type refusal struct {
+// rateLimit is a registry's request not to be asked again before some time.
+type rateLimit struct {
 	until time.Time
 	err   error
 }
 
 // New returns a Finder that has asked nothing yet.
 func New(cfg Config) *Finder {
-	return &Finder{Config: cfg, listing: make(chan struct{}, 1), answers: map[question]answer{}, quiet: map[string]refusal{}}
+	return &Finder{Config: cfg, listing: make(chan struct{}, 1), answers: map[question]answer{}, rateLimited: map[string]rateLimit{}}
 }
 
 func questionOf(e roster.Entry) question {
@@ -118,7 +118,7 @@ func (f *Finder) List(ctx context.Context, refresh bool) ([]api.Releases, error)
 	}
 	agents, since := f.Roster.All(), time.Now()
 	if !refresh {
-		since = since.Add(-answerLife)
+		since = since.Add(-answerValidFor)
 	}
 	answers := f.askAll(ctx, agents, nil, since)
 	rows := []api.Releases{}
@@ -161,7 +161,7 @@ func (f *Finder) Picks(ctx context.Context, agents []roster.Entry, logins api.Cr
 func (f *Finder) askAll(ctx context.Context, agents []roster.Entry, logins api.Credentials, since time.Time) map[question]answer {
 	answers, open := map[question]answer{}, map[question]bool{}
 	f.mu.Lock()
-	maps.DeleteFunc(f.answers, func(_ question, a answer) bool { return time.Since(a.at) > answerLife })
+	maps.DeleteFunc(f.answers, func(_ question, a answer) bool { return time.Since(a.at) > answerValidFor })
 	for _, e := range agents {
 		if a, known := f.answers[questionOf(e)]; known && a.at.After(since) {
 			answers[questionOf(e)] = a

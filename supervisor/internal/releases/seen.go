@@ -16,7 +16,7 @@ import (
 
 const (
 	seenDigests = store.Bucket[seen]("releases.seen")   // by repository
-	toldOf      = store.Bucket[string]("releases.told") // by agent: the last release that the schedule told of
+	announced   = store.Bucket[string]("releases.told") // by agent: the last release that the schedule announced
 
 	keptDigests = 100                 // of one tag
 	keptFor     = 90 * 24 * time.Hour // a tag that is no longer looked at
@@ -71,8 +71,8 @@ func (f *Finder) record(repository string, digests map[string]string) error {
 	return err
 }
 
-// Tell audits, once for each, the releases that were picked for agents which the schedule may not upgrade.
-func (f *Finder) Tell(picks map[string]plan.Pick) error {
+// Announce audits, once for each, the releases that were picked for agents which the schedule may not upgrade.
+func (f *Finder) Announce(picks map[string]plan.Pick) error {
 	for _, name := range slices.Sorted(maps.Keys(picks)) {
 		pick := picks[name]
 		e, known := f.Roster.Get(name)
@@ -83,10 +83,10 @@ func (f *Finder) Tell(picks map[string]plan.Pick) error {
 		_, entry.Details.From, _ = registry.Split(pick.From)
 		_, entry.Details.To, _ = registry.Split(pick.Image)
 		_, err := f.Store.UpdateOrHold(func(tx *store.Tx) error {
-			if last, _, err := toldOf.Get(tx, name); err != nil || last == pick.Image {
+			if last, _, err := announced.Get(tx, name); err != nil || last == pick.Image {
 				return err
 			}
-			if err := toldOf.Put(tx, name, pick.Image); err != nil {
+			if err := announced.Put(tx, name, pick.Image); err != nil {
 				return err
 			}
 			return f.Audit.Append(tx, entry)
@@ -99,4 +99,4 @@ func (f *Finder) Tell(picks map[string]plan.Pick) error {
 }
 
 // Forget drops what is kept of an agent that is being removed.
-func Forget(tx *store.Tx, agent string) error { return toldOf.Delete(tx, agent) }
+func Forget(tx *store.Tx, agent string) error { return announced.Delete(tx, agent) }

@@ -17,7 +17,7 @@ func Forget(tx *store.Tx, agent string) error {
 	return errors.Join(bootstraps.Delete(tx, agent), stagedTexts.Delete(tx, agent))
 }
 
-// resetWait bounds how long a collection waits for a reset command, which may itself be the collector.
+// resetWait bounds how long Bootstrap waits for a reset command, since that command may itself be the caller.
 const resetWait = 10 * time.Second
 
 // Bootstrap hands the calling agent the text that waits for it, once.
@@ -46,7 +46,7 @@ func (r *Roller) Bootstrap(ctx context.Context, c api.Caller) (text string, foun
 	}
 	_, err = r.Store.UpdateOrHold(func(tx *store.Tx) error {
 		if fresh {
-			if err := settle(tx, c.Agent, early.Operation, true); err != nil {
+			if err := endStaging(tx, c.Agent, early.Operation, true); err != nil {
 				return err
 			}
 		}

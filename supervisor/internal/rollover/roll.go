@@ -163,7 +163,7 @@ func (x *roll) afterRestart(err error) error {
 			x.op.Note("its handover is kept: `drover bootstrap` in the agent collects it")
 		}
 		return errors.Join(err, x.op.Commit(func(tx *store.Tx) error {
-			return errors.Join(x.op.SetRequest(tx, x.rollRequest), settle(tx, x.op.Agent, x.op.ID, true))
+			return errors.Join(x.op.SetRequest(tx, x.rollRequest), endStaging(tx, x.op.Agent, x.op.ID, true))
 		}))
 	case x.Reset:
 		return err
@@ -173,7 +173,7 @@ func (x *roll) afterRestart(err error) error {
 	case err == nil:
 		return api.Errorf(api.EngineRefused, "%s was not seen to restart, so it still has its old context", x.op.Agent)
 	case api.CodeOf(err) == api.EngineRefused && !errors.Is(err, engine.ErrUnknown) && e.Parked == nil: // no stop is under way
-		return errors.Join(err, x.op.Commit(func(tx *store.Tx) error { return settle(tx, x.op.Agent, x.op.ID, false) }))
+		return errors.Join(err, x.op.Commit(func(tx *store.Tx) error { return endStaging(tx, x.op.Agent, x.op.ID, false) }))
 	}
 	return err // watchStaged learns whether the stop took effect
 }
@@ -283,7 +283,7 @@ func (x *roll) deliver(ctx context.Context) error {
 func (x *roll) awaitPrompt(ctx context.Context, cmd message.Command) error {
 	limit := x.agent.PromptTimeout()
 	ctx, cancel := context.WithTimeoutCause(ctx, limit,
-		api.Errorf(api.Expired, "%s has its bootstrap, but was still at it after its prompt_timeout of %s", x.op.Agent, limit))
+		api.Errorf(api.Expired, "%s has its bootstrap, but its prompt command was still running after its prompt_timeout of %s", x.op.Agent, limit))
 	defer cancel()
 	out, err := x.Messenger.Finish(ctx, cmd)
 	if code := api.CodeOf(err); code != api.CommandFailed && code != api.DeliveryUnknown {

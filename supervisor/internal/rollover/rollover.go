@@ -28,8 +28,8 @@ import (
 )
 
 const (
-	pendingLife = time.Hour
-	maxReason   = 2000
+	pendingFor = time.Hour
+	maxReason  = 2000
 	// A file's time comes from a clock that may be this far behind drover's.
 	fileClockTick = 10 * time.Millisecond
 )
@@ -115,7 +115,7 @@ func (r *Roller) Open(c api.Caller, name, reason string) (ops.Record, error) {
 			op.Update(func(record *ops.Record) {
 				record.Result.Roll = &api.Roll{
 					Why: reason, Request: requestText(settings, op.ID), Handover: settings.Handover,
-					NeedsApproval: settings.Approval, ExpiresAt: record.CreatedAt.Add(pendingLife),
+					NeedsApproval: settings.Approval, ExpiresAt: record.CreatedAt.Add(pendingFor),
 				}
 			})
 			tx.After(r.Roster.Notify)
@@ -209,7 +209,8 @@ func (r *Roller) Approve(c api.Caller, id string) (ops.Record, error) {
 	return record, nil
 }
 
-// Confirm passes the gates and only then takes the agent's claim, so a refusal leaves the request usable.
+// Confirm checks the approval and the handover before it takes the agent's claim, so a refusal leaves the request
+// usable.
 func (r *Roller) Confirm(ctx context.Context, c api.Caller, id string) (ops.Record, error) {
 	op, record, err := r.pending(c, id)
 	if err != nil {

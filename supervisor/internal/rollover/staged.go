@@ -16,13 +16,13 @@ import (
 const stagedTexts = store.Bucket[staged]("supervisor.staged_bootstraps")
 
 const (
-	settleEvery = time.Second
-	stopMargin  = 5 * time.Second // how long after its grace a stop may still take effect
+	checkStagedEvery = time.Second
+	stopMargin       = 5 * time.Second // how long after its grace a stop may still take effect
 )
 
-// staged is a bootstrap that was stored before its agent's stop, so that nothing can come between the loss of the
-// context and the offer. Any life but the old one can collect it. Once the old life is seen to have ended it
-// becomes an ordinary bootstrap, and if that life runs on it is dropped.
+// staged is a bootstrap that is stored before its agent's stop, so that a crash cannot lose both the context and the
+// handover. Any life but the old one can collect it. Once the old life is seen to have ended, it becomes an ordinary
+// bootstrap. If that life goes on, it is dropped.
 type staged struct {
 	Text      []byte      `json:"text"`
 	Old       roster.Life `json:"old"`
@@ -39,8 +39,8 @@ func stillRunning(e roster.Entry, life roster.Life) *engine.Container {
 	return nil
 }
 
-// settle ends the staging of that operation's text, unless it was collected. With offer it stays collectable.
-func settle(tx *store.Tx, agent, operation string, offer bool) error {
+// endStaging ends the staging of that operation's text, unless it was collected. With offer it stays collectable.
+func endStaging(tx *store.Tx, agent, operation string, offer bool) error {
 	text, found, err := stagedTexts.Get(tx, agent)
 	if !found || text.Operation != operation {
 		return err
@@ -61,7 +61,7 @@ func (r *Roller) isFresh(ctx context.Context, c api.Caller, old roster.Life) (bo
 	return err == nil && roster.LifeOf(&now) != old, err
 }
 
-// watchStaged settles the texts of rolls that ended without knowing whether their stop took effect.
+// watchStaged offers or drops the staged texts of rolls that ended without knowing whether their stop took effect.
 func (r *Roller) watchStaged(ctx context.Context) {
 	seenRunning := map[string]time.Time{} // by operation: since when the engine has said that the old life runs
 	for {
@@ -84,7 +84,7 @@ func (r *Roller) watchStaged(ctx context.Context) {
 			}
 			old := stillRunning(e, text.Old)
 			since, seen := before[text.Operation]
-			if !seen || e.Parked != nil { // the recovery of a swap stops it yet
+			if !seen || e.Parked != nil { // the recovery of the swap will still stop it
 				since = time.Now()
 			}
 			if old != nil && time.Since(since) < old.StopTimeout+stopMargin {
@@ -92,11 +92,11 @@ func (r *Roller) watchStaged(ctx context.Context) {
 				continue
 			}
 			// If this fails the text stays staged, and the next round tries again.
-			_, _ = r.Store.UpdateOrHold(func(tx *store.Tx) error { return settle(tx, agent, text.Operation, old == nil) })
+			_, _ = r.Store.UpdateOrHold(func(tx *store.Tx) error { return endStaging(tx, agent, text.Operation, old == nil) })
 		}
 		var again <-chan time.Time
 		if err != nil || len(left) > 0 {
-			again = time.After(settleEvery)
+			again = time.After(checkStagedEvery)
 		}
 		select {
 		case <-more:

@@ -47,7 +47,7 @@ type Agent struct {
 	Unproven        *Unproven  `json:"unproven,omitempty"`
 	Moved           *Move      `json:"moved,omitempty"`
 	Probation       *Probation `json:"probation,omitempty"`
-	FailedProbation string     `json:"failed_probation,omitempty"` // the last image that did
+	FailedProbation string     `json:"failed_probation,omitempty"` // the last image that failed one
 	UndrainDue      []string   `json:"undrain_due,omitempty"`      // the command that has yet to undo a drain
 	Restored        *Restored  `json:"restored,omitempty"`
 
@@ -78,8 +78,8 @@ type Key struct {
 // KeyOf returns the revision that c was made from.
 func KeyOf(c *engine.Container) Key { return Key{Image: c.ImageID, Hash: c.Labels[LabelSpec]} }
 
-// Life is one run of a container, from a start to the next exit. A fact about a life never
-// has to be withdrawn: the next start leaves it behind.
+// Life is one run of a container, from a start to the next exit. A fact about a life never has to be deleted: it stops
+// applying at the next start.
 type Life struct {
 	Container string `json:"container"`
 	Started   int64  `json:"started"` // Unix µs; negative before the first start

@@ -50,13 +50,13 @@ func (r *Roster) Notify() { r.changed.Notify() }
 func (r *Roster) NotifyOf(name string) {
 	r.mu.Lock()
 	for _, tell := range r.subscribers[name] {
-		poke(tell)
+		trySend(tell)
 	}
 	r.mu.Unlock()
 	r.changed.Notify()
 }
 
-func poke(tell chan<- struct{}) {
+func trySend(tell chan<- struct{}) {
 	select {
 	case tell <- struct{}{}:
 	default:

@@ -26,7 +26,7 @@ func (r *Roster) RemoveOldImages(ctx context.Context) {
 			if _, lately := tried[tag]; lately || !r.Status().OK {
 				continue
 			}
-			if gone, err := r.forget(ctx, tag); !gone {
+			if gone, err := r.removeTag(ctx, tag); !gone {
 				tried[tag] = time.Now()
 				r.log.Debug().Err(err).Str("image", tag).Msg("an old image stays for now")
 			}

@@ -8,8 +8,8 @@ type Data struct {
 	Restoring      string // the checkpoint that an unfinished restore must end on; nothing may start the agent until it has
 }
 
-// Unproven marks data that a new container has, and has yet to pass its gate on. Recovery goes by that container
-// while it exists; this is for when it has been pruned, or is kept for its logs.
+// Unproven marks data that a new container is using before it has passed its gate. Recovery normally finds the
+// checkpoint through that container. This record serves when the container has been pruned, or is kept for its logs.
 type Unproven struct {
 	Container  string `json:"container"`
 	Operation  string `json:"operation"`

@@ -38,11 +38,11 @@ const (
 
 // Ending is how a container's last life ended, as far as drover saw.
 type Ending struct {
-	Cause     Cause
-	atBoot    bool      // its stop signal came so soon after drover's boot that the last drover may have sent it
-	ExitCode  *int      // of its last exit, which an inspection forgets at the next start
-	Exits     []Exit    // the latest of this container that no stop asked for, oldest first
-	SettlesAt time.Time // unless zero, an event may still show until then that its last exit was a stop
+	Cause        Cause
+	atBoot       bool      // its stop signal came so soon after drover's boot that the last drover may have sent it
+	ExitCode     *int      // of its last exit, which an inspection forgets at the next start
+	Exits        []Exit    // the latest of this container that no stop asked for, oldest first
+	InDoubtUntil time.Time // unless zero, an event may still show until then that its last exit was a stop
 }
 
 // Exit is the end of one life.
@@ -60,13 +60,13 @@ type Exit struct {
 type trace struct {
 	start, signal, kill, oom, die, stop time.Time
 
-	askedToEnd time.Time // the last signal that means that, unlike a HUP
-	obeyed     bool      // its last exit came within its grace of such a signal
-	settlesAt  time.Time
-	atBoot     bool
-	inBackoff  bool // it was stopped between two restarts, which sends no signal
-	exit       int
-	exits      []Exit
+	askedToEnd   time.Time // the last signal that means that, unlike a HUP
+	obeyed       bool      // its last exit came within its grace of such a signal
+	inDoubtUntil time.Time
+	atBoot       bool
+	inBackoff    bool // it was stopped between two restarts, which sends no signal
+	exit         int
+	exits        []Exit
 }
 
 func (t *trace) add(ev engine.Event, last *engine.Container, booted time.Time) {
@@ -89,10 +89,10 @@ func (t *trace) add(ev engine.Event, last *engine.Container, booted time.Time) {
 	case "stop":
 		t.stop = ev.Time
 		t.inBackoff = last != nil && last.Status == engine.Restarting
-		if n := len(t.exits); n > 0 && t.exits[n-1].At.Equal(t.die) && time.Now().Before(t.settlesAt) {
+		if n := len(t.exits); n > 0 && t.exits[n-1].At.Equal(t.die) && time.Now().Before(t.inDoubtUntil) {
 			t.exits = t.exits[:n-1]
 		}
-		t.settlesAt = time.Time{}
+		t.inDoubtUntil = time.Time{}
 	}
 }
 
@@ -106,11 +106,11 @@ func (t *trace) addExit(ev engine.Event, last *engine.Container) {
 		}
 	}
 	thisLife := func(at time.Time) bool { return !at.IsZero() && !at.Before(t.start) }
-	t.die, t.exit, t.settlesAt = ev.Time, ev.Exit, time.Time{}
+	t.die, t.exit, t.inDoubtUntil = ev.Time, ev.Exit, time.Time{}
 	t.obeyed = thisLife(t.askedToEnd) && ev.Time.Sub(t.askedToEnd) <= grace
 	stopped := thisLife(t.stop) && thisLife(t.signal)
 	if thisLife(t.signal) && !stopped {
-		t.settlesAt = time.Now().Add(stopLag)
+		t.inDoubtUntil = time.Now().Add(stopLag)
 	}
 	if t.obeyed || stopped {
 		return
@@ -131,9 +131,9 @@ func (t *trace) ending(c *engine.Container) Ending {
 	if !t.die.IsZero() {
 		e.ExitCode = new(t.exit)
 	}
-	inDoubt := time.Now().Before(t.settlesAt)
+	inDoubt := time.Now().Before(t.inDoubtUntil)
 	if inDoubt {
-		e.SettlesAt = t.settlesAt
+		e.InDoubtUntil = t.inDoubtUntil
 		if n := len(t.exits); n > 0 && t.exits[n-1].At.Equal(t.die) {
 			e.Exits = t.exits[:n-1]
 		}

@@ -31,8 +31,8 @@ func TagOf(s spec.Spec) Tag { return Tag{s.Image, s.Platform} }
 // tagged is what a tag names.
 type tagged struct{ id, content string }
 
-// imageFor returns the image that an agent would move to. A rebuild of another platform's half gives the tag
-// a new ID, and changes nothing for a container of this one.
+// imageFor returns the image that an agent would move to. A rebuild for another platform gives the tag a new ID, and
+// changes nothing for a container of this platform.
 func (t tagged) imageFor(c *engine.Container) string {
 	if c != nil && t.content != "" && t.content == c.Content {
 		return c.ImageID
@@ -111,7 +111,7 @@ func (r *Roster) listImages(ctx context.Context) error {
 	r.mu.Lock()
 	r.imagesDirty = false
 	tags := map[Tag]bool{}
-	for _, s := range r.slots {
+	for _, s := range r.tracked {
 		tags[TagOf(s.agent.Spec)] = true
 		for _, rev := range []*Revision{s.agent.Good, s.agent.Previous} {
 			if rev != nil {
@@ -158,7 +158,7 @@ func (r *Roster) unneeded() []string {
 		return nil
 	}
 	needed := map[string]bool{}
-	for _, s := range r.slots {
+	for _, s := range r.tracked {
 		needed[r.tags[TagOf(s.agent.Spec)].id] = true
 		for _, rev := range []*Revision{s.agent.Good, s.agent.Previous} {
 			if rev != nil {
@@ -178,8 +178,8 @@ func (r *Roster) unneeded() []string {
 	return tags
 }
 
-// forget drops one of drover's tags, and the image with it unless someone else needs that.
-func (r *Roster) forget(ctx context.Context, tag string) (removed bool, err error) {
+// removeTag drops one of drover's tags, and the image with it unless someone else needs that.
+func (r *Roster) removeTag(ctx context.Context, tag string) (removed bool, err error) {
 	r.mu.Lock()
 	id := r.kept[tag]
 	delete(r.kept, tag)
@@ -197,13 +197,13 @@ func (r *Roster) forget(ctx context.Context, tag string) (removed bool, err erro
 func (r *Roster) Distrusted(imageID string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, s := range r.slots {
+	for _, s := range r.tracked {
 		if s.agent.FailedProbation == imageID && imageID != "" {
 			return true
 		}
 	}
 	rejected, content := false, cmp.Or(r.described[imageID].Content, imageID)
-	for _, s := range r.slots {
+	for _, s := range r.tracked {
 		if s.agent.Good != nil && (s.agent.Good.Image == imageID || s.agent.Good.ByContent().Image == content) {
 			return false
 		}

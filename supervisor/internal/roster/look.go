@@ -12,8 +12,8 @@ import (
 	"github.com/drover/drover/internal/engine"
 )
 
-// lookers bounds the looks that run at once.
-const lookers = 8
+// parallelLooks bounds the looks that run at once.
+const parallelLooks = 8
 
 // Look asks the engine about one agent's containers. The name need not be an agent's yet.
 func (r *Roster) Look(ctx context.Context, name string) (Entry, error) {
@@ -49,7 +49,7 @@ func (r *Roster) examine(ctx context.Context, name string, l listing) (_ Entry, 
 	seen := Seen{At: l.at}
 	for _, one := range namesOf(name) {
 		if summary, listed := l.byName[one]; listed {
-			if err := r.place(ctx, &seen, name, known.Agent, summary); err != nil {
+			if err := r.classify(ctx, &seen, name, known.Agent, summary); err != nil {
 				return Entry{}, err
 			}
 		}
@@ -68,9 +68,9 @@ func (r *Roster) examine(ctx context.Context, name string, l listing) (_ Entry, 
 	return Entry{Seen: seen}, nil
 }
 
-// place files a listed container under its role. Labels alone prove nothing, since images pass theirs on:
-// a container is drover's if it also has one of the agent's names.
-func (r *Roster) place(ctx context.Context, seen *Seen, name string, a *Agent, s engine.Summary) (err error) {
+// classify records a listed container under its role. Labels alone prove nothing, since a container inherits its
+// image's: it is drover's only if it also has one of the agent's names.
+func (r *Roster) classify(ctx context.Context, seen *Seen, name string, a *Agent, s engine.Summary) (err error) {
 	own := s.Labels[LabelInstance] == r.instance && s.Labels[LabelAgent] == name || a != nil && a.Container == s.ID
 	switch {
 	case s.Name == name && own:
@@ -101,8 +101,8 @@ func (r *Roster) Show(name string, step func(*Seen)) {
 	r.mu.Lock()
 	r.looks++
 	look := r.looks
-	if s := r.slots[name]; s != nil {
-		s.event = look + 1 // not a whole look, so the watcher still owes one
+	if s := r.tracked[name]; s != nil {
+		s.event = look + 1 // this is no full look, so the watcher still has to make one
 		r.looks++
 	}
 	r.mu.Unlock()
@@ -119,7 +119,7 @@ func (r *Roster) beginLook() (uint64, time.Time) {
 // publish stores an observation unless one that began later is there already.
 func (r *Roster) publish(name string, look uint64, update func(*Seen)) (Entry, bool) {
 	r.mu.Lock()
-	s, ok := r.slots[name]
+	s, ok := r.tracked[name]
 	if !ok {
 		r.mu.Unlock()
 		return Entry{}, false
@@ -162,7 +162,7 @@ func (r *Roster) longestUnseen() (name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	oldest := time.Now()
-	for one, s := range r.slots {
+	for one, s := range r.tracked {
 		if s.seen.Running() && !r.changing[one] && s.seen.At.Before(oldest) {
 			name, oldest = one, s.seen.At
 		}
@@ -180,7 +180,7 @@ func (r *Roster) differing(byName map[string]engine.Summary, also string) []stri
 	maps.DeleteFunc(r.traces, func(id string, _ *trace) bool { return byID[id].ID == "" })
 
 	var names []string
-	for name, s := range r.slots {
+	for name, s := range r.tracked {
 		// After a pause the verdict is unhealthy already, so nothing tells when its probes begin to fail.
 		unproven := s.seen.Named != nil && s.seen.Named.Health == engine.Unhealthy && !s.seen.Named.Failing()
 		same := !s.seen.At.IsZero() && s.event <= s.look && !unproven && name != also
@@ -204,7 +204,7 @@ func (r *Roster) differing(byName map[string]engine.Summary, also string) []stri
 
 func (r *Roster) lookAt(ctx context.Context, names []string, at func(context.Context, string) (Entry, error)) error {
 	var group errgroup.Group
-	group.SetLimit(lookers)
+	group.SetLimit(parallelLooks)
 	for _, name := range names {
 		group.Go(func() error {
 			_, err := at(ctx, name)

@@ -38,18 +38,18 @@ type Engine interface {
 
 // Roster is every agent.
 type Roster struct {
-	db       *store.DB
-	engine   Engine
-	audit    *audit.Log
-	log      zerolog.Logger
-	instance string
-	booted   time.Time
-	onSeen   func(name string, seen Seen)
-	changed  wake.Signal
-	nudge    chan struct{} // tells the watcher that something is dirty
+	db          *store.DB
+	engine      Engine
+	audit       *audit.Log
+	log         zerolog.Logger
+	instance    string
+	booted      time.Time
+	onSeen      func(name string, seen Seen)
+	changed     wake.Signal
+	wakeWatcher chan struct{} // tells the watcher that something is dirty
 
 	mu          sync.Mutex
-	slots       map[string]*slot
+	tracked     map[string]*trackedAgent
 	changing    map[string]bool
 	subscribers map[string][]chan struct{}
 	traces      map[string]*trace       // by container ID
@@ -64,24 +64,24 @@ type Roster struct {
 	self        string
 }
 
-type slot struct {
+type trackedAgent struct {
 	agent *Agent
 	seen  Seen
 	look  uint64 // the look that seen came from
-	event uint64 // the last event; the slot is dirty while this is the greater
+	event uint64 // the last event; a new look is due while this is the greater
 }
 
 // Open loads the records. onSeen is given each new observation before waiters hear of it.
 func Open(db *store.DB, eng Engine, auditLog *audit.Log, log zerolog.Logger, onSeen func(string, Seen)) (*Roster, error) {
 	r := &Roster{
 		db: db, engine: eng, audit: auditLog, log: log, instance: db.Instance(), booted: time.Now(), onSeen: onSeen,
-		nudge: make(chan struct{}, 1), subscribers: map[string][]chan struct{}{},
-		slots: map[string]*slot{}, changing: map[string]bool{}, traces: map[string]*trace{},
+		wakeWatcher: make(chan struct{}, 1), subscribers: map[string][]chan struct{}{},
+		tracked: map[string]*trackedAgent{}, changing: map[string]bool{}, traces: map[string]*trace{},
 		tags: map[Tag]tagged{}, data: map[string]Data{}, described: map[string]engine.Image{}, kept: map[string]string{},
 	}
 	return r, db.View(func(tx *store.Tx) error {
 		return agents.Scan(tx, store.Range{}, func(name string, a Agent) bool {
-			r.slots[name] = &slot{agent: &a}
+			r.tracked[name] = &trackedAgent{agent: &a}
 			return true
 		})
 	})
@@ -91,7 +91,7 @@ func Open(db *store.DB, eng Engine, auditLog *audit.Log, log zerolog.Logger, onS
 func (r *Roster) Get(name string) (Entry, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	s, ok := r.slots[name]
+	s, ok := r.tracked[name]
 	if !ok {
 		return Entry{}, false
 	}
@@ -102,9 +102,9 @@ func (r *Roster) Get(name string) (Entry, bool) {
 func (r *Roster) All() []Entry {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	all := make([]Entry, 0, len(r.slots))
-	for _, name := range slices.Sorted(maps.Keys(r.slots)) {
-		all = append(all, r.entry(r.slots[name]))
+	all := make([]Entry, 0, len(r.tracked))
+	for _, name := range slices.Sorted(maps.Keys(r.tracked)) {
+		all = append(all, r.entry(r.tracked[name]))
 	}
 	return all
 }
@@ -130,7 +130,7 @@ func (r *Roster) Find(name string) (Entry, error) {
 	return Entry{}, api.Invalidf("name", "%q is the service of several agents; name one of %s", name, strings.Join(names, ", "))
 }
 
-func (r *Roster) entry(s *slot) Entry {
+func (r *Roster) entry(s *trackedAgent) Entry {
 	e := Entry{Agent: s.agent, Seen: s.seen, Data: r.data[s.agent.Spec.Name], TagImage: r.tags[TagOf(s.agent.Spec)].imageFor(s.seen.Named), Changing: r.changing[s.agent.Spec.Name]}
 	if e.Named == nil {
 		return e
@@ -142,7 +142,7 @@ func (r *Roster) entry(s *slot) Entry {
 	}
 	for _, name := range e.Spec.Shares() {
 		// While the host is being changed, it is not yet known which of its containers will stay.
-		host, ok := r.slots[name]
+		host, ok := r.tracked[name]
 		switch {
 		case !ok || r.changing[name] || host.seen.Parked != nil || !host.seen.Running():
 		case !slices.Contains(e.Named.Joins, host.seen.Named.ID):
@@ -160,10 +160,10 @@ func (r *Roster) Put(tx *store.Tx, a Agent) error {
 		r.mu.Lock()
 		defer r.NotifyOf(a.Spec.Name)
 		defer r.mu.Unlock()
-		if r.slots[a.Spec.Name] == nil {
-			r.slots[a.Spec.Name] = &slot{}
+		if r.tracked[a.Spec.Name] == nil {
+			r.tracked[a.Spec.Name] = &trackedAgent{}
 		}
-		r.slots[a.Spec.Name].agent = &a
+		r.tracked[a.Spec.Name].agent = &a
 	})
 	return agents.Put(tx, a.Spec.Name, a)
 }
@@ -200,13 +200,13 @@ func (r *Roster) Delete(tx *store.Tx, name string) error {
 		r.mu.Lock()
 		defer r.NotifyOf(name)
 		defer r.mu.Unlock()
-		delete(r.slots, name)
+		delete(r.tracked, name)
 	})
 	return agents.Delete(tx, name)
 }
 
-// Change marks an agent as being changed, until done is called. The holder of its start lock
-// looks for itself, so the watcher spares the engine a look for each of the swap's events.
+// Change marks an agent as being changed, until done is called. The holder of its start lock looks at the containers
+// itself, so the watcher does not ask the engine after each of the swap's events.
 func (r *Roster) Change(name string) (done func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -215,7 +215,7 @@ func (r *Roster) Change(name string) (done func()) {
 		r.mu.Lock()
 		delete(r.changing, name)
 		r.mu.Unlock()
-		poke(r.nudge)
+		trySend(r.wakeWatcher)
 		r.NotifyOf(name)
 	}
 }

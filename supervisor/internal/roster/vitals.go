@@ -4,13 +4,13 @@ import "time"
 
 // Vitals is what max_busy, max_memory and probe_every have found. Package vitals writes it, and plan acts on it.
 type Vitals struct {
-	Busy       BusySpell `json:"busy,omitzero"`
-	OverMemory Life      `json:"over_memory,omitzero"` // has been above max_memory for long enough
-	Probes     Probes    `json:"probes,omitzero"`
+	Busy       BusyPeriod `json:"busy,omitzero"`
+	OverMemory Life       `json:"over_memory,omitzero"` // has been above max_memory for long enough
+	Probes     Probes     `json:"probes,omitzero"`
 }
 
-// BusySpell is how long one life has been seen busy without a break.
-type BusySpell struct {
+// BusyPeriod is how long one life has been seen busy without a break.
+type BusyPeriod struct {
 	Life    Life          `json:"life"`
 	For     time.Duration `json:"for"`
 	At      time.Time     `json:"at"`                 // when it was last seen busy
@@ -29,9 +29,9 @@ type Probes struct {
 
 // Stuck reports whether the agent has been busy for longer than its max_busy.
 func (e Entry) Stuck() bool {
-	spell := e.Vitals.Busy
+	period := e.Vitals.Busy
 	limit := time.Duration(e.Spec.Settings.MaxBusy)
-	return limit > 0 && e.Running() && spell.Life == e.Life() && spell.TooLong != "" && spell.For > limit
+	return limit > 0 && e.Running() && period.Life == e.Life() && period.TooLong != "" && period.For > limit
 }
 
 // FailsProbes reports whether the agent is to be restarted for its failed probes.

@@ -44,7 +44,7 @@ func (r *Roster) stayConnected(ctx context.Context, connected func()) error {
 		return err
 	}
 	r.forgetEvents()
-	broken, err := r.engine.Events(ctx, r.hear)
+	broken, err := r.engine.Events(ctx, r.onEvent)
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (r *Roster) stayConnected(ctx context.Context, connected func()) error {
 	defer relist.Stop()
 	for err == nil {
 		select {
-		case <-r.nudge:
+		case <-r.wakeWatcher:
 			err = r.unlessFrozen(ctx, r.catchUp)
 		case <-relist.C:
 			err = r.unlessFrozen(ctx, func(ctx context.Context) error { return r.refresh(ctx, r.longestUnseen()) })
@@ -104,27 +104,27 @@ func (r *Roster) unlessFrozen(ctx context.Context, work func(context.Context) er
 	}
 }
 
-// forgetEvents drops what was heard before an outage: an engine's shutdown sounds like `docker stop`.
+// forgetEvents drops the events from before an outage, since an engine's shutdown sends the same ones as `docker stop`.
 func (r *Roster) forgetEvents() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	clear(r.traces)
 	r.looks++
-	for _, s := range r.slots {
+	for _, s := range r.tracked {
 		s.event = r.looks
 	}
 }
 
-// hear only marks things dirty, since the engine drops the events of a slow subscriber.
-func (r *Roster) hear(ev engine.Event) {
+// onEvent only marks things dirty, since the engine drops the events of a slow subscriber.
+func (r *Roster) onEvent(ev engine.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if ev.Image {
 		r.imagesDirty = true
-		poke(r.nudge)
+		trySend(r.wakeWatcher)
 		return
 	}
-	s := r.slotOf(ev)
+	s := r.trackedFor(ev)
 	if s == nil {
 		return
 	}
@@ -134,14 +134,14 @@ func (r *Roster) hear(ev engine.Event) {
 	r.traces[ev.ID].add(ev, s.seen.Named, r.booted)
 	r.looks++
 	s.event = r.looks
-	poke(r.nudge)
+	trySend(r.wakeWatcher)
 }
 
-func (r *Roster) slotOf(ev engine.Event) *slot {
-	if s := r.slots[strings.TrimSuffix(strings.TrimSuffix(ev.Name, SuffixNew), SuffixParked)]; s != nil {
+func (r *Roster) trackedFor(ev engine.Event) *trackedAgent {
+	if s := r.tracked[strings.TrimSuffix(strings.TrimSuffix(ev.Name, SuffixNew), SuffixParked)]; s != nil {
 		return s
 	}
-	for _, s := range r.slots {
+	for _, s := range r.tracked {
 		if s.agent.Container == ev.ID || s.seen.Foreign != nil && s.seen.Foreign.ID == ev.ID {
 			return s
 		}
@@ -152,7 +152,7 @@ func (r *Roster) slotOf(ev engine.Event) *slot {
 func (r *Roster) catchUp(ctx context.Context) error {
 	r.mu.Lock()
 	var dirty []string
-	for name, s := range r.slots {
+	for name, s := range r.tracked {
 		if s.event > s.look && !r.changing[name] {
 			dirty = append(dirty, name)
 		}
@@ -186,7 +186,7 @@ func (r *Roster) NeedEngine() error {
 // AwaitEngine lets a resumed operation outlast an engine that boots more slowly than drover.
 func (r *Roster) AwaitEngine(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, EngineWait, api.Errorf(api.EngineUnavailable,
-		"the Docker engine did not come back within %s; drover mends what it finds once it does, then ask again", EngineWait))
+		"the Docker engine did not come back within %s; once it is back, drover repairs what it finds, and you can ask again", EngineWait))
 	defer cancel()
 	return r.Await(ctx, func() (bool, error) { return r.Status().OK, nil })
 }
@@ -195,8 +195,8 @@ func (r *Roster) AwaitEngine(ctx context.Context) error {
 // A shutdown of the engine looks like `docker stop`, and one of the host like a job's end.
 const EngineStaysUp = 3 * time.Second
 
-// EngineStayedUp reports whether the engine answers, and has not restarted since the events were heard that the
-// roster goes by. An answer alone proves nothing, since systemd's socket keeps a call waiting through a restart.
+// EngineStayedUp reports whether the engine answers, and has not restarted since the roster subscribed to its events.
+// An answer alone proves nothing, since systemd's socket keeps a call waiting through a restart.
 func (r *Roster) EngineStayedUp(ctx context.Context) bool {
 	boot, err := r.engine.Boot(ctx)
 	r.mu.Lock()

@@ -11,8 +11,8 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// tidy brings an agent's vitals and attentions up to date with what has happened to it.
-func (w *Watcher) tidy(e roster.Entry) {
+// refresh brings an agent's vitals and attentions up to date with what has happened to it.
+func (w *Watcher) refresh(e roster.Entry) {
 	if e.At.IsZero() || e.Changing {
 		return
 	}
@@ -30,7 +30,7 @@ func (w *Watcher) tidy(e roster.Entry) {
 func current(e roster.Entry) roster.Vitals {
 	v, settings := e.Vitals, e.Spec.Settings
 	if settings.MaxBusy == 0 {
-		v.Busy = roster.BusySpell{}
+		v.Busy = roster.BusyPeriod{}
 	}
 	if settings.MaxMemory == 0 {
 		v.OverMemory = roster.Life{}

@@ -12,16 +12,16 @@ import (
 // Fractions of max_busy.
 const (
 	samplesPerLimit = 120 // of the busy command, where busy_every allows that many
-	savesPerLimit   = 10  // a spell is stored this often, so a restart of drover loses little of it
-	blindPerLimit   = 4   // a spell that drover could not watch for this long may have had a break, and begins again
+	savesPerLimit   = 10  // a busy period is stored this often, so a restart of drover loses little of it
+	blindPerLimit   = 4   // a period that drover could not watch for this long may have had a break, and begins again
 )
 
 // slowLook is the most that a look takes. After a longer gap drover itself was frozen, and saw nothing.
 const slowLook = 15 * time.Second
 
-// spell counts the time for which an agent is seen busy. Time in which it is paused or cannot be seen is left out.
-type spell struct {
-	roster.BusySpell
+// busyTimer counts the time for which an agent is seen busy. Time in which it is paused or cannot be seen is left out.
+type busyTimer struct {
+	roster.BusyPeriod
 	every     time.Duration // between two looks
 	counting  bool          // the last look saw it busy
 	byCommand bool          // and only its busy command said so
@@ -31,9 +31,9 @@ type spell struct {
 func (w *Watcher) watchBusy(ctx context.Context, s subject) error {
 	changed, unsubscribe := w.Roster.Subscribe([]string{s.name})
 	defer unsubscribe()
-	var sp spell
+	var sp busyTimer
 	if e, known := w.Roster.Get(s.name); known && e.Vitals.Busy.Life == s.life {
-		sp.BusySpell = e.Vitals.Busy
+		sp.BusyPeriod = e.Vitals.Busy
 	}
 	var asked time.Time
 	for sp.every = time.Second; ; {
@@ -51,17 +51,17 @@ func (w *Watcher) watchBusy(ctx context.Context, s subject) error {
 				asked = time.Now()
 				with = w.Drain.Ask(ctx, e)
 				if _, ok = w.look(s); with == "" {
-					sp = spell{every: sp.every}
+					sp = busyTimer{every: sp.every}
 				} else if ok && ctx.Err() == nil {
 					sp.busy(s, with, time.Time{})
 					sp.byCommand = true
 				}
 			}
-			w.save(e, s, sp.BusySpell)
+			w.save(e, s, sp.BusyPeriod)
 		}
 		if !ok {
 			sp.counting = false
-			if e.Paused() && !sp.At.IsZero() { // a frozen agent has no break
+			if e.Paused() && !sp.At.IsZero() { // a pause does not end the period
 				sp.At = time.Now()
 			}
 		}
@@ -80,12 +80,12 @@ func (w *Watcher) watchBusy(ctx context.Context, s subject) error {
 }
 
 // busy notes that the agent is busy now. began is when its oldest work did, if that is known.
-func (sp *spell) busy(s subject, with string, began time.Time) {
+func (sp *busyTimer) busy(s subject, with string, began time.Time) {
 	now := time.Now()
 	switch gap := now.Sub(sp.At); {
 	case sp.At.IsZero(), !sp.counting && gap > s.maxBusy/blindPerLimit,
 		!sp.byCommand && began.After(sp.At): // one task followed another, with a break too short to be seen
-		sp.BusySpell = roster.BusySpell{Life: s.life}
+		sp.BusyPeriod = roster.BusyPeriod{Life: s.life}
 	case sp.counting:
 		sp.For += min(gap, sp.every+slowLook)
 	}
@@ -97,8 +97,8 @@ func (sp *spell) busy(s subject, with string, began time.Time) {
 	}
 }
 
-// save stores a spell once it differs enough from the stored one. A short task costs no write.
-func (w *Watcher) save(e roster.Entry, s subject, now roster.BusySpell) {
+// save stores a busy period once it differs enough from the stored one. A short task costs no write.
+func (w *Watcher) save(e roster.Entry, s subject, now roster.BusyPeriod) {
 	stored := e.Vitals.Busy
 	if now.For < stored.For || now.For-stored.For >= s.maxBusy/savesPerLimit || now.TooLong != stored.TooLong {
 		w.record(e, func(v *roster.Vitals) { v.Busy = now })

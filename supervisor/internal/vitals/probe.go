@@ -17,11 +17,11 @@ import (
 )
 
 const (
-	probeMarker = "DROVER_PROBE=1" // in a probe's environment, by which its processes are found
-	probeGrace  = 5 * time.Second
-	failAfter   = 2                // failures in a row
-	retryEvery  = 15 * time.Second // while a probe is due and the agent is not idle
-	afterMend   = time.Minute      // how soon a restart for failed probes is checked
+	probeMarker  = "DROVER_PROBE=1" // in a probe's environment, by which its processes are found
+	probeGrace   = 5 * time.Second
+	failAfter    = 2                // failures in a row
+	retryEvery   = 15 * time.Second // while a probe is due and the agent is not idle
+	afterRestart = time.Minute      // how soon a restart for failed probes is checked
 )
 
 var errProbeTimeout = errors.New("the probe timed out")
@@ -58,7 +58,7 @@ func nextProbe(e roster.Entry, s subject) time.Time {
 	case past.Began.After(e.Named.StartedAt):
 		return past.Began.Add(s.probeEvery)
 	case past.Failures >= failAfter:
-		return e.Named.StartedAt.Add(min(s.probeEvery, afterMend))
+		return e.Named.StartedAt.Add(min(s.probeEvery, afterRestart))
 	}
 	return e.Named.StartedAt.Add(s.probeEvery)
 }

@@ -67,7 +67,7 @@ func (w *Watcher) Run(ctx context.Context) {
 	for tasks.Sleep(ctx, roundPause) == nil {
 		changed, wanted := w.Roster.Changed(), map[subject]bool{}
 		for _, e := range w.Roster.All() {
-			w.tidy(e)
+			w.refresh(e)
 			if e.Running() && watched(e.Spec.Settings) {
 				wanted[subjectOf(e)] = true
 			}

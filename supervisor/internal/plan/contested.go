@@ -35,8 +35,8 @@ func Contested(a, b spec.Spec) string {
 	return ""
 }
 
-// Takes is Contested for what next asks for and the agent does not hold already. e.Agent is nil for a new agent.
-func Takes(e roster.Entry, next, from spec.Spec) string {
+// NewlyContested is Contested, without the data that the agent already shares. e.Agent is nil for a new agent.
+func NewlyContested(e roster.Entry, next, from spec.Spec) string {
 	if e.Agent != nil && e.Good != nil {
 		next.Volumes = slices.DeleteFunc(slices.Clone(next.Volumes), func(mount spec.Mount) bool {
 			return slices.ContainsFunc(e.Good.Spec.Volumes, func(had spec.Mount) bool { return sameData(mount, had) })

@@ -6,9 +6,9 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// RefuseTwins keeps a service from running a second time under a new name, on the same volumes: after its
+// RefuseDuplicates keeps a service from running a second time under a new name, on the same volumes: after its
 // container_name has changed, or where another Compose named its containers differently.
-func (f *Fleet) RefuseTwins(project spec.Project) error {
+func (f *Fleet) RefuseDuplicates(project spec.Project) error {
 	names, fresh := map[string]bool{}, map[string]string{}
 	for _, s := range project.Specs {
 		names[s.Name] = true
@@ -25,7 +25,7 @@ func (f *Fleet) RefuseTwins(project spec.Project) error {
 				e.Spec.Service, e.Spec.Name, next)
 		}
 	}
-	containers, err := f.Engine.List(f.Life)
+	containers, err := f.Engine.List(f.Shutdown)
 	for _, c := range containers {
 		service := c.Labels[roster.LabelService]
 		if fresh[service] != "" && c.Labels[roster.LabelProject] == project.Name && c.Labels[roster.LabelOneOff] == "False" &&

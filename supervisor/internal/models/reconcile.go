@@ -17,37 +17,37 @@ import (
 
 const (
 	roundPause   = 100 * time.Millisecond // between rounds, so that a burst of changes costs one
-	silence      = 15 * time.Second       // after which a running gateway without a link is restarted; it dials each second
+	maxSilence   = 15 * time.Second       // after which a running gateway without a link is restarted; it dials each second
 	longestRetry = 30 * time.Minute
 )
 
-// Tender keeps each gateway in step with its agents, restarts one that does not answer, and removes one that has
+// Reconciler keeps each gateway in step with its agents, restarts one that does not answer, and removes one that has
 // no agents left. Its own fields belong to its goroutine.
-type Tender struct {
+type Reconciler struct {
 	*Gateways
 	Runner *ops.Runner
 	Halted func(spec.Spec) bool
 	// Submit asks for a forced start, restart or removal as drover. admit, if set, runs in its admission.
 	Submit func(kind api.Kind, s spec.Spec, admit func(*store.Tx) error) (id string, err error)
 
-	retries  map[chore]retry
+	retries  map[attempt]retry
 	pending  map[string]string    // by project: the operation last submitted
 	exits    map[string]time.Time // by agent: the last that it has seen
 	hasImage bool
 	alarm    tasks.Alarm
 }
 
-// chore is something that is tried less and less often, until it is no longer needed.
-type chore struct{ project, what string }
+// attempt names something that is retried less and less often, until it is no longer needed.
+type attempt struct{ project, what string }
 
 type retry struct {
 	tries int
 	next  time.Time
 }
 
-// Run tends until ctx ends. While no project has models, it does not even wake.
-func (t *Tender) Run(ctx context.Context) {
-	t.retries, t.pending, t.exits = map[chore]retry{}, map[string]string{}, map[string]time.Time{}
+// Run reconciles until ctx ends. While no project has models, changes to the roster do not wake it.
+func (t *Reconciler) Run(ctx context.Context) {
+	t.retries, t.pending, t.exits = map[attempt]retry{}, map[string]string{}, map[string]time.Time{}
 	for tasks.Sleep(ctx, roundPause) == nil {
 		changed := t.Roster.Changed()
 		t.alarm.Reset(24 * time.Hour)
@@ -56,9 +56,9 @@ func (t *Tender) Run(ctx context.Context) {
 			changed = nil
 		}
 		for _, project := range projects {
-			if err := ops.Guard(t.Log, func() error { return t.tend(ctx, project) }); err != nil && ctx.Err() == nil {
-				t.Log.Warn().Err(err).Str("agent", spec.GatewayName(project)).Msg("a gateway cannot be seen to now")
-				t.alarm.WakeBy(time.Now().Add(silence))
+			if err := ops.Guard(t.Log, func() error { return t.reconcile(ctx, project) }); err != nil && ctx.Err() == nil {
+				t.Log.Warn().Err(err).Str("agent", spec.GatewayName(project)).Msg("a gateway cannot be brought up to date; drover tries again")
+				t.alarm.WakeBy(time.Now().Add(maxSilence))
 			}
 		}
 		select {
@@ -70,8 +70,8 @@ func (t *Tender) Run(ctx context.Context) {
 	}
 }
 
-// try reports whether a chore is to be tried now, and counts that.
-func (t *Tender) try(c chore, needed bool) bool {
+// try reports whether something that is needed is to be tried now, and counts the try.
+func (t *Reconciler) try(c attempt, needed bool) bool {
 	r := t.retries[c]
 	if !needed {
 		delete(t.retries, c)
@@ -79,13 +79,14 @@ func (t *Tender) try(c chore, needed bool) bool {
 	if !needed || !t.alarm.Due(r.next) {
 		return false
 	}
-	t.retries[c] = retry{r.tries + 1, time.Now().Add(min(silence<<min(r.tries, 8), longestRetry))}
+	t.retries[c] = retry{r.tries + 1, time.Now().Add(min(maxSilence<<min(r.tries, 8), longestRetry))}
 	t.alarm.WakeBy(t.retries[c].next)
 	return true
 }
 
-// awaits reports whether that operation is unfinished. Its end changes nothing in the roster, so it is looked for.
-func (t *Tender) awaits(operation string) bool {
+// unfinished reports whether that operation is still running. Its end does not change the roster, so the loop wakes
+// each second to look.
+func (t *Reconciler) unfinished(operation string) bool {
 	live := t.Runner.Op(operation) != nil
 	if live {
 		t.alarm.WakeBy(time.Now().Add(time.Second))
@@ -93,9 +94,9 @@ func (t *Tender) awaits(operation string) bool {
 	return live
 }
 
-func (t *Tender) tend(ctx context.Context, project string) error {
+func (t *Reconciler) reconcile(ctx context.Context, project string) error {
 	r, _ := t.record(project)
-	busy := t.awaits(r.Apply) // first: an apply that ends after this has left its agents in the roster
+	busy := t.unfinished(r.Apply) // read first, so an apply that has ended has its agents in the roster
 	e, exists := t.gatewayOf(project)
 	c := t.peek(project)
 	if c.current && t.outdated(project, c) {
@@ -121,28 +122,28 @@ func (t *Tender) tend(ctx context.Context, project string) error {
 	case inUse && e.Paused() && !e.Changing: // its link stays open, so nothing else shows this
 		t.Roster.SetAttention(e, api.AttentionGateway, "it is paused, so its agents' model calls hang; run `docker unpause "+e.Spec.Name+"`")
 	case c.current:
-		t.Roster.SetAttention(e, api.AttentionGateway, c.trouble())
+		t.Roster.SetAttention(e, api.AttentionGateway, c.problem())
 	case inUse && e.Desired == api.StateStopped && !e.Up() && !t.Halted(e.Spec):
 		t.Roster.SetAttention(e, api.AttentionGateway, "it is stopped, so its agents cannot reach their models; run `drover start "+e.Spec.Name+"`")
 	}
 	if e.Changing {
 		return nil
 	}
-	t.followHalt(e)
-	if !t.Roster.Status().OK || e.At.IsZero() || t.awaits(t.pending[project]) {
+	t.matchHaltSetting(e)
+	if !t.Roster.Status().OK || e.At.IsZero() || t.unfinished(t.pending[project]) {
 		return nil
 	}
 	if !busy && !r.Restored && len(t.served(project, r)) == 0 {
 		return t.retire(e, r, c)
 	}
-	delete(t.retries, chore{project, "erase"})
-	return errors.Join(t.provideImage(ctx), t.keepWired(ctx, e), t.revive(e, c))
+	delete(t.retries, attempt{project, "erase"})
+	return errors.Join(t.provideImage(ctx), t.checkNetworks(ctx, e), t.restartIfSilent(e, c))
 }
 
 // outdated reports whether drover has learned something that the gateway is yet to be told.
-func (t *Tender) outdated(project string, c contact) bool {
+func (t *Reconciler) outdated(project string, c session) bool {
 	_, due, _ := t.configDue(project, c.status)
-	outdated := t.try(chore{project, "configure"}, due && c.rejected != nil) || due && c.rejected == nil
+	outdated := t.try(attempt{project, "configure"}, due && c.rejected != nil) || due && c.rejected == nil
 	for _, e := range t.users(project) {
 		if at := t.lastExit(e); !at.Equal(t.exits[e.Spec.Name]) {
 			t.exits[e.Spec.Name], outdated = at, true
@@ -151,8 +152,8 @@ func (t *Tender) outdated(project string, c contact) bool {
 	return outdated
 }
 
-// followHalt has a gateway stay up in a halt for as long as one of its agents does.
-func (t *Tender) followHalt(e roster.Entry) {
+// matchHaltSetting has a gateway stay up in a halt for as long as one of its agents does.
+func (t *Reconciler) matchHaltSetting(e roster.Entry) {
 	var specs []spec.Spec
 	for _, agent := range t.users(e.Spec.Project) {
 		specs = append(specs, specsInUse(agent)...)
@@ -168,8 +169,8 @@ func (t *Tender) followHalt(e roster.Entry) {
 }
 
 // provideImage moves the gateways' tag to this binary, once. After an upgrade of drover they then show as drifted.
-func (t *Tender) provideImage(ctx context.Context) error {
-	if !t.try(chore{what: "image"}, !t.hasImage) {
+func (t *Reconciler) provideImage(ctx context.Context) error {
+	if !t.try(attempt{what: "image"}, !t.hasImage) {
 		return nil
 	}
 	err := t.Engine.ProvideGatewayImage(ctx, t.Image())
@@ -177,25 +178,25 @@ func (t *Tender) provideImage(ctx context.Context) error {
 	return err
 }
 
-func (t *Tender) keepWired(ctx context.Context, e roster.Entry) error {
+func (t *Reconciler) checkNetworks(ctx context.Context, e roster.Entry) error {
 	if !e.Running() {
 		return nil
 	}
-	lacks, spare := t.misplaced(e)
-	if !t.try(chore{e.Spec.Project, "networks"}, len(lacks)+len(spare) > 0) {
+	lacks, spare := t.networkChanges(e)
+	if !t.try(attempt{e.Spec.Project, "networks"}, len(lacks)+len(spare) > 0) {
 		return nil
 	}
-	return t.rewire(ctx, e)
+	return t.updateNetworks(ctx, e)
 }
 
-// revive restarts a gateway that does not answer, with no drain: its agents count as busy until it does.
-func (t *Tender) revive(e roster.Entry, c contact) error {
-	restart := chore{e.Spec.Project, "restart"}
+// restartIfSilent restarts a gateway that does not answer, with no drain: its agents count as busy until it does.
+func (t *Reconciler) restartIfSilent(e roster.Entry, c session) error {
+	restart := attempt{e.Spec.Project, "restart"}
 	if c.current && !e.Unhealthy() {
 		delete(t.retries, restart)
 		return nil
 	}
-	if !e.Running() || e.Paused() || t.Halted(e.Spec) || !t.alarm.Due(e.Named.StartedAt.Add(silence)) || !t.alarm.Due(c.lost.Add(silence)) || !t.try(restart, true) {
+	if !e.Running() || e.Paused() || t.Halted(e.Spec) || !t.alarm.Due(e.Named.StartedAt.Add(maxSilence)) || !t.alarm.Due(c.lost.Add(maxSilence)) || !t.try(restart, true) {
 		return nil
 	}
 	if t.retries[restart].tries > 1 {
@@ -205,10 +206,10 @@ func (t *Tender) revive(e roster.Entry, c contact) error {
 }
 
 // retire removes a gateway that has no agents, once it has erased its keys. One that is down is started for that.
-func (t *Tender) retire(e roster.Entry, r record, c contact) error {
+func (t *Reconciler) retire(e roster.Entry, r record, c session) error {
 	project := e.Spec.Project
 	if erased := e.Good == nil || c.current && c.status.Revision == ""; !erased {
-		erase := chore{project, "erase"}
+		erase := attempt{project, "erase"}
 		if t.Halted(e.Spec) || !t.try(erase, true) {
 			return nil
 		}
@@ -218,13 +219,13 @@ func (t *Tender) retire(e roster.Entry, r record, c contact) error {
 		case first:
 			return nil
 		}
-		t.Log.Warn().Str("agent", e.Spec.Name).Msgf("it does not erase its keys, so they stay on the volume %s_%s", project, spec.GatewayService)
+		t.Log.Warn().Str("agent", e.Spec.Name).Msgf("it has not erased its keys, so they stay on the volume %s_%s", project, spec.GatewayService)
 	}
-	delete(t.retries, chore{project, "erase"})
+	delete(t.retries, attempt{project, "erase"})
 	return t.submit(api.KindDelete, e, func(tx *store.Tx) error { return t.drop(tx, project, r) })
 }
 
-func (t *Tender) submit(kind api.Kind, e roster.Entry, admit func(*store.Tx) error) (err error) {
+func (t *Reconciler) submit(kind api.Kind, e roster.Entry, admit func(*store.Tx) error) (err error) {
 	t.pending[e.Spec.Project], err = t.Submit(kind, e.Spec, admit)
 	return err
 }

@@ -15,26 +15,26 @@ import (
 	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
-// An unmodified agent is told of a drain by its own `drain` command, and of the end by `undrain`. What they leave
-// often lives in its data, so it outlasts a container. Hence the agent's record says that `undrain` is due, and
-// that is run in whichever container runs next.
+// An agent that does not use drover's API learns of a drain through its own `drain` command, and of the end through
+// `undrain`. A drain command often leaves a file in the agent's data, which outlasts the container. So the agent's
+// record says that `undrain` is due, and it is run in whichever container runs next.
 
 const (
-	tellTimeout  = 2 * time.Minute // either command may itself wait for the agent
-	undrainTries = 5               // after which nothing waits for it any longer, and a person is told
-	undrainRetry = time.Minute     // from then on
-	tellPause    = 20 * time.Millisecond
+	commandTimeout = 2 * time.Minute // either command may itself wait for the agent
+	undrainTries   = 5               // after which nothing waits for it any longer, and a person is told
+	undrainRetry   = time.Minute     // from then on
+	roundPause     = 20 * time.Millisecond
 )
 
-// told is how far one life of an agent has been told.
-type told struct {
+// commandState is how the drain and undrain commands have gone in one life of an agent.
+type commandState struct {
 	life      roster.Life
 	refusal   string // why its drain command has not succeeded; empty once it has
 	undrained bool
 	failures  int // of undrain
 }
 
-// Run tells agents of their drains until ctx ends.
+// Run runs agents' drain and undrain commands as they become due, until ctx ends.
 func (d *Drain) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -43,31 +43,31 @@ func (d *Drain) Run(ctx context.Context) {
 		for _, e := range d.roster.All() {
 			name := e.Spec.Name
 			d.mu.Lock()
-			begins := !d.telling[name] && (d.draining[name] > 0 && e.Spec.Settings.Drain != nil || e.UndrainDue != nil && e.Running())
+			begins := !d.commanding[name] && (d.draining[name] > 0 && e.Spec.Settings.Drain != nil || e.UndrainDue != nil && e.Running())
 			if begins {
-				d.telling[name] = true
+				d.commanding[name] = true
 			}
 			d.mu.Unlock()
 			if begins {
-				wg.Go(func() { d.tell(ctx, name) })
+				wg.Go(func() { d.runDueCommands(ctx, name) })
 			}
 		}
 		select {
 		case <-changed:
 		case <-ctx.Done():
 		}
-		if tasks.Sleep(ctx, tellPause) != nil {
+		if tasks.Sleep(ctx, roundPause) != nil {
 			return
 		}
 	}
 }
 
-// tell runs one of the agent's two commands at a time, for as long as either is due.
-func (d *Drain) tell(ctx context.Context, name string) {
+// runDueCommands runs one of the agent's two commands at a time, for as long as either is due.
+func (d *Drain) runDueCommands(ctx context.Context, name string) {
 	defer func() {
 		d.mu.Lock()
-		delete(d.telling, name)
-		delete(d.told, name)
+		delete(d.commanding, name)
+		delete(d.commandStates, name)
 		d.mu.Unlock()
 		d.roster.Notify() // a drain may just have begun
 	}()
@@ -78,20 +78,20 @@ func (d *Drain) tell(ctx context.Context, name string) {
 		if !known {
 			return
 		}
-		draining, state := d.Draining(name), d.toldOf(e)
+		draining, state := d.Draining(name), d.commandStateOf(e)
 		wake := time.Now().Add(time.Hour)
 		switch {
 		case !draining && (e.UndrainDue == nil || !e.Running() && !e.Changing):
 			return
 		case !e.Running() || e.Paused() || !d.roster.Status().OK, draining && e.Spec.Settings.Drain == nil:
-		case draining && state.refusal != notToldYet && time.Now().Before(nextDrain):
+		case draining && state.refusal != notYetDrained && time.Now().Before(nextDrain):
 			wake = nextDrain
 		case draining:
 			nextDrain, nextUndrain = time.Now().Add(e.Spec.BusyEvery()), time.Time{}
 			d.runDrain(ctx, e)
 			continue
 		case state.undrained && !e.Changing && e.Parked == nil:
-			// Only now is it sure that no older data, with the drain in it, comes back.
+			// Only now can no rollback bring back older data that still holds the drain.
 			d.roster.Update(name, func(tx *store.Tx, a *roster.Agent) error {
 				a.UndrainDue = nil
 				return d.roster.Clear(tx, a, api.System, api.AttentionStillDrained)
@@ -112,20 +112,20 @@ func (d *Drain) tell(ctx context.Context, name string) {
 	}
 }
 
-const notToldYet = "its drain command has not yet answered"
+const notYetDrained = "its drain command has not yet answered"
 
-func (d *Drain) toldOf(e roster.Entry) told {
+func (d *Drain) commandStateOf(e roster.Entry) commandState {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if state := d.told[e.Spec.Name]; state.life == e.Life() {
+	if state := d.commandStates[e.Spec.Name]; state.life == e.Life() {
 		return state
 	}
-	return told{life: e.Life(), refusal: notToldYet}
+	return commandState{life: e.Life(), refusal: notYetDrained}
 }
 
-func (d *Drain) setTold(name string, state told) {
+func (d *Drain) setCommandState(name string, state commandState) {
 	d.mu.Lock()
-	d.told[name] = state
+	d.commandStates[name] = state
 	d.mu.Unlock()
 	d.roster.NotifyOf(name)
 }
@@ -137,23 +137,23 @@ func (d *Drain) runDrain(ctx context.Context, e roster.Entry) {
 			return nil
 		})
 	}
-	d.setTold(e.Spec.Name, told{life: e.Life(), refusal: d.run(ctx, e, "drain", e.Spec.Settings.Drain)})
+	d.setCommandState(e.Spec.Name, commandState{life: e.Life(), refusal: d.run(ctx, e, "drain", e.Spec.Settings.Drain)})
 }
 
 // runUndrain returns how long to wait before trying again.
-func (d *Drain) runUndrain(ctx context.Context, e roster.Entry, state told) time.Duration {
+func (d *Drain) runUndrain(ctx context.Context, e roster.Entry, state commandState) time.Duration {
 	argv := e.UndrainDue
 	if made, _ := e.SpecOf(e.Named); made.Settings.Undrain != nil {
 		argv = made.Settings.Undrain
 	}
-	state.refusal = notToldYet
-	d.setTold(e.Spec.Name, state)
+	state.refusal = notYetDrained
+	d.setCommandState(e.Spec.Name, state)
 	failure := d.run(ctx, e, "undrain", argv)
 	state.undrained = failure == ""
 	if !state.undrained {
 		state.failures++
 	}
-	d.setTold(e.Spec.Name, state)
+	d.setCommandState(e.Spec.Name, state)
 	// A container that is still starting may not be able to answer yet.
 	if state.undrained || state.failures < undrainTries || e.Changing || ctx.Err() != nil {
 		return e.Spec.BusyEvery()
@@ -166,7 +166,7 @@ func (d *Drain) runUndrain(ctx context.Context, e roster.Entry, state told) time
 
 // run says why a command did not succeed, if it did not.
 func (d *Drain) run(ctx context.Context, e roster.Entry, what string, argv []string) string {
-	ctx, cancel := context.WithTimeout(ctx, tellTimeout)
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	exit := 0
 	id, err := d.engine.ExecCreate(ctx, e.Named.ID, argv, nil)
@@ -191,7 +191,7 @@ func (t *Turn) notDrained() string {
 		if !known || e.Spec.Settings.Drain == nil || !e.Running() || t.justCrashed(e) {
 			continue
 		}
-		if refusal := t.drain.toldOf(e).refusal; refusal != "" {
+		if refusal := t.drain.commandStateOf(e).refusal; refusal != "" {
 			return name + ", as " + refusal
 		}
 	}
@@ -204,7 +204,7 @@ func (d *Drain) awaitsUndrain(name string) bool {
 	if !known || e.UndrainDue == nil {
 		return false
 	}
-	state := d.toldOf(e)
+	state := d.commandStateOf(e)
 	return !state.undrained && (state.failures < undrainTries || e.Changing)
 }
 
