@@ -87,7 +87,7 @@ func (h *Healer) recordMissedExit(e roster.Entry) (wrote bool) {
 	}
 	entry := api.Entry{Actor: api.System, Action: api.ActionCrash, Agent: e.Spec.Name, Outcome: api.Exited, Details: api.Details{
 		ExitCode: &c.ExitCode, OOM: c.OOMKilled && c.ExitCode != 0,
-		Message: "it exited at " + c.FinishedAt.UTC().Format(time.RFC3339) + ", while drover was not running",
+		Message: "at " + c.FinishedAt.UTC().Format(time.RFC3339) + ", while drover was not running",
 	}}
 	if plan.StaysDown(e) && !e.Spec.Settings.Job {
 		entry.Details.Code = api.StaysDown
