@@ -40,7 +40,7 @@ func idleCommand(a *app) *cobra.Command {
 	var req api.BusyRequest
 	cmd := &cobra.Command{
 		Use:   "idle",
-		Short: "End the hold that \"drover busy\" took",
+		Short: "Mark a task that began with \"drover busy\" as ended",
 		Args:  takes(0, 0),
 		RunE: a.asAgent(func(ctx context.Context, c *client.Client, agent string, _ []string) error {
 			released, err := c.Idle(ctx, agent, req)

@@ -31,7 +31,7 @@ const (
 	forceHelp        = "do not wait for a busy agent; its task is cut off"
 	retryHelp        = "try an image or spec again that failed or was rolled back before"
 	ownNameHelp      = "Inside an agent, leave NAME out to mean that agent."
-	sinceHelp        = "a time (2026-01-02T15:04:05Z), or for a duration back from now (10m)"
+	sinceHelp        = "this time: 2026-01-02T15:04:05Z, or 10m for ten minutes ago"
 	noCheckpointHelp = "do not save a checkpoint before replacing a container"
 )
 

@@ -21,7 +21,7 @@ func rolloverCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rollover NAME",
 		Short: "Reset an agent's context, and pass its own notes on to it",
-		Long: `Reset an agent's context without losing its work. The agent first writes a file of notes, called
+		Long: `Reset an agent's context, and let it carry on. The agent first writes a file of notes, called
 the handover. drover then resets the agent and gives it those notes. The agent needs the
 "rollover" setting in x-drover.
 
