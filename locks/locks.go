@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"sync"
 	"time"
 
@@ -72,7 +71,7 @@ func Open(db *store.DB, opts Options) (*Manager, error) {
 	}
 	if _, err := db.UpdateOrHold(m.load); err != nil {
 		m.Close()
-		return nil, fmt.Errorf("open the leases: %w", err)
+		return nil, err // it names the file or the record at fault
 	}
 	m.running.Go(m.deleteExpired)
 	m.running.Go(m.refreshClaims)

@@ -44,10 +44,11 @@ func (db *DB) stage() (*os.File, error) {
 
 // Restore checks the backup, then puts a copy of it at path, marked as restored (see Tx.Restored).
 // It returns the name under which it kept the file that was there, if any. No drover may hold that file.
+// The copy keeps the backup's format, so the drover that made the backup can still open it.
 func Restore(backup, path string) (kept string, err error) {
-	if instance, err := check(backup); err != nil {
+	if head, err := check(backup); err != nil {
 		return "", fmt.Errorf("nothing was restored: %w", err)
-	} else if instance == "" {
+	} else if head.instance == "" {
 		return "", fmt.Errorf("nothing was restored: %w", damaged(backup, "it holds nothing"))
 	}
 	switch old, err := os.Open(path); {

@@ -21,13 +21,12 @@ func damaged(path string, cause any) error {
 	return fmt.Errorf("%s is %w (%v)", path, errDamaged, cause)
 }
 
-// check reads the whole file without writing to it, and returns its instance ID.
-// That is empty for a file whose creation was cut off before it held anything.
-func check(path string) (instance string, err error) {
+// check reads the whole file without writing to it, and returns its header.
+func check(path string) (head header, err error) {
 	if info, err := os.Stat(path); err != nil {
-		return "", openError(path, err)
+		return head, openError(path, err)
 	} else if info.Size() == 0 { // bbolt would take it for a new one
-		return "", damaged(path, "it is truncated to nothing")
+		return head, damaged(path, "it is truncated to nothing")
 	}
 	err = inspect(path, false, func(tx *bolt.Tx) error {
 		info, err := os.Stat(path) // again, now that no writer can grow it
@@ -37,13 +36,13 @@ func check(path string) (instance string, err error) {
 		if info.Size() < tx.Size() {
 			return damaged(path, fmt.Sprintf("it is truncated to %d of %d bytes", info.Size(), tx.Size()))
 		}
-		instance, err = readMeta(path, tx)
+		head, err = readHeader(path, tx)
 		return err
 	})
 	if err != nil {
-		return "", err
+		return head, err
 	}
-	return instance, inspect(path, true, func(tx *bolt.Tx) error {
+	return head, inspect(path, true, func(tx *bolt.Tx) error {
 		// One sequential read: after a reboot the checks would otherwise fetch each page from the disk by itself.
 		if _, err := tx.WriteTo(io.Discard); err != nil {
 			return damaged(path, err)
@@ -83,24 +82,6 @@ func inspect(path string, withFreelist bool, fn func(*bolt.Tx) error) (err error
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
 	return file.View(fn)
-}
-
-func readMeta(path string, tx *bolt.Tx) (instance string, err error) {
-	if first, _ := tx.Cursor().First(); first == nil {
-		return "", nil
-	}
-	var version int
-	meta := tx.Bucket([]byte(metaBucket))
-	if meta == nil || json.Unmarshal(meta.Get([]byte(formatKey)), &version) != nil || version < 1 {
-		return "", damaged(path, "it has no format version")
-	}
-	if version > format {
-		return "", fmt.Errorf("%s has format %d, newer than this drover's %d. It was left untouched: upgrade drover to use it", path, version, format)
-	}
-	if json.Unmarshal(meta.Get([]byte(instanceKey)), &instance) != nil || instance == "" {
-		return "", damaged(path, "it has no instance ID")
-	}
-	return instance, nil
 }
 
 // checkExtents finds a page that claims to run past the end of the file.

@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	format = 1 // the version of the file's layout
-
 	metaBucket  = "store"
 	formatKey   = "format"
 	instanceKey = "instance"
@@ -26,47 +24,70 @@ const (
 	lockWait = time.Second
 )
 
-// openFile checks the file before it opens it for writing, and gives a new one its format and instance ID.
-func openFile(path string) (file *bolt.DB, instance string, err error) {
-	_, err = os.Stat(path)
-	if !errors.Is(err, fs.ErrNotExist) {
-		if instance, err = check(path); errors.Is(err, errDamaged) {
-			return nil, "", fmt.Errorf("%w. It was left untouched: run `drover restore BACKUP`, or move it away to begin with no agents", err)
-		} else if err != nil {
-			return nil, "", err
-		}
-	}
-	if file, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, NoStatistics: true}); err != nil {
-		return nil, "", openError(path, err)
-	}
-	if instance == "" {
-		if instance, err = writeMeta(file); err != nil {
-			return nil, "", errors.Join(fmt.Errorf("create %s: %w", path, err), file.Close())
-		}
-	}
-	return file, instance, nil
+// header is what a file says about itself. It is zero for a file whose creation was cut off before it held anything.
+type header struct {
+	format   int
+	instance string
 }
 
-// writeMeta gives a new file its format and instance ID, unless another process got there first.
-func writeMeta(file *bolt.DB) (instance string, err error) {
+// openFile checks the file before it opens it for writing, and gives a new one its header.
+func openFile(path string) (*bolt.DB, header, error) {
+	var head header
+	_, err := os.Stat(path)
+	if !errors.Is(err, fs.ErrNotExist) {
+		if head, err = check(path); errors.Is(err, errDamaged) {
+			return nil, head, fmt.Errorf("%w. It was left untouched: run `drover restore BACKUP`, or move it away to begin with no agents", err)
+		} else if err != nil {
+			return nil, head, err
+		}
+	}
+	file, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, NoStatistics: true})
+	if err != nil {
+		return nil, head, openError(path, err)
+	}
+	if head.instance == "" {
+		if head, err = writeHeader(file); err != nil {
+			return nil, head, errors.Join(fmt.Errorf("create %s: %w", path, err), file.Close())
+		}
+	}
+	return file, head, nil
+}
+
+// writeHeader gives a new file its format and instance ID, unless another process got there first.
+func writeHeader(file *bolt.DB) (head header, err error) {
 	err = file.Update(func(tx *bolt.Tx) error {
-		if meta := tx.Bucket([]byte(metaBucket)); meta != nil {
-			return json.Unmarshal(meta.Get([]byte(instanceKey)), &instance)
+		if head, err = readHeader(file.Path(), tx); err != nil || head.instance != "" {
+			return err
 		}
 		meta, err := tx.CreateBucket([]byte(metaBucket))
 		if err != nil {
 			return err
 		}
-		instance = strings.ToLower(rand.Text())
-		return errors.Join(
-			meta.Put([]byte(formatKey), fmt.Append(nil, format)),
-			meta.Put([]byte(instanceKey), fmt.Appendf(nil, "%q", instance)),
-		)
+		head = header{format: format, instance: strings.ToLower(rand.Text())}
+		return errors.Join(putFormat(meta), meta.Put([]byte(instanceKey), fmt.Appendf(nil, "%q", head.instance)))
 	})
 	if err != nil {
-		return "", err
+		return head, err
 	}
-	return instance, syncDir(file.Path())
+	return head, syncDir(file.Path())
+}
+
+// readHeader refuses a file that is not drover's, or is of a newer format.
+func readHeader(path string, tx *bolt.Tx) (head header, err error) {
+	if first, _ := tx.Cursor().First(); first == nil {
+		return head, nil
+	}
+	meta := tx.Bucket([]byte(metaBucket))
+	if meta == nil || json.Unmarshal(meta.Get([]byte(formatKey)), &head.format) != nil || head.format < 1 {
+		return head, damaged(path, "it has no format version")
+	}
+	if head.format > format {
+		return head, fmt.Errorf("%s has format %d, newer than this drover's %d. It was left untouched: upgrade drover to use it", path, head.format, format)
+	}
+	if json.Unmarshal(meta.Get([]byte(instanceKey)), &head.instance) != nil || head.instance == "" {
+		return head, damaged(path, "it has no instance ID")
+	}
+	return head, nil
 }
 
 func openError(path string, err error) error {

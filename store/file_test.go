@@ -78,10 +78,7 @@ func TestABadFileIsRefusedByNameAndLeftUntouched(t *testing.T) {
 		"another program's": {
 			edited(t, good, func(tx *bolt.Tx) error { return tx.DeleteBucket([]byte("store")) }), "not a drover database",
 		},
-		"newer": {
-			edited(t, good, func(tx *bolt.Tx) error { return tx.Bucket([]byte("store")).Put([]byte("format"), []byte("2")) }),
-			"format 2, newer",
-		},
+		"newer": {withFormat(t, good, "3"), "format 3, newer"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path, target := fileOf(t, c.content), fileOf(t, good)

@@ -29,6 +29,7 @@ type DB struct {
 	file     *bolt.DB
 	path     string
 	instance string
+	format   int // the file's; used only by the writer's goroutine
 	opts     Options
 
 	requests chan *request
@@ -43,8 +44,11 @@ type DB struct {
 
 // Open opens the store at path, and creates it if there is no such file. A file that is damaged, has a
 // newer format or is held by another process is refused by name and left untouched.
+//
+// A file of an older format is migrated by the first Update or UpdateOrHold, which keeps a copy of it as
+// path.formatN. While that cannot be done, both fail with api.StoreUnavailable.
 func Open(path string, opts Options) (*DB, error) {
-	file, instance, err := openFile(path)
+	file, head, err := openFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +56,7 @@ func Open(path string, opts Options) (*DB, error) {
 		opts.Commit = func(commit func() error) error { return commit() }
 	}
 	db := &DB{
-		file: file, path: path, instance: instance, opts: opts,
+		file: file, path: path, instance: head.instance, format: head.format, opts: opts,
 		requests: make(chan *request), closing: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	db.lastOutage.Store(&api.Health{OK: true})
@@ -106,7 +110,7 @@ func (db *DB) Update(fn func(*Tx) error) error {
 
 // UpdateOrHold is Update, but fails open: writes that cannot be synced are held in memory, where they
 // count as made, and are tried again each second. It fails with api.StoreUnavailable only if the store
-// is closed, or 64 MiB are held and fn would add to them.
+// is closed or cannot be migrated, or if 64 MiB are held and fn would add to them.
 func (db *DB) UpdateOrHold(fn func(*Tx) error) (held bool, err error) {
 	return db.submit(&request{fn: fn, mayHold: true})
 }

@@ -92,10 +92,13 @@ func (db *DB) runBatch(batch []*request) {
 			close(r.done)
 		}
 	}()
-	file, err := db.file.Begin(true)
+	if len(batch) == 0 && db.backlog.Load() == nil {
+		return
+	}
+	file, err := db.beginWrite()
 	if err != nil {
 		for _, r := range batch {
-			r.err = api.Errorf(api.StoreUnavailable, "%s cannot be used: %v; restart drover", db.path, err)
+			r.err = err
 		}
 		return
 	}
@@ -127,6 +130,17 @@ func (db *DB) runBatch(batch []*request) {
 		commitErr = db.commit(file, all, holdable)
 	}
 	db.runHooks(batch, commitErr)
+}
+
+func (db *DB) beginWrite() (*bolt.Tx, error) {
+	if err := db.migrate(); err != nil {
+		return nil, err
+	}
+	file, err := db.file.Begin(true)
+	if err != nil {
+		return nil, api.Errorf(api.StoreUnavailable, "%s cannot be used: %v; restart drover", db.path, err)
+	}
+	return file, nil
 }
 
 // run gives a caller a private copy of the batch's writes, and returns those that the next caller builds on.
