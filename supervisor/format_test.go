@@ -1,25 +1,90 @@
 package supervisor
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"io/fs"
 	"os"
+	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/auth"
+	"github.com/drover/drover/internal/storetest"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/history"
+	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// testdata/format1.db is a store of format 1 with every kind of record, as a kill left it. It stands for users' files,
-// so it is never made again: a change that fails this test needs a migration. Its secrets were made for it alone.
+// Each file in testdata is a store of one format, as a kill left it. They stand for users' files, so they are never
+// made again: a change that fails their tests needs a migration. Their secrets were made for them alone.
+var fixtures = []string{"testdata/format1.db", "testdata/format2.db"}
+
+// bootFrom boots drover on a copy of a fixture. The engine is down, so that nothing is healed before it has been looked at.
+func (w *world) bootFrom(fixture string) {
+	w.kill()
+	must(0, os.WriteFile(w.path, must(os.ReadFile(fixture)), 0o600))
+	w.fake.Down()
+	w.boot()
+}
+
+// storedIn returns a bucket's records in all fixtures.
+func storedIn(t *testing.T, bucket string) (records []json.RawMessage) {
+	for _, fixture := range fixtures {
+		path := storetest.Path(t)
+		must(0, os.WriteFile(path, must(os.ReadFile(fixture)), 0o600))
+		must(0, storetest.OpenAt(t, path).View(func(tx *store.Tx) error {
+			return store.Bucket[json.RawMessage](bucket).Scan(tx, store.Range{}, func(_ string, record json.RawMessage) bool {
+				records = append(records, record)
+				return true
+			})
+		}))
+	}
+	return records
+}
+
+func TestEveryBucketIsInAFixture(t *testing.T) {
+	declared := regexp.MustCompile(`store\.Bucket\[.*\](?:\(| += )"(.+?)"`)
+	root, buckets := os.DirFS(".."), map[string]bool{}
+	must(0, fs.WalkDir(root, ".", func(path string, _ fs.DirEntry, err error) error {
+		if err == nil && strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") && !strings.HasPrefix(path, "internal/bench/") {
+			for _, match := range declared.FindAllSubmatch(must(fs.ReadFile(root, path)), -1) {
+				buckets[string(match[1])] = true
+			}
+		}
+		return err
+	}))
+	expect(t, "both ways to declare a bucket are found", buckets["roster.agents"] && buckets["audit.chain"], true)
+	for bucket := range buckets {
+		if len(storedIn(t, bucket)) == 0 {
+			t.Errorf("no fixture has a record of %s: add one, as CONTRIBUTING.md says", bucket)
+		}
+	}
+}
+
+func TestNoStoredFieldHasLostItsName(t *testing.T) {
+	for bucket, into := range map[string]any{
+		"roster.agents": &roster.Agent{}, "ops.records": &ops.Record{}, "ops.results": &api.Result{},
+		"history.revisions": &[]history.Entry{}, "audit.entries": &api.Entry{},
+	} {
+		for _, record := range storedIn(t, bucket) {
+			strict := json.NewDecoder(bytes.NewReader(record))
+			strict.DisallowUnknownFields()
+			if err := strict.Decode(into); err != nil {
+				t.Errorf("%s: %v", bucket, err)
+			}
+		}
+	}
+}
+
+// format1.db holds every kind of record that the first release wrote.
 func TestAFormat1StoreOpensWhole(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		w.kill()
-		if err := os.WriteFile(w.path, must(os.ReadFile("testdata/format1.db")), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		w.fake.Down() // so that nothing is healed before it has been looked at
-		w.boot()
+		w.bootFrom("testdata/format1.db")
+		expect(t, "the copy from before the migration is there", errOf(os.Stat(w.path+".format1")), nil)
 		expect(t, "instance", w.Status().Instance, "jpczkv4uuar4qlcfb6y3r256wj")
 		expect(t, "halted", w.Status().Halted, true)
 
