@@ -1,6 +1,6 @@
 // Package audit keeps the log of who asked for what, and what came of it.
 //
-// Each entry is hashed over the one before, and is written in the transaction of the change that it
+// Each entry holds the hash of the one before, and is written in the transaction of the change that it
 // records. Readers see only entries that are synced, so a crash never reuses a seq that someone has read.
 package audit
 

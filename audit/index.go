@@ -9,9 +9,12 @@ import (
 	"github.com/drover/drover/store"
 )
 
-// The index cuts the log into blocks, and keeps a bitmap for each term that occurs in a block. Any mix of
-// filters costs a few look-ups a block, however rare its matches are. A term's bitmaps for a shelf of
-// blocks lie side by side, so a search reads few pages, and retention drops a shelf by its prefix.
+// The index cuts the log into blocks of entries. A term is one filter with its value, such as the agent "scout". For
+// each term that occurs in a block, a bitmap says which of the block's entries have it. So any mix of filters costs a
+// few look-ups for each block, however rare its matches are.
+//
+// Consecutive blocks form a shelf. A term's bitmaps for one shelf have adjacent keys, so a search reads few pages,
+// and retention can delete a whole shelf by the prefix of its keys.
 const (
 	blockSize = 512 // entries
 	shelfSize = 32  // blocks
@@ -30,7 +33,7 @@ func bitmap(tx *store.Tx, block uint64, term string) (*big.Int, error) {
 	return new(big.Int).SetBytes(stored), err
 }
 
-// terms are the filters of q as they appear in keys.
+// terms returns the filters of q as they appear in keys: a letter for the field, then the value.
 func terms(q api.AuditQuery) []string {
 	var all []string
 	for _, f := range [][2]string{{"o", q.Operation}, {"g", q.Agent}, {"c", q.Action}, {"r", q.Actor}} {

@@ -13,7 +13,8 @@ import (
 // Later ones are dropped before they get a seq, so the chain has no gap.
 const maxHeld = 2000
 
-// hasRoom reports whether e may be written. Room is short only during an outage, and then an agent gets its share.
+// hasRoom reports whether e may be written. Only an outage of the store limits that, and then
+// each agent gets a share of maxHeld.
 func (l *Log) hasRoom(e api.Entry, c chain) bool {
 	if e.Action == api.ActionStore || l.db.Health().OK {
 		return true

@@ -6,8 +6,8 @@ import (
 	"github.com/drover/drover/store"
 )
 
-// trim drops the oldest entries beyond Keep, up to limit. The chain's base follows, so the
-// oldest entry that is left can still be verified. The caller stores c.
+// trim drops the oldest entries beyond Keep, up to limit. It moves the chain's base up with them, so that
+// the oldest entry that is left can still be verified. The caller stores c.
 func (l *Log) trim(tx *store.Tx, c *chain, limit int) error {
 	for ; limit > 0 && c.length() > l.keep; limit-- {
 		seq := c.Base.Seq + 1
@@ -26,7 +26,7 @@ func (l *Log) trim(tx *store.Tx, c *chain, limit int) error {
 	return nil
 }
 
-// shrink catches up after Keep was lowered, in steps small enough not to hold up other writers.
+// shrink drops the surplus after Keep was lowered, in steps small enough not to hold up other writers.
 func (l *Log) shrink(ctx context.Context) {
 	for more := true; more && ctx.Err() == nil; {
 		healthChanged := l.db.Changed()

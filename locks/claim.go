@@ -9,10 +9,11 @@ import (
 	"github.com/drover/drover/store"
 )
 
-// Take waits for the in-process lock, then writes the record. That fails open, and degraded says so.
+// Take waits for the in-process lock, then writes the record. If the store cannot be written, the record is held
+// in memory and degraded is true.
 //
-// Only ctx bounds the wait for other claims. Behind a client's lease it waits for at most patience,
-// letting others have the lock meanwhile, and then fails with api.LeaseHeld. A claim that fails is released.
+// It waits for other claims until ctx ends. For a client's lease it waits for at most patience,
+// lets other claims have the lock meanwhile, and then fails with api.LeaseHeld. A claim that fails is released.
 func (c *Claim) Take(ctx context.Context, patience time.Duration) (degraded bool, err error) {
 	c.setTaking(true)
 	defer func() {
@@ -48,7 +49,7 @@ func (c *Claim) setTaking(taking bool) {
 	c.taking = taking
 }
 
-// waitAside reports false if a client is still in the way at the deadline.
+// waitAside waits for the lock after stepAside. It reports false if a client is still in the way at the deadline.
 func (c *Claim) waitAside(ctx context.Context, deadline time.Time) bool {
 	limited, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
@@ -61,8 +62,8 @@ func (c *Claim) waitAside(ctx context.Context, deadline time.Time) bool {
 	return !c.aside && (r == nil || r.Own)
 }
 
-// writeRecord writes the lease of a claim that has the lock, unless a client is in the way. Then the claim may
-// step aside. It does so inside the transaction, so that it cannot miss the end of that client's lease.
+// writeRecord writes the lease of a claim that has the lock. If a client is in the way it fails and, with stepAside,
+// passes the lock on. That happens inside the transaction, so the claim cannot miss the end of that client's lease.
 func (c *Claim) writeRecord(tx *store.Tx, stepAside bool) error {
 	r, err := c.m.current(tx, c.key)
 	if err != nil || r.ownedBy(c.key, c.token) == nil {
@@ -137,7 +138,7 @@ func (c *Claim) Reacquire() error {
 	return err
 }
 
-// Release leaves the queue, deletes the claim's own record and no other, and frees the lock.
+// Release leaves the queue and frees the lock. It deletes the key's record only if this claim wrote it.
 // It fails open, and may be called in any state and more than once.
 func (c *Claim) Release() {
 	c.m.mu.Lock()

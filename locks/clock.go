@@ -27,7 +27,7 @@ type clock struct {
 func (c *clock) now() time.Duration { return time.Since(c.start) }
 
 // check notes that drover can answer now, and returns the time and the total of the gaps up to it.
-// Call it only inside a transaction, since that is what proves it.
+// Call it only inside a transaction: a transaction that runs is the proof that drover can answer.
 func (c *clock) check() (now, gaps time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -41,7 +41,7 @@ func (c *clock) check() (now, gaps time.Duration) {
 }
 
 // postpone moves a deadline by the gaps since it was set, when their total was gapsBefore.
-// It also leaves the holder time to be heard after the last gap.
+// It also leaves the holder enough time after the last gap to extend its hold.
 func (c *clock) postpone(deadline, gapsBefore, ttl time.Duration) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -52,12 +52,12 @@ func (c *clock) postpone(deadline, gapsBefore, ttl time.Duration) time.Duration 
 }
 
 // deadline is when r expires on this process's clock, given the gaps that are known.
-// Only a busy hold's time stops during a gap. Any other holder stops by its own clock, or asks before each step,
-// so more time would only delay the next one.
+// Only a busy hold's time stops during a gap. Any other holder stops its work by its own clock, or refreshes before
+// each step, so giving it more time would only delay the next holder.
 func (m *Manager) deadline(r *record) time.Duration {
 	deadline, gapsBefore := r.Deadline, r.Gaps
 	if r.Boot != m.boot {
-		deadline, gapsBefore = m.inherited(r), 0
+		deadline, gapsBefore = m.inheritedDeadline(r), 0
 	}
 	if r.isHold() {
 		return m.clock.postpone(deadline, gapsBefore, r.TTL)
@@ -68,9 +68,9 @@ func (m *Manager) deadline(r *record) time.Duration {
 // left is the time until r expires.
 func (m *Manager) left(r *record) time.Duration { return m.deadline(r) - m.clock.now() }
 
-// inherited is how long after this boot a record from before it lasts: never more than one TTL, whatever
-// happened to the wall clock.
-func (m *Manager) inherited(r *record) time.Duration {
+// inheritedDeadline is the deadline of a record that an earlier process wrote. It is at most one TTL after this
+// process's start, whatever happened to the wall clock.
+func (m *Manager) inheritedDeadline(r *record) time.Duration {
 	stored := time.Unix(0, r.Expires).Sub(m.clock.start)
 	switch {
 	case !r.isHold():

@@ -1,9 +1,11 @@
-// Package locks grants leases: locks that expire, and that carry a fence which only ever rises.
+// Package locks grants leases: locks that expire. Each grant has a fence, a number higher than any before it.
 //
-// A lease is a record in the store, and every decision about it is made inside a transaction, through
-// record.ownedBy. An index in memory holds the committed records, to time their expiry and answer reads.
-// Clients' leases are granted only once synced. drover's own claims and agents' busy holds fail open:
-// they are granted from memory while the store cannot be written.
+// There are three kinds. A client's lease is taken over the API. A claim is a lease that drover takes for one of its
+// own operations. A busy hold is a lease by which an agent says that it is working.
+//
+// A lease is a record in the store, and every decision about it is made inside a transaction. An index in memory
+// holds the committed records, to time their expiry and answer reads. A client's lease is granted only once it is
+// synced. Claims and busy holds "fail open": they are granted from memory while the store cannot be written.
 package locks
 
 import (
@@ -26,8 +28,8 @@ const defaultTTL = 30 * time.Second
 type Options struct {
 	Log zerolog.Logger
 	TTL time.Duration // of drover's own claims; zero for 30 s
-	// Audit, if set, runs in the transaction of a forced change, of a client's taking or releasing one of
-	// drover's keys, and of the expiry of such a lease or of a busy hold.
+	// Audit, if set, records these in their own transaction: a lease that is forced or broken, a client that takes
+	// or releases one of drover's keys, and the expiry of such a lease or of a busy hold.
 	Audit func(*store.Tx, api.Entry) error
 }
 
@@ -48,7 +50,7 @@ type Manager struct {
 	index   index
 	queues  map[string]*waitQueue // by key
 	waiters pool                  // clients, in all queues
-	tickets uint64                // orders claims and clients by arrival
+	tickets uint64                // the last ticket; tickets order claims and clients by arrival
 	due     []string              // keys whose timer has fired
 
 	changed, busyChanged, expired wake.Signal

@@ -11,8 +11,9 @@ import (
 
 var errReleased = errors.New("locks: the claim was released")
 
-// Claim is drover's own place in the queue for a key. It takes an in-process lock first and the lease's
-// record second, so exclusion holds even while the store cannot be written. Always release it.
+// Claim is a lease that drover takes for an operation, with its place in the key's queue. It takes an
+// in-process lock first and writes the lease's record second, so operations exclude each other even while the
+// store cannot be written. Always release it.
 type Claim struct {
 	m          *Manager
 	key, owner string

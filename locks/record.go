@@ -33,9 +33,9 @@ type record struct {
 	// The expiry on the monotonic clock, which means something only to the process that wrote it.
 	Boot     string        `json:"boot"`
 	Deadline time.Duration `json:"deadline"`
-	Gaps     time.Duration `json:"gaps,omitempty"` // the clock's total when Deadline was set
+	Gaps     time.Duration `json:"gaps,omitempty"` // the total length of the clock's gaps when Deadline was set
 
-	Own       bool   `json:"own,omitempty"`  // a claim of drover's
+	Own       bool   `json:"own,omitempty"`  // it belongs to a Claim
 	Hold      string `json:"hold,omitempty"` // a busy hold's name
 	Agent     string `json:"agent,omitempty"`
 	Container string `json:"container,omitempty"` // the lease ends when this stops
@@ -46,8 +46,9 @@ func (r *record) isHold() bool { return r.Hold != "" }
 // recordKey is the store's key for the record with that fence. The keys sort in the order of the fences.
 func recordKey(fence uint64) string { return fmt.Sprintf("%016x", fence) }
 
-// ownedBy is the one ownership predicate: nil, api.LeaseAbsent or api.LeaseForeign.
-// r is what current found, so an expired record is nil here. Digests need no constant-time comparison.
+// ownedBy is the only test of who owns a lease. It returns nil if token does, and otherwise api.LeaseAbsent or
+// api.LeaseForeign. r comes from current, so an expired record is nil here. The comparison is of digests, so its
+// timing reveals nothing about the token.
 func (r *record) ownedBy(key, token string) error {
 	switch {
 	case r == nil:

@@ -8,7 +8,7 @@ import (
 	"github.com/drover/drover/store"
 )
 
-// family is a kind of key that belongs to drover. This file is the only place that spells them.
+// family is a kind of key that belongs to drover. Only this file knows their prefixes.
 type family struct {
 	prefix   string
 	perAgent bool // the agent's name follows the prefix
@@ -47,7 +47,7 @@ func StartKey(agent string) Key { return Key{startFamily.prefix + agent} }
 
 func busyKey(agent, hold string) string { return busyFamily.prefix + agent + ":" + hold }
 
-// Reserved reports whether key is in drover's part of the key space, declared or not.
+// Reserved reports whether key begins as drover's own keys do, even if it is not one of them.
 func Reserved(key string) bool {
 	return strings.HasPrefix(key, "ops:") || strings.HasPrefix(key, "agent:")
 }
@@ -83,7 +83,7 @@ func checkKey(c api.Caller, key string) error {
 	return nil
 }
 
-// ClearAgent deletes every record that the registry declares for the agent, so that a new agent of that
+// ClearAgent deletes the record of each of drover's keys that names the agent, so that a new agent of that
 // name starts clean. Claims keep their in-process locks until they are released.
 func (m *Manager) ClearAgent(tx *store.Tx, agent string) error {
 	for key := range m.fenceOf {

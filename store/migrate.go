@@ -13,7 +13,7 @@ import (
 // format is the version of the file's layout. A drover refuses a file of a higher one.
 //
 // Format 2 added buckets, fields and kinds of operation, and changed no record of format 1. The number rose because
-// a drover of format 1 would misread the additions. It would drop the settings that it does not know, crash on an
+// a drover of format 1 would misread the additions. It would drop the settings that it does not know, fail each
 // unfinished operation of a new kind, and recover a cut-off upgrade by starting the old container on migrated data.
 const format = 2
 

@@ -42,7 +42,7 @@ func (tx *Tx) scan(bucket string, r Range) iter.Seq2[string, []byte] {
 	}
 }
 
-// seek returns the file's first record at or beyond start, and the step to the following one.
+// seek returns the file's first record at or beyond start, and a function that returns each following one.
 func (tx *Tx) seek(bucket, start string) (key, value []byte, next func() ([]byte, []byte)) {
 	b := tx.file.Bucket([]byte(bucket))
 	if b == nil {

@@ -19,8 +19,8 @@ func (c change) size() int {
 	return overhead + len(c.key) + len(c.value)
 }
 
-// writes is a sorted set of changes that are not yet in the file. bbolt has no savepoints, so callers write
-// here instead: a copy costs almost nothing, and to undo a caller is to drop its copy.
+// writes is a sorted set of changes that are not yet in the file. bbolt has no savepoints, so each caller in a
+// batch writes to its own copy of this set. A copy costs almost nothing, and dropping it undoes that caller's writes.
 // The zero value is empty, and can only be read.
 type writes struct {
 	tree *btree.BTreeG[change]
