@@ -17,8 +17,8 @@ const (
 )
 
 // bare calls use with a new fleet that nothing supervises, and removes it afterwards.
-func (b *bench) bare(ctx context.Context, agents int, interval time.Duration, use func(*fleet) error) error {
-	return b.withFleet(ctx, agents, interval, func(f *fleet) error {
+func (b *bench) bare(ctx context.Context, agents int, kind agentKind, use func(*fleet) error) error {
+	return b.withFleet(ctx, agents, kind, func(f *fleet) error {
 		if _, err := f.docker.NetworkCreate(ctx, f.name, network.CreateOptions{Labels: map[string]string{projectLabel: f.name}}); err != nil {
 			return err
 		}
@@ -70,7 +70,7 @@ func (f *fleet) bareUpgrade(ctx context.Context) error {
 	return group.Wait()
 }
 
-// swap returns once the new container has passed its health check.
+// swap returns once the new container has passed its health check. It knows when that will be, and checks no sooner.
 func (f *fleet) swap(ctx context.Context, service, name string) (started time.Time, err error) {
 	id, err := f.create(ctx, service, name+".new")
 	if err == nil {
@@ -89,6 +89,7 @@ func (f *fleet) swap(ctx context.Context, service, name string) (started time.Ti
 		return started, err
 	}
 	started = time.Now()
+	err = pause(ctx, f.kind.readyAfter)
 	for passed := false; !passed && err == nil; {
 		passed, err = f.check(ctx, id)
 	}
@@ -100,7 +101,7 @@ func (f *fleet) create(ctx context.Context, service, name string) (string, error
 		&container.Config{
 			Image:       f.name,
 			Labels:      map[string]string{projectLabel: f.name, serviceLabel: service},
-			Healthcheck: &container.HealthConfig{Test: append([]string{"CMD"}, healthCheck...), Interval: f.interval},
+			Healthcheck: f.kind.health(),
 		},
 		&container.HostConfig{NetworkMode: container.NetworkMode(f.name)},
 		&network.NetworkingConfig{EndpointsConfig: map[string]*network.EndpointSettings{f.name: {Aliases: []string{service}}}},

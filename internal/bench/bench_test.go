@@ -40,22 +40,33 @@ func TestARatioAboveOneFavoursTheFirstContenderForTimesAndRates(t *testing.T) {
 	}
 }
 
-func TestDowntimeRunsFromTheOldContainersDeathToAnothersStart(t *testing.T) {
+func TestDowntimesFromTheEnginesEvents(t *testing.T) {
 	down := newDowntimes()
 	for second, e := range []struct {
 		action      events.Action
 		service, id string
 	}{
+		{events.ActionKill, "a", "old a"},
 		{events.ActionDie, "a", "old a"},
-		{events.ActionDie, "b", "old b"},
-		{events.ActionStart, "never down", "c"},
-		{events.ActionStart, "b", "old b"}, // a rollback is no upgrade
+		{events.ActionKill, "b", "old b"},
+		{events.ActionStart, "never down", "x"},
 		{events.ActionStart, "a", "new a"},
+		{events.ActionDie, "c", "old c"},
+		{events.ActionDie, "b", "old b"},
+		{events.ActionStart, "b", "new b"},
+		{events.ActionStart, "c", "new c"},
+		{events.ActionDie, "d", "old d"},
+		{events.ActionStart, "d", "old d"}, // a rollback is no upgrade
 	} {
 		down.see(events.Message{Action: e.action, TimeNano: int64(second) * int64(time.Second),
 			Actor: events.Actor{ID: e.id, Attributes: map[string]string{serviceLabel: e.service}}})
 	}
-	if want := []float64{4}; !slices.Equal(down.seconds, want) {
-		t.Errorf("got %v, want %v", down.seconds, want)
+	if got, want := down.seconds(), []float64{3, 1, 3}; !slices.Equal(got, want) {
+		t.Errorf("the downtimes are %v, want %v", got, want)
+	}
+	for readyAfter, want := range map[time.Duration]int{0: 2, 2 * time.Second: 3} {
+		if got := down.mostAtOnce(readyAfter); got != want {
+			t.Errorf("with agents that are ready after %s, %d were out of use at once, want %d", readyAfter, got, want)
+		}
 	}
 }

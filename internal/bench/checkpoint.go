@@ -24,7 +24,7 @@ func (b *bench) withKeeper(ctx context.Context, data string, checkpoints bool, u
 	if os.Geteuid() != 0 {
 		return errors.New("this row needs root, to measure and remove checkpoints")
 	}
-	return b.withFleet(ctx, 1, defaultInterval, func(f *fleet) (err error) {
+	return b.withFleet(ctx, 1, dockerDefault, func(f *fleet) (err error) {
 		d, err := b.startDrover(ctx)
 		if err != nil {
 			return err

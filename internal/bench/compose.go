@@ -45,8 +45,8 @@ func (f *fleet) composeUp(ctx context.Context, args ...string) error {
 }
 
 // composed calls use with a new fleet that Compose runs, and removes it afterwards.
-func (b *bench) composed(ctx context.Context, interval time.Duration, use func(*fleet) error) error {
-	return b.withFleet(ctx, b.agents, interval, func(f *fleet) error {
+func (b *bench) composed(ctx context.Context, kind agentKind, use func(*fleet) error) error {
+	return b.withFleet(ctx, b.agents, kind, func(f *fleet) error {
 		if err := f.composeUp(ctx); err != nil {
 			return err
 		}

@@ -89,8 +89,8 @@ func get(ctx context.Context, c *http.Client, url string, header http.Header, w 
 }
 
 // supervised calls use with a new drover that runs a new fleet, and removes both afterwards.
-func (b *bench) supervised(ctx context.Context, agents int, interval time.Duration, use func(*drover, *fleet) error) error {
-	return b.withFleet(ctx, agents, interval, func(f *fleet) error {
+func (b *bench) supervised(ctx context.Context, agents int, kind agentKind, use func(*drover, *fleet) error) error {
+	return b.withFleet(ctx, agents, kind, func(f *fleet) error {
 		d, err := b.startDrover(ctx)
 		if err != nil {
 			return err

@@ -31,29 +31,50 @@ const (
 
 var healthCheck = []string{"/agent", "health"}
 
-// fleet is a Compose project of like agents, which are ready at once and exit on SIGTERM.
+// agentKind is how a fleet's agents start, and how the engine checks them.
+type agentKind struct {
+	interval      time.Duration // between health checks
+	startInterval time.Duration // the same until a new container first passes, unless 0
+	readyAfter    time.Duration
+}
+
+var dockerDefault = agentKind{interval: defaultInterval}
+
+func (k agentKind) health() *container.HealthConfig {
+	health := &container.HealthConfig{Test: append([]string{"CMD"}, healthCheck...), Interval: k.interval}
+	if k.startInterval > 0 {
+		health.StartInterval, health.StartPeriod = k.startInterval, time.Minute
+	}
+	return health
+}
+
+// fleet is a Compose project of like agents, which exit on SIGTERM.
 type fleet struct {
 	*bench
 	name     string // of the project and of its image
 	file     string
 	services []string
-	interval time.Duration
+	kind     agentKind
 	images   []string
 }
 
 // withFleet calls use with a project's file and image, and then removes all that the project has on the engine.
-func (b *bench) withFleet(ctx context.Context, agents int, interval time.Duration, use func(*fleet) error) (err error) {
-	f := &fleet{bench: b, name: "bench-" + strings.ToLower(rand.Text()[:8]), interval: interval}
+func (b *bench) withFleet(ctx context.Context, agents int, kind agentKind, use func(*fleet) error) (err error) {
+	f := &fleet{bench: b, name: "bench-" + strings.ToLower(rand.Text()[:8]), kind: kind}
 	f.file = filepath.Join(b.dir, f.name+".yaml")
-	check, err := json.Marshal(append([]string{"CMD"}, healthCheck...))
+	health := kind.health()
+	test, err := json.Marshal(health.Test)
 	if err != nil {
 		return err
+	}
+	check := fmt.Sprintf("test: %s, interval: %s", test, health.Interval)
+	if health.StartInterval > 0 {
+		check += fmt.Sprintf(", start_period: %s, start_interval: %s", health.StartPeriod, health.StartInterval)
 	}
 	file := fmt.Appendf(nil, "name: %s\nservices:\n", f.name)
 	for i := range agents {
 		f.services = append(f.services, fmt.Sprint("agent", i))
-		file = fmt.Appendf(file, "  %s: {image: %s, pull_policy: never, healthcheck: {test: %s, interval: %s}}\n",
-			f.services[i], f.name, check, interval)
+		file = fmt.Appendf(file, "  %s: {image: %s, pull_policy: never, healthcheck: {%s}}\n", f.services[i], f.name, check)
 	}
 	if err := os.WriteFile(f.file, file, 0o600); err != nil {
 		return err
@@ -74,7 +95,11 @@ func (f *fleet) release(ctx context.Context) (err error) {
 		return err
 	}
 	progress, err := f.docker.ImageImport(ctx, image.ImportSource{Source: &layer, SourceName: "-"}, f.name,
-		image.ImportOptions{Changes: []string{`ENTRYPOINT ["/agent"]`, fmt.Sprintf("LABEL release=%s-%d", f.name, len(f.images))}})
+		image.ImportOptions{Changes: []string{
+			`ENTRYPOINT ["/agent"]`,
+			fmt.Sprint("ENV AGENT_READY_AFTER=", f.kind.readyAfter),
+			fmt.Sprintf("LABEL release=%s-%d", f.name, len(f.images)),
+		}})
 	if err != nil {
 		return err
 	}

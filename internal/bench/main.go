@@ -40,10 +40,12 @@ type row struct {
 }
 
 var rows = []row{
-	{"upgrade-30s", "an upgrade with a 30 s health check, beside Compose and bare engine calls",
-		func(b *bench, ctx context.Context) error { return b.upgradeRow(ctx, defaultInterval) }},
-	{"upgrade-1s", "the same with a 1 s health check",
-		func(b *bench, ctx context.Context) error { return b.upgradeRow(ctx, time.Second) }},
+	{"upgrade-fast-check", "an upgrade with a health check that has start_interval, beside Compose and bare engine calls; needs Engine 25",
+		upgradeRow(agentKind{interval: defaultInterval, startInterval: time.Second})},
+	{"upgrade-slow-start", "the same with agents that are ready after 3 s",
+		upgradeRow(agentKind{interval: defaultInterval, startInterval: time.Second, readyAfter: 3 * time.Second})},
+	{"upgrade-30s", "an upgrade with Docker's default health check, every 30 s", upgradeRow(dockerDefault)},
+	{"upgrade-1s", "an upgrade with a health check every second", upgradeRow(agentKind{interval: time.Second})},
 	{"apply", "applying an unchanged project, beside Compose", (*bench).applyRow},
 	{"list", "GET /agents, beside the engine's container list", (*bench).listRow},
 	{"leases", "leases, beside etcd, Redis and a bare Echo handler", (*bench).leasesRow},
@@ -125,7 +127,7 @@ func run() (err error) {
 func usage() {
 	fmt.Fprint(os.Stderr, "Usage: go run -C internal/bench . [flags] [row]...\n\nRows:\n")
 	for _, r := range rows {
-		fmt.Fprintf(os.Stderr, "  %-17s %s\n", r.name, r.about)
+		fmt.Fprintf(os.Stderr, "  %-19s %s\n", r.name, r.about)
 	}
 	fmt.Fprint(os.Stderr, "\nFlags:\n")
 	flag.PrintDefaults()

@@ -20,8 +20,8 @@ func (b *bench) applyRow(ctx context.Context) error {
 	if err := b.findCompose(ctx); err != nil {
 		return err
 	}
-	return b.supervised(ctx, b.agents, defaultInterval, func(d *drover, ours *fleet) error {
-		return b.composed(ctx, defaultInterval, func(theirs *fleet) error {
+	return b.supervised(ctx, b.agents, dockerDefault, func(d *drover, ours *fleet) error {
+		return b.composed(ctx, dockerDefault, func(theirs *fleet) error {
 			before, err := ours.containerIDs(ctx)
 			if err != nil {
 				return err
@@ -51,7 +51,7 @@ func (f *fleet) containerIDs(ctx context.Context) (ids []string, err error) {
 
 // listRow reads both replies to the end, and decodes neither.
 func (b *bench) listRow(ctx context.Context) error {
-	return b.supervised(ctx, b.agents, defaultInterval, func(d *drover, _ *fleet) error {
+	return b.supervised(ctx, b.agents, dockerDefault, func(d *drover, _ *fleet) error {
 		engine := b.docker.HTTPClient() // dials the engine, whatever the URL's host
 		return b.compare(ctx, []measure{{name: "ms"}},
 			b.timed("GET /agents", func() error { return d.list(ctx) }),
@@ -73,7 +73,7 @@ func (b *bench) idleRow(ctx context.Context) error {
 		return err
 	}
 	defer redis.stop()
-	return b.supervised(ctx, b.agents, defaultInterval, func(d *drover, _ *fleet) error {
+	return b.supervised(ctx, b.agents, dockerDefault, func(d *drover, _ *fleet) error {
 		servers := []*server{d.server, etcd, redis}
 		lines := []*contender{{name: "drover"}, {name: "etcd, empty"}, {name: "Redis, empty"}}
 		if err := pause(ctx, settle); err != nil {
@@ -95,9 +95,13 @@ func (b *bench) idleRow(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
+			status, err := s.status()
+			if err != nil {
+				return err
+			}
 			cpu := 100 * (stat.CPUTime() - used[i]) / time.Since(began).Seconds()
-			lines[i].results = [][]float64{{float64(stat.ResidentMemory()) / mebibyte, cpu}}
+			lines[i].results = [][]float64{{float64(stat.ResidentMemory()) / mebibyte, float64(status.RssAnon) / mebibyte, cpu}}
 		}
-		return report([]measure{{name: "resident, MiB"}, {name: "% of a core"}}, lines...)
+		return report([]measure{{name: "resident, MiB"}, {name: "not from files, MiB"}, {name: "% of a core"}}, lines...)
 	})
 }

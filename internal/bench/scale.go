@@ -9,7 +9,7 @@ import (
 func (b *bench) scaleRow(ctx context.Context) error {
 	sized := func(agents int) *contender {
 		return &contender{name: fmt.Sprint(agents, " agents"), round: func(ctx context.Context) (values []float64, err error) {
-			err = b.supervised(ctx, agents, defaultInterval, func(d *drover, f *fleet) error {
+			err = b.supervised(ctx, agents, dockerDefault, func(d *drover, f *fleet) error {
 				d.stop()
 				boot, err := seconds(func() error { return d.boot(ctx, agents) })
 				if err != nil {
@@ -28,7 +28,7 @@ func (b *bench) scaleRow(ctx context.Context) error {
 			if err != nil {
 				return nil, err
 			}
-			err = b.bare(ctx, agents, defaultInterval, func(f *fleet) error {
+			err = b.bare(ctx, agents, dockerDefault, func(f *fleet) error {
 				upgrade, err := f.timeUpgrade(ctx, func() error { return f.bareUpgrade(ctx) })
 				if err == nil {
 					values = append(values, upgrade[0]/float64(agents))

@@ -31,7 +31,7 @@ var gauges = []struct {
 
 // soakRow keeps drover busy, and compares the thirds of that time: a ratio of 1 is flat.
 func (b *bench) soakRow(ctx context.Context) error {
-	return b.supervised(ctx, b.agents, defaultInterval, func(d *drover, f *fleet) error {
+	return b.supervised(ctx, b.agents, dockerDefault, func(d *drover, f *fleet) error {
 		group, ctx := errgroup.WithContext(ctx)
 		end := time.Now().Add(b.soak)
 		repeat := func(count *atomic.Int64, gap time.Duration, work func() error) {

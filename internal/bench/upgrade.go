@@ -11,28 +11,33 @@ import (
 // settle lets the engine finish with a fleet's set-up before anything is measured.
 const settle = 2 * time.Second
 
-// upgradeRow gives every turn a fleet of its own, so that no contender pays for another's health checks.
-func (b *bench) upgradeRow(ctx context.Context, interval time.Duration) error {
+func upgradeRow(kind agentKind) func(*bench, context.Context) error {
+	return func(b *bench, ctx context.Context) error { return b.compareUpgrades(ctx, kind) }
+}
+
+// compareUpgrades gives every turn a fleet of its own, so that no contender pays for another's health checks.
+func (b *bench) compareUpgrades(ctx context.Context, kind agentKind) error {
 	if err := b.findCompose(ctx); err != nil {
 		return err
 	}
-	return b.compare(ctx, []measure{{name: "wall, s"}, {name: "median downtime, s"}, {name: "cores busy before"}, {name: "during"}},
+	measures := []measure{{name: "wall, s"}, {name: "median downtime, s"}, {name: "fewest up", rate: true}, {name: "cores busy before"}, {name: "during"}}
+	return b.compare(ctx, measures,
 		&contender{name: "drover upgrade", round: func(ctx context.Context) (values []float64, err error) {
-			err = b.supervised(ctx, b.agents, interval, func(d *drover, f *fleet) (err error) {
+			err = b.supervised(ctx, b.agents, kind, func(d *drover, f *fleet) (err error) {
 				values, err = f.timeUpgrade(ctx, func() error { return d.run(ctx, "upgrade") })
 				return err
 			})
 			return values, err
 		}},
 		&contender{name: "compose up -d --wait", round: func(ctx context.Context) (values []float64, err error) {
-			err = b.composed(ctx, interval, func(f *fleet) (err error) {
+			err = b.composed(ctx, kind, func(f *fleet) (err error) {
 				values, err = f.timeUpgrade(ctx, func() error { return f.composeUp(ctx, "--wait") })
 				return err
 			})
 			return values, err
 		}},
 		&contender{name: "bare engine calls", round: func(ctx context.Context) (values []float64, err error) {
-			err = b.bare(ctx, b.agents, interval, func(f *fleet) (err error) {
+			err = b.bare(ctx, b.agents, kind, func(f *fleet) (err error) {
 				values, err = f.timeUpgrade(ctx, func() error { return f.bareUpgrade(ctx) })
 				return err
 			})
@@ -40,9 +45,8 @@ func (b *bench) upgradeRow(ctx context.Context, interval time.Duration) error {
 		}})
 }
 
-// timeUpgrade moves the tag and runs upgrade. It gives the seconds that this took, the median of those from an agent's
-// old container's death to its new one's start, and the cores that were busy before and during it.
-// It fails unless every agent was replaced.
+// timeUpgrade moves the tag and runs upgrade. It gives the seconds that this took, the agents' median downtime, the fewest
+// agents that were up at once, and the cores that were busy before and during it. It fails unless every agent was replaced.
 func (f *fleet) timeUpgrade(ctx context.Context, upgrade func() error) ([]float64, error) {
 	if err := f.release(ctx); err != nil {
 		return nil, err
@@ -50,6 +54,7 @@ func (f *fleet) timeUpgrade(ctx context.Context, upgrade func() error) ([]float6
 	watch, cancel := context.WithCancel(ctx)
 	defer cancel()
 	filter := f.filter()
+	filter.Add("event", string(events.ActionKill))
 	filter.Add("event", string(events.ActionDie))
 	filter.Add("event", string(events.ActionStart))
 	stream, broken := f.docker.Events(watch, events.ListOptions{Filters: filter})
@@ -57,7 +62,7 @@ func (f *fleet) timeUpgrade(ctx context.Context, upgrade func() error) ([]float6
 	watched := make(chan error, 1)
 	go func() {
 		var err error
-		for err == nil && len(down.seconds) < len(f.services) {
+		for err == nil && len(down.ended) < len(f.services) {
 			select {
 			case event := <-stream:
 				down.see(event)
@@ -80,27 +85,7 @@ func (f *fleet) timeUpgrade(ctx context.Context, upgrade func() error) ([]float6
 	}
 	defer time.AfterFunc(time.Minute, cancel).Stop()
 	if err := <-watched; err != nil {
-		return nil, fmt.Errorf("%d agents of %d were seen to be replaced: %w", len(down.seconds), len(f.services), err)
+		return nil, fmt.Errorf("%d agents of %d were seen to be replaced: %w", len(down.ended), len(f.services), err)
 	}
-	return []float64{wall, median(down.seconds), before, during}, nil
-}
-
-// downtimes pairs each service's death with the start of another container for it.
-type downtimes struct {
-	deaths  map[string]events.Message
-	seconds []float64
-}
-
-func newDowntimes() *downtimes { return &downtimes{deaths: map[string]events.Message{}} }
-
-func (d *downtimes) see(event events.Message) {
-	service := event.Actor.Attributes[serviceLabel]
-	death, died := d.deaths[service]
-	switch {
-	case event.Action == events.ActionDie && !died:
-		d.deaths[service] = event
-	case event.Action == events.ActionStart && died && event.Actor.ID != death.Actor.ID:
-		d.seconds = append(d.seconds, time.Duration(event.TimeNano-death.TimeNano).Seconds())
-		delete(d.deaths, service)
-	}
+	return []float64{wall, median(down.seconds()), float64(len(f.services) - down.mostAtOnce(f.kind.readyAfter)), before, during}, nil
 }
