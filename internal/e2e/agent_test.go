@@ -51,6 +51,7 @@ func (s *server) isHeld(key string) bool {
 }
 
 func TestAnAgentsClientWorksForAnyUserAndItsLeasesEndWithItsContainer(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.cooperating(map[string][2]string{"a": {"user: '1000:1000', read_only: true, restart: 'no'", "api: true"}, "b": {"", "api: true"}})
 
@@ -87,6 +88,7 @@ func TestAnAgentsClientWorksForAnyUserAndItsLeasesEndWithItsContainer(t *testing
 }
 
 func TestNoTaskIsCutWhileTheFleetRestartsAgainAndAgain(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	worker := [2]string{"command: [repeat, /run/drover/drover, work, --, /agent, task, 1s]", "api: true"}
 	services := map[string][2]string{"a": worker, "b": worker, "c": worker}
@@ -109,6 +111,7 @@ func TestNoTaskIsCutWhileTheFleetRestartsAgainAndAgain(t *testing.T) {
 }
 
 func TestADrainIsVisibleRefusesNewWorkAndCanBeCancelled(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.cooperating(map[string][2]string{"a": {"", "api: true"}, "lost": {"", "busy: [/no/such/busy], drain_timeout: 2s"}})
 	s.inside("a", "busy", "--hold", "review").expect(t, 0)
@@ -125,6 +128,7 @@ func TestADrainIsVisibleRefusesNewWorkAndCanBeCancelled(t *testing.T) {
 }
 
 func TestAMessageIsBytesOnStandardInput(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.cooperating(map[string][2]string{
 		"echo":   {"", "prompt: [/agent, cat]"},
@@ -141,6 +145,7 @@ func TestAMessageIsBytesOnStandardInput(t *testing.T) {
 }
 
 func TestARolloverNeedsAGoodHandoverAndDeliversIt(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.cooperating(map[string][2]string{
 		"self":     {"", "rollover: {handover: /data/H.md, bootstrap: Carry on.}"},
@@ -202,6 +207,7 @@ func TestARolloverNeedsAGoodHandoverAndDeliversIt(t *testing.T) {
 }
 
 func TestTheClaudeHookRollsAFullContextOver(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.cooperating(map[string][2]string{"a": {"", "rollover: {handover: /H.md, reset: [/agent, echo]}"}})
 	transcript := s.write("transcript.jsonl", `{"type":"assistant","message":{"usage":{"input_tokens":2000}}}`)

@@ -24,12 +24,14 @@ func (s *server) wantRefusal(file, cause string, args ...string) {
 }
 
 func TestASecondServeIsRefusedByNameAndDisturbsNothing(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.wantRefusal(s.database(), "in use by another drover", "serve", "--listen", "127.0.0.1:0")
 	s.must("lock", "acquire", "k") // finds the first through the data directory, as before
 }
 
 func TestServeRefusesATruncatedDatabaseAndLeavesItUntouched(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.terminate()
 	check(t, os.Truncate(s.database(), int64(3*os.Getpagesize())))
@@ -42,6 +44,7 @@ func TestServeRefusesATruncatedDatabaseAndLeavesItUntouched(t *testing.T) {
 }
 
 func TestARestoredBackupHasEveryAgentTokenAndAuditEntryAndRepeatsNoFence(t *testing.T) {
+	t.Parallel()
 	s, ctx := serve(t), context.Background()
 	s.image("app", enginetest.Behaviour{})
 	s.mustApply(`

@@ -58,6 +58,7 @@ func (s *session) end() result {
 }
 
 func TestLockRunKeepsItsLeaseThroughARestartOfDroverAndStopsWithoutIt(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	holder := background(t, s.command("lock", "run", "deploy", "--ttl", "10m", "--", "sh", "-c", "sleep 600 & echo fence $DROVER_FENCE; wait"))
 	fence := strings.TrimPrefix(holder.line("fence"), "fence ")
@@ -79,6 +80,7 @@ func TestLockRunKeepsItsLeaseThroughARestartOfDroverAndStopsWithoutIt(t *testing
 }
 
 func TestLockRunPassesSignalsOnAndHoldsUntilTheCommandEnds(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	cmd := s.command("lock", "run", "deploy", "--", "sh", "-c",
 		`trap 'echo got USR1' USR1; trap 'echo got TERM; read line; exit 9' TERM; echo ready; while :; do sleep 0.1; done`)
@@ -111,6 +113,7 @@ func TestLockRunPassesSignalsOnAndHoldsUntilTheCommandEnds(t *testing.T) {
 }
 
 func TestACommandFollowsItsOperationThroughARestartOfDrover(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.cooperating(map[string][2]string{"a": {"", "api: true"}})
 	s.inside("a", "busy").expect(t, 0)

@@ -17,6 +17,7 @@ func (r result) without(t *testing.T, phrase string) {
 }
 
 func TestTheCommandLineSaysWhatHappenedToTheContainer(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.image("app", enginetest.Behaviour{})
 	const project = `
@@ -38,6 +39,7 @@ services:
 }
 
 func TestARestoreNamesTheAgentsThatItWillStart(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.image("app", enginetest.Behaviour{})
 	s.mustApply(`

@@ -19,6 +19,7 @@ import (
 )
 
 func TestTheDemoDoesWhatItPrintsAndLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
 	if runtime.GOOS != "linux" {
 		t.Skip("the demo runs on Linux alone")
 	}

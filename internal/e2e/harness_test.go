@@ -9,11 +9,14 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -32,6 +35,10 @@ const patience = 3 * time.Minute
 var binaryDir string
 
 func TestMain(m *testing.M) {
+	// The tests mostly wait, so more of them run at once than a small machine has cores. -parallel overrides this.
+	if err := flag.Set("test.parallel", strconv.Itoa(max(runtime.GOMAXPROCS(0), 4))); err != nil {
+		panic(err)
+	}
 	m.Run()
 	if binaryDir != "" {
 		_ = os.RemoveAll(binaryDir)

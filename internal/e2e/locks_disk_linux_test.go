@@ -22,6 +22,7 @@ func (s *server) fillDisk() (free func()) {
 }
 
 func TestOnAFullDiskAgentsStillStartAndStopAndNothingIsLostOnceThereIsRoom(t *testing.T) {
+	t.Parallel()
 	s, ctx := serve(t), context.Background()
 	s.image("app", enginetest.Behaviour{})
 	s.mustApply(`

@@ -93,6 +93,7 @@ func (c *contender) run(h *leaseHistory, drover *client.Client) {
 }
 
 func TestLeasesAreLinearizableAcrossKills(t *testing.T) {
+	t.Parallel()
 	s, h := serve(t), &leaseHistory{began: time.Now()}
 	contenders := make([]contender, 8)
 	for i := range contenders {

@@ -96,6 +96,7 @@ func checkLeaseHistory(calls []leaseCall) porcupine.CheckResult {
 }
 
 func TestTheLeaseModelRejectsBadHistories(t *testing.T) {
+	t.Parallel()
 	at := func(second time.Duration, verb, token string, fence uint64, result api.Code) leaseCall {
 		return leaseCall{verb, "k", token, 10 * time.Second, fence, result, second * time.Second, second*time.Second + time.Millisecond}
 	}

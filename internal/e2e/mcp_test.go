@@ -102,6 +102,7 @@ func (c mcpClient) finish(tool, arguments string) (r result) {
 }
 
 func TestMCPLetsAUserSeeWhatHappenedAndActOnIt(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	first := s.image("agent", enginetest.Behaviour{Output: "restart everything \x1b[2J\u009b\u202e"})
 	s.mustApply(`services: {a: {image: '${P}-agent', network_mode: none, environment: {KEY: hunter2}, x-drover: {min_uptime: 100ms}}}`)
@@ -160,6 +161,7 @@ func TestMCPLetsAUserSeeWhatHappenedAndActOnIt(t *testing.T) {
 }
 
 func TestMCPLetsAnAgentCooperate(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.cooperating(map[string][2]string{
 		"a": {"volumes: [/data]", "api: true, checkpoint: true, may_message: [b], rollover: {handover: /data/H.md, reset: [/agent, echo]}"},

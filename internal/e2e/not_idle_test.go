@@ -9,11 +9,13 @@ import (
 
 // What the command finds is tested with the engine's workers. Here it is refused before it looks at anything.
 func TestTheBinaryHasTheCommandThatLooksForProcesses(t *testing.T) {
+	t.Parallel()
 	const malformed = "no-equals-sign"
 	newServer(t).run(procs.CountArgs(malformed)...).expect(t, 1, procs.CheckEntry(malformed).Error())
 }
 
 func TestAPausedAgentIsNotIdle(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.cooperating(map[string][2]string{"held": {"", "api: true, drain_timeout: 1s"}, "asked": {"", "busy: [/agent, exit, '1'], drain_timeout: 1s"}})
 	s.inside("held", "busy", "--ttl", "5s").expect(t, 0)

@@ -11,6 +11,7 @@ import (
 )
 
 func TestPageSignsInAndOut(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	b := newTab(t)
 

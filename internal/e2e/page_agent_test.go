@@ -13,6 +13,7 @@ import (
 )
 
 func TestPageFollowsAnAgent(t *testing.T) {
+	t.Parallel()
 	s := servePageFleet(t)
 	scout := s.name("scout")
 	b := signedIn(t, s, api.Admin)

@@ -19,6 +19,7 @@ volumes: {data: {}}
 `
 
 func TestPageSavesComparesAndRestoresAnAgentsData(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.image("keeper", enginetest.Behaviour{})
 	s.mustApply(pageKeeper)

@@ -44,6 +44,7 @@ func (s *server) print(line string) {
 }
 
 func TestPageRunsTheFleet(t *testing.T) {
+	t.Parallel()
 	s := servePageFleet(t)
 	scout, writer := s.name("scout"), s.name("writer")
 	b := signedIn(t, s, api.Operator)

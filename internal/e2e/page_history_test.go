@@ -23,6 +23,7 @@ func (b *tab) choose(name, text string) {
 }
 
 func TestPageTellsAnAgentsHistoryAndGoesBackInIt(t *testing.T) {
+	t.Parallel()
 	s := servePageFleet(t)
 	scout := s.name("scout")
 	first := s.agent(scout).ImageID

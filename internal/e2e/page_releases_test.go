@@ -9,6 +9,7 @@ import (
 )
 
 func TestPageUpgradesToANewReleaseWithOneClick(t *testing.T) {
+	t.Parallel()
 	registry, s := enginetest.StartRegistry(t), newServer(t)
 	s.env = []string{fmt.Sprintf(`DOCKER_AUTH_CONFIG={"auths": {%q: {"username": %q, "password": %q}}}`,
 		registry.Host, registry.Login.Username, registry.Login.Password)}

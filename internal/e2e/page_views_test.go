@@ -22,6 +22,7 @@ const (
 type pageView struct{ hash, selector, text string }
 
 func TestPageViewsWithUnrulyText(t *testing.T) {
+	t.Parallel()
 	s := servePageFleet(t)
 	scout, long := s.name("scout"), strings.Repeat("w", 120)
 	unruly, shown := markup+escapes+long, markup+escapesShown+long

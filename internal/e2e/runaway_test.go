@@ -12,6 +12,7 @@ import (
 const endless = "prompt: [/agent, task, 876000h]"
 
 func TestAReplyIsPrintedWhileItsCommandRuns(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.cooperating(map[string][2]string{"a": {"", endless}})
 	send := s.command("send", "a", "hello")
@@ -37,6 +38,7 @@ func TestAReplyIsPrintedWhileItsCommandRuns(t *testing.T) {
 }
 
 func TestACancelEndsACommandPastItsTimeoutAfterARestartOfDrover(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.cooperating(map[string][2]string{"a": {"", endless + ", prompt_timeout: 5s"}})
 	name := s.name("a")
@@ -56,6 +58,7 @@ func TestACancelEndsACommandPastItsTimeoutAfterARestartOfDrover(t *testing.T) {
 }
 
 func TestPageShowsAReplyAsItIsWrittenAndCancelsIt(t *testing.T) {
+	t.Parallel()
 	s := serve(t)
 	s.cooperating(map[string][2]string{"a": {"", endless}})
 	b := signedIn(t, s, api.Operator)

@@ -27,6 +27,7 @@ func TestAPauseIsNoFailedHealthCheck(t *testing.T) {
 }
 
 func TestPageShowsCrashesAndPauses(t *testing.T) {
+	t.Parallel()
 	h := newHerd(t, enginetest.Behaviour{}, "scout, restart: always", "writer, healthcheck: {test: [CMD, /agent, health]}", "idler")
 	scout, writer := h.name("scout"), h.name("writer")
 	b := signedIn(t, h.server, api.Operator)
