@@ -82,7 +82,7 @@ func (it *item) perform() (api.Change, error) {
 		}
 	}
 	var result api.Change
-	err := it.spare()
+	err := it.reasonToSkip()
 	if err == nil {
 		result, err = it.changeWithFiles()
 	}
@@ -98,8 +98,8 @@ func (it *item) perform() (api.Change, error) {
 	return result, err
 }
 
-// spare says why the run leaves the agent alone, if it does. It is asked before the drain, and again with the slot.
-func (it *item) spare() error {
+// reasonToSkip says why the run leaves the agent alone, if it does. It is asked before the drain, and again with the slot.
+func (it *item) reasonToSkip() error {
 	return cmp.Or(it.spareOptedOut(), it.sparePaused(), it.spareFromRejected())
 }
 

@@ -39,7 +39,7 @@ func (it *item) takeSlot() error {
 			return context.Cause(ctx)
 		}
 		if it.trySlot() {
-			return it.spare()
+			return it.reasonToSkip()
 		}
 		it.report(api.PhaseWaiting, it.Agent+" is idle, and waits for the agents ahead of it")
 		select {

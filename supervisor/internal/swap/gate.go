@@ -35,7 +35,7 @@ func (x *executor) gate(role plan.Role) error {
 	if lacks := c.Lacks(s); len(lacks) > 0 { // the engine's doing, so nothing is rejected
 		return api.Errorf(api.EngineRefused, "the engine started it without its %s; try again", strings.Join(lacks, " and "))
 	}
-	now, err := x.judge(context.Background(), c, s)
+	now, err := x.runTrial(context.Background(), c, s)
 	if failed, ok := errors.AsType[*failure](err); ok {
 		return x.reject(now, failed)
 	}
@@ -54,9 +54,9 @@ func (x *executor) awaitReady(c *engine.Container) error {
 		c.RestartCount = 0
 	}
 	s.Settings.Probe = nil // it is for gates, since it may cost a call to a model
-	now, err := x.judge(x.Wanted, c, s)
+	now, err := x.runTrial(x.Wanted, c, s)
 	if failed, ok := errors.AsType[*failure](err); ok {
-		code, cause := x.explain(now, failed)
+		code, cause := x.exitAndCause(now, failed)
 		return &NotUp{
 			Err:      api.Errorf(api.GateFailed, "%s did not come up: it %s; see `drover logs %[1]s`", x.Agent, cause),
 			ExitCode: code, Logs: x.lastLines(now, failed),
@@ -74,7 +74,7 @@ func (x *executor) awaitReady(c *engine.Container) error {
 // confirmReturn tests the container that came back after a failed gate. Only then is a person told of the rollback,
 // with what was seen.
 func (x *executor) confirmReturn(c *engine.Container) error {
-	fate, ready, err := x.fateOf(c)
+	fate, ready, err := x.describeReturn(c)
 	if err != nil {
 		return err
 	}
@@ -97,8 +97,8 @@ func (x *executor) confirmReturn(c *engine.Container) error {
 	})
 }
 
-// fateOf completes "the previous container …".
-func (x *executor) fateOf(c *engine.Container) (fate string, ready bool, err error) {
+// describeReturn completes "the previous container …".
+func (x *executor) describeReturn(c *engine.Container) (fate string, ready bool, err error) {
 	switch {
 	case c == nil:
 		return "has been removed meanwhile, so drover makes it again", false, nil
@@ -110,9 +110,9 @@ func (x *executor) fateOf(c *engine.Container) (fate string, ready bool, err err
 		return "is not running either, and drover keeps trying to start it", false, nil
 	}
 	s, _ := x.entry.SpecOf(c)
-	now, err := x.judge(x.Wanted, c, s)
+	now, err := x.runTrial(x.Wanted, c, s)
 	if failed, ok := errors.AsType[*failure](err); ok {
-		_, cause := x.explain(now, failed)
+		_, cause := x.exitAndCause(now, failed)
 		return "was started again, but did not come up either: it " + cause, false, nil
 	}
 	if err != nil && x.Wanted.Err() != nil {
@@ -121,8 +121,8 @@ func (x *executor) fateOf(c *engine.Container) (fate string, ready bool, err err
 	return "was brought back, and passed its gate", err == nil, err
 }
 
-// judge fails with a *failure only if the container itself is to blame. It gives up when wanted ends.
-func (x *executor) judge(wanted context.Context, c *engine.Container, s spec.Spec) (*engine.Container, error) {
+// runTrial fails with a *failure only if the container itself is to blame. It gives up when wanted ends.
+func (x *executor) runTrial(wanted context.Context, c *engine.Container, s spec.Spec) (*engine.Container, error) {
 	ctx, cancel := context.WithCancelCause(x.Shutdown)
 	defer cancel(nil)
 	defer context.AfterFunc(x.halt, func() { cancel(context.Cause(x.halt)) })()
@@ -144,7 +144,7 @@ func (x *executor) judge(wanted context.Context, c *engine.Container, s spec.Spe
 	if err == nil && t.now.Up() {
 		return t.now, nil
 	}
-	// A halt, or an engine that shuts down, stops containers through no fault or merit of theirs.
+	// A halt, or an engine that shuts down, stops containers and that says nothing about them.
 	if x.halt.Err() != nil {
 		return t.now, context.Cause(x.halt)
 	}

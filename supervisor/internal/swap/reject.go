@@ -42,7 +42,7 @@ func (x *executor) reject(c *engine.Container, f *failure) error {
 	record := roster.Failure{
 		Operation: c.Labels[roster.LabelOperation], Container: c.ID, Logs: x.lastLines(c, f), RolledBack: replaces, Unconfirmed: replaces,
 	}
-	record.ExitCode, f.cause = x.explain(c, f)
+	record.ExitCode, f.cause = x.exitAndCause(c, f)
 	record.Cause = f.cause
 	tried, known := x.revisionOf(c)
 	by := x.makerOf(c)
@@ -72,8 +72,8 @@ func (x *executor) reject(c *engine.Container, f *failure) error {
 	return f
 }
 
-// explain returns the exit code, if there is one, and the words that complete "the container …".
-func (x *executor) explain(c *engine.Container, f *failure) (*int, string) {
+// exitAndCause returns the exit code, if there is one, and the words that complete "the container …".
+func (x *executor) exitAndCause(c *engine.Container, f *failure) (*int, string) {
 	switch {
 	case f.detail != nil && strings.Contains(f.detail.Error(), "already"):
 		return nil, f.cause + ", because its port or address is in use"

@@ -68,6 +68,8 @@ type Swapper struct {
 	Equip func(b *engine.Blueprint, operation string)
 	// Shutdown ends when drover, shutting down, can wait for a gate no longer. The next boot takes it up again.
 	Shutdown context.Context
+
+	startUps startUps
 }
 
 // Job is one operation's work on one agent.

@@ -13,13 +13,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// The gate looks again soon at first, when most agents become ready, and then at a steady pace.
-const (
-	firstPause = 50 * time.Millisecond
-	lastPause  = time.Second
-)
-
-// trial is a container under judgement.
+// trial is one container's way through its gate.
 type trial struct {
 	*Swapper
 	spec        spec.Spec
@@ -29,7 +23,7 @@ type trial struct {
 	mayExit     bool
 	onReady     func()
 	beforeProbe func(context.Context) // nil if the spec's probe is not to be run
-	lastSaid    string                // why the last health check failed
+	lastCheck   string                // why the last health check failed
 }
 
 // AwaitHealthy waits until a running container passes its health check, for at most its ready_timeout.
@@ -42,29 +36,28 @@ func (s *Swapper) AwaitHealthy(ctx context.Context, e roster.Entry) error {
 	return (&trial{Swapper: s, spec: e.Spec, now: &now, since: time.Now(), onReady: func() {}}).run(ctx)
 }
 
-// ReadyTimeout is how long c may take to pass its health check.
-func ReadyTimeout(s spec.Spec, c *engine.Container) time.Duration { return roster.ReadyTimeout(s, c) }
-
 // run returns nil once the container is ready and has stayed up, or has finished as a job.
 // It runs the health check itself, because the engine's first probe can be a whole interval away.
 func (t *trial) run(ctx context.Context) error {
 	first := t.now
-	timeout := ReadyTimeout(t.spec, first)
-	ready, pause := first.Check == nil, firstPause
+	timeout := roster.ReadyTimeout(t.spec, first)
+	ready := first.Check == nil
+	usual := t.startUps.usual(t.spec.Image)
+	var lastFailed time.Duration // since the start
 	if ready {
 		t.onReady()
 	}
 	probed := t.beforeProbe == nil || t.spec.Settings.Probe == nil
 	for {
-		// The engine may have given up on a slow starter. Its verdict has to change first, or the healer would act on it.
-		askable := false
+		// The engine may already call a slow starter unhealthy. It must not pass until that changes, or healing would restart it.
+		mayCheck := false
 		switch {
 		case t.now.Status == engine.Paused:
-			ready, t.lastSaid = false, "it is paused"
+			ready, t.lastCheck = false, "it is paused"
 		case t.now.Failing():
-			ready, t.lastSaid = false, "the engine calls it unhealthy"
+			ready, t.lastCheck = false, "the engine calls it unhealthy"
 		default:
-			askable = true
+			mayCheck = true
 		}
 		switch c := t.now; {
 		case t.mayExit && plan.ExitedAsJob(c, t.spec):
@@ -80,25 +73,28 @@ func (t *trial) run(ctx context.Context) error {
 		case ready && time.Since(t.since) >= t.uptime:
 			return nil
 		case !ready && time.Since(t.since) >= timeout:
-			return &failure{cause: fmt.Sprintf("did not pass its health check within %s (%s)", timeout, t.lastSaid)}
+			return &failure{cause: fmt.Sprintf("did not pass its health check within %s (%s)", timeout, t.lastCheck)}
 		}
-		if !ready && askable {
+		if !ready && mayCheck {
+			asked := time.Since(t.since)
 			var err error
 			ready, err = t.checkHealth(ctx, t.since.Add(timeout))
 			if err != nil {
 				return err
 			}
 			if ready {
+				t.startUps.note(t.spec.Image, lastFailed)
 				t.onReady()
+			} else {
+				lastFailed = asked
 			}
 		}
-		wait := pause
+		wait := pauseAt(time.Since(t.since), usual)
 		if ready && !probed {
 			wait = 0
 		} else if ready {
-			wait = min(lastPause, t.uptime-time.Since(t.since))
+			wait = min(longestPause, t.uptime-time.Since(t.since))
 		}
-		pause = min(lastPause, pause*3/2)
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
@@ -129,9 +125,9 @@ func (t *trial) checkHealth(ctx context.Context, deadline time.Time) (bool, erro
 	case errors.Is(err, engine.ErrNoCommand):
 		return false, &failure{cause: "has a health check whose command does not exist in the image"}
 	case err == nil:
-		t.lastSaid = fmt.Sprintf("it last exited %d", exit)
-	case t.lastSaid == "":
-		t.lastSaid = "it did not answer"
+		t.lastCheck = fmt.Sprintf("it last exited %d", exit)
+	case t.lastCheck == "":
+		t.lastCheck = "it did not answer"
 	}
 	return err == nil && exit == 0, nil
 }

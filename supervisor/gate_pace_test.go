@@ -1,0 +1,34 @@
+package supervisor
+
+import (
+	"testing"
+	"time"
+
+	"github.com/drover/drover/internal/engine/enginetest"
+)
+
+// The clock is synctest's, so these times are exact.
+func TestTheGateLearnsWhenAnImageIsUsuallyReady(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(service("ann"))
+		upgrade := func(readyAfter time.Duration) (late time.Duration, checks int) {
+			w.fake.Build(image, enginetest.Behaviour{Check: true, ReadyAfter: readyAfter})
+			count := w.countCalls()
+			op := w.succeed(w.upgrade())
+			return op.FinishedAt.Sub(w.container("ann").StartedAt) - readyAfter, count("ExecRun")
+		}
+		const usual = 20 * time.Second
+		unprepared, blind := upgrade(usual)
+		upgrade(usual)
+		late, checks := upgrade(usual)
+		if late > unprepared/2 {
+			t.Errorf("it was seen to be ready %s late, and %s late the first time", late, unprepared)
+		}
+		if checks > blind+10 {
+			t.Errorf("that took %d checks, and %d the first time", checks, blind)
+		}
+		if late, _ := upgrade(1200 * time.Millisecond); late > 600*time.Millisecond {
+			t.Errorf("a release that starts sooner was seen to be ready %s late", late)
+		}
+	})
+}
