@@ -74,7 +74,7 @@ const (
 	Available   = "available"
 	Crashed     = "crashed"
 	Killed      = "killed" // by `docker kill`
-	Exited      = "exited" // with code 0, under a restart policy that starts it again
+	Exited      = "exited" // with code 0 under a restart policy that starts it again, or with any code while drover was down
 )
 
 // StaysDown is the code of a crash after which the agent's restart policy lets nothing start it.

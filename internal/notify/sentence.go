@@ -71,6 +71,8 @@ func howItEnded(e api.Entry) string {
 		return "was killed"
 	case e.Details.ExitCode == nil:
 		return "crashed"
+	case e.Outcome == api.Exited:
+		return fmt.Sprintf("exited with code %d", *e.Details.ExitCode)
 	}
 	return fmt.Sprintf("crashed with exit code %d", *e.Details.ExitCode)
 }

@@ -31,6 +31,7 @@ func TestOnlyIncidentsHaveAHeadline(t *testing.T) {
 		{"data", "restored", api.Details{Name: "c1"}, ""}, // the rollback's attention says so
 		{"crash", "crashed", api.Details{ExitCode: new(3)}, ""},
 		{"crash", "crashed", api.Details{Code: "stays_down", ExitCode: new(3)}, "crashed with exit code 3, and its restart policy leaves it down"},
+		{"crash", "exited", api.Details{Code: "stays_down", ExitCode: new(0)}, "exited with code 0, and its restart policy leaves it down"},
 		{"crash", "crashed", api.Details{Code: "stays_down", ExitCode: new(137), OOM: true}, "ran out of memory"},
 		{"dependency", "restarted", api.Details{}, ""},
 		{"dependency", "failed", api.Details{Code: "gate_failed"}, "failed (gate failed) when ann's operation on another agent"},
