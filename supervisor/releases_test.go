@@ -136,7 +136,9 @@ func TestARejectedReleaseIsSkippedAndTheNextIsTried(t *testing.T) {
 		w.wantRunning("n1", sound)
 
 		w.succeed(w.act(api.KindRollback, "n0"))
-		expect(t, "after a rollback", outcomes(w.succeed(w.upgradeAndPull())), "")
+		nothing := w.succeed(w.upgradeAndPull())
+		expect(t, "after a rollback", outcomes(nothing), "")
+		expectText(t, fmt.Sprint(nothing.Result.Notes), "n1 does not take "+image+":1.2, which failed")
 	})
 }
 

@@ -26,23 +26,6 @@ func TestARollbacksDryRunNamesBothVersions(t *testing.T) {
 	}
 }
 
-func TestAnUpgradeWithNothingToDoNamesARejectedRelease(t *testing.T) {
-	done := []any{api.Operation{ID: "op_1", State: api.OpSucceeded, Result: api.Result{Run: &api.Run{Upgrade: true}}}}
-	bad := &api.Release{Tag: "1.5.0", Rejected: true}
-	e, _ := scripted(t, map[string][]any{
-		"POST /fleet/restart": done, "GET /operations/op_1": done,
-		"GET /agents": listOf(api.Agent{Name: "p-a-1", Service: "a"}, api.Agent{Name: "narrow"}, api.Agent{Name: "unnamed"}),
-		"GET /releases": listOf(
-			api.Releases{Agent: "p-a-1", Follow: "major", Minor: bad},
-			api.Releases{Agent: "narrow", Follow: "patch", Minor: bad},
-			api.Releases{Agent: "unnamed", Follow: "minor", Minor: bad}),
-	})
-	r := e.run(t, "upgrade", "--pull", "a", "narrow").want(t, 0, "Nothing to upgrade", "p-a-1 does not take the release 1.5.0", "--retry")
-	if strings.Count(r.stdout, "1.5.0") != 1 {
-		t.Errorf("it names agents that would not have taken the release:\n%s", r.stdout)
-	}
-}
-
 func TestHistoryShowsThatATagMoved(t *testing.T) {
 	e, _ := scripted(t, map[string][]any{"GET /agents/a/revisions": listOf(
 		api.Revision{Number: 5, Image: "a:2", ImageID: "four", Changed: []string{"image"}, Ended: api.EndCurrent},

@@ -27,16 +27,17 @@ func (r *run) pickReleases(ctx context.Context) (err error) {
 			}
 		}
 	}
-	r.req.Picks, err = r.Releases.Picks(ctx, agents, r.op.Logins, r.req.Retry)
-	if err != nil || len(r.req.Picks) == 0 {
+	var notes []string
+	if r.req.Picks, notes, err = r.Releases.Picks(ctx, agents, r.op.Logins, r.req.Retry); err != nil {
 		return err
 	}
-	r.images.UsePicks(r.req.Picks)
-	for _, e := range agents {
-		if held := r.req.Picks[e.Spec.Name].TooNew; held != "" {
-			r.op.Note("%s waits for the new %s to reach its min_age; `drover outdated` says until when", e.Spec.Name, held)
-		}
+	for _, note := range notes {
+		r.op.Note("%s", note)
 	}
+	if len(r.req.Picks) == 0 {
+		return nil
+	}
+	r.images.UsePicks(r.req.Picks)
 	if r.req.DryRun {
 		return nil
 	}
@@ -47,7 +48,7 @@ func (r *run) pickReleases(ctx context.Context) (err error) {
 func (s *Schedule) pickReleases(ctx context.Context) (map[string]plan.Pick, error) {
 	f := s.fleet
 	agents := slices.DeleteFunc(f.Roster.All(), func(e roster.Entry) bool { return e.Desired != api.StateRunning })
-	picks, err := f.Releases.Picks(ctx, agents, nil, false)
+	picks, _, err := f.Releases.Picks(ctx, agents, nil, false)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package releases
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -116,6 +117,18 @@ func (c choice) pick() (pick plan.Pick, made bool) {
 		pick.TooNew = cmp.Or(pick.TooNew, pick.From)
 	}
 	return pick, settings.MinAge > 0
+}
+
+// leftOut says why a pick is not the newest release that the agent follows.
+func (c choice) leftOut(pick plan.Pick) (notes []string) {
+	s := c.agent.Spec
+	if followed := within(c.newer, registry.Step(s.Settings.Follow)); len(followed) > 0 && c.rejects(followed[0].Tag) {
+		notes = append(notes, fmt.Sprintf("%s does not take %s, which failed or was rolled back before; add --retry to try it again", s.Name, c.ref(followed[0].Tag)))
+	}
+	if pick.TooNew != "" {
+		notes = append(notes, fmt.Sprintf("%s waits for the new %s to reach its min_age; `drover outdated` says until when", s.Name, pick.TooNew))
+	}
+	return notes
 }
 
 // digestsSinceRunning returns what the agent's tag has named since the image that it runs. If drover never saw that one

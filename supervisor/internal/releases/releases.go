@@ -136,8 +136,8 @@ func (f *Finder) List(ctx context.Context, refresh bool) ([]api.Releases, error)
 }
 
 // Picks asks the registries afresh, and returns the picks of those agents that have `follow` or `min_age`.
-// With retry, a rejected release is not skipped.
-func (f *Finder) Picks(ctx context.Context, agents []roster.Entry, logins api.Credentials, retry bool) (map[string]plan.Pick, error) {
+// With retry, a rejected release is not skipped. The notes tell a person which releases are left out, and why.
+func (f *Finder) Picks(ctx context.Context, agents []roster.Entry, logins api.Credentials, retry bool) (_ map[string]plan.Pick, notes []string, _ error) {
 	agents = slices.DeleteFunc(slices.Clone(agents), func(e roster.Entry) bool {
 		return e.Spec.Settings.Follow == "" && e.Spec.Settings.MinAge == 0 || e.Spec.Settings.Pinned
 	})
@@ -148,13 +148,15 @@ func (f *Finder) Picks(ctx context.Context, agents []roster.Entry, logins api.Cr
 			if err != nil {
 				return err
 			}
-			if pick, made := c.pick(); made {
+			pick, made := c.pick()
+			if made {
 				picks[e.Spec.Name] = pick
 			}
+			notes = append(notes, c.leftOut(pick)...)
 		}
 		return nil
 	})
-	return picks, cmp.Or(context.Cause(ctx), err)
+	return picks, notes, cmp.Or(context.Cause(ctx), err)
 }
 
 // askAll asks each question once, unless it has been answered since then.
