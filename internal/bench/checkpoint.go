@@ -61,7 +61,7 @@ func (k *keeper) replace(ctx context.Context, lastWrites func(context.Context) e
 	go func() { ended <- k.run(ctx, args...) }()
 
 	down, told := newDowntimes(), false
-	for running := true; running || len(down.seconds) == 0; {
+	for running := true; running || len(down.ended) == 0; {
 		var err error
 		select {
 		case event := <-stream:
@@ -77,7 +77,7 @@ func (k *keeper) replace(ctx context.Context, lastWrites func(context.Context) e
 			return nil, err
 		}
 	}
-	return down.seconds, nil
+	return down.seconds(), nil
 }
 
 // upgrades is a contender whose agent changes its data before the upgrade, and again as it stops.

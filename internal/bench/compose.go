@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"time"
 )
 
 // findCompose checks Compose's version, and installs it as `docker compose` for the programs that the

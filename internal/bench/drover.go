@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/client"
