@@ -27,7 +27,7 @@ func TestTheGateLearnsWhenAnImageIsUsuallyReady(t *testing.T) {
 		if checks > blind+10 {
 			t.Errorf("that took %d checks, and %d the first time", checks, blind)
 		}
-		if late, _ := upgrade(1200 * time.Millisecond); late > 600*time.Millisecond {
+		if late, _ := upgrade(1200 * time.Millisecond); late > time.Second {
 			t.Errorf("a release that starts sooner was seen to be ready %s late", late)
 		}
 	})

@@ -34,8 +34,11 @@ func (s *startUps) usual(image string) time.Duration {
 }
 
 // pauseAt is how long a gate waits before its next health check. Each check costs the engine a process, so they come
-// close together only where a container is likely to become ready: just after its start, and around its usual time.
+// close together only where a container is likely to become ready: just after its start, and from its usual time on.
 func pauseAt(elapsed, usual time.Duration) time.Duration {
-	distance := min(elapsed, (elapsed - usual).Abs())
-	return min(max(distance/2, shortestPause), longestPause)
+	pause := (elapsed - usual) / 2
+	if elapsed < usual {
+		pause = min(elapsed, usual-elapsed)
+	}
+	return min(max(pause, shortestPause), longestPause)
 }
