@@ -122,6 +122,19 @@ func TestRequestsThatWantTheWorkerAtOnceAllEnd(t *testing.T) {
 	})
 }
 
+func TestAComparisonThatMakesWayForAChangeBeginsAgain(t *testing.T) {
+	inDataWorld(t, func(t *testing.T, w *dataWorld) {
+		id := w.beginWithCheckpoint()
+		var taken api.Operation
+		w.before("StartWorker", func() {
+			taken = must(w.checkpoint("ann"))
+			time.Sleep(time.Second)
+		})
+		expect(t, "what it compared", must(w.Checkpoints.Diff(t.Context(), "ann", id, "")).From, id)
+		w.succeed(taken, nil)
+	})
+}
+
 func TestAnExportThatNobodyReadsHoldsUpNoChange(t *testing.T) {
 	inDataWorld(t, func(t *testing.T, w *dataWorld) {
 		id := w.beginWithCheckpoint()

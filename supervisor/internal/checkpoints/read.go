@@ -22,6 +22,15 @@ func (k *Keeper) withWorker(ctx context.Context, j job, call func(context.Contex
 	return w.do(ctx, nil, func(ctx context.Context, show func(checkpoint.Progress)) error { return call(ctx, w, show) })
 }
 
+// untilNotEvicted repeats a comparison each time that its worker has had to make way for a change.
+func untilNotEvicted(ctx context.Context, compare func() error) error {
+	for {
+		if err := compare(); !errors.Is(err, errEvicted) || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
 // Diff compares a checkpoint with another or, if to is empty, with the live data.
 func (k *Keeper) Diff(ctx context.Context, e roster.Entry, id, to string) (api.Diff, error) {
 	subject, j := Subject{Entry: e, Next: e.Spec}, job{agent: e.Spec.Name, caps: checkpoint.CapsToRead, evictable: true}
@@ -35,9 +44,11 @@ func (k *Keeper) Diff(ctx context.Context, e roster.Entry, id, to string) (api.D
 		return api.Diff{}, err
 	}
 	var result checkpoint.DiffResult
-	err = k.withWorker(ctx, j, func(ctx context.Context, w *worker, show func(checkpoint.Progress)) (err error) {
-		result, err = w.Diff(ctx, checkpoint.DiffRequest{ID: id, To: to, Mounts: w.mounts, Exclude: subject.settings().Exclude}, show)
-		return err
+	err = untilNotEvicted(ctx, func() error {
+		return k.withWorker(ctx, j, func(ctx context.Context, w *worker, show func(checkpoint.Progress)) (err error) {
+			result, err = w.Diff(ctx, checkpoint.DiffRequest{ID: id, To: to, Mounts: w.mounts, Exclude: subject.settings().Exclude}, show)
+			return err
+		})
 	})
 	diff := api.Diff{From: id, To: to, FileCounts: countsOf(result.Changes), Changes: []api.FileChange{}, NotCompared: pathsOf(result.NotCompared)}
 	for _, c := range result.List {

@@ -189,18 +189,22 @@ func (k *Keeper) AcceptData(actor, agent, operation string) error {
 }
 
 // DryRun says what a load would do to the data as it is now.
-func (k *Keeper) DryRun(ctx context.Context, s Subject, report func(string)) (api.Restored, error) {
+func (k *Keeper) DryRun(ctx context.Context, s Subject, report func(string)) (restored api.Restored, err error) {
 	from, err := k.Get(s.Spec.Name, s.Load.ID)
 	if err != nil {
 		return api.Restored{}, err
 	}
-	w, err := k.start(ctx, job{agent: s.Spec.Name, sources: s.stillMounted(from.Sources), caps: checkpoint.CapsToRead, evictable: true})
-	if err != nil {
-		return api.Restored{}, err
-	}
-	defer w.close()
 	req := checkpoint.RestoreRequest{ID: s.Load.ID, Paths: s.Load.Paths, Exclude: s.settings().Exclude, DryRun: true}
-	return w.restore(ctx, s.Entry, req, progress(report, "comparing the data of "+s.Spec.Name))
+	err = untilNotEvicted(ctx, func() error {
+		w, err := k.start(ctx, job{agent: s.Spec.Name, sources: s.stillMounted(from.Sources), caps: checkpoint.CapsToRead, evictable: true})
+		if err != nil {
+			return err
+		}
+		defer w.close()
+		restored, err = w.restore(ctx, s.Entry, req, progress(report, "comparing the data of "+s.Spec.Name))
+		return err
+	})
+	return restored, err
 }
 
 // Sentence says in words what a restore did. It completes "its data …".

@@ -92,8 +92,9 @@ func (k *Keeper) start(ctx context.Context, j job) (*worker, error) {
 	stop := context.AfterFunc(ctx, func() { w.cancel(context.Cause(ctx)) })
 	defer stop()
 	if err := w.launch(); err != nil {
+		err = k.withAdvice(w.ctx, j.agent, err)
 		w.close()
-		return nil, k.withAdvice(ctx, j.agent, err)
+		return nil, err
 	}
 	return w, nil
 }
