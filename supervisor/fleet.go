@@ -61,7 +61,7 @@ func (f *Fleet) Apply(c api.Caller, req api.ApplyRequest) (api.Operation, error)
 		RunOptions: req.RunOptions, Verb: plan.DoApply, Project: project.Name, Specs: project.Specs, Services: project.Services,
 		Inactive: req.Inactive, Prune: req.Prune, Takeover: req.Takeover,
 		Admit: func(tx *store.Tx, operation string) error { return f.gateways.Apply(tx, operation, project) },
-	}, req.RegistryAuth, project.Warnings)
+	}, req.RegistryAuth, slices.Concat(project.Warnings, f.gateways.Changes(project)))
 }
 
 func (f *Fleet) submit(c api.Caller, req fleet.Request, logins api.Credentials, notes []string) (api.Operation, error) {

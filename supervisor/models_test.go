@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -133,7 +134,8 @@ func TestKeysAndBudgetsChangeAtTheApplyAndRestartNothing(t *testing.T) {
 		expect(t, "attention", w.attention("ann"), api.AttentionOverBudget)
 		expect(t, "times told", strings.Count(w.audited("ann", api.ActionAttention), api.Raised), 1)
 
-		w.succeed(w.Fleet.Apply(admin, modelProject("sk-a-dead-key-0123456789", modelAgent("ann"))))
+		rotated := w.succeed(w.Fleet.Apply(admin, modelProject("sk-a-dead-key-0123456789", modelAgent("ann"))))
+		expect(t, "the notes", fmt.Sprint(rotated.Result.Notes), "[the key of the provider anthropic has changed, which needs no restart]")
 		expect(t, "status", h.call("ann", plainCall).Code, http.StatusUnauthorized)
 		pass(time.Second)
 		expect(t, "attention", w.attention("ann"), api.AttentionModelRefused)
@@ -146,6 +148,21 @@ func TestKeysAndBudgetsChangeAtTheApplyAndRestartNothing(t *testing.T) {
 		expect(t, "status", h.call("ann", plainCall).Code, http.StatusOK)
 		pass(time.Second)
 		expect(t, "attention", w.attention("ann"), "")
+		expect(t, "notes when nothing has changed", len(w.succeed(w.applyModels(modelAgent("ann"))).Result.Notes), 0)
+	})
+}
+
+func TestNotesOnCheckpointsLeaveTheGatewayOut(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(service("other"))
+		req := modelProject(modelKey, modelAgent("ann", `"checkpoint": true`))
+		req.DryRun = true
+		var notes []string
+		for _, row := range w.succeed(w.Fleet.Apply(admin, req)).Result.Agents {
+			notes = append(notes, row.Notes...)
+		}
+		notes = slices.DeleteFunc(notes, func(note string) bool { return !strings.Contains(note, "checkpoint") })
+		expect(t, "the notes", fmt.Sprint(notes), "[its checkpoints cover nothing; give it a writable volume or bind of its own]")
 	})
 }
 

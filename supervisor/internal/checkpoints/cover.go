@@ -332,7 +332,7 @@ func (k *Keeper) CoverageNotes(ctx context.Context, s Subject) (notes []string, 
 			notes = append(notes, fmt.Sprintf("for now, a restore would leave %s alone: %s", skipped.Path, skipped.Reason))
 		}
 	}
-	if s.Next.DependsOn != nil {
+	if slices.ContainsFunc(s.Next.DependsOn, func(d spec.Dependency) bool { return d.Agent != spec.GatewayName(s.Next.Project) }) {
 		notes = append(notes, "a checkpoint cannot undo what it, or a job, changes in a service that it depends on")
 	}
 	return notes, nil
@@ -341,10 +341,10 @@ func (k *Keeper) CoverageNotes(ctx context.Context, s Subject) (notes []string, 
 // SettingHint names the setting to those who lack it.
 const SettingHint = "`x-drover.checkpoint: true` has drover save the data first, and restore it after a failed gate"
 
-// HasData reports whether a spec mounts anything that a checkpoint could cover.
+// HasData reports whether a spec mounts anything that a checkpoint could cover. A gateway cannot have checkpoints.
 func HasData(s spec.Spec) bool {
 	coverage, _ := s.Coverage(s.Mounts(), spec.Surroundings{}) // only `paths` can be refused
-	return len(coverage.Covered) > 0
+	return len(coverage.Covered) > 0 && !s.IsGateway()
 }
 
 // errNothingCovered is the refusal of a checkpoint that would be empty.

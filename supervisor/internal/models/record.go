@@ -108,6 +108,21 @@ func (g *Gateways) Apply(tx *store.Tx, operation string, p spec.Project) error {
 	return g.put(tx, p.Name, next)
 }
 
+// Changes says which keys and URLs an apply of p changes. No agent's row would show that.
+func (g *Gateways) Changes(p spec.Project) (notes []string) {
+	stored, _ := g.record(p.Name)
+	for _, next := range p.Providers {
+		old, found := stored.provider(next.Name)
+		if found && old.Key != next.Key {
+			notes = append(notes, fmt.Sprintf("the key of the provider %s has changed, which needs no restart", next.Name))
+		}
+		if found && old.URL != next.URL {
+			notes = append(notes, fmt.Sprintf("the URL of the provider %s has changed, which needs no restart", next.Name))
+		}
+	}
+	return notes
+}
+
 func (r record) provider(name string) (gateway.Provider, bool) {
 	i := slices.IndexFunc(r.Providers, func(p gateway.Provider) bool { return p.Name == name })
 	if i < 0 {
