@@ -97,3 +97,17 @@ func TestWithJSONAnErrorIsJSON(t *testing.T) {
 		}
 	}
 }
+
+func TestRemovingAProjectLeavesItsGatewayToGoByItself(t *testing.T) {
+	done, gateway := []any{api.Operation{State: api.OpSucceeded}}, api.Agent{Name: "gateway", Project: "p", Gateway: true}
+	for removed, agents := range map[string][]api.Agent{
+		"app":     {gateway, {Name: "app", Project: "p", Usage: &api.Usage{}}},
+		"gateway": {gateway}, // it was left for containers that went back to Compose
+	} {
+		e, server := scripted(t, map[string][]any{"GET /agents": listOf(agents...), "DELETE /agents/" + removed: done})
+		e.run(t, "rm", "-p", "p").want(t, 0)
+		if got := server.changes(); len(got) != 1 {
+			t.Errorf("it sent %v, and should remove only %s", got, removed)
+		}
+	}
+}

@@ -153,8 +153,10 @@ func outcome(change api.Change) string {
 	}
 	if moved := terminal.OneLine(api.Versions(change.From, change.To)); moved != "" && change.Outcome == api.RolledBack {
 		text += ", tried " + moved
-	} else if moved != "" {
+	} else if change.From != "" && change.To != "" && change.From != change.To {
 		text += ", " + moved
+	} else if moved != "" {
+		text += ", version " + moved
 	}
 	return text
 }

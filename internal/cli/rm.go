@@ -21,9 +21,20 @@ func rmCommand(a *app) *cobra.Command {
 		ValidArgsFunction: a.completeAgents,
 	}
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, names []string) error {
-		names, err := chosen(ctx, c, names, project, nil)
+		var gateway string
+		var inUse bool
+		names, err := chosen(ctx, c, names, project, func(agent api.Agent) bool {
+			inUse = inUse || hasModels(agent)
+			if agent.Gateway {
+				gateway = agent.Name
+			}
+			return !agent.Gateway
+		})
 		if err != nil {
 			return err
+		}
+		if gateway != "" && !inUse { // otherwise drover removes it after its last agent
+			names = append(names, gateway)
 		}
 		return a.followEach(ctx, [][]string{names}, func(name string) (api.Operation, error) { return c.Delete(ctx, name, req) })
 	})
