@@ -49,9 +49,14 @@ func TestTheDemoDoesWhatItPrintsAndLeavesNothingBehind(t *testing.T) {
 		return found && strings.Contains(since, "fence")
 	})
 
+	gateway, err := docker.ContainerInspect(t.Context(), project+"-drover-gateway")
+	check(t, err)
 	check(t, cmd.Process.Signal(os.Interrupt))
 	ended := demo.end()
 	ended.expect(t, 0)
+	if left, err := docker.ImageInspect(t.Context(), gateway.Image); err == nil {
+		t.Errorf("it left its gateway's image, as %v", left.RepoTags)
+	}
 	labelled := filters.NewArgs(filters.Arg("label", "drover.demo="+project))
 	containers, err := docker.ContainerList(t.Context(), container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("name", project))})
 	check(t, err)

@@ -12,7 +12,7 @@ import (
 	"github.com/docker/docker/client"
 )
 
-// Named names a container, a volume and an image's tag, each exactly.
+// Named names a container, a volume and an image by one of its tags, each exactly.
 type Named struct{ Container, Volume, Tag string }
 
 // RemoveNamed removes those of them that exist. It is for things that have no label, so that Sweep cannot find them.
@@ -30,7 +30,10 @@ func (d *Docker) RemoveNamed(ctx context.Context, n Named) error {
 		}
 		note(cli.VolumeRemove(ctx, n.Volume, true))
 		if n.Tag != "" {
-			_, err := cli.ImageRemove(ctx, n.Tag, image.RemoveOptions{})
+			tagged, err := cli.ImageInspect(ctx, n.Tag)
+			if err == nil { // by ID, so that its other tags go too
+				_, err = cli.ImageRemove(ctx, tagged.ID, image.RemoveOptions{Force: true})
+			}
 			note(err)
 		}
 		return all
