@@ -7,6 +7,7 @@ name: fleet
 services:
   drover:
     image: drover
+    pull_policy: never # or Compose would ask Docker Hub for this name before it builds
     build:
       context: ..
       args: [COMMIT]
