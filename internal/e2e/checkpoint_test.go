@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/docker/docker/api/types/filters"
+
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine/enginetest"
 )
@@ -123,5 +125,20 @@ func TestDiffNamesAChangedFileAndRestorePathBringsBackOnlyThatOne(t *testing.T) 
 		if got := h.exec(scout, enginetest.Agent, "cat", path); got.stdout != want {
 			t.Errorf("%s should hold %q: %s", path, want, got)
 		}
+	}
+}
+
+func TestAnAgentWithCheckpointsStartsAfterItsAnonymousVolumeIsPruned(t *testing.T) {
+	t.Parallel()
+	s := serve(t)
+	s.image("app", enginetest.Behaviour{Volumes: []string{"/data"}})
+	s.mustApply(composeBase + "services: {app: {<<: *alone, x-drover: {min_uptime: 100ms, checkpoint: true}}}")
+	s.must("stop", "app")
+	enginetest.RemoveContainers(t, s.docker, filters.Arg("name", s.name("app"))) // with its anonymous volume
+	rebuilt := s.image("app", enginetest.Behaviour{Volumes: []string{"/data"}})
+
+	s.must("start", "app")
+	if c := s.inspect(s.name("app")); !c.State.Running || c.Image != rebuilt || len(c.Mounts) != 1 {
+		t.Fatalf("it is %s on %s, with the mounts %v", c.State.Status, c.Image, c.Mounts)
 	}
 }

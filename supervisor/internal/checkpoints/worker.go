@@ -118,9 +118,9 @@ func (w *worker) launch() error {
 			w.Client = checkpoint.NewClient(w.stream, folderInWorker)
 			return nil
 		}
-		// Only the engine can tell whether a host's path exists. One that does not has no data.
+		// Only the engine can tell whether a host's path or a volume exists. One that does not has no data.
 		missing := slices.IndexFunc(sources, func(s checkpoint.Source) bool {
-			return strings.HasSuffix(err.Error(), "path does not exist: "+s.Name)
+			return strings.HasSuffix(err.Error(), "path does not exist: "+s.Name) || strings.HasSuffix(err.Error(), " "+s.Name+": no such volume")
 		})
 		if missing < 0 {
 			return err
