@@ -2,6 +2,8 @@ package supervisor
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -273,5 +275,24 @@ func TestAnEngineThatIsSlowToShutDownBehindASocketThatQueuesIsNoPersonsStop(t *t
 		w.fake.Up()
 		pass(time.Minute)
 		expect(t, "it runs", w.runs("ann"), true)
+	})
+}
+
+// On the containerd image store, `docker image prune -a` takes drover's tag even from an image that is in use.
+func TestAnImageThatLostItsTagGetsItBackBeforeItIsReplaced(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.deploy(service("ann"))
+		old, docker := w.container("ann").ImageID, w.fake.Client(nil)
+		kept := func() map[string]string {
+			return must(docker.Images(t.Context(), nil, "drover-kept/"+w.Status().Instance[:12])).Kept
+		}
+		for tag := range kept() {
+			must(docker.Forget(t.Context(), tag))
+		}
+		pass(time.Second)
+		expect(t, "drover's tags", len(kept()), 0)
+		w.fake.Build(image, good)
+		w.succeed(w.upgrade())
+		expect(t, "the previous image has a tag", slices.Contains(slices.Collect(maps.Values(kept())), old), true)
 	})
 }

@@ -38,6 +38,9 @@ func (x *executor) create(ctx context.Context) error {
 	if err := x.describeGood(ctx); err != nil {
 		return err
 	}
+	if err := x.keepGood(ctx); err != nil {
+		return err
+	}
 	if err := x.Engine.Prepare(ctx, target.Spec); err != nil {
 		return err
 	}
@@ -96,6 +99,17 @@ func (x *executor) keepImage(ctx context.Context) (string, error) {
 	}
 	return "", api.Errorf(api.PullFailed, "its image %s (%.19s) has been pruned or removed from this host, and %s; build or pull it, then apply",
 		target.Spec.Image, target.Image, why)
+}
+
+// keepGood tags the image that a rollback would need, if it is still here. On the containerd image store,
+// `docker image prune -a` takes that tag even from an image that is in use.
+func (x *executor) keepGood(ctx context.Context) error {
+	if good := x.entry.Good; good != nil {
+		if _, err := x.Roster.Keep(ctx, good.Spec, good.Image); !errors.Is(err, engine.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
 }
 
 // describeGood completes a revision that was recorded without its image's digest and version, while that image is still here.
