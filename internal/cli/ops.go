@@ -71,7 +71,7 @@ func summary(op api.Operation) string {
 		return countsInWords(run.Counts, run.Agents)
 	case !op.State.Final():
 		return op.Progress
-	case op.Error != nil:
+	case op.Error != nil && string(op.Error.Code) != string(op.Result.Reason):
 		return cmp.Or(outcome(op.Result.Change), "failed") + ": " + words(op.Error.Code)
 	}
 	return outcome(op.Result.Change)

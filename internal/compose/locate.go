@@ -121,7 +121,7 @@ func (all sources) locate(err error, logged ...string) error {
 
 // worthQuoting reports whether a value adds to a refusal. One with a NUL is never shown: it may be a secret.
 func worthQuoting(refusal *api.Error, value string) bool {
-	return value != "" && !slices.ContainsFunc([]string{strconv.Quote(value), "'" + value + "'", "unknown key", "a NUL character"}, func(said string) bool {
+	return value != "" && !strings.Contains(refusal.Message, ": "+value+" is not ") && !slices.ContainsFunc([]string{strconv.Quote(value), "'" + value + "'", "unknown key", "a NUL character"}, func(said string) bool {
 		return strings.Contains(refusal.Message, said)
 	})
 }

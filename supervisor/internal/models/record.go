@@ -149,7 +149,7 @@ func (g *Gateways) Removing(e roster.Entry, keep bool) (notes []string, err erro
 		}
 	case keep && len(specsInUse(e)) > 0:
 		notes = []string{fmt.Sprintf("it still reaches its models through %s, which runs on until `drover rm %[1]s`; "+
-			"to do without that, it needs `docker compose up --force-recreate`", spec.GatewayName(project))}
+			"to do without that, run `docker compose up --force-recreate`, after `docker rm -f %s` if Compose says that its name is in use", spec.GatewayName(project), name)}
 		err = change(func(r *record) {
 			if r.Kept == nil {
 				r.Kept = map[string]user{}
