@@ -46,6 +46,7 @@ func TestDowntimesFromTheEnginesEvents(t *testing.T) {
 		action      events.Action
 		service, id string
 	}{
+		{events.ActionCreate, "a", "new a"},
 		{events.ActionKill, "a", "old a"},
 		{events.ActionDie, "a", "old a"},
 		{events.ActionKill, "b", "old b"},

@@ -24,7 +24,7 @@ func (d *downtimes) see(event events.Message) {
 	service, at := event.Actor.Attributes[serviceLabel], time.Unix(0, event.TimeNano)
 	o := d.open[service]
 	switch {
-	case o == nil && event.Action != events.ActionStart:
+	case o == nil && (event.Action == events.ActionKill || event.Action == events.ActionDie):
 		d.open[service] = &outage{old: event.Actor.ID, signalled: at, died: at}
 	case o != nil && event.Action == events.ActionDie:
 		o.died = at
