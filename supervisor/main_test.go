@@ -1,0 +1,26 @@
+package supervisor
+
+import (
+	"encoding/pem"
+	"errors"
+	"net/http/httptest"
+	"os"
+	"runtime/debug"
+	"testing"
+)
+
+// TestMain cuts two costs that thousands of worlds would each pay: collecting a tiny heap again and again,
+// and parsing all the host's CA certificates for a gateway.
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(800)
+
+	server := httptest.NewTLSServer(nil)
+	server.Close()
+	certs := must(os.CreateTemp("", "drover-ca"))
+	defer func() { _ = os.Remove(certs.Name()) }()
+	err := pem.Encode(certs, &pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	if err := errors.Join(err, certs.Close(), os.Setenv("SSL_CERT_FILE", certs.Name())); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
