@@ -84,6 +84,12 @@ func (p *parser) store(key string, value, field any) {
 	case *[]string:
 		*field, ok = words(value)
 		want = "a list of words, such as [a, b]"
+	case *command:
+		p.store(key, value, (*[]string)(field))
+		ok = true
+		if len(*field) > 0 && strings.TrimSpace((*field)[0]) == "" {
+			p.refuse(key, "its first word, the program to run, is empty; if it comes from a variable, set that")
+		}
 	case *int:
 		n, err := strconv.Atoi(text)
 		*field, ok, want = n, err == nil && n > 0, "a whole number of 1 or more"

@@ -177,6 +177,8 @@ func TestABadServiceIsRefusedNamingTheKey(t *testing.T) {
 		{`"x-drover": {"drain_timeout": "-1s"}`, "x-drover.drain_timeout", "-1s"},
 		{`"x-drover": {"ready_timeout": "0s"}`, "x-drover.ready_timeout", "no time"},
 		{`"x-drover": {"busy": "test -e /busy"}`, "x-drover.busy", "list"},
+		{`"x-drover": {"busy": [""]}`, "x-drover.busy", "the program to run, is empty"},
+		{`"x-drover": {"rollover": {"handover": "/h", "reset": [" ", "now"]}}`, "x-drover.rollover.reset", "the program to run, is empty"},
 		{`"x-drover": {"rollover": {}}`, "x-drover.rollover.handover", "absolute"},
 		{`"x-drover": {"rollover": {"handover": "/h", "maxage": "1m"}}`, "x-drover.rollover.maxage", "max_age"},
 	} {

@@ -157,7 +157,9 @@ func (g generator) property(key string, field any) (schema, []string) {
 	case *absolutePaths:
 		return ref("paths"), []string{"list of paths"}
 	case *[]string:
-		return ref("list"), []string{"list", "command"}
+		return named("list")
+	case *command:
+		return ref("list"), []string{"command"}
 	case *releaseStep:
 		return ref("step"), []string{"`" + strings.Join(releaseSteps, "`, `") + "` or `false`"}
 	case **Checkpoint:

@@ -13,18 +13,20 @@ type (
 	byteSize      int64         // written as Compose writes mem_limit
 	absolutePath  string        // in the container
 	absolutePaths []string
-	releaseStep   string // one of releaseSteps, or empty for false
+	command       []string // a program and its arguments
+	releaseStep   string   // one of releaseSteps, or empty for false
 )
 
 var releaseSteps = []string{"patch", "minor", "major"}
 
 func (s *Settings) fields() fields {
 	return fields{
-		"min_uptime": &s.MinUptime, "ready_timeout": (*timeout)(&s.ReadyTimeout), "probe": &s.Probe, "probation": &s.Probation, "job": &s.Job,
-		"busy": &s.Busy, "busy_every": (*timeout)(&s.BusyEvery), "drain_timeout": &s.DrainTimeout, "drain": &s.Drain, "undrain": &s.Undrain, "halt": &s.Halt,
+		"min_uptime": &s.MinUptime, "ready_timeout": (*timeout)(&s.ReadyTimeout), "probe": (*command)(&s.Probe), "probation": &s.Probation, "job": &s.Job,
+		"busy": (*command)(&s.Busy), "busy_every": (*timeout)(&s.BusyEvery), "drain_timeout": &s.DrainTimeout,
+		"drain": (*command)(&s.Drain), "undrain": (*command)(&s.Undrain), "halt": &s.Halt,
 		"auto_upgrade": &s.AutoUpgrade, "follow": (*releaseStep)(&s.Follow), "min_age": &s.MinAge, "pinned": &s.Pinned,
 		"max_busy": &s.MaxBusy, "max_memory": (*byteSize)(&s.MaxMemory), "probe_every": &s.ProbeEvery,
-		"api": &s.API, "prompt": &s.Prompt, "prompt_timeout": (*timeout)(&s.PromptTimeout), "may_message": &s.MayMessage,
+		"api": &s.API, "prompt": (*command)(&s.Prompt), "prompt_timeout": (*timeout)(&s.PromptTimeout), "may_message": &s.MayMessage,
 		"checkpoint": &s.Checkpoint, "rollover": &s.Rollover, "models": &s.Models, "budget": &s.Budget, "activity": &s.Activity,
 	}
 }
@@ -36,7 +38,7 @@ func (c *Checkpoint) fields() fields {
 func (r *Rollover) fields() fields {
 	return fields{
 		"handover": (*absolutePath)(&r.Handover), "max_age": (*timeout)(&r.MaxAge), "approval": &r.Approval,
-		"request": &r.Request, "bootstrap": &r.Bootstrap, "prompt": &r.Prompt, "reset": &r.Reset, "at": &r.At,
+		"request": &r.Request, "bootstrap": &r.Bootstrap, "prompt": (*command)(&r.Prompt), "reset": (*command)(&r.Reset), "at": &r.At,
 	}
 }
 
