@@ -77,7 +77,15 @@ func TestPageSavesComparesAndRestoresAnAgentsData(t *testing.T) {
 		write("/data/migrated", "yes")
 		b.visit("#/agents/" + keeper)
 		b.press("Roll back " + keeper)
-		b.fill("Also rewind its data to what that revision last had", " ")
+		b.focus("Roll back")
+		if !inPage[bool](b, `async (option) => {
+			[...document.querySelectorAll('dialog label')].find((e) => e.innerText.trim() === option).click();
+			await null; // no key or click can come this soon
+			return document.querySelector('dialog .primary').ariaDisabled === 'true';
+		}`, "Also rewind its data to what that revision last had") {
+			t.Error("the old plan can still be confirmed after an option has changed")
+		}
+		b.sees("dialog", "Data would be rewound")
 		b.press("Roll back")
 		b.sees(".toasts", "Succeeded")
 		if holds("/data/migrated") {

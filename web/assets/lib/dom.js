@@ -68,7 +68,8 @@ function create(parent, child) {
 function setAttribute(element, name, value) {
   if (name === 'key' || name === 'after') return;
   if (name.startsWith('on')) {
-    element[name] = value && ((event) => Promise.resolve(value(event)).finally(redraw));
+    // A changed option is drawn at once, so that nobody confirms a plan that was made for the old one.
+    element[name] = value && ((event) => Promise.resolve(value(event)).finally(name === 'onchange' ? paint : redraw));
   } else if (name === 'style') {
     for (const property in value) element.style.setProperty(property, value[property]);
   } else if (value === null || value === undefined || value === false) {
