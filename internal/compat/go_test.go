@@ -25,6 +25,7 @@ func loadPackages(t *testing.T) (packages []*types.Package) {
 	list := func(args ...string) string {
 		cmd := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
 		cmd.Dir, cmd.Stderr = "../..", t.Output()
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // as the end-to-end tests build, so that both use the same compiled packages
 		out, err := cmd.Output()
 		ok(t, err)
 		return strings.TrimSpace(string(out))

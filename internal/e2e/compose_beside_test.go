@@ -17,6 +17,7 @@ import (
 // currentCompose returns a way to run Compose in the test's folder. Debian packages none, so it skips even in CI.
 func (s *server) currentCompose() func(args ...string) result {
 	s.t.Helper()
+	s.ownCompose()
 	for _, program := range [][]string{{"docker", "compose"}, {"docker-compose"}} {
 		command := func(args ...string) *exec.Cmd {
 			cmd, like := exec.Command(program[0], slices.Concat(program[1:], args)...), s.command()

@@ -78,6 +78,7 @@ func (s *server) expectMentions(text string, wants ...string) {
 func TestAReplacementHasItsNetworksVolumesAndFilesAsDeclared(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
+	s.ownCompose()
 	s.image("app", enginetest.Behaviour{Volumes: []string{"/declared"}})
 	subnet := fmt.Sprintf("10.%d.%d", 200+rand.IntN(50), rand.IntN(256))
 	s.write("key", "from a file")

@@ -55,7 +55,9 @@ var buildBinary = sync.OnceValues(func() (path string, err error) {
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building drover: %w\n%s", err, output)
 	}
-	return path, nil
+	// Every apply asks Compose for its version, and Debian's Compose 1 takes over half a second to give one that
+	// drover cannot use. So commands find this in its place, unless their test calls ownCompose.
+	return path, os.WriteFile(filepath.Join(binaryDir, "docker-compose"), []byte("#!/bin/sh\nexit 1\n"), 0o755)
 })
 
 // binary is the path of a static drover, built once.
@@ -200,9 +202,13 @@ func (s *server) command(args ...string) *exec.Cmd {
 	inherited := slices.DeleteFunc(os.Environ(), func(pair string) bool {
 		return strings.HasPrefix(pair, "DROVER_") || strings.HasPrefix(pair, "COMPOSE_")
 	})
-	cmd.Env = slices.Concat(inherited, []string{"DROVER_DATA_DIR=" + s.dir, "XDG_CACHE_HOME=" + filepath.Dir(s.dir)}, s.env)
+	own := []string{"DROVER_DATA_DIR=" + s.dir, "XDG_CACHE_HOME=" + filepath.Dir(s.dir), "PATH=" + binaryDir + ":" + os.Getenv("PATH")}
+	cmd.Env = slices.Concat(inherited, own, s.env)
 	return cmd
 }
+
+// ownCompose lets commands find the machine's own docker-compose.
+func (s *server) ownCompose() { s.env = append(s.env, "PATH="+os.Getenv("PATH")) }
 
 // result is how a command ended.
 type result struct {
