@@ -73,7 +73,7 @@ func inWorld(t *testing.T, test func(t *testing.T, w *world)) {
 }
 
 func newWorld(t *testing.T, fake *enginetest.Fake) *world {
-	w := &world{t: t, fake: fake, path: storetest.Path(t)}
+	w := &world{t: t, fake: fake, path: storetest.PathInMemory(t)}
 	fake.OnStart(w.checkNeverTwice)
 	w.boot()
 	return w
