@@ -42,14 +42,18 @@ func (db *DB) stage() (*os.File, error) {
 	return staged, nil
 }
 
+// ReplacedSuffix and a time are added to the name of the file that a restore replaces.
+const ReplacedSuffix = ".before-restore-"
+
 // Restore checks the backup, then puts a copy of it at path, marked as restored (see Tx.Restored).
 // It returns the name under which it kept the file that was there, if any. No drover may hold that file.
 // The copy keeps the backup's format, so the drover that made the backup can still open it.
-func Restore(backup, path string) (kept string, err error) {
-	if head, err := check(backup); err != nil {
+func Restore(backup, path string) (kept string, err error) { return RestoreAmended(backup, path, nil) }
+
+// RestoreAmended is Restore, with changes that are made to the copy before it is put in place.
+func RestoreAmended(backup, path string, amendments []func(*Tx) error) (kept string, err error) {
+	if err := Read(backup, func(*Tx) error { return nil }); err != nil {
 		return "", fmt.Errorf("nothing was restored: %w", err)
-	} else if head.instance == "" {
-		return "", fmt.Errorf("nothing was restored: %w", damaged(backup, "it holds nothing"))
 	}
 	switch old, err := os.Open(path); {
 	case err == nil:
@@ -57,14 +61,14 @@ func Restore(backup, path string) (kept string, err error) {
 		if syscall.Flock(int(old.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
 			return "", fmt.Errorf("nothing was restored: %w", errHeld(path))
 		}
-		kept = path + ".before-restore-" + time.Now().UTC().Format("20060102T150405.000000Z")
+		kept = path + ReplacedSuffix + time.Now().UTC().Format("20060102T150405.000000Z")
 	case !errors.Is(err, fs.ErrNotExist):
 		return "", err
 	}
 
 	fresh := path + ".restoring"
 	defer func() { _ = os.Remove(fresh) }() // gone already, unless a step failed
-	if err := copyMarked(backup, fresh); err != nil {
+	if err := copyMarked(backup, fresh, amendments); err != nil {
 		return "", fmt.Errorf("nothing was restored: copy %s: %w", backup, err)
 	}
 	// Link, then rename: path always names a file, so a boot never creates an empty store there.
@@ -79,7 +83,7 @@ func Restore(backup, path string) (kept string, err error) {
 	return kept, syncDir(path)
 }
 
-func copyMarked(backup, path string) error {
+func copyMarked(backup, path string, amendments []func(*Tx) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
@@ -96,7 +100,14 @@ func copyMarked(backup, path string) error {
 		return err
 	}
 	err = file.Update(func(tx *bolt.Tx) error { // its sync covers the copy too
-		return tx.Bucket([]byte(metaBucket)).Put([]byte(restoredKey), []byte("true"))
+		amended := &Tx{file: tx, writes: newWrites(), writable: true}
+		for _, amend := range amendments {
+			if err := amend(amended); err != nil {
+				return err
+			}
+		}
+		_, err := amended.writes.applyTo(tx)
+		return errors.Join(err, tx.Bucket([]byte(metaBucket)).Put([]byte(restoredKey), []byte("true")))
 	})
 	return errors.Join(err, file.Close(), giveToDirOwner(path))
 }

@@ -97,8 +97,11 @@ func openError(path string, err error) error {
 	return fmt.Errorf("open the database %s: %w", path, err)
 }
 
+// ErrHeld means that a running drover has the file.
+var ErrHeld = errors.New("in use by another drover")
+
 func errHeld(path string) error {
-	return fmt.Errorf("%s is in use by another drover: stop that one first, or give this one its own --data-dir", path)
+	return fmt.Errorf("%s is %w: stop that one first, or give this one its own --data-dir", path, ErrHeld)
 }
 
 // syncDir makes the name of the file at path survive a power cut.

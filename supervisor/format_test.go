@@ -121,8 +121,8 @@ func TestAFormat1StoreOpensWhole(t *testing.T) {
 		// Tokens, the log and the notifier's place in it.
 		access := must(auth.Open(w.db, w.audit))
 		token, _ := access.Bearer("drv_4M7WTNNCJYUY_VFB6YWDSZHKD5FWJCGSAQMQCOP")
-		signIn, _ := access.Cookie("drs_6W3L56CW6JCI_4O5I3VFQABBGT7HNQAS5TAVLIU")
-		expect(t, "callers", fmt.Sprint(token.Caller.Name, " ", token.Caller.Role, " ", signIn.Caller.Name), "nightly operator nightly")
+		_, signedIn := access.Browser(auth.SignIn{Cookie: "drs_6W3L56CW6JCI_4O5I3VFQABBGT7HNQAS5TAVLIU"}) // an agent's page may have seen it
+		expect(t, "callers", fmt.Sprint(token.Caller.Name, " ", token.Caller.Role, " ", signedIn), "nightly operator false")
 		expect(t, "the last entry", w.entries(api.AuditQuery{})[25].Hash, "0c7f9e3efed4b2faf570dc356e72986df51c3c5cf953ffe1bede5043be6c36da")
 		cursors := 0
 		err = w.db.View(func(tx *store.Tx) error {

@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -19,13 +20,22 @@ var (
 	errSignIn   = api.Errorf(api.Unauthenticated, "the sign-in has ended: `drover open` prints a new link")
 )
 
-// authenticate takes the Authorization header or, without one, the page's cookie.
+// authenticate finds the caller, with the lower role that the request may ask for.
 func (r *request) authenticate() (auth.Grant, error) {
+	grant, err := r.identify()
+	if roles := r.Request().Header.Values(api.RoleHeader); err == nil && len(roles) > 0 {
+		grant.Caller, err = auth.Lower(grant.Caller, api.Role(roles[0]))
+	}
+	return grant, err
+}
+
+// identify takes the Authorization header or, without one, the page's sign-in.
+func (r *request) identify() (auth.Grant, error) {
 	cfg := &r.server.cfg
 	if header := r.Request().Header.Get(echo.HeaderAuthorization); header != "" {
 		scheme, token, _ := strings.Cut(header, " ")
 		if !strings.EqualFold(scheme, "Bearer") {
-			return r.authenticateCookie() // a proxy in front may use the header for its own sign-in
+			return r.identifyBrowser() // a proxy in front may use the header for its own sign-in
 		}
 		if token = strings.TrimSpace(token); token == "" { // as from a shell variable that is not set
 			return auth.Grant{}, errNoToken
@@ -38,19 +48,32 @@ func (r *request) authenticate() (auth.Grant, error) {
 		}
 		return auth.Grant{}, errBadToken
 	}
-	return r.authenticateCookie()
+	return r.identifyBrowser()
 }
 
-func (r *request) authenticateCookie() (auth.Grant, error) {
-	cookie, err := r.Cookie(r.server.cookieName())
-	if err != nil {
+func (r *request) identifyBrowser() (auth.Grant, error) {
+	offered := r.signIns()
+	if len(offered) == 0 {
 		return auth.Grant{}, errNoToken
 	}
-	grant, ok := r.server.cfg.Auth.Cookie(cookie.Value)
-	if !ok {
-		return auth.Grant{}, errSignIn
+	if err := r.checkBrowser(); err != nil {
+		return auth.Grant{}, err
 	}
-	return grant, r.checkBrowser()
+	for _, secrets := range offered {
+		if grant, ok := r.server.cfg.Auth.Browser(secrets); ok {
+			return grant, nil
+		}
+	}
+	return auth.Grant{}, errSignIn
+}
+
+// signIns pairs the page's secret with each cookie of drover's name. There may be several, because a page on
+// another port can add its own.
+func (r *request) signIns() (all []auth.SignIn) {
+	for _, cookie := range r.Request().CookiesNamed(r.server.cookieName()) {
+		all = append(all, auth.SignIn{Cookie: cookie.Value, Page: r.Request().Header.Get(api.SecretHeader)})
+	}
+	return all
 }
 
 func (r *request) authorise() error {
@@ -79,9 +102,12 @@ func (r *request) namesCaller() bool {
 	return err == nil && agent.Name == r.caller.Agent
 }
 
-// checkBrowser refuses a request that another site made a browser send.
+// checkBrowser refuses a request that no browser sent, or that another site made one send.
 func (r *request) checkBrowser() error {
 	req := r.Request()
+	if _, socket := req.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr); socket {
+		return api.Errorf(api.Forbidden, "the agents' socket takes tokens, and no sign-in: browsers and proxies must use the address in --listen")
+	}
 	if !r.server.knownHost(req) {
 		return api.Errorf(api.Forbidden, "the page is not served under the host name %q: start drover with --public-url set to the address in the browser", req.Host)
 	}

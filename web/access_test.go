@@ -1,8 +1,10 @@
 package web
 
 import (
+	"context"
 	"crypto/tls"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -135,9 +137,9 @@ func TestAnEmptyBearerIsNotCalledRevoked(t *testing.T) {
 func TestRevocationEndsStreamsWaitsCookiesAndLinks(t *testing.T) {
 	s := newSite(t, options{})
 	scout := s.addAgent("scout")
-	cookie := s.signIn(`{"token": "` + s.operator + `"}`)
+	browser := s.signIn(`{"token": "` + s.operator + `"}`)
 	link := as[api.Link](s.call(s.operator, "POST /session/links", ""))
-	streams := []*http.Response{s.follow(s.operator, "/events"), s.follow("", "/events", "Cookie", cookie), s.follow(s.operator, "/agents/scout/logs?follow")}
+	streams := []*http.Response{s.follow(s.operator, "/events"), s.follow("", "/events", browser...), s.follow(s.operator, "/agents/scout/logs?follow")}
 	bystander := s.events(s.viewer, "/events")
 
 	s.call(scout, "POST /agents/scout/busy", "").want(http.StatusOK)
@@ -158,7 +160,7 @@ func TestRevocationEndsStreamsWaitsCookiesAndLinks(t *testing.T) {
 		}
 	}
 	s.call(s.operator, "GET /agents", "").refused(api.Unauthenticated)
-	s.call("", "GET /agents", "", "Cookie", cookie).refused(api.Unauthenticated)
+	s.call("", "GET /agents", "", browser...).refused(api.Unauthenticated)
 	s.call("", "POST /session", `{"code": "`+strings.SplitN(link.URL, "=", 2)[1]+`"}`).refused(api.Unauthenticated)
 	s.call(s.admin, "POST /locks/release", `{"key": "k", "token": "`+lease.Token+`"}`).want(http.StatusOK)
 	s.call(s.admin, "POST /locks/acquire", `{"key": "k"}`).want(http.StatusOK)
@@ -173,24 +175,73 @@ func TestABrowserSignsInWithALinkOnceAndSignsOut(t *testing.T) {
 	if !ok {
 		t.Fatalf("the link is %s", link.URL)
 	}
-	c := s.call("", "POST /session", `{"code": "`+code+`"}`).want(http.StatusOK).Cookies()[0]
+	signedIn := s.call("", "POST /session", `{"code": "`+code+`"}`).want(http.StatusOK)
+	c := signedIn.Cookies()[0]
 	if !c.HttpOnly || c.SameSite != http.SameSiteStrictMode || c.Secure || c.MaxAge != 30*24*3600 {
 		t.Errorf("the cookie is %s", c)
 	}
 	s.call("", "POST /session", `{"code": "`+code+`"}`).refused(api.Unauthenticated)
-	cookie := c.Name + "=" + c.Value
-	s.call("", "GET /agents", "", "Cookie", cookie, "Authorization", "Basic cHJveHk6b3du").want(http.StatusOK)
-	s.call("", "POST /fleet/halt", "", "Cookie", cookie).refused(api.Forbidden)
-	s.call("", "POST /session/links", `{"role": "admin"}`, "Cookie", cookie).refused(api.Forbidden)
-	s.call("", "DELETE /session", "", "Cookie", cookie).want(http.StatusNoContent)
-	s.call("", "GET /agents", "", "Cookie", cookie).refused(api.Unauthenticated)
-	s.call("", "GET /session", "", "Cookie", cookie).want(http.StatusNoContent)
+	browser := browserHeaders(signedIn)
+	s.call("", "GET /agents", "", append(browser, "Authorization", "Basic cHJveHk6b3du")...).want(http.StatusOK)
+	s.call("", "POST /fleet/halt", "", browser...).refused(api.Forbidden)
+	s.call("", "POST /session/links", `{"role": "admin"}`, browser...).refused(api.Forbidden)
+	s.call("", "DELETE /session", "", browser...).want(http.StatusNoContent)
+	s.call("", "GET /agents", "", browser...).refused(api.Unauthenticated)
+	s.call("", "GET /session", "", browser...).want(http.StatusNoContent)
+}
+
+func TestEitherHalfOfASignInIsWorthNothing(t *testing.T) {
+	s := newSite(t, options{})
+	ours, theirs := s.signIn(`{"token": "`+s.admin+`"}`), s.signIn(`{"token": "`+s.viewer+`"}`)
+	name, value, _ := strings.Cut(ours[1], "=")
+	for _, headers := range [][]string{
+		ours[:2], ours[2:], slices.Concat(ours[:2], theirs[2:]), slices.Concat(theirs[:2], ours[2:]),
+		{"Cookie", ours[1], api.SecretHeader, value}, {"Authorization", "Bearer " + value}, {"Authorization", "Bearer " + ours[3]},
+	} {
+		s.call("", "GET /agents", "", headers...).refused(api.Unauthenticated)
+		s.call("", "DELETE /session", "", headers...).want(http.StatusNoContent)
+	}
+	// Cookies that a page on another port has added change nothing.
+	tossed := []string{"Cookie", name + "=junk; " + theirs[1] + "; " + ours[1], api.SecretHeader, ours[3]}
+	s.call("", "GET /tokens", "", tossed...).want(http.StatusOK)
+	s.call("", "DELETE /session", "", tossed...).want(http.StatusNoContent)
+	s.call("", "GET /agents", "", ours...).refused(api.Unauthenticated)
+	s.call("", "GET /agents", "", theirs...).want(http.StatusOK)
+}
+
+func TestTheAgentsSocketTakesNoSignIn(t *testing.T) {
+	s := newSite(t, options{})
+	signIn := `{"token": "` + s.admin + `"}`
+	for want, req := range map[string]*http.Request{
+		"no sign-in":    s.newRequest("", "GET /tokens", "", s.signIn(signIn)...),
+		"takes tokens":  s.newRequest("", "POST /session", signIn),
+		`"name":"olga"`: s.newRequest(s.admin, "GET /tokens", ""),
+	} {
+		reply := httptest.NewRecorder()
+		s.server.echo.ServeHTTP(reply, req.WithContext(context.WithValue(t.Context(), http.LocalAddrContextKey, &net.UnixAddr{})))
+		if !strings.Contains(reply.Body.String(), want) {
+			t.Errorf("got %s, want %s", reply.Body, want)
+		}
+	}
+}
+
+func TestARequestCanLowerItsRoleAndNeverRaiseIt(t *testing.T) {
+	s := newSite(t, options{})
+	scout := s.addAgent("scout")
+	op := s.finish(s.admin, "POST /agents/scout/messages", `{"text": "for your eyes only"}`)
+	if r := s.call(s.admin, "GET /operations/"+op.ID, "", api.RoleHeader, "viewer").want(http.StatusOK); strings.Contains(r.body, "your eyes") {
+		t.Errorf("as a viewer, the admin reads its own message: %s", r.body)
+	}
+	s.call(s.admin, "GET /tokens", "", api.RoleHeader, "viewer").refused(api.Forbidden)
+	s.call(s.admin, "GET /tokens", "", api.RoleHeader, "").refused(api.Invalid)
+	s.call(s.viewer, "GET /tokens", "", api.RoleHeader, "admin").refused(api.Forbidden)
+	s.call(scout, "GET /agents", "", api.RoleHeader, "viewer").refused(api.Forbidden)
 }
 
 func TestACookieIsCheckedForOriginAndHost(t *testing.T) {
 	s := newSite(t, options{publicURL: "https://Drover.example:443/fleet/"})
 	signIn := `{"token": "` + s.admin + `"}`
-	cookie := s.signIn(signIn)
+	browser := s.signIn(signIn)
 	for _, c := range []struct {
 		ok      bool
 		headers []string
@@ -210,7 +261,7 @@ func TestACookieIsCheckedForOriginAndHost(t *testing.T) {
 		{false, []string{"Host", "rebound.example", "X-Forwarded-Host", "drover.example"}},
 	} {
 		for target, body := range map[string]string{"GET /tokens": "", "POST /notify/test": "", "POST /session": signIn} {
-			r := s.call("", target, body, append(c.headers, "Cookie", cookie)...)
+			r := s.call("", target, body, append(c.headers, browser...)...)
 			if r.StatusCode != map[bool]int{true: http.StatusOK, false: http.StatusForbidden}[c.ok] {
 				t.Errorf("%s with %q: %d %s", target, c.headers, r.StatusCode, r.body)
 			}

@@ -267,10 +267,15 @@ func (s *site) addAgent(name string) string {
 
 func (s *site) tokenOf(agent string) string { return s.engine.Blueprint(agent).Env["DROVER_TOKEN"] }
 
-func (s *site) signIn(body string) (cookie string) {
+// signIn returns the headers that the page would send from then on.
+func (s *site) signIn(body string) []string {
 	s.t.Helper()
-	c := s.call("", "POST /session", body).want(http.StatusOK).Cookies()[0]
-	return c.Name + "=" + c.Value
+	return browserHeaders(s.call("", "POST /session", body).want(http.StatusOK))
+}
+
+func browserHeaders(signedIn reply) []string {
+	c := signedIn.Cookies()[0]
+	return []string{"Cookie", c.Name + "=" + c.Value, api.SecretHeader, as[api.SignedIn](signedIn).Secret}
 }
 
 func (s *site) entries(query string) []api.Entry {

@@ -191,7 +191,7 @@ func TestWithAFullDiskReadsAndSignInWorkAndWritesSayWhy(t *testing.T) {
 	storetest.Break(t, s.path)
 	s.call(s.operator, "POST /locks/acquire", `{"key": "k"}`).refused(api.StoreUnavailable)
 	s.call(s.admin, "POST /tokens", `{"name": "ci", "role": "viewer"}`).refused(api.StoreUnavailable)
-	if status := as[api.Status](s.call("", "GET /status", "", "Cookie", s.signIn(`{"token": "`+s.viewer+`"}`))); status.Store.OK {
+	if status := as[api.Status](s.call("", "GET /status", "", s.signIn(`{"token": "`+s.viewer+`"}`)...)); status.Store.OK {
 		t.Errorf("got %+v", status)
 	}
 	s.call("", "GET //healthz", "").want(http.StatusOK)

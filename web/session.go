@@ -19,15 +19,15 @@ func (s *Server) session(r *request) (api.Caller, bool, error) {
 	return grant.Caller, true, err
 }
 
-func (s *Server) signIn(r *request, req api.SignInRequest) (api.Caller, error) {
+func (s *Server) signIn(r *request, req api.SignInRequest) (api.SignedIn, error) {
 	if err := r.checkBrowser(); err != nil {
-		return api.Caller{}, err
+		return api.SignedIn{}, err
 	}
-	secret, caller, err := s.cfg.Auth.SignIn(req)
+	secrets, caller, err := s.cfg.Auth.SignIn(req)
 	if err == nil {
-		s.setCookie(r, secret, int(auth.SignInLife.Seconds()))
+		s.setCookie(r, secrets.Cookie, int(auth.SignInLife.Seconds()))
 	}
-	return caller, err
+	return api.SignedIn{Caller: caller, Secret: secrets.Page}, err
 }
 
 func (s *Server) signOut(r *request, _ none) error {
@@ -35,8 +35,10 @@ func (s *Server) signOut(r *request, _ none) error {
 		return err
 	}
 	s.setCookie(r, "", -1)
-	if cookie, err := r.Cookie(s.cookieName()); err == nil {
-		return s.cfg.Auth.SignOut(cookie.Value)
+	for _, secrets := range r.signIns() {
+		if err := s.cfg.Auth.SignOut(secrets); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -75,15 +75,15 @@ func (s *site) tour(planted string) (tokens []string) {
 	var lease api.Lease
 	var token api.Token
 	var link api.Link
-	var cookie string
+	var browser []string
 	unheard(func() {
 		lease = as[api.Lease](s.call(s.operator, "POST /locks/acquire", `{"key": "deploy", "ttl": "1h"}`).want(http.StatusOK))
 		token = as[api.Token](s.call(s.admin, "POST /tokens", `{"name": "ci", "role": "viewer"}`).want(http.StatusCreated))
 		link = as[api.Link](s.call(s.admin, "POST /session/links", "").want(http.StatusCreated))
-		cookie = s.signIn(`{"token": "` + token.Token + `"}`)
+		browser = s.signIn(`{"token": "` + token.Token + `"}`)
 		s.call(s.admin, "GET /backup", "").want(http.StatusOK)
 	})
-	tokens = append(tokens, lease.Token, token.Token, strings.SplitN(link.URL, "=", 2)[1], strings.SplitN(cookie, "=", 2)[1], s.tokenOf("solo"))
+	tokens = append(tokens, lease.Token, token.Token, strings.SplitN(link.URL, "=", 2)[1], strings.SplitN(browser[1], "=", 2)[1], browser[3], s.tokenOf("solo"))
 	held := `{"key": "deploy", "token": "` + lease.Token + `"}`
 	s.call(s.admin, "POST /locks/acquire", `{"key": "deploy"}`).refused(api.LeaseHeld)
 	s.call(s.operator, "POST /locks/refresh", held).want(http.StatusOK)
@@ -99,7 +99,7 @@ func (s *site) tour(planted string) (tokens []string) {
 		s.call(s.admin, "GET "+path, "").want(http.StatusOK)
 	}
 	s.call(s.operator, "POST /locks/release", held).want(http.StatusOK)
-	s.call("", "DELETE /session", "", "Cookie", cookie).want(http.StatusNoContent)
+	s.call("", "DELETE /session", "", browser...).want(http.StatusNoContent)
 	s.call(s.admin, "DELETE /tokens/ci", "").want(http.StatusNoContent)
 	s.finish(s.admin, "DELETE /agents/solo", "")
 	s.eventually("the event stream is counted", func() bool {
@@ -166,7 +166,7 @@ func TestOnlyItsCreatorAndAdminsReadAMessage(t *testing.T) {
 				t.Errorf("%s sees a message of %s: %v", name, creator, got)
 			}
 		}
-		if sees("", op.ID, "Cookie", wall) {
+		if sees("", op.ID, wall...) {
 			t.Errorf("a viewer's link that the admin made sees a message of %s", creator)
 		}
 		s.call(writer, "GET /operations/"+op.ID, "").refused(api.NotFound)

@@ -55,6 +55,18 @@ type SignInRequest struct {
 	Code  string `json:"code,omitempty"`
 }
 
+// SignedIn is the reply to POST /session. The cookie that comes with it counts only beside Secret, in SecretHeader.
+type SignedIn struct {
+	Caller
+	Secret string `json:"secret"`
+}
+
+// Headers of a request that say more about its caller.
+const (
+	SecretHeader = "Drover-Secret" // the secret of a sign-in
+	RoleHeader   = "Drover-Role"   // a lower role, to use instead of the token's own
+)
+
 // LinkRequest is the body of POST /session/links. The role defaults to the caller's, and cannot exceed it.
 type LinkRequest struct {
 	Role Role `json:"role,omitempty"`

@@ -35,7 +35,8 @@ var ErrRevoked = api.Errorf(api.Unauthenticated, "the token was revoked, or its 
 type credential struct {
 	Key       string    `json:"key"`
 	Hash      []byte    `json:"hash"`
-	Token     string    `json:"token"` // the key of the token whose revocation ends it; for a token, its own key
+	PageHash  []byte    `json:"page_hash,omitempty"` // of a sign-in's second secret
+	Token     string    `json:"token"`               // the key of the token whose revocation ends it; for a token, its own key
 	Name      string    `json:"name"`
 	Role      api.Role  `json:"role"`
 	CreatedAt time.Time `json:"created_at"`
@@ -46,19 +47,43 @@ func (c credential) is(kind string) bool { return strings.HasPrefix(c.Key, kind)
 
 func (c credential) expired() bool { return !c.ExpiresAt.IsZero() && !time.Now().Before(c.ExpiresAt) }
 
-// caller puts the role in the ID, so that a viewer's link made from an admin's token does not count
-// as the creator of that admin's messages.
 func (c credential) caller() api.Caller {
-	id := strings.TrimPrefix(c.Token, kindToken) + "/" + string(c.Role)
-	return api.Caller{Name: c.Name, Role: c.Role, ID: id}
+	return withRole(api.Caller{Name: c.Name, ID: strings.TrimPrefix(c.Token, kindToken)}, c.Role)
+}
+
+// withRole puts the role in the ID, so that a viewer made from an admin's token does not count
+// as the creator of that admin's messages.
+func withRole(c api.Caller, role api.Role) api.Caller {
+	token, _, _ := strings.Cut(c.ID, "/")
+	c.Role, c.ID = role, token+"/"+string(role)
+	return c
+}
+
+// Lower returns c with a role that its own includes.
+func Lower(c api.Caller, role api.Role) (api.Caller, error) {
+	if err := validRole(role); err != nil {
+		return api.Caller{}, err
+	}
+	if !c.Role.Includes(role) {
+		return api.Caller{}, api.Errorf(api.Forbidden, "%s has the role %s, and cannot act as %s", c.Name, c.Role, role)
+	}
+	return withRole(c, role), nil
 }
 
 // mint returns a new credential and its secret, which is not kept.
 func mint(kind, name string, role api.Role) (credential, string) {
 	key := kind + rand.Text()[:12]
 	secret := key + "_" + rand.Text()
+	return credential{Key: key, Hash: hashOf(secret), Token: key, Name: name, Role: role, CreatedAt: time.Now().UTC()}, secret
+}
+
+func hashOf(secret string) []byte {
 	hash := sha256.Sum256([]byte(secret))
-	return credential{Key: key, Hash: hash[:], Token: key, Name: name, Role: role, CreatedAt: time.Now().UTC()}, secret
+	return hash[:]
+}
+
+func matches(secret string, hash []byte) bool {
+	return subtle.ConstantTimeCompare(hashOf(secret), hash) == 1
 }
 
 // Grant is what a valid secret gives.
@@ -100,16 +125,16 @@ func Open(db *store.DB, auditLog *audit.Log) (*Service, error) {
 }
 
 // Bearer authenticates a user's token.
-func (s *Service) Bearer(token string) (Grant, bool) { return s.authenticate(kindToken, token) }
+func (s *Service) Bearer(token string) (Grant, bool) { return s.find(kindToken, token).granted() }
 
-// Cookie authenticates the secret of a sign-in.
-func (s *Service) Cookie(secret string) (Grant, bool) { return s.authenticate(kindSignIn, secret) }
+// Browser authenticates a sign-in.
+func (s *Service) Browser(secrets SignIn) (Grant, bool) { return s.findSignIn(secrets).granted() }
 
-func (s *Service) authenticate(kind, secret string) (Grant, bool) {
-	if e := s.find(kind, secret); e != nil {
-		return e.grant, true
+func (e *entry) granted() (Grant, bool) {
+	if e == nil {
+		return Grant{}, false
 	}
-	return Grant{}, false
+	return e.grant, true
 }
 
 // find returns nil unless secret is a live credential of that kind.
@@ -118,8 +143,7 @@ func (s *Service) find(kind, secret string) *entry {
 	s.mu.RLock()
 	e := s.live[key]
 	s.mu.RUnlock()
-	hash := sha256.Sum256([]byte(secret))
-	if e == nil || subtle.ConstantTimeCompare(hash[:], e.Hash) != 1 || !e.is(kind) || e.expired() {
+	if e == nil || !matches(secret, e.Hash) || !e.is(kind) || e.expired() {
 		return nil
 	}
 	return e

@@ -80,7 +80,7 @@ func (f *fixture) create(name string, role api.Role) (string, Grant) {
 	return token.Token, grant
 }
 
-func (f *fixture) signIn(req api.SignInRequest) string {
+func (f *fixture) signIn(req api.SignInRequest) SignIn {
 	f.t.Helper()
 	cookie, _, err := f.SignIn(req)
 	f.must(err)
@@ -101,13 +101,13 @@ func TestTokensAndSignInsSurviveARebootAsHashes(t *testing.T) {
 	token, _ := f.create("nightly", api.Operator)
 	cookie := f.signIn(api.SignInRequest{Token: token + "\r\n"})
 	f.reboot()
-	if grant, ok := f.Bearer(token); !ok || grant.Caller.Name != "nightly" || grant.Caller.Role != api.Operator || !valid(f.Cookie(cookie)) {
+	if grant, ok := f.Bearer(token); !ok || grant.Caller.Name != "nightly" || grant.Caller.Role != api.Operator || !valid(f.Browser(cookie)) {
 		t.Fatalf("after a reboot: %+v, %v", grant.Caller, ok)
 	}
 	file, err := os.ReadFile(f.path)
 	f.must(err)
-	for _, secret := range []string{token, cookie, f.fileToken()} {
-		if bytes.Contains(file, []byte(secret[strings.LastIndex(secret, "_"):])) {
+	for _, secret := range []string{token, cookie.Cookie, "_" + cookie.Page, f.fileToken()} {
+		if bytes.Contains(file, []byte(secret[strings.LastIndex(secret, "_")+1:])) {
 			t.Errorf("the store holds %s", secret)
 		}
 	}
@@ -116,10 +116,10 @@ func TestTokensAndSignInsSurviveARebootAsHashes(t *testing.T) {
 func TestEachSecretServesOnlyItsOwnPurpose(t *testing.T) {
 	f := setup(t)
 	cookie, code := f.signIn(api.SignInRequest{Token: f.fileToken()}), f.link(f.admin, "")
-	if valid(f.Bearer(cookie)) || valid(f.Bearer(code)) || valid(f.Cookie(code)) || valid(f.Cookie(f.fileToken())) {
+	if valid(f.Bearer(cookie.Cookie)) || valid(f.Bearer(code)) || valid(f.Browser(SignIn{code, cookie.Page})) || valid(f.Browser(SignIn{Cookie: f.fileToken()})) {
 		t.Error("a secret passed for one of another kind")
 	}
-	_, _, err := f.SignIn(api.SignInRequest{Token: cookie})
+	_, _, err := f.SignIn(api.SignInRequest{Token: cookie.Cookie})
 	f.want(err, api.Unauthenticated)
 }
 
@@ -127,7 +127,7 @@ func TestRevocationEndsAllThatHangsOnTheToken(t *testing.T) {
 	f := setup(t)
 	token, grant := f.create("ann", api.Operator)
 	cookie, code := f.signIn(api.SignInRequest{Token: token}), f.link(grant.Caller, "")
-	browser, _ := f.Cookie(cookie)
+	browser, _ := f.Browser(cookie)
 	f.must(f.Revoke(f.admin, "ann"))
 	for _, alive := range []context.Context{grant.Alive, browser.Alive} {
 		if !errors.Is(context.Cause(alive), ErrRevoked) {
@@ -143,7 +143,7 @@ func TestRevocationEndsAllThatHangsOnTheToken(t *testing.T) {
 	_, _, err = f.Link(grant.Caller, "")
 	f.want(err, api.Unauthenticated)
 	f.reboot()
-	if valid(f.Bearer(token)) || valid(f.Cookie(cookie)) {
+	if valid(f.Bearer(token)) || valid(f.Browser(cookie)) {
 		t.Error("a reboot brought a revoked secret back")
 	}
 }
@@ -179,13 +179,13 @@ func TestLinksAndSignInsExpire(t *testing.T) {
 		_, _, err := f.SignIn(api.SignInRequest{Code: code})
 		f.want(err, api.Unauthenticated)
 		time.Sleep(SignInLife - linkLife - time.Second)
-		grant, ok := f.Cookie(cookie)
+		grant, ok := f.Browser(cookie)
 		if !ok || grant.Alive.Err() != nil {
 			t.Fatal("the sign-in ended early")
 		}
 		time.Sleep(time.Second)
 		synctest.Wait()
-		if valid(f.Cookie(cookie)) || grant.Alive.Err() == nil {
+		if valid(f.Browser(cookie)) || grant.Alive.Err() == nil {
 			t.Error("the sign-in, or its streams, outlived 30 days")
 		}
 	})
@@ -193,14 +193,14 @@ func TestLinksAndSignInsExpire(t *testing.T) {
 
 func TestOnlyTheNewestSignInsAreKept(t *testing.T) {
 	f := setup(t)
-	var cookies []string
+	var cookies []SignIn
 	for range perToken + 1 {
 		cookies = append(cookies, f.signIn(api.SignInRequest{Token: f.fileToken()}))
 	}
 	f.must(f.SignOut(cookies[2]))
 	f.reboot()
 	for i, cookie := range cookies {
-		if valid(f.Cookie(cookie)) != (i != 0 && i != 2) {
+		if valid(f.Browser(cookie)) != (i != 0 && i != 2) {
 			t.Errorf("sign-in %d is wrongly kept or ended", i)
 		}
 	}
@@ -254,7 +254,7 @@ func TestResetReplacesALostAdminToken(t *testing.T) {
 	token, err := f.ResetAdmin(f.file)
 	f.must(err)
 	f.reboot()
-	if valid(f.Bearer(old)) || valid(f.Cookie(cookie)) || !valid(f.Bearer(other)) || !valid(f.Bearer(token)) || f.fileToken() != token {
+	if valid(f.Bearer(old)) || valid(f.Browser(cookie)) || !valid(f.Bearer(other)) || !valid(f.Bearer(token)) || f.fileToken() != token {
 		t.Error("the reset did not replace the admin token, and it alone")
 	}
 	if info, err := os.Stat(f.file); err != nil || info.Mode().Perm() != 0o600 {
@@ -287,7 +287,7 @@ func TestWithAFullDiskSignInWorksAndTokensDoNotChange(t *testing.T) {
 	_, err := f.Create(f.admin, api.TokenRequest{Name: "bob", Role: api.Viewer})
 	f.want(err, api.StoreUnavailable)
 	f.want(f.Revoke(f.admin, "ann"), api.StoreUnavailable)
-	if !valid(f.Cookie(f.signIn(api.SignInRequest{Token: token}))) || len(f.Tokens()) != 2 {
+	if !valid(f.Browser(f.signIn(api.SignInRequest{Token: token}))) || len(f.Tokens()) != 2 {
 		t.Errorf("tokens: %+v", f.Tokens())
 	}
 }

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"cmp"
+	"crypto/rand"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +18,12 @@ const (
 	linkLife = 15 * time.Minute
 	perToken = 100 // sign-ins, and likewise links; one more ends the oldest
 )
+
+// SignIn is what a signed-in browser holds. Neither secret is worth anything without the other.
+type SignIn struct {
+	Cookie string // scripts cannot read it, but the browser sends it to every port of the host
+	Page   string // only scripts of the page's own origin can read it
+}
 
 // Link returns a code that signs one browser in as c's token, with at most c's role. An empty role is c's own.
 func (s *Service) Link(c api.Caller, role api.Role) (code string, expires time.Time, err error) {
@@ -39,16 +46,18 @@ func (s *Service) Link(c api.Caller, role api.Role) (code string, expires time.T
 	return code, link.ExpiresAt, nil
 }
 
-// SignIn trades a token, or a link's code, for the secret of a cookie. It works while the store
+// SignIn trades a token, or a link's code, for a sign-in. It works while the store
 // cannot be written, because people need the page most then.
-func (s *Service) SignIn(req api.SignInRequest) (secret string, c api.Caller, err error) {
+func (s *Service) SignIn(req api.SignInRequest) (SignIn, api.Caller, error) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	from, err := s.redeem(strings.TrimSpace(req.Token), strings.TrimSpace(req.Code))
 	if err != nil {
-		return "", api.Caller{}, err
+		return SignIn{}, api.Caller{}, err
 	}
-	signIn, secret := mintChild(from, kindSignIn, from.Role, SignInLife)
+	signIn, cookie := mintChild(from, kindSignIn, from.Role, SignInLife)
+	secrets := SignIn{Cookie: cookie, Page: rand.Text()}
+	signIn.PageHash = hashOf(secrets.Page)
 	_, err = s.db.UpdateOrHold(func(tx *store.Tx) error {
 		if err := s.drop(tx, s.toEvict(from, kindSignIn)...); err != nil {
 			return err
@@ -59,19 +68,26 @@ func (s *Service) SignIn(req api.SignInRequest) (secret string, c api.Caller, er
 		return s.record(tx, from.Name, "signed_in", signIn)
 	})
 	if err != nil {
-		return "", api.Caller{}, err
+		return SignIn{}, api.Caller{}, err
 	}
-	return secret, signIn.caller(), nil
+	return secrets, signIn.caller(), nil
 }
 
-// SignOut ends the sign-in with that secret, if there is one.
-func (s *Service) SignOut(secret string) error {
-	e := s.find(kindSignIn, secret)
+// SignOut ends the sign-in with those secrets, if there is one.
+func (s *Service) SignOut(secrets SignIn) error {
+	e := s.findSignIn(secrets)
 	if e == nil {
 		return nil
 	}
 	_, err := s.db.UpdateOrHold(func(tx *store.Tx) error { return s.drop(tx, e.credential) })
 	return err
+}
+
+func (s *Service) findSignIn(secrets SignIn) *entry {
+	if e := s.find(kindSignIn, secrets.Cookie); e != nil && matches(secrets.Page, e.PageHash) {
+		return e
+	}
+	return nil
 }
 
 // redeem finds the credential that the caller signs in with. A link works only once.

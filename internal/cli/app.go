@@ -22,7 +22,7 @@ import (
 type app struct {
 	stdin          io.Reader
 	stdout, stderr *terminal.Writer
-	getenv         func(string) string
+	lookupEnv      func(string) (string, bool)
 
 	json     bool
 	detach   bool
@@ -33,8 +33,13 @@ type app struct {
 	api     *client.Client
 }
 
-func newApp(stdin io.Reader, stdout, stderr io.Writer, getenv func(string) string) *app {
-	return &app{stdin: stdin, stdout: &terminal.Writer{Raw: stdout}, stderr: &terminal.Writer{Raw: stderr}, getenv: getenv}
+func newApp(stdin io.Reader, stdout, stderr io.Writer, lookupEnv func(string) (string, bool)) *app {
+	return &app{stdin: stdin, stdout: &terminal.Writer{Raw: stdout}, stderr: &terminal.Writer{Raw: stderr}, lookupEnv: lookupEnv}
+}
+
+func (a *app) getenv(name string) string {
+	value, _ := a.lookupEnv(name)
+	return value
 }
 
 func (a *app) close() {
@@ -94,6 +99,8 @@ func (a *app) token(address string) (string, error) {
 		return "", fmt.Errorf("no server has left a token in %s: %s, name another directory with --data-dir, or set DROVER_URL and DROVER_TOKEN", a.dataDir(), hint)
 	case err != nil:
 		return "", fmt.Errorf("%w: run this as the directory's owner, or set DROVER_URL and DROVER_TOKEN", err)
+	case token == "":
+		return "", fmt.Errorf("%s is empty: set DROVER_TOKEN, or stop the server and run `drover token reset`", a.dataPath(server.TokenFile))
 	}
 	return token, nil
 }
@@ -111,6 +118,9 @@ func onThisHost(address string) bool {
 func (a *app) client() (*client.Client, error) {
 	if a.api != nil {
 		return a.api, nil
+	}
+	if err := a.refuseEmptyVariables("DROVER_TOKEN", "DROVER_URL"); err != nil {
+		return nil, err
 	}
 	address := a.address()
 	token, err := a.token(address)

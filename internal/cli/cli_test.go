@@ -25,10 +25,15 @@ type result struct {
 	code           int
 }
 
+func (e env) lookup(name string) (string, bool) {
+	value, set := e[name]
+	return value, set
+}
+
 // drover runs a command as main does.
 func (e env) drover(ctx context.Context, stdin string, args ...string) result {
 	var stdout, stderr lockedBuffer
-	err := newApp(strings.NewReader(stdin), &stdout, &stderr, func(name string) string { return e[name] }).run(ctx, args)
+	err := newApp(strings.NewReader(stdin), &stdout, &stderr, e.lookup).run(ctx, args)
 	return result{stdout.String(), stderr.String() + Explain(err), ExitCode(err)}
 }
 

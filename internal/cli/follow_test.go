@@ -147,7 +147,7 @@ func TestARolloverEndsAtOnceIfItsRequestCouldNotBeDelivered(t *testing.T) {
 func TestTheAdminTokenIsNeverSentToAnotherHost(t *testing.T) {
 	dir := t.TempDir()
 	writeFile(t, dir+"/"+server.TokenFile, "secret\r\n")
-	a := newApp(nil, nil, nil, func(string) string { return "" })
+	a := newApp(nil, nil, nil, env{}.lookup)
 	a.dataFlag = dir
 	for address, want := range map[string]string{"http://127.0.0.1:1": "secret", "unix:///s": "secret", "https://drover.example": ""} {
 		if token, err := a.token(address); token != want || (err == nil) != (want != "") {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -18,17 +19,31 @@ func mcpCommand(a *app) *cobra.Command {
 
   claude mcp add drover -- drover mcp
 
-The model gets the tools that the token may use. For read-only tools, set DROVER_TOKEN to a viewer's token.
+The model gets the tools that the token in DROVER_TOKEN may use. Without one it is a viewer, and can only read.
+To let it read logs and change agents, give it an operator's token:
+
+  claude mcp add drover -e DROVER_TOKEN="$(drover token create assistant --role operator)" -- drover mcp
+
 Inside an agent, /run/drover/drover mcp offers messages, locks, alerts, checkpoints and rollovers.`,
 		Args: takes(0, 0),
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+			tokenless := a.getenv("DROVER_TOKEN") == ""
+			if tokenless { // so c has the admin's, from the data directory
+				c = c.As(api.Viewer)
+			}
 			caller, err := c.Session(ctx)
-			if agent := a.getenv("DROVER_AGENT"); agent != "" && client.Temporary(err) {
+			if agent := a.getenv("DROVER_AGENT"); agent != "" && !tokenless && client.Temporary(err) {
 				// After a reboot an agent may be up before drover, and its client starts this command only once.
 				caller, err = api.Caller{Name: "agent:" + agent, Role: api.Self, Agent: agent}, nil
 			}
 			if err != nil {
 				return err
+			}
+			if tokenless && caller.Role != api.Viewer {
+				return errors.New("the server is older than this command, and would take it for the admin: restart the server, or set DROVER_TOKEN")
+			}
+			if tokenless {
+				a.notef("%s", mcp.MoreRights)
 			}
 			cfg := mcp.Config{Client: c, Caller: caller, Version: buildInfo().Version, Logins: a.logins}
 			return mcp.Serve(ctx, cfg, a.stdin, a.stdout.Raw)

@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,12 +16,12 @@ import (
 
 // Run carries out the command that args name.
 func Run(ctx context.Context, args []string) error {
-	return newApp(os.Stdin, os.Stdout, os.Stderr, os.Getenv).run(ctx, args)
+	return newApp(os.Stdin, os.Stdout, os.Stderr, os.LookupEnv).run(ctx, args)
 }
 
 // Command returns the tree of commands, from which the manual page is made.
 func Command() *cobra.Command {
-	return newApp(os.Stdin, os.Stdout, os.Stderr, os.Getenv).root()
+	return newApp(os.Stdin, os.Stdout, os.Stderr, os.LookupEnv).root()
 }
 
 func (a *app) run(ctx context.Context, args []string) error {
@@ -73,7 +74,7 @@ directory. They exit with 0 when done, 1 when they failed or were only partly do
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 		a.parsed = err == nil
-		return err
+		return cmp.Or(err, refuseEmptyFlags(cmd), a.refuseEmptyVariables("DROVER_DATA_DIR"))
 	}
 
 	section := func(title string, commands ...*cobra.Command) {

@@ -114,7 +114,7 @@ func TestTokensBackupsAndExportsWorkWithAndWithoutTheServer(t *testing.T) {
 	var followed lockedBuffer
 	following := make(chan error)
 	go func() {
-		following <- newApp(nil, &followed, &lockedBuffer{}, func(name string) string { return s.env[name] }).run(ctx, []string{"audit", "-f", "--action", "token"})
+		following <- newApp(nil, &followed, &lockedBuffer{}, s.env.lookup).run(ctx, []string{"audit", "-f", "--action", "token"})
 	}()
 
 	viewer := env{"DROVER_DATA_DIR": s.dir, "DROVER_TOKEN": s.run(t, "token", "create", "ci", "--role", "viewer").want(t, 0).stdout}
@@ -145,7 +145,8 @@ func TestTokensBackupsAndExportsWorkWithAndWithoutTheServer(t *testing.T) {
 
 	s.drover(t.Context(), export, "audit", "verify", "-").want(t, 0, "seq 1 to")
 	s.drover(t.Context(), strings.Replace(export, `"ci"`, `"cd"`, 1), "audit", "verify", "-").want(t, 1, "broken at seq")
-	s.run(t, "restore", backup).want(t, 0, "before-restore")
+	s.run(t, "restore", backup).want(t, 0, "before-restore", "ci: stays revoked")
+	s.run(t, "restore", "--exact", backup).want(t, 0)
 	old := env{"DROVER_DATA_DIR": s.dir, "DROVER_TOKEN": awaitFile(t, filepath.Join(s.dir, server.TokenFile))}
 	s.run(t, "token", "reset").want(t, 0)
 

@@ -34,6 +34,7 @@ type Client struct {
 	address string // as given, for errors
 	base    string
 	token   string
+	role    api.Role // if it is lower than the token's
 	http    *http.Client
 }
 
@@ -61,6 +62,13 @@ func New(address, token string) (*Client, error) {
 	transport.Proxy = http.ProxyFromEnvironment
 	c.address, c.base = u.Redacted(), strings.TrimRight(u.String(), "/")
 	return c, nil
+}
+
+// As returns a client that the server holds to a lower role than its token's.
+func (c *Client) As(role api.Role) *Client {
+	lower := *c
+	lower.role = role
+	return &lower
 }
 
 // Close drops the connections that are kept for reuse.
@@ -111,6 +119,9 @@ func (c *Client) stream(ctx context.Context, method, path string, body any, head
 	}
 	if c.token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	if c.role != "" {
+		req.Header.Set(api.RoleHeader, string(c.role))
 	}
 	resp, err := c.http.Do(req)
 	if err != nil {

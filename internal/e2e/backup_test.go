@@ -104,3 +104,43 @@ services:
 		t.Errorf("fence %d follows %d", next, highest)
 	}
 }
+
+func TestWhatWasRevokedRemovedOrStoppedStaysSoAfterARestore(t *testing.T) {
+	t.Parallel()
+	s := serve(t)
+	s.image("app", enginetest.Behaviour{})
+	s.mustApply(`
+services:
+  stopped: &agent {image: "${P}-app", network_mode: none, x-drover: {min_uptime: 100ms}}
+  removed: *agent
+  running: *agent
+`)
+	revoked := strings.TrimSpace(s.must("token", "create", "leaked", "--role", "admin"))
+	s.must("backup", "backup.db")
+	s.must("token", "rm", "leaked")
+	s.must("stop", "stopped")
+	s.must("rm", "removed")
+	s.must("halt")
+	s.terminate()
+
+	stays := []string{s.name("stopped") + ": stays stopped", s.name("removed") + ": stays removed", "leaked: stays revoked", "stays halted"}
+	s.run("restore", "--dry-run", "backup.db").expect(t, 0, stays...).without(t, "Restored")
+	s.run("restore", "backup.db").expect(t, 0, stays...).without(t, s.name("running"))
+	s.boot()
+	if _, err := s.as(revoked).Status(t.Context()); api.CodeOf(err) != api.Unauthenticated {
+		t.Errorf("the revoked token: %v", err)
+	}
+	s.run("start", "running").expect(t, 1, "halted")
+	s.must("resume")
+	s.run("ps").expect(t, 0, s.name("running")).without(t, s.name("removed"))
+	if stopped, running := s.agent("stopped"), s.agent("running"); stopped.State != api.StateStopped || running.State != api.StateRunning {
+		t.Errorf("the agents are %s and %s", stopped.State, running.State)
+	}
+
+	s.terminate()
+	s.run("restore", "--exact", "backup.db").expect(t, 0, s.name("removed")+": will be started")
+	s.boot()
+	eventually(t, "both run", func() bool {
+		return s.agent("stopped").State == api.StateRunning && s.agent("removed").State == api.StateRunning
+	})
+}

@@ -1,11 +1,9 @@
 package e2e
 
 import (
-	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine/enginetest"
 )
 
@@ -36,29 +34,4 @@ services:
 	s.run("ops").expect(t, 0, "forgotten").without(t, "removed")
 	s.mustApply(slower)
 	s.run("rm", "a").expect(t, 0, "removed")
-}
-
-func TestARestoreNamesTheAgentsThatItWillStart(t *testing.T) {
-	t.Parallel()
-	s := serve(t)
-	s.image("app", enginetest.Behaviour{})
-	s.mustApply(`
-services:
-  stopped: &agent {image: "${P}-app", network_mode: none, x-drover: {min_uptime: 100ms}}
-  removed: *agent
-  running: *agent
-`)
-	backup := filepath.Join(s.work, "backup.db")
-	s.must("backup", backup)
-	s.must("stop", "stopped")
-	s.must("rm", "removed")
-	s.terminate()
-
-	named := []string{s.name("stopped") + ": will be started (stopped since", s.name("removed") + ": will be started (removed since"}
-	s.run("restore", "--dry-run", backup).expect(t, 0, named...).without(t, "Restored")
-	s.run("restore", backup).expect(t, 0, named...).without(t, s.name("running"))
-	s.boot()
-	eventually(t, "both run", func() bool {
-		return s.agent("stopped").State == api.StateRunning && s.agent("removed").State == api.StateRunning
-	})
 }

@@ -114,6 +114,12 @@ func TestMCPLetsAUserSeeWhatHappenedAndActOnIt(t *testing.T) {
 			"cancel_operation restart_agent rollback_agent send_message take_checkpoint upgrade_agents")
 	}
 
+	tokenless := s.connectMCP(&sdk.CommandTransport{Command: s.command("mcp"), TerminateDuration: patience})
+	tokenless.expectTools("get_agent get_operation get_usage list_agents list_operations list_releases read_history", "")
+	if about := tokenless.session.InitializeResult().Instructions; !strings.Contains(about, "--role operator") {
+		t.Errorf("it does not say how to give it more: %s", about)
+	}
+
 	viewer.call("list_agents", `{}`).expect(t, 0, s.name("a"), `"state":"running"`, `"halted":false`)
 	viewer.call("list_agents", `{"skip": 9}`).expect(t, 0, `"agents":[]`)
 	if r := viewer.call("get_agent", `{"agent": "a"}`).expect(t, 0, `"KEY"`, `"revisions":[{`); strings.Contains(r.stdout, "hunter2") {

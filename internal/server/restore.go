@@ -3,78 +3,58 @@ package server
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
-	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/store"
 )
 
-// storedAgents is the one field of the supervisor's records that a restore reads. No release may rename it.
-const storedAgents = store.Bucket[storedAgent]("roster.agents")
+// Restore is a backup that was checked, and compared with the databases in a data directory.
+type Restore struct {
+	Stays    []string // in words, what was revoked, removed or stopped since the backup, and stays so
+	Starts   []string // the agents that the backup runs, and of which no database here knows anything
+	Warnings []string
 
-type storedAgent struct {
-	Desired api.State `json:"desired"`
+	backup, dir string
+	amendments  []func(*store.Tx) error
 }
 
-// Start is an agent that should run according to a backup, and not according to the present database.
-type Start struct {
-	Agent string
-	Now   string // what became of it, in words
+// PlanRestore changes nothing. The server must be stopped. With exact, the backup is compared with nothing.
+func PlanRestore(backup, dir string, exact bool) (*Restore, error) {
+	r := &Restore{backup: backup, dir: dir}
+	return r, store.Read(backup, func(old *store.Tx) error {
+		c := comparison{Restore: r, old: old, settled: map[record]bool{}}
+		for _, path := range databases(dir) {
+			if exact {
+				break
+			}
+			// A database that cannot be read must not keep its backup from replacing it.
+			if err := store.Read(path, c.with); errors.Is(err, store.ErrHeld) {
+				return err
+			} else if err != nil {
+				r.Warnings = append(r.Warnings, fmt.Sprintf("whatever this database had revoked, removed or stopped may come back: %v", err))
+			}
+		}
+		return c.listStarts()
+	})
 }
 
-// StartedByRestore compares a backup with the database in dir, whose server must be stopped. It changes neither.
-func StartedByRestore(backup, dir string) (starts []Start, err error) {
-	scratch, err := os.MkdirTemp("", "drover-restore-")
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
-	// A copy, since a store is opened for writing and a backup may be read-only.
-	if _, err := store.Restore(backup, filepath.Join(scratch, DatabaseFile)); err != nil {
-		return nil, err
-	}
-	then, err := desiredStates(scratch)
-	if err != nil {
-		return nil, err
-	}
-	now, err := desiredStates(dir)
-	if err != nil {
-		return nil, fmt.Errorf("the backup is sound, but cannot be compared with the database: %w", err)
-	}
-	for _, name := range slices.Sorted(maps.Keys(then)) {
-		switch {
-		case then[name] != api.StateRunning || now[name] == api.StateRunning:
-		case now[name] == api.StateStopped:
-			starts = append(starts, Start{name, "stopped since the backup"})
-		case now == nil:
-			starts = append(starts, Start{name, "unless it runs already; there is no database to compare with"})
-		default:
-			starts = append(starts, Start{name, "removed since the backup"})
+// databases lists the database in dir and those that earlier restores replaced, newest first.
+func databases(dir string) (paths []string) {
+	files, _ := os.ReadDir(dir) // a new host has no such directory
+	for _, file := range slices.Backward(files) {
+		if path := filepath.Join(dir, file.Name()); file.Name() == DatabaseFile {
+			paths = slices.Insert(paths, 0, path)
+		} else if strings.HasPrefix(file.Name(), DatabaseFile+store.ReplacedSuffix) {
+			paths = append(paths, path)
 		}
 	}
-	return starts, nil
+	return paths
 }
 
-// desiredStates is nil if dir has no database.
-func desiredStates(dir string) (map[string]api.State, error) {
-	path := filepath.Join(dir, DatabaseFile)
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	db, err := store.Open(path, store.Options{})
-	if err != nil {
-		return nil, err
-	}
-	states := map[string]api.State{}
-	err = db.View(func(tx *store.Tx) error {
-		return storedAgents.Scan(tx, store.Range{}, func(name string, agent storedAgent) bool {
-			states[name] = agent.Desired
-			return true
-		})
-	})
-	return states, errors.Join(err, db.Close())
+// Run replaces the database, and returns the name under which the one that was there is kept.
+func (r *Restore) Run() (kept string, err error) {
+	return store.RestoreAmended(r.backup, filepath.Join(r.dir, DatabaseFile), r.amendments)
 }

@@ -20,15 +20,17 @@ export function withQuery(address, parameters) {
   return query ? `${address}?${query}` : address;
 }
 
-export const url = (route) => `api/v1/${route}`;
+// A browser sends the sign-in's cookie to every port of this host, and so to agents' own pages. The
+// cookie therefore counts only beside a secret in localStorage, which no other origin can read.
+export const SECRET = `secret ${location.pathname}`;
 
 // request returns the response of a call that succeeded.
 export async function request(method, route, { body, signal } = {}) {
-  const response = await fetch(url(route), {
+  const response = await fetch(`api/v1/${route}`, {
     method,
     signal,
     cache: 'no-store',
-    headers: body ? { 'Content-Type': 'application/json' } : {},
+    headers: { 'Drover-Secret': localStorage.getItem(SECRET) ?? '', ...(body && { 'Content-Type': 'application/json' }) },
     body: body && JSON.stringify(body),
   });
   if (response.ok) return response;
@@ -43,6 +45,15 @@ async function call(method, route, options) {
 export const get = (route, signal = AbortSignal.timeout(20_000)) => call('GET', route, { signal });
 export const post = (route, body = {}) => call('POST', route, { body });
 export const remove = (route) => call('DELETE', route);
+
+export function save(filename, blob) {
+  const href = URL.createObjectURL(blob);
+  Object.assign(document.createElement('a'), { href, download: filename }).click();
+  URL.revokeObjectURL(href);
+}
+
+// download saves a route's reply as a file. A plain link would not carry the secret.
+export const download = async (filename, route) => save(filename, await (await request('GET', route)).blob());
 
 // dryRun returns the finished operation of a request that changes nothing, and reports it while it runs.
 export async function dryRun(route, body, signal, report) {

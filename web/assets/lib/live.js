@@ -1,6 +1,6 @@
 // Keeps what is on screen current. An event is only a reason to read again, so catching up after
 // an outage is the same as starting: read everything.
-import { Problem, get, url } from './api.js';
+import { Problem, get, request } from './api.js';
 import { redraw } from './dom.js';
 import { checkSession } from './session.js';
 
@@ -90,31 +90,30 @@ export function whileVisible(signal, task) {
   update();
 }
 
-// listen returns when the stream breaks, falls silent or is no longer wanted.
-function listen(signal) {
-  const source = new EventSource(url('events'));
-  const { promise, resolve: end } = Promise.withResolvers();
-  let watchdog = setTimeout(end, SILENCE);
-  const on = (name, handle) =>
-    source.addEventListener(name, (event) => {
-      clearTimeout(watchdog);
-      watchdog = setTimeout(end, SILENCE);
-      handle?.(event);
-    });
-  on('open', () => {
-    setLost(false);
-    reloadWhere(() => true);
-  });
-  on('changed', (event) => reloadWhere((resource) => resource.on === JSON.parse(event.data).what));
-  on('audit', () => reloadWhere((resource) => resource.on === 'audit'));
-  on('ping');
-  source.onerror = end;
-  signal.addEventListener('abort', end);
-  return promise.finally(() => {
-    signal.removeEventListener('abort', end);
+// listen ends when the stream breaks, falls silent or is no longer wanted. It reads the events itself,
+// because an EventSource cannot send the sign-in's secret.
+async function listen(signal) {
+  const over = new AbortController();
+  let watchdog;
+  const heard = () => {
     clearTimeout(watchdog);
-    source.close();
-  });
+    watchdog = setTimeout(() => over.abort(), SILENCE);
+  };
+  heard();
+  const response = await request('GET', 'events', { signal: AbortSignal.any([signal, over.signal]) });
+  setLost(false);
+  reloadWhere(() => true);
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = '';
+  for (let chunk; !(chunk = await reader.read()).done; heard()) {
+    const events = (rest + chunk.value).split('\n\n');
+    rest = events.pop();
+    for (const event of events) {
+      const [, name, data] = event.match(/event: (.*)\ndata: (.*)/);
+      const what = name === 'changed' ? JSON.parse(data).what : name;
+      reloadWhere((resource) => resource.on === what);
+    }
+  }
 }
 
 // connect follows the server until signal aborts.

@@ -1,5 +1,5 @@
-// Who is signed in. The cookie is the server's; the page keeps no secret.
-import { get, post, remove } from './api.js';
+// Who is signed in.
+import { SECRET, get, post, remove } from './api.js';
 
 const roles = ['viewer', 'operator', 'admin'];
 
@@ -24,9 +24,17 @@ export async function checkSession() {
 }
 
 // signIn takes { token } or the { code } of a one-time link.
-export const signIn = async (proof) => become(await post('session', proof));
+export async function signIn(proof) {
+  const { secret, ...caller } = await post('session', proof);
+  localStorage.setItem(SECRET, secret);
+  become(caller);
+}
 
 export async function signOut() {
   await remove('session');
+  localStorage.removeItem(SECRET);
   become(null);
 }
+
+// Another tab has signed in or out. If the server is away, the live connection asks again.
+addEventListener('storage', ({ key }) => key === SECRET && checkSession().catch(() => {}));

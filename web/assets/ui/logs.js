@@ -1,12 +1,12 @@
 // The panels of live output, with search and pause: one agent's, and a project's.
-import { path, url, withQuery } from '../lib/api.js';
+import { download, path, save, withQuery } from '../lib/api.js';
 import { coloured, uncoloured } from '../lib/colours.js';
 import { h } from '../lib/dom.js';
 import { clock, joined, plural, since } from '../lib/format.js';
 import { watch } from '../lib/live.js';
 import { KEPT, mergedTail, readLines, tail } from '../lib/tail.js';
-import { icon } from './icons.js';
 import { advice, button, empty, fetched, search, select } from './parts.js';
+import { attempt } from './toasts.js';
 
 const ESCAPES = /(\x1b\[[0-9;?]*[A-Za-z])/;
 
@@ -55,14 +55,14 @@ export function logsPanel(signal, agent) {
     if (earlier && !numberOf(earlier.id)) earlier = null;
     const { data, error } = earlier?.read ?? {};
     const log = earlier ? { lines: data ?? [], error: error && { message: error } } : live;
-    const href = url(withQuery(path`agents/${name}/logs`, earlier ? { previous: numberOf(earlier.id) } : { timestamps: true }));
+    const route = withQuery(path`agents/${name}/logs`, earlier ? { previous: numberOf(earlier.id) } : { timestamps: true });
     const nothing = earlier
       ? data && empty('No output', 'That container printed nothing.')
       : agent().container_id ? live.opened && empty('No output yet', 'Lines appear here as the agent prints them.') : empty('No container', 'This agent has no output until it is started.');
     return draw({
       log, nothing, source: earlier?.id,
       picker: kept.data?.items.length > 0 && select('Container', earlier?.id, [['', 'Present container'], ...kept.data.items.map(choice)], choose),
-      download: (earlier || agent().container_id) && h('a.button.icon-only', { href, download: `${name}.log`, 'aria-label': 'Download', title: 'Download all of it' }, icon('down')),
+      saver: (earlier || agent().container_id) && button('Download all of it', attempt(() => download(`${name}.log`, route)), { glyph: 'down', iconOnly: true }),
     });
   };
 }
@@ -70,15 +70,11 @@ export function logsPanel(signal, agent) {
 export function projectLogsPanel(signal, project, agents) {
   const log = mergedTail(signal, agents);
   const draw = panel();
-  function save() {
-    const href = URL.createObjectURL(new Blob(log.lines.map((line) => `${line.time} ${line.agent} ${line.text}\n`)));
-    Object.assign(document.createElement('a'), { href, download: `${project}.log` }).click();
-    URL.revokeObjectURL(href);
-  }
+  const saveLines = () => save(`${project}.log`, new Blob(log.lines.map((line) => `${line.time} ${line.agent} ${line.text}\n`)));
   return () => draw({
     log,
     nothing: log.opened && empty('No output yet', 'Lines appear here as the agents print them.'),
-    download: button('Download these lines', save, { glyph: 'down', iconOnly: true }),
+    saver: button('Download these lines', saveLines, { glyph: 'down', iconOnly: true }),
   });
 }
 
@@ -121,7 +117,7 @@ function panel() {
     return described.get(line);
   }
 
-  return ({ log, source, nothing, picker, download }) => {
+  return ({ log, source, nothing, picker, saver }) => {
     if (source !== shown) [shown, paused, atEnd] = [source, null, true];
     const all = (paused ?? log).lines;
     const matches = (line) => pattern.test(uncoloured(line.text)) || pattern.test(line.agent ?? '');
@@ -135,7 +131,7 @@ function panel() {
         h('div.actions',
           search('Search logs', null, setSearch),
           !source && button(paused ? 'Follow' : 'Pause', () => togglePause(log), { glyph: paused ? 'play' : 'pause' }),
-          download)),
+          saver)),
       log.error && h('p.error', advice(log.error.message)),
       h('div.lines', { role: 'log', 'aria-live': 'off', 'aria-label': 'Output', tabindex: 0, onscroll, after }, lines.map(row),
         !lines.length && (pattern ? empty('No line matches', 'Only the lines loaded here are searched.') : nothing)),

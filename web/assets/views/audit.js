@@ -1,14 +1,14 @@
 // The audit log, newest first, and whether its chain of hashes holds.
-import { explain, get, url } from '../lib/api.js';
+import { download, explain, get } from '../lib/api.js';
 import { h, redraw } from '../lib/dom.js';
 import { fleet } from '../lib/fleet.js';
 import { date, now, plural } from '../lib/format.js';
 import { runURL, withHere } from '../lib/routes.js';
 import { withoutFlags } from '../lib/words.js';
 import { entryDetails, entryLook } from '../ui/entries.js';
-import { icon } from '../ui/icons.js';
 import { listing } from '../ui/listing.js';
 import { ago, button, checkbox, empty, heading, linkButton, notice, select, state } from '../ui/parts.js';
+import { attempt } from '../ui/toasts.js';
 
 const actions = [
   'apply', 'attention', 'backup', 'cancel', 'checkpoint', 'checkpoint_restore', 'complete', 'crash', 'data', 'delete', 'dependency',
@@ -56,7 +56,7 @@ export function auditView({ signal, query }) {
   const render = () => [
     heading('Audit', 'Who asked, what changed, what was refused, and what drover did by itself.',
       h('span.phone-only', checkbox('Show filters', filtersShown, (shown) => (filtersShown = shown))),
-      h('a.button', { href: url('audit/export'), download: 'drover-audit.jsonl' }, icon('down'), 'Export')),
+      button('Export', attempt(() => download('drover-audit.jsonl', 'audit/export')), { glyph: 'down' })),
     h('div.notices', { class: (check.ok || !check.at) && 'phone-last' }, chain()),
     h('div.toolbar.filters', { class: !filtersShown && 'phone-hidden' },
       field('agent', 'Agent', 'agent-names'),
