@@ -10,6 +10,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/change"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/history"
+	"github.com/drover/drover/supervisor/internal/models"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/queue"
@@ -33,6 +34,7 @@ var actions = map[api.Kind]action{
 	api.KindStop:     {verb: plan.DoStop, place: queue.Stop, forced: queue.ForcedStop, failOpen: true, urgent: true, duringHalt: true, viaAct: true},
 	api.KindPut:      {verb: plan.DoApply, place: queue.Put},
 	api.KindRestore:  {verb: plan.DoRestore, place: queue.Restore},
+	api.KindRotate:   {verb: plan.DoHeal, place: queue.Restart, forced: queue.ForcedRestart},
 	api.KindDelete:   {verb: plan.DoDelete, place: queue.Delete, forced: queue.ForcedDelete, duringHalt: true},
 }
 
@@ -46,12 +48,12 @@ type actionRequest struct {
 	admit func(*store.Tx) error // if set, it admits the action in place of the halt's check
 }
 
-func registerActions(runner *ops.Runner, order *queue.Queue, path *change.Path) {
+func registerActions(runner *ops.Runner, order *queue.Queue, path *change.Path, gateways *models.Gateways) {
 	for kind, a := range actions {
 		runner.Register(kind, ops.Kind{
 			FailOpen: a.failOpen, Urgent: a.urgent,
 			Enter: func(op *ops.Op) { order.Enter(op, a.placeOf(op)) },
-			Run:   func(_ context.Context, op *ops.Op) error { return a.run(path, order.Of(op)) },
+			Run:   func(_ context.Context, op *ops.Op) error { return a.run(path, gateways, order.Of(op)) },
 		})
 	}
 }
@@ -66,7 +68,7 @@ func (a action) placeOf(op *ops.Op) queue.Kind {
 	return a.place
 }
 
-func (a action) run(path *change.Path, place *queue.Place) error {
+func (a action) run(path *change.Path, gateways *models.Gateways, place *queue.Place) error {
 	req, err := ops.Request[actionRequest](place.Op)
 	if err != nil {
 		return err
@@ -77,6 +79,9 @@ func (a action) run(path *change.Path, place *queue.Place) error {
 		Request: plan.Request{
 			Verb: a.verb, AwaitReady: true, Retry: req.Retry || req.To != 0, Keep: req.Keep, NoCheckpoint: req.NoCheckpoint, Restores: req.Data || req.Load != nil,
 		},
+	}
+	if c.Removes() && !req.Keep {
+		c.Hooks.Decided = func() error { return gateways.Erase(place.Op) }
 	}
 	if req.DryRun {
 		return path.DryRunAlone(c)

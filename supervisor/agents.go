@@ -98,11 +98,8 @@ func (a *Agents) Delete(c api.Caller, name string, req api.DeleteRequest) (api.O
 	if len(a.keeper.List(e.Spec.Name)) > 0 {
 		notes = append(notes, "its checkpoints stay, in "+a.keeper.Folder(e.Spec.Name))
 	}
-	more, err := a.gateways.Removing(e, req.Keep)
-	if err != nil {
-		return api.Operation{}, err
-	}
-	return a.submit(c, api.KindDelete, e.Spec, actionRequest{ActRequest: api.ActRequest{Force: req.Force}, Keep: req.Keep}, append(notes, more...))
+	more, admit := a.gateways.Removing(e, req.Keep)
+	return a.submit(c, api.KindDelete, e.Spec, actionRequest{ActRequest: api.ActRequest{Force: req.Force}, Keep: req.Keep, admit: admit}, append(notes, more...))
 }
 
 func (a *Agents) submit(c api.Caller, kind api.Kind, s spec.Spec, req actionRequest, notes []string) (api.Operation, error) {

@@ -35,6 +35,25 @@ func (m *Models) URLs(name string) ([]api.ModelURL, error) {
 	return m.gateways.URLs(e.Spec), nil
 }
 
+// Rotate gives an agent new URLs. The old ones are refused at once, since whoever has them could otherwise keep the
+// agent busy for good. The operation then replaces its container, on the same revision.
+func (m *Models) Rotate(ctx context.Context, c api.Caller, name string, req api.RotateRequest) (api.Operation, error) {
+	e, err := m.agents.roster.Find(name)
+	if err != nil {
+		return api.Operation{}, err
+	}
+	admit := func(tx *store.Tx) error { return m.gateways.Rotate(tx, e) }
+	note := "its old URLs no longer work; if one is in a file of its own, put the new one there, from `drover show " + e.Spec.Name + "`"
+	op, err := m.agents.submit(c, api.KindRotate, e.Spec, actionRequest{ActRequest: api.ActRequest{Force: req.Force}, admit: admit}, []string{note})
+	if err != nil {
+		return op, err
+	}
+	if gw, _ := m.agents.roster.Get(spec.GatewayName(e.Spec.Project)); gw.Up() { // one that is down is told as it starts
+		err = m.gateways.Sync(ctx, e.Spec.Project)
+	}
+	return op, err
+}
+
 // Link serves a gateway until its connection or ctx ends. accept is called only if the caller is one.
 func (m *Models) Link(ctx context.Context, c api.Caller, accept func() (io.ReadWriteCloser, error)) error {
 	return m.gateways.Serve(ctx, c, accept)

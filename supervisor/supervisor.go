@@ -183,7 +183,7 @@ func New(cfg Config) (*Supervisor, error) {
 		Locks: leases, Audit: cfg.Audit, Log: cfg.Log, Roster: agents, Runner: runner, Queue: order,
 		Store: db, Halt: flag, Path: path, Tasks: group, HaltAgain: runs.HaltAgain,
 	})
-	registerActions(runner, order, path)
+	registerActions(runner, order, path, gateways)
 	schedule, err := fleet.NewSchedule(runs, cfg.UpgradeSchedule)
 	if err != nil {
 		leaveGates(err)

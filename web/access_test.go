@@ -31,7 +31,7 @@ var allowed = map[string][]string{
 	"SX":  {"GET /gateway/link"}, // and the supervisor refuses all agents but a gateway
 	"AOS": {"GET /agents/{name}/models", "POST /agents/{name}/rollovers", "DELETE /agents/{name}/alert", "POST /agents/{name}/checkpoints"},
 	"AO": {
-		"POST /agents/{name}/start", "POST /agents/{name}/stop", "POST /agents/{name}/restart", "POST /agents/{name}/rollback",
+		"POST /agents/{name}/start", "POST /agents/{name}/stop", "POST /agents/{name}/restart", "POST /agents/{name}/rollback", "POST /agents/{name}/rotate",
 		"GET /agents/{name}/logs", "POST /fleet/restart", "POST /fleet/halt", "POST /fleet/resume", "POST /operations/{id}/approve",
 		"POST /agents/{name}/checkpoints/{id}/restore", "GET /agents/{name}/checkpoints/{id}/diff", "GET /agents/{name}/logs/previous",
 	},

@@ -17,6 +17,10 @@ func (s *Server) modelURLs(r *request) (api.List[api.ModelURL], error) {
 	return list(urls), err
 }
 
+func (s *Server) rotate(r *request, req api.RotateRequest) (api.Operation, error) {
+	return s.cfg.Supervisor.Models.Rotate(r.ctx, r.caller, r.param("name"), req)
+}
+
 func (s *Server) gatewayLink(r *request, _ none) error {
 	return s.cfg.Supervisor.Models.Link(r.ctx, r.caller, func() (io.ReadWriteCloser, error) {
 		conn, err := gateway.Accept(r.Response(), r.Request())

@@ -53,6 +53,7 @@ func (s *site) tourModels(planted string) {
 	_, stop := s.addCaller(`{"key": "sk-0123456789abcdef`+planted+`"}`, s.t.TempDir())
 	s.call(s.tokenOf("hop-caller-1"), "GET /gateway/link", "", "Upgrade", "drover-gateway").refused(api.Forbidden)
 	s.call(s.operator, "GET /agents/caller/models", "").want(http.StatusOK)
+	s.finish(s.operator, "POST /agents/caller/rotate", `{"force": true}`)
 	s.call(s.viewer, "GET /agents/caller/usage", "").want(http.StatusOK)
 	s.call(s.viewer, "GET /agents/caller", "").want(http.StatusOK)
 	stop()

@@ -73,6 +73,7 @@ func (s *Server) routes() []route {
 		{get + "/releases", viewer, "", "List the newer releases in each agent's registry; nothing is pulled", reads(s.releases).query("refresh")},
 		{get + "/agents/:name/usage", viewerOrSelf, "", "Read an agent's model calls of the last 30 days, by the hour and by model", reads(s.usage)},
 		{get + "/agents/:name/models", operatorOrSelf, "", "Read the URLs at which an agent reaches its providers", reads(s.modelURLs)},
+		{post + "/agents/:name/rotate", operator, string(api.KindRotate), "Give an agent new gateway URLs, and refuse its old ones", starts(s.rotate)},
 		{"GET " + gateway.LinkPath, access{agents: true}, "", "Open the connection from a model gateway to drover; only a gateway may", typed(s.gatewayLink, nil, http.StatusSwitchingProtocols)},
 		{get + "/agents/:name/stats", viewer, "", "Read an agent's recent CPU and memory", reads(s.agentStats)},
 		{get + "/stats", viewer, "", "Read every agent's recent CPU and memory", reads(s.allStats)},

@@ -30,7 +30,7 @@ var (
 	opStates = names(api.OpPending, api.OpQueued, api.OpRunning, api.OpSucceeded, api.OpFailed, api.OpCancelled)
 	kinds    = names(api.KindStart, api.KindStop, api.KindRestart, api.KindRollback, api.KindPut, api.KindDelete, api.KindHeal,
 		api.KindApply, api.KindFleetRestart, api.KindHalt, api.KindResume, api.KindMessage, api.KindRollover, api.KindCheckpoint, api.KindRestore,
-		api.KindProbation)
+		api.KindProbation, api.KindRotate)
 )
 
 // fixedSchemas are for the types whose Go shape does not tell their JSON.

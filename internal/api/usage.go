@@ -57,3 +57,14 @@ type ModelURL struct {
 	API      string `json:"api"`
 	URL      string `json:"url"`
 }
+
+// KindRotate is the operation that gives an agent new ModelURLs, and a container that has them.
+const KindRotate Kind = "rotate"
+
+// Rotated is why a container whose ModelURLs no longer work is replaced.
+const Rotated Reason = "rotated"
+
+// RotateRequest is the body of POST /agents/{name}/rotate.
+type RotateRequest struct {
+	Force bool `json:"force,omitempty"` // replace the container even if the agent is busy
+}

@@ -163,6 +163,7 @@ func outcome(change api.Change) string {
 
 var reasons = map[api.Reason]string{
 	api.NewRelease:  "a new release",
+	api.Rotated:     "its gateway URLs were rotated",
 	api.LostNetwork: "it had lost its network",
 	api.MaxBusy:     "busy for longer than max_busy",
 	api.MaxMemory:   "above max_memory",

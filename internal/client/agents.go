@@ -92,3 +92,8 @@ func (c *Client) Usage(ctx context.Context, name string) (api.UsageHistory, erro
 func (c *Client) ModelURLs(ctx context.Context, name string) (api.List[api.ModelURL], error) {
 	return call[api.List[api.ModelURL]](ctx, c, http.MethodGet, agentPath(name)+"/models", nil)
 }
+
+// Rotate gives an agent new URLs for its providers.
+func (c *Client) Rotate(ctx context.Context, name string, req api.RotateRequest) (api.Operation, error) {
+	return call[api.Operation](ctx, c, http.MethodPost, agentPath(name)+"/rotate", req)
+}

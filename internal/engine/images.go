@@ -51,7 +51,7 @@ func (d *Docker) image(ctx context.Context, ref, platform string) (described Ima
 		}
 		local := Image{ID: found.ID, FromRemote: remote, Digests: found.RepoDigests}
 		if found.Config != nil {
-			local.Labels = found.Config.Labels
+			local.Labels, local.Env = found.Config.Labels, found.Config.Env
 		}
 		local.Content, fits = inspectedContent(found, platform, s.platform)
 		return local, err

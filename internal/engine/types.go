@@ -151,6 +151,7 @@ type Image struct {
 	Content string
 	Digests []string // "repository@sha256:…"; see Pinned
 	Labels  map[string]string
+	Env     []string // "NAME=value"
 }
 
 // VersionLabel is the label in which an image states its version.

@@ -4,7 +4,8 @@
 //
 // # Requests
 //
-// An agent calls http://GATEWAY/SECRET/PROVIDER/PATH. Bodies pass byte for byte and are never kept. With a key,
+// An agent calls http://GATEWAY/SECRET/PROVIDER/PATH. Bodies are never kept, and pass byte for byte, except that
+// the key is starred out of replies (see [wire.Censor]) and compressed replies are unpacked. With a key,
 // only inference, token counting, embeddings, the list of models, and polls of the agent's own last 64 background
 // responses pass. Redirects go to the agent unfollowed. An agent may have 256 requests open, and an address
 // 1,024 connections; headers may be 64 KiB.
@@ -51,6 +52,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/drover/drover/internal/gateway/wire"
 	"github.com/drover/drover/internal/wake"
 )
 
@@ -75,6 +77,7 @@ type upstream struct {
 	Provider
 	base      *url.URL
 	key       string
+	censor    *wire.Censor // nil without a key
 	transport http.RoundTripper
 }
 
@@ -181,7 +184,11 @@ func (g *Gateway) use(c Config, transport *http.Transport) {
 		listed[a], g.bySecret[sha256.Sum256([]byte(a.Secret))] = true, a
 		for _, p := range a.Providers {
 			base, _ := url.Parse(p.URL) // Validate has parsed it
-			g.upstreams[p] = upstream{Provider: p, base: base, key: strings.TrimSpace(p.Key), transport: via}
+			to := upstream{Provider: p, base: base, key: strings.TrimSpace(p.Key), transport: via}
+			if to.key != "" {
+				to.censor = wire.NewCensor(to.key)
+			}
+			g.upstreams[p] = to
 		}
 	}
 	for name, a := range g.agents {

@@ -39,6 +39,10 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	// A provider may answer before it has read the request. HTTP/2 and recorders need no switch for that.
 	_ = http.NewResponseController(w).EnableFullDuplex()
+	if censor := c.to.censor; censor != nil {
+		w = censoredWriter{w, censor}
+		defer censor.Header(w.Header()) // the trailers
+	}
 	proxy := httputil.ReverseProxy{
 		Rewrite: c.rewrite, Transport: c.to.transport, BufferPool: replyBuffers{}, ErrorLog: noLog, ErrorHandler: c.noReply,
 		ModifyResponse: func(res *http.Response) error {
@@ -48,8 +52,14 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			c.status = res.StatusCode
 			w.Header()["Content-Type"] = nil // or the server would guess one where the provider gave none
 			c.closeIfUnread(res.Header)
+			if err := decompress(res); err != nil && c.to.censor != nil {
+				return err // it could hold the key
+			}
 			if c.reply != nil {
 				res.Body = replyBody{res.Body, c, r.Context()}
+			}
+			if c.to.censor != nil {
+				res.Body = c.to.censor.Body(res.Body, res.StatusCode)
 			}
 			return nil
 		},
@@ -90,11 +100,17 @@ func (c *call) noReply(w http.ResponseWriter, r *http.Request, err error) {
 		cause = netErr.Error()
 	} else if certErr, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		cause = certErr.Error()
+	} else if errors.Is(err, errUnreadable) {
+		cause = err.Error()
 	}
 	c.g.sampledLog.Warn().Str("provider", c.to.Name).Str("cause", cause).Msg("no reply from the provider")
 	c.closeIfUnread(w.Header())
+	status := http.StatusBadGateway
+	if c.status >= http.StatusBadRequest { // only its body could not be read
+		status = c.status
+	}
 	c.to.API.WriteError(w, wire.Error{
-		Status: http.StatusBadGateway, Code: "provider_unreachable", Message: "no reply from " + c.to.Name + ": " + cause,
+		Status: status, Code: "provider_unreachable", Message: "no reply from " + c.to.Name + ": " + cause,
 	})
 }
 

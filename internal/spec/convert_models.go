@@ -28,7 +28,8 @@ var sdkVariables = map[gateway.API]struct{ url, key string }{
 // provider is an entry of x-drover-project.models.
 type provider struct {
 	gateway.Provider
-	emptyKey bool // `key` is there, but empty
+	emptyKey, emptyURL bool // it is written, but empty
+	hasURL             bool
 }
 
 // decodeProviders quotes no value in a refusal, since any of them may be a key in the wrong place.
@@ -55,7 +56,8 @@ func (p *parser) decodeProviders(value any) {
 		found := gateway.Provider{Name: name, API: cmp.Or(gateway.API(strings.ToLower(s.api)), named), Key: strings.TrimSpace(s.key)}
 		found.URL = cmp.Or(strings.TrimSpace(s.url), gateway.DefaultURL(named))
 		_, hasKey := written["key"]
-		p.providers[name] = provider{found, hasKey && found.Key == ""}
+		_, hasURL := written["url"]
+		p.providers[name] = provider{Provider: found, emptyKey: hasKey && found.Key == "", hasURL: hasURL, emptyURL: hasURL && strings.TrimSpace(s.url) == ""}
 	}
 }
 
@@ -155,13 +157,28 @@ func (p *parser) setModelVariables(s *Spec) {
 		}
 		served[found.API] = true
 		if own := s.Environment[sdk.url]; own != nil && *own != "" {
-			p.warn("environment."+sdk.url, "replaced by the gateway's address; the provider's own belongs in "+providersKey+"."+name+".url")
+			p.replacingURL(sdk.url, *own, name)
 		}
 		s.Environment[sdk.url] = &url
 		if found.Key != "" {
 			s.Environment[sdk.key] = new(keyPlaceholder)
 		}
 	}
+}
+
+// replacingURL refuses to send the calls that a service addressed to another server to the company instead.
+func (p *parser) replacingURL(variable, own, name string) {
+	belongs := "the provider's own belongs in " + providersKey + "." + name + ".url"
+	if found := p.providers[name]; !found.hasURL && hostOf(own) != hostOf(found.URL) {
+		p.refuse("environment."+variable, "the gateway's address replaces it, and the calls would then go to %s; %s", hostOf(found.URL), belongs)
+	}
+	p.warn("environment."+variable, "replaced by the gateway's address; "+belongs)
+}
+
+func hostOf(url string) string {
+	_, rest, _ := strings.Cut(url, "://")
+	host, _, _ := strings.Cut(rest, "/")
+	return host
 }
 
 // usedProvider checks a provider only once a service uses it, so that an unset key stops no other service.
@@ -176,6 +193,8 @@ func (p *parser) usedProvider(name string) gateway.Provider {
 	key := providersKey + "." + name
 	if found.emptyKey {
 		p.refuse(key+".key", "it is empty; set its variable, or leave `key` out to pass the agent's own credential on")
+	} else if found.emptyURL {
+		p.refuse(key+".url", "it is empty; set its variable, or leave `url` out if the calls are meant for the company whose API it is")
 	} else if found.URL == "" {
 		p.refuse(key, "it needs an `api` (anthropic, openai or gemini) and a `url`; only providers with those names have defaults")
 	} else if err := found.Validate(); err != nil {

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -62,6 +63,33 @@ func (s Spec) ModelURLs(secret string) map[string]string {
 		}
 	}
 	return urls
+}
+
+// NoProxy returns the variables that keep a container's calls to its gateway away from its HTTP proxy. image is
+// its image's environment. A container that names no proxy gets none, since they would hide those of its own files.
+func (s Spec) NoProxy(image []string) map[string]string {
+	env, proxied := map[string]string{}, false
+	for _, pair := range image {
+		name, value, _ := strings.Cut(pair, "=")
+		env[name] = value
+	}
+	for name, value := range s.Environment {
+		env[name] = *cmp.Or(value, new(""))
+	}
+	for name, value := range env {
+		proxied = proxied || value != "" && strings.HasSuffix(strings.ToLower(name), "_proxy")
+	}
+	if !proxied {
+		return nil
+	}
+	withGateway := func(hosts string) string {
+		if strings.TrimSpace(hosts) == "*" { // which means every host only when it stands alone
+			return hosts
+		}
+		return strings.TrimPrefix(hosts+","+GatewayName(s.Project), ",")
+	}
+	upper, lower := env["NO_PROXY"], env["no_proxy"] // clients differ on which they read first
+	return map[string]string{"NO_PROXY": withGateway(cmp.Or(upper, lower)), "no_proxy": withGateway(cmp.Or(lower, upper))}
 }
 
 // NamedNetworks returns the networks on which the container resolves other containers' names, as the engine

@@ -72,6 +72,9 @@ func TestMistakesInModelsAreNamedWithoutTheKey(t *testing.T) {
 		{`{"anthropic": {"key": ["` + realKey + `"]}}`, usesAnthropic, "anthropic: must be a mapping"},
 		{anthropicWith(" "), usesAnthropic, "anthropic.key: it is empty"},
 		{`{"anthropic": {"url": "https://u:` + realKey + `@host"}}`, usesAnthropic, "url cannot hold a user"},
+		{`{"anthropic": {"url": "", "key": "` + realKey + `"}}`, usesAnthropic, "anthropic.url: it is empty"},
+		{`{"anthropic": {"url": null}}`, usesAnthropic, "anthropic.url: it is empty"},
+		{good, `"environment": {"ANTHROPIC_BASE_URL": "http://mine"}, ` + usesAnthropic, "would then go to api.anthropic.com"},
 		{`{"local": {"api": "openai"}}`, `"x-drover": {"models": ["local"]}`, "and a `url`"},
 		{"null", usesAnthropic, `"anthropic" is not defined`},
 		{good, `"x-drover": {"models": ["anthropic", "anthropic"]}`, "list only one"},
@@ -87,6 +90,24 @@ func TestMistakesInModelsAreNamedWithoutTheKey(t *testing.T) {
 		_, err := ParseProject([]byte(withProviders(c[0], c[1])), nil)
 		if err == nil || !strings.Contains(err.Error(), c[2]) || strings.Contains(err.Error(), realKey) {
 			t.Errorf("%s with %s: got %v, want %q", c[0], c[1], err, c[2])
+		}
+	}
+}
+
+func TestNoProxyGainsTheGatewayAndLosesNothing(t *testing.T) {
+	for _, c := range []struct{ environment, image, want string }{
+		{`{}`, "PATH=/bin", "|"},
+		{`{"HTTP_PROXY": "http://p"}`, "", "G|G"},
+		{`{"all_proxy": "http://p", "NO_PROXY": "db"}`, "", "db,G|db,G"},
+		{`{"NO_PROXY": "a", "no_proxy": "b"}`, "NO_PROXY=c", "a,G|b,G"},
+		{`{}`, "http_proxy=http://p no_proxy=localhost", "localhost,G|localhost,G"},
+		{`{"http_proxy": null}`, "http_proxy=http://p", "|"},
+		{`{"HTTP_PROXY": "http://p", "no_proxy": "*"}`, "", "*|*"},
+	} {
+		s := mustParse(t, withProviders(anthropicWith(realKey), `"environment": `+c.environment+", "+usesAnthropic)).Specs[0]
+		env := s.NoProxy(strings.Fields(c.image))
+		if got := strings.ReplaceAll(env["NO_PROXY"]+"|"+env["no_proxy"], "lab-drover-gateway", "G"); got != c.want {
+			t.Errorf("%s on an image with %q: got %s, want %s", c.environment, c.image, got, c.want)
 		}
 	}
 }

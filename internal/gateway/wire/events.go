@@ -10,6 +10,12 @@ type events struct {
 	afterCR bool // a line feed now is part of the last line's end
 }
 
+// documents is a scanner of any type.
+type documents interface {
+	write([]byte)
+	reset()
+}
+
 type lineState int
 
 const (
@@ -21,7 +27,7 @@ const (
 
 const dataPrefix = "data:"
 
-func (e *events) write(p []byte, to *scanner[Reply]) {
+func (e *events) write(p []byte, to documents) {
 	for len(p) > 0 {
 		switch e.state {
 		case bareJSON:
@@ -45,7 +51,7 @@ func (e *events) write(p []byte, to *scanner[Reply]) {
 }
 
 // begin looks at a byte at the start of a line, and reports whether it is used up.
-func (e *events) begin(c byte, to *scanner[Reply]) bool {
+func (e *events) begin(c byte, to documents) bool {
 	afterCR := e.afterCR
 	e.afterCR = false
 	switch {

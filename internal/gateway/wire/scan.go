@@ -14,6 +14,7 @@ const (
 // field is a place in a JSON document, and what to do there. An array's elements are at the array's own place.
 type field[T any] struct {
 	value func(into *T, value []byte) // gets a string, a number or a boolean; never null
+	begin func(into *T, isText bool)  // runs when a string, an object or an array begins
 	end   func(into *T)               // runs when an object ends
 	text  bool                        // a string here adds to the scanner's text
 
@@ -56,7 +57,7 @@ func compile[T any](schemas ...schema[T]) *field[T] {
 				}
 				at = at.member([]byte(name))
 			}
-			at.value, at.end, at.text = f.value, f.end, f.text
+			at.value, at.begin, at.end, at.text = f.value, f.begin, f.end, f.text
 		}
 	}
 	return root
@@ -98,7 +99,9 @@ func (s *scanner[T]) write(p []byte) {
 		switch c := p[i]; c {
 		case '"':
 			s.inString, s.kept = true, s.kept[:0]
+			s.begin(true)
 		case '{', '[':
+			s.begin(false)
 			s.push(c == '[')
 		case '}', ']':
 			s.endScalar()
@@ -112,6 +115,12 @@ func (s *scanner[T]) write(p []byte) {
 				s.keep(p[i : i+1])
 			}
 		}
+	}
+}
+
+func (s *scanner[T]) begin(isText bool) {
+	if s.at != nil && s.at.begin != nil {
+		s.at.begin(s.into, isText)
 	}
 }
 

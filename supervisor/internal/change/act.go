@@ -80,6 +80,9 @@ func (p *Path) runUnderLease(c *Change) (api.Change, error) {
 	if err := c.PassCancelPoint(); err != nil {
 		return api.Change{}, err
 	}
+	if err := call(c.Hooks.Decided); err != nil {
+		return api.Change{}, err
+	}
 	return p.act(c, e, decision)
 }
 

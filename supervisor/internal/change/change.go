@@ -112,6 +112,7 @@ type Hooks struct {
 	TakeSlot      func() error // after the drain; it may wait
 	RefreshLease  func() error // then, as the last step before the agent's start lease
 	StillWanted   func() error // during the drain, and under the start lease; an error ends the change
+	Decided       func() error // when nothing can refuse or cancel the change any more, before its first step
 	StoreHandover func() error // before the agent is stopped, and again before each start
 	ReleaseSlot   func()       // when that container has passed its health check
 }

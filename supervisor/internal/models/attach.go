@@ -14,13 +14,19 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// Equip puts the agent's secret into the URLs of a container that is about to be made.
-func (g *Gateways) Equip(b *engine.Blueprint) {
-	if b.Spec.UsesModels() {
-		urls := b.Spec.ModelURLs(g.secretOf(b.Spec.Name))
-		maps.Copy(urls, b.Env)
-		b.Env = urls
+// Equip puts the agent's secret into the URLs of a container that is about to be made, and keeps those from its proxy.
+func (g *Gateways) Equip(ctx context.Context, b *engine.Blueprint) {
+	rotation := g.rotationOf(b.Spec.Name)
+	if rotation != "" {
+		b.Labels[rotationLabel] = rotation
 	}
+	if !b.Spec.UsesModels() {
+		return
+	}
+	env := b.Spec.ModelURLs(g.secretAt(b.Spec.Name, rotation))
+	maps.Copy(env, b.Spec.NoProxy(g.Roster.Describe(ctx, b.ImageID).Env))
+	maps.Copy(env, b.Env)
+	b.Env = env
 }
 
 // ProbeEnv returns the variables with which a `probe` command's model calls do not make its agent busy.

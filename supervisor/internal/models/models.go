@@ -8,6 +8,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -42,23 +43,27 @@ type Gateways struct {
 	caCerts func() string
 	added   chan struct{} // wakes an idle Reconciler when a project is stored
 
-	mu       sync.Mutex
-	projects map[string]record
-	sessions map[string]*session  // by project
-	starting map[string]time.Time // by agent: when drover last began to start it, with none of its containers running
+	mu        sync.Mutex
+	projects  map[string]record
+	rotations map[string]string    // by agent
+	sessions  map[string]*session  // by project
+	starting  map[string]time.Time // by agent: when drover last began to start it, with none of its containers running
 }
 
 // Open reads the projects' records.
 func Open(cfg Config) (*Gateways, error) {
 	g := &Gateways{
 		Config: cfg, caCerts: sync.OnceValue(gateway.HostCACerts), added: make(chan struct{}, 1),
-		projects: map[string]record{}, sessions: map[string]*session{}, starting: map[string]time.Time{},
+		projects: map[string]record{}, rotations: map[string]string{}, sessions: map[string]*session{}, starting: map[string]time.Time{},
 	}
 	return g, cfg.Store.View(func(tx *store.Tx) error {
-		return records.Scan(tx, store.Range{}, func(project string, r record) bool {
+		return errors.Join(records.Scan(tx, store.Range{}, func(project string, r record) bool {
 			g.projects[project] = r
 			return true
-		})
+		}), rotations.Scan(tx, store.Range{}, func(agent, rotation string) bool {
+			g.rotations[agent] = rotation
+			return true
+		}))
 	})
 }
 
@@ -72,8 +77,6 @@ func (g *Gateways) sign(purpose, text string) string {
 	mac.Write([]byte("\x00" + purpose + "\x00" + text)) // a token's input begins with a name, so the two never collide
 	return hex.EncodeToString(mac.Sum(nil)[:16])
 }
-
-func (g *Gateways) secretOf(agent string) string { return g.sign("models", agent) }
 
 // gatewayOf returns a project's gateway.
 func (g *Gateways) gatewayOf(project string) (roster.Entry, bool) {

@@ -112,6 +112,9 @@ func (t *Reconciler) reconcile(ctx context.Context, project string) error {
 			t.updateAttention(agent, status)
 		}
 	}
+	if !r.Restored {
+		t.markOldURLs(project)
+	}
 	if !exists {
 		if busy || len(t.users(project)) > 0 {
 			return nil

@@ -10,6 +10,7 @@ import (
 	"github.com/drover/drover/internal/gateway"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -131,35 +132,43 @@ func (r record) provider(name string) (gateway.Provider, bool) {
 	return r.Providers[i], true
 }
 
-// Removing prepares an agent's removal, and returns what its result should say. A container that is kept goes on
-// using the gateway. A gateway is refused while it has agents, and otherwise erases its keys first, unless it is kept.
-func (g *Gateways) Removing(e roster.Entry, keep bool) (notes []string, err error) {
+// Removing returns what the result of an agent's removal should say, and what to write when that is admitted.
+// A container that is kept goes on using the gateway. A gateway is refused while it has agents.
+func (g *Gateways) Removing(e roster.Entry, keep bool) (notes []string, admit func(*store.Tx) error) {
 	name, project := e.Spec.Name, e.Spec.Project
-	r, _ := g.record(project)
-	change := func(edit func(*record)) error {
-		return g.Store.Update(func(tx *store.Tx) error { return g.edit(tx, project, edit) })
-	}
-	switch _, wasKept := r.Kept[name]; {
-	case e.Spec.IsGateway() && len(g.users(project)) > 0:
-		return nil, api.Errorf(api.Invalid, "%s still reaches its models through %s; drover removes a gateway once it has no agents left", g.users(project)[0].Spec.Name, name)
-	case e.Spec.IsGateway() && !keep:
-		err = change(func(r *record) { r.Kept, r.Restored = nil, false })
-		if err == nil && g.Sync(context.Background(), project) != nil {
-			notes = []string{"it does not answer, so its keys stay on the volume " + e.Spec.Volumes[0].Source}
-		}
-	case keep && len(specsInUse(e)) > 0:
+	stays := keep && len(specsInUse(e)) > 0
+	if stays {
 		notes = []string{fmt.Sprintf("it still reaches its models through %s, which runs on until `drover rm %[1]s`; "+
 			"to do without that, run `docker compose up --force-recreate`, after `docker rm -f %s` if Compose says that its name is in use", spec.GatewayName(project), name)}
-		err = change(func(r *record) {
-			if r.Kept == nil {
-				r.Kept = map[string]user{}
-			}
-			r.Kept[name] = g.userOf(e)
-		})
-	case wasKept:
-		err = change(func(r *record) { delete(r.Kept, name) })
 	}
-	return notes, err
+	return notes, func(tx *store.Tx) error {
+		if users := g.users(project); e.Spec.IsGateway() && len(users) > 0 {
+			return api.Errorf(api.Invalid, "%s still reaches its models through %s; drover removes a gateway once it has no agents left", users[0].Spec.Name, name)
+		}
+		return g.edit(tx, project, func(r *record) {
+			if delete(r.Kept, name); stays {
+				if r.Kept == nil {
+					r.Kept = map[string]user{}
+				}
+				r.Kept[name] = g.userOf(e)
+			}
+		})
+	}
+}
+
+// Erase has a gateway erase its keys, once nothing can refuse its removal any more. Any other agent needs nothing.
+func (g *Gateways) Erase(op *ops.Op) error {
+	e, known := g.Roster.Get(op.Agent)
+	if !known || !e.Spec.IsGateway() {
+		return nil
+	}
+	err := op.Commit(func(tx *store.Tx) error {
+		return g.edit(tx, e.Spec.Project, func(r *record) { r.Kept, r.Restored = nil, false })
+	})
+	if err == nil && g.Sync(context.WithoutCancel(op.Context()), e.Spec.Project) != nil {
+		op.Note("it does not answer, so its keys stay on the volume %s", e.Spec.Volumes[0].Source)
+	}
+	return err
 }
 
 // MarkRestored has every gateway keep its own configuration until its project's next apply.

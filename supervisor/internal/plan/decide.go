@@ -152,10 +152,13 @@ func Wanted(e roster.Entry) roster.Key {
 
 // unusable reports whether no start can mend the named container.
 func unusable(e roster.Entry) bool {
-	return e.Detached || len(e.Lacks) > 0 || e.Unusable == e.Named.ID || e.Named.Status == engine.Dead
+	return e.Detached || len(e.Lacks) > 0 || e.Unusable == e.Named.ID || e.Named.Status == engine.Dead || e.OldURLs == e.Named.ID
 }
 
 func whyUnusable(e roster.Entry) api.Reason {
+	if e.OldURLs == e.Named.ID {
+		return api.Rotated
+	}
 	if e.Named.Status == engine.Dead {
 		return api.ConfigDrift
 	}

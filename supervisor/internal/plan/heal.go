@@ -22,7 +22,7 @@ func heal(e roster.Entry, r Request) Plan {
 		return unchanged
 	case e.FailedFirstGate() && e.Good != nil:
 		return replace(e, r, *e.Good, api.Down)
-	case e.FailedFirstGate(), enginesJob && (!e.Up() || !e.Detached && !e.MustRestart && len(e.Lacks) == 0 && !overMemory):
+	case e.FailedFirstGate(), enginesJob && (!e.Up() || !unusable(e) && !e.MustRestart && !overMemory):
 		return unchanged
 	case e.Named == nil && e.Good != nil:
 		return replace(e, r, *e.Good, api.Missing)

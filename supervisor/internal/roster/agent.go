@@ -55,6 +55,7 @@ type Agent struct {
 	Exec      *Exec           `json:"exec,omitempty"`
 	Attention []api.Attention `json:"attention,omitempty"`
 
+	OldURLs         string    `json:"old_urls,omitempty"`         // a container whose gateway URLs no longer work
 	OverBudgetSince time.Time `json:"over_budget_since,omitzero"` // the last time over its budget that a person was told of
 }
 

@@ -23,7 +23,7 @@ const (
 
 // Gateways connects agents that have models with their project's gateway.
 type Gateways interface {
-	Equip(b *engine.Blueprint)
+	Equip(ctx context.Context, b *engine.Blueprint)
 	Attach(ctx context.Context, s spec.Spec, id string) error
 	Starting(e roster.Entry)
 	ProbeEnv(s spec.Spec) []string
@@ -153,7 +153,7 @@ func (x *executor) blueprint(image string) engine.Blueprint {
 	if target.Spec.UsesAPI() {
 		x.Equip(&b, x.Operation)
 	}
-	x.Gateways.Equip(&b)
+	x.Gateways.Equip(x.Shutdown, &b)
 	return b
 }
 

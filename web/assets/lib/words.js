@@ -101,6 +101,7 @@ const reasons = {
   image_drift: 'new image',
   config_drift: 'changed spec',
   release: 'new release',
+  rotated: 'new gateway URLs',
   lost_network: 'had lost its network or ports',
   missing: 'no container',
   down: 'was down',
