@@ -103,7 +103,7 @@ func (m *Manager) checkTurn(w *waiter, req api.AcquireRequest, holder *record) (
 		w.ticket = m.nextTicket()
 	}
 	if q := m.queues[req.Key]; holder == nil {
-		refusal = cmp.Or(q.clientBefore(req.Key, w.ticket), q.claimBefore(req.Key, w.ticket))
+		refusal = cmp.Or(q.claimAtWork(req.Key), q.clientBefore(req.Key, w.ticket), q.claimBefore(req.Key, w.ticket))
 	} else {
 		refusal = m.errHeld(holder)
 	}

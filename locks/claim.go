@@ -88,7 +88,7 @@ func (c *Claim) admit(holder *record, stepAside bool) (refusal error) {
 		refusal = q.clientBefore(c.key, c.ticket)
 	}
 	if refusal == nil {
-		c.recorded = true
+		c.recorded, c.ousted = true, false
 	} else if stepAside {
 		c.stepAside()
 	}

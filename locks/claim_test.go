@@ -90,17 +90,78 @@ func TestAClaimTakenByForceKeepsItsLockAndLeavesTheForeignLeaseAlone(t *testing.
 
 func TestABrokenClaimIsAcquiredAgainOnlyWhenItAsks(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
-		claim := r.take(start, "op_1")
-		r.breakLease(start.String())
+		fleet := locks.FleetKey()
+		claim := r.take(fleet, "op_1")
+		r.breakLease(fleet.String())
 		pass(3 * claimTTL)
 		r.want(claim.Refresh(), api.LeaseAbsent)
 		r.want(claim.Reacquire(), "")
 		pass(3 * claimTTL)
 		r.want(claim.Refresh(), "")
 
-		r.breakLease(start.String())
-		r.want(r.try(admin, start.String()), "") // another caller wins it first
+		r.freeze(2 * claimTTL)
+		r.want(r.try(admin, fleet.String()), api.LeaseHeld) // the earlier break no longer counts
+		r.want(claim.Reacquire(), "")
+
+		r.breakLease(fleet.String())
+		r.want(r.try(admin, fleet.String()), "") // another caller wins it first
 		r.want(claim.Reacquire(), api.LeaseForeign)
+	})
+}
+
+func TestNoMaintenanceHoldIsGrantedBesideAClaimThatHasNoRecord(t *testing.T) {
+	frozen := func(r *rig, key locks.Key) *locks.Claim {
+		claim := r.take(key, "op_1")
+		r.freeze(35 * time.Second)
+		pass(35 * time.Second)
+		return claim
+	}
+	for name, c := range map[string]struct {
+		key  locks.Key
+		work func(*rig, locks.Key) *locks.Claim
+	}{
+		"a frozen swap":     {start, frozen},
+		"a frozen run":      {locks.FleetKey(), frozen},
+		"a frozen message":  {locks.TurnKey("scout"), frozen},
+		"a frozen rollover": {locks.RolloverKey("scout"), frozen},
+		"a swap whose lease is broken": {start, func(r *rig, key locks.Key) *locks.Claim {
+			claim := r.take(key, "op_1")
+			r.breakLease(key.String())
+			return claim
+		}},
+		"a checkpoint, which writes none": {start, func(r *rig, key locks.Key) *locks.Claim {
+			claim := r.Queue(key, "op_1")
+			r.want(claim.Lock(context.Background()), "")
+			return claim
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(t *testing.T, r *rig) {
+				claim := c.work(r, c.key)
+				if held, _ := errors.AsType[*api.Error](r.try(admin, c.key.String())); held == nil || held.Operation != "op_1" {
+					t.Fatalf("the answer is %+v", held)
+				}
+				hold := r.waiter(t.Context(), c.key.String(), "backup")
+				pass(3 * claimTTL)
+				r.wantWaiting(hold)
+				claim.Release()
+				r.wantEnded(hold, "")
+			})
+		})
+	}
+}
+
+func TestAClientThatAskedFirstIsServedThoughAClaimGotTheLockMeanwhile(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		holder := r.take(start, "holder")
+		first := r.waiter(t.Context(), start.String(), "first")
+		second := r.Queue(start, "second")
+		holder.Release()
+		r.wantWaiting(first)
+		takeSecond := taking(t.Context(), second, time.Hour)
+		r.wantEnded(first, "")
+		r.release(first.lease)
+		r.wantEnded(takeSecond, "")
 	})
 }
 

@@ -5,8 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"slices"
-
-	"github.com/drover/drover/internal/api"
 )
 
 var errReleased = errors.New("locks: the claim was released")
@@ -26,6 +24,7 @@ type Claim struct {
 	taking   bool // in Take
 	aside    bool // waits for a client's lease, and lets others have the lock meanwhile
 	recorded bool // has written its record, which is refreshed from then on
+	ousted   bool // an admin broke its record, and may take its place
 	released bool
 }
 
@@ -91,10 +90,7 @@ func (m *Manager) tryLock(key Key, owner string) (*Claim, error) {
 	defer m.mu.Unlock()
 	q := m.queueFor(key.name)
 	if q.holder != nil {
-		other := q.holder.owner
-		err := api.Errorf(api.LeaseHeld, "%q is held by operation %s; see `drover ops %s`", key, other, other)
-		err.Holder, err.Operation = other, other
-		return nil, err
+		return nil, errLocked(key.name, q.holder.owner)
 	}
 	q.holder = m.newClaim(key, owner)
 	return q.holder, nil
@@ -132,6 +128,19 @@ func (c *Claim) stepAside() {
 	}
 	c.aside, q.holder, q.claims = true, nil, slices.Insert(q.claims, behind, c)
 	q.promote()
+	if w := q.firstClient(); w != nil { // it may have been refused because c had the lock
+		signal(w.wake)
+	}
+}
+
+// oust lets a client take the fleet's key from the run whose record was broken. Only a run can give way to a
+// client, because only it looks at its lease before each step.
+func (m *Manager) oust(r *record) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if q := m.queues[r.Key]; r.Own && r.Key == FleetKey().name && q != nil && q.holder != nil {
+		q.holder.ousted = true
+	}
 }
 
 // leave frees the lock, or gives up the place in the queue.

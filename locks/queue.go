@@ -2,6 +2,7 @@ package locks
 
 import (
 	"container/list"
+	"fmt"
 	"slices"
 
 	"github.com/drover/drover/internal/api"
@@ -98,6 +99,24 @@ func (q *waitQueue) clientBefore(key string, ticket uint64) error {
 		return errQueuedAhead(key, w.owner)
 	}
 	return nil
+}
+
+// claimAtWork refuses a key that has no record while a claim has its in-process lock. That claim's record may have
+// expired while drover was frozen, or been broken, or it writes none: its work goes on all the same.
+func (q *waitQueue) claimAtWork(key string) error {
+	if q == nil || q.holder == nil || q.holder.taking || q.holder.ousted {
+		return nil
+	}
+	return errLocked(key, q.holder.owner)
+}
+
+func errLocked(key, owner string) error {
+	if owner == api.System {
+		return &api.Error{Code: api.LeaseHeld, Holder: owner, Message: fmt.Sprintf("%q is held by drover for a moment; wait for it", key)}
+	}
+	err := api.Errorf(api.LeaseHeld, "%q is held by operation %s; see `drover ops %[2]s`", key, owner)
+	err.Holder, err.Operation = owner, owner
+	return err
 }
 
 // claimBefore refuses a free key to a client that came after a claim that is about to take it.

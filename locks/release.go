@@ -53,6 +53,7 @@ func (m *Manager) release(tx *store.Tx, c api.Caller, req api.ReleaseRequest) (b
 		if err := m.audit(tx, c.Name, outcomeBroken, req.Key, r.Owner); err != nil {
 			return false, err
 		}
+		tx.After(func() { m.oust(r) })
 		return true, m.end(tx, r)
 	}
 	r, err := m.releaseIfOwner(tx, req.Key, req.Token)
