@@ -36,6 +36,9 @@ type upgradeInput struct {
 }
 
 func (s *server) upgradeAgents(ctx context.Context, in upgradeInput) (operation, error) {
+	if in.Agents != nil && len(in.Agents) == 0 && in.Project == "" {
+		return operation{}, api.Invalidf("agents", "the list is empty; leave it out to take every agent")
+	}
 	req := api.FleetRequest{OnlyDrifted: true, Agents: in.Agents, Project: in.Project, Pull: in.Pull,
 		RunOptions: api.RunOptions{Retry: in.Retry, DryRun: in.DryRun}}
 	if in.Pull {

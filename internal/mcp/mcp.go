@@ -101,7 +101,7 @@ func add[In, Out any](s *server, t tool, run func(context.Context, In) (Out, err
 		return
 	}
 	hints := &sdk.ToolAnnotations{Title: t.title, ReadOnlyHint: t.effect == reads, DestructiveHint: new(t.effect == disrupts)}
-	sdk.AddTool(s.sdk, &sdk.Tool{Name: t.name, Title: t.title, Description: t.description, Annotations: hints},
+	sdk.AddTool(s.sdk, &sdk.Tool{Name: t.name, Title: t.title, Description: t.description, InputSchema: inputSchema[In](), Annotations: hints},
 		func(ctx context.Context, _ *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
 			result, err := toolResult(run(ctx, in))
 			return result, nil, err
