@@ -32,23 +32,47 @@ func (r *request) authenticate() (auth.Grant, error) {
 // identify takes the Authorization header or, without one, the page's sign-in.
 func (r *request) identify() (auth.Grant, error) {
 	cfg := &r.server.cfg
-	if header := r.Request().Header.Get(echo.HeaderAuthorization); header != "" {
-		scheme, token, _ := strings.Cut(header, " ")
-		if !strings.EqualFold(scheme, "Bearer") {
-			return r.identifyBrowser() // a proxy in front may use the header for its own sign-in
-		}
-		if token = strings.TrimSpace(token); token == "" { // as from a shell variable that is not set
-			return auth.Grant{}, errNoToken
-		}
-		if grant, ok := cfg.Auth.Bearer(token); ok {
-			return grant, nil
-		}
-		if caller, ok := cfg.Supervisor.Agents.Authenticate(token); ok {
-			return auth.Grant{Caller: caller, Alive: context.Background()}, nil
-		}
-		return auth.Grant{}, errBadToken
+	token, given := r.bearer()
+	if !given { // a proxy in front may use the header for its own sign-in
+		return r.identifyBrowser()
 	}
-	return r.identifyBrowser()
+	if token == "" { // as from a shell variable that is not set
+		return auth.Grant{}, errNoToken
+	}
+	if grant, ok := cfg.Auth.Bearer(token); ok {
+		return grant, nil
+	}
+	if caller, ok := cfg.Supervisor.Agents.Authenticate(token); ok {
+		return auth.Grant{Caller: caller, Alive: r.whileValid(token)}, nil
+	}
+	return auth.Grant{}, errBadToken
+}
+
+func (r *request) bearer() (token string, given bool) {
+	scheme, token, _ := strings.Cut(r.Request().Header.Get(echo.HeaderAuthorization), " ")
+	return strings.TrimSpace(token), strings.EqualFold(scheme, "Bearer")
+}
+
+// whileValid returns a context that ends if an agent's token does, before the request has ended.
+func (r *request) whileValid(token string) context.Context {
+	agents, ended := r.server.cfg.Supervisor.Agents, r.Request().Context().Done()
+	alive, end := context.WithCancel(context.Background())
+	changed := agents.Changed()
+	go func() {
+		for {
+			select {
+			case <-ended:
+				return
+			case <-changed:
+			}
+			changed = agents.Changed()
+			if _, valid := agents.Authenticate(token); !valid {
+				end()
+				return
+			}
+		}
+	}()
+	return alive
 }
 
 func (r *request) identifyBrowser() (auth.Grant, error) {

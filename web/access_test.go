@@ -167,6 +167,16 @@ func TestRevocationEndsStreamsWaitsCookiesAndLinks(t *testing.T) {
 	bystander.until(`"outcome":"revoked"`)
 }
 
+func TestTheWaitsOfAForgottenAgentEndWithItsToken(t *testing.T) {
+	s := newSite(t, options{})
+	scout := s.addAgent("scout")
+	s.call(s.admin, "POST /locks/acquire", `{"key": "k", "ttl": "1h"}`).want(http.StatusOK)
+	wait := s.later(scout, "POST /locks/acquire", `{"key": "k", "wait": "1h"}`)
+	s.awaitWaiters("k", 1)
+	s.call(s.admin, "DELETE /agents/scout?keep&wait=1m", "").want(http.StatusOK)
+	wait().refused(api.Unauthenticated)
+}
+
 func TestABrowserSignsInWithALinkOnceAndSignsOut(t *testing.T) {
 	s := newSite(t, options{})
 	s.call("", "GET /session", "").want(http.StatusNoContent)
@@ -184,7 +194,7 @@ func TestABrowserSignsInWithALinkOnceAndSignsOut(t *testing.T) {
 	browser := browserHeaders(signedIn)
 	s.call("", "GET /agents", "", append(browser, "Authorization", "Basic cHJveHk6b3du")...).want(http.StatusOK)
 	s.call("", "POST /fleet/halt", "", browser...).refused(api.Forbidden)
-	s.call("", "POST /session/links", `{"role": "admin"}`, browser...).refused(api.Forbidden)
+	s.call("", "POST /session/links", `{"role": "viewer"}`, browser...).refused(api.Forbidden)
 	s.call("", "DELETE /session", "", browser...).want(http.StatusNoContent)
 	s.call("", "GET /agents", "", browser...).refused(api.Unauthenticated)
 	s.call("", "GET /session", "", browser...).want(http.StatusNoContent)

@@ -45,6 +45,9 @@ func (s *Server) signOut(r *request, _ none) error {
 
 // link puts the code in the fragment, which a browser sends to no server, proxy or log.
 func (s *Server) link(r *request, req api.LinkRequest) (api.Link, error) {
+	if _, bearer := r.bearer(); !bearer { // or a sign-in could outlive its 30 days and its sign-out
+		return api.Link{}, api.Errorf(api.Forbidden, "a link needs a token, and this is a sign-in: `drover open` prints one")
+	}
 	base := s.public
 	if base == nil {
 		base = &url.URL{Scheme: "http", Host: r.Request().Host}

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/netip"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -78,16 +76,15 @@ func (a *app) address() string {
 	if _, err := os.Stat(socket); err == nil && len(socket) <= server.MaxSocketPath {
 		return "unix://" + socket
 	}
-	stored, _ := a.readData(server.URLFile)
-	return cmp.Or(stored, "http://"+server.DefaultListen)
+	return a.serverURL()
 }
 
 func (a *app) token(address string) (string, error) {
 	if token := strings.TrimSpace(a.getenv("DROVER_TOKEN")); token != "" {
 		return token, nil
 	}
-	if stored, _ := a.readData(server.URLFile); address != stored && !onThisHost(address) {
-		return "", errors.New("DROVER_URL is set and DROVER_TOKEN is not; make a token on the server with `drover token create`")
+	if !a.isOwnServer(address) {
+		return "", fmt.Errorf("DROVER_URL does not name the server of %s, and DROVER_TOKEN is not set; make a token on that server with `drover token create`", a.dataDir())
 	}
 	token, err := a.readData(server.TokenFile)
 	switch {
@@ -105,14 +102,21 @@ func (a *app) token(address string) (string, error) {
 	return token, nil
 }
 
-// onThisHost reports whether an address is local. This host's admin token is sent to no other.
-func onThisHost(address string) bool {
-	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" {
-		return true // a socket, or something that the client will refuse
+// isOwnServer reports whether an address is that of the data directory's server. Its admin token is sent to no
+// other, even on this host: another port may be an agent's, or a tunnel to another machine.
+func (a *app) isOwnServer(address string) bool {
+	if path, ok := strings.CutPrefix(address, "unix://"); ok {
+		named, err := os.Stat(path)
+		own, ownErr := os.Stat(a.dataPath(server.AgentFolder, server.SocketFile))
+		return err == nil && ownErr == nil && os.SameFile(named, own)
 	}
-	ip, _ := netip.ParseAddr(u.Hostname())
-	return ip.IsLoopback() || u.Hostname() == "localhost"
+	return strings.Replace(strings.TrimRight(address, "/"), "//localhost:", "//127.0.0.1:", 1) == a.serverURL()
+}
+
+// serverURL is the HTTP address of the data directory's server.
+func (a *app) serverURL() string {
+	stored, _ := a.readData(server.URLFile)
+	return cmp.Or(stored, "http://"+server.DefaultListen)
 }
 
 func (a *app) client() (*client.Client, error) {

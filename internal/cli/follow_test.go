@@ -144,12 +144,16 @@ func TestARolloverEndsAtOnceIfItsRequestCouldNotBeDelivered(t *testing.T) {
 	}
 }
 
-func TestTheAdminTokenIsNeverSentToAnotherHost(t *testing.T) {
+func TestTheAdminTokenIsSentOnlyToItsOwnServer(t *testing.T) {
 	dir := t.TempDir()
 	writeFile(t, dir+"/"+server.TokenFile, "secret\r\n")
+	writeFile(t, dir+"/"+server.URLFile, "http://127.0.0.1:1\n")
 	a := newApp(nil, nil, nil, env{}.lookup)
 	a.dataFlag = dir
-	for address, want := range map[string]string{"http://127.0.0.1:1": "secret", "unix:///s": "secret", "https://drover.example": ""} {
+	for address, want := range map[string]string{
+		"http://127.0.0.1:1": "secret", "http://localhost:1/": "secret",
+		"http://127.0.0.1:2": "", "http://localhost:7420": "", "unix://" + dir: "", "https://drover.example": "",
+	} {
 		if token, err := a.token(address); token != want || (err == nil) != (want != "") {
 			t.Errorf("for %s the token is %q (%v), want %q", address, token, err, want)
 		}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/client"
-	"github.com/drover/drover/internal/server"
 )
 
 func openCommand(a *app) *cobra.Command {
@@ -32,11 +31,7 @@ func openCommand(a *app) *cobra.Command {
 func (a *app) signInLink(ctx context.Context, c *client.Client, role api.Role) (api.Link, error) {
 	link, err := c.Link(ctx, role)
 	if path, throughSocket := strings.CutPrefix(link.URL, client.SocketBase); throughSocket {
-		base, err := a.readData(server.URLFile)
-		if err != nil {
-			base = "http://" + server.DefaultListen
-		}
-		link.URL = base + path
+		link.URL = a.serverURL() + path
 	}
 	return link, err
 }
