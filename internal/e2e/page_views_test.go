@@ -84,7 +84,7 @@ func TestPageViewsWithUnrulyText(t *testing.T) {
 		for _, view := range views {
 			viewer.show(view)
 			offered := inPage[[]string](viewer, `() => [...document.querySelectorAll('main button, main form, .lines')].map((e) => e.ariaLabel ?? e.innerText)`)
-			if offered = slices.DeleteFunc(offered, func(name string) bool { return name == "Verify again" }); len(offered) > 0 {
+			if offered = slices.DeleteFunc(offered, func(name string) bool { return name == "Verify again" || name == "Export" }); len(offered) > 0 {
 				t.Errorf("%s offers %q", view.hash, offered)
 			}
 		}

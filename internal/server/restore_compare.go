@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"time"
@@ -31,8 +32,9 @@ const (
 	leases      = "locks.leases"
 	providers   = "models.projects"
 
-	flags    = rawBucket("supervisor.flags")
-	haltFlag = "halt"
+	rotations = rawBucket("models.rotations")
+	flags     = rawBucket("supervisor.flags")
+	haltFlag  = "halt"
 )
 
 // byAgent holds what the removal of an agent deletes, under its name.
@@ -69,6 +71,9 @@ func (c *comparison) with(later *store.Tx) error {
 			return err
 		}
 	}
+	if err := c.keepRotations(later, continues); err != nil {
+		return err
+	}
 	if c.compared {
 		return nil
 	}
@@ -99,6 +104,21 @@ func (c *comparison) settle(r record, then stored, later *store.Tx, knew func(ti
 		c.amendments = append(c.amendments, remove)
 	}
 	return nil
+}
+
+// keepRotations keeps the gateway URLs that were replaced since the backup from working again.
+func (c *comparison) keepRotations(later *store.Tx, continues bool) (failed error) {
+	err := rotations.Scan(later, store.Range{}, func(agent string, now json.RawMessage) bool {
+		var then json.RawMessage
+		then, _, failed = rotations.Get(c.old, agent)
+		r := record{string(rotations), agent}
+		if !c.settled[r] && !bytes.Equal(then, now) && (continues || then == nil) {
+			c.keep(agent+": its old gateway URL stays revoked", func(tx *store.Tx) error { return rotations.Put(tx, agent, now) })
+		}
+		c.settled[r] = true
+		return failed == nil
+	})
+	return errors.Join(err, failed)
 }
 
 func (c *comparison) keep(words string, amend func(*store.Tx) error) {

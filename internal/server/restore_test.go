@@ -9,6 +9,7 @@ import (
 	"github.com/drover/drover/audit"
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/auth"
+	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
 )
 
@@ -116,6 +117,50 @@ func TestASignOutOutlastsARestore(t *testing.T) {
 		if _, kept := access.Browser(signIns[1]); ended || !kept {
 			t.Errorf("the sign-in that ended works: %v, and the other: %v", ended, kept)
 		}
+	})
+}
+
+func TestARotatedGatewayURLAndABrokenLeaseOutlastARestore(t *testing.T) {
+	h := host{t, t.TempDir()}
+	update := func(edit func(*store.Tx) error) {
+		h.run(func(db *store.DB, _ *auth.Service) { h.check(db.Update(edit)) })
+	}
+	withLocks := func(do func(*locks.Manager) error) {
+		h.run(func(db *store.DB, _ *auth.Service) {
+			m, err := locks.Open(db, locks.Options{})
+			h.check(err)
+			defer m.Close()
+			h.check(do(m))
+		})
+	}
+	admin := api.Caller{Name: "admin", Role: api.Admin}
+	for _, key := range []string{"broken", "kept"} {
+		withLocks(func(m *locks.Manager) error {
+			_, err := m.Acquire(t.Context(), admin, api.AcquireRequest{Key: key, TTL: api.Duration(api.MaxTTL)})
+			return err
+		})
+	}
+	h.create("a")
+	backup := h.backup()
+	update(func(tx *store.Tx) error { return rotations.Put(tx, "scout", []byte(`"new"`)) })
+	withLocks(func(m *locks.Manager) error {
+		_, err := m.Release(admin, api.ReleaseRequest{Key: "broken", Force: true})
+		return err
+	})
+
+	h.restore(backup, "a")
+	update(func(tx *store.Tx) error {
+		word, _, err := rotations.Get(tx, "scout")
+		if string(word) != `"new"` {
+			t.Errorf("the rotation is %q", word)
+		}
+		return err
+	})
+	withLocks(func(m *locks.Manager) error {
+		if held := m.List("", "", 0).Items; len(held) != 1 || held[0].Key != "kept" {
+			t.Errorf("the leases are %+v", held)
+		}
+		return nil
 	})
 }
 
