@@ -66,7 +66,7 @@ func TestAnAlertLastsUntilItIsWithdrawnOrDismissed(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.deploy(service("ann", withAPI))
 		expectRefusal(t, api.Invalid, w.Agents.Alert(w.self("ann"), "ann", " "))
-		expectRefusal(t, api.TooLarge, w.Agents.Alert(w.self("ann"), "ann", strings.Repeat("x", maxAlert+1)))
+		expectRefusal(t, api.TooLarge, w.Agents.Alert(w.self("ann"), "ann", strings.Repeat("x", 2001)))
 		for _, clearer := range []api.Caller{w.self("ann"), operator} {
 			for range 2 {
 				expect(t, "an alert", w.Agents.Alert(w.self("ann"), "ann", "the login has expired"), nil)

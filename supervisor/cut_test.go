@@ -76,15 +76,6 @@ type lateInWorker time.Duration
 
 func (lateInWorker) Error() string { return "the worker is slow" }
 
-// pruneContainers is `docker container prune`.
-func (w *world) pruneContainers() {
-	for _, c := range w.fake.Containers() {
-		if !c.Up() {
-			tolerate(func() { w.fake.Remove(c.ID) })
-		}
-	}
-}
-
 func playCut(t *testing.T, kind api.Kind, c cut, play scenario) (at string) {
 	inWorld(t, func(t *testing.T, w *world) {
 		request, check := play(t, w, c)
@@ -125,12 +116,7 @@ func playCut(t *testing.T, kind api.Kind, c cut, play scenario) (at string) {
 			return commit()
 		})
 		if op, err := request(); err == nil {
-			if live := p.runner.Op(op.ID); live != nil {
-				select {
-				case <-live.Done():
-				case <-p.dead:
-				}
-			}
+			must(p.Operations.Wait(p.alive, admin, op.ID))
 		}
 		w.intercept(nil)
 		w.interceptCommits(nil)
@@ -147,7 +133,7 @@ func playCut(t *testing.T, kind api.Kind, c cut, play scenario) (at string) {
 			w.fake.Reboot()
 		}
 		if c.prune {
-			w.pruneContainers()
+			w.fake.PruneContainers()
 		}
 		w.boot()
 

@@ -106,7 +106,7 @@ func (h *dataHistory) faults() []dataEvent {
 		{"kill -9", h.crash},
 		{"SIGTERM", func() { h.terminate(); h.boot() }},
 		{"reboot", func() { h.kill(); h.fake.Reboot(); h.boot() }},
-		{"prune", func() { h.pruned = true; h.pruneContainers() }},
+		{"prune", func() { h.pruned = true; h.fake.PruneContainers() }},
 		{"halt", func() {
 			h.ask(h.Halt.Halt(admin))
 			outage()

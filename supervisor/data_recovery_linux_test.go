@@ -136,7 +136,7 @@ func TestAPruneAtAnyStepOfAFailingUpgradeEndsOnTheOldData(t *testing.T) {
 				if lateness[call] != nil || strings.HasPrefix(call, inWorker) {
 					if steps <- true; len(steps) == n+1 {
 						pruned = true
-						w.pruneContainers()
+						w.fake.PruneContainers()
 					}
 				}
 				return do()
@@ -169,7 +169,7 @@ func TestARestoreThatCannotFinishKeepsTheAgentDownUntilItWorks(t *testing.T) {
 		expectRefusal(t, api.LeaseHeld, w.Checkpoints.Delete(t.Context(), admin, "ann", w.marker("ann")))
 		w.kill()
 		w.fake.Reboot()
-		w.pruneContainers()
+		w.fake.PruneContainers()
 		w.boot()
 		pass(20 * time.Minute)
 		expect(t, "running", w.countRunning(), 0)
@@ -348,7 +348,7 @@ func TestAnAgentWithNoOldContainerGetsItsDataBackToo(t *testing.T) {
 	inDataWorld(t, func(t *testing.T, w *dataWorld) {
 		old := w.begin()
 		w.succeed(w.act(api.KindStop, "ann"))
-		w.pruneContainers()
+		w.fake.PruneContainers()
 		w.ship(broken)
 		expectFailure(t, api.GateFailed, w.ended(w.act(api.KindStart, "ann")))
 		pass(time.Minute)

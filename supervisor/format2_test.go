@@ -27,7 +27,7 @@ func TestAFormat2StoreOpensWhole(t *testing.T) {
 		pass(format2Age)
 		w.bootFrom("testdata/format2.db")
 		expect(t, "instance", w.Status().Instance, "glgpangf6cggusk4367dlblnxc")
-		record := func(name string) roster.Entry { return must(w.roster.Find(name)) }
+		record := func(name string) roster.Entry { return must(w.Roster().Find(name)) }
 		settings := func(name string) string { return strings.Join(w.agent(name).Settings, ", ") }
 		clock := func(at time.Time) string { return at.Format("Jan 2 15:04:05") }
 
@@ -39,7 +39,7 @@ func TestAFormat2StoreOpensWhole(t *testing.T) {
 		expect(t, "worker's", settings("worker"), "drain_timeout: 1h0m0s, api: true, max_busy: 10m0s, drain: suspend, undrain: resume, busy_every: 20s")
 		expect(t, "follower's", settings("follower"), "follow: patch, min_age: 1m0s")
 		expect(t, "the gateway is one", w.agent(gatewayName).Gateway, true)
-		for _, e := range w.roster.All() {
+		for _, e := range w.Roster().All() {
 			expect(t, "the hash of "+e.Spec.Name+", computed again", e.Spec.Hash(), e.Hash)
 		}
 

@@ -89,16 +89,16 @@ func TestAFormat1StoreOpensWhole(t *testing.T) {
 		expect(t, "halted", w.Status().Halted, true)
 
 		// Agents.
-		scout, _ := w.roster.Get("scout")
+		scout, _ := w.Roster().Get("scout")
 		const hash = "bbc86568346e4f8f4444b3961d6dddd4ae89147cf0e78b01928c16cf1ec16295"
 		expect(t, "scout's hash, computed again", scout.Spec.Hash(), hash)
 		expect(t, "its revisions", scout.Good.Spec.Hash() == hash && scout.Previous.Image != scout.Good.Image && len(scout.Rejected) == 1, true)
 		expect(t, "its settings", fmt.Sprint(scout.Spec.DrainTimeout(), scout.Spec.Halts(), scout.Spec.Settings.Rollover.Handover), "1h0m0s false/h")
 		expect(t, "its alert", w.agent("scout").Attention.Message, "the login has expired")
-		expect(t, "its token", w.Agents.tokens.mint("scout", "op_b4dzq3vgornoeixscghb"), "dra_2159b68e490d530188497b9d3258f5978c74ff4e4f0e62bb7a85b7eb7e5d81bc_scout")
-		writer, _ := w.roster.Get("writer")
+		expect(t, "its token", w.Agents.MintToken("scout", "op_b4dzq3vgornoeixscghb"), "dra_2159b68e490d530188497b9d3258f5978c74ff4e4f0e62bb7a85b7eb7e5d81bc_scout")
+		writer, _ := w.Roster().Get("writer")
 		expect(t, "writer", fmt.Sprint(writer.Desired, " ", w.attention("writer"), " ", writer.Failure.Cause), "stopped rolled_back exited 1")
-		db, _ := w.roster.Get("db")
+		db, _ := w.Roster().Get("db")
 		expect(t, "the policy of the container that was taken over", db.Taken.Policy, "always")
 		text, _, err := w.Rollovers.Bootstrap(w.t.Context(), api.Caller{Agent: "scout"})
 		expectText(t, must(text, err), "the story so far")

@@ -27,7 +27,7 @@ func TestAHaltStopsAllAtOnceWhateverLeasesAndDrainsSay(t *testing.T) {
 		w.seize(locks.StartKey("n1"))
 		waiting := []api.Operation{must(w.tell("n0", "hello")), must(w.act(api.KindRestart, "n2")), w.openRoll("n3"), must(w.restartAll(oneByOne))}
 		pass(time.Second)
-		w.runner.Room = 1
+		w.LimitRoom(1)
 
 		op := w.succeed(w.Halt.Halt(operator))
 		expect(t, "it took", op.FinishedAt.Sub(op.CreatedAt).Round(time.Second), swap.HaltGrace)

@@ -9,9 +9,11 @@ import (
 	"testing"
 )
 
-// TestMain cuts two costs that thousands of worlds would each pay: collecting a tiny heap again and again,
-// and parsing all the host's CA certificates for a gateway.
-func TestMain(m *testing.M) {
+func TestMain(m *testing.M) { runTests(m) }
+
+// runTests is a package's TestMain. It cuts two costs that thousands of worlds would each pay:
+// collecting a tiny heap again and again, and parsing all the host's CA certificates for a gateway.
+func runTests(m *testing.M) {
 	debug.SetGCPercent(800)
 
 	server := httptest.NewTLSServer(nil)

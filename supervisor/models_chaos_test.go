@@ -20,7 +20,7 @@ func (c *chaos) useModels(string) {
 	req := modelProject(modelKey, service(name, `"image": "`+ownImage+`"`, xDrover(withModels)))
 	req.Project = bytes.Replace(req.Project, []byte(`"name": "lab"`), []byte(`"name": "hop"`), 1)
 	if h, playing := chaosHops.Load(c); playing && c.runs(name) {
-		tolerate(func() { h.(*hop).post(c.fake.Blueprint(name).Env["ANTHROPIC_BASE_URL"], plainCall) })
+		h.(*hop).post(c.fake.Blueprint(name).Env["ANTHROPIC_BASE_URL"], plainCall)
 		return
 	} else if !playing {
 		h := c.playGateway("hop-drover-gateway")

@@ -15,6 +15,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/internal/storetest"
 	"github.com/drover/drover/store"
 )
@@ -57,7 +58,7 @@ func TestOnlyAGatewayGetsTheKeys(t *testing.T) {
 			expectRefusal(t, api.Forbidden, w.Models.Link(t.Context(), caller, func() (io.ReadWriteCloser, error) { panic("accepted") }))
 		}
 		shown := must(json.Marshal([]any{
-			w.entries(api.AuditQuery{}), w.Agents.List(), w.roster.All(), w.logs.String(), w.fake.Blueprint("bob"), w.fake.Blueprint(gatewayName),
+			w.entries(api.AuditQuery{}), w.Agents.List(), w.Roster().All(), w.logs.String(), w.fake.Blueprint("bob"), w.fake.Blueprint(gatewayName),
 			must(w.Operations.List(admin, api.OperationQuery{})),
 		}))
 		expect(t, "the key is shown", strings.Contains(string(shown), modelKey), false)
@@ -188,7 +189,7 @@ func TestOnlyAnUpgradeReplacesTheGatewayAndOnlyWhenItsAgentsAreIdle(t *testing.T
 		ann := modelAgent("ann", `"api": true`, `"activity": {"tool_timeout": "1h"}`)
 		h := w.deployModels(ann, modelAgent("bob"))
 		untouched := w.untouched(gatewayName)
-		newDrover := w.fake.Build(w.Models.gateways.Image(), good)
+		newDrover := w.fake.Build(spec.GatewayImage(w.Status().Instance), good)
 		w.crash()
 		w.succeed(w.applyModels(ann, modelAgent("bob")))
 		answer := h.beginTool("ann")
@@ -391,7 +392,7 @@ func TestCutAnywhereAGatewaysUpgradeKeepsItsCounts(t *testing.T) {
 	cutEverywhere(t, api.KindFleetRestart, func(t *testing.T, w *world, _ cut) (request, check) {
 		h := w.deployModels(modelAgent("ann"))
 		h.call("ann", plainCall)
-		w.fake.Build(w.Models.gateways.Image(), good)
+		w.fake.Build(spec.GatewayImage(w.Status().Instance), good)
 		return w.upgrade, func(api.Operation, bool) {
 			expect(t, "status", h.call("ann", plainCall).Code, http.StatusOK)
 			expect(t, "requests", must(w.Models.Usage(t.Context(), "ann")).Usage.Day.Requests, 2)

@@ -106,7 +106,7 @@ func (h *hop) follow(c engine.Container) {
 	if !known {
 		return
 	}
-	ctx, unlink := context.WithCancel(p.tasks.Context())
+	ctx, unlink := context.WithCancel(p.serving)
 	h.linked, h.unlink = ctx, unlink
 	ours, theirs := net.Pipe()
 	g := h.gateway

@@ -43,7 +43,7 @@ func (c *chaos) haltAndResume(string) {
 func (c *chaos) crashAgent(name string) {
 	if container, exists := c.fake.Container(name); exists {
 		c.forgetTasks()
-		tolerate(func() { c.fake.Crash(container.ID, 1) })
+		c.fake.Crash(container.ID, 1)
 	}
 }
 

@@ -27,7 +27,7 @@ func (c *chaos) togglePause(name string) {
 	if !exists {
 		return
 	}
-	pause := func(paused bool) { tolerate(func() { c.fake.Pause(container.ID, paused) }) }
+	pause := func(paused bool) { c.fake.Pause(container.ID, paused) }
 	c.note("    it was %s", container.Status)
 	pause(container.Status == engine.Running)
 	c.atCalm(func() { pause(false) })
@@ -54,7 +54,7 @@ func (c *chaos) loseNetwork(name string) {
 	}
 	c.forgetTasks() // it is unhealthy from now on, so it is stopped once its drain times out
 	c.unhealthy[container.ID] = true
-	tolerate(func() { c.fake.Disconnect(container.ID, container.Networks[0]) })
+	c.fake.Disconnect(container.ID, container.Networks[0])
 	c.atRest(func() {
 		if now, exists := c.fake.Container(name); exists && len(now.Missing) > 0 {
 			c.t.Errorf("%s still lacks %v", name, now.Missing)

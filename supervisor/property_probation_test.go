@@ -31,7 +31,7 @@ var _ = addChaosEvents(chaosEvent{name: "probation", weight: 3, play: func(c *ch
 	case 2:
 		c.asked(c.Agents.Act(admin, api.KindRollback, novice, api.ActRequest{To: c.rand.IntN(3)}))
 	case 3:
-		tolerate(func() { c.fake.Crash(novice, 1) })
+		c.fake.Crash(novice, 1)
 	}
 }})
 
@@ -48,7 +48,7 @@ func (c *chaos) addNovice() {
 }
 
 func (c *chaos) checkNovice() {
-	e, known := c.roster.Get(novice)
+	e, known := c.Roster().Get(novice)
 	if !known || e.Good == nil {
 		return
 	}

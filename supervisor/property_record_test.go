@@ -97,15 +97,16 @@ func (r *chaosRecord) noteContainers() {
 		if _, seen := r.seen[c.ID]; seen {
 			continue
 		}
-		tolerate(func() {
-			agent := c.Labels["drover.agent"]
-			made := &madeContainer{by: c.Labels["drover.operation"], mark: r.w.containerMark(c.ID), image: r.images[c.ImageID]}
-			r.seen[c.ID], r.made[agent] = made, append(r.made[agent], made)
-			if replaced := r.seen[c.Labels["drover.replaces"]]; replaced != nil {
-				replaced.stood = true
-			}
-			r.noteLocked("        %s makes %s from spec %s and image %d", made.by, agent, made.mark, made.image)
-		})
+		agent := c.Labels["drover.agent"]
+		made := &madeContainer{by: c.Labels["drover.operation"], mark: r.w.containerMark(c.ID), image: r.images[c.ImageID]}
+		if !r.w.exists(c.ID) { // it was removed meanwhile, so its mark may be missing
+			continue
+		}
+		r.seen[c.ID], r.made[agent] = made, append(r.made[agent], made)
+		if replaced := r.seen[c.Labels["drover.replaces"]]; replaced != nil {
+			replaced.stood = true
+		}
+		r.noteLocked("        %s makes %s from spec %s and image %d", made.by, agent, made.mark, made.image)
 	}
 }
 

@@ -201,7 +201,7 @@ func (c *chaos) applyMarks(marks map[string]string, req api.ApplyRequest) api.Op
 func (c *chaos) askToRoll(name string) {
 	container, exists := c.fake.Container(name)
 	if roll, err := c.Rollovers.Open(admin, name, ""); err == nil && exists {
-		tolerate(func() { c.fake.WriteFile(container.ID, "/h", "<"+roll.ID+">") })
+		c.fake.WriteFile(container.ID, "/h", "<"+roll.ID+">")
 		c.asked(c.Rollovers.Confirm(context.Background(), admin, roll.ID))
 	}
 }

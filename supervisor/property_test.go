@@ -62,6 +62,7 @@ func TestThePromisesHoldUnderRandomRequestsAndFaults(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			inWorld(t, func(t *testing.T, w *world) {
+				w.fake.IgnoreMissing() // drover may remove a container just as an event picks it
 				c := &chaos{
 					world: w, chaosRecord: newChaosRecord(w), rand: rand.New(rand.NewPCG(seed, 0)),
 					prompts: newChaosPrompts(w), tasks: map[string]chaosTask{}, unhealthy: map[string]bool{},
@@ -126,12 +127,6 @@ func (c *chaos) asked(op api.Operation, err error) api.Operation {
 	return op
 }
 
-// tolerate lets the world act on a container that may just have been removed.
-func tolerate(act func()) {
-	defer func() { _ = recover() }()
-	act()
-}
-
 func (c *chaos) checkAlways() {
 	for id, task := range c.tasks {
 		container, exists := c.fake.Container(id)
@@ -148,10 +143,8 @@ func (c *chaos) checkAlways() {
 			runs++
 		}
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if runs > 1 || c.violation != "" {
-		c.t.Fatalf("%d runs at once; %s", runs, c.violation)
+	if twice := c.ranTwice(); runs > 1 || twice != "" {
+		c.t.Fatalf("%d runs at once; %s", runs, twice)
 	}
 }
 

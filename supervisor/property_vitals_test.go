@@ -37,7 +37,7 @@ func (c *chaos) watchFor(name, settings string) (engine.Container, bool) {
 }
 
 func (c *chaos) wantWell(name string) {
-	if e, known := c.roster.Get(name); known && (e.Needs(api.AttentionStuck) || e.Needs(api.AttentionProbeFailed) && e.Running() || e.OverMemory()) {
+	if e, known := c.Roster().Get(name); known && (e.Needs(api.AttentionStuck) || e.Needs(api.AttentionProbeFailed) && e.Running() || e.OverMemory()) {
 		c.t.Errorf("%s is still unwell: %+v, %+v", name, e.Vitals, e.Attention)
 	}
 }
@@ -52,7 +52,7 @@ func (c *chaos) hang(name string) {
 
 func (c *chaos) leak(name string) {
 	if container, runs := c.watchFor(name, `"max_memory": "100m"`); runs {
-		tolerate(func() { c.fake.Leak(container.ID, 1<<30) })
+		c.fake.Leak(container.ID, 1<<30)
 	}
 }
 

@@ -29,7 +29,7 @@ type fakeRegistry struct {
 func (w *world) withRegistry(schedule string) *fakeRegistry {
 	r := &fakeRegistry{w: w, digests: map[string]string{}}
 	w.config.UpgradeSchedule = schedule
-	w.config.registry = func(_ context.Context, ref string, _ api.Credentials) (releases.Repository, error) {
+	w.config.UseRegistry(func(_ context.Context, ref string, _ api.Credentials) (releases.Repository, error) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.asked++
@@ -37,7 +37,7 @@ func (w *world) withRegistry(schedule string) *fakeRegistry {
 			return nil, errors.New("that registry is out of service")
 		}
 		return r, r.refuses
-	}
+	})
 	w.crash()
 	return r
 }

@@ -188,7 +188,7 @@ func TestAPendingRollExpiresAfterAnHourAcrossABoot(t *testing.T) {
 func TestARefusedHandOffFailsTheRollAndReleasesItsClaim(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.deploy(roller("ann"), service("bob", withAPI))
-		w.runner.Room = 2 // the last of them is not for agents
+		w.LimitRoom(2) // the last of them is not for agents
 		w.sayBusy("bob")
 		filler := must(w.act(api.KindRestart, "bob"))
 

@@ -58,7 +58,7 @@ func TestAStartOrARestartThatDoesNotComeUpFailsAndRejectsNothing(t *testing.T) {
 				expect(t, "the outcome", result.Outcome, api.Failed)
 				expect(t, "the exit code", *result.ExitCode, 78)
 				expectText(t, result.Logs, corrupt.Output)
-				ann, _ := w.roster.Get("ann")
+				ann, _ := w.Roster().Get("ann")
 				expect(t, "rejected revisions", len(ann.Rejected), 0)
 				w.fake.Behave("ann", good)
 			})

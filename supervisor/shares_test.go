@@ -65,7 +65,7 @@ func TestAgentsGetOnlyTheirShareOfAPeersQueue(t *testing.T) {
 
 func TestAgentsGetOnlyTheirShareOfTheRunnersRoom(t *testing.T) {
 	inFlood(t, func(t *testing.T, w *world) {
-		w.runner.Room = 10
+		w.LimitRoom(10)
 		w.sayBusy("hub")
 		expect(t, "one agent's", w.fillHub("ann"), 5)
 		expect(t, "the next one's", w.fillHub("bob"), 4)

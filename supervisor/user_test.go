@@ -136,6 +136,13 @@ func (w *world) checkNeverTwice(running []engine.Summary) {
 	}
 }
 
+// ranTwice describes the last instant at which an agent had two running containers, if there was one.
+func (w *world) ranTwice() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.violation
+}
+
 // checkInvariants lets things settle, then checks what must hold after any test.
 func (w *world) checkInvariants() {
 	w.t.Helper()
@@ -156,11 +163,8 @@ func (w *world) checkInvariants() {
 			w.t.Fatalf("stuck: %+v", unfinished())
 		}
 	}
-	w.mu.Lock()
-	violation := w.violation
-	w.mu.Unlock()
-	if violation != "" {
-		w.t.Error(violation)
+	if twice := w.ranTwice(); twice != "" {
+		w.t.Error(twice)
 	}
 	for _, lease := range w.locks.List("", "", api.MaxPage).Items {
 		if strings.HasPrefix(lease.Owner, "op_") {

@@ -75,7 +75,7 @@ func TestAnAgentPastMaxBusyIsStuckAndIsRestartedAfterItsDrain(t *testing.T) {
 				pass(2 * time.Minute)
 				expect(t, "attention", w.attention("ann"), api.AttentionStuck)
 				expect(t, "state", w.agent("ann").State, api.StateUnhealthy)
-				e, _ := w.roster.Get("ann")
+				e, _ := w.Roster().Get("ann")
 				expect(t, "its health check counts as failed", e.Unhealthy(), false)
 				undisturbed()
 				pass(2 * time.Minute)
@@ -273,8 +273,9 @@ func TestCutAnywhereAnUnwellAgentIsRestarted(t *testing.T) {
 				}
 				healBegins := func() (api.Operation, error) {
 					for ; !w.isDead(); pass(10 * latency) {
-						if heals := w.runner.Live(api.KindHeal); len(heals) > 0 {
-							return heals[0].Record().Operation, nil
+						heals := must(w.Operations.List(admin, api.OperationQuery{Kind: api.KindHeal})).Items
+						if len(heals) > 0 && !heals[0].State.Final() {
+							return heals[0], nil
 						}
 						if w.restartedFor("ann") != "" {
 							break

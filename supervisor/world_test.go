@@ -19,7 +19,6 @@ import (
 	"github.com/drover/drover/internal/storetest"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
-	"github.com/drover/drover/supervisor/internal/ops"
 )
 
 var (
@@ -57,8 +56,11 @@ type process struct {
 	db    *store.DB
 	locks *locks.Manager
 	audit *audit.Log
-	dead  chan struct{}
 	die   func() // from this instant, it reaches neither the engine nor the disk
+
+	alive   context.Context // ends at die
+	serving context.Context // ends when it begins to shut down
+	hangUp  func()
 }
 
 // inWorld runs a test on a booted drover, and ends it by checking the invariants.
@@ -109,8 +111,9 @@ func (w *world) interceptCommits(around func(commit func() error) error) {
 
 func (w *world) boot() {
 	w.t.Helper()
-	p := &process{dead: make(chan struct{})}
-	p.die = sync.OnceFunc(func() { close(p.dead) })
+	p := &process{}
+	p.alive, p.die = context.WithCancel(context.Background())
+	p.serving, p.hangUp = context.WithCancel(context.Background())
 	log := zerolog.New(&w.logs).With().Timestamp().Logger()
 	p.db = must(store.Open(w.path, store.Options{Log: log, Commit: func(commit func() error) error { return w.commit(p, commit) }}))
 	p.audit = must(audit.Open(p.db, audit.Options{Log: log}))
@@ -126,14 +129,7 @@ func (w *world) boot() {
 	}
 }
 
-func (p *process) isDead() bool {
-	select {
-	case <-p.dead:
-		return true
-	default:
-		return false
-	}
-}
+func (p *process) isDead() bool { return p.alive.Err() != nil }
 
 func (w *world) commit(p *process, commit func() error) error {
 	w.mu.Lock()
@@ -169,7 +165,7 @@ func (w *world) call(p *process, call string, do func() error) error {
 		select {
 		case err := <-answer:
 			return err
-		case <-p.dead:
+		case <-p.alive.Done():
 			return errDead
 		}
 	}
@@ -197,7 +193,7 @@ func (c mortalClient) StartWorker(ctx context.Context, worker engine.Worker) (en
 		return nil, err
 	}
 	go func() {
-		<-c.process.dead
+		<-c.process.alive.Done()
 		_ = stream.Close() // the fake's streams do not fail
 	}()
 	return mortalStream{stream, c.process}, nil
@@ -233,7 +229,7 @@ func (s mortalStream) Wait(ctx context.Context) error {
 // kill is `kill -9`.
 func (w *world) kill() {
 	w.die()
-	w.leaveGates(ops.ErrShutdown)
+	w.LeaveGates()
 	_ = w.shutDown() // what waited in memory is lost, as it would be
 }
 
@@ -249,6 +245,7 @@ func (w *world) shutDown() error {
 	p := w.process
 	w.process = nil
 	defer p.die()
+	p.hangUp()
 	p.Close()
 	p.locks.Close()
 	p.audit.Close()

@@ -46,6 +46,8 @@ type Fake struct {
 	onStart    func([]engine.Summary)
 	self       string
 
+	ignoresMissing bool
+
 	dropsNetworks bool // as Docker 29 does when a start fails on a port
 	networks      map[string]network
 	pullFault     map[string]*api.Error // by reference

@@ -12,13 +12,16 @@ import (
 
 func (f *Fake) with(container string, fn func(*box)) {
 	f.locked(func() {
-		b := f.find(container)
-		if b == nil {
+		if b := f.find(container); b != nil {
+			fn(b)
+		} else if !f.ignoresMissing {
 			panic("enginetest: no container " + container)
 		}
-		fn(b)
 	})
 }
+
+// IgnoreMissing lets a test act on a container that is gone, to no effect. Until then, that panics.
+func (f *Fake) IgnoreMissing() { f.locked(func() { f.ignoresMissing = true }) }
 
 // Containers lists them all, newest first, also while the engine is down.
 func (f *Fake) Containers() (all []engine.Summary) {
@@ -114,13 +117,20 @@ func (f *Fake) Restart(container string) (err error) {
 	return err
 }
 
+// PruneContainers is `docker container prune`.
+func (f *Fake) PruneContainers() { f.locked(f.pruneContainers) }
+
+func (f *Fake) pruneContainers() {
+	for _, c := range f.list(func(b *box) bool { return !b.Up() }) {
+		f.destroy(f.containers[c.ID])
+	}
+}
+
 // Prune is `docker system prune -af`: it removes stopped containers, then the networks that nothing runs on
 // and the images that no container needs. Volumes stay.
 func (f *Fake) Prune() {
 	f.locked(func() {
-		for _, c := range f.list(func(b *box) bool { return !b.Up() }) {
-			f.destroy(f.containers[c.ID])
-		}
+		f.pruneContainers()
 		f.pruneNetworks()
 		for _, id := range slices.Sorted(maps.Keys(f.images)) {
 			if len(f.list(func(b *box) bool { return b.ImageID == id })) == 0 {
