@@ -1,11 +1,6 @@
-package supervisor
+package supervisor_test
 
 import (
-	"context"
-	"fmt"
-	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,158 +8,24 @@ import (
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/engine/enginetest"
 	"github.com/drover/drover/internal/spec"
-	"github.com/drover/drover/supervisor/internal/tasks"
+	"github.com/drover/drover/supervisor/internal/sim"
 )
 
-// cut is one way for drover to die: at the nth point, where a point lies before and after each engine call and commit.
-type cut struct {
-	n      int
-	late   time.Duration // an engine call that was about to be made lands this much later all the same
-	reboot bool          // the host goes down with it
-	prune  bool          // the stopped containers are removed before the next boot
-	// counts picks the points to count; nil counts all.
-	counts func(point string) bool
-}
-
-// How late each call that changes something may land: during the next boot's first look, during its recovery, or long after.
-// A stop that began long after would be a person's in every respect, and recovery assumes that a start lands
-// before a later stop of that container ends.
-var lateness = map[string][]time.Duration{
-	"Create":    {5 * latency, 20 * latency, 20 * time.Second},
-	"Rename":    {5 * latency, 20 * latency, 20 * time.Second},
-	"Remove":    {5 * latency, 20 * latency, 20 * time.Second},
-	"Stop":      {5 * latency, 20 * latency},
-	"SetPolicy": {5 * latency},
-	"Start":     {5 * latency},
-}
-
-// scenario sets a world up and returns the request to be cut, and what must hold once drover has recovered from that.
-type scenario func(t *testing.T, w *world, c cut) (request, check)
-
-type request func() (api.Operation, error)
-
-// check is given the request's operation, if that was accepted.
-type check func(op api.Operation, accepted bool)
-
-// cutEverywhere plays a scenario once for each point in it, until one is played to its end uncut.
-func cutEverywhere(t *testing.T, kind api.Kind, play scenario) {
-	t.Parallel()
-	for n := 0; !t.Failed(); n++ {
-		at := playCut(t, kind, cut{n: n}, play)
-		if at == "" {
-			if n < 10 {
-				t.Fatalf("the scenario has only %d points", n)
-			}
-			return
-		}
-		moment, call, _ := strings.Cut(at, " ")
-		if moment == "before" {
-			for _, late := range lateness[call] {
-				playCut(t, kind, cut{n: n, late: late}, play)
-			}
-		} else if lateness[call] != nil {
-			playCut(t, kind, cut{n: n, reboot: true}, play)
-		}
-	}
-}
-
-// inWorker begins the name of each call that drover makes to a checkpoint worker.
-const inWorker = "worker: "
-
-// lateInWorker is an interceptor's answer that has the worker make its call that much later, unless it is killed first.
-type lateInWorker time.Duration
-
-func (lateInWorker) Error() string { return "the worker is slow" }
-
-func playCut(t *testing.T, kind api.Kind, c cut, play scenario) (at string) {
-	inWorld(t, func(t *testing.T, w *world) {
-		request, check := play(t, w, c)
-		pass(time.Second)
-		before := must(w.Operations.List(admin, api.OperationQuery{Kind: kind})).Items
-
-		p := w.process
-		var mu sync.Mutex
-		points := 0
-		reached := func(point string) bool {
-			if c.counts != nil && !c.counts(point) {
-				return false
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			if points++; points-1 == c.n {
-				at = point
-				p.die()
-			}
-			return points-1 == c.n
-		}
-		w.intercept(func(call string, do func() error) error {
-			if reached("before " + call) {
-				if c.late > 0 && strings.HasPrefix(call, inWorker) {
-					return lateInWorker(c.late)
-				}
-				if c.late > 0 {
-					w.calls.Go(func() { time.Sleep(c.late); _ = do() }) // nobody is left to hear the answer
-				}
-				return errDead
-			}
-			defer reached("after " + call)
-			return do()
-		})
-		w.interceptCommits(func(commit func() error) error {
-			reached("before commit")
-			defer reached("after commit")
-			return commit()
-		})
-		if op, err := request(); err == nil {
-			must(p.Operations.Wait(p.alive, admin, op.ID))
-		}
-		w.intercept(nil)
-		w.interceptCommits(nil)
-		mu.Lock()
-		points = c.n + 1
-		mu.Unlock()
-		t.Cleanup(func() {
-			if t.Failed() {
-				t.Logf("cut %+v, %s", c, at)
-			}
-		})
-		w.kill()
-		if c.reboot {
-			w.fake.Reboot()
-		}
-		if c.prune {
-			w.fake.PruneContainers()
-		}
-		w.boot()
-
-		var op api.Operation
-		after := must(w.Operations.List(admin, api.OperationQuery{Kind: kind})).Items
-		if len(after) > len(before) {
-			op = w.ended(after[0], nil)
-		}
-		pass(2 * time.Minute)
-		check(op, op.ID != "")
-	})
-	return at
-}
-
-var slowToStop = enginetest.Behaviour{Check: true, StopTakes: 2 * time.Second}
-
 func TestCutAnywhereAGoodUpgradeCompletes(t *testing.T) {
-	cutEverywhere(t, api.KindFleetRestart, func(t *testing.T, w *world, c cut) (request, check) {
-		want := w.fake.Build(image, slowToStop)
-		w.succeed(w.Fleet.Apply(admin, project(service("scout", `"restart": "always"`), service("writer", `"restart": "no"`))))
-		next := w.fake.Build(image, good)
-		return w.upgrade, func(op api.Operation, accepted bool) {
+	sim.CutEverywhere(t, api.KindFleetRestart, func(t *testing.T, w *sim.World, c sim.Cut) (sim.Request, sim.Check) {
+		want := w.Fake.Build(sim.Image, sim.SlowToStop)
+		w.Succeed(w.Fleet.Apply(sim.Admin, sim.Project(sim.Service("scout", `"restart": "always"`), sim.Service("writer", `"restart": "no"`))))
+		next := w.Fake.Build(sim.Image, sim.Good)
+		return w.Upgrade, func(op api.Operation, accepted bool) {
 			if accepted {
 				want = next
 				if op.State != api.OpSucceeded || op.Result.Counts != (api.Counts{Total: 2, Processed: 2, Successes: 2, Recreated: 2}) {
 					t.Errorf("the run is %s with %+v: %v", op.State, op.Result.Run, op.Error)
 				}
 			}
-			w.wantRunning("scout", want)
-			if !c.reboot || w.container("writer").Status == engine.Running { // its policy is to stay down after a reboot
-				w.wantRunning("writer", want)
+			w.WantRunning("scout", want)
+			if !c.Reboot || w.Container("writer").Status == engine.Running { // its policy is to stay down after a reboot
+				w.WantRunning("writer", want)
 			}
 		}
 	})
@@ -177,16 +38,16 @@ func TestCutAnywhereABrokenUpgradeDisturbsOneAgentAndLeavesNoneDown(t *testing.T
 		"cannot start": {CannotStart: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			cutEverywhere(t, api.KindFleetRestart, func(t *testing.T, w *world, c cut) (request, check) {
-				old := w.fake.Build(image, slowToStop)
-				w.succeed(w.Fleet.Apply(admin, project(service("scout", `"restart": "always", "x-drover": {"ready_timeout": "200ms"}`), service("writer"))))
-				b := w.container("writer")
-				w.fake.Build(image, bad)
-				return w.upgrade, func(op api.Operation, accepted bool) {
-					w.wantRunning("scout", old)
-					w.wantRunning("writer", old)
-					if w.container("writer").ID != b.ID || w.agent("scout").Desired != api.StateRunning {
-						t.Errorf("b is %+v and a is %+v", w.container("writer"), w.agent("scout"))
+			sim.CutEverywhere(t, api.KindFleetRestart, func(t *testing.T, w *sim.World, c sim.Cut) (sim.Request, sim.Check) {
+				old := w.Fake.Build(sim.Image, sim.SlowToStop)
+				w.Succeed(w.Fleet.Apply(sim.Admin, sim.Project(sim.Service("scout", `"restart": "always", "x-drover": {"ready_timeout": "200ms"}`), sim.Service("writer"))))
+				b := w.Container("writer")
+				w.Fake.Build(sim.Image, bad)
+				return w.Upgrade, func(op api.Operation, accepted bool) {
+					w.WantRunning("scout", old)
+					w.WantRunning("writer", old)
+					if w.Container("writer").ID != b.ID || w.Agent("scout").Desired != api.StateRunning {
+						t.Errorf("b is %+v and a is %+v", w.Container("writer"), w.Agent("scout"))
 					}
 					if accepted && (op.State != api.OpFailed || op.Result.Processed != 1 || op.Result.Agents[0].Outcome != api.RolledBack) {
 						t.Errorf("the run is %s with %+v: %v", op.State, op.Result.Run, op.Error)
@@ -198,16 +59,16 @@ func TestCutAnywhereABrokenUpgradeDisturbsOneAgentAndLeavesNoneDown(t *testing.T
 }
 
 func TestCutAnywhereAFailedApplyPutsTheOldSpecBack(t *testing.T) {
-	cutEverywhere(t, api.KindApply, func(t *testing.T, w *world, c cut) (request, check) {
-		w.deploy(service("scout"))
-		old := w.container("scout").ImageID
-		w.fake.Build("example/next", broken)
+	sim.CutEverywhere(t, api.KindApply, func(t *testing.T, w *sim.World, c sim.Cut) (sim.Request, sim.Check) {
+		w.Deploy(sim.Service("scout"))
+		old := w.Container("scout").ImageID
+		w.Fake.Build("example/next", sim.Broken)
 		return func() (api.Operation, error) {
-				return w.Fleet.Apply(admin, project(service("scout", `"image": "example/next"`)))
+				return w.Fleet.Apply(sim.Admin, sim.Project(sim.Service("scout", `"image": "example/next"`)))
 			},
 			func(api.Operation, bool) {
-				w.wantRunning("scout", old)
-				if a := w.agent("scout"); a.Image != image || a.Drift != nil {
+				w.WantRunning("scout", old)
+				if a := w.Agent("scout"); a.Image != sim.Image || a.Drift != nil {
 					t.Errorf("a is %+v", a)
 				}
 			}
@@ -215,13 +76,13 @@ func TestCutAnywhereAFailedApplyPutsTheOldSpecBack(t *testing.T) {
 }
 
 func TestCutAnywhereAFirstApplyCreatesItsAgent(t *testing.T) {
-	cutEverywhere(t, api.KindApply, func(t *testing.T, w *world, c cut) (request, check) {
-		id := w.fake.Build(image, good)
-		return func() (api.Operation, error) { return w.Fleet.Apply(admin, project(service("scout"))) }, func(op api.Operation, accepted bool) {
+	sim.CutEverywhere(t, api.KindApply, func(t *testing.T, w *sim.World, c sim.Cut) (sim.Request, sim.Check) {
+		id := w.Fake.Build(sim.Image, sim.Good)
+		return func() (api.Operation, error) { return w.Fleet.Apply(sim.Admin, sim.Project(sim.Service("scout"))) }, func(op api.Operation, accepted bool) {
 			if !accepted {
 				return
 			}
-			w.wantRunning("scout", id)
+			w.WantRunning("scout", id)
 			if op.State != api.OpSucceeded || op.Result.Agents[0].Outcome != api.Created {
 				t.Errorf("the run is %s with %+v: %v", op.State, op.Result.Run, op.Error)
 			}
@@ -230,11 +91,11 @@ func TestCutAnywhereAFirstApplyCreatesItsAgent(t *testing.T) {
 }
 
 func TestCutAnywhereARestartLeavesTheAgentRunning(t *testing.T) {
-	cutEverywhere(t, api.KindRestart, func(t *testing.T, w *world, c cut) (request, check) {
-		id := w.fake.Build(image, slowToStop)
-		w.succeed(w.Fleet.Apply(admin, project(service("scout"))))
-		return func() (api.Operation, error) { return w.act(api.KindRestart, "scout") }, func(op api.Operation, accepted bool) {
-			w.wantRunning("scout", id)
+	sim.CutEverywhere(t, api.KindRestart, func(t *testing.T, w *sim.World, c sim.Cut) (sim.Request, sim.Check) {
+		id := w.Fake.Build(sim.Image, sim.SlowToStop)
+		w.Succeed(w.Fleet.Apply(sim.Admin, sim.Project(sim.Service("scout"))))
+		return func() (api.Operation, error) { return w.Act(api.KindRestart, "scout") }, func(op api.Operation, accepted bool) {
+			w.WantRunning("scout", id)
 			if accepted && op.State != api.OpSucceeded {
 				t.Errorf("the restart is %s: %v", op.State, op.Error)
 			}
@@ -243,21 +104,21 @@ func TestCutAnywhereARestartLeavesTheAgentRunning(t *testing.T) {
 }
 
 func TestCutAnywhereATakeoverLeavesOneContainerRunning(t *testing.T) {
-	for name, next := range map[string]enginetest.Behaviour{"good": good, "broken": broken} {
+	for name, next := range map[string]enginetest.Behaviour{"good": sim.Good, "broken": sim.Broken} {
 		t.Run(name, func(t *testing.T) {
-			cutEverywhere(t, api.KindApply, func(t *testing.T, w *world, c cut) (request, check) {
-				old := w.fake.Build(image, slowToStop)
-				theirs := must(w.fake.Run(spec.Spec{Name: "db", Image: image, Restart: "always"}))
-				id := w.fake.Build(image, next)
-				req := project(service("db", `"restart": "always"`))
+			sim.CutEverywhere(t, api.KindApply, func(t *testing.T, w *sim.World, c sim.Cut) (sim.Request, sim.Check) {
+				old := w.Fake.Build(sim.Image, sim.SlowToStop)
+				theirs := sim.Must(w.Fake.Run(spec.Spec{Name: "db", Image: sim.Image, Restart: "always"}))
+				id := w.Fake.Build(sim.Image, next)
+				req := sim.Project(sim.Service("db", `"restart": "always"`))
 				req.Takeover = true
-				return func() (api.Operation, error) { return w.Fleet.Apply(admin, req) }, func(op api.Operation, accepted bool) {
+				return func() (api.Operation, error) { return w.Fleet.Apply(sim.Admin, req) }, func(op api.Operation, accepted bool) {
 					if accepted && name == "good" {
-						w.wantRunning("db", id)
+						w.WantRunning("db", id)
 						return
 					}
-					w.wantRunning("db", old)
-					if db := w.container("db"); db.ID != theirs || db.Policy != "always" {
+					w.WantRunning("db", old)
+					if db := w.Container("db"); db.ID != theirs || db.Policy != "always" {
 						t.Errorf("db is %+v", db)
 					}
 				}
@@ -266,62 +127,29 @@ func TestCutAnywhereATakeoverLeavesOneContainerRunning(t *testing.T) {
 	}
 }
 
-// worker gives every image a prompt command that takes a second, and counts the texts that it is given.
-type worker struct {
-	mu    sync.Mutex
-	texts []string
-	cut   atomic.Int32
-}
-
-func newWorker(w *world) *worker {
-	k := &worker{}
-	w.fake.Command("prompt", func(ctx context.Context, x enginetest.Exec) int {
-		k.mu.Lock()
-		k.texts = append(k.texts, string(x.Stdin))
-		k.mu.Unlock()
-		if tasks.Sleep(ctx, time.Second) != nil {
-			k.cut.Add(1)
-		}
-		_, _ = fmt.Fprint(x.Stdout, "done") // the fake's streams do not fail
-		return 0
-	})
-	return k
-}
-
-func (k *worker) count(part string) (n int) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for _, text := range k.texts {
-		if strings.Contains(text, part) {
-			n++
-		}
-	}
-	return n
-}
-
 func TestCutAnywhereAMessageIsDeliveredOnce(t *testing.T) {
-	cutEverywhere(t, api.KindMessage, func(t *testing.T, w *world, c cut) (request, check) {
-		k := newWorker(w)
-		w.deploy(service("scout", `"x-drover": {"prompt": ["prompt"]}`))
-		return func() (api.Operation, error) { return w.Messages.Send(admin, "scout", "hello", true) }, func(op api.Operation, accepted bool) {
-			if got := k.count("hello"); accepted != (got == 1) || got > 1 || accepted && op.State != api.OpSucceeded || w.agent("scout").Busy {
-				t.Errorf("delivered %d times; the message is %s: %v; a is %+v", got, op.State, op.Error, w.agent("scout"))
+	sim.CutEverywhere(t, api.KindMessage, func(t *testing.T, w *sim.World, c sim.Cut) (sim.Request, sim.Check) {
+		k := sim.RecordPrompts(w)
+		w.Deploy(sim.Service("scout", `"x-drover": {"prompt": ["prompt"]}`))
+		return func() (api.Operation, error) { return w.Messages.Send(sim.Admin, "scout", "hello", true) }, func(op api.Operation, accepted bool) {
+			if got := k.Count("hello"); accepted != (got == 1) || got > 1 || accepted && op.State != api.OpSucceeded || w.Agent("scout").Busy {
+				t.Errorf("delivered %d times; the message is %s: %v; a is %+v", got, op.State, op.Error, w.Agent("scout"))
 			}
 		}
 	})
 }
 
 func TestCutAnywhereADrainStillWaitsForTheTask(t *testing.T) {
-	cutEverywhere(t, api.KindFleetRestart, func(t *testing.T, w *world, c cut) (request, check) {
-		w.deploy(service("scout", `"x-drover": {"api": true}`))
-		old, next := w.container("scout"), w.fake.Build(image, good)
-		task := must(w.Drain.Busy(w.self("scout"), api.BusyRequest{TTL: api.Duration(time.Minute)}))
-		return w.upgrade, func(op api.Operation, accepted bool) {
+	sim.CutEverywhere(t, api.KindFleetRestart, func(t *testing.T, w *sim.World, c sim.Cut) (sim.Request, sim.Check) {
+		w.Deploy(sim.Service("scout", `"x-drover": {"api": true}`))
+		old, next := w.Container("scout"), w.Fake.Build(sim.Image, sim.Good)
+		task := sim.Must(w.Drain.Busy(w.Self("scout"), api.BusyRequest{TTL: api.Duration(time.Minute)}))
+		return w.Upgrade, func(op api.Operation, accepted bool) {
 			if !accepted {
 				return
 			}
-			w.wantRunning("scout", next)
-			if a := w.container("scout"); a.ID == old.ID || a.StartedAt.Before(task.ExpiresAt) && !c.reboot {
+			w.WantRunning("scout", next)
+			if a := w.Container("scout"); a.ID == old.ID || a.StartedAt.Before(task.ExpiresAt) && !c.Reboot {
 				t.Errorf("a started at %v, and its task ended at %v", a.StartedAt, task.ExpiresAt)
 			}
 		}
@@ -331,24 +159,24 @@ func TestCutAnywhereADrainStillWaitsForTheTask(t *testing.T) {
 func TestCutAnywhereARolloverDeliversItsHandoverOnce(t *testing.T) {
 	for name, reset := range map[string]string{"restart": "", "reset command": `, "reset": ["/agent", "echo"]`} {
 		t.Run(name, func(t *testing.T) {
-			cutEverywhere(t, api.KindRollover, func(t *testing.T, w *world, c cut) (request, check) {
-				k := newWorker(w)
-				w.deploy(service("scout", `"x-drover": {"prompt": ["prompt"], "rollover": {"handover": "/HANDOVER.md"`+reset+`}}`))
-				old := w.container("scout")
-				roll := must(w.Rollovers.Open(w.self("scout"), "scout", ""))
-				w.fake.WriteFile("scout", "/HANDOVER.md", "the story so far")
-				return func() (api.Operation, error) { return w.Rollovers.Confirm(t.Context(), admin, roll.ID) }, func(api.Operation, bool) {
-					if roll = must(w.Operations.Get(admin, roll.ID)); roll.State == api.OpPending {
-						roll = w.ended(w.Rollovers.Confirm(t.Context(), admin, roll.ID))
+			sim.CutEverywhere(t, api.KindRollover, func(t *testing.T, w *sim.World, c sim.Cut) (sim.Request, sim.Check) {
+				k := sim.RecordPrompts(w)
+				w.Deploy(sim.Service("scout", `"x-drover": {"prompt": ["prompt"], "rollover": {"handover": "/HANDOVER.md"`+reset+`}}`))
+				old := w.Container("scout")
+				roll := sim.Must(w.Rollovers.Open(w.Self("scout"), "scout", ""))
+				w.Fake.WriteFile("scout", "/HANDOVER.md", "the story so far")
+				return func() (api.Operation, error) { return w.Rollovers.Confirm(t.Context(), sim.Admin, roll.ID) }, func(api.Operation, bool) {
+					if roll = sim.Must(w.Operations.Get(sim.Admin, roll.ID)); roll.State == api.OpPending {
+						roll = w.Ended(w.Rollovers.Confirm(t.Context(), sim.Admin, roll.ID))
 					}
-					now := w.container("scout")
-					got := k.count("the story so far")
-					if c.late > 0 && roll.State == api.OpFailed {
+					now := w.Container("scout")
+					got := k.Count("the story so far")
+					if c.Late > 0 && roll.State == api.OpFailed {
 						// A dead drover's stop can end the fresh agent under its prompt. The roll says so, and keeps the text.
-						expectText(t, w.collect("scout"), "the story so far")
-						expect(t, "delivered at most once", got <= 1, true)
-					} else if got != 1 || k.cut.Load() > 0 || roll.State != api.OpSucceeded {
-						t.Errorf("delivered %d times, cut %d times; the roll is %s: %v", got, k.cut.Load(), roll.State, roll.Error)
+						sim.ExpectText(t, w.Collect("scout"), "the story so far")
+						sim.Expect(t, "delivered at most once", got <= 1, true)
+					} else if got != 1 || k.Cut.Load() > 0 || roll.State != api.OpSucceeded {
+						t.Errorf("delivered %d times, cut %d times; the roll is %s: %v", got, k.Cut.Load(), roll.State, roll.Error)
 					}
 					if now.Status != engine.Running || now.StartedAt.Equal(old.StartedAt) != (reset != "") {
 						t.Errorf("a was %+v and is %+v", old, now)

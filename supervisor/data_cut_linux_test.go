@@ -1,4 +1,4 @@
-package supervisor
+package supervisor_test
 
 import (
 	"os"
@@ -10,14 +10,15 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/supervisor/internal/sim"
 )
 
 // How late the calls may land that only checkpoints make. As with a start, recovery assumes that a pause lands before
 // a later unpause. A worker that goes on must be killed in time, however slow it is.
 var dataLateness = map[string][]time.Duration{
-	"StartWorker": {20 * time.Second}, "Pause": {2 * latency}, "Unpause": nil, "RemoveWorker": nil, "commit": nil,
-	callFirstPass: nil, callSecondPass: {time.Second}, callCommit: {latency, time.Second}, callSave: {latency, time.Second},
-	callHalfRestore: {latency, time.Second}, callRestore: {time.Second}, callClearMarker: {latency, time.Second},
+	"StartWorker": {20 * time.Second}, "Pause": {2 * sim.Latency}, "Unpause": nil, "RemoveWorker": nil, "commit": nil,
+	sim.CallFirstPass: nil, sim.CallSecondPass: {time.Second}, sim.CallCommit: {sim.Latency, time.Second}, sim.CallSave: {sim.Latency, time.Second},
+	sim.CallHalfRestore: {sim.Latency, time.Second}, sim.CallRestore: {time.Second}, sim.CallClearMarker: {sim.Latency, time.Second},
 }
 
 // allCuts plays every way to die at every point, which takes minutes.
@@ -27,17 +28,17 @@ var allCuts = os.Getenv("DROVER_ALL_CUTS") != ""
 func leavesATrace(point string) bool {
 	moment, call, _ := strings.Cut(point, " ")
 	late, writes := dataLateness[call]
-	return allCuts || lateness[call] != nil || writes && (moment == "after" || late != nil)
+	return allCuts || sim.Lateness[call] != nil || writes && (moment == "after" || late != nil)
 }
 
 // cutsAt returns the ways to die at the nth point. Unless all are asked for, the points take turns at them.
-func cutsAt(n int, point string) []cut {
+func cutsAt(n int, point string) []sim.Cut {
 	moment, call, _ := strings.Cut(point, " ")
-	cuts := []cut{{n: n}, {n: n, reboot: true}, {n: n, prune: true}}
+	cuts := []sim.Cut{{N: n}, {N: n, Reboot: true}, {N: n, Prune: true}}
 	if moment == "before" {
 		cuts = cuts[:1]
-		for _, late := range slices.Concat(lateness[call], dataLateness[call]) {
-			cuts = append(cuts, cut{n: n, late: late})
+		for _, late := range slices.Concat(sim.Lateness[call], dataLateness[call]) {
+			cuts = append(cuts, sim.Cut{N: n, Late: late})
 		}
 	}
 	switch {
@@ -49,25 +50,25 @@ func cutsAt(n int, point string) []cut {
 	return cuts[n%len(cuts):][:1]
 }
 
-type dataScenario func(t *testing.T, w *dataWorld, c cut) (request, check)
+type dataScenario func(t *testing.T, w *sim.DataWorld, c sim.Cut) (sim.Request, sim.Check)
 
-// cutWithData is cutEverywhere with diaries, the worker's calls and prunes.
+// cutWithData is sim.CutEverywhere with diaries, the worker's calls and prunes.
 func cutWithData(t *testing.T, kind api.Kind, play dataScenario) {
 	t.Parallel()
-	withChecks := func(t *testing.T, plain *world, c cut) (request, check) {
-		w := withDiaries(plain)
+	withChecks := func(t *testing.T, plain *sim.World, c sim.Cut) (sim.Request, sim.Check) {
+		w := sim.WithDiaries(plain)
 		ask, check := play(t, w, c)
 		return ask, func(op api.Operation, accepted bool) {
 			if accepted {
 				check(op, accepted)
 			}
-			w.checkDataNow()
-			w.checkNothingLost()
+			w.CheckDataNow()
+			w.CheckNothingLost()
 		}
 	}
 	var mu sync.Mutex
 	var points []string
-	playCut(t, kind, cut{counts: func(point string) bool { // uncut, to learn the points
+	sim.PlayCut(t, kind, sim.Cut{Counts: func(point string) bool { // uncut, to learn the points
 		mu.Lock()
 		defer mu.Unlock()
 		if leavesATrace(point) {
@@ -75,87 +76,77 @@ func cutWithData(t *testing.T, kind api.Kind, play dataScenario) {
 		}
 		return false
 	}}, withChecks)
-	expect(t, "the scenario has several points", len(points) > 8, true)
+	sim.Expect(t, "the scenario has several points", len(points) > 8, true)
 	for n, point := range points {
 		for _, c := range cutsAt(n, point) {
-			if c.counts = leavesATrace; !t.Failed() {
-				playCut(t, kind, c, withChecks)
+			if c.Counts = leavesATrace; !t.Failed() {
+				sim.PlayCut(t, kind, c, withChecks)
 			}
 		}
 	}
 }
 
-// quick keeps gates short, and with them the number of calls.
-var quick = xDrover(`"checkpoint": true`, `"min_uptime": "100ms"`)
-
-func expectState(t *testing.T, op api.Operation, want api.OpState) {
-	t.Helper()
-	if op.State != want {
-		t.Errorf("the %s is %s (%s), want it %s: %v", op.Kind, op.State, outcomes(op), want, op.Error)
-	}
-}
-
 func TestCutAnywhereAFailingUpgradeEndsOnTheOldData(t *testing.T) {
-	cutWithData(t, api.KindFleetRestart, func(t *testing.T, w *dataWorld, c cut) (request, check) {
-		old := w.begin(quick, `"restart": "always"`)
-		w.ship(broken)
-		return w.upgrade, func(op api.Operation, _ bool) {
-			w.wantRunning("ann", old)
-			expectState(t, op, api.OpFailed)
-			expect(t, "it has the new release's data", strings.Contains(w.diary("ann"), "v2"), false)
+	cutWithData(t, api.KindFleetRestart, func(t *testing.T, w *sim.DataWorld, c sim.Cut) (sim.Request, sim.Check) {
+		old := w.Begin(sim.Quick, `"restart": "always"`)
+		w.Ship(sim.Broken)
+		return w.Upgrade, func(op api.Operation, _ bool) {
+			w.WantRunning("ann", old)
+			sim.ExpectState(t, op, api.OpFailed)
+			sim.Expect(t, "it has the new release's data", strings.Contains(w.Diary("ann"), "v2"), false)
 		}
 	})
 }
 
 func TestCutAnywhereAPassingUpgradeCanBeRolledBackWithItsData(t *testing.T) {
-	cutWithData(t, api.KindFleetRestart, func(t *testing.T, w *dataWorld, c cut) (request, check) {
-		old := w.begin(quick)
-		next := w.ship(good)
-		return w.upgrade, func(op api.Operation, _ bool) {
-			w.wantRunning("ann", next)
-			expectState(t, op, api.OpSucceeded)
-			w.succeed(w.rollBackWithData("ann"))
-			w.wantRunning("ann", old)
+	cutWithData(t, api.KindFleetRestart, func(t *testing.T, w *sim.DataWorld, c sim.Cut) (sim.Request, sim.Check) {
+		old := w.Begin(sim.Quick)
+		next := w.Ship(sim.Good)
+		return w.Upgrade, func(op api.Operation, _ bool) {
+			w.WantRunning("ann", next)
+			sim.ExpectState(t, op, api.OpSucceeded)
+			w.Succeed(w.RollBackWithData("ann"))
+			w.WantRunning("ann", old)
 		}
 	})
 }
 
 func TestCutAnywhereAFailingTakeoverGivesTheDataBack(t *testing.T) {
-	cutWithData(t, api.KindApply, func(t *testing.T, w *dataWorld, c cut) (request, check) {
-		w.ship(good)
-		theirs := w.dockerRun("ann", diaryVolumes("ann"), `"restart": "always"`)
-		w.ship(broken)
-		req := project(diarist("ann", quick))
+	cutWithData(t, api.KindApply, func(t *testing.T, w *sim.DataWorld, c sim.Cut) (sim.Request, sim.Check) {
+		w.Ship(sim.Good)
+		theirs := w.DockerRun("ann", sim.DiaryVolumes("ann"), `"restart": "always"`)
+		w.Ship(sim.Broken)
+		req := sim.Project(sim.Diarist("ann", sim.Quick))
 		req.Takeover = true
-		return func() (api.Operation, error) { return w.Fleet.Apply(admin, req) }, func(op api.Operation, _ bool) {
-			expectState(t, op, api.OpFailed)
-			expect(t, "it has the new release's data", strings.Contains(w.diary("ann"), "v2"), false)
-			if !c.prune {
-				expect(t, "their container runs", w.runs("ann") && w.container("ann").ID == theirs, true)
+		return func() (api.Operation, error) { return w.Fleet.Apply(sim.Admin, req) }, func(op api.Operation, _ bool) {
+			sim.ExpectState(t, op, api.OpFailed)
+			sim.Expect(t, "it has the new release's data", strings.Contains(w.Diary("ann"), "v2"), false)
+			if !c.Prune {
+				sim.Expect(t, "their container runs", w.Runs("ann") && w.Container("ann").ID == theirs, true)
 			}
 		}
 	})
 }
 
 func TestCutAnywhereAFailingFirstCreateLeavesTheDataThatWasThere(t *testing.T) {
-	cutWithData(t, api.KindApply, func(t *testing.T, w *dataWorld, c cut) (request, check) {
-		w.note("ann", "from before")
-		w.ship(broken)
-		return func() (api.Operation, error) { return w.apply(diarist("ann", quick, `"restart": "no"`)) }, func(op api.Operation, _ bool) {
-			expectState(t, op, api.OpFailed)
-			expect(t, "its data", w.diary("ann"), "from before; ")
+	cutWithData(t, api.KindApply, func(t *testing.T, w *sim.DataWorld, c sim.Cut) (sim.Request, sim.Check) {
+		w.Note("ann", "from before")
+		w.Ship(sim.Broken)
+		return func() (api.Operation, error) { return w.Apply(sim.Diarist("ann", sim.Quick, `"restart": "no"`)) }, func(op api.Operation, _ bool) {
+			sim.ExpectState(t, op, api.OpFailed)
+			sim.Expect(t, "its data", w.Diary("ann"), "from before; ")
 		}
 	})
 }
 
 func TestCutAnywhereARollbackWithDataEndsOnThePreviousData(t *testing.T) {
-	cutWithData(t, api.KindRollback, func(t *testing.T, w *dataWorld, c cut) (request, check) {
-		old := w.begin(quick)
-		w.ship(good)
-		w.succeed(w.upgrade())
-		return func() (api.Operation, error) { return w.rollBackWithData("ann") }, func(op api.Operation, _ bool) {
-			w.wantRunning("ann", old)
-			expectState(t, op, api.OpSucceeded)
+	cutWithData(t, api.KindRollback, func(t *testing.T, w *sim.DataWorld, c sim.Cut) (sim.Request, sim.Check) {
+		old := w.Begin(sim.Quick)
+		w.Ship(sim.Good)
+		w.Succeed(w.Upgrade())
+		return func() (api.Operation, error) { return w.RollBackWithData("ann") }, func(op api.Operation, _ bool) {
+			w.WantRunning("ann", old)
+			sim.ExpectState(t, op, api.OpSucceeded)
 		}
 	})
 }
@@ -163,28 +154,28 @@ func TestCutAnywhereARollbackWithDataEndsOnThePreviousData(t *testing.T) {
 func TestCutAnywhereARestoreEndsOnTheCheckpoint(t *testing.T) {
 	for _, how := range []string{"whole", "by path", "stopped"} {
 		t.Run(how, func(t *testing.T) {
-			cutWithData(t, api.KindRestore, func(t *testing.T, w *dataWorld, c cut) (request, check) {
-				w.begin(quick)
-				id := w.succeed(w.checkpoint("ann")).Result.Checkpoint
-				w.note("ann", "wrecked")
-				w.disk("ann").Write("/data/memory", "learned since")
+			cutWithData(t, api.KindRestore, func(t *testing.T, w *sim.DataWorld, c sim.Cut) (sim.Request, sim.Check) {
+				w.Begin(sim.Quick)
+				id := w.Succeed(w.Checkpoint("ann")).Result.Checkpoint
+				w.Note("ann", "wrecked")
+				w.Disk("ann").Write("/data/memory", "learned since")
 				paths, memory := []string(nil), ""
 				switch how {
 				case "by path":
 					paths, memory = []string{"/data/diary", "/state/diary"}, "learned since"
 				case "stopped":
-					w.succeed(w.act(api.KindStop, "ann"))
+					w.Succeed(w.Act(api.KindStop, "ann"))
 				}
-				return func() (api.Operation, error) { return w.restore("ann", id, paths...) }, func(op api.Operation, _ bool) {
-					expectState(t, op, api.OpSucceeded)
-					expect(t, "it runs", w.runs("ann"), how != "stopped")
-					expect(t, "it is wrecked", strings.Contains(w.diary("ann"), "wrecked"), false)
-					expectText(t, w.diary("ann"), w.diaryIn("ann", id))
-					expect(t, "its memory", w.disk("ann").Read("/data/memory"), memory)
-					if how == "stopped" && c.prune {
+				return func() (api.Operation, error) { return w.Restore("ann", id, paths...) }, func(op api.Operation, _ bool) {
+					sim.ExpectState(t, op, api.OpSucceeded)
+					sim.Expect(t, "it runs", w.Runs("ann"), how != "stopped")
+					sim.Expect(t, "it is wrecked", strings.Contains(w.Diary("ann"), "wrecked"), false)
+					sim.ExpectText(t, w.Diary("ann"), w.DiaryIn("ann", id))
+					sim.Expect(t, "its memory", w.Disk("ann").Read("/data/memory"), memory)
+					if how == "stopped" && c.Prune {
 						return // with the new container went the sign that it was done, so it may have been done again
 					}
-					if r := op.Result.Restored; r == nil || r.Checkpoint != id || !strings.Contains(w.diaryIn("ann", r.Displaced), "wrecked") {
+					if r := op.Result.Restored; r == nil || r.Checkpoint != id || !strings.Contains(w.DiaryIn("ann", r.Displaced), "wrecked") {
 						t.Errorf("the result says %+v", r)
 					}
 				}
@@ -194,14 +185,14 @@ func TestCutAnywhereARestoreEndsOnTheCheckpoint(t *testing.T) {
 }
 
 func TestCutAnywhereALiveCheckpointIsTakenOnceAndLeavesNoPause(t *testing.T) {
-	cutWithData(t, api.KindCheckpoint, func(t *testing.T, w *dataWorld, c cut) (request, check) {
-		w.begin(quick)
-		before := w.container("ann")
-		return func() (api.Operation, error) { return w.checkpoint("ann") }, func(op api.Operation, _ bool) {
-			expectState(t, op, api.OpSucceeded)
-			expect(t, "manual checkpoints", strings.Count(w.reasons("ann"), "manual"), 1)
-			expect(t, "the result", op.Result.Checkpoint, w.saved("ann")[0].ID)
-			if now := w.container("ann"); now.Status != engine.Running || !c.reboot && !now.StartedAt.Equal(before.StartedAt) {
+	cutWithData(t, api.KindCheckpoint, func(t *testing.T, w *sim.DataWorld, c sim.Cut) (sim.Request, sim.Check) {
+		w.Begin(sim.Quick)
+		before := w.Container("ann")
+		return func() (api.Operation, error) { return w.Checkpoint("ann") }, func(op api.Operation, _ bool) {
+			sim.ExpectState(t, op, api.OpSucceeded)
+			sim.Expect(t, "manual checkpoints", strings.Count(w.Reasons("ann"), "manual"), 1)
+			sim.Expect(t, "the result", op.Result.Checkpoint, w.Saved("ann")[0].ID)
+			if now := w.Container("ann"); now.Status != engine.Running || !c.Reboot && !now.StartedAt.Equal(before.StartedAt) {
 				t.Errorf("ann was %+v and is %+v", before, now)
 			}
 		}

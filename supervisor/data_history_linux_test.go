@@ -1,4 +1,4 @@
-package supervisor
+package supervisor_test
 
 import (
 	"fmt"
@@ -14,6 +14,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/supervisor/internal/sim"
 )
 
 // TestDataStaysWholeUnderRandomRequestsAndFaults plays DROVER_SEEDS seeded histories, or a few. The diaries judge
@@ -26,8 +27,8 @@ func TestDataStaysWholeUnderRandomRequestsAndFaults(t *testing.T) {
 	}
 	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			inDataWorld(t, func(t *testing.T, w *dataWorld) {
-				h := &dataHistory{dataWorld: w, rand: rand.New(rand.NewPCG(seed, 1))}
+			sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
+				h := &dataHistory{DataWorld: w, rand: rand.New(rand.NewPCG(seed, 1))}
 				t.Cleanup(func() {
 					if t.Failed() {
 						t.Log(strings.Join(h.story, ", "))
@@ -40,7 +41,7 @@ func TestDataStaysWholeUnderRandomRequestsAndFaults(t *testing.T) {
 }
 
 type dataHistory struct {
-	*dataWorld
+	*sim.DataWorld
 	rand  *rand.Rand
 	story []string
 }
@@ -51,9 +52,9 @@ type dataEvent struct {
 }
 
 func (h *dataHistory) play() {
-	h.begin(xDrover(`"checkpoint": {"every": "1m"}`, `"min_uptime": "300ms"`), `"restart": "always"`)
+	h.Begin(sim.XDrover(`"checkpoint": {"every": "1m"}`, `"min_uptime": "300ms"`), `"restart": "always"`)
 	requests, faults := h.requests(), h.faults()
-	for i := 0; i < 50 && !h.t.Failed(); i++ {
+	for i := 0; i < 50 && !h.T.Failed(); i++ {
 		deck := requests
 		if i%2 == 1 {
 			deck = faults
@@ -62,61 +63,61 @@ func (h *dataHistory) play() {
 		event.play()
 		wait := time.Duration(h.rand.ExpFloat64() * float64(400*time.Millisecond)).Round(time.Millisecond)
 		h.story = append(h.story, fmt.Sprint(event.name, " ", wait))
-		pass(wait)
+		sim.Pass(wait)
 	}
-	h.intercept(nil)
-	pass(10 * time.Minute)
-	h.ship(good)
-	h.succeed(h.act(api.KindStart, "ann"))
-	expect(h.t, "ann runs", h.runs("ann"), true)
-	expect(h.t, "something panicked", strings.Contains(h.logs.String(), "a bug in drover"), false)
-	expect(h.t, "what drover took for a person's doing", h.audited("ann", api.ActionFollow), "")
-	h.succeed(h.act(api.KindStop, "ann")) // so that the schedule rests for the last checks
+	h.Intercept(nil)
+	sim.Pass(10 * time.Minute)
+	h.Ship(sim.Good)
+	h.Succeed(h.Act(api.KindStart, "ann"))
+	sim.Expect(h.T, "ann runs", h.Runs("ann"), true)
+	sim.Expect(h.T, "something panicked", strings.Contains(h.Logs.String(), "a bug in drover"), false)
+	sim.Expect(h.T, "what drover took for a person's doing", h.Audited("ann", api.ActionFollow), "")
+	h.Succeed(h.Act(api.KindStop, "ann")) // so that the schedule rests for the last checks
 }
 
 // ask takes any answer but one without a code.
 func (h *dataHistory) ask(_ api.Operation, err error) {
 	if api.CodeOf(err) == api.Internal {
-		h.t.Errorf("a refusal has no code: %v", err)
+		h.T.Errorf("a refusal has no code: %v", err)
 	}
 }
 
 func (h *dataHistory) requests() []dataEvent {
 	return []dataEvent{
-		{"a good release", func() { h.ship(good); h.ask(h.upgrade()) }},
-		{"a broken release", func() { h.ship(broken); h.ask(h.upgrade()) }},
-		{"a broken release, by name", func() { h.ship(broken); h.ask(h.act(api.KindRestart, "ann")) }},
-		{"rollback --data", func() { h.ask(h.rollBackWithData("ann")) }},
-		{"checkpoint", func() { h.ask(h.checkpoint("ann")) }},
+		{"a good release", func() { h.Ship(sim.Good); h.ask(h.Upgrade()) }},
+		{"a broken release", func() { h.Ship(sim.Broken); h.ask(h.Upgrade()) }},
+		{"a broken release, by name", func() { h.Ship(sim.Broken); h.ask(h.Act(api.KindRestart, "ann")) }},
+		{"rollback --data", func() { h.ask(h.RollBackWithData("ann")) }},
+		{"checkpoint", func() { h.ask(h.Checkpoint("ann")) }},
 		{"restore", func() {
-			list := h.saved("ann")
+			list := h.Saved("ann")
 			id := list[h.rand.IntN(len(list))].ID
-			h.allow(h.diaryIn("ann", id))
-			h.ask(h.restore("ann", id))
+			h.Allow(h.DiaryIn("ann", id))
+			h.ask(h.Restore("ann", id))
 		}},
-		{"stop", func() { h.ask(h.act(api.KindStop, "ann")) }},
-		{"start", func() { h.ask(h.act(api.KindStart, "ann")) }},
+		{"stop", func() { h.ask(h.Act(api.KindStop, "ann")) }},
+		{"start", func() { h.ask(h.Act(api.KindStart, "ann")) }},
 	}
 }
 
 func (h *dataHistory) faults() []dataEvent {
-	outage := func() { pass(time.Duration(h.rand.IntN(2000)) * time.Millisecond) }
+	outage := func() { sim.Pass(time.Duration(h.rand.IntN(2000)) * time.Millisecond) }
 	return []dataEvent{
-		{"nothing", func() { pass(3 * time.Second) }},
-		{"kill -9", h.crash},
-		{"SIGTERM", func() { h.terminate(); h.boot() }},
-		{"reboot", func() { h.kill(); h.fake.Reboot(); h.boot() }},
-		{"prune", func() { h.pruned = true; h.fake.PruneContainers() }},
+		{"nothing", func() { sim.Pass(3 * time.Second) }},
+		{"kill -9", h.Crash},
+		{"SIGTERM", func() { h.Terminate(); h.Boot() }},
+		{"reboot", func() { h.Kill(); h.Fake.Reboot(); h.Boot() }},
+		{"prune", func() { h.Pruned = true; h.Fake.PruneContainers() }},
 		{"halt", func() {
-			h.ask(h.Halt.Halt(admin))
+			h.ask(h.Halt.Halt(sim.Admin))
 			outage()
-			h.until("the halt is over", func() bool { h.ask(h.Halt.Resume(admin)); pass(time.Second); return !h.Status().Halted })
+			h.Until("the halt is over", func() bool { h.ask(h.Halt.Resume(sim.Admin)); sim.Pass(time.Second); return !h.Status().Halted })
 		}},
-		{"engine outage", func() { h.fake.Down(); outage(); h.fake.Up() }},
-		{"store outage", func() { mend := storetest.Break(h.t, h.path); outage(); mend(); pass(2 * time.Second) }},
+		{"engine outage", func() { h.Fake.Down(); outage(); h.Fake.Up() }},
+		{"store outage", func() { mend := storetest.Break(h.T, h.Path); outage(); mend(); sim.Pass(2 * time.Second) }},
 		{"a call times out", func() { h.spoilOneCall(false, 30, engine.ErrUnknown) }},
-		{"a worker dies", func() { h.spoilOneCall(true, 6, errWorkerDies) }},
-		{"a restore fails", func() { h.instead(callRestore, 1, func(func() error) error { return syscall.EIO }) }},
+		{"a worker dies", func() { h.spoilOneCall(true, 6, sim.ErrWorkerDies) }},
+		{"a restore fails", func() { h.Instead(sim.CallRestore, 1, func(func() error) error { return syscall.EIO }) }},
 	}
 }
 
@@ -125,8 +126,8 @@ func (h *dataHistory) spoilOneCall(ofWorker bool, within int32, err error) {
 	var left atomic.Int32
 	left.Store(h.rand.Int32N(within))
 	lands := h.rand.IntN(2) == 0
-	h.intercept(func(call string, do func() error) error {
-		if strings.HasPrefix(call, inWorker) != ofWorker || call == "Events" || left.Add(-1) != -1 {
+	h.Intercept(func(call string, do func() error) error {
+		if strings.HasPrefix(call, sim.InWorker) != ofWorker || call == "Events" || left.Add(-1) != -1 {
 			return do()
 		}
 		if lands {

@@ -1,28 +1,9 @@
-package supervisor
+package supervisor_test
 
 import (
-	"encoding/pem"
-	"errors"
-	"net/http/httptest"
-	"os"
-	"runtime/debug"
 	"testing"
+
+	"github.com/drover/drover/supervisor/internal/sim"
 )
 
-func TestMain(m *testing.M) { runTests(m) }
-
-// runTests is a package's TestMain. It cuts two costs that thousands of worlds would each pay:
-// collecting a tiny heap again and again, and parsing all the host's CA certificates for a gateway.
-func runTests(m *testing.M) {
-	debug.SetGCPercent(800)
-
-	server := httptest.NewTLSServer(nil)
-	server.Close()
-	certs := must(os.CreateTemp("", "drover-ca"))
-	defer func() { _ = os.Remove(certs.Name()) }()
-	err := pem.Encode(certs, &pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-	if err := errors.Join(err, certs.Close(), os.Setenv("SSL_CERT_FILE", certs.Name())); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { sim.Main(m) }

@@ -1,10 +1,11 @@
-package supervisor
+package supervisor_test
 
 import (
 	"strings"
 	"testing"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/supervisor/internal/sim"
 )
 
 func TestTheModelAcceptsGoodHistoriesAndNamesTheFaultInBadOnes(t *testing.T) {
@@ -79,7 +80,7 @@ func TestTheModelAcceptsGoodHistoriesAndNamesTheFaultInBadOnes(t *testing.T) {
 			if c.fault == "" && faults != nil {
 				t.Errorf("a good history has the faults %q", faults)
 			}
-			expectText(t, strings.Join(faults, "; "), c.fault)
+			sim.ExpectText(t, strings.Join(faults, "; "), c.fault)
 		})
 	}
 }

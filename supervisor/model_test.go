@@ -1,4 +1,4 @@
-package supervisor
+package supervisor_test
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/supervisor/internal/sim"
 )
 
 // The reference model. It knows nothing of drains, leases or swaps: it takes an agent's requests one at a time,
@@ -217,7 +218,7 @@ func (h agentHistory) imageFaults() (faults []string) {
 func effectOf(op api.Operation, name string) (effect requestEffect, outcome api.Outcome, concerns bool) {
 	change, failed := op.Result.Change, op.State != api.OpSucceeded
 	if run := op.Result.Run; run != nil {
-		row := rowOf(op, name)
+		row := sim.RowOf(op, name)
 		if row.Agent == "" {
 			return anyEffect, "", slices.ContainsFunc(run.Remaining, func(row api.Row) bool { return row.Agent == name })
 		}

@@ -1,4 +1,4 @@
-package supervisor
+package supervisor_test
 
 import (
 	"bytes"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/supervisor/internal/sim"
 )
 
 // The random histories get a second project, with models, once this event is drawn. Their faults and their
@@ -17,26 +18,26 @@ var chaosHops sync.Map // *chaos to *hop
 
 func (c *chaos) useModels(string) {
 	const name, ownImage = "caller", "example/caller"
-	req := modelProject(modelKey, service(name, `"image": "`+ownImage+`"`, xDrover(withModels)))
+	req := sim.ModelProject(sim.ModelKey, sim.Service(name, `"image": "`+ownImage+`"`, sim.XDrover(sim.WithModels)))
 	req.Project = bytes.Replace(req.Project, []byte(`"name": "lab"`), []byte(`"name": "hop"`), 1)
-	if h, playing := chaosHops.Load(c); playing && c.runs(name) {
-		h.(*hop).post(c.fake.Blueprint(name).Env["ANTHROPIC_BASE_URL"], plainCall)
+	if h, playing := chaosHops.Load(c); playing && c.Runs(name) {
+		h.(*sim.Gateway).Post(c.Fake.Blueprint(name).Env["ANTHROPIC_BASE_URL"], sim.PlainCall)
 		return
 	} else if !playing {
-		h := c.playGateway("hop-drover-gateway")
+		h := c.PlayGateway("hop-drover-gateway")
 		chaosHops.Store(c, h)
-		c.build(ownImage, good, "good")
+		c.build(ownImage, sim.Good, "good")
 		c.atRest(func() {
 			chaosHops.Delete(c)
-			if !c.runs(name) {
-				expect(c.t, "a gateway without an agent has the key", h.hasKey() && !c.exists(name) && !c.isAgent(name), false)
+			if !c.Runs(name) {
+				sim.Expect(c.T, "a gateway without an agent has the key", h.HasKey() && !c.Exists(name) && !c.IsAgent(name), false)
 				return
 			}
-			pass(time.Second)
-			expect(c.t, "the status of a model call", h.call(name, plainCall).Code, http.StatusOK)
+			sim.Pass(time.Second)
+			sim.Expect(c.T, "the status of a model call", h.Call(name, sim.PlainCall).Code, http.StatusOK)
 		})
 	}
-	if _, err := c.Fleet.Apply(admin, req); api.CodeOf(err) == api.Internal {
-		c.t.Errorf("a refusal has no code: %v", err)
+	if _, err := c.Fleet.Apply(sim.Admin, req); api.CodeOf(err) == api.Internal {
+		c.T.Errorf("a refusal has no code: %v", err)
 	}
 }

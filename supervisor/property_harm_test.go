@@ -1,4 +1,4 @@
-package supervisor
+package supervisor_test
 
 import (
 	"sync/atomic"
@@ -6,18 +6,19 @@ import (
 
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/supervisor/internal/sim"
 )
 
 // What goes wrong in the random histories.
 
 var _ = addChaosEvents(
-	chaosEvent{name: "kill -9", weight: 6, harm: true, play: func(c *chaos, _ string) { c.restart(c.kill) }},
+	chaosEvent{name: "kill -9", weight: 6, harm: true, play: func(c *chaos, _ string) { c.restart(c.Kill) }},
 	chaosEvent{name: "SIGTERM", weight: 2, harm: true, play: func(c *chaos, _ string) {
-		c.restart(func() { _ = c.shutDown() }) // fails if the store does
+		c.restart(func() { _ = c.ShutDown() }) // fails if the store does
 	}},
 	chaosEvent{name: "reboot", weight: 2, harm: true, play: func(c *chaos, _ string) {
 		c.forgetTasks()
-		c.restart(func() { c.kill(); c.fake.Reboot() })
+		c.restart(func() { c.Kill(); c.Fake.Reboot() })
 	}},
 	chaosEvent{name: "halt and resume", weight: 2, harm: true, play: (*chaos).haltAndResume},
 	chaosEvent{name: "the agent crashes", weight: 2, harm: true, play: (*chaos).crashAgent},
@@ -29,28 +30,28 @@ var _ = addChaosEvents(
 func (c *chaos) restart(end func()) {
 	c.mendStore()
 	end()
-	c.boot()
+	c.Boot()
 }
 
 func (c *chaos) haltAndResume(string) {
 	c.forgetTasks()
-	c.asked(c.Halt.Halt(admin))
-	pass(time.Duration(c.rand.IntN(3000)) * time.Millisecond)
-	c.asked(c.Halt.Resume(admin))
+	c.asked(c.Halt.Halt(sim.Admin))
+	sim.Pass(time.Duration(c.rand.IntN(3000)) * time.Millisecond)
+	c.asked(c.Halt.Resume(sim.Admin))
 	c.forgetTasks()
 }
 
 func (c *chaos) crashAgent(name string) {
-	if container, exists := c.fake.Container(name); exists {
+	if container, exists := c.Fake.Container(name); exists {
 		c.forgetTasks()
-		c.fake.Crash(container.ID, 1)
+		c.Fake.Crash(container.ID, 1)
 	}
 }
 
 func (c *chaos) cutEngine(string) {
-	c.fake.Down()
-	pass(time.Duration(c.rand.IntN(3000)) * time.Millisecond)
-	c.fake.Up()
+	c.Fake.Down()
+	sim.Pass(time.Duration(c.rand.IntN(3000)) * time.Millisecond)
+	c.Fake.Up()
 }
 
 // failOneCall has one of the next engine calls time out, before or after it has taken effect.
@@ -76,7 +77,7 @@ func (c *chaos) toggleStore(string) {
 		c.mendStore()
 		return
 	}
-	c.mend = storetest.Break(c.t, c.path)
+	c.mend = storetest.Break(c.T, c.Path)
 	c.atCalm(c.mendStore)
 }
 
@@ -85,6 +86,6 @@ func (c *chaos) mendStore() {
 		c.note("    the store is mended")
 		c.mend()
 		c.mend = nil
-		pass(2 * time.Second)
+		sim.Pass(2 * time.Second)
 	}
 }

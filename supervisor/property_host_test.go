@@ -1,4 +1,4 @@
-package supervisor
+package supervisor_test
 
 import (
 	"context"
@@ -7,13 +7,14 @@ import (
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/sim"
 )
 
 // What a host, and the people on it, do to the engine and to drover in the random histories.
 
 var _ = addChaosEvents(
 	chaosEvent{name: "docker pause or unpause", weight: 2, harm: true, play: (*chaos).togglePause},
-	chaosEvent{name: "docker network prune", weight: 2, harm: true, play: func(c *chaos, _ string) { c.fake.PruneNetworks() }},
+	chaosEvent{name: "docker network prune", weight: 2, harm: true, play: func(c *chaos, _ string) { c.Fake.PruneNetworks() }},
 	chaosEvent{name: "docker system prune", weight: 2, harm: true, play: (*chaos).prune},
 	chaosEvent{name: "docker network disconnect", weight: 1, harm: true, play: (*chaos).loseNetwork},
 	chaosEvent{name: "the engine forgets a message", weight: 1, harm: true, play: (*chaos).forgetMessage},
@@ -23,11 +24,11 @@ var _ = addChaosEvents(
 )
 
 func (c *chaos) togglePause(name string) {
-	container, exists := c.fake.Container(name)
+	container, exists := c.Fake.Container(name)
 	if !exists {
 		return
 	}
-	pause := func(paused bool) { c.fake.Pause(container.ID, paused) }
+	pause := func(paused bool) { c.Fake.Pause(container.ID, paused) }
 	c.note("    it was %s", container.Status)
 	pause(container.Status == engine.Running)
 	c.atCalm(func() { pause(false) })
@@ -38,26 +39,26 @@ func (c *chaos) prune(string) {
 	if !c.published {
 		return
 	}
-	if job, exists := c.fake.Container(chaosJob); exists && !job.Up() {
+	if job, exists := c.Fake.Container(chaosJob); exists && !job.Up() {
 		c.prunedJob = job.ID
-		if old, swapping := c.fake.Container(chaosJob + roster.SuffixParked); swapping { // the new one was never accepted
+		if old, swapping := c.Fake.Container(chaosJob + roster.SuffixParked); swapping { // the new one was never accepted
 			c.prunedJob = old.ID
 		}
 	}
-	c.fake.Prune()
+	c.Fake.Prune()
 }
 
 func (c *chaos) loseNetwork(name string) {
-	container, exists := c.fake.Container(name)
+	container, exists := c.Fake.Container(name)
 	if !exists || len(container.Networks) == 0 {
 		return
 	}
 	c.forgetTasks() // it is unhealthy from now on, so it is stopped once its drain times out
 	c.unhealthy[container.ID] = true
-	c.fake.Disconnect(container.ID, container.Networks[0])
+	c.Fake.Disconnect(container.ID, container.Networks[0])
 	c.atRest(func() {
-		if now, exists := c.fake.Container(name); exists && len(now.Missing) > 0 {
-			c.t.Errorf("%s still lacks %v", name, now.Missing)
+		if now, exists := c.Fake.Container(name); exists && len(now.Missing) > 0 {
+			c.T.Errorf("%s still lacks %v", name, now.Missing)
 		}
 	})
 }
@@ -66,9 +67,9 @@ func (c *chaos) loseNetwork(name string) {
 func (c *chaos) forgetMessage(name string) {
 	c.send(name, longMessage)
 	c.wait(time.Second)
-	c.fake.DownLive()
+	c.Fake.DownLive()
 	c.wait(time.Second)
-	c.fake.Up()
+	c.Fake.Up()
 	c.wait(2 * time.Second)
 	c.sendMessage(name)
 	c.play(oneOf(c, chaosRequests...), name)
@@ -76,22 +77,22 @@ func (c *chaos) forgetMessage(name string) {
 
 func (c *chaos) restartBehindSocket(string) {
 	c.forgetTasks()
-	c.fake.QueueCalls(true)
-	c.fake.Shutdown()
+	c.Fake.QueueCalls(true)
+	c.Fake.Shutdown()
 	c.wait(time.Second)
-	c.fake.Down()
+	c.Fake.Down()
 	c.wait(2 * time.Second)
-	c.fake.Up()
-	c.fake.QueueCalls(false)
+	c.Fake.Up()
+	c.Fake.QueueCalls(false)
 	c.forgetTasks()
 }
 
 func (c *chaos) freezeEngine(string) {
 	lasts := oneOf(c, 2*time.Second, 20*time.Second, 70*time.Second)
 	c.note("    for %s", lasts)
-	c.fake.Freeze(true)
-	pass(lasts)
-	c.fake.Freeze(false)
+	c.Fake.Freeze(true)
+	sim.Pass(lasts)
+	c.Fake.Freeze(false)
 }
 
 // freezeDrover holds the store's writer and the answers of the engine. Agents cannot extend their holds meanwhile,
@@ -117,7 +118,7 @@ func (c *chaos) freezeDrover(name string) {
 		return do()
 	})
 	defer c.disturbCalls(nil)
-	if err := c.db.Update(func(*store.Tx) error { <-frozen.Done(); return nil }); err != nil {
-		c.t.Fatalf("holding the store's writer: %v", err)
+	if err := c.DB.Update(func(*store.Tx) error { <-frozen.Done(); return nil }); err != nil {
+		c.T.Fatalf("holding the store's writer: %v", err)
 	}
 }

@@ -1,4 +1,4 @@
-package supervisor
+package supervisor_test
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/supervisor/internal/sim"
 	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
@@ -24,9 +25,9 @@ type chaosPrompts struct {
 	overlaps  []string
 }
 
-func newChaosPrompts(w *world) *chaosPrompts {
+func newChaosPrompts(w *sim.World) *chaosPrompts {
 	p := &chaosPrompts{delivered: map[string]int{}, running: map[string]chaosTask{}}
-	w.fake.Command("prompt", p.answer)
+	w.Fake.Command("prompt", p.answer)
 	return p
 }
 
@@ -57,22 +58,22 @@ func (c *chaos) sendMessage(name string) { c.send(name, shortMessage) }
 func (c *chaos) send(name string, takes time.Duration) {
 	c.sent++
 	text, p := fmt.Sprintf("<%d> %s", c.sent, takes), c.prompts
-	c.asked(c.Messages.Send(admin, name, text, false))
+	c.asked(c.Messages.Send(sim.Admin, name, text, false))
 	c.atRest(func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if got := p.delivered[text]; got > 1 {
-			c.t.Errorf("message %s was delivered %d times", text, got)
+			c.T.Errorf("message %s was delivered %d times", text, got)
 		}
 		for _, beside := range p.overlaps {
-			c.t.Errorf("message %q began while another ran", beside)
+			c.T.Errorf("message %q began while another ran", beside)
 		}
 		p.overlaps = nil
 	})
 	if takes != longMessage {
 		return
 	}
-	pass(200 * time.Millisecond)
+	sim.Pass(200 * time.Millisecond)
 	container, ready := c.atWork(name)
 	p.mu.Lock()
 	task, runs := p.running[container.ID]

@@ -1,4 +1,4 @@
-package supervisor
+package supervisor_test
 
 import (
 	"context"
@@ -12,11 +12,12 @@ import (
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/engine/enginetest"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/supervisor/internal/sim"
 )
 
 // chaosRecord keeps what a random history asked for and what the engine saw, for the model and for a reader.
 type chaosRecord struct {
-	w         *world
+	w         *sim.World
 	began     time.Time
 	prunedJob string                       // the last container of the job that a prune removed
 	published bool                         // images are pushed to a registry and pulled, not only built here
@@ -29,14 +30,14 @@ type chaosRecord struct {
 	made   map[string][]*madeContainer // by agent
 }
 
-func newChaosRecord(w *world) *chaosRecord {
+func newChaosRecord(w *sim.World) *chaosRecord {
 	r := &chaosRecord{
 		w: w, began: time.Now(), specs: map[string]map[string]string{},
 		images: map[string]int{}, seen: map[string]*madeContainer{}, made: map[string][]*madeContainer{},
 	}
 	r.disturbCalls(nil)
-	w.fake.OnStart(func(running []engine.Summary) {
-		w.checkNeverTwice(running)
+	w.Fake.OnStart(func(running []engine.Summary) {
+		w.CheckNeverTwice(running)
 		r.noteContainers()
 	})
 	return r
@@ -44,7 +45,7 @@ func newChaosRecord(w *world) *chaosRecord {
 
 // disturbCalls is intercept for events: the record goes on seeing each container that is made.
 func (r *chaosRecord) disturbCalls(around func(call string, do func() error) error) {
-	r.w.intercept(func(call string, do func() error) error {
+	r.w.Intercept(func(call string, do func() error) error {
 		if call == "Create" {
 			defer r.noteContainers()
 		}
@@ -79,12 +80,12 @@ func (r *chaosRecord) build(tag string, does enginetest.Behaviour, called string
 	defer r.guard.Unlock()
 	var id string
 	if r.published {
-		id = r.w.fake.Publish(tag, does)
-		if err := r.w.fake.Client(nil).Pull(context.Background(), spec.Spec{Image: tag}, nil, nil); err != nil {
-			r.w.t.Fatalf("pulling %s: %v", tag, err)
+		id = r.w.Fake.Publish(tag, does)
+		if err := r.w.Fake.Client(nil).Pull(context.Background(), spec.Spec{Image: tag}, nil, nil); err != nil {
+			r.w.T.Fatalf("pulling %s: %v", tag, err)
 		}
 	} else {
-		id = r.w.fake.Build(tag, does)
+		id = r.w.Fake.Build(tag, does)
 	}
 	r.images[id] = len(r.images) + 1
 	r.noteLocked("    %s is now image %d, which is %s", tag, r.images[id], called)
@@ -93,13 +94,13 @@ func (r *chaosRecord) build(tag string, does enginetest.Behaviour, called string
 func (r *chaosRecord) noteContainers() {
 	r.guard.Lock()
 	defer r.guard.Unlock()
-	for _, c := range slices.Backward(r.w.fake.Containers()) {
+	for _, c := range slices.Backward(r.w.Fake.Containers()) {
 		if _, seen := r.seen[c.ID]; seen {
 			continue
 		}
 		agent := c.Labels["drover.agent"]
-		made := &madeContainer{by: c.Labels["drover.operation"], mark: r.w.containerMark(c.ID), image: r.images[c.ImageID]}
-		if !r.w.exists(c.ID) { // it was removed meanwhile, so its mark may be missing
+		made := &madeContainer{by: c.Labels["drover.operation"], mark: r.w.ContainerMark(c.ID), image: r.images[c.ImageID]}
+		if !r.w.Exists(c.ID) { // it was removed meanwhile, so its mark may be missing
 			continue
 		}
 		r.seen[c.ID], r.made[agent] = made, append(r.made[agent], made)
@@ -124,9 +125,9 @@ func (r *chaosRecord) noteStood(id, agent string) {
 // operations returns them all, drover's own too, in the order of their admission.
 func (r *chaosRecord) operations() (all []api.Operation) {
 	for q := (api.OperationQuery{Limit: api.MaxPage}); ; {
-		page := must(r.w.Operations.List(admin, q))
+		page := sim.Must(r.w.Operations.List(sim.Admin, q))
 		for _, op := range page.Items {
-			all = append(all, r.w.current(op))
+			all = append(all, r.w.Current(op))
 		}
 		if q.After = page.Next; q.After == "" {
 			slices.Reverse(all)
@@ -153,9 +154,9 @@ func (r *chaosRecord) histories() (all []agentHistory) {
 			}
 		}
 		if agent, err := r.w.Agents.Get(name); err == nil {
-			h.atRest = restingAgent{exists: true, stopped: agent.Desired == api.StateStopped, mark: markAmong(agent.Spec.Environment...)}
+			h.atRest = restingAgent{exists: true, stopped: agent.Desired == api.StateStopped, mark: sim.MarkAmong(agent.Spec.Environment...)}
 		}
-		if c, found := r.w.fake.Container(name); found {
+		if c, found := r.w.Fake.Container(name); found {
 			made := r.seen[c.ID]
 			made.stood = made.stood || c.Status == engine.Running
 			h.atRest.container, h.atRest.runs = new(*made), c.Status == engine.Running
@@ -184,7 +185,7 @@ func (r *chaosRecord) story() string {
 		if op.Error != nil {
 			line += " as " + string(op.Error.Code)
 		}
-		lines = append(lines, line+" ("+outcomes(op)+")")
+		lines = append(lines, line+" ("+sim.Outcomes(op)+")")
 	}
 	return strings.Join(lines, "\n")
 }

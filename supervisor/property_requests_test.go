@@ -1,4 +1,4 @@
-package supervisor
+package supervisor_test
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/supervisor/internal/sim"
 )
 
 // The fleet of the random histories, and what its users and agents do.
@@ -62,31 +63,31 @@ var _ = addChaosEvents(
 // setUp deploys the fleet. The seed decides on the schedule, and on what follows what.
 func (c *chaos) setUp() {
 	settings := func(more ...string) string {
-		return xDrover(append(more, `"drain_timeout": "20s", "ready_timeout": "3s", "prompt": ["prompt"], "prompt_timeout": "1m", "rollover": {"handover": "/h"}`)...)
+		return sim.XDrover(append(more, `"drain_timeout": "20s", "ready_timeout": "3s", "prompt": ["prompt"], "prompt_timeout": "1m", "rollover": {"handover": "/h"}`)...)
 	}
 	c.fleet.keys = map[string][]string{
 		"scout":  {settings(`"auto_upgrade": true`), `"restart": "always"`, `"networks": {"default": null}`},
-		"writer": {settings(`"auto_upgrade": true`), dependsOn(chaosJob, "service_completed_successfully"), `"networks": {"default": null}`},
-		"critic": {settings(), oneOf(c, dependsOn("scout", "service_started"), restartsWithIt("scout"))},
-		chaosJob: {xDrover(`"job": true, "ready_timeout": "3s"`, fmt.Sprintf(`"auto_upgrade": %v`, c.oneIn(2))), fmt.Sprintf(`"image": %q`, chaosJobImage)},
+		"writer": {settings(`"auto_upgrade": true`), sim.DependsOn(chaosJob, "service_completed_successfully"), `"networks": {"default": null}`},
+		"critic": {settings(), oneOf(c, sim.DependsOn("scout", "service_started"), sim.RestartsWithIt("scout"))},
+		chaosJob: {sim.XDrover(`"job": true, "ready_timeout": "3s"`, fmt.Sprintf(`"auto_upgrade": %v`, c.oneIn(2))), fmt.Sprintf(`"image": %q`, chaosJobImage)},
 	}
 	c.note("critic has %s", c.fleet.keys["critic"][1])
 	if c.oneIn(3) {
 		c.note("upgrades are scheduled")
-		c.config.UpgradeSchedule = "@every 11s"
-		c.crash()
+		c.Config.UpgradeSchedule = "@every 11s"
+		c.Crash()
 	}
 	if c.published = c.oneIn(2); c.published {
 		c.note("images come from a registry")
 	}
-	c.build(image, slowToStop, "slow to stop")
+	c.build(sim.Image, sim.SlowToStop, "slow to stop")
 	c.build(chaosJobImage, chaosJobImages["good"], "good")
-	c.succeed(c.applyMarks(map[string]string{"scout": "0", "writer": "0", "critic": "0", chaosJob: "0"}, api.ApplyRequest{}), nil)
+	c.Succeed(c.applyMarks(map[string]string{"scout": "0", "writer": "0", "critic": "0", chaosJob: "0"}, api.ApplyRequest{}), nil)
 }
 
 var (
 	chaosImages = map[string]enginetest.Behaviour{
-		"good": good, "slow to stop": slowToStop, "broken": broken,
+		"good": sim.Good, "slow to stop": sim.SlowToStop, "broken": sim.Broken,
 		"unable to start": {CannotStart: true}, "never ready": {Check: true, ReadyAfter: enginetest.Forever},
 	}
 	chaosJobImages = map[string]enginetest.Behaviour{
@@ -102,7 +103,7 @@ func (c *chaos) moveTag(name string) {
 		return
 	}
 	called := oneOf(c, slices.Sorted(maps.Keys(chaosImages))...)
-	c.build(image, chaosImages[called], called)
+	c.build(sim.Image, chaosImages[called], called)
 }
 
 // meetInDrain has several requests for one agent arrive while it works, with good releases in between.
@@ -110,7 +111,7 @@ func (c *chaos) meetInDrain(name string) {
 	c.beginTask(name, oneOf(c, 4*time.Second, 12*time.Second))
 	for range 2 + c.rand.IntN(2) {
 		if c.oneIn(2) {
-			c.build(image, good, "good")
+			c.build(sim.Image, sim.Good, "good")
 		}
 		c.play(oneOf(c, chaosRequests...), name)
 		c.wait(500 * time.Millisecond)
@@ -129,13 +130,13 @@ func (c *chaos) maybeForce(ask func(force bool) api.Operation) {
 
 func (c *chaos) askToAct(kind api.Kind, name string) {
 	c.maybeForce(func(force bool) api.Operation {
-		return c.asked(c.Agents.Act(admin, kind, name, api.ActRequest{Force: force && kind != api.KindStart}))
+		return c.asked(c.Agents.Act(sim.Admin, kind, name, api.ActRequest{Force: force && kind != api.KindStart}))
 	})
 }
 
 func (c *chaos) askToDelete(name string) {
 	c.maybeForce(func(force bool) api.Operation {
-		return c.asked(c.Agents.Delete(admin, name, api.DeleteRequest{Force: force}))
+		return c.asked(c.Agents.Delete(sim.Admin, name, api.DeleteRequest{Force: force}))
 	})
 }
 
@@ -145,26 +146,26 @@ func (c *chaos) askForRun(name string) {
 		req.Agents = []string{name}
 	}
 	c.note("    only drifted: %v, keep going: %v, agents: %v", req.OnlyDrifted, req.KeepGoing, req.Agents)
-	c.asked(c.Fleet.Restart(admin, req))
+	c.asked(c.Fleet.Restart(sim.Admin, req))
 }
 
 // nextMark is that of a new spec or, as when a user takes a change back, of the one that the agent has.
 func (c *chaos) nextMark(name string) string {
-	if c.oneIn(2) && c.isAgent(name) {
-		return c.storedMark(name)
+	if c.oneIn(2) && c.IsAgent(name) {
+		return c.StoredMark(name)
 	}
 	c.fleet.marks++
 	return fmt.Sprint(c.fleet.marks)
 }
 
 func (c *chaos) keysOf(name, mark string) []string {
-	return append(slices.Clone(c.fleet.keys[name]), marked(mark))
+	return append(slices.Clone(c.fleet.keys[name]), sim.Marked(mark))
 }
 
 func (c *chaos) askToPut(name string) {
 	mark := c.nextMark(name)
 	c.note("    spec %s", mark)
-	op := c.asked(c.putService(name, c.keysOf(name, mark)...))
+	op := c.asked(c.PutService(name, c.keysOf(name, mark)...))
 	c.specs[op.ID] = map[string]string{name: mark}
 }
 
@@ -188,27 +189,27 @@ func (c *chaos) askToApply(name string) {
 func (c *chaos) applyMarks(marks map[string]string, req api.ApplyRequest) api.Operation {
 	var services []string
 	for _, name := range slices.Sorted(maps.Keys(marks)) {
-		services = append(services, service(name, c.keysOf(name, marks[name])...))
+		services = append(services, sim.Service(name, c.keysOf(name, marks[name])...))
 	}
 	// A put makes a new agent in the project "default", and the file must be able to take it back.
-	req.Project = bytes.Replace(project(services...).Project, []byte(`"lab"`), []byte(`"default"`), 1)
+	req.Project = bytes.Replace(sim.Project(services...).Project, []byte(`"lab"`), []byte(`"default"`), 1)
 	c.note("    specs %v, prune: %v, keep going: %v", marks, req.Prune, req.KeepGoing)
-	op := c.asked(c.Fleet.Apply(admin, req))
+	op := c.asked(c.Fleet.Apply(sim.Admin, req))
 	c.specs[op.ID] = marks
 	return op
 }
 
 func (c *chaos) askToRoll(name string) {
-	container, exists := c.fake.Container(name)
-	if roll, err := c.Rollovers.Open(admin, name, ""); err == nil && exists {
-		c.fake.WriteFile(container.ID, "/h", "<"+roll.ID+">")
-		c.asked(c.Rollovers.Confirm(context.Background(), admin, roll.ID))
+	container, exists := c.Fake.Container(name)
+	if roll, err := c.Rollovers.Open(sim.Admin, name, ""); err == nil && exists {
+		c.Fake.WriteFile(container.ID, "/h", "<"+roll.ID+">")
+		c.asked(c.Rollovers.Confirm(context.Background(), sim.Admin, roll.ID))
 	}
 }
 
 func (c *chaos) cancelLatest(string) {
-	for _, op := range must(c.Operations.List(admin, api.OperationQuery{Limit: 2})).Items {
-		if c.asked(c.Operations.Cancel(admin, op.ID)).Kind == api.KindMessage { // which ends its command
+	for _, op := range sim.Must(c.Operations.List(sim.Admin, api.OperationQuery{Limit: 2})).Items {
+		if c.asked(c.Operations.Cancel(sim.Admin, op.ID)).Kind == api.KindMessage { // which ends its command
 			maps.DeleteFunc(c.tasks, func(_ string, t chaosTask) bool { return t.message && t.agent == op.Agent })
 		}
 	}
@@ -216,7 +217,7 @@ func (c *chaos) cancelLatest(string) {
 
 // atWork returns the container of an agent that runs and is past its gate.
 func (c *chaos) atWork(name string) (engine.Container, bool) {
-	container, exists := c.fake.Container(name)
+	container, exists := c.Fake.Container(name)
 	agent, err := c.Agents.Get(name)
 	return container, err == nil && name != chaosJob && exists && container.Status == engine.Running && agent.State == api.StateRunning && !c.Status().Halted
 }
@@ -227,9 +228,9 @@ func (c *chaos) beginTask(name string, lasts time.Duration) {
 	if !ready {
 		return
 	}
-	self, ok := c.Agents.Authenticate(c.fake.Blueprint(container.ID).Env["DROVER_TOKEN"])
+	self, ok := c.Agents.Authenticate(c.Fake.Blueprint(container.ID).Env["DROVER_TOKEN"])
 	if !ok {
-		c.t.Fatalf("the token of the running %s is refused", name)
+		c.T.Fatalf("the token of the running %s is refused", name)
 	}
 	hold, err := c.Drain.Busy(self, api.BusyRequest{TTL: api.Duration(lasts), Hold: fmt.Sprint(c.rand.Int())})
 	if err != nil {
@@ -241,7 +242,7 @@ func (c *chaos) beginTask(name string, lasts time.Duration) {
 
 // expectUncut has checkAlways watch a task, unless drover has a right to cut it.
 func (c *chaos) expectUncut(container string, task chaosTask) {
-	c.forced = slices.DeleteFunc(c.forced, func(id string) bool { return c.current(api.Operation{ID: id}).State.Final() })
+	c.forced = slices.DeleteFunc(c.forced, func(id string) bool { return c.Current(api.Operation{ID: id}).State.Final() })
 	if len(c.forced) == 0 && !c.unhealthy[container] && task.until.After(c.tasks[container].until) {
 		c.tasks[container] = task
 	}

@@ -1,4 +1,4 @@
-package supervisor
+package supervisor_test
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/supervisor/internal/sim"
 )
 
 // chaosEvent is one thing that can happen in a random history.
@@ -35,13 +36,13 @@ func addChaosEvents(events ...chaosEvent) bool {
 
 // chaos makes random requests of a world, and does random harm to it.
 type chaos struct {
-	*world
+	*sim.World
 	*chaosRecord
 	rand      *rand.Rand
 	fleet     chaosFleet
 	prompts   *chaosPrompts
 	sent      int
-	novice    *suspendable
+	novice    *sim.Suspendable
 	mend      func()               // the store, if it is broken
 	tasks     map[string]chaosTask // by container
 	unhealthy map[string]bool      // containers that have lost their network
@@ -61,10 +62,10 @@ func TestThePromisesHoldUnderRandomRequestsAndFaults(t *testing.T) {
 	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			inWorld(t, func(t *testing.T, w *world) {
-				w.fake.IgnoreMissing() // drover may remove a container just as an event picks it
+			sim.Run(t, func(t *testing.T, w *sim.World) {
+				w.Fake.IgnoreMissing() // drover may remove a container just as an event picks it
 				c := &chaos{
-					world: w, chaosRecord: newChaosRecord(w), rand: rand.New(rand.NewPCG(seed, 0)),
+					World: w, chaosRecord: newChaosRecord(w), rand: rand.New(rand.NewPCG(seed, 0)),
 					prompts: newChaosPrompts(w), tasks: map[string]chaosTask{}, unhealthy: map[string]bool{},
 				}
 				defer func() {
@@ -104,7 +105,7 @@ func (c *chaos) play(event chaosEvent, agent string) {
 
 // wait lets a random time with that mean go by.
 func (c *chaos) wait(mean time.Duration) {
-	pass(time.Duration(c.rand.ExpFloat64() * float64(mean)))
+	sim.Pass(time.Duration(c.rand.ExpFloat64() * float64(mean)))
 	c.checkAlways()
 }
 
@@ -121,7 +122,7 @@ func (c *chaos) atRest(check func()) { c.checks = append(c.checks, check) }
 // asked takes the answer to a request. It may be a refusal, which is as good an answer as any.
 func (c *chaos) asked(op api.Operation, err error) api.Operation {
 	if api.CodeOf(err) == api.Internal {
-		c.t.Errorf("a refusal has no code: %v", err)
+		c.T.Errorf("a refusal has no code: %v", err)
 	}
 	c.noteAnswer(op, err)
 	return op
@@ -129,43 +130,43 @@ func (c *chaos) asked(op api.Operation, err error) api.Operation {
 
 func (c *chaos) checkAlways() {
 	for id, task := range c.tasks {
-		container, exists := c.fake.Container(id)
+		container, exists := c.Fake.Container(id)
 		switch {
 		case time.Now().After(task.until):
 			delete(c.tasks, id)
 		case !exists || container.Status != engine.Running && container.Status != engine.Paused || container.StartedAt.After(task.began):
-			c.t.Fatalf("a task of %s until %v was cut: %+v", task.agent, task.until, container)
+			c.T.Fatalf("a task of %s until %v was cut: %+v", task.agent, task.until, container)
 		}
 	}
 	runs := 0
-	for _, op := range must(c.Operations.List(admin, api.OperationQuery{State: api.OpRunning})).Items {
+	for _, op := range sim.Must(c.Operations.List(sim.Admin, api.OperationQuery{State: api.OpRunning})).Items {
 		if op.Kind == api.KindApply || op.Kind == api.KindFleetRestart {
 			runs++
 		}
 	}
-	if twice := c.ranTwice(); runs > 1 || twice != "" {
-		c.t.Fatalf("%d runs at once; %s", runs, twice)
+	if twice := c.RanTwice(); runs > 1 || twice != "" {
+		c.T.Fatalf("%d runs at once; %s", runs, twice)
 	}
 }
 
 // rest lets every operation end and asks the model, before later requests can cover up a fault.
 func (c *chaos) rest() {
 	c.note("a rest")
-	pass(30 * time.Second)
-	c.until("every operation has ended", func() bool {
-		return len(must(c.Operations.List(admin, api.OperationQuery{State: api.OpRunning})).Items) == 0 &&
-			len(must(c.Operations.List(admin, api.OperationQuery{State: api.OpQueued})).Items) == 0
+	sim.Pass(30 * time.Second)
+	c.Until("every operation has ended", func() bool {
+		return len(sim.Must(c.Operations.List(sim.Admin, api.OperationQuery{State: api.OpRunning})).Items) == 0 &&
+			len(sim.Must(c.Operations.List(sim.Admin, api.OperationQuery{State: api.OpQueued})).Items) == 0
 	})
 	c.checkModel()
-	if c.t.Failed() {
-		c.t.FailNow()
+	if c.T.Failed() {
+		c.T.FailNow()
 	}
 }
 
 func (c *chaos) checkModel() {
 	for _, history := range c.histories() {
 		for _, fault := range history.faults() {
-			c.t.Error(fault)
+			c.T.Error(fault)
 		}
 	}
 }
@@ -176,24 +177,24 @@ func (c *chaos) calmDown() {
 	for _, calm := range c.calming {
 		calm()
 	}
-	pass(5 * time.Minute)
+	sim.Pass(5 * time.Minute)
 	if c.Status().Halted {
-		c.ended(c.Halt.Resume(admin))
+		c.Ended(c.Halt.Resume(sim.Admin))
 	}
-	c.checkInvariants()
+	c.CheckInvariants()
 	c.checkModel()
 	for _, agent := range c.Agents.List() {
 		if agent.Busy {
-			c.t.Errorf("%s is still busy: %+v", agent.Name, agent)
+			c.T.Errorf("%s is still busy: %+v", agent.Name, agent)
 		}
 	}
-	if follows := c.entries(api.AuditQuery{Action: api.ActionFollow}); len(follows) > 0 {
-		c.t.Errorf("nobody used docker, yet drover followed: %+v", follows)
+	if follows := c.Entries(api.AuditQuery{Action: api.ActionFollow}); len(follows) > 0 {
+		c.T.Errorf("nobody used docker, yet drover followed: %+v", follows)
 	}
 	for _, check := range c.checks {
 		check()
 	}
-	if strings.Contains(c.logs.String(), "a bug in drover") {
-		c.t.Error("something panicked")
+	if strings.Contains(c.Logs.String(), "a bug in drover") {
+		c.T.Error("something panicked")
 	}
 }

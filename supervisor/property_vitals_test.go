@@ -1,4 +1,4 @@
-package supervisor
+package supervisor_test
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/supervisor/internal/sim"
 )
 
 // Agents that hang, leak and fail their probes in the random histories. The ordinary tasks are shorter than the
@@ -32,19 +33,19 @@ func (c *chaos) watchFor(name, settings string) (engine.Container, bool) {
 		c.wait(2 * time.Second)
 	}
 	c.atRest(func() { c.wantWell(name) })
-	container, exists := c.fake.Container(name)
+	container, exists := c.Fake.Container(name)
 	return container, exists && container.Status == engine.Running
 }
 
 func (c *chaos) wantWell(name string) {
 	if e, known := c.Roster().Get(name); known && (e.Needs(api.AttentionStuck) || e.Needs(api.AttentionProbeFailed) && e.Running() || e.OverMemory()) {
-		c.t.Errorf("%s is still unwell: %+v, %+v", name, e.Vitals, e.Attention)
+		c.T.Errorf("%s is still unwell: %+v, %+v", name, e.Vitals, e.Attention)
 	}
 }
 
 func (c *chaos) hang(name string) {
 	if container, runs := c.watchFor(name, `"max_busy": "15s"`); runs {
-		if self, ok := c.Agents.Authenticate(c.fake.Blueprint(container.ID).Env["DROVER_TOKEN"]); ok {
+		if self, ok := c.Agents.Authenticate(c.Fake.Blueprint(container.ID).Env["DROVER_TOKEN"]); ok {
 			_, _ = c.Drain.Busy(self, api.BusyRequest{TTL: api.Duration(2 * time.Minute), Hold: "hang"}) // a drain may refuse it
 		}
 	}
@@ -52,13 +53,13 @@ func (c *chaos) hang(name string) {
 
 func (c *chaos) leak(name string) {
 	if container, runs := c.watchFor(name, `"max_memory": "100m"`); runs {
-		c.fake.Leak(container.ID, 1<<30)
+		c.Fake.Leak(container.ID, 1<<30)
 	}
 }
 
 func (c *chaos) failProbes(name string) {
 	var sick atomic.Value
-	c.fake.Command("probe-"+name, func(_ context.Context, call enginetest.Exec) int {
+	c.Fake.Command("probe-"+name, func(_ context.Context, call enginetest.Exec) int {
 		if sick.Load() == call.Container.ID {
 			return 1
 		}
@@ -72,10 +73,10 @@ func (c *chaos) failProbes(name string) {
 
 // cancelRunaway cancels a message that has begun, and has the cancel meet whatever comes next.
 func (c *chaos) cancelRunaway(name string) {
-	op := c.asked(c.Messages.Send(admin, name, "<runaway>", false))
+	op := c.asked(c.Messages.Send(sim.Admin, name, "<runaway>", false))
 	if op.ID != "" {
-		pass(time.Duration(c.rand.IntN(600)) * time.Millisecond)
-		c.asked(c.Operations.Cancel(admin, op.ID))
+		sim.Pass(time.Duration(c.rand.IntN(600)) * time.Millisecond)
+		c.asked(c.Operations.Cancel(sim.Admin, op.ID))
 		c.atRest(func() { c.wantWell(name) })
 	}
 }

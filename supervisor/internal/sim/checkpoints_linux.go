@@ -1,0 +1,168 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/checkpoint"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/tasks"
+)
+
+// The calls to a worker that tests intercept. A restore of two mounts is two calls, with half the data restored between.
+const (
+	CallFirstPass   = InWorker + "first pass"
+	CallSecondPass  = InWorker + "second pass"
+	CallCommit      = InWorker + "commit"
+	CallSave        = InWorker + "save"
+	CallDryRestore  = InWorker + "dry restore"
+	CallHalfRestore = InWorker + "half restore"
+	CallRestore     = InWorker + "restore"
+	CallClearMarker = InWorker + "clear marker"
+)
+
+// ErrWorkerDies is an interceptor's answer that ends the worker without a reply.
+var ErrWorkerDies = errors.New("the worker dies")
+
+// KeepData gives the fake engine real folders and a checkpoint worker, and boots drover with a checkpoint folder.
+// It returns the root of the fake's host.
+func (w *World) KeepData() (host string) {
+	host = w.T.TempDir()
+	w.Fake.OnDisk(host)
+	w.Fake.Program(checkpoint.Command, w.serveCheckpoints)
+	if w.Config.CheckpointDir == "" {
+		w.Config.CheckpointDir = filepath.Join(w.T.TempDir(), "checkpoints")
+	}
+	w.Crash()
+	return host
+}
+
+// serveCheckpoints is the real worker, with the world's interceptor around each call. It finishes a call that it has
+// begun, even if drover dies.
+func (w *World) serveCheckpoints(life context.Context, c enginetest.WorkerCall) int {
+	life, die := context.WithCancel(life)
+	defer die()
+	in := patientInput{c.Stdin, make(chan struct{}, 1)}
+	intercepted := func(verb string, do func() error) error {
+		_, noPause := os.Readlink(c.Disk.Path("/checkpoints/paused")) // a pause may be given up during the call
+		send := func() error {
+			if err := tasks.Sleep(life, Latency); err != nil {
+				return err
+			}
+			if noPause != nil {
+				w.checkStill(c, InWorker+verb)
+			}
+			return do()
+		}
+		w.mu.Lock()
+		around := w.onCall
+		w.mu.Unlock()
+		if around == nil {
+			return send()
+		}
+		err := around(InWorker+verb, send)
+		if late, ok := errors.AsType[LateInWorker](err); ok {
+			_ = tasks.Sleep(life, time.Duration(late)) // send notices a kill
+			return send()
+		}
+		if errors.Is(err, ErrWorkerDies) {
+			die()
+		}
+		return err
+	}
+	err := checkpoint.ServeAround(life, in, c.Stdout, c.Disk.Path, func(verb string, restore *checkpoint.RestoreRequest, do func() error) error {
+		in.busy <- struct{}{}
+		defer func() { <-in.busy }()
+		switch {
+		case restore != nil && restore.DryRun:
+			verb = "dry restore"
+		case restore != nil && len(restore.Mounts) > 1:
+			skip := restore.Skip
+			restore.Skip = append(slices.Clip(skip), restore.Mounts[1].Name)
+			if err := intercepted("half restore", do); err != nil {
+				return err
+			}
+			restore.Skip = skip
+		}
+		return intercepted(verb, do)
+	})
+	if err != nil {
+		return 1
+	}
+	return 0
+}
+
+// patientInput ends only between two calls.
+type patientInput struct {
+	io.Reader
+	busy chan struct{}
+}
+
+func (in patientInput) Read(data []byte) (int, error) {
+	n, err := in.Reader.Read(data)
+	if err != nil {
+		in.busy <- struct{}{}
+		<-in.busy
+	}
+	return n, err
+}
+
+// checkStill fails the test if a worker is about to finish a copy of data that is in use, or to write over it.
+func (w *World) checkStill(c enginetest.WorkerCall, call string) {
+	if !slices.Contains([]string{CallSecondPass, CallSave, CallHalfRestore, CallRestore}, call) {
+		return
+	}
+	for _, other := range w.Fake.Containers() {
+		if agentOf(other) == c.Labels["drover.data-of"] && other.Status == engine.Running {
+			w.T.Errorf("%s, while %s runs", call, other.Name)
+		}
+	}
+}
+
+func agentOf(c engine.Summary) string {
+	return strings.TrimSuffix(strings.TrimSuffix(c.Name, roster.SuffixNew), roster.SuffixParked)
+}
+
+// CheckpointWith is the x-drover key of a service with those checkpoint settings.
+func CheckpointWith(members string) string { return XDrover(`"checkpoint": {` + members + `}`) }
+
+func (w *World) Folder(agent string) string { return filepath.Join(w.Config.CheckpointDir, agent) }
+
+func (w *World) Marker(agent string) string { return Must(checkpoint.ReadMarker(w.Folder(agent))) }
+
+func (w *World) Saved(agent string) []checkpoint.Manifest {
+	return Must(checkpoint.List(w.Folder(agent)))
+}
+
+// Reasons lists an agent's checkpoints in a line, oldest first.
+func (w *World) Reasons(agent string) string {
+	var all []string
+	for _, m := range slices.Backward(w.Saved(agent)) {
+		all = append(all, string(m.Reason))
+	}
+	return strings.Join(all, " ")
+}
+
+func (w *World) Checkpoint(agent string) (api.Operation, error) {
+	return w.Checkpoints.Create(Admin, agent, api.CheckpointRequest{})
+}
+
+func (w *World) Restore(agent, id string, paths ...string) (api.Operation, error) {
+	return w.Checkpoints.Restore(Admin, agent, id, api.RestoreRequest{Paths: paths})
+}
+
+func (w *World) RollBackWithData(agent string) (api.Operation, error) {
+	return w.Agents.Act(Admin, api.KindRollback, agent, api.ActRequest{Data: true})
+}
+
+// Quick keeps gates short, and with them the number of calls.
+var Quick = XDrover(`"checkpoint": true`, `"min_uptime": "100ms"`)
