@@ -1,5 +1,5 @@
-// Package compat checks that what each release offered is still offered: its exported Go names, its
-// HTTP API, and its commands and flags. Each release has a folder in testdata, which is never edited.
+// Package compat checks that what each release offered is still offered: its HTTP API, and its commands and flags.
+// Each release has a folder in testdata, which is never edited.
 // It also checks that the links between the docs resolve.
 package compat
 
