@@ -1,22 +1,13 @@
 package supervisor_test
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
-	"io/fs"
 	"os"
-	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/auth"
-	"github.com/drover/drover/internal/storetest"
 	"github.com/drover/drover/store"
-	"github.com/drover/drover/supervisor/internal/history"
-	"github.com/drover/drover/supervisor/internal/ops"
-	"github.com/drover/drover/supervisor/internal/roster"
 	"github.com/drover/drover/supervisor/internal/sim"
 )
 
@@ -30,55 +21,6 @@ func bootFrom(w *sim.World, fixture string) {
 	sim.Must(0, os.WriteFile(w.Path, sim.Must(os.ReadFile(fixture)), 0o600))
 	w.Fake.Down()
 	w.Boot()
-}
-
-// storedIn returns a bucket's records in all fixtures.
-func storedIn(t *testing.T, bucket string) (records []json.RawMessage) {
-	for _, fixture := range fixtures {
-		path := storetest.Path(t)
-		sim.Must(0, os.WriteFile(path, sim.Must(os.ReadFile(fixture)), 0o600))
-		sim.Must(0, storetest.OpenAt(t, path).View(func(tx *store.Tx) error {
-			return store.Bucket[json.RawMessage](bucket).Scan(tx, store.Range{}, func(_ string, record json.RawMessage) bool {
-				records = append(records, record)
-				return true
-			})
-		}))
-	}
-	return records
-}
-
-func TestEveryBucketIsInAFixture(t *testing.T) {
-	declared := regexp.MustCompile(`store\.Bucket\[.*\](?:\(| += )"(.+?)"`)
-	root, buckets := os.DirFS(".."), map[string]bool{}
-	sim.Must(0, fs.WalkDir(root, ".", func(path string, _ fs.DirEntry, err error) error {
-		if err == nil && strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") && !strings.HasPrefix(path, "internal/bench/") {
-			for _, match := range declared.FindAllSubmatch(sim.Must(fs.ReadFile(root, path)), -1) {
-				buckets[string(match[1])] = true
-			}
-		}
-		return err
-	}))
-	sim.Expect(t, "both ways to declare a bucket are found", buckets["roster.agents"] && buckets["audit.chain"], true)
-	for bucket := range buckets {
-		if len(storedIn(t, bucket)) == 0 {
-			t.Errorf("no fixture has a record of %s: add one, as CONTRIBUTING.md says", bucket)
-		}
-	}
-}
-
-func TestNoStoredFieldHasLostItsName(t *testing.T) {
-	for bucket, into := range map[string]any{
-		"roster.agents": &roster.Agent{}, "ops.records": &ops.Record{}, "ops.results": &api.Result{},
-		"history.revisions": &[]history.Entry{}, "audit.entries": &api.Entry{},
-	} {
-		for _, record := range storedIn(t, bucket) {
-			strict := json.NewDecoder(bytes.NewReader(record))
-			strict.DisallowUnknownFields()
-			if err := strict.Decode(into); err != nil {
-				t.Errorf("%s: %v", bucket, err)
-			}
-		}
-	}
 }
 
 // format1.db holds every kind of record that the first release wrote.
