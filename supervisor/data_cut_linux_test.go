@@ -1,7 +1,6 @@
 package supervisor_test
 
 import (
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -21,14 +20,11 @@ var dataLateness = map[string][]time.Duration{
 	sim.CallHalfRestore: {sim.Latency, time.Second}, sim.CallRestore: {time.Second}, sim.CallClearMarker: {sim.Latency, time.Second},
 }
 
-// allCuts plays every way to die at every point, which takes minutes.
-var allCuts = os.Getenv("DROVER_ALL_CUTS") != ""
-
 // leavesATrace reports whether dying at a point differs from dying at the one before it.
 func leavesATrace(point string) bool {
 	moment, call, _ := strings.Cut(point, " ")
 	late, writes := dataLateness[call]
-	return allCuts || sim.Lateness[call] != nil || writes && (moment == "after" || late != nil)
+	return sim.AllCuts || sim.Lateness[call] != nil || writes && (moment == "after" || late != nil)
 }
 
 // cutsAt returns the ways to die at the nth point. Unless all are asked for, the points take turns at them.
@@ -42,7 +38,7 @@ func cutsAt(n int, point string) []sim.Cut {
 		}
 	}
 	switch {
-	case allCuts, point == "after Start", point == "after Pause":
+	case sim.AllCuts, point == "after Start", point == "after Pause":
 		return cuts
 	case moment == "before": // with nothing late, it is the point before
 		cuts = cuts[1:]

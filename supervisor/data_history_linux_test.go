@@ -3,8 +3,6 @@ package supervisor_test
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -17,27 +15,19 @@ import (
 	"github.com/drover/drover/supervisor/internal/sim"
 )
 
-// TestDataStaysWholeUnderRandomRequestsAndFaults plays DROVER_SEEDS seeded histories, or a few. The diaries judge
-// every start.
+// The diaries judge every start.
 func TestDataStaysWholeUnderRandomRequestsAndFaults(t *testing.T) {
-	t.Parallel()
-	seeds, err := strconv.Atoi(os.Getenv("DROVER_SEEDS"))
-	if err != nil {
-		seeds = 6
-	}
-	for seed := range uint64(seeds) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
-				h := &dataHistory{DataWorld: w, rand: rand.New(rand.NewPCG(seed, 1))}
-				t.Cleanup(func() {
-					if t.Failed() {
-						t.Log(strings.Join(h.story, ", "))
-					}
-				})
-				h.play()
+	sim.EachSeed(t, 6, nil, func(t *testing.T, seed uint64) {
+		sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
+			h := &dataHistory{DataWorld: w, rand: rand.New(rand.NewPCG(seed, 1))}
+			t.Cleanup(func() {
+				if t.Failed() {
+					t.Log(strings.Join(h.story, ", "))
+				}
 			})
+			h.play()
 		})
-	}
+	})
 }
 
 type dataHistory struct {

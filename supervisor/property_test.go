@@ -2,11 +2,8 @@ package supervisor_test
 
 import (
 	"cmp"
-	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -51,41 +48,31 @@ type chaos struct {
 	checks    []func()
 }
 
-// TestThePromisesHoldUnderRandomRequestsAndFaults plays DROVER_SEEDS seeded histories, or a few dozen.
-// A seed fixes the events, but not how goroutines interleave, so a failure may need -count to show again.
 func TestThePromisesHoldUnderRandomRequestsAndFaults(t *testing.T) {
-	t.Parallel()
-	seeds, err := strconv.Atoi(os.Getenv("DROVER_SEEDS"))
-	if err != nil {
-		seeds = 60
-	}
-	for seed := range uint64(seeds) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			t.Parallel()
-			sim.Run(t, func(t *testing.T, w *sim.World) {
-				w.Fake.IgnoreMissing() // drover may remove a container just as an event picks it
-				c := &chaos{
-					World: w, chaosRecord: newChaosRecord(w), rand: rand.New(rand.NewPCG(seed, 0)),
-					prompts: newChaosPrompts(w), tasks: map[string]chaosTask{}, unhealthy: map[string]bool{},
+	sim.EachSeed(t, 24, nil, func(t *testing.T, seed uint64) {
+		sim.Run(t, func(t *testing.T, w *sim.World) {
+			w.Fake.IgnoreMissing() // drover may remove a container just as an event picks it
+			c := &chaos{
+				World: w, chaosRecord: newChaosRecord(w), rand: rand.New(rand.NewPCG(seed, 0)),
+				prompts: newChaosPrompts(w), tasks: map[string]chaosTask{}, unhealthy: map[string]bool{},
+			}
+			defer func() {
+				if t.Failed() {
+					t.Log(c.story())
 				}
-				defer func() {
-					if t.Failed() {
-						t.Logf("seed %d (DROVER_SEEDS=%d go test -run '%s$'):\n%s", seed, seed+1, t.Name(), c.story())
-					}
-				}()
-				c.setUp()
-				harmful := seed%3 != 2
-				for step := range 70 {
-					c.step(harmful)
-					c.wait(700 * time.Millisecond)
-					if !harmful && step%5 == 4 {
-						c.rest()
-					}
+			}()
+			c.setUp()
+			harmful := seed%3 != 2
+			for step := range 70 {
+				c.step(harmful)
+				c.wait(700 * time.Millisecond)
+				if !harmful && step%5 == 4 {
+					c.rest()
 				}
-				c.calmDown()
-			})
+			}
+			c.calmDown()
 		})
-	}
+	})
 }
 
 func (c *chaos) step(harmful bool) {

@@ -18,21 +18,24 @@ import (
 // Path returns a place for a store that is removed with the test.
 func Path(t testing.TB) string { return filepath.Join(t.TempDir(), "drover.db") }
 
-// PathInMemory is Path on a tmpfs, where a sync costs nothing, for tests that make thousands of stores.
-// On a machine without /dev/shm, or in a container where that is small, it is just Path.
-func PathInMemory(t testing.TB) string {
+// PathInMemory is Path in a DirInMemory.
+func PathInMemory(t testing.TB) string { return filepath.Join(DirInMemory(t), "drover.db") }
+
+// DirInMemory is t.TempDir on a tmpfs, where a sync costs nothing, for tests that make thousands of folders.
+// On a machine without /dev/shm, or in a container where that is small, it is just t.TempDir.
+func DirInMemory(t testing.TB) string {
 	t.Helper()
 	const shm = "/dev/shm"
 	var fs unix.Statfs_t
 	if unix.Statfs(shm, &fs) != nil || fs.Bavail*uint64(fs.Bsize) < 1<<30 {
-		return Path(t)
+		return t.TempDir()
 	}
 	dir, err := os.MkdirTemp(shm, "drovertest")
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	return filepath.Join(dir, "drover.db")
+	return dir
 }
 
 // Open returns a new store that is closed with the test.

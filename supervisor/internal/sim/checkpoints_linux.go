@@ -14,6 +14,7 @@ import (
 	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/internal/storetest"
 	"github.com/drover/drover/supervisor/internal/roster"
 	"github.com/drover/drover/supervisor/internal/tasks"
 )
@@ -36,11 +37,11 @@ var ErrWorkerDies = errors.New("the worker dies")
 // KeepData gives the fake engine real folders and a checkpoint worker, and boots drover with a checkpoint folder.
 // It returns the root of the fake's host.
 func (w *World) KeepData() (host string) {
-	host = w.T.TempDir()
+	host = storetest.DirInMemory(w.T)
 	w.Fake.OnDisk(host)
 	w.Fake.Program(checkpoint.Command, w.serveCheckpoints)
 	if w.Config.CheckpointDir == "" {
-		w.Config.CheckpointDir = filepath.Join(w.T.TempDir(), "checkpoints")
+		w.Config.CheckpointDir = filepath.Join(host, "checkpoints")
 	}
 	w.Crash()
 	return host

@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -40,13 +42,30 @@ type Request func() (api.Operation, error)
 // Check is given the request's operation, if that was accepted.
 type Check func(op api.Operation, accepted bool)
 
+// AllCuts plays every way to die at every point, which takes minutes. .ci/deep asks for it.
+var AllCuts = os.Getenv("DROVER_ALL_CUTS") != ""
+
+// reads are the engine's calls that change nothing.
+var reads = []string{"Boot", "Check", "Diff", "Events", "ExecInspect", "Image", "Images", "Inspect", "List", "Logs", "Ping", "ReadFile", "Usage", "Workers"}
+
+// leavesATrace reports whether dying at a point leaves the engine or the store otherwise than dying at the one before it.
+func leavesATrace(point string) bool {
+	moment, call, _ := strings.Cut(point, " ")
+	return Lateness[call] != nil || moment == "after" && !slices.Contains(reads, call)
+}
+
 // CutEverywhere plays a scenario once for each point in it, until one is played to its end uncut.
+// Without AllCuts, only the points that leave a trace count.
 func CutEverywhere(t *testing.T, kind api.Kind, play Scenario) {
 	t.Parallel()
+	counts, fewest := leavesATrace, 3
+	if AllCuts {
+		counts, fewest = nil, 10
+	}
 	for n := 0; !t.Failed(); n++ {
-		at := PlayCut(t, kind, Cut{N: n}, play)
+		at := PlayCut(t, kind, Cut{N: n, Counts: counts}, play)
 		if at == "" {
-			if n < 10 {
+			if n < fewest {
 				t.Fatalf("the scenario has only %d points", n)
 			}
 			return
@@ -54,10 +73,10 @@ func CutEverywhere(t *testing.T, kind api.Kind, play Scenario) {
 		moment, call, _ := strings.Cut(at, " ")
 		if moment == "before" {
 			for _, late := range Lateness[call] {
-				PlayCut(t, kind, Cut{N: n, Late: late}, play)
+				PlayCut(t, kind, Cut{N: n, Late: late, Counts: counts}, play)
 			}
 		} else if Lateness[call] != nil {
-			PlayCut(t, kind, Cut{N: n, Reboot: true}, play)
+			PlayCut(t, kind, Cut{N: n, Reboot: true, Counts: counts}, play)
 		}
 	}
 }
@@ -72,6 +91,9 @@ func (LateInWorker) Error() string { return "the worker is slow" }
 
 // PlayCut plays a scenario with one cut. It returns the point at which drover died, if it did.
 func PlayCut(t *testing.T, kind api.Kind, c Cut, play Scenario) (at string) {
+	if !strings.Contains(t.Name(), "CutAnywhere") {
+		t.Fatal("name this test TestCutAnywhere…, or .ci/deep will not find it")
+	}
 	Run(t, func(t *testing.T, w *World) {
 		request, check := play(t, w, c)
 		Pass(time.Second)

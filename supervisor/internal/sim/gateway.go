@@ -20,6 +20,7 @@ import (
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/gateway"
 	"github.com/drover/drover/internal/gateway/standin"
+	"github.com/drover/drover/internal/storetest"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -50,7 +51,7 @@ type Gateway struct {
 
 // PlayGateway runs a gateway whenever the container of that name does.
 func (w *World) PlayGateway(name string) *Gateway {
-	h := &Gateway{w: w, name: name, Dir: w.T.TempDir()}
+	h := &Gateway{w: w, name: name, Dir: storetest.DirInMemory(w.T)}
 	h.linked, h.unlink = context.WithCancel(context.Background())
 	h.unlink()
 	h.drover.Store(w.Process)
