@@ -18,6 +18,9 @@ type Releases struct {
 	Major *Release `json:"major"`
 	Next  string   `json:"next,omitempty"` // the tag that `upgrade --pull` would take now
 
+	Uncompared string   `json:"uncompared,omitempty"` // why it may be out of date although no release is listed
+	Notes      []string `json:"notes,omitempty"`      // what it does not take, such as a pre-release, and why
+
 	Skipped string `json:"skipped,omitempty"` // why no registry was asked
 	Error   string `json:"error,omitempty"`   // why the registry gave no answer
 }

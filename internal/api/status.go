@@ -12,6 +12,7 @@ type Status struct {
 	Store       Health       `json:"store"`
 	LastRun     *Operation   `json:"last_run"` // the newest fleet run that had something to do, without its rows
 	NextUpgrade *time.Time   `json:"next_upgrade"`
+	AutoUpgrade int          `json:"auto_upgrade"`           // how many agents a scheduled upgrade covers
 	UpgradePull *Pull        `json:"upgrade_pull,omitempty"` // what a scheduled upgrade is waiting for, before its run begins
 	Notify      []Receiver   `json:"notify"`
 }

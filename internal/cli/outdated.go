@@ -19,7 +19,9 @@ func outdatedCommand(a *app) *cobra.Command {
 
 TAG MOVED says that the agent's own tag now names another image. PATCH, MINOR and MAJOR are
 the newest tags of each kind. FOLLOWS is the agent's "follow" setting: the largest step that
-"drover upgrade --pull" may take. A release is "rejected" if it failed or was rolled back.`,
+"drover upgrade --pull" may take. A release is "rejected" if it failed or was rolled back.
+One above the release that the tag "stable" or "latest" names is a pre-release, and is
+named below the table.`,
 		Args: takes(0, 0),
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 			list, err := c.Releases(ctx, api.ReleaseQuery{Refresh: true})
@@ -62,10 +64,15 @@ func (a *app) printReleases(all []api.Releases) {
 			note = "not asked: " + r.Skipped
 		case r.Next != "":
 			note = "`drover upgrade --pull` takes " + r.Next
+		case r.Uncompared != "":
+			note = "not known: " + r.Uncompared
+		case r.Notes != nil:
+			note = "see below"
 		case r.Moved != nil || r.Patch != nil || r.Minor != nil || r.Major != nil:
 			note = ""
 		}
 		rows = append(rows, dashed(r.Agent, r.Version, moved, release(r.Patch), release(r.Minor), release(r.Major), r.Follow, note))
+		notes = append(notes, r.Notes...)
 		if r.FileImage != "" {
 			notes = append(notes, followedNote(r.Agent, r.Image, r.FileImage))
 		}

@@ -80,6 +80,27 @@ func TestOneFailingRegistryIsOneRow(t *testing.T) {
 	e.run(t, "outdated").want(t, 1, "1.4.3 (rejected)", "not known: it answered 429")
 }
 
+func TestOutdatedSaysWhatItLeavesOutOrCannotCompare(t *testing.T) {
+	e, _ := scripted(t, map[string][]any{"GET /releases": listOf(
+		api.Releases{Agent: "a", Notes: []string{"a does not take 2.2.0"}}, api.Releases{Agent: "b", Uncompared: "it names a commit"})})
+	if r := e.run(t, "outdated").want(t, 0, "a does not take 2.2.0", "not known: it names a commit"); strings.Contains(r.stdout, "up to date") {
+		t.Errorf("it printed %s", r.stdout)
+	}
+}
+
+func TestStatusSaysHowManyAgentsTheScheduleCovers(t *testing.T) {
+	ok, soon := api.Health{OK: true}, time.Now().Add(time.Hour)
+	for want, s := range map[string]api.Status{
+		"for 0 agents: set `auto_upgrade: true`": {NextUpgrade: &soon},
+		"for 2 agents":                           {NextUpgrade: &soon, AutoUpgrade: 2},
+		"has no --upgrade-schedule":              {AutoUpgrade: 1},
+	} {
+		s.Engine.Health, s.Store = ok, ok
+		e, _ := scripted(t, map[string][]any{"GET /status": {s}})
+		e.run(t, "status").want(t, 0, want)
+	}
+}
+
 func TestLogsOfSeveralAgentsNameEachLine(t *testing.T) {
 	e, _ := scripted(t, map[string][]any{"GET /agents/a/logs": {plain("one\r\n\x1b[31mtwo")}, "GET /agents/bb/logs": {plain("three\n")}})
 	if got := e.run(t, "logs", "a", "bb", "--previous").want(t, 0).stdout; got != "a  | one\na  | \\x1b[31mtwo\nbb | three\n" {

@@ -51,12 +51,21 @@ func (a *app) printStatus(s api.Status) {
 	if pull := s.UpgradePull; pull != nil {
 		f.add("Scheduled upgrade", fmt.Sprintf("pulling %s since %s", pull.Image, moment(pull.Since)))
 	} else if s.NextUpgrade != nil {
-		f.add("Next upgrade", moment(*s.NextUpgrade))
+		f.add("Next upgrade", moment(*s.NextUpgrade)+", "+covered(s.AutoUpgrade))
+	} else if s.AutoUpgrade > 0 {
+		f.add("Next upgrade", "never: auto_upgrade is set for "+count(s.AutoUpgrade, "agent", "agents")+", but the server has no --upgrade-schedule")
 	}
 	for _, receiver := range s.Notify {
 		f.add("Notify", receiver.Name+": "+health(receiver.Health))
 	}
 	a.table(f)
+}
+
+func covered(agents int) string {
+	if agents == 0 {
+		return "for 0 agents: set `auto_upgrade: true` under x-drover in the services that it should upgrade"
+	}
+	return "for " + count(agents, "agent", "agents") + " with auto_upgrade"
 }
 
 func health(h api.Health) string {

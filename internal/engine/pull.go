@@ -75,6 +75,7 @@ func (d *Docker) Pull(ctx context.Context, s spec.Spec, auth api.Credentials, pr
 var (
 	rateLimited  = regexp.MustCompile(`(?i)toomanyrequests|too many requests|rate limit|(?:HTTP|status|code):? 429\b`)
 	outOfService = regexp.MustCompile(`(?i)service unavailable|bad gateway|gateway time-?out|500 internal server error|(?:HTTP|status|code):? 50[234]\b`)
+	noManifest   = regexp.MustCompile(`(?i)manifest unknown|manifest for \S+ not found|failed to resolve reference .*: not found`)
 	unreachable  = regexp.MustCompile(`dial tcp|TLS handshake timeout|Client\.Timeout|connection reset|x509: `)
 )
 
@@ -94,6 +95,10 @@ func pullFailure(ref string, err error, warnings []string) error {
 		return explain(ErrRegistryBusy, "The registry "+host+" is out of service; try again later")
 	case unreachable.MatchString(text):
 		return explain(failed, "Check the name, and this host's connection to "+host)
+	case noManifest.MatchString(text) && strings.Contains(ref, "@"):
+		return explain(failed, "The registry "+host+" does not have that digest; some drop one once its tag has moved")
+	case noManifest.MatchString(text):
+		return explain(failed, "The registry "+host+" does not have that tag; check the name")
 	case strings.Contains(text, "no space left on device"):
 		return explain(failed, "Make room on the engine's disk")
 	case strings.Contains(text, "no matching manifest"), strings.Contains(text, "specified platform"):

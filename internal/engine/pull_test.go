@@ -45,6 +45,9 @@ func TestAPrivateImageIsPulledWithALoginUnderAnySpelling(t *testing.T) {
 			t.Errorf("the error holds the password: %v", err)
 		}
 	}
+	for _, missing := range []string{":9", "@sha256:" + strings.Repeat("0", 64)} {
+		failWith(t, d.Pull(t.Context(), spec.Spec{Image: ref + missing}, api.Credentials{registry.Host: registry.Login}, nil), api.PullFailed, "does not have that")
+	}
 	for _, key := range []string{registry.Host, "http://" + registry.Host, "https://" + registry.Host + "/v1/"} {
 		if pulled := pullImage(t, d, ref, api.Credentials{key: registry.Login}); !pulled.FromRemote {
 			t.Errorf("pulled with a login for %s: %+v", key, pulled)

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -40,6 +41,7 @@ type Target struct {
 }
 
 // Digest returns the digest that a tag names now. It asks by HEAD, which does not count as a pull.
+// Given a digest, it tells whether the registry still has that.
 func (r *Repository) Digest(ctx context.Context, tag string) (string, error) {
 	bounded, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -102,18 +104,21 @@ func (r *Repository) isLocal(ctx context.Context, part string, platform ocispec.
 }
 
 func (r *Repository) head(ctx context.Context, tag string) (string, error) {
-	if !isTag(tag) {
+	if _, err := v1.NewHash(tag); err != nil && !isTag(tag) {
 		return "", &Error{Cause: NotFound, message: fmt.Sprintf("%q is not a tag", tag)}
 	}
 	reply, _, err := r.send(ctx, http.MethodHead, r.address("manifests/"+tag), manifestTypes)
 	if err != nil {
 		return "", err
 	}
-	digest, err := v1.NewHash(reply.Header.Get("Docker-Content-Digest"))
-	if err != nil {
-		return "", errors.New("its answer names no digest")
+	if digest, err := v1.NewHash(reply.Header.Get("Docker-Content-Digest")); err == nil {
+		return digest.String(), nil
 	}
-	return digest.String(), nil
+	_, body, err := r.send(ctx, http.MethodGet, r.address("manifests/"+tag), manifestTypes) // a registry may leave the header out
+	if err == nil {
+		_, err = parseManifest(body)
+	}
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(body)), err
 }
 
 // manifest is the little that is needed of an image's manifest, or of a list of them.
@@ -123,6 +128,13 @@ type manifest struct {
 		Digest   v1.Hash
 		Platform ocispec.Platform
 	}
+}
+
+func parseManifest(body []byte) (m manifest, err error) {
+	if json.Unmarshal(body, &m) != nil || m.Config.Digest == "" && len(m.Manifests) == 0 {
+		return manifest{}, errors.New("its answer is not the manifest of an image")
+	}
+	return m, nil
 }
 
 // partFor returns the digest of the manifest that a pull for the platform would choose, or "" if there is none.
@@ -157,8 +169,8 @@ func (r *Repository) manifest(ctx context.Context, digest string) (manifest, err
 	if err != nil {
 		return manifest{}, err
 	}
-	if json.Unmarshal(body, &m) != nil || m.Config.Digest == "" && len(m.Manifests) == 0 {
-		return manifest{}, errors.New("its answer is not the manifest of an image")
+	if m, err = parseManifest(body); err != nil {
+		return manifest{}, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

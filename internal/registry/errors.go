@@ -42,6 +42,12 @@ type Error struct {
 
 func (e *Error) Error() string { return e.message }
 
+// Explains reports whether err is a registry's failure with that cause.
+func (c Cause) Explains(err error) bool {
+	failure, ok := errors.AsType[*Error](err)
+	return ok && failure.Cause == c
+}
+
 // busy is a 429 or a 5xx.
 type busy struct {
 	status int

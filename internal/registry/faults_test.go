@@ -148,9 +148,9 @@ func TestShortNamesAreDockerHubsAndEveryRequestHasADeadline(t *testing.T) {
 	_, err = r.Tags(t.Context())
 	_ = wantFailure(t, err, Unusable, "the registry docker.io cannot be asked about redis")
 	_, err = r.Digest(t.Context(), "7")
-	_ = wantFailure(t, err, Unusable, "names no digest")
+	_ = wantFailure(t, err, Unusable, "not the manifest of an image")
 	_, err = r.Compare(t.Context(), "7", "linux/amd64", Local{})
-	_ = wantFailure(t, err, Unusable, "names no digest")
+	_ = wantFailure(t, err, Unusable, "not the manifest of an image")
 	if asked != "/v2/library/redis/manifests/7" {
 		t.Errorf("it asked for %s", asked)
 	}

@@ -236,3 +236,24 @@ func TestCompareWithAnImageThatTheEnginePulled(t *testing.T) {
 		}
 	}
 }
+
+func TestADigestIsFoundWithoutItsHeaderAndOneThatHasLeftIsNot(t *testing.T) {
+	real := enginetest.StartRegistry(t)
+	direct := open(t, real.Login, real.PublishDamaged("app"))
+	want, err := direct.Digest(t.Context(), "latest")
+	check(t, err)
+	proxy := proxyTo(real)
+	proxy.ModifyResponse = func(reply *http.Response) error {
+		reply.Header.Del("Docker-Content-Digest")
+		return nil
+	}
+	r := open(t, real.Login, serve(t, proxy.ServeHTTP)+"/app")
+	for _, name := range []string{"latest", want} {
+		if got, err := r.Digest(t.Context(), name); got != want || err != nil {
+			t.Errorf("%s is %s, %v; want %s", name, got, err, want)
+		}
+	}
+	if _, err := r.Digest(t.Context(), "sha256:"+strings.Repeat("0", 64)); !NotFound.Explains(err) {
+		t.Errorf("a digest that it does not have: %v", err)
+	}
+}

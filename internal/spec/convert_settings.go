@@ -6,10 +6,12 @@ import (
 	"maps"
 	"math"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/docker/go-units"
 
@@ -59,6 +61,12 @@ func (p *parser) fill(key string, value any, into fields) {
 func (p *parser) store(key string, value, field any) {
 	text, ok := scalar(value)
 	var want string
+	switch field.(type) {
+	case *int, *byteSize, *api.Duration:
+		if doubt := DoubtAbout(text); doubt != "" {
+			p.refuse(key, "%s can be read in two ways; %s", show(value), doubt)
+		}
+	}
 	switch field := field.(type) {
 	case *string:
 		*field, want = text, "text"
@@ -96,6 +104,9 @@ func (p *parser) store(key string, value, field any) {
 	case *byteSize:
 		n, err := units.RAMInBytes(text)
 		*field, ok, want = byteSize(n), err == nil && n >= 0 && n < math.MaxInt64, "a size, such as 500m or 10g"
+		if ok && !strings.ContainsFunc(text, unicode.IsLetter) && n < minBareSize && text != "0" {
+			p.refuse(key, "%s has no unit, so it would be bytes; write it as in 500m or 2g", show(value))
+		}
 	case *absolutePath:
 		*field, ok, want = absolutePath(text), ok && (text == "" || path.IsAbs(text)), "an absolute path in the container, such as /data/notes.md"
 	case *absolutePaths:
@@ -130,6 +141,25 @@ func (p *parser) store(key string, value, field any) {
 	if !ok {
 		p.refuse(key, "%s is not %s", show(value), want)
 	}
+}
+
+// minBareSize is the least size that may be written as a number of bytes. A smaller one has lost its unit.
+const minBareSize = 1_000_000
+
+var (
+	thousands   = regexp.MustCompile(`^[1-9]\d{0,2}([.,]\d{3})+ ?\pL*$`)
+	leadingZero = regexp.MustCompile(`^0\d+$`)
+)
+
+// DoubtAbout says how to rewrite a number that people and programs read in different ways. It is empty for any other text.
+func DoubtAbout(number string) string {
+	switch {
+	case thousands.MatchString(number):
+		return "write it with no point or comma between its thousands"
+	case leadingZero.MatchString(number):
+		return "write it without the leading zero, which can mean octal"
+	}
+	return ""
 }
 
 func words(value any) (list []string, ok bool) {

@@ -72,9 +72,9 @@ func valueTypes() map[string]schema {
 	duration.Minimum, duration.Maximum = new(0), new(0) // only 0 needs no unit
 	timeout := value(`\+?`+durations, "a duration of more than zero, such as 30s or 10m")
 	timeout.Not = &schema{Type: []string{"string"}, Pattern: `^[^1-9$]*$`}
-	size := value(`\+?`+decimal+` ?([bB]|[kmgtpKMGTP]([iI]?[bB])?)?`, "a size, such as 500m or 10g", "number")
-	size.Minimum = new(0)
-	number := value(`\+?0*[1-9]\d*`, "a whole number of 1 or more", "integer")
+	size := value(`0|\+?[1-9]\d{6,}|\+?`+decimal+` ?([bB]|[kmgtpKMGTP]([iI]?[bB])?)`, "a size, such as 500m or 10g", "number")
+	size.Minimum, size.Not = new(0), &schema{Type: []string{"number"}, Minimum: new(1), Maximum: new(minBareSize - 1)}
+	number := value(`\+?[1-9]\d*`, "a whole number of 1 or more", "integer")
 	number.Minimum = new(1)
 	step := value("|"+anyCase(slices.Concat(releaseSteps, no)...), "patch, minor, major or false", "boolean")
 	step.Not, step.Examples = &schema{Const: new(true)}, releaseSteps

@@ -32,8 +32,9 @@ type Settings struct {
 	Undrain    []string      `json:"undrain,omitempty"`
 	BusyEvery  *api.Duration `json:"busy_every,omitempty"`
 
-	Follow string       `json:"follow,omitempty"` // patch, minor or major
-	MinAge api.Duration `json:"min_age,omitempty"`
+	Follow      string       `json:"follow,omitempty"` // patch, minor or major
+	MinAge      api.Duration `json:"min_age,omitempty"`
+	Prereleases bool         `json:"prereleases,omitempty"`
 
 	Models   []string `json:"models,omitempty"` // providers, by name; the variables that they set are in the spec, and so hashed
 	Budget   Budget   `json:"budget,omitzero"`

@@ -24,7 +24,7 @@ func (s *Settings) fields() fields {
 		"min_uptime": &s.MinUptime, "ready_timeout": (*timeout)(&s.ReadyTimeout), "probe": (*command)(&s.Probe), "probation": &s.Probation, "job": &s.Job,
 		"busy": (*command)(&s.Busy), "busy_every": (*timeout)(&s.BusyEvery), "drain_timeout": &s.DrainTimeout,
 		"drain": (*command)(&s.Drain), "undrain": (*command)(&s.Undrain), "halt": &s.Halt,
-		"auto_upgrade": &s.AutoUpgrade, "follow": (*releaseStep)(&s.Follow), "min_age": &s.MinAge, "pinned": &s.Pinned,
+		"auto_upgrade": &s.AutoUpgrade, "follow": (*releaseStep)(&s.Follow), "prereleases": &s.Prereleases, "min_age": &s.MinAge, "pinned": &s.Pinned,
 		"max_busy": &s.MaxBusy, "max_memory": (*byteSize)(&s.MaxMemory), "probe_every": &s.ProbeEvery,
 		"api": &s.API, "prompt": (*command)(&s.Prompt), "prompt_timeout": (*timeout)(&s.PromptTimeout), "may_message": &s.MayMessage,
 		"checkpoint": &s.Checkpoint, "rollover": &s.Rollover, "models": &s.Models, "budget": &s.Budget, "activity": &s.Activity,

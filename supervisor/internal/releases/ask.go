@@ -13,10 +13,7 @@ import (
 	"github.com/drover/drover/internal/registry"
 )
 
-const (
-	sourceLabel = "org.opencontainers.image.source"
-	maxAged     = 30 // of an agent's newest releases, how many are looked at for one that is old enough
-)
+const sourceLabel = "org.opencontainers.image.source"
 
 // ask fills in an answer, and records the digests that it sees.
 func (f *Finder) ask(ctx context.Context, q question, logins api.Credentials, a *answer) error {
@@ -45,48 +42,32 @@ func (f *Finder) ask(ctx context.Context, q question, logins api.Credentials, a 
 		a.source = link.String()
 	}
 	a.local = local.Digests
+	platform := cmp.Or(q.tag.Platform, info.Platform)
 	return f.unlessRateLimited(name, func() error {
 		repository, err := f.Registry(ctx, q.tag.Ref, logins)
 		if err != nil {
 			return err
 		}
-		var tags []string
-		if registry.IsVersion(tag) {
-			if tags, err = repository.Tags(ctx); err != nil {
-				return err
-			}
-		}
-		a.newer = registry.Newer(tag, tags, registry.Major)
-		digests := map[string]string{}
-		for _, release := range q.tagsToResolve(a.newer) {
-			if digests[release], err = repository.Digest(ctx, release); err != nil {
-				return err
-			}
-		}
-		// A tag that has left the registry is no reason to hide the releases after it.
-		own, err := repository.Compare(ctx, tag, cmp.Or(q.tag.Platform, info.Platform), registry.Local{Content: local.Content, Digests: local.Digests})
-		if err == nil {
-			a.moved, digests[tag] = own.Moved, own.Digest
-		} else if refused, ok := errors.AsType[*registry.Error](err); !ok || refused.Cause != registry.NotFound || a.newer == nil {
+		s := survey{question: q, answer: a, repository: repository, platform: platform, digests: map[string]string{}}
+		if err := s.findReleases(ctx, tag); err != nil {
 			return err
 		}
-		return f.record(name, digests)
+		// A tag that has left the registry is no reason to hide the releases after it.
+		own, err := repository.Compare(ctx, tag, platform, registry.Local{Content: local.Content, Digests: local.Digests})
+		if err == nil {
+			a.moved, s.digests[tag] = own.Moved, own.Digest
+		} else if !registry.NotFound.Explains(err) || len(a.newer) == 0 {
+			return err
+		}
+		if err := f.record(name, s.digests); err != nil || q.minAge == 0 {
+			return err
+		}
+		known, err := f.seenIn(name)
+		if err != nil {
+			return err
+		}
+		return s.findLostDigests(ctx, tag, known)
 	})
-}
-
-// tagsToResolve returns the newest release of each step and, for min_age, those that the agent may follow.
-func (q question) tagsToResolve(newer []registry.Release) (tags []string) {
-	for _, step := range steps {
-		if tag := registry.Newest(newer, step); tag != "" {
-			tags = append(tags, tag)
-		}
-	}
-	if followed := within(newer, q.follows); q.ages {
-		for _, release := range followed[:min(len(followed), maxAged)] {
-			tags = append(tags, release.Tag)
-		}
-	}
-	return slices.Compact(slices.Sorted(slices.Values(tags)))
 }
 
 var steps = []registry.Step{registry.Patch, registry.Minor, registry.Major}

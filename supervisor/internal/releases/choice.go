@@ -31,7 +31,7 @@ func newChoice(tx *store.Tx, agents *roster.Roster, e roster.Entry, a answer, re
 	if a.skipped != "" || a.err != nil {
 		return c, nil
 	}
-	if c.seen, _, err = seenDigests.Get(tx, c.repository); err != nil || retry || a.newer == nil && !a.moved {
+	if c.seen, _, err = seenDigests.Get(tx, c.repository); err != nil || retry || len(a.newer) == 0 && !a.moved {
 		return c, err
 	}
 	c.rejected, err = rejectedReleases(tx, agents, e, c.repository)
@@ -75,14 +75,14 @@ func (c choice) rejects(tag string) bool {
 	return c.rejected[c.ref(tag)] || slices.ContainsFunc(c.agent.Rejected, func(k roster.Key) bool { return k.Hash == hash })
 }
 
-// oldEnough returns the newest of those digests that has been known for min_age.
-func (c choice) oldEnough(digests []sighting) (string, bool) {
+// oldEnough returns the newest of those digests that has been known for min_age, and can still be pulled.
+func (c choice) oldEnough(digests []sighting) (sighting, bool) {
 	for _, s := range slices.Backward(digests) {
-		if time.Since(s.Since) >= time.Duration(c.agent.Spec.Settings.MinAge) {
-			return s.Digest, true
+		if time.Since(s.Since) >= time.Duration(c.agent.Spec.Settings.MinAge) && !c.lost[s.Digest] {
+			return s, true
 		}
 	}
-	return "", false
+	return sighting{}, false
 }
 
 // pick takes the newest release that is neither rejected nor too young, so that a project which releases often
@@ -98,7 +98,7 @@ func (c choice) pick() (pick plan.Pick, made bool) {
 		return pick, true
 	}
 	for _, release := range within(c.newer, registry.Step(settings.Follow)) {
-		digest, aged := c.oldEnough(c.seen[release.Tag].Digests)
+		old, aged := c.oldEnough(c.seen[release.Tag].Digests)
 		switch {
 		case c.rejects(release.Tag):
 			continue
@@ -106,21 +106,29 @@ func (c choice) pick() (pick plan.Pick, made bool) {
 			pick.TooNew = cmp.Or(pick.TooNew, c.ref(release.Tag))
 			continue
 		case settings.MinAge > 0:
-			pick.Digest = digest
+			pick.Digest = old.Digest
 		}
 		pick.Image = c.ref(release.Tag)
 		return pick, true
 	}
-	if digest, aged := c.oldEnough(c.digestsSinceRunning()); c.moved && aged {
-		pick.Image, pick.Digest = pick.From, digest
+	if old, aged := c.oldEnough(c.digestsSinceRunning()); c.moved && aged {
+		pick.Image, pick.Digest = pick.From, old.Digest
 	} else if c.moved {
 		pick.TooNew = cmp.Or(pick.TooNew, pick.From)
 	}
 	return pick, settings.MinAge > 0
 }
 
-// leftOut says why a pick is not the newest release that the agent follows.
-func (c choice) leftOut(pick plan.Pick) (notes []string) {
+// outOfReach says why the agent does not take something newer that its registry lists, or once listed.
+func (c choice) outOfReach() (notes []string) {
+	for _, why := range c.unfit {
+		notes = append(notes, c.agent.Spec.Name+" does not take "+why)
+	}
+	return notes
+}
+
+// passedOver says why a pick is not the newest release that the agent could take.
+func (c choice) passedOver(pick plan.Pick) (notes []string) {
 	s := c.agent.Spec
 	if followed := within(c.newer, registry.Step(s.Settings.Follow)); len(followed) > 0 && c.rejects(followed[0].Tag) {
 		notes = append(notes, fmt.Sprintf("%s does not take %s, which failed or was rolled back before; add --retry to try it again", s.Name, c.ref(followed[0].Tag)))
@@ -131,13 +139,16 @@ func (c choice) leftOut(pick plan.Pick) (notes []string) {
 	return notes
 }
 
+// runs reports whether that is the image which the agent has.
+func (a answer) runs(s sighting) bool {
+	return slices.ContainsFunc(a.local, func(local string) bool { return strings.HasSuffix(local, "@"+s.Digest) })
+}
+
 // digestsSinceRunning returns what the agent's tag has named since the image that it runs. If drover never saw that one
 // there, only the present digest is known to be newer.
 func (c choice) digestsSinceRunning() []sighting {
 	digests := c.seen[c.tag].Digests
-	own := slices.IndexFunc(digests, func(s sighting) bool {
-		return slices.ContainsFunc(c.local, func(local string) bool { return strings.HasSuffix(local, "@"+s.Digest) })
-	})
+	own := slices.IndexFunc(digests, c.runs)
 	if own >= 0 {
 		return digests[own+1:]
 	}
@@ -165,8 +176,11 @@ func (c choice) row() api.Releases {
 		row.Moved.Rejected = c.rejected[c.latest(c.tag).Digest]
 	}
 	row.Patch, row.Minor, row.Major = c.newest(registry.Patch), c.newest(registry.Minor), c.newest(registry.Major)
+	row.Uncompared, row.Notes = c.uncompared, c.outOfReach()
 	switch pick, made := c.pick(); {
-	case s.Settings.Pinned, c.rejected[pick.Digest]:
+	case neverPulled(c.agent) && (c.moved || len(c.newer) > 0):
+		row.Notes = append(row.Notes, s.Name+" is never pulled: see `pull_policy` and `build` in its file")
+	case s.Settings.Pinned, c.agent.Desired != api.StateRunning, c.rejected[pick.Digest]:
 	case made && pick.Image != "":
 		_, row.Next, _ = registry.Split(pick.Image)
 	case !made && c.moved && !row.Moved.Rejected:

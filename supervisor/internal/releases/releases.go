@@ -75,18 +75,22 @@ type question struct {
 	image   string // the ID that they run
 	pulled  string // the digest that it was pulled as, which the engine forgets once its tag has moved
 	follows registry.Step
-	ages    bool
+	minAge  time.Duration
+	betas   bool // it takes releases above the stable one
 }
 
 // answer is what a registry said to a question.
 type answer struct {
-	at      time.Time
-	source  string
-	local   []string // the digests of the image that runs
-	moved   bool
-	newer   []registry.Release
-	skipped string
-	err     error
+	at         time.Time
+	source     string
+	local      []string // the digests of the image that runs
+	moved      bool
+	newer      []registry.Release // that it could take, newest first
+	lost       map[string]bool    // digests that the registry no longer has
+	unfit      []string           // why each release that is not in newer is left out; each completes "it does not take"
+	uncompared string
+	skipped    string
+	err        error
 }
 
 // rateLimit is a registry's request not to be asked again before some time.
@@ -101,12 +105,15 @@ func New(cfg Config) *Finder {
 }
 
 func questionOf(e roster.Entry) question {
-	q := question{tag: roster.TagOf(e.Spec), follows: registry.Step(e.Spec.Settings.Follow), ages: e.Spec.Settings.MinAge > 0}
+	settings := e.Spec.Settings
+	q := question{tag: roster.TagOf(e.Spec), follows: registry.Step(settings.Follow), minAge: time.Duration(settings.MinAge), betas: settings.Prereleases}
 	if e.Good != nil {
 		q.image, q.pulled = e.Good.Image, e.Good.Digest
 	}
 	return q
 }
+
+func neverPulled(e roster.Entry) bool { return e.Spec.PullPolicy == "never" }
 
 // List returns a row for every agent. One registry's failure is the error of its rows.
 func (f *Finder) List(ctx context.Context, refresh bool) ([]api.Releases, error) {
@@ -139,7 +146,7 @@ func (f *Finder) List(ctx context.Context, refresh bool) ([]api.Releases, error)
 // With retry, a rejected release is not skipped. The notes tell a person which releases are left out, and why.
 func (f *Finder) Picks(ctx context.Context, agents []roster.Entry, logins api.Credentials, retry bool) (_ map[string]plan.Pick, notes []string, _ error) {
 	agents = slices.DeleteFunc(slices.Clone(agents), func(e roster.Entry) bool {
-		return e.Spec.Settings.Follow == "" && e.Spec.Settings.MinAge == 0 || e.Spec.Settings.Pinned
+		return e.Spec.Settings.Follow == "" && e.Spec.Settings.MinAge == 0 || e.Spec.Settings.Pinned || neverPulled(e)
 	})
 	answers, picks := f.askAll(ctx, agents, logins, time.Now()), map[string]plan.Pick{}
 	err := f.Store.View(func(tx *store.Tx) error {
@@ -152,7 +159,10 @@ func (f *Finder) Picks(ctx context.Context, agents []roster.Entry, logins api.Cr
 			if made {
 				picks[e.Spec.Name] = pick
 			}
-			notes = append(notes, c.leftOut(pick)...)
+			notes = append(append(notes, c.passedOver(pick)...), c.outOfReach()...)
+			if c.uncompared != "" && e.Spec.Settings.Follow != "" {
+				notes = append(notes, e.Spec.Name+" follows no release: "+c.uncompared)
+			}
 		}
 		return nil
 	})

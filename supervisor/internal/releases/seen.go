@@ -38,6 +38,12 @@ type sighting struct {
 // saw notes a tag's present digest. If the tag has gone back to an earlier one, those after that were withdrawn.
 func (s seen) saw(tag, digest string, now time.Time) {
 	h := s[tag]
+	h.Digests = slices.Clone(h.Digests)
+	for i, before := range h.Digests {
+		if before.Since.After(now) { // the clock has been set back
+			h.Digests[i].Since = now
+		}
+	}
 	if i := slices.IndexFunc(h.Digests, func(before sighting) bool { return before.Digest == digest }); i >= 0 {
 		h.Digests = h.Digests[:i+1]
 	} else {
@@ -47,6 +53,7 @@ func (s seen) saw(tag, digest string, now time.Time) {
 	s[tag] = h
 }
 
+// record notes the digests that tags name now.
 func (f *Finder) record(repository string, digests map[string]string) error {
 	now := time.Now().UTC()
 	_, err := f.Store.UpdateOrHold(func(tx *store.Tx) error {
@@ -61,7 +68,9 @@ func (f *Finder) record(repository string, digests map[string]string) error {
 			}
 		}
 		for tag, digest := range digests {
-			after.saw(tag, digest, now)
+			if digest != "" {
+				after.saw(tag, digest, now)
+			}
 		}
 		if reflect.DeepEqual(before, after) {
 			return nil
@@ -69,6 +78,14 @@ func (f *Finder) record(repository string, digests map[string]string) error {
 		return seenDigests.Put(tx, repository, after)
 	})
 	return err
+}
+
+func (f *Finder) seenIn(repository string) (known seen, err error) {
+	err = f.Store.View(func(tx *store.Tx) error {
+		known, _, err = seenDigests.Get(tx, repository)
+		return err
+	})
+	return known, err
 }
 
 // Announce audits, once for each, the releases that were picked for agents which the schedule may not upgrade.

@@ -39,12 +39,14 @@ const row = (item) =>
     h('td.name', h('a', { href: agentURL(item.agent) }, item.agent), h('p.muted', item.image),
       /^https?:\/\//i.test(item.source) && h('p', h('a', { href: item.source, title: item.source, target: '_blank', rel: 'noreferrer' }, 'Source'))),
     cell('Runs', h('div', item.version, h('p.muted', joined(item.follow && `follows ${item.follow}`, item.file_image && `its file says ${item.file_image}`)))),
-    cell('Available', available(item)),
+    cell('Available', h('div', available(item), (item.notes ?? []).map((note) => h('p.muted', advice(note))))),
     h('td', nextStep(item)));
 
 function available(item) {
   if (item.error) return h('div', state(['warn', 'question', 'Not known']), h('p.error', advice(item.error)));
   if (item.skipped) return h('div', state(['quiet', 'dash', 'Not checked']), h('p.muted', advice(item.skipped)));
+  if (!offers(item).length && item.uncompared) return h('div', state(['quiet', 'question', 'Not known']), h('p.muted', advice(item.uncompared)));
+  if (!offers(item).length && item.notes) return state(['quiet', 'dash', 'Nothing to take']);
   if (!offers(item).length) return h('div', state(['ok', 'check', 'Up to date']), h('p.muted', 'checked ', ago(item.checked_at)));
   return h('ul', offers(item).map((release) =>
     h('li', { key: release.step },
