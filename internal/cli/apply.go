@@ -63,14 +63,16 @@ func (a *app) apply(ctx context.Context, f applyFlags) error {
 	if err != nil {
 		return err
 	}
-	builds, err := neededBuilds(ctx, project, f.build)
+	docker := engine.New(zerolog.Nop())
+	defer docker.Close() //nolint:errcheck // It never fails.
+	builds, err := neededBuilds(ctx, docker, project, f.build)
 	if err != nil {
 		return err
 	}
 	req := project.Request
 	req.RunOptions, req.Takeover, req.Prune = f.RunOptions, f.takeover, req.Prune || f.prune
 	if !f.DryRun {
-		if err := a.buildAll(ctx, builds); err != nil {
+		if err := a.buildAll(ctx, a.pullPublished(ctx, docker, builds)); err != nil {
 			return err
 		}
 		a.addLoginsAndHashes(ctx, project, &req)
@@ -85,15 +87,28 @@ func (a *app) apply(ctx context.Context, f applyFlags) error {
 	return a.follow(ctx, op)
 }
 
-func neededBuilds(ctx context.Context, project *compose.Project, all bool) ([]compose.Build, error) {
-	docker := engine.New(zerolog.Nop())
-	defer docker.Close() //nolint:errcheck // It never fails.
+func neededBuilds(ctx context.Context, docker *engine.Docker, project *compose.Project, all bool) ([]compose.Build, error) {
 	return project.Builds(all, func(image string) (bool, error) {
 		_, err := docker.Image(ctx, image)
 		if errors.Is(err, engine.ErrNotFound) {
 			return false, nil
 		}
 		return err == nil, err
+	})
+}
+
+// pullPublished pulls the images that need no build if their registry has them, and returns the builds that remain.
+func (a *app) pullPublished(ctx context.Context, docker *engine.Docker, builds []compose.Build) []compose.Build {
+	return slices.DeleteFunc(builds, func(build compose.Build) bool {
+		if !build.Published {
+			return false
+		}
+		a.notef("Pulling %s for %s", build.Image, build.Service)
+		err := docker.Pull(ctx, spec.Spec{Image: build.Image, Platform: build.Platform}, nil, nil)
+		if err != nil {
+			a.warn(fmt.Sprintf("%s is built instead: %v", build.Service, err))
+		}
+		return err == nil
 	})
 }
 
@@ -143,6 +158,9 @@ func buildNotes(builds []compose.Build) (notes []string) {
 		note := fmt.Sprintf("image %s would be built first, and its agents replaced if it changes", build.Image)
 		if build.Problem != nil {
 			note = fmt.Sprintf("image %s cannot be built: %v", build.Image, build.Problem)
+		}
+		if build.Published {
+			note = fmt.Sprintf("image %s would be pulled; if that fails, %s", build.Image, note)
 		}
 		notes = append(notes, note)
 	}

@@ -20,7 +20,10 @@ import (
 type Build struct {
 	Service string
 	Image   string
-	Problem error // why it cannot be built, as far as that is known before trying
+	// Published is set if the image is to be built only where it cannot be pulled, as Compose has it.
+	Published bool
+	Platform  string
+	Problem   error // why it cannot be built, as far as that is known before trying
 
 	args  []string
 	env   []string
@@ -49,7 +52,9 @@ func (p *Project) Builds(all bool, exists func(image string) (bool, error)) (bui
 				visit(base)
 			}
 		}
-		builds = append(builds, p.buildOf(s))
+		build := p.buildOf(s)
+		build.Published = !all && s.Image != "" && s.PullPolicy != types.PullPolicyBuild && s.PullPolicy != types.PullPolicyNever
+		builds = append(builds, build)
 	}
 	for _, s := range p.Specs {
 		visit(p.model.Services[s.Service])
@@ -70,7 +75,7 @@ func (p *Project) serviceIn(context string) (types.ServiceConfig, bool) {
 
 func (p *Project) buildOf(s types.ServiceConfig) Build {
 	c, field := s.Build, "services."+s.Name+".build"
-	b := Build{Service: s.Name, Image: p.imageOf(s), stdin: c.DockerfileInline}
+	b := Build{Service: s.Name, Image: p.imageOf(s), Platform: s.Platform, stdin: c.DockerfileInline}
 	refuse := func(format string, args ...any) {
 		b.Problem = cmp.Or(b.Problem, p.sources.locate(api.Invalidf(field, format, args...)))
 	}

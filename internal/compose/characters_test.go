@@ -39,7 +39,7 @@ func TestACharacterThatBreaksAFileIsNamedWithItsLine(t *testing.T) {
 }
 
 func TestACharacterThatQuietlyChangesAKeyOrAValueIsWarnedOf(t *testing.T) {
-	enter(t, files{".env": "# “fine”\nA=“hunter2”\nB=hunter2\u200b\nC=Zoë\n", "compose.yaml": oneService + `    x-drover` + "\u00a0" + `: {pinned: true}
+	enter(t, files{".env": "# “fine”\nA=“hunter2”\nB=hunter2\u200b\nC=Zoë\n", "compose.yaml": oneService + `    x-notes` + "\u00a0" + `: {pinned: true}
     command: run –verbose
     environment:
       QUOTED: “hunter2”

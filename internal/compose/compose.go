@@ -54,7 +54,7 @@ func Load(ctx context.Context, opts Options) (*Project, error) {
 	if err != nil {
 		return nil, p.sources.locate(err, logged...)
 	}
-	p.Warnings = slices.Concat(p.Warnings, logged, p.disk.warnings, p.sources.lossyValues(), p.sources.oddValues())
+	p.Warnings = slices.Concat(p.Warnings, logged, p.disk.warnings, p.sources.idleSettings(), p.sources.oddValues())
 	p.Warnings = slices.Compact(slices.Sorted(slices.Values(p.Warnings)))
 	return p, nil
 }
@@ -86,6 +86,14 @@ func (p *Project) load(ctx context.Context, warnings *collector) error {
 	if err != nil {
 		p.sources = nil // the error has its place already
 		return err
+	}
+	if p.Warnings, err = p.sources.checkNumbers(); err != nil {
+		return err
+	}
+	for _, model := range p.sources.models() {
+		if refusal := spec.RefuseStraySettings(model); refusal != nil {
+			return refusal
+		}
 	}
 	*warnings = (*warnings)[:before] // the library sets COMPOSE_PROJECT_NAME, and then warns again of what is still unset
 	details := types.ConfigDetails{WorkingDir: dir, Environment: found.Environment}

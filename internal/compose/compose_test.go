@@ -201,7 +201,7 @@ func TestWhatMaySurpriseIsAWarningThatNamesIt(t *testing.T) {
       NO_SUCH_KEY:
 `})
 	got := mustLoad(t, Options{}).Warnings
-	want := []string{`"NO_SUCH_HOST" variable is not set`, `"word" variable is not set`, "compose.yaml, line 7: YAML reads VERSION", "line 8: YAML reads SINCE", "NO_SUCH_KEY has no value"}
+	want := []string{`"NO_SUCH_HOST" variable is not set`, `"word" variable is not set`, "compose.yaml, line 7: services.app.environment.VERSION: YAML reads", "line 8: services.app.environment.SINCE: YAML reads", "NO_SUCH_KEY has no value"}
 	if !slices.EqualFunc(got, want, strings.Contains) {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -324,7 +324,7 @@ func FuzzSource(f *testing.F) {
 		}
 		file.renameProjectKey(0)
 		all := sources{file}
-		all.lossyValues()
+		_, _ = all.checkNumbers() // only a panic counts
 		if err := all.locate(api.Invalidf(field, "bad")); !strings.HasPrefix(err.Error(), "standard input") {
 			t.Errorf("the file is not named: %v", err)
 		}

@@ -29,7 +29,7 @@ func TestDefaultsReachServicesAcrossFiles(t *testing.T) {
 	}{
 		"variables and anchors": {files{"compose.yaml": "x-drover: &all {job: true, pinned: false}\n" + defaults("{<<: *all, pinned: $PIN, busy: [echo, $$1, $COMPOSE_PROJECT_NAME]}") + oneService, ".env": "PIN=yes"},
 			`app {"pinned":true,"job":true,"busy":["echo","$1","lab"]}`},
-		"a top-level x-drover": {files{"compose.yaml": "x-drover: {pinned: true}\n" + oneService}, `app {}`},
+		"a top-level x-drover": {files{"compose.yaml": "x-drover: &unused {pinned: true}\n" + oneService}, `app {}`},
 		"only in an override":  {files{"compose.yaml": oneService, override: defaults("{pinned: true}")}, `app {"pinned":true}`},
 		"a later file wins": {files{"compose.yaml": defaults("{job: true, busy: [a], rollover: {handover: /h}}") + oneService, override: defaults("{busy: [b], rollover: false}")},
 			`app {"job":true,"busy":["b"]}`},

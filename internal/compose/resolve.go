@@ -119,8 +119,11 @@ func (p *Project) resolveOldNames(s *types.ServiceConfig) error {
 	}
 	name := p.model.Name + "_" + s.Name
 	s.ContainerName = cmp.Or(s.ContainerName, name+"_1")
-	if s.Build != nil {
-		s.Image = cmp.Or(s.Image, name)
+	if s.Build != nil && s.Image == "" {
+		s.Image = name
+		if s.PullPolicy != types.PullPolicyBuild {
+			s.PullPolicy = types.PullPolicyNever // no registry knows that name
+		}
 	}
 	return nil
 }

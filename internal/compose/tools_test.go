@@ -90,6 +90,22 @@ services:
 	}
 }
 
+func TestOnlyAnImageThatTheFileNamesIsPulledInPlaceOfItsBuild(t *testing.T) {
+	for keys, want := range map[string]bool{"": false, "image: a": true, "image: a, pull_policy: always": true, "image: a, pull_policy: build": false, "image: a, pull_policy: never": false} {
+		for _, env := range []string{"", "COMPOSE_COMPATIBILITY=true"} {
+			enter(t, files{"compose.yaml": "services: {app: {build: ., " + keys + "}}", ".env": env})
+			p := mustLoad(t, Options{})
+			for _, all := range []bool{false, true} {
+				builds, err := p.Builds(all, func(string) (bool, error) { return false, nil })
+				check(t, err)
+				if builds[0].Published != (want && !all) || (p.Images() != nil) != want {
+					t.Errorf("%q, %s, all: %t: got %+v, and the server may pull %q", keys, env, all, builds, p.Images())
+				}
+			}
+		}
+	}
+}
+
 func TestABuildRunsTheUsersDockerWithEveryKey(t *testing.T) {
 	dir := enter(t, files{".env": "TOKEN=hush\nFROM_ENV=e", "src/Other": "", "compose.yaml": `
 services:

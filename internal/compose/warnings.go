@@ -7,6 +7,9 @@ import (
 	"sync"
 
 	"github.com/sirupsen/logrus"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/drover/drover/internal/spec"
 )
 
 // collecting is held while the library's warnings are collected: its only outlet is logrus's global logger.
@@ -34,19 +37,19 @@ func (c *collector) Fire(e *logrus.Entry) error {
 	return nil
 }
 
-// lossyValues warns of variables that YAML reads as numbers or dates, and writes back as other text, such as 1.10 or 010.
-func (all sources) lossyValues() (warnings []string) {
+// idleSettings warns of an x-drover at the top level that has no anchor, and so can reach no service.
+func (all sources) idleSettings() (warnings []string) {
 	for _, s := range all {
 		for _, document := range s.documents {
-			for _, service := range entries(child(document, "services")) {
-				for _, e := range entries(child(service.value, "environment")) {
-					var read any
-					if slices.Contains([]string{"!!int", "!!float", "!!timestamp"}, e.value.ShortTag()) && e.value.Decode(&read) == nil && fmt.Sprint(read) != e.value.Value {
-						warnings = append(warnings, fmt.Sprintf("%s, line %d: YAML reads %s as a number or a date, which changes how it is written; put it in quotes", s.name(), e.line, e.key))
-					}
-				}
+			if node := child(document, spec.SettingsKey); node != nil && !hasAnchor(node) {
+				warnings = append(warnings, fmt.Sprintf("%s, line %d: %s has no effect at the top level; put it in a service, or its settings under %s.defaults",
+					s.name(), node.Line, spec.SettingsKey, spec.ProjectKey))
 			}
 		}
 	}
 	return warnings
+}
+
+func hasAnchor(node *yaml.Node) bool {
+	return node.Anchor != "" || slices.ContainsFunc(node.Content, hasAnchor)
 }

@@ -14,6 +14,14 @@ import (
 	"github.com/drover/drover/internal/engine/enginetest"
 )
 
+func serveWithRegistry(t *testing.T) (*server, *enginetest.Registry) {
+	registry, s := enginetest.StartRegistry(t), newServer(t)
+	s.env = []string{fmt.Sprintf(`DOCKER_AUTH_CONFIG={"auths": {%q: {"username": %q, "password": %q}}}`,
+		registry.Host, registry.Login.Username, registry.Login.Password)}
+	s.boot()
+	return s, registry
+}
+
 // release publishes a new image under that tag, and returns its reference.
 func (s *server) release(registry *enginetest.Registry, tag string) string {
 	s.t.Helper()
@@ -41,15 +49,12 @@ func (s *server) release(registry *enginetest.Registry, tag string) string {
 
 func TestAReleaseIsListedThenFollowedAndAnApplyKeepsIt(t *testing.T) {
 	t.Parallel()
-	registry, s := enginetest.StartRegistry(t), newServer(t)
-	s.env = []string{fmt.Sprintf(`DOCKER_AUTH_CONFIG={"auths": {%q: {"username": %q, "password": %q}}}`,
-		registry.Host, registry.Login.Username, registry.Login.Password)}
-	s.boot()
+	s, registry := serveWithRegistry(t)
 	refs := map[string]string{}
 	for _, tag := range []string{"1.4.2", "1.4.10", "1.4.11-rc1", "2.0.0"} {
 		refs[tag] = s.release(registry, tag)
 	}
-	compose := fmt.Sprintf("services: {scout: {image: %q, network_mode: none, x-drover: {follow: minor, min_uptime: 100ms}}}", refs["1.4.2"])
+	compose := fmt.Sprintf("services: {scout: {image: %q, build: ./not-here, network_mode: none, x-drover: {follow: minor, min_uptime: 100ms}}}", refs["1.4.2"])
 	s.mustApply(compose)
 
 	list, err := s.api.Releases(context.Background(), api.ReleaseQuery{})
@@ -100,10 +105,7 @@ func TestACrashInProbationRollsBackAndRejects(t *testing.T) {
 // The containerd image store forgets where an image came from once its tag has moved on.
 func TestMinAgeHoldsForAnAgentWhoseTagAnotherHasPulled(t *testing.T) {
 	t.Parallel()
-	registry, s := enginetest.StartRegistry(t), newServer(t)
-	s.env = []string{fmt.Sprintf(`DOCKER_AUTH_CONFIG={"auths": {%q: {"username": %q, "password": %q}}}`,
-		registry.Host, registry.Login.Username, registry.Login.Password)}
-	s.boot()
+	s, registry := serveWithRegistry(t)
 	s.mustApply(fmt.Sprintf(`services: {
   eager: {image: %q, network_mode: none, x-drover: {min_uptime: 100ms}},
   careful: {image: %[1]q, network_mode: none, x-drover: {min_uptime: 100ms, min_age: 1h}}}`,

@@ -69,10 +69,10 @@ func (p *parser) pullPolicy(c types.ServiceConfig) string {
 	switch {
 	case err != nil:
 		p.refuse("pull_policy", "%q is not always, never, missing, build, daily, weekly or every_<duration>", c.PullPolicy)
-	case c.Build != nil && !slices.Contains([]string{"", types.PullPolicyBuild, types.PullPolicyNever}, c.PullPolicy):
-		p.warn("pull_policy", "ignored: a service with `build` is never pulled; remove `build` to run the registry's image")
+	case c.Image == "" && !slices.Contains([]string{"", types.PullPolicyBuild, types.PullPolicyNever}, c.PullPolicy):
+		p.warn("pull_policy", "ignored: the service names no `image` to pull")
 		return types.PullPolicyNever
-	case c.Build != nil, policy == types.PullPolicyNever:
+	case c.Image == "", c.Build != nil && c.PullPolicy == types.PullPolicyBuild, policy == types.PullPolicyNever:
 		return types.PullPolicyNever
 	case policy == types.PullPolicyRefresh:
 		p.warn("pull_policy", "drover keeps no pull times, so it pulls at every apply; for a schedule use x-drover.auto_upgrade")

@@ -26,6 +26,9 @@ func (p *parser) resources(c types.ServiceConfig) Resources {
 		r.Devices = append(r.Devices, Device{Source: d.Source, Target: d.Target, Permissions: cmp.Or(d.Permissions, "rwm")})
 	}
 	sortedBy(r.Devices, func(d Device) string { return d.Target })
+	if r.ShmSize > 0 && r.ShmSize < 4*units.KiB {
+		p.warn("shm_size", fmt.Sprintf("%d bytes is less than one page; give the unit, as in 512m", r.ShmSize))
+	}
 	p.enoughMemory("mem_limit", r.MemLimit)
 	p.enoughMemory("mem_reservation", r.MemReservation)
 	if c.Deploy == nil {

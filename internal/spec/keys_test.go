@@ -32,7 +32,7 @@ var honoured = map[string]string{
 
 // steering has a value for each key that is honoured without changing the container.
 var steering = map[string]string{
-	"build": `"."`, "depends_on": `["db"]`, "pull_policy": `"always"`, "scale": `2`,
+	"build": `".", "pull_policy": "build"`, "depends_on": `["db"]`, "pull_policy": `"always"`, "scale": `2`,
 }
 
 func projectWith(keys string) string {

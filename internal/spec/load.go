@@ -52,6 +52,7 @@ func (p *parser) load(model map[string]any) {
 	if name == "" || name != loader.NormalizeProjectName(name) {
 		p.fail(api.Invalidf("name", "%q is not a project's name: use lower-case letters, digits, '-' and '_', beginning with a letter or digit", name))
 	}
+	p.fail(RefuseStraySettings(model))
 	if model["include"] != nil {
 		p.fail(api.Invalidf("include", readsNoFiles))
 	}

@@ -72,7 +72,9 @@ func TestComposesHashIsKeptOnlyWhereComposeWouldUseIt(t *testing.T) {
 
 func TestAKeyThatOthersLeaveWithoutEffectIsWarnedOf(t *testing.T) {
 	for keys, want := range map[string]string{
-		`"build": ".", "pull_policy": "always"`:                                        "services.scout.pull_policy: ignored",
+		`"build": ".", "image": "", "pull_policy": "always"`:                           "services.scout.pull_policy: ignored",
+		`"build": ".", "pull_policy": "always"`:                                        "",
+		`"shm_size": 2`:                                                                "shm_size: 2 bytes",
 		`"x-drover-project": {"defaults": {"pinned": true}}`:                           "x-drover-project: ignored: it belongs at the top level",
 		`"build": ".", "pull_policy": "build"`:                                         "",
 		`"deploy": {"restart_policy": {"max_attempts": 3}}`:                            "max_attempts: ignored",
