@@ -35,6 +35,9 @@ reads the database that it replaces.`,
 		for _, stays := range restore.Stays {
 			a.printf("%s", stays)
 		}
+		if len(restore.Stays) > 0 {
+			a.notef("To have these as they were in the backup, restore it with --exact.")
+		}
 		for _, agent := range restore.Starts {
 			a.printf("%s: will be started, unless it runs already", agent)
 		}
