@@ -15,7 +15,7 @@ type xattrs map[string]string
 
 // savedXattr leaves out the attributes that belong to the host, such as SELinux labels, which a worker cannot set.
 func savedXattr(name string) bool {
-	return strings.HasPrefix(name, "user.") || strings.HasPrefix(name, "system.posix_acl_") || name == "security.capability"
+	return strings.HasPrefix(name, "user.") || strings.HasPrefix(name, "trusted.") || strings.HasPrefix(name, "system.posix_acl_") || name == "security.capability"
 }
 
 func (h handle) xattrs() (xattrs, error) {
@@ -54,9 +54,35 @@ func sameXattrs(a, b handle) (bool, error) {
 	return maps.Equal(x, y), err
 }
 
-// copyAttributes gives to the owner, mode and times in want, and the extended attributes of from. It sets only what
-// differs. The order matters: chown clears setuid bits and file capabilities, and an ACL changes the mode.
+// copyAttributes gives to the owner, mode and times in want, and the extended attributes of from.
 func copyAttributes(from, to handle, want stat) error {
+	attributes, err := from.xattrs()
+	if err != nil {
+		return err
+	}
+	return setAttributes(to, want, attributes)
+}
+
+// copyAttributesTo is copyAttributes for an entry that has just been made.
+func copyAttributesTo(from handle, to entry, want stat) error {
+	made, err := lookUp(to.folder, to.name)
+	if err == nil && made.kind() != want.kind() {
+		err = errChanged
+	}
+	if err != nil {
+		return err
+	}
+	h, err := made.pin()
+	if err != nil {
+		return err
+	}
+	defer h.close()
+	return copyAttributes(from, h, want)
+}
+
+// setAttributes sets only what differs. The order matters: chown clears setuid bits and file capabilities, and an ACL
+// changes the mode.
+func setAttributes(to handle, want stat, attributes xattrs) error {
 	have, err := statAt(int(to), "")
 	if err != nil {
 		return err
@@ -67,7 +93,7 @@ func copyAttributes(from, to handle, want stat) error {
 			return os.NewSyscallError("chown", err)
 		}
 	}
-	newXattrs, err := copyXattrs(from, to)
+	newXattrs, err := setXattrs(to, attributes)
 	if err != nil {
 		return err
 	}
@@ -88,11 +114,7 @@ func copyAttributes(from, to handle, want stat) error {
 	return os.NewSyscallError("set times", unix.UtimesNanoAt(unix.AT_FDCWD, to.path(), times, 0))
 }
 
-func copyXattrs(from, to handle) (changed bool, err error) {
-	want, err := from.xattrs()
-	if err != nil {
-		return false, err
-	}
+func setXattrs(to handle, want xattrs) (changed bool, err error) {
 	have, err := to.xattrs()
 	if err != nil {
 		return false, err

@@ -11,6 +11,7 @@
 //
 //	ID/manifest.json   the Manifest, which anyone who can enter the agent's folder can read
 //	ID/data/FOLDER     the copy of one source; data/ is closed to all but the worker's user
+//	ID/files           the list of its entries, with sizes and checksums; named files.unsummed while it lacks some
 //	ID/stamps          which live files are known to equal their copies; it only saves time
 //	restoring          the marker: a symbolic link to the checkpoint that an unfinished restore must end on
 //	paused             the supervisor's: a symbolic link to the container that it has paused for a second pass
@@ -34,6 +35,8 @@ import (
 const (
 	manifestName = "manifest.json"
 	dataName     = "data"
+	listName     = "files"
+	unsummedName = "files.unsummed"
 	tempPrefix   = ".tmp-"
 )
 
@@ -47,6 +50,12 @@ const MarkerName = "restoring"
 func HasUnfinished(dir string) bool {
 	entries, _ := os.ReadDir(dir) // what cannot be read cannot be removed either
 	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return strings.HasPrefix(e.Name(), tempPrefix) })
+}
+
+// NeedsSums reports whether a checkpoint has checksums for [Client.FillSums] to fill in.
+func NeedsSums(dir, id string) bool {
+	_, err := os.Lstat(filepath.Join(dir, id, unsummedName))
+	return err == nil
 }
 
 // Reason says why a checkpoint was taken. Each reason has its own retention.
@@ -89,22 +98,52 @@ type Manifest struct {
 	Files      int64    `json:"files"`       // everything but folders
 	Bytes      int64    `json:"bytes"`       // the files' sizes, counting hard links once
 	AddedBytes int64    `json:"added_bytes"` // the part of Bytes that is not linked to an older checkpoint
+	// Partial marks a displaced copy of only the entries that changed while a restore ran. Restoring it deletes nothing.
+	Partial bool `json:"partial,omitempty"`
+	// Imported marks one that came from an archive, so its place in the order says nothing about its data.
+	Imported bool `json:"imported,omitempty"`
 }
 
 // Source is a volume or a bind, and the part of it that a checkpoint covers.
 type Source struct {
 	// Name identifies it: a volume's name, or a bind's path on the host. A copy is restored only to the same name.
 	Name string `json:"name"`
+	// HostFolder is set for a bind, and for a volume that is backed by one. People and other programs may write there.
+	HostFolder bool `json:"host_folder,omitempty"`
+	// Container tells apart the containers that the paths below are in, if a checkpoint has the mounts of several.
+	Container string `json:"container,omitempty"`
 	// Target is where the agent's container mounts it.
 	Target string `json:"target"`
+	// Within are the targets of the mounts that this one lies on top of. A pattern is also matched from there.
+	Within []string `json:"within,omitempty"`
 	// Paths are the covered paths in the agent's container, at or under Target. None means all of it.
 	Paths []string `json:"paths,omitempty"`
 	// MountPoints are the paths in the agent's container that other mounts cover. Those under Target are never saved,
 	// restored or deleted.
 	MountPoints []string `json:"mount_points,omitempty"`
-	// Folder is the copy's name under data/. The worker sets it.
+	// Exclude holds patterns for this source alone.
+	Exclude []string `json:"exclude,omitempty"`
+
+	// The worker sets the rest.
+
+	// Resolved holds a whole path in the container for each exclusion that led elsewhere through a symbolic link.
+	Resolved []string `json:"resolved,omitempty"`
+	// Folder is the copy's name under data/.
 	Folder string `json:"folder"`
+	// Content is nil in a checkpoint of an earlier release, and in a partial one.
+	Content *Content `json:"content,omitempty"`
 }
+
+// Content is how much a checkpoint holds of a source.
+type Content struct {
+	Files int64 `json:"files"`
+	Bytes int64 `json:"bytes"`
+	// Inode identifies the source's top folder. It changes if a volume is made anew, or its disk is not mounted.
+	Inode string `json:"inode"`
+}
+
+// anchors are the paths in the container from which a pattern with a slash is matched.
+func (s Source) anchors() []string { return slices.Concat([]string{s.Target}, s.Paths, s.Within) }
 
 // Mount is a source as the worker sees it.
 type Mount struct {

@@ -3,8 +3,10 @@ package checkpoint
 import (
 	"context"
 	"encoding/gob"
+	"errors"
 	"fmt"
 	"io"
+	"time"
 )
 
 // Client makes calls to one worker, one at a time. Closing the connection ends the worker.
@@ -30,7 +32,8 @@ func NewClient(conn io.ReadWriter, dir string) *Client {
 }
 
 // FirstPass copies the data while the agent runs. It fails with [ErrNoRoom], [ErrTooLarge] or [ErrTooDeep], and then
-// leaves nothing behind. It begins with a [Client.Sweep].
+// leaves nothing behind. It begins with a [Client.Sweep]. It checks each older copy that it links to, and works out the
+// checksum of each new one.
 func (c *Client) FirstPass(ctx context.Context, req SaveRequest, progress func(Progress)) error {
 	_, err := c.call(ctx, request{Verb: verbFirstPass, Save: req}, progress, nil)
 	return err
@@ -56,13 +59,13 @@ func (c *Client) Discard(ctx context.Context) error {
 }
 
 // Save takes a checkpoint of data that nothing is writing, in one pass. If a checkpoint already has info.OnceKey, it
-// returns that one and saves nothing.
+// returns that one and saves nothing. Since the agent is down, it checks no older copy and works out no checksum.
 func (c *Client) Save(ctx context.Context, req SaveRequest, info Info, progress func(Progress)) (Manifest, error) {
 	r, err := c.call(ctx, request{Verb: verbSave, Save: req, Info: info}, progress, nil)
 	return r.Manifest, err
 }
 
-// Restore checks the request, syncs the marker, rewrites what differs from the checkpoint, and syncs the data. It can
+// Restore checks the checkpoint, syncs the marker, rewrites what differs from the checkpoint, and syncs the data. It can
 // be cut at any point and repeated. The marker stays until [Client.ClearMarker]; after an error, [ReadMarker] tells
 // whether anything may have been written.
 func (c *Client) Restore(ctx context.Context, req RestoreRequest, progress func(Progress)) (RestoreResult, error) {
@@ -82,10 +85,48 @@ func (c *Client) Diff(ctx context.Context, req DiffRequest, progress func(Progre
 	return r.Diff, err
 }
 
-// Export writes a checkpoint to w as a tar stream of ID/manifest.json and ID/data. With [ErrNotFound] it has written nothing.
+// Export writes a checkpoint to w as a tar stream of its manifest, list and data. With [ErrNotFound] it has written nothing.
 func (c *Client) Export(ctx context.Context, id string, w io.Writer) error {
 	_, err := c.call(ctx, request{Verb: verbExport, ID: id}, nil, w)
 	return err
+}
+
+// Import makes a checkpoint, with the same ID, of what [Client.Export] wrote. It fails with [ErrBadArchive], [ErrExists] or
+// [ErrNoRoom], and then leaves nothing behind.
+func (c *Client) Import(ctx context.Context, req ImportRequest, archive io.Reader) (Manifest, error) {
+	r, err := c.call(ctx, request{Verb: verbImport, Import: req}, nil, nil)
+	for err == nil && r.Manifest.ID == "" {
+		var piece []byte // a cancelled call may still be sending the one before
+		if piece, err = io.ReadAll(io.LimitReader(archive, 1<<20)); err != nil {
+			return Manifest{}, errors.Join(fmt.Errorf("read the archive: %w", err), c.Discard(ctx))
+		}
+		r, err = c.call(ctx, request{Verb: verbImportPiece, Piece: piece}, nil, nil)
+	}
+	return r.Manifest, err
+}
+
+// FillSums works out the checksums that a save left out because the agent was down.
+func (c *Client) FillSums(ctx context.Context, id string, progress func(Progress)) error {
+	_, err := c.call(ctx, request{Verb: verbFillSums, ID: id}, progress, nil)
+	return err
+}
+
+// Verify reads all of a checkpoint. Damage is a result, not an error.
+func (c *Client) Verify(ctx context.Context, id string, progress func(Progress)) (VerifyResult, error) {
+	r, err := c.call(ctx, request{Verb: verbVerify, ID: id}, progress, nil)
+	return r.Verify, err
+}
+
+// Sync returns once all that has been written to the mounts is on disk.
+func (c *Client) Sync(ctx context.Context, mounts []Mount) error {
+	_, err := c.call(ctx, request{Verb: verbSync, Mounts: mounts}, nil, nil)
+	return err
+}
+
+// LastWrite returns the newest modification time of anything in the mounts, excluded or not.
+func (c *Client) LastWrite(ctx context.Context, mounts []Mount, progress func(Progress)) (time.Time, error) {
+	r, err := c.call(ctx, request{Verb: verbLastWrite, Mounts: mounts}, progress, nil)
+	return r.Time, err
 }
 
 // Remove removes a checkpoint. It fails with [ErrNotFound], or with [ErrInUse] if the marker names it.

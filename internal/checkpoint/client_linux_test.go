@@ -25,7 +25,7 @@ func TestWorkerRunsInAFakeClocksBubble(t *testing.T) {
 		f.write("a", "new")
 		f.restore(f.whole(first))
 		f.wantFiles("a", "old")
-		if list := must(List(f.dir)); list[0].ID != second.ID || !list[0].CreatedAt.Equal(time.Now()) {
+		if list := must(List(f.dir)); list[1].ID != second.ID || !list[0].CreatedAt.Equal(time.Now()) {
 			t.Errorf("listed %+v", list)
 		}
 	})
@@ -56,7 +56,7 @@ func TestLongCopyReportsProgress(t *testing.T) {
 	}
 	var reports []Progress
 	check(t, f.FirstPass(f.ctx, f.req, func(p Progress) { reports = append(reports, p) }))
-	if !slices.Equal(reports, []Progress{{Files: 4096, Bytes: 1}}) {
+	if !slices.Equal(reports, []Progress{{Files: 4096, Bytes: 2}}) {
 		t.Errorf("the reports are %v", reports)
 	}
 }

@@ -95,14 +95,22 @@ func (m *mirror) sameContent(a, b *os.File, size int64) (bool, error) {
 	return err == nil, err
 }
 
-// patchContent makes to equal from by rewriting the blocks that differ.
-func (m *mirror) patchContent(from, to *os.File, size, oldSize int64) error {
+// chunkGuard is shown each chunk that is about to be overwritten, and may refuse.
+type chunkGuard func(off int64, have []byte) error
+
+// patchContent makes to equal from by rewriting the blocks that differ. guard may be nil.
+func (m *mirror) patchContent(from, to *os.File, size, oldSize int64, guard chunkGuard) error {
 	if size != oldSize {
 		if err := to.Truncate(size); err != nil {
 			return err
 		}
 	}
 	return m.eachDifference(from, to, size, func(off int64, want, have []byte) error {
+		if guard != nil {
+			if err := guard(off, have); err != nil {
+				return err
+			}
+		}
 		var run int // how many bytes before start are yet to be written
 		for start := 0; start < len(want); start += blockSize {
 			end := min(start+blockSize, len(want))
@@ -119,7 +127,7 @@ func (m *mirror) patchContent(from, to *os.File, size, oldSize int64) error {
 	})
 }
 
-var zeros [blockSize]byte
+var zeros buffer
 
 // copyHole makes the block at off a hole if it is one in from, and reports whether it did.
 func copyHole(from, to *os.File, off int64, block []byte) bool {
@@ -140,11 +148,16 @@ func (m *mirror) writeAt(to *os.File, data []byte, off int64) error {
 	return err
 }
 
-// eachDifference calls found for each chunk in which two files differ. It skips the holes that they share, and reads a
-// large file on several goroutines.
+// eachDifference calls found for each chunk in which two files differ.
 func (m *mirror) eachDifference(a, b *os.File, size int64, found func(off int64, inA, inB []byte) error) error {
+	return eachSpan([]*os.File{a, b}, size, func(start, end int64) error { return m.compareSpan(a, b, start, end, found) })
+}
+
+// eachSpan divides files into spans that start at a chunk. It skips the holes that they share, and goes through a large
+// file on several goroutines.
+func eachSpan(files []*os.File, size int64, do func(start, end int64) error) error {
 	if size <= spanSize {
-		return m.compareSpan(a, b, 0, size, found)
+		return do(0, size)
 	}
 	var (
 		group  errgroup.Group
@@ -152,13 +165,17 @@ func (m *mirror) eachDifference(a, b *os.File, size int64, found func(off int64,
 	)
 	group.SetLimit(min(runtime.GOMAXPROCS(0), 4))
 	for off := int64(0); !failed.Load(); off += spanSize {
-		start := min(nextData(a, off, size), nextData(b, off, size))
+		start := size
+		for _, f := range files {
+			start = min(start, nextData(f, off, size))
+		}
 		if start >= size {
 			break
 		}
+		start -= start % chunkSize
 		off = start
 		group.Go(func() error {
-			err := m.compareSpan(a, b, start, min(start+spanSize, size), found)
+			err := do(start, min(start+spanSize, size))
 			if err != nil {
 				failed.Store(true)
 			}

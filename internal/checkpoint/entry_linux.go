@@ -63,6 +63,11 @@ func (s stat) sameOwnerAndMode(o stat) bool {
 	return s.mode == o.mode && s.uid == o.uid && s.gid == o.gid
 }
 
+// looksLike reports whether two files are equal as far as stat can tell.
+func (s stat) looksLike(o stat) bool {
+	return s.sameOwnerAndMode(o) && s.mtime == o.mtime && s.fileSize() == o.fileSize()
+}
+
 // statAt describes a name in a folder, or fd itself if the name is empty.
 func statAt(fd int, name string) (stat, error) {
 	var x unix.Statx_t

@@ -188,10 +188,12 @@ func TestRestoreCutAtAnyPointCanBeRepeated(t *testing.T) {
 	scramble(2)
 	latest, latestTree := f.save(), describe(t, f.live)
 
-	// walk is a restore without its syncs, which a busy disk makes slow.
+	// walk is a restore without its check and its syncs, which a busy disk makes slow.
 	walk := func(ctx context.Context, m Manifest) error {
-		mirror := &mirror{scope: must(newScope(m.Sources[0])), meter: &meter{ctx: ctx}, known: readStamps(filepath.Join(f.dir, m.ID))}
-		return mirror.run("vol", f.copyOf(m), f.live, "")
+		r := &restoration{RestoreRequest: f.whole(m), meter: &meter{ctx: ctx}, dir: f.dir, manifest: m, links: new(links)}
+		r.known = readStamps(filepath.Join(f.dir, m.ID))
+		check(t, r.plan())
+		return r.write()
 	}
 	for cut := 0; ; cut++ {
 		err := walk(&cutAfter{f.ctx, cut}, old)

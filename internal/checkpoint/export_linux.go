@@ -25,7 +25,11 @@ func export(meter *meter, dir, id string, w io.Writer) error {
 	}
 	buffered := bufio.NewWriterSize(w, chunkSize)
 	x := exporter{meter, tar.NewWriter(buffered), map[inode]location{}}
-	for _, name := range []string{manifestName, dataName} {
+	names := []string{manifestName, dataName}
+	if list, err := listPath(filepath.Join(dir, id)); err == nil {
+		names = slices.Insert(names, 1, filepath.Base(list))
+	}
+	for _, name := range names {
 		if err := x.add(unix.AT_FDCWD, filepath.Join(dir, id, name), location{&location{name: id}, name}); err != nil {
 			return err
 		}
@@ -102,7 +106,7 @@ func (x *exporter) header(e entry, h handle, at location) (*tar.Header, error) {
 		return nil, err
 	}
 	for name, value := range attributes {
-		header.PAXRecords["SCHILY.xattr."+escapeXattr.Replace(name)] = value
+		header.PAXRecords[xattrKey+escapeXattr.Replace(name)] = value
 	}
 	switch e.kind() {
 	case KindFile:
@@ -120,5 +124,10 @@ func (x *exporter) header(e entry, h handle, at location) (*tar.Header, error) {
 	return header, err
 }
 
-// escapeXattr writes a name as GNU tar does, since the key of a PAX record cannot hold "=".
-var escapeXattr = strings.NewReplacer("%", "%25", "=", "%3D")
+const xattrKey = "SCHILY.xattr."
+
+// A name is escaped as GNU tar does it, since the key of a PAX record cannot hold "=".
+var (
+	escapeXattr   = strings.NewReplacer("%", "%25", "=", "%3D")
+	unescapeXattr = strings.NewReplacer("%25", "%", "%3D", "=")
+)

@@ -24,10 +24,17 @@ func (m *mirror) mirrorFile(n node) error {
 	if err != nil {
 		return err
 	}
+	var sum checksum
+	if m.save != nil {
+		if sum, err = m.sumOfCopy(n); err != nil {
+			return err
+		}
+	}
 	if n.from.links > 1 && !m.dryRun {
-		m.firstNames[n.from.inode] = n.location
+		m.firstNames[n.from.inode] = firstName{n.location, sum}
 	}
 	if s := m.save; s != nil {
+		s.list(recordOf(s.folder, m.names, n.from.stat, sum))
 		s.files++
 		s.bytes += n.from.fileSize()
 		if own {
@@ -45,6 +52,47 @@ func (m *mirror) mirrorFile(n node) error {
 	return nil
 }
 
+// sumOfCopy returns the checksum of "to", if it is known or there is time to read it.
+func (m *mirror) sumOfCopy(n node) (checksum, error) {
+	key := keyOf(m.names)
+	if sum := m.save.sums[key]; sum != noSum || !m.save.hashes {
+		return sum, nil
+	}
+	made, err := lookUp(n.to.folder, n.to.name)
+	if err == nil {
+		m.save.sums[key], err = sumOf(m.meter, made)
+	}
+	return m.save.sums[key], err
+}
+
+// linkToBase links "to" to the older checkpoint's copy, if that equals the live file and has not been damaged since.
+func (m *mirror) linkToBase(n node) bool {
+	if m.save.willStop && hasUnwrittenLog(n.from) {
+		return false
+	}
+	if same, err := m.claim(n, n.base); !same || err != nil {
+		return false
+	}
+	key := keyOf(m.names)
+	sum := m.save.baseSums[key]
+	switch {
+	case !m.save.hashes:
+	case sum == noSum:
+		if same, err := m.compare(n.from, n.base); !same || err != nil {
+			return false
+		}
+	default:
+		if now, _ := sumOf(m.meter, n.base); now != sum { // one that cannot be read has none
+			return false
+		}
+	}
+	if m.link(n.base, n.to) != nil { // it fails when the inode has too many names
+		return false
+	}
+	m.save.sums[key] = sum
+	return true
+}
+
 // updateFile makes "to" equal "from" in the cheapest way: it keeps it, links it, patches it or replaces it.
 // own reports that no other checkpoint shares the result.
 func (m *mirror) updateFile(n node) (own bool, err error) {
@@ -54,16 +102,12 @@ func (m *mirror) updateFile(n node) (own bool, err error) {
 		}
 		return own || n.to.links == 1, err
 	}
-	if m.save != nil && m.save.willStop && hasUnwrittenLog(n.from) {
-		n.base.stat = stat{}
-	}
-	same, err := m.claim(n, n.base)
-	if err != nil {
-		return false, err
+	if m.save != nil {
+		delete(m.save.sums, keyOf(m.names))
 	}
 	switch {
 	case m.dryRun:
-	case same && m.link(n.base, n.to) == nil: // it fails when the inode has too many names
+	case n.base.exists() && m.linkToBase(n):
 		return false, nil
 	case n.to.isFile() && (n.to.links == 1 || m.save == nil && len(m.names) == 0):
 		// A write or a chmod shows under every name of an inode, so one with several is replaced instead.
@@ -78,27 +122,18 @@ func (m *mirror) updateFile(n node) (own bool, err error) {
 	return true, err
 }
 
-// hasUnwrittenLog reports whether e looks like a large SQLite database that will change when it is closed.
-func hasUnwrittenLog(e entry) bool {
-	if e.fileSize() < spanSize {
-		return false
-	}
-	log, err := lookUp(e.folder, e.name+"-wal")
-	return err == nil && log.fileSize() > 0
-}
-
 func (m *mirror) reportFile(n node) {
 	if n.to.exists() {
-		m.report(Modified, n.from.stat, n.to.stat)
+		m.report(Modified, n)
 	} else {
-		m.report(Added, n.from.stat, stat{})
+		m.report(Added, n)
 	}
 }
 
 // claim reports whether candidate can serve as the copy of "from": it is equal, and is not yet the copy of another
 // file. If so, it is recorded as taken.
 func (m *mirror) claim(n node, candidate entry) (bool, error) {
-	if !candidate.sameOwnerAndMode(n.from.stat) || candidate.mtime != n.from.mtime || candidate.fileSize() != n.from.fileSize() {
+	if !candidate.looksLike(n.from.stat) {
 		return false, nil
 	}
 	if _, taken := m.claimed[candidate.inode]; taken {
@@ -143,18 +178,30 @@ func (m *mirror) compare(x, y entry) (same bool, err error) {
 }
 
 func (m *mirror) patch(n node) error {
+	if m.displace != nil {
+		return m.displace.patch(n)
+	}
+	return m.patchFile(n, nil)
+}
+
+// patchFile calls before, unless it is nil, once "to" is open and before the first write.
+func (m *mirror) patchFile(n node, before func(to *os.File) (chunkGuard, error)) error {
 	return withPinned(n.from, n.to, func(from, to handle) error {
-		err := withOpened(from, to, unix.O_RDWR, func(from, to *os.File) error {
-			return m.patchContent(from, to, n.from.size, n.to.size)
+		return withOpened(from, to, unix.O_RDWR, func(source, file *os.File) (err error) {
+			var guard chunkGuard
+			if before != nil {
+				if guard, err = before(file); err != nil {
+					return err
+				}
+			}
+			if err := m.patchContent(source, file, n.from.size, n.to.size, guard); err != nil {
+				return err
+			}
+			return copyAttributes(from, to, n.from.stat)
 		})
-		if err != nil {
-			return err
-		}
-		return copyAttributes(from, to, n.from.stat)
 	})
 }
 
-// replace needs no temporary name: nothing uses an unfinished checkpoint, and the marker guards an unfinished restore.
 func (m *mirror) replace(n node) error {
 	from, err := n.from.pin()
 	if err != nil {
@@ -166,6 +213,9 @@ func (m *mirror) replace(n node) error {
 	}
 	switch n.from.kind() {
 	case KindFile:
+		if m.displace != nil {
+			return m.createLiveFile(from, n)
+		}
 		return m.createFile(from, n)
 	case KindSymlink:
 		var target string
@@ -180,16 +230,21 @@ func (m *mirror) replace(n node) error {
 	if err != nil {
 		return err
 	}
-	made, err := lookUp(n.to.folder, n.to.name)
-	if err != nil {
-		return err
+	return copyAttributesTo(from, n.to, n.from.stat)
+}
+
+// createLiveFile names the file only once it is whole, so that it cannot write over what another program puts there.
+func (m *mirror) createLiveFile(from handle, n node) error {
+	name := n.to.name
+	n.to = entry{folder: n.to.folder, name: restoringName}
+	err := m.createFile(from, n)
+	if err == nil {
+		err = renameToFree(n.to.folder, restoringName, name)
 	}
-	to, err := made.pin()
 	if err != nil {
-		return err
+		return errors.Join(err, n.to.unlink())
 	}
-	defer to.close()
-	return copyAttributes(from, to, n.from.stat)
+	return nil
 }
 
 func (m *mirror) createFile(from handle, n node) error {
@@ -210,7 +265,7 @@ func (m *mirror) createFile(from handle, n node) error {
 }
 
 // linkToFirst makes "to" another name of the file that was mirrored at first.
-func (m *mirror) linkToFirst(n node, first location) error {
+func (m *mirror) linkToFirst(n node, first firstName) error {
 	var names []string
 	for at := first.parent; at.parent != nil; at = at.parent {
 		names = append(names, at.name)
@@ -225,7 +280,8 @@ func (m *mirror) linkToFirst(n node, first location) error {
 	if err != nil {
 		return err
 	}
-	if !target.exists() {
+	if !target.looksLike(n.from.stat) && m.displace != nil || !target.exists() {
+		delete(m.firstNames, n.from.inode) // so that the next try makes a copy
 		return errChanged
 	}
 	if target.inode != n.to.inode {
@@ -234,8 +290,10 @@ func (m *mirror) linkToFirst(n node, first location) error {
 		}
 		m.reportFile(n)
 	}
-	if m.save != nil {
-		m.save.files++
+	if s := m.save; s != nil {
+		s.files++
+		s.sums[keyOf(m.names)] = first.sum
+		s.list(recordOf(s.folder, m.names, target.stat, first.sum))
 	}
 	return nil
 }
@@ -251,6 +309,9 @@ func (m *mirror) link(target, to entry) error {
 func (m *mirror) makeWay(to entry) error {
 	if err := m.room.take(blockSize); err != nil || !to.exists() {
 		return err
+	}
+	if m.displace != nil {
+		return m.displace.remove(to)
 	}
 	return to.unlink()
 }

@@ -122,7 +122,15 @@ func (f *fixture) save(between ...func()) Manifest {
 }
 
 func (f *fixture) whole(m Manifest) RestoreRequest {
-	return RestoreRequest{ID: m.ID, EndOn: m.ID, Mounts: f.req.Mounts}
+	return RestoreRequest{ID: m.ID, EndOn: m.ID, Mounts: f.req.Mounts, Held: f.held(), Reserve: 1}
+}
+
+// held names every checkpoint so far.
+func (f *fixture) held() (ids []string) {
+	for _, m := range must(List(f.dir)) {
+		ids = append(ids, m.ID)
+	}
+	return ids
 }
 
 func (f *fixture) restore(req RestoreRequest) RestoreResult {

@@ -154,9 +154,14 @@ func TestDeepTrees(t *testing.T) {
 
 	nest(t, f.live, 2*maxDepth)
 	wantError(t, f.FirstPass(f.ctx, f.req, nil), ErrTooDeep)
-	f.restore(f.whole(empty))
+	req := f.whole(empty)
+	_, err := f.Restore(f.ctx, req, nil)
+	wantError(t, err, ErrTooDeep)
+	req.MayLose = []string{"vol"}
+	f.restore(req)
 	wantTree(t, "restored", f.live, tree)
 	check(t, f.Remove(f.ctx, deep.ID))
+	check(t, f.Remove(f.ctx, must(List(f.dir))[0].ID)) // the levels that could be kept
 	f.wantOnly(empty)
 }
 

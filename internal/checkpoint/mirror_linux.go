@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,19 +26,24 @@ type mirror struct {
 	meter *meter
 	known stamps // of the live side
 
-	save    *savePass // nil unless "from" is the live data
-	room    *room
-	dryRun  bool
-	changed func(Change) // told what it takes to turn "to" into "from"; may be nil
+	save     *savePass  // nil unless "from" is the live data
+	displace *displacer // nil unless it writes to the live data
+	room     *room
+	dryRun   bool
+	overlay  bool               // "from" is partial, so what it lacks stays
+	changed  func(Change, node) // told what it takes to turn "to" into "from"; may be nil
+	excluded func(node)         // told what a pattern leaves out; may be nil
 
 	written  atomic.Int64
 	blocked  int64
-	diskFull error // a restore goes on past a full disk, since what it deletes later may make room
+	busy     *Paths // what a restore leaves, since it keeps changing
+	diskFull error  // a restore goes on past a full disk, since what it deletes later may make room
 
-	top        entry              // of "to"
-	names      []string           // the path of the entry at hand
-	firstNames map[inode]location // for each inode of "from" that has several names, the first
-	claimed    map[inode]struct{} // the inodes with several names that already stand for an inode of "from"
+	top        entry               // of "to"
+	names      []string            // the path of the entry at hand
+	parents    []handle            // for each of names, the folder of "to" that holds it
+	firstNames map[inode]firstName // for each inode of "from" that has several names, the first
+	claimed    map[inode]struct{}  // the inodes with several names that already stand for an inode of "from"
 }
 
 // savePass is what a mirror needs, and collects, only when it saves.
@@ -48,7 +54,12 @@ type savePass struct {
 	maxSize     int64
 	mountPoints []string
 	*totals
-	copies map[inode]struct{} // the inodes that this save made for the agent's hard links
+	folder   string       // of the source's copy
+	list     func(record) // takes the checkpoint's list
+	hashes   bool         // the agent is up, so there is time to read whole files for their checksums
+	sums     sums         // of "to", where they are known
+	baseSums sums
+	copies   map[inode]struct{} // the inodes that this save made for the agent's hard links
 }
 
 // totals adds up one pass over all sources.
@@ -63,6 +74,12 @@ type location struct {
 	name   string
 }
 
+// firstName is where a file with several names was mirrored first.
+type firstName struct {
+	location
+	sum checksum
+}
+
 // node is one path in each of the trees. Base is an older checkpoint that a save may link to.
 type node struct {
 	from, to, base entry
@@ -72,7 +89,7 @@ type node struct {
 
 // run mirrors one source. The three paths are the worker's own, so links in them are no danger. Base may be "".
 func (m *mirror) run(source, from, to, base string) error {
-	m.firstNames, m.claimed = map[inode]location{}, map[inode]struct{}{}
+	m.firstNames, m.claimed = map[inode]firstName{}, map[inode]struct{}{}
 	n := node{hash: pathHash{}.child(source), base: entry{folder: noFolder}}
 	for e, path := range map[*entry]string{&n.from: from, &n.to: to, &n.base: base} {
 		if path == "" {
@@ -100,6 +117,9 @@ func (m *mirror) visit(n node) (left bool, err error) {
 		if _, below := errors.AsType[*pathError](err); below {
 			return false, err
 		}
+		if m.displace != nil && (errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist)) {
+			err = errChanged // another program has taken a name, or removed one
+		}
 		if !errors.Is(err, errChanged) {
 			break
 		}
@@ -107,8 +127,12 @@ func (m *mirror) visit(n node) (left bool, err error) {
 	if err == nil || errors.Is(err, errChanged) && m.save != nil && !m.save.final {
 		return left, nil
 	}
+	if errors.Is(err, errChanged) && m.save == nil {
+		m.busy.add(m.scope.containerPath(m.names))
+		return true, nil
+	}
 	err = &pathError{m.scope.containerPath(m.names), err}
-	if m.save == nil && isDiskFull(err) {
+	if m.save == nil && isNoRoom(err) {
 		m.diskFull = err
 		return true, nil
 	}
@@ -126,10 +150,19 @@ func (m *mirror) mirrorNode(n node) (left bool, err error) {
 		if r, err = m.reachOfSave(n); err != nil {
 			return false, err
 		}
-		if r == outside {
-			return false, removeTree(m.meter.ctx, n.to)
-		}
-	} else if r = m.reachOfRestore(n); r == outside {
+	} else {
+		r = m.reachOfRestore(n)
+	}
+	if r == excluded && m.excluded != nil {
+		m.excluded(n)
+	}
+	switch {
+	case r >= above:
+	case m.save != nil:
+		return false, removeTree(m.meter.ctx, n.to)
+	case m.displace != nil && n.to.name == restoringName && n.to.isFile(): // a restore that was cut left it
+		return false, n.to.unlink()
+	default:
 		return n.to.exists(), nil
 	}
 	if n.to.exists() && n.to.kind() != n.from.kind() {
@@ -150,63 +183,12 @@ func (m *mirror) mirrorNode(n node) (left bool, err error) {
 	return false, nil
 }
 
-func (m *mirror) reachOfSave(n node) (reach, error) {
-	if !n.from.exists() || n.from.kind() == KindOther {
-		return outside, nil
-	}
-	r := m.scope.reach(m.names, n.from.isFolder())
-	switch {
-	case r == outside:
-	case m.isMountPoint(n.from):
-		m.save.mountPoints = append(m.save.mountPoints, m.scope.containerPath(m.names))
-		return outside, nil
-	case r == above && n.from.kind() == KindSymlink:
-		return outside, errors.New("a path to save leads through this symbolic link; name the folder that it points to instead")
-	case r == above && !n.from.isFolder():
-		return outside, nil
-	}
-	return r, nil
-}
-
-func (m *mirror) reachOfRestore(n node) reach {
-	r := inside
-	for _, e := range []entry{n.from, n.to} {
-		if e.exists() {
-			r = min(r, m.scope.reach(m.names, e.isFolder()))
-		}
-	}
-	switch {
-	case r == outside || m.isMountPoint(n.to):
-		return outside
-	case n.to.kind() == KindOther && !n.from.exists() && n.from.folder != noFolder:
-		return outside // no checkpoint could bring it back, so it goes only with its folder
-	case r == above && n.to.exists() && !n.to.isFolder():
-		if n.from.exists() {
-			m.blocked++
-		}
-		return outside
-	}
-	return r
-}
-
-// isMountPoint finds the mounts on the host under a bind, which the engine passes on.
-func (m *mirror) isMountPoint(e entry) bool {
-	if len(m.names) == 0 || !e.exists() {
-		return false
-	}
-	if e.mountPointKnown || !e.isFolder() {
-		return e.mountPoint
-	}
-	parent, err := statAt(e.folder, "")
-	return err != nil || parent.inode.device != e.inode.device
-}
-
 // remove removes what "to" has at a path, except for what must be left alone and the folders that hold it.
 func (m *mirror) remove(n node, r reach) (left bool, err error) {
 	if m.save != nil {
 		return false, removeTree(m.meter.ctx, n.to)
 	}
-	if n.to.isFolder() && len(m.names) < maxDepth {
+	if n.to.isFolder() && len(m.names) <= maxDepth {
 		to, err := n.to.openFolder()
 		if err != nil {
 			return false, err
@@ -216,11 +198,19 @@ func (m *mirror) remove(n node, r reach) (left bool, err error) {
 			return true, err
 		}
 	}
-	m.report(Removed, stat{}, n.to.stat)
-	if m.dryRun {
-		return false, nil
+	switch {
+	case m.dryRun:
+	case n.to.isFolder() && len(m.names) > maxDepth:
+		if err = m.displace.unlessLost(ErrTooDeep); err == nil {
+			err = removeTree(m.meter.ctx, n.to)
+		}
+	default:
+		err = m.displace.remove(n.to)
 	}
-	return false, removeTree(m.meter.ctx, n.to)
+	if err == nil {
+		m.report(Removed, n)
+	}
+	return false, err
 }
 
 func (m *mirror) mirrorFolder(n node, r reach) error {
@@ -249,14 +239,17 @@ func (m *mirror) mirrorFolder(n node, r reach) error {
 	}
 	defer base.close()
 
-	covered := r == inside || m.save != nil || created || n.to.mode&(unix.S_ISVTX|0o777) == unfinishedMode
+	if m.save != nil {
+		m.save.list(recordOf(m.save.folder, m.names, n.from.stat, noSum))
+	}
+	covered := r == inside && !m.overlay || m.save != nil || created || n.to.mode&(unix.S_ISVTX|0o777) == unfinishedMode
 	if covered && !created && m.changed != nil {
 		same, err := sameXattrs(from, to)
 		if err != nil {
 			return err
 		}
 		if !same || !n.from.sameOwnerAndMode(n.to.stat) {
-			m.report(Modified, n.from.stat, n.to.stat)
+			m.report(Modified, n)
 		}
 	}
 	if _, err := m.visitChildren(n, from, to, base); err != nil || !covered || m.dryRun {
@@ -267,7 +260,7 @@ func (m *mirror) mirrorFolder(n node, r reach) error {
 
 func (m *mirror) makeFolder(n node) (entry, error) {
 	if m.dryRun {
-		m.report(Added, n.from.stat, stat{})
+		m.report(Added, n)
 		return n.to, nil
 	}
 	if err := m.room.take(blockSize); err != nil {
@@ -276,7 +269,7 @@ func (m *mirror) makeFolder(n node) (entry, error) {
 	if err := unix.Mkdirat(n.to.folder, n.to.name, unfinishedMode); err != nil {
 		return n.to, os.NewSyscallError("mkdir", err)
 	}
-	m.report(Added, n.from.stat, stat{})
+	m.report(Added, n)
 	return lookUp(n.to.folder, n.to.name)
 }
 
@@ -296,6 +289,8 @@ func (m *mirror) visitChildren(parent node, from, to, base handle) (left bool, e
 		return found
 	}))
 	here := parent.location
+	m.parents = append(m.parents, to)
+	defer func() { m.parents = m.parents[:len(m.parents)-1] }()
 	for _, names := range [][]string{extra, wanted} {
 		for _, name := range names {
 			m.names = append(m.names, name)
@@ -316,15 +311,15 @@ func (m *mirror) visitChildren(parent node, from, to, base handle) (left bool, e
 	return left, nil
 }
 
-func (m *mirror) report(action Action, now, before stat) {
+func (m *mirror) report(action Action, n node) {
 	if m.changed == nil {
 		return
 	}
-	kind := now.kind()
+	change := Change{Path: m.scope.containerPath(m.names), Action: action, Kind: n.from.kind(), OldSize: n.to.fileSize(), NewSize: n.from.fileSize()}
 	if action == Removed {
-		kind = before.kind()
+		change.Kind, change.NewSize = n.to.kind(), 0
 	}
-	m.changed(Change{Path: m.scope.containerPath(m.names), Action: action, Kind: kind, OldSize: before.fileSize(), NewSize: now.fileSize()})
+	m.changed(change, n)
 }
 
 // pathError names the path in the agent's container at which a walk failed.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"syscall"
+	"time"
 )
 
 // The client and the worker are the same binary. They speak gob, which unlike JSON keeps names that are not UTF-8.
@@ -23,6 +24,12 @@ const (
 	verbExport      verb = "export"
 	verbRemove      verb = "remove"
 	verbSweep       verb = "sweep"
+	verbFillSums    verb = "fill sums"
+	verbVerify      verb = "verify"
+	verbImport      verb = "import"
+	verbImportPiece verb = "import piece"
+	verbSync        verb = "sync"
+	verbLastWrite   verb = "last write"
 )
 
 // request is one call, or the cancellation of the call with the same number.
@@ -35,6 +42,9 @@ type request struct {
 	Save    SaveRequest
 	Restore RestoreRequest
 	Diff    DiffRequest
+	Import  ImportRequest
+	Piece   []byte
+	Mounts  []Mount
 }
 
 // reply is a progress report, a piece of an export, or, with Last, a call's result.
@@ -47,9 +57,11 @@ type reply struct {
 	Manifest Manifest
 	Restore  RestoreResult
 	Diff     DiffResult
+	Verify   VerifyResult
+	Time     time.Time
 }
 
-var typedErrors = []error{ErrNoRoom, ErrTooLarge, ErrTooDeep, ErrNotFound, ErrInUse, ErrReplaced}
+var typedErrors = []error{ErrNoRoom, ErrTooLarge, ErrTooDeep, ErrNotFound, ErrInUse, ErrReplaced, ErrExists, ErrBadArchive, ErrDamaged}
 
 // workerError is an error on its way from the worker to the client.
 type workerError struct {
@@ -67,6 +79,8 @@ func newWorkerError(err error) *workerError {
 	}
 	return &workerError{message, slices.IndexFunc(typedErrors, func(typed error) bool { return errors.Is(err, typed) })}
 }
+
+func isNoRoom(err error) bool { return isDiskFull(err) || errors.Is(err, ErrNoRoom) }
 
 func isDiskFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,15 +16,19 @@ type pair struct {
 	source   Source
 	from, to string
 	scope    *scope
+
+	// What a dry run finds:
+	toWrite  map[string]bool // by the path in the source
+	excluded []record
 }
 
 // pairUp makes a pair, and checks everything that can be checked before the first write.
 // other is the same source as it is mounted today, and to is its path in the worker.
-func pairUp(dir string, m Manifest, source, other Source, to string, excludes ...[]string) (pair, error) {
+func pairUp(dir string, m Manifest, source, other Source, to string, excludes ...[]string) (*pair, error) {
 	if err := checkCopy(dir, m.ID, source); err != nil {
-		return pair{}, err
+		return nil, err
 	}
-	p := pair{source: source, from: copyPath(dir, m.ID, source), to: filepath.Clean(to)}
+	p := &pair{source: source, from: copyPath(dir, m.ID, source), to: filepath.Clean(to)}
 	saved, err := statAt(unix.AT_FDCWD, p.from)
 	if err != nil {
 		return p, err
@@ -43,65 +48,157 @@ func pairUp(dir string, m Manifest, source, other Source, to string, excludes ..
 	if err != nil {
 		return p, err
 	}
-	p.scope.excludes = append(p.scope.excludes, today.excludes...)
-	p.scope.mountPoints = append(p.scope.mountPoints, today.mountPoints...)
+	p.scope.narrow(today)
 	return p, nil
 }
 
+// restoration is one call of Restore.
+type restoration struct {
+	RestoreRequest
+	meter    *meter
+	dir      string
+	manifest Manifest
+	known    stamps
+	links    *links
+	pairs    []*pair
+	result   RestoreResult
+}
+
 func restore(meter *meter, dir string, req RestoreRequest) (RestoreResult, error) {
-	var result RestoreResult
-	pairs, err := planRestore(dir, req, &result)
+	m, err := Read(dir, req.ID)
 	if err != nil {
-		return result, err
+		return RestoreResult{}, err
+	}
+	if !req.DryRun && (req.EndOn == "" || req.EndOn == req.ID && len(req.Paths) > 0) {
+		return RestoreResult{}, errors.New("a restore needs a checkpoint that it can end on, whole, after a crash")
+	}
+	r := &restoration{RestoreRequest: req, meter: meter, dir: dir, manifest: m, known: readStamps(filepath.Join(dir, req.ID))}
+	r.links = followPatterns(req.Mounts, m.Exclude, req.Exclude)
+	if err := r.rehearse(); err != nil {
+		return RestoreResult{}, err
 	}
 	if !req.DryRun {
 		if err := setMarker(dir, req.EndOn); err != nil {
-			return result, fmt.Errorf("set the marker: %w", err)
+			return RestoreResult{}, fmt.Errorf("set the marker: %w", err)
+		}
+		err = r.write()
+	}
+	for _, p := range r.pairs {
+		if err == nil {
+			err = p.mendExcluded(meter, req.DryRun, &r.result)
+		}
+		if err == nil && !req.DryRun {
+			err = syncFileSystem(p.to)
 		}
 	}
-	known := readStamps(filepath.Join(dir, req.ID))
-	var diskFull error
-	for range 2 { // the first round may delete what filled the disk
-		diskFull, result.Blocked = nil, 0
-		for _, p := range pairs {
-			m := &mirror{scope: p.scope, meter: meter, known: known, dryRun: req.DryRun, changed: result.collect(req.Limit)}
-			if err := m.run(p.source.Name, p.from, p.to, ""); err != nil {
-				return result, err
-			}
-			result.WrittenBytes += m.written.Load()
-			result.Blocked += m.blocked
-			diskFull = cmp.Or(diskFull, m.diskFull)
-		}
-		if req.DryRun {
-			return result, nil
-		}
-		for _, p := range pairs {
-			if err := syncFileSystem(p.to); err != nil {
-				return result, err
-			}
-		}
-		if diskFull == nil {
-			break
-		}
-	}
-	return result, diskFull
+	return r.result, err
 }
 
-// planRestore sorts the checkpoint's sources into result, and returns those to write.
-func planRestore(dir string, req RestoreRequest, result *RestoreResult) ([]pair, error) {
-	m, err := Read(dir, req.ID)
-	if err != nil {
-		return nil, err
+func (r *restoration) mirrorOf(p *pair) *mirror {
+	collect := r.result.collect(r.Limit)
+	return &mirror{scope: p.scope, meter: r.meter, known: r.known, overlay: r.manifest.Partial, busy: &r.result.Busy, changed: func(c Change, _ node) {
+		if collect(c); c.Action == Removed && c.Kind != KindFolder {
+			r.result.Deleted.add(c.Path)
+		}
+	}}
+}
+
+// rehearse finds what the restore would do, and checks the checkpoint for that. It writes nothing.
+func (r *restoration) rehearse() error {
+	// An excluded link also excludes what it leads to, which the walk may have passed by then.
+	for again, round := true, 0; again && round < maxLinks; round++ {
+		again = false
+		if err := r.plan(); err != nil {
+			return err
+		}
+		for _, p := range r.pairs {
+			m := r.mirrorOf(p)
+			collect := m.changed
+			m.dryRun, p.toWrite = true, map[string]bool{}
+			m.changed = func(c Change, n node) {
+				if collect(c, n); c.Action != Removed {
+					p.toWrite[strings.Join(m.names, "/")] = true
+				}
+			}
+			m.excluded = func(n node) {
+				if n.from.exists() {
+					p.excluded = append(p.excluded, excludedRecord(p.source.Folder, m.names, n.from.stat))
+				}
+				if n.to.kind() == KindSymlink && r.links.follow(p.source.Container, m.scope.containerPath(m.names), "", false) {
+					again = true
+				}
+			}
+			if err := m.run(p.source.Name, p.from, p.to, ""); err != nil {
+				return err
+			}
+			r.result.Blocked += m.blocked
+		}
 	}
-	if !req.DryRun && (req.EndOn == "" || req.EndOn == req.ID && len(req.Paths) > 0) {
-		return nil, errors.New("a restore needs a checkpoint that it can end on, whole, after a crash")
+	return (&inspection{meter: r.meter, dir: r.dir, manifest: r.manifest}).checkForRestore(r.pairs)
+}
+
+func (r *restoration) write() (err error) {
+	late := &partial{dir: r.dir, info: r.Displaced, room: &room{dir: r.dir, reserve: cmp.Or(r.Reserve, LastReserve)}}
+	late.info.Reason = ReasonDisplaced
+	defer func() {
+		err = errors.Join(err, late.finish())
+		r.result.Partial = late.finished
+	}()
+	var held []Manifest
+	for _, id := range r.Held {
+		if m, err := Read(r.dir, id); err == nil { // one that cannot be read holds nothing
+			held = append(held, m)
+		}
 	}
-	var pairs []pair
+	r.result.Changes, r.result.Deleted = Changes{}, Paths{}
+	var noRoom error
+	for range 2 { // the first round may delete what filled the disk
+		noRoom, r.result.Blocked, r.result.Busy = nil, 0, Paths{}
+		for _, p := range r.pairs {
+			m := r.mirrorOf(p)
+			m.displace = r.displacerOf(m, p.source, held, late)
+			err := m.run(p.source.Name, p.from, p.to, "")
+			m.displace.close()
+			if err != nil {
+				return err
+			}
+			r.result.WrittenBytes += m.written.Load()
+			r.result.Blocked += m.blocked
+			r.result.Lost += m.displace.lost
+			noRoom = cmp.Or(noRoom, m.diskFull)
+		}
+		if noRoom == nil {
+			break
+		}
+		for _, p := range r.pairs { // some file systems free blocks only then
+			if err := syncFileSystem(p.to); err != nil {
+				return err
+			}
+		}
+	}
+	return noRoom
+}
+
+func (r *restoration) displacerOf(m *mirror, source Source, held []Manifest, late *partial) *displacer {
+	source.Content = nil
+	d := &displacer{mirror: m, source: source, partial: late, mayLose: slices.Contains(r.MayLose, source.Name)}
+	for _, other := range held {
+		if s, ok := other.source(source.Name); ok {
+			d.held = append(d.held, cursor{top: copyPath(r.dir, other.ID, s)})
+		}
+	}
+	return d
+}
+
+// plan sorts the checkpoint's sources into the result, and pairs up those to write.
+func (r *restoration) plan() error {
+	r.pairs, r.result = nil, RestoreResult{}
+	dir, m, req, result := r.dir, r.manifest, r.RestoreRequest, &r.result
 	found := map[string]bool{}
 	for _, source := range m.Sources {
 		limit, err := pathsIn(dir, m.ID, source, req.Paths, found)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		i := slices.IndexFunc(req.Mounts, func(mount Mount) bool { return mount.Name == source.Name })
 		switch {
@@ -111,23 +208,23 @@ func planRestore(dir string, req RestoreRequest, result *RestoreResult) ([]pair,
 		case i < 0:
 			result.Missing = append(result.Missing, source)
 		default:
-			p, err := pairUp(dir, m, source, req.Mounts[i].Source, req.Mounts[i].At, req.Exclude)
+			p, err := pairUp(dir, m, source, r.links.resolved(req.Mounts[i].Source), req.Mounts[i].At, req.Exclude)
 			if err != nil {
-				return nil, err
+				return err
 			}
 			if len(limit) > 0 {
 				p.scope.limits = append(p.scope.limits, limit)
 			}
-			pairs = append(pairs, p)
+			r.pairs = append(r.pairs, p)
 			result.Restored = append(result.Restored, source)
 		}
 	}
 	for _, p := range req.Paths {
 		if !found[p] {
-			return nil, fmt.Errorf("%q in checkpoint %s: %w", p, m.ID, ErrNotFound)
+			return fmt.Errorf("%q in checkpoint %s: %w", p, m.ID, ErrNotFound)
 		}
 	}
-	return pairs, nil
+	return nil
 }
 
 // pathsIn returns the parts of a source's copy that paths name, and marks those paths as found.
@@ -150,6 +247,9 @@ func pathsIn(dir, id string, source Source, paths []string, found map[string]boo
 			return nil, err
 		}
 		e, err := lookUp(int(folder), names[len(names)-1])
+		if err == nil && e.exists() {
+			names[len(names)-1] = cmp.Or(databaseOf(e), e.name)
+		}
 		folder.close()
 		if err != nil {
 			return nil, err
@@ -159,86 +259,4 @@ func pathsIn(dir, id string, source Source, paths []string, found map[string]boo
 		}
 	}
 	return parts, nil
-}
-
-func diff(meter *meter, dir string, req DiffRequest) (DiffResult, error) {
-	var result DiffResult
-	old, err := Read(dir, req.ID)
-	if err != nil {
-		return result, err
-	}
-	var (
-		newer Manifest
-		known stamps
-	)
-	mounts := req.Mounts
-	if req.To == "" {
-		known = readStamps(filepath.Join(dir, req.ID))
-	} else {
-		if newer, err = Read(dir, req.To); err != nil {
-			return result, err
-		}
-		mounts = nil
-		for _, source := range newer.Sources {
-			mounts = append(mounts, Mount{source, copyPath(dir, newer.ID, source)})
-		}
-	}
-	for _, source := range old.Sources {
-		if !slices.ContainsFunc(mounts, func(mount Mount) bool { return mount.Name == source.Name }) {
-			result.NotCompared = append(result.NotCompared, source)
-		}
-	}
-	collect := result.collect(req.Limit)
-	for _, mount := range mounts {
-		source, ok := old.source(mount.Name)
-		if !ok {
-			result.NotCompared = append(result.NotCompared, mount.Source)
-			continue
-		}
-		p, err := pairUp(dir, old, source, mount.Source, mount.At, req.Exclude, newer.Exclude)
-		if err != nil {
-			return result, err
-		}
-		if req.To != "" { // what the second checkpoint does not cover was not removed
-			covered, err := newScope(mount.Source)
-			if err != nil {
-				return result, err
-			}
-			p.scope.limits = append(p.scope.limits, covered.limits...)
-		}
-		m := &mirror{scope: p.scope, meter: meter, known: known, dryRun: true, changed: func(c Change) { collect(c.reversed()) }}
-		if err := m.run(source.Name, p.from, p.to, ""); err != nil {
-			return result, err
-		}
-	}
-	return result, nil
-}
-
-// reversed turns what a restore would do into what happened since the checkpoint.
-func (c Change) reversed() Change {
-	c.OldSize, c.NewSize = c.NewSize, c.OldSize
-	switch c.Action {
-	case Added:
-		c.Action = Removed
-	case Removed:
-		c.Action = Added
-	}
-	return c
-}
-
-func (c *Changes) collect(limit int) func(Change) {
-	limit = cmp.Or(limit, defaultLimit)
-	return func(change Change) {
-		switch change.Action {
-		case Added:
-			c.Added++
-		case Removed:
-			c.Removed++
-		case Modified:
-			c.Modified++
-		}
-		if len(c.List) < limit && len(change.Path) <= unix.PathMax {
-			c.List = append(c.List, change)
-		}
-	}
 }

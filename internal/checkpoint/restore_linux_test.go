@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -137,7 +138,7 @@ func TestMarkerIsSetBeforeTheFirstWriteAndStays(t *testing.T) {
 	loaded := f.save()
 	f.write("a", "new")
 	saved := f.save()
-	req := RestoreRequest{ID: loaded.ID, EndOn: saved.ID, Mounts: f.req.Mounts, DryRun: true}
+	req := RestoreRequest{ID: loaded.ID, EndOn: saved.ID, Mounts: f.req.Mounts, DryRun: true, Held: f.held()}
 	if result := must(f.Restore(f.ctx, req, nil)); result.Modified != 1 {
 		t.Errorf("the dry run found %+v", result)
 	}
@@ -146,7 +147,13 @@ func TestMarkerIsSetBeforeTheFirstWriteAndStays(t *testing.T) {
 	wantError(t, err, ErrNotFound)
 	f.wantOnly(loaded, saved)
 
-	if _, err := restore(&meter{ctx: &cutAfter{f.ctx, 0}}, f.dir, req); err == nil || must(ReadMarker(f.dir)) != saved.ID {
+	untilMarked := &atEachStep{Context: f.ctx, step: func() error {
+		if must(ReadMarker(f.dir)) != "" {
+			return context.Canceled
+		}
+		return nil
+	}}
+	if _, err := restore(&meter{ctx: untilMarked}, f.dir, req); err == nil || must(ReadMarker(f.dir)) != saved.ID {
 		t.Fatalf("a restore that was cut at once gave %v, and the marker %q", err, must(ReadMarker(f.dir)))
 	}
 	f.wantFiles("a", "new")

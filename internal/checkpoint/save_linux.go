@@ -3,8 +3,6 @@ package checkpoint
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -22,6 +20,7 @@ type draft struct {
 	dir, path string
 	req       SaveRequest
 	sources   []draftSource
+	links     *links
 	room      *room
 	copies    map[inode]struct{}
 
@@ -31,7 +30,8 @@ type draft struct {
 
 type draftSource struct {
 	Mount
-	scope       *scope
+	sums        sums
+	content     Content
 	stampBefore time.Time
 	mountPoints []string // found by the last pass
 }
@@ -39,11 +39,12 @@ type draftSource struct {
 // newDraft makes an empty draft, and syncs the sources.
 func newDraft(dir string, req SaveRequest, settle time.Duration) (*draft, error) {
 	d := &draft{dir: dir, req: req, copies: map[inode]struct{}{}, room: &room{dir: dir, reserve: cmp.Or(req.Reserve, DefaultReserve)}}
+	d.links = followPatterns(req.Mounts, req.Exclude)
 	for _, mount := range req.Mounts {
 		if slices.ContainsFunc(d.sources, func(s draftSource) bool { return s.Name == mount.Name }) {
 			return nil, fmt.Errorf("the source %s is named twice", mount.Name)
 		}
-		s := draftSource{Mount: mount}
+		s := draftSource{Mount: mount, sums: sums{}}
 		s.Folder = d.folderFor(mount.Target)
 		_, err := checkMount(mount)
 		if errors.Is(err, errHoldsNoData) { // only the worker can tell, since a socket may have any name
@@ -52,7 +53,7 @@ func newDraft(dir string, req SaveRequest, settle time.Duration) (*draft, error)
 		if err != nil {
 			return nil, err
 		}
-		if s.scope, err = newScope(mount.Source, req.Exclude); err != nil {
+		if _, err = newScope(mount.Source, req.Exclude); err != nil {
 			return nil, err
 		}
 		if s.stampBefore, err = syncForStamps(mount.At, settle); err != nil {
@@ -60,19 +61,11 @@ func newDraft(dir string, req SaveRequest, settle time.Duration) (*draft, error)
 		}
 		d.sources = append(d.sources, s)
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return nil, err
-	}
-	if err := d.room.take(4 * blockSize); err != nil {
-		return nil, err
-	}
 	var err error
-	if d.path, err = os.MkdirTemp(dir, tempPrefix); err != nil {
+	if d.path, err = newTree(dir, d.room); err != nil {
 		return nil, err
 	}
-	// The copies keep their owners and modes, so this folder is all that keeps the host's users from running a setuid
-	// file, or from reading the secrets of whichever user has their ID in the container.
-	return d, os.Mkdir(filepath.Join(d.path, dataName), 0o700)
+	return d, nil
 }
 
 var notInFolderName = regexp.MustCompile(`[^\w.]+`)
@@ -118,32 +111,62 @@ func (d *draft) pass(meter *meter, first, final bool) error {
 	known := d.totals.stamps
 	d.totals, d.finishedAt = totals{}, time.Time{}
 	defer func() { slices.Sort(d.totals.stamps) }()
-	for i := range d.sources {
-		s := &d.sources[i]
-		if _, err := checkMount(s.Mount); err != nil {
-			return err
-		}
-		save := &savePass{
-			final: final, willStop: d.req.WillStop && !final, stampBefore: s.stampBefore, maxSize: d.req.MaxSize,
-			totals: &d.totals, copies: d.copies,
-		}
-		m := &mirror{scope: s.scope, meter: meter, known: known, save: save, room: d.room}
-		var base string
-		for _, old := range older {
-			if source, ok := old.source(s.Name); ok && checkCopy(d.dir, old.ID, source) == nil {
-				base, m.known = copyPath(d.dir, old.ID, source), readStamps(filepath.Join(d.dir, old.ID))
-				break
+	copyAll := func(list func(record)) error {
+		for i := range d.sources {
+			save := &savePass{final: final, hashes: first && !final, list: list}
+			if err := d.copySource(&d.sources[i], &mirror{meter: meter, known: known, save: save, room: d.room}, older); err != nil {
+				return err
 			}
 		}
-		if err := m.run(s.Name, filepath.Clean(s.At), filepath.Join(d.path, dataName, s.Folder), base); err != nil {
-			return err
-		}
-		s.mountPoints = save.mountPoints
+		return nil
 	}
-	if final {
-		d.finishedAt = time.Now().UTC()
+	if !final {
+		return copyAll(func(record) {})
 	}
+	if err := writeList(d.path, copyAll); err != nil {
+		return err
+	}
+	d.finishedAt = time.Now().UTC()
 	return nil
+}
+
+func (d *draft) copySource(s *draftSource, m *mirror, older []Manifest) (err error) {
+	if _, err := checkMount(s.Mount); err != nil {
+		return err
+	}
+	if m.scope, err = newScope(d.links.resolved(s.Source), d.req.Exclude); err != nil {
+		return err
+	}
+	save := m.save
+	save.willStop, save.stampBefore, save.maxSize = d.req.WillStop && !save.final, s.stampBefore, d.req.MaxSize
+	save.totals, save.copies, save.folder, save.sums = &d.totals, d.copies, s.Folder, s.sums
+	m.excluded = func(n node) {
+		save.list(excludedRecord(s.Folder, m.names, n.from.stat))
+		if n.from.kind() == KindSymlink {
+			d.links.follow(s.Container, m.scope.containerPath(m.names), "", false)
+		}
+	}
+	var base string
+	for _, old := range older {
+		if source, ok := old.source(s.Name); ok && !old.Partial && checkCopy(d.dir, old.ID, source) == nil {
+			path := filepath.Join(d.dir, old.ID)
+			base, m.known, save.baseSums = copyPath(d.dir, old.ID, source), readStamps(path), readSums(path, source.Folder)
+			break
+		}
+	}
+	before := d.totals
+	err = m.run(s.Name, filepath.Clean(s.At), filepath.Join(d.path, dataName, s.Folder), base)
+	s.mountPoints, s.content = save.mountPoints, Content{d.totals.files - before.files, d.totals.bytes - before.bytes, identityOf(s.At)}
+	return err
+}
+
+// identityOf names a folder by its inode and its time of birth, since inodes are used again. It is "" for a file.
+func identityOf(path string) string {
+	var x unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, path, 0, unix.STATX_TYPE|unix.STATX_INO|unix.STATX_BTIME, &x) != nil || x.Mode&unix.S_IFMT != unix.S_IFDIR {
+		return ""
+	}
+	return fmt.Sprintf("%d@%d.%09d", x.Ino, x.Btime.Sec, x.Btime.Nsec)
 }
 
 func copyPath(dir, id string, source Source) string {
@@ -153,7 +176,7 @@ func copyPath(dir, id string, source Source) string {
 // checkCopy makes sure that a damaged checkpoint is not taken for an empty one.
 func checkCopy(dir, id string, source Source) error {
 	if _, err := os.Lstat(copyPath(dir, id, source)); err != nil || !filepath.IsLocal(source.Folder) {
-		return fmt.Errorf("checkpoint %s is damaged: its copy of %s is missing", id, source.Target)
+		return fmt.Errorf("checkpoint %s %w: its copy of %s is missing", id, ErrDamaged, source.Target)
 	}
 	return nil
 }
@@ -162,45 +185,20 @@ func (d *draft) commit(ctx context.Context, info Info) (Manifest, error) {
 	if d.finishedAt.IsZero() {
 		return Manifest{}, errors.New("the second pass has not finished")
 	}
-	var suffix [2]byte
-	_, _ = rand.Read(suffix[:]) // it never fails
 	m := Manifest{
-		ID:       fmt.Sprintf("%s-%x", d.finishedAt.Format("20060102-150405"), suffix),
-		Sequence: 1, CreatedAt: d.finishedAt, Info: info, Exclude: d.req.Exclude,
+		CreatedAt: d.finishedAt, Info: info, Exclude: d.req.Exclude,
 		Files: d.totals.files, Bytes: d.totals.bytes, AddedBytes: d.totals.addedBytes,
 	}
-	if checkExists(d.dir, m.ID) == nil {
-		return d.commit(ctx, info)
-	}
-	if older, _ := List(d.dir); len(older) > 0 { // one that cannot be read has no place in the order
-		m.Sequence = older[0].Sequence + 1
-	}
 	for _, s := range d.sources {
-		source := s.Source
-		source.MountPoints = slices.Concat(s.MountPoints, s.mountPoints)
+		source := d.links.resolved(s.Source)
+		source.MountPoints, source.Content = slices.Concat(s.MountPoints, s.mountPoints), &s.content
 		if _, err := os.Lstat(filepath.Join(d.path, dataName, s.Folder)); os.IsNotExist(err) {
 			continue // a single file that is excluded
 		}
 		m.Sources = append(m.Sources, source)
 	}
-	text, err := json.MarshalIndent(m, "", "  ")
-	if err != nil {
+	if err := d.totals.stamps.write(d.path); err != nil {
 		return Manifest{}, err
 	}
-	manifest := filepath.Join(d.path, manifestName)
-	for _, step := range []func() error{
-		func() error { return d.totals.stamps.write(d.path) },
-		func() error { return os.WriteFile(manifest, append(text, '\n'), 0o644) },
-		func() error { return os.Chmod(manifest, 0o644) }, // whatever the umask
-		func() error { return os.Chmod(d.path, 0o755) },
-		func() error { return syncFileSystem(d.path) },
-		ctx.Err,
-		func() error { return os.Rename(d.path, filepath.Join(d.dir, m.ID)) },
-		func() error { return syncFolder(d.dir) },
-	} {
-		if err := step(); err != nil {
-			return Manifest{}, err
-		}
-	}
-	return m, nil
+	return publish(ctx, d.dir, d.path, m)
 }

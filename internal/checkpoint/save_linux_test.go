@@ -82,7 +82,7 @@ func TestStampedFilesAreNotRead(t *testing.T) {
 	d, first, second := must(newDraft(f.dir, f.req, 0)), &meter{ctx: f.ctx}, &meter{ctx: f.ctx}
 	check(t, d.pass(first, true, false))
 	check(t, d.pass(second, false, true))
-	if first.done.Bytes != 5 || second.done.Bytes != 0 {
+	if first.done.Bytes != 2*5 || second.done.Bytes != 0 {
 		t.Errorf("the passes read %d and %d bytes", first.done.Bytes, second.done.Bytes)
 	}
 }
@@ -161,7 +161,9 @@ func TestFullDiskLosesNoOlderCheckpoint(t *testing.T) {
 	_, err := f.Save(f.ctx, f.req, Info{Reason: ReasonDisplaced}, nil)
 	wantError(t, err, ErrNoRoom)
 
-	f.restore(f.whole(old)) // the marker needs no room
+	req := f.whole(old)
+	req.MayLose = []string{"vol"}
+	f.restore(req) // the marker needs no room
 	wantTree(t, "restored", f.live, tree)
 	check(t, os.Remove(filler))
 	f.wantOnly(old)

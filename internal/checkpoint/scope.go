@@ -14,44 +14,87 @@ type reach int
 
 const (
 	outside reach = iota
-	above         // a folder on the way to something covered
+	excluded
+	above // a folder on the way to something covered
 	inside
 )
+
+// restoringName is what a restore calls a file until it is whole. It is never saved.
+const restoringName = ".drover-restoring"
 
 // scope is the part of one source that a call covers. Its paths are lists of names, from the source's top.
 type scope struct {
 	target      string
 	limits      [][][]string // a path must be under one path of each limit
 	mountPoints [][]string
-	excludes    []gitignore.Matcher // separate, so that one list's "!" cannot undo another's pattern
+	excludes    []exclusion // separate, so that one list's "!" cannot undo another's pattern
+}
+
+// exclusion is a list of patterns. It matches whole paths in a container that has the source mounted at top.
+type exclusion struct {
+	top     []string
+	matcher gitignore.Matcher
 }
 
 // newScope covers what source does, less what any of the lists of patterns matches.
 func newScope(source Source, excludes ...[]string) (*scope, error) {
 	s := &scope{target: source.Target}
-	anchors := [][]string{nil}
+	var limit [][]string
 	for _, p := range source.Paths {
 		names, ok := namesUnder(source.Target, p)
 		if !ok {
 			return nil, fmt.Errorf("the path %s is not under the mount %s", p, source.Target)
 		}
-		anchors = append(anchors, names)
+		limit = append(limit, names)
 	}
-	if len(source.Paths) > 0 {
-		s.limits = append(s.limits, anchors[1:])
+	if limit != nil {
+		s.limits = append(s.limits, limit)
 	}
 	s.leaveMountPoints(source)
-	for _, list := range excludes {
-		var patterns []gitignore.Pattern
-		for _, text := range list {
-			if err := CheckPattern(text); err != nil {
-				return nil, err
-			}
-			patterns = append(patterns, parsePattern(text, source.Target, anchors)...)
+	for _, list := range append(slices.Clip(excludes), source.Exclude) {
+		if err := s.exclude(list, source.anchors()); err != nil {
+			return nil, err
 		}
-		s.excludes = append(s.excludes, gitignore.NewMatcher(patterns))
 	}
-	return s, nil
+	return s, s.exclude(source.Resolved, nil)
+}
+
+func (s *scope) exclude(list, anchors []string) error {
+	var patterns []gitignore.Pattern
+	for _, text := range list {
+		if err := CheckPattern(text); err != nil {
+			return err
+		}
+		patterns = append(patterns, parsePattern(text, anchors)...)
+	}
+	if patterns != nil {
+		s.excludes = append(s.excludes, exclusion{namesOf(s.target), gitignore.NewMatcher(patterns)})
+	}
+	return nil
+}
+
+// narrow leaves what another scope of the same source covers too.
+func (s *scope) narrow(other *scope) {
+	s.limits = append(s.limits, other.limits...)
+	s.mountPoints = append(s.mountPoints, other.mountPoints...)
+	s.excludes = append(s.excludes, other.excludes...)
+}
+
+// ExcludesMount reports whether patterns name a whole mount: by its path, from a mount that it lies on top of, or by its
+// last name. That last way counts only if there are other mounts, since it must otherwise mean something inside.
+func ExcludesMount(patterns []string, source Source, hasOthers bool) bool {
+	var parsed []gitignore.Pattern
+	for _, text := range patterns {
+		anchors := source.Within
+		switch name := strings.Trim(strings.TrimSpace(cleanPattern(text)), "!/"); {
+		case strings.HasSuffix(name, "**"): // it names only what is inside
+			continue
+		case hasOthers && name == path.Base(source.Target):
+			anchors = append(slices.Clip(anchors), path.Dir(source.Target))
+		}
+		parsed = append(parsed, parsePattern(text, anchors)...)
+	}
+	return gitignore.NewMatcher(parsed).Match(namesOf(source.Target), true)
 }
 
 // CheckPattern says why an exclude pattern could never match.
@@ -73,17 +116,20 @@ func cleanPattern(text string) string {
 	return text
 }
 
-func parsePattern(text, target string, anchors [][]string) []gitignore.Pattern {
+// parsePattern anchors a pattern at each of the anchors and, if it can be a whole path, at the container's root.
+func parsePattern(text string, anchors []string) []gitignore.Pattern {
 	text = cleanPattern(text)
 	if strings.TrimSpace(text) == "" || strings.HasPrefix(text, "#") {
 		return nil
 	}
 	var patterns []gitignore.Pattern
 	for _, anchor := range anchors {
-		patterns = append(patterns, gitignore.ParsePattern(text, anchor))
+		patterns = append(patterns, gitignore.ParsePattern(text, namesOf(anchor)))
 	}
-	if prefix := path.Clean(target); strings.HasPrefix(strings.TrimPrefix(text, "!"), prefix+"/") {
-		patterns = append(patterns, gitignore.ParsePattern(strings.Replace(text, prefix, "", 1), nil))
+	if rest, isWhole := strings.CutPrefix(strings.TrimPrefix(text, "!"), "/"); isWhole {
+		if first, _, _ := strings.Cut(rest, "/"); !strings.ContainsAny(first, "*?[") {
+			patterns = append(patterns, gitignore.ParsePattern(text, nil))
+		}
 	}
 	return patterns
 }
@@ -96,16 +142,35 @@ func (s *scope) leaveMountPoints(source Source) {
 	}
 }
 
-// reach relies on the walk to have stopped at any folder that is outside.
+// reach relies on the walk to have stopped at any folder that is not covered.
 func (s *scope) reach(names []string, isFolder bool) reach {
-	if slices.ContainsFunc(s.mountPoints, func(p []string) bool { return slices.Equal(p, names) }) {
-		return outside
+	r := s.limit(names)
+	if r == outside || len(names) == 0 && isFolder {
+		return r
 	}
-	matched := names
-	if len(names) == 0 && !isFolder { // a single-file bind goes by its name in the container
-		matched = []string{path.Base(s.target)}
+	for _, x := range s.excludes {
+		full := slices.Concat(x.top, names)
+		// A single-file bind also goes by its name in the container.
+		if x.matcher.Match(full, isFolder) || len(names) == 0 && x.matcher.Match(append(full, path.Base(s.target)), false) {
+			return excluded
+		}
 	}
-	if slices.ContainsFunc(s.excludes, func(m gitignore.Matcher) bool { return m.Match(matched, isFolder) }) {
+	return r
+}
+
+// covers is reach for a path that no walk has led to.
+func (s *scope) covers(names []string, isFolder bool) bool {
+	for depth := range names {
+		if s.reach(names[:depth], true) < above {
+			return false
+		}
+	}
+	return s.reach(names, isFolder) >= above
+}
+
+// limit is reach without the patterns.
+func (s *scope) limit(names []string) reach {
+	if len(names) > 0 && names[len(names)-1] == restoringName || slices.ContainsFunc(s.mountPoints, func(p []string) bool { return slices.Equal(p, names) }) {
 		return outside
 	}
 	result := inside
@@ -134,12 +199,13 @@ func hasPrefix(names, prefix []string) bool {
 
 // namesUnder returns the names that lead from the folder top to p, if p is at or under it.
 func namesUnder(top, p string) ([]string, bool) {
-	split := func(p string) []string {
-		return strings.FieldsFunc(path.Clean("/"+p), func(r rune) bool { return r == '/' })
-	}
-	names, prefix := split(p), split(top)
+	names, prefix := namesOf(p), namesOf(top)
 	if !hasPrefix(names, prefix) {
 		return nil, false
 	}
 	return names[len(prefix):], true
+}
+
+func namesOf(p string) []string {
+	return strings.FieldsFunc(path.Clean("/"+p), func(r rune) bool { return r == '/' })
 }

@@ -22,7 +22,7 @@ func TestExcludePatterns(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for want, paths := range map[reach]string{outside: c.excluded, inside: c.covered} {
+		for want, paths := range map[reach]string{excluded: c.excluded, inside: c.covered} {
 			for p := range strings.FieldsSeq(paths) {
 				name, isFolder := strings.CutSuffix(p, "/")
 				if got := s.reach(strings.Split(name, "/"), isFolder); got != want {
@@ -33,5 +33,29 @@ func TestExcludePatterns(t *testing.T) {
 	}
 	if err := CheckPattern("keys/[a"); err == nil || !strings.Contains(err.Error(), "keys/[a") {
 		t.Errorf("a broken pattern gave %v", err)
+	}
+}
+
+func TestExcludesMount(t *testing.T) {
+	nested := Source{Target: "/data/keys", Within: []string{"/data"}}
+	for _, c := range []struct {
+		pattern         string
+		source          Source
+		hasOthers, want bool
+	}{
+		{"/cache", Source{Target: "/cache"}, false, true},
+		{"/root", Source{Target: "/root/.cache"}, false, true},
+		{"cache/", Source{Target: "/var/cache"}, true, true},
+		{"cache", Source{Target: "/cache"}, false, false},
+		{".*", Source{Target: "/root/.app"}, true, false},
+		{"/*", Source{Target: "/data"}, true, false},
+		{"/data/**", Source{Target: "/data"}, true, false},
+		{"/keys", nested, true, true},
+		{"k*", nested, true, true},
+		{"keys/session", nested, true, false},
+	} {
+		if got := ExcludesMount([]string{c.pattern}, c.source, c.hasOthers); got != c.want {
+			t.Errorf("%+v gave %v", c, got)
+		}
 	}
 }

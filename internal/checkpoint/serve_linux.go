@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 )
 
@@ -31,11 +32,19 @@ func ServeAround(ctx context.Context, in io.Reader, out io.Writer, locate func(s
 
 func (r *request) relocate(locate func(string) string) {
 	r.Dir = locate(r.Dir)
-	for _, mounts := range [][]Mount{r.Save.Mounts, r.Restore.Mounts, r.Diff.Mounts} {
+	for _, mounts := range [][]Mount{r.Save.Mounts, r.Restore.Mounts, r.Diff.Mounts, r.Mounts} {
 		for i := range mounts {
 			mounts[i].At = locate(mounts[i].At)
 		}
 	}
+}
+
+// mounts returns the live data that a call works on.
+func (r *request) mounts(d *draft) []Mount {
+	if r.Verb == verbSecondPass {
+		return d.req.Mounts
+	}
+	return slices.Concat(r.Save.Mounts, r.Restore.Mounts, r.Diff.Mounts, r.Mounts)
 }
 
 type worker struct {
@@ -43,6 +52,8 @@ type worker struct {
 	around Around
 	settle time.Duration
 	draft  *draft
+	upload *upload
+	binds  binds
 }
 
 // job is a request, and the context that its cancellation ends.
@@ -134,6 +145,9 @@ func (w *worker) do(j job, send func(reply)) (r reply, err error) {
 	if w.draft == nil && (j.Verb == verbSecondPass || j.Verb == verbCommit) {
 		return r, errNoFirstPass
 	}
+	if err := w.binds.check(j.mounts(w.draft)); err != nil {
+		return r, err
+	}
 	switch j.Verb {
 	case verbFirstPass:
 		err = w.firstPass(meter, j.Dir, j.Save, false)
@@ -153,6 +167,22 @@ func (w *worker) do(j job, send func(reply)) (r reply, err error) {
 		r.Diff, err = diff(meter, j.Dir, j.Diff)
 	case verbExport:
 		err = export(meter, j.Dir, j.ID, dataWriter{j.ctx, send})
+	case verbImport:
+		w.upload.abandon()
+		w.upload = startUpload(j.Dir, j.Import)
+	case verbImportPiece:
+		if w.upload == nil {
+			return r, errors.New("no import has begun")
+		}
+		r.Manifest, err = w.upload.add(j.ctx, j.Piece)
+	case verbFillSums:
+		err = fillSums(meter, j.Dir, j.ID)
+	case verbVerify:
+		r.Verify, err = verify(meter, j.Dir, j.ID)
+	case verbSync:
+		err = syncMounts(j.Mounts)
+	case verbLastWrite:
+		r.Time, err = lastWrite(meter, j.Mounts)
 	case verbRemove:
 		err = removeCheckpoint(j.ctx, j.Dir, j.ID)
 	case verbSweep:
@@ -211,6 +241,8 @@ func (w *worker) save(meter *meter, dir string, req SaveRequest, info Info) (Man
 
 // discard cannot be cancelled, since it is how a cancelled call cleans up.
 func (w *worker) discard() error {
+	w.upload.abandon()
+	w.upload = nil
 	d := w.draft
 	if d == nil {
 		return nil

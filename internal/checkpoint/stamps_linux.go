@@ -66,20 +66,22 @@ func (s stamps) write(checkpoint string) error {
 // The sync cleans every page, so a file whose ctime is older than the sync cannot change again unseen. A file system in
 // memory never cleans its pages, so nothing on it is stamped.
 func syncForStamps(source string, settle time.Duration) (time.Time, error) {
-	var (
-		now unix.Timespec
-		fs  unix.Statfs_t
-	)
-	if err := unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now); err != nil {
-		return time.Time{}, os.NewSyscallError("read the clock", err)
-	}
+	now := fileClock()
+	var fs unix.Statfs_t
 	if err := unix.Statfs(source, &fs); err != nil {
 		return time.Time{}, &os.PathError{Op: "statfs", Path: source, Err: err}
 	}
 	if kind := uint32(fs.Type); kind == unix.TMPFS_MAGIC || kind == unix.RAMFS_MAGIC {
 		return time.Time{}, nil
 	}
-	return time.Unix(now.Unix()).Add(-settle), syncFileSystem(source)
+	return now.Add(-settle), syncFileSystem(source)
+}
+
+// fileClock reads the clock that a file's times come from.
+func fileClock() time.Time {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // if it fails, every file counts as just written
+	return time.Unix(now.Unix())
 }
 
 func syncFileSystem(path string) error {

@@ -28,6 +28,7 @@ type Subject struct {
 type Load struct {
 	ID    string   `json:"id"`
 	Paths []string `json:"paths,omitempty"`
+	Only  []string `json:"only,omitempty"` // the names of the sources to restore; nil means all
 }
 
 // present is the spec of the container that has the data now.
@@ -221,7 +222,7 @@ func sourceOf(c spec.Covered) checkpoint.Source {
 func merge(sources []checkpoint.Source, more checkpoint.Source) []checkpoint.Source {
 	i := slices.IndexFunc(sources, func(s checkpoint.Source) bool { return s.Name == more.Name })
 	if i < 0 {
-		more.Folder = ""
+		more.Folder, more.Content = "", nil
 		return append(sources, more)
 	}
 	have := &sources[i]

@@ -76,13 +76,17 @@ func (d *Draft) copy(ctx context.Context) error {
 	if err := d.keeper.Engine.Prepare(ctx, s.Next); err != nil { // or the worker would make its volumes, without their labels
 		return err
 	}
-	w, err := d.keeper.start(ctx, job{agent: d.agent, sources: d.sources, fresh: s.freshBinds(), caps: checkpoint.CapsToCopy, writes: s.Load != nil})
+	j := job{agent: d.agent, sources: d.sources, fresh: s.freshBinds(), caps: checkpoint.CapsToCopy}
+	if s.Load != nil {
+		j.caps, j.writes = checkpoint.CapsToRestore, true
+	}
+	w, err := d.keeper.start(ctx, j)
 	if err != nil {
 		return err
 	}
 	d.worker = w
 	if s.Load != nil {
-		_, err = w.restore(ctx, s.Entry, checkpoint.RestoreRequest{ID: s.Load.ID, Paths: s.Load.Paths, Exclude: s.settings().Exclude, DryRun: true}, show)
+		_, err = w.restore(ctx, s.Entry, checkpoint.RestoreRequest{ID: s.Load.ID, Paths: s.Load.Paths, Exclude: s.settings().Exclude, DryRun: true}, s.Load.Only, show)
 	}
 	if err == nil {
 		req := checkpoint.SaveRequest{Mounts: w.mounts, Exclude: s.settings().Exclude, MaxSize: s.settings().MaxSize, WillStop: d.toPause == "" && s.Up()}
@@ -115,16 +119,21 @@ func (d *Draft) Save(container string) (id string, err error) {
 	if d.worker == nil {
 		return "", nil
 	}
-	info := infoOf(d.subject.Entry, checkpoint.ReasonChange)
-	if d.subject.Load != nil {
-		info.Reason, info.Kept = checkpoint.ReasonDisplaced, d.subject.Good != nil
-	}
+	info := d.info()
 	info.ForContainer = container
 	ctx := context.Background()
 	if err := d.finish(ctx, d.secondPass); err != nil {
 		return "", err
 	}
 	return d.commit(ctx, info)
+}
+
+func (d *Draft) info() checkpoint.Info {
+	info := infoOf(d.subject.Entry, checkpoint.ReasonChange)
+	if d.subject.Load != nil {
+		info.Reason, info.Kept = checkpoint.ReasonDisplaced, d.subject.Good != nil
+	}
+	return info
 }
 
 // finish makes the second pass. A long drain may have passed since the first, and the worker may have died or a bind
@@ -158,14 +167,14 @@ func (d *Draft) commit(ctx context.Context, info checkpoint.Info) (string, error
 // was just saved, so that recovery can go back to it.
 func (d *Draft) Load(saved string) (api.Restored, error) {
 	s := d.subject
-	req := checkpoint.RestoreRequest{ID: s.Load.ID, EndOn: saved, Paths: s.Load.Paths, Exclude: s.settings().Exclude}
+	req := checkpoint.RestoreRequest{ID: s.Load.ID, EndOn: saved, Paths: s.Load.Paths, Exclude: s.settings().Exclude, Held: []string{saved}, Displaced: d.info()}
 	ctx, show := context.Background(), progress(d.report, "restoring the data of "+d.agent)
-	restored, err := d.worker.restore(ctx, s.Entry, req, show)
+	restored, err := d.worker.restore(ctx, s.Entry, req, s.Load.Only, show)
 	if errors.Is(err, checkpoint.ErrReplaced) {
 		again := d.worker.job
 		d.Close()
 		if d.worker, err = d.keeper.start(ctx, again); err == nil {
-			restored, err = d.worker.restore(ctx, s.Entry, req, show)
+			restored, err = d.worker.restore(ctx, s.Entry, req, s.Load.Only, show)
 		}
 	}
 	restored.Displaced = saved

@@ -171,6 +171,8 @@ func (k *Keeper) withAdvice(ctx context.Context, agent string, err error) error 
 		advice = "; make room in " + k.Dir + ", or remove some with `drover checkpoint rm`"
 	case errors.Is(err, checkpoint.ErrTooLarge):
 		advice = "; raise `checkpoint.max_size`, or exclude more"
+	case errors.Is(err, checkpoint.ErrDamaged):
+		advice = "; `drover checkpoint verify " + agent + "` checks the others, and `--path` restores what is whole of this one"
 	case errors.Is(err, checkpoint.ErrNotFound):
 		code = api.NotFound
 	case errors.Is(err, checkpoint.ErrWorkerGone):

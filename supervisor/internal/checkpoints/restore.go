@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,9 +19,9 @@ import (
 // undoTries is how often a worker may break before a restore counts as one that cannot begin.
 const undoTries = 3
 
-// restore writes a checkpoint over the data, except what other containers can write now. Unless it is a dry run, it
-// ends by removing the marker.
-func (w *worker) restore(ctx context.Context, e roster.Entry, req checkpoint.RestoreRequest, show func(checkpoint.Progress)) (api.Restored, error) {
+// restore writes a checkpoint over the data, except what other containers can write now. If only is not nil, it names
+// the sources to restore. Unless it is a dry run, it ends by removing the marker.
+func (w *worker) restore(ctx context.Context, e roster.Entry, req checkpoint.RestoreRequest, only []string, show func(checkpoint.Progress)) (api.Restored, error) {
 	k := w.keeper
 	from, err := k.Get(w.agent, req.ID)
 	restored := api.Restored{Checkpoint: req.ID, TakenAt: from.CreatedAt.UTC(), DryRun: req.DryRun}
@@ -33,6 +32,11 @@ func (w *worker) restore(ctx context.Context, e roster.Entry, req checkpoint.Res
 	if req.Skip, restored.Notes, err = k.sharedSources(ctx, e, from.Sources); err != nil {
 		return restored, err
 	}
+	for _, source := range from.Sources {
+		if only != nil && !slices.Contains(only, source.Name) {
+			req.Skip = append(req.Skip, source.Name)
+		}
+	}
 	var result checkpoint.RestoreResult
 	err = w.do(ctx, show, func(ctx context.Context, show func(checkpoint.Progress)) (err error) {
 		result, err = w.Restore(ctx, req, show)
@@ -41,20 +45,15 @@ func (w *worker) restore(ctx context.Context, e roster.Entry, req checkpoint.Res
 		}
 		return w.ClearMarker(ctx)
 	})
-	if errors.Is(err, checkpoint.ErrNoRoom) { // here that is the agent's disk, not the checkpoints'
-		err = &failure{api.Errorf(api.CheckpointFailed, "the disk that holds the data of %s has no room for the restore", w.agent), checkpoint.ErrNoRoom}
+	if errors.Is(err, checkpoint.ErrNoRoom) {
+		err = &failure{api.Errorf(api.CheckpointFailed, "there is no room for the restore, on the disk that holds the data of %s or in %s", w.agent, k.Dir), checkpoint.ErrNoRoom}
 	}
 	restored.FileCounts, restored.LeftAlone = countsOf(result.Changes), pathsOf(slices.Concat(result.Skipped, result.Missing))
 	restored.Failed = err == nil && len(result.Restored) == 0 && len(restored.LeftAlone) > 0
 	if err == nil && req.DryRun {
 		err = refuseLoad(w, result, restored)
 	}
-	for _, missing := range result.Missing {
-		restored.Notes = append(restored.Notes, fmt.Sprintf("%s was left out: its source, %s, is gone or no longer mounted", missing.Target, missing.Name))
-	}
-	if result.Blocked > 0 {
-		restored.Notes = append(restored.Notes, fmt.Sprintf("%d files did not come back, since folders of those names hold something that is excluded", result.Blocked))
-	}
+	restored.Notes = append(restored.Notes, notesOn(result, req.DryRun)...)
 	return restored, errors.Join(err, k.readMarker(w.agent))
 }
 
@@ -83,7 +82,10 @@ type Undo struct {
 	Container string            // the new one
 	Ran       *engine.Container // the same, if it has run and is still there
 	Operation string
-	Report    func(doing string)
+	Only      []string // the names of the sources to restore; nil means all
+	// Watched says that the container failed a gate that drover watched, so that its volumes hold nobody else's work.
+	Watched bool
+	Report  func(doing string)
 }
 
 // Undo gives a stopped agent the data that was saved for the new container, or finishes the restore that the marker
@@ -102,6 +104,7 @@ func (k *Keeper) Undo(u Undo) (*api.Restored, error) {
 	for try := 1; try < undoTries && needsNewWorker(err); try++ {
 		restored, err = k.undo(u, id)
 	}
+	k.scheduleRetention(agent, u.Operation)
 	if err == nil {
 		outcome := api.DataRestored
 		if restored.Failed {
@@ -131,44 +134,73 @@ func (k *Keeper) undo(u Undo, id string) (api.Restored, error) {
 	if err != nil {
 		return api.Restored{}, err
 	}
-	w, err := k.start(ctx, job{agent: agent, sources: from.Sources, caps: checkpoint.CapsToCopy, writes: true})
+	w, err := k.start(ctx, job{agent: agent, sources: from.Sources, caps: checkpoint.CapsToRestore, writes: true})
 	if err != nil {
 		return api.Restored{}, err
 	}
 	defer w.close()
 	exclude := Subject{Entry: u.Entry, Next: u.Spec}.settings().Exclude
-	displaced, notKept := w.keepDisplaced(u, slices.Concat(from.Exclude, exclude))
-	if needsNewWorker(notKept) || errors.Is(notKept, engine.ErrUnknown) {
-		return api.Restored{}, notKept
+	req := checkpoint.RestoreRequest{ID: id, EndOn: id, Exclude: exclude, Displaced: u.info()}
+	mustKeep := w.mounts
+	if u.Watched {
+		mustKeep = slices.DeleteFunc(slices.Clone(w.mounts), func(m checkpoint.Mount) bool {
+			if !m.HostFolder {
+				req.MayLose = append(req.MayLose, m.Name)
+			}
+			return !m.HostFolder || !u.restores(m.Name)
+		})
 	}
-	restored, err := w.restore(ctx, u.Entry, checkpoint.RestoreRequest{ID: id, EndOn: id, Exclude: exclude}, progress(u.Report, "restoring the data of "+agent))
+	exclude = slices.Concat(from.Exclude, exclude)
+	displaced, err := w.keepDisplaced(u, w.mounts, exclude)
+	if cannotKeep(err) && len(mustKeep) < len(w.mounts) {
+		displaced, err = w.keepDisplaced(u, mustKeep, exclude)
+	}
+	if cannotKeep(err) {
+		return api.Restored{}, &failure{api.Errorf(api.CheckpointFailed, "what it would replace cannot be kept, and may be someone's work (%v)", err), err}
+	}
+	if err != nil {
+		return api.Restored{}, err
+	}
+	req.Held = []string{displaced}
+	for _, m := range k.List(agent) { // an earlier restore may have written any of them
+		req.Held = append(req.Held, m.ID)
+	}
+	restored, err := w.restore(ctx, u.Entry, req, u.Only, progress(u.Report, "restoring the data of "+agent))
 	restored.Displaced = displaced
-	if notKept != nil {
-		restored.Notes = append(restored.Notes, "what the new container wrote could not be kept: "+notKept.Error())
-	}
 	return restored, err
 }
 
-// keepDisplaced saves what a failed container wrote, before a restore replaces it. It saves that only once, and never
-// saves data that is half restored.
-func (w *worker) keepDisplaced(u Undo, exclude []string) (id string, err error) {
-	k := w.keeper
-	info := checkpoint.Info{Reason: checkpoint.ReasonDisplaced, OnceKey: u.Container}
-	if id := k.find(w.agent, func(m checkpoint.Manifest) bool { return m.OnceKey == u.Container && u.Container != "" }); id != "" {
-		return id, nil
-	}
-	if k.Roster.Data(w.agent).Restoring != "" || u.Ran != nil && u.Ran.StartedAt.IsZero() {
-		return "", nil
-	}
+func cannotKeep(err error) bool {
+	return errors.Is(err, checkpoint.ErrNoRoom) || errors.Is(err, checkpoint.ErrTooDeep)
+}
+
+func (u Undo) restores(source string) bool { return u.Only == nil || slices.Contains(u.Only, source) }
+
+// info describes a copy of what the new container leaves.
+func (u Undo) info() checkpoint.Info {
+	info := checkpoint.Info{Reason: checkpoint.ReasonDisplaced, Kept: !u.Watched}
 	if u.Ran != nil {
 		info.ImageID, info.SpecHash = u.Ran.ImageID, u.Ran.Labels[roster.LabelSpec]
 	}
 	if u.Failure != nil && u.Failure.Container == u.Container {
 		info.Image = u.Failure.Image
 	}
-	k.scheduleRetention(w.agent, u.Operation)
+	return info
+}
+
+// keepDisplaced saves what a failed container wrote, before a restore replaces it. It saves that only once, and never
+// saves data that is half restored. The restore itself saves whatever this copy lacks.
+func (w *worker) keepDisplaced(u Undo, mounts []checkpoint.Mount, exclude []string) (id string, err error) {
+	k, info := w.keeper, u.info()
+	if id := k.find(w.agent, func(m checkpoint.Manifest) bool { return m.OnceKey == u.Container && u.Container != "" }); id != "" {
+		return id, nil
+	}
+	if len(mounts) == 0 || k.Roster.Data(w.agent).Restoring != "" || u.Ran != nil && u.Ran.StartedAt.IsZero() {
+		return "", nil
+	}
+	info.OnceKey = u.Container
 	err = w.do(context.Background(), progress(u.Report, "keeping what the new container of "+w.agent+" wrote"), func(ctx context.Context, show func(checkpoint.Progress)) error {
-		saved, err := w.Save(ctx, checkpoint.SaveRequest{Mounts: w.mounts, Exclude: exclude}, info, show)
+		saved, err := w.Save(ctx, checkpoint.SaveRequest{Mounts: mounts, Exclude: exclude, Reserve: checkpoint.LastReserve}, info, show)
 		id = saved.ID
 		return err
 	})
@@ -201,7 +233,7 @@ func (k *Keeper) DryRun(ctx context.Context, s Subject, report func(string)) (re
 			return err
 		}
 		defer w.close()
-		restored, err = w.restore(ctx, s.Entry, req, progress(report, "comparing the data of "+s.Spec.Name))
+		restored, err = w.restore(ctx, s.Entry, req, s.Load.Only, progress(report, "comparing the data of "+s.Spec.Name))
 		return err
 	})
 	return restored, err

@@ -115,7 +115,11 @@ func (k *Keeper) expired(agent string) []string {
 	if e.Previous != nil {
 		spared[e.Previous.Checkpoint] = true
 	}
-	return checkpoint.Expired(k.List(agent), Subject{Entry: e, Next: e.Spec}.settings().Kept(), spared)
+	retention := checkpoint.Retention{Now: time.Now(), Keep: Subject{Entry: e, Next: e.Spec}.settings().Kept(), Spare: spared}
+	if e.Good != nil {
+		retention.ImageID = e.Good.Image
+	}
+	return retention.Expired(k.List(agent))
 }
 
 // dueTime is when an agent's next scheduled checkpoint is due, for one interval.

@@ -41,7 +41,7 @@ func (x *executor) load() error {
 // undo brings back the data that was saved for a container which is not to stay. c is nil if that has been
 // pruned, or if only a marker is left.
 func (x *executor) undo(c *engine.Container) (err error) {
-	u := checkpoints.Undo{Entry: x.entry, Report: func(doing string) { x.Report(api.PhaseDown, doing) }}
+	u := checkpoints.Undo{Entry: x.entry, Watched: true, Report: func(doing string) { x.Report(api.PhaseDown, doing) }}
 	if c != nil {
 		u.Container, u.Operation = c.ID, c.Labels[roster.LabelOperation]
 		u.Ran, err = x.refresh(context.Background(), c.ID) // a dead drover's start may have landed since the look
