@@ -23,6 +23,7 @@ import (
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/change"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
+	"github.com/drover/drover/supervisor/internal/command"
 	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/fleet"
 	"github.com/drover/drover/supervisor/internal/halt"
@@ -53,7 +54,7 @@ type Engine interface {
 	swap.Engine
 	change.Engine
 	checkpoints.Engine
-	drain.Engine
+	command.Engine
 	fleet.Engine
 	message.Engine
 	models.Engine
@@ -152,7 +153,8 @@ func New(cfg Config) (*Supervisor, error) {
 	if cfg.DataDir != "" {
 		outputs.Dir = filepath.Join(cfg.DataDir, "logs")
 	}
-	drains := drain.New(eng, agents, leases, gateways)
+	commands := command.New(eng, group, cfg.Log)
+	drains := drain.New(commands, agents, leases, gateways)
 	path := change.New(change.Config{
 		Engine: eng, Store: db, Locks: leases, Audit: cfg.Audit, Roster: agents, Queue: order, Drain: drains, Data: keeper,
 		ForgetAgent: func(tx *store.Tx, name string) error {
@@ -161,7 +163,7 @@ func New(cfg Config) (*Supervisor, error) {
 		Swap: &swap.Swapper{
 			Engine: eng, Roster: agents, Audit: cfg.Audit, Data: keeper, Outputs: outputs, Instance: db.Instance(),
 			ActorOf: runner.ActorOf, Halt: flag.Context, Equip: tokens.equip,
-			Gateways: gateways, Shutdown: shutdown,
+			Commands: commands, Gateways: gateways, Shutdown: shutdown,
 		},
 	})
 	if cfg.registry == nil {
@@ -174,6 +176,7 @@ func New(cfg Config) (*Supervisor, error) {
 	})
 	messenger := message.New(message.Config{
 		Engine: eng, Store: db, Locks: leases, Roster: agents, Runner: runner, Queue: order, Drain: drains, Halt: flag, Tasks: group, Log: cfg.Log,
+		Commands: commands,
 	})
 	roller := rollover.New(rollover.Config{
 		Engine: eng, Store: db, Locks: leases, Audit: cfg.Audit, Roster: agents, Runner: runner, Queue: order,
@@ -209,7 +212,7 @@ func New(cfg Config) (*Supervisor, error) {
 		db: db, audit: cfg.Audit, log: cfg.Log, roster: agents, runner: runner, tasks: group,
 		probation: probation.New(probation.Config{Audit: cfg.Audit, Log: cfg.Log, Roster: agents, Runner: runner, Queue: order, Halt: flag, Path: path}),
 		healer:    healer, schedule: schedule, leaveGates: leaveGates,
-		vitals: &vitals.Watcher{Engine: eng, Locks: leases, Log: cfg.Log, Roster: agents, Drain: drains, ProbeEnv: gateways.ProbeEnv},
+		vitals: &vitals.Watcher{Engine: eng, Commands: commands, Locks: leases, Log: cfg.Log, Roster: agents, Drain: drains, ProbeEnv: gateways.ProbeEnv},
 	}, nil
 }
 

@@ -1,17 +1,12 @@
-// Package procs finds and ends the processes that have an entry in their environment. Docker can do neither for
-// an exec, so this runs in a worker that shares the container's PID namespace.
+// Package procs finds and ends the processes that have an entry in their environment, and their descendants. Docker
+// can do neither for an exec, so this runs in a worker that shares the container's PID namespace.
 package procs
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -62,7 +57,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout io.Writer)
 	var pids []int
 	var err error
 	if counts {
-		pids, err = find(args[1])
+		pids, err = newFamily(args[1]).find()
 	} else if grace, invalid := time.ParseDuration(args[2]); invalid != nil {
 		err = invalid
 	} else {
@@ -76,18 +71,18 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout io.Writer)
 
 // end returns the processes that are left. Each gets one SIGTERM, those that appear meanwhile too.
 func end(ctx context.Context, entry string, grace time.Duration) ([]int, error) {
-	killAt, asked := time.Now().Add(grace), map[int]bool{}
+	f, killAt, asked := newFamily(entry), time.Now().Add(grace), map[int]bool{}
 	for {
-		pids, err := find(entry)
+		pids, err := f.find()
 		if len(pids) == 0 || time.Since(killAt) > killWait {
 			return pids, err
 		}
 		for _, pid := range pids {
 			if time.Now().After(killAt) {
-				signal(pid, entry, syscall.SIGKILL)
+				f.signal(pid, syscall.SIGKILL)
 			} else if !asked[pid] {
 				asked[pid] = true
-				signal(pid, entry, syscall.SIGTERM)
+				f.signal(pid, syscall.SIGTERM)
 			}
 		}
 		select {
@@ -99,21 +94,21 @@ func end(ctx context.Context, entry string, grace time.Duration) ([]int, error) 
 }
 
 // signal takes a handle first and then checks again, so that a reused PID is never hit. The next look shows a failure.
-func signal(pid int, entry string, sig os.Signal) {
+func (f *family) signal(pid int, sig os.Signal) {
 	process, err := os.FindProcess(pid)
 	if err != nil {
 		return
 	}
 	defer process.Release() //nolint:errcheck // it never fails
-	if marked, _ := has(pid, entry); marked {
+	if now, err := readStat(pid); err == nil && f.members[pid] == now.started {
 		_ = process.Signal(sig)
 	}
 }
 
 // find fails if it found none and could not read some process, which may have been the one.
-func find(entry string) (pids []int, err error) {
+func (f *family) find() (pids []int, err error) {
 	for look := 1; ; look++ {
-		if pids, err = scan(entry); len(pids) > 0 {
+		if pids, err = f.scan(); len(pids) > 0 {
 			return pids, nil
 		}
 		if look == looks {
@@ -121,28 +116,4 @@ func find(entry string) (pids []int, err error) {
 		}
 		time.Sleep(pause)
 	}
-}
-
-func scan(entry string) (pids []int, unread error) {
-	listed, unread := os.ReadDir("/proc")
-	for _, file := range listed {
-		pid, err := strconv.Atoi(file.Name())
-		if err != nil {
-			continue
-		}
-		if marked, err := has(pid, entry); marked {
-			pids = append(pids, pid)
-		} else if err != nil {
-			unread = err
-		}
-	}
-	return pids, unread
-}
-
-func has(pid int, entry string) (bool, error) {
-	environ, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) { // it has ended
-		return false, nil
-	}
-	return slices.ContainsFunc(bytes.Split(environ, []byte{0}), func(one []byte) bool { return string(one) == entry }), err
 }

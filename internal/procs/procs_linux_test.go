@@ -5,16 +5,17 @@ import (
 	"bytes"
 	"crypto/rand"
 	"io"
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
 	"time"
 )
 
-func TestEndKillsWhatIgnoresItsSignalAndWhatLeftTheSession(t *testing.T) {
+func TestEndKillsWhatIgnoresItsSignalLeftTheSessionOrDroppedTheEntry(t *testing.T) {
 	entry := "TASK=" + rand.Text()
-	start := func(entry string) io.Reader {
-		cmd := exec.CommandContext(t.Context(), "sh", "-c", `trap "" TERM; setsid sleep 60 & echo ready; exec sleep 60`)
+	start := func(entry string) *os.File {
+		cmd := exec.CommandContext(t.Context(), "sh", "-c", `(trap "" TERM; exec setsid sleep 60) & env -i sh -c "trap '' TERM; echo ready; sleep 60; true" & wait`)
 		cmd.Env = append(cmd.Environ(), entry)
 		output, err := cmd.StdoutPipe()
 		if err == nil {
@@ -30,7 +31,7 @@ func TestEndKillsWhatIgnoresItsSignalAndWhatLeftTheSession(t *testing.T) {
 			_, _ = end(t.Context(), entry, 0)
 			_ = cmd.Wait()
 		})
-		return output
+		return output.(*os.File)
 	}
 	output := start(entry)
 	start(entry + "0")
@@ -39,10 +40,13 @@ func TestEndKillsWhatIgnoresItsSignalAndWhatLeftTheSession(t *testing.T) {
 	if left, _ := end(t.Context(), entry, 50*time.Millisecond); len(left) > 0 {
 		t.Fatalf("%v are left", left)
 	}
-	if _, err := io.ReadAll(output); err != nil { // it ends once neither holds it open
+	if err := output.SetReadDeadline(time.Now().Add(30 * time.Second)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := io.ReadAll(output); err != nil { // it ends once none holds it open
 		t.Error(err)
 	}
-	if spared, _ := find(entry + "0"); len(spared) == 0 {
+	if spared, _ := newFamily(entry + "0").find(); len(spared) == 0 {
 		t.Error("processes with a longer value were ended too")
 	}
 }

@@ -4,22 +4,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"slices"
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/supervisor/internal/command"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 const (
 	askEvery       = time.Second      // how often an agent that cannot be seen is looked at again
-	askTimeout     = 10 * time.Second // a busy command that takes longer counts as saying busy
+	askTimeout     = 10 * time.Second // a busy command that takes longer is ended, and counts as saying busy
 	answerValidFor = 3 * time.Second  // for how long its "idle" may be acted on
-
-	noAnswer = "its busy command did not answer in time"
 )
 
 // busyByCommand runs the busy commands of the agent and its dependents, and says who is busy, if anyone is.
@@ -37,7 +34,7 @@ func (t *Turn) busyByCommand(ctx context.Context) string {
 		if t.justCrashed(e) {
 			continue
 		}
-		busy := t.drain.ask(ctx, e)
+		busy, _ := t.drain.Ask(ctx, e)
 		t.drain.mu.Lock()
 		before := t.drain.answers[name]
 		if busy == "" {
@@ -80,69 +77,22 @@ func downOrLooping(e roster.Entry) bool {
 	return !e.Running() && !e.Changing || e.Needs(api.AttentionCrashLoop)
 }
 
-// ask runs the busy command and says why the agent counts as busy, or "" if it is idle. Only a command that ran and
-// exited non-zero means idle. An agent runs one at a time.
-func (d *Drain) ask(ctx context.Context, e roster.Entry) string {
+// Ask runs an agent's busy command, and says why the agent counts as busy. It says nothing if the agent has no such
+// command, or if that ran and chose to exit non-zero. broken means that the command could not do its job. A time-out
+// does not count as that, since the agent may be what hangs.
+func (d *Drain) Ask(ctx context.Context, e roster.Entry) (busy string, broken bool) {
+	if !answersCommand(e) {
+		return "", false
+	}
 	if e.Paused() {
-		return "it is paused, so its busy command cannot be run"
+		return "it is paused, so its busy command cannot be run", false
 	}
-	exec, release, err := d.lockBusyCommand(ctx, e.Spec.Name)
-	if err != nil {
-		return noAnswer
-	}
-	defer func() { release(exec) }()
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	if exec != "" {
-		if state, err := d.engine.ExecInspect(ctx, exec); state.Running || errors.Is(err, engine.ErrUnknown) {
-			return noAnswer
-		}
-	}
-	exit := 0
-	exec, err = d.engine.ExecCreate(ctx, e.Named.ID, e.Spec.Settings.Busy, nil)
-	if err == nil {
-		exit, err = d.engine.ExecRun(ctx, exec, nil, io.Discard, io.Discard)
-	}
-	if !errors.Is(err, engine.ErrUnknown) {
-		exec = ""
-	}
+	err := d.commands.Run(ctx, command.Command{Container: e.Named.ID, Args: e.Spec.Settings.Busy, Timeout: askTimeout, Queue: "busy"})
 	switch {
-	case errors.Is(err, engine.ErrNoCommand):
-		return "its busy command does not exist in the image"
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return noAnswer
-	case err != nil:
-		return "its busy command cannot be run"
-	case exit == 0:
-		return "its busy command says so"
+	case err == nil:
+		return "its busy command says so", false
+	case command.SaidNo(err):
+		return "", false
 	}
-	return ""
-}
-
-// lockBusyCommand waits until nobody else runs the agent's busy command. It returns the exec that the last caller left
-// running, if any. release takes the exec that this caller leaves running, or "".
-func (d *Drain) lockBusyCommand(ctx context.Context, name string) (unanswered string, release func(unanswered string), err error) {
-	d.mu.Lock()
-	for other := d.asking[name]; other != nil; other = d.asking[name] {
-		d.mu.Unlock()
-		select {
-		case <-other:
-		case <-ctx.Done():
-			return "", nil, context.Cause(ctx)
-		}
-		d.mu.Lock()
-	}
-	defer d.mu.Unlock()
-	done := make(chan struct{})
-	d.asking[name], unanswered = done, d.unanswered[name]
-	delete(d.unanswered, name)
-	return unanswered, func(exec string) {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		if exec != "" {
-			d.unanswered[name] = exec
-		}
-		delete(d.asking, name)
-		close(done)
-	}, nil
+	return "its busy command " + command.Describe(err), !errors.Is(err, command.ErrTimeout)
 }

@@ -4,34 +4,25 @@ package drain
 
 import (
 	"cmp"
-	"context"
-	"io"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/locks"
+	"github.com/drover/drover/supervisor/internal/command"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 const defaultHold = "default"
 
-// Engine is what a drain asks of Docker: to run busy commands.
-type Engine interface {
-	ExecCreate(ctx context.Context, id string, cmd, env []string) (string, error)
-	ExecRun(ctx context.Context, execID string, stdin []byte, stdout, stderr io.Writer) (int, error)
-	ExecInspect(ctx context.Context, execID string) (engine.ExecState, error)
-}
-
 // Drain is the work and the drains of all agents.
 type Drain struct {
-	engine  Engine
-	roster  *roster.Roster
-	locks   *locks.Manager
-	traffic Traffic
+	commands *command.Runner
+	roster   *roster.Roster
+	locks    *locks.Manager
+	traffic  Traffic
 
 	extending sync.RWMutex // so that extending a paused agent's hold cannot bring back one that it has just ended
 
@@ -42,9 +33,7 @@ type Drain struct {
 	commanding    map[string]bool // agents for which runDueCommands is running
 	commandStates map[string]commandState
 	waiting       map[*Turn]bool
-	answers       map[string]answer        // of busy commands, while something waits
-	asking        map[string]chan struct{} // by agent: closed when the busy command that runs now has answered or timed out
-	unanswered    map[string]string        // by agent: the exec of a busy command that was not seen to end
+	answers       map[string]answer // of busy commands, while something waits
 }
 
 // answer is what a busy command last said.
@@ -54,12 +43,11 @@ type answer struct {
 }
 
 // New returns a Drain with nothing draining.
-func New(eng Engine, agents *roster.Roster, leases *locks.Manager, traffic Traffic) *Drain {
+func New(commands *command.Runner, agents *roster.Roster, leases *locks.Manager, traffic Traffic) *Drain {
 	return &Drain{
-		engine: eng, roster: agents, locks: leases, traffic: traffic, draining: map[string]int{}, awaitingTurn: map[string]int{},
+		commands: commands, roster: agents, locks: leases, traffic: traffic, draining: map[string]int{}, awaitingTurn: map[string]int{},
 		commanding: map[string]bool{}, commandStates: map[string]commandState{},
 		granting: map[string]int{}, waiting: map[*Turn]bool{}, answers: map[string]answer{},
-		asking: map[string]chan struct{}{}, unanswered: map[string]string{},
 	}
 }
 
@@ -156,6 +144,12 @@ func (d *Drain) work(e roster.Entry) (with []string, since time.Time) {
 
 // CallsUnseen is what an agent counts as busy with while its gateway does not answer.
 const CallsUnseen = "model calls that cannot be seen (its gateway does not answer)"
+
+// WorkBegan returns when the oldest work that Working names began. It is zero if there is none.
+func (d *Drain) WorkBegan(e roster.Entry) time.Time {
+	_, since := d.work(e)
+	return since
+}
 
 // Working returns what the agent is busy with, by its holds, messages and model calls.
 // It holds the lock throughout, so work that was just let in is either still counted in granting or already recorded.

@@ -2,15 +2,12 @@ package drain
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"sync"
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/command"
 	"github.com/drover/drover/supervisor/internal/roster"
 	"github.com/drover/drover/supervisor/internal/tasks"
 )
@@ -166,20 +163,9 @@ func (d *Drain) runUndrain(ctx context.Context, e roster.Entry, state commandSta
 
 // run says why a command did not succeed, if it did not.
 func (d *Drain) run(ctx context.Context, e roster.Entry, what string, argv []string) string {
-	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
-	defer cancel()
-	exit := 0
-	id, err := d.engine.ExecCreate(ctx, e.Named.ID, argv, nil)
-	if err == nil {
-		exit, err = d.engine.ExecRun(ctx, id, nil, io.Discard, io.Discard)
-	}
-	switch {
-	case errors.Is(err, engine.ErrNoCommand):
-		return "its " + what + " command does not exist in the image"
-	case err != nil:
-		return "its " + what + " command did not answer"
-	case exit != 0:
-		return fmt.Sprintf("its %s command exited %d", what, exit)
+	// The two share a queue, so that a drain command that overran cannot take effect after the undrain.
+	if err := d.commands.Run(ctx, command.Command{Container: e.Named.ID, Args: argv, Timeout: commandTimeout, Queue: "drain"}); err != nil {
+		return "its " + what + " command " + command.Describe(err)
 	}
 	return ""
 }

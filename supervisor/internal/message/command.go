@@ -9,6 +9,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/command"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/roster"
 	"github.com/drover/drover/supervisor/internal/tasks"
@@ -73,7 +74,8 @@ func (m *Messenger) tryCreate(ctx context.Context, cmd *Command, argv []string, 
 	if err != nil || !e.Running() || e.Changing {
 		return true, nil
 	}
-	if cmd.Exec, err = m.engine.ExecCreate(ctx, e.Named.ID, argv, []string{marker(op.ID)}); err != nil {
+	process, err := m.commands.Prepare(ctx, command.Command{Container: e.Named.ID, Args: argv, Mark: marker(op.ID)})
+	if cmd.Exec = process.Exec; err != nil {
 		now, _ := m.roster.Look(ctx, op.Agent)
 		return errors.Is(err, engine.ErrUnknown) || now.Life() != e.Life() || !now.Running(), err
 	}
@@ -148,7 +150,7 @@ func (m *Messenger) Finish(ctx context.Context, cmd Command) (out *Output, err e
 		return out, api.Errorf(api.CommandFailed, "the %s command of %s does not exist in its image; mend `x-drover` and apply it", cmd.What, op.Agent)
 	case exit != 0:
 		out.Exit = &exit
-		return out, api.Errorf(api.CommandFailed, "the %s command of %s exited %d", cmd.What, op.Agent, exit)
+		return out, api.Errorf(api.CommandFailed, "the %s command of %s %s", cmd.What, op.Agent, command.Describe(command.ExitError(exit)))
 	}
 	return out, nil
 }

@@ -6,19 +6,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 	"unicode/utf8"
 
 	"github.com/rs/zerolog"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/command"
 	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/halt"
 	"github.com/drover/drover/supervisor/internal/ops"
@@ -31,37 +29,36 @@ var errOutranked = errors.New("another operation goes first")
 
 // Engine is what messages ask of Docker.
 type Engine interface {
-	ExecCreate(ctx context.Context, id string, cmd, env []string) (string, error)
-	ExecRun(ctx context.Context, execID string, stdin []byte, stdout, stderr io.Writer) (int, error)
-	ExecInspect(ctx context.Context, execID string) (engine.ExecState, error)
+	command.Engine
 	ProcessRuns(ctx context.Context, id, entry string) (bool, error)
-	EndProcesses(ctx context.Context, id, entry string, grace time.Duration) error
 }
 
 // Config is what a Messenger is made from.
 type Config struct {
-	Engine Engine
-	Store  *store.DB
-	Locks  *locks.Manager
-	Roster *roster.Roster
-	Runner *ops.Runner
-	Queue  *queue.Queue
-	Drain  *drain.Drain
-	Halt   *halt.Flag
-	Tasks  *tasks.Group
-	Log    zerolog.Logger
+	Engine   Engine
+	Commands *command.Runner
+	Store    *store.DB
+	Locks    *locks.Manager
+	Roster   *roster.Roster
+	Runner   *ops.Runner
+	Queue    *queue.Queue
+	Drain    *drain.Drain
+	Halt     *halt.Flag
+	Tasks    *tasks.Group
+	Log      zerolog.Logger
 }
 
 // Messenger delivers text to agents through their prompt command: in order, and never twice.
 type Messenger struct {
-	engine Engine
-	db     *store.DB
-	roster *roster.Roster
-	runner *ops.Runner
-	drain  *drain.Drain
-	halt   *halt.Flag
-	tasks  *tasks.Group
-	log    zerolog.Logger
+	engine   Engine
+	commands *command.Runner
+	db       *store.DB
+	roster   *roster.Roster
+	runner   *ops.Runner
+	drain    *drain.Drain
+	halt     *halt.Flag
+	tasks    *tasks.Group
+	log      zerolog.Logger
 
 	admitting sync.Mutex // so that two messages sent at once cannot form a cycle unnoticed
 
@@ -87,7 +84,7 @@ type request struct {
 func New(cfg Config) *Messenger {
 	m := &Messenger{
 		engine: cfg.Engine, db: cfg.Store, roster: cfg.Roster, runner: cfg.Runner, drain: cfg.Drain, halt: cfg.Halt,
-		tasks: cfg.Tasks, log: cfg.Log, replies: map[string]*boundedBuffer{},
+		commands: cfg.Commands, tasks: cfg.Tasks, log: cfg.Log, replies: map[string]*boundedBuffer{},
 	}
 	cfg.Runner.Register(api.KindMessage, ops.Kind{StaysQueued: true, Run: m.run, Enter: func(op *ops.Op) {
 		m.openReply(op)

@@ -8,14 +8,14 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/command"
 	"github.com/drover/drover/supervisor/internal/roster"
 	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 const (
-	execPoll    = time.Second            // for an exec whose stream drover has lost
-	processPoll = 5 * time.Second        // for one that the engine has forgotten: each look starts a worker
-	exitLag     = 250 * time.Millisecond // for the engine to learn that an exec's process has ended
+	execPoll    = time.Second     // for an exec whose stream drover has lost
+	processPoll = 5 * time.Second // for one that the engine has forgotten: each look starts a worker
 )
 
 // marker is the entry in the environment by which an operation's command can be found.
@@ -66,20 +66,18 @@ func (m *Messenger) keepBusy(name, exec, operation string) {
 func (m *Messenger) stillRuns(ctx context.Context, e roster.Entry, end bool) (runs, costly bool, err error) {
 	container, entry := e.Exec.Life.Container, marker(e.Exec.Operation)
 	if end { // also if the exec itself has ended, since its children may not have
-		if err := m.engine.EndProcesses(ctx, container, entry, endGrace); err != nil {
+		err := m.commands.End(ctx, command.Process{Container: container, Mark: entry, Exec: e.Exec.ID}, endGrace)
+		if err != nil {
 			m.log.Warn().Err(err).Str("agent", e.Spec.Name).Str("operation", e.Exec.Operation).Msg("a cancelled command has not been ended")
-			return ctx.Err() == nil, true, err
 		}
-		if err := tasks.Sleep(ctx, exitLag); err != nil {
-			return false, true, err
-		}
+		return err != nil && ctx.Err() == nil, true, err
 	}
 	state, err := m.engine.ExecInspect(ctx, e.Exec.ID)
 	switch {
 	case err == nil, errors.Is(err, engine.ErrUnknown):
-		return state.Running, end, err
-	case end, lifeEnded(e):
-		return false, end, nil
+		return state.Running, false, err
+	case lifeEnded(e):
+		return false, false, nil
 	}
 	runs, err = m.engine.ProcessRuns(ctx, container, entry) // the engine has forgotten the exec
 	return runs, true, err

@@ -3,10 +3,10 @@ package swap
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/supervisor/internal/command"
 )
 
 // runProbe runs the spec's deep check, once. What it prints goes with the logs of a failure.
@@ -14,18 +14,17 @@ func (t *trial) runProbe(ctx context.Context, deadline time.Time) error {
 	limited, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	t.beforeProbe(limited)
-	exit, out := 0, lastOutput{}
-	id, err := t.Engine.ExecCreate(limited, t.now.ID, t.spec.Settings.Probe, append(t.Gateways.ProbeEnv(t.spec), "DROVER_PROBE=1"))
-	if err == nil {
-		exit, err = t.Engine.ExecRun(limited, id, nil, &out, &out)
-	}
+	var out lastOutput
+	probe := command.Probe(t.now.ID, t.spec.Settings.Probe, t.Gateways.ProbeEnv(t.spec), time.Until(deadline))
+	probe.Output = &out
+	err := t.Commands.Run(limited, probe)
 	switch {
-	case err == nil && exit == 0:
+	case err == nil:
 		return nil
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case limited.Err() != nil:
-		return &failure{cause: "did not finish its probe within its ready_timeout"}
+	case limited.Err() != nil, errors.Is(err, command.ErrTimeout):
+		return &failure{cause: "did not finish its probe within its ready_timeout", probeOutput: string(out)}
 	case errors.Is(err, engine.ErrUnknown):
 		return err
 	case errors.Is(err, engine.ErrNoCommand):
@@ -37,13 +36,13 @@ func (t *trial) runProbe(ctx context.Context, deadline time.Time) error {
 	}
 	ended := now.Status != engine.Running || !now.StartedAt.Equal(t.now.StartedAt)
 	t.now = &now
-	switch {
+	switch _, exited := errors.AsType[command.ExitError](err); {
 	case ended:
 		return nil // which the trial sees next
-	case err != nil:
+	case !exited:
 		return &failure{cause: "could not run its probe", detail: err}
 	}
-	return &failure{cause: fmt.Sprintf("failed its probe, which exited %d", exit), probeOutput: string(out)}
+	return &failure{cause: "failed its probe, which " + command.Describe(err), probeOutput: string(out)}
 }
 
 // lastOutput keeps the end of what is written to it.

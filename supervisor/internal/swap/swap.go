@@ -17,6 +17,7 @@ import (
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
+	"github.com/drover/drover/supervisor/internal/command"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -47,13 +48,12 @@ type Engine interface {
 	Remove(ctx context.Context, id string) error
 	SetPolicy(ctx context.Context, id, policy string) error
 	Logs(ctx context.Context, id string, q api.LogQuery, w io.Writer) error
-	ExecCreate(ctx context.Context, id string, cmd, env []string) (string, error)
-	ExecRun(ctx context.Context, execID string, stdin []byte, stdout, stderr io.Writer) (int, error)
 }
 
 // Swapper is what every swap shares.
 type Swapper struct {
 	Engine   Engine
+	Commands *command.Runner
 	Roster   *roster.Roster
 	Audit    *audit.Log
 	Data     *checkpoints.Keeper

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/supervisor/internal/command"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -114,20 +114,14 @@ func (t *trial) checkHealth(ctx context.Context, deadline time.Time) (bool, erro
 	if check == nil {
 		return true, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, min(check.Timeout, time.Until(deadline)))
-	defer cancel()
-	exit := 0
-	id, err := t.Engine.ExecCreate(ctx, t.now.ID, check.Command, nil)
-	if err == nil {
-		exit, err = t.Engine.ExecRun(ctx, id, nil, io.Discard, io.Discard)
-	}
-	switch {
+	err := t.Commands.Run(ctx, command.Command{Container: t.now.ID, Args: check.Command, Timeout: min(check.Timeout, time.Until(deadline))})
+	switch _, exited := errors.AsType[command.ExitError](err); {
 	case errors.Is(err, engine.ErrNoCommand):
 		return false, &failure{cause: "has a health check whose command does not exist in the image"}
-	case err == nil:
-		t.lastCheck = fmt.Sprintf("it last exited %d", exit)
-	case t.lastCheck == "":
+	case exited:
+		t.lastCheck = "it last " + command.Describe(err)
+	case err != nil && t.lastCheck == "":
 		t.lastCheck = "it did not answer"
 	}
-	return err == nil && exit == 0, nil
+	return err == nil, nil
 }

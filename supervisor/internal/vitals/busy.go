@@ -49,8 +49,9 @@ func (w *Watcher) watchBusy(ctx context.Context, s subject) error {
 				sp.busy(s, with, w.Drain.WorkBegan(e))
 			case sp.counting && !sp.byCommand, time.Since(asked) >= sp.every:
 				asked = time.Now()
-				with = w.Drain.Ask(ctx, e)
-				if _, ok = w.look(s); with == "" {
+				with, broken := w.Drain.Ask(ctx, e)
+				_, ok = w.look(s)
+				if ok = ok && !broken; with == "" { // a broken command, too, is no sign that the agent is stuck
 					sp = busyTimer{every: sp.every}
 				} else if ok && ctx.Err() == nil {
 					sp.busy(s, with, time.Time{})

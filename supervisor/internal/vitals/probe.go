@@ -3,28 +3,23 @@ package vitals
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"sync"
 	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/locks"
+	"github.com/drover/drover/supervisor/internal/command"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 const (
-	probeMarker  = "DROVER_PROBE=1" // in a probe's environment, by which its processes are found
-	probeGrace   = 5 * time.Second
 	failAfter    = 2                // failures in a row
 	retryEvery   = 15 * time.Second // while a probe is due and the agent is not idle
 	afterRestart = time.Minute      // how soon a restart for failed probes is checked
 )
-
-var errProbeTimeout = errors.New("the probe timed out")
 
 // watchProbe runs the probe whenever it is due and the agent is idle.
 func (w *Watcher) watchProbe(ctx context.Context, s subject) error {
@@ -34,7 +29,7 @@ func (w *Watcher) watchProbe(ctx context.Context, s subject) error {
 			wait = max(wait, e.Spec.BusyEvery())
 			if left := time.Until(nextProbe(e, s)); left > 0 {
 				wait = min(left, s.probeEvery)
-			} else if w.Drain.Working(s.name) == nil && w.Drain.Ask(ctx, e) == "" {
+			} else if w.idle(ctx, e) {
 				w.probe(ctx, e, s)
 				wait = roundPause
 			}
@@ -43,6 +38,14 @@ func (w *Watcher) watchProbe(ctx context.Context, s subject) error {
 			return err
 		}
 	}
+}
+
+func (w *Watcher) idle(ctx context.Context, e roster.Entry) bool {
+	if w.Drain.Working(e.Spec.Name) != nil {
+		return false
+	}
+	busy, _ := w.Drain.Ask(ctx, e)
+	return busy == ""
 }
 
 // mayProbe reports whether a failed probe would say something about the agent. One that is still starting, drains
@@ -66,26 +69,25 @@ func nextProbe(e roster.Entry, s subject) time.Time {
 // probe runs one probe and records how it went. That it has begun is stored first, so that one which was cut off
 // is ended before the next, and probes never pile up in the agent.
 func (w *Watcher) probe(ctx context.Context, e roster.Entry, s subject) {
+	probe := command.Probe(s.life.Container, e.Spec.Settings.Probe, w.ProbeEnv(e.Spec), roster.ReadyTimeout(e.Spec, e.Named))
 	if past := e.Vitals.Probes; past.Unended && past.Began.After(e.Named.StartedAt) {
-		w.endProbe(ctx, s)
+		if err := w.Commands.End(ctx, command.Process{Container: probe.Container, Mark: probe.Mark}, 0); err != nil && ctx.Err() == nil {
+			w.Log.Warn().Err(err).Str("agent", s.name).Msg("an earlier probe cannot be ended")
+		}
 	}
 	began := time.Now().UTC()
 	w.record(e, func(v *roster.Vitals) {
 		v.Probes.Container, v.Probes.Began, v.Probes.Unended = s.life.Container, began, true
 	})
-	exit, err := w.runProbe(ctx, e, s)
-	failure, ended := "", true
+	err := w.runProbe(ctx, probe, s)
+	failure, timedOut := "", errors.Is(err, command.ErrTimeout)
 	switch {
-	case errors.Is(err, errProbeTimeout):
-		failure, ended = "did not end within its ready_timeout", w.endProbe(ctx, s)
-	case errors.Is(err, engine.ErrNoCommand):
-		failure = "does not exist in its image"
 	case errors.Is(err, engine.ErrUnknown), ctx.Err() != nil:
 		return
+	case timedOut:
+		failure = "did not end within its ready_timeout"
 	case err != nil:
-		failure = "cannot be run"
-	case exit != 0:
-		failure = fmt.Sprintf("exited %d", exit)
+		failure = command.Describe(err)
 	}
 	if failure != "" { // unless the container ended or was paused under it, which the roster may not have heard yet
 		if _, err := w.Roster.Look(ctx, s.name); err != nil {
@@ -98,16 +100,16 @@ func (w *Watcher) probe(ctx context.Context, e roster.Entry, s subject) {
 		}
 		w.record(e, func(v *roster.Vitals) {
 			v.Probes = afterProbe(e, v.Probes, failure)
-			v.Probes.Unended = !ended
+			v.Probes.Unended = timedOut
 		})
 	}
 }
 
 // runProbe fails with engine.ErrUnknown if the agent could not be judged all the while.
-func (w *Watcher) runProbe(ctx context.Context, e roster.Entry, s subject) (exit int, err error) {
+func (w *Watcher) runProbe(ctx context.Context, probe command.Command, s subject) error {
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	ctx, cancel := context.WithTimeoutCause(ctx, roster.ReadyTimeout(e.Spec, e.Named), errProbeTimeout)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	watching.Go(func() {
 		defer cancel()
@@ -116,23 +118,7 @@ func (w *Watcher) runProbe(ctx context.Context, e roster.Entry, s subject) (exit
 			return !ok, nil
 		})
 	})
-	exec, err := w.Engine.ExecCreate(ctx, s.life.Container, e.Spec.Settings.Probe, append(w.ProbeEnv(e.Spec), probeMarker))
-	if err != nil {
-		return 0, err
-	}
-	exit, err = w.Engine.ExecRun(ctx, exec, nil, io.Discard, io.Discard)
-	if err != nil && errors.Is(context.Cause(ctx), errProbeTimeout) {
-		err = errProbeTimeout
-	}
-	return exit, err
-}
-
-func (w *Watcher) endProbe(ctx context.Context, s subject) (ended bool) {
-	err := w.Engine.EndProcesses(ctx, s.life.Container, probeMarker, probeGrace)
-	if err != nil && ctx.Err() == nil {
-		w.Log.Warn().Err(err).Str("agent", s.name).Msg("a probe that hangs cannot be ended")
-	}
-	return err == nil
+	return w.Commands.Run(ctx, probe)
 }
 
 // afterProbe adds a probe to those before it. failure is empty if it passed.

@@ -5,7 +5,6 @@ package vitals
 
 import (
 	"context"
-	"io"
 	"sync"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/command"
 	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -25,19 +25,17 @@ const roundPause = 250 * time.Millisecond // between rounds, so that a burst of 
 
 // Engine is what watching asks of Docker.
 type Engine interface {
-	ExecCreate(ctx context.Context, id string, cmd, env []string) (string, error)
-	ExecRun(ctx context.Context, execID string, stdin []byte, stdout, stderr io.Writer) (int, error)
-	EndProcesses(ctx context.Context, id, entry string, grace time.Duration) error
 	Usage(ctx context.Context, id string) (engine.Usage, error)
 }
 
 // Watcher watches all agents.
 type Watcher struct {
-	Engine Engine
-	Locks  *locks.Manager
-	Log    zerolog.Logger
-	Roster *roster.Roster
-	Drain  *drain.Drain
+	Engine   Engine
+	Commands *command.Runner
+	Locks    *locks.Manager
+	Log      zerolog.Logger
+	Roster   *roster.Roster
+	Drain    *drain.Drain
 	// ProbeEnv gives the variables with which a probe's model calls do not make its agent busy.
 	ProbeEnv func(spec.Spec) []string
 }
