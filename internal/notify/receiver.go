@@ -26,6 +26,11 @@ type notice struct {
 	changes []string // of a run: its agents, with their versions
 }
 
+// text is the notice as a service shows it. Its link begins with base.
+func (n notice) text(service, base string) string {
+	return sentence(n.Entry, service, base, n.changes...) + givenUpNote(n.givenUp)
+}
+
 type sender func(context.Context, notice) error
 
 // receiver is one notification URL. The URL is a secret: only its sender knows it.
@@ -55,8 +60,7 @@ func newReceiver(place int, address, base string) (*receiver, error) {
 		r.send, err = webhook(u)
 		r.safeToRepeat = mayYetAccept
 	} else {
-		r.send, err = service(address, u, base)
-		r.safeToRepeat = neverConnected
+		r.send, r.safeToRepeat, err = service(address, u, base)
 	}
 	if err != nil {
 		return nil, api.Invalidf("--notify", "number %d %v", place, err)

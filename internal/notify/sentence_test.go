@@ -7,7 +7,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/nicholas-fedor/shoutrrr/pkg/format"
-	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/telegram"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/email/smtp"
 
 	"github.com/drover/drover/internal/api"
@@ -86,12 +85,9 @@ func TestMarkupAndMentionsStayText(t *testing.T) {
 	}
 }
 
-func TestAURLCannotTurnMarkupOn(t *testing.T) {
-	chat, mail := &telegram.Config{ParseMode: telegram.ParseModes.HTML}, &smtp.Config{UseHTML: true}
-	chatKeys, mailKeys := format.NewPropKeyResolver(chat), format.NewPropKeyResolver(mail)
-	if err := chatKeys.UpdateConfigFromParams(chat, plainMode("telegram")); err != nil || chat.ParseMode != telegram.ParseModes.None {
-		t.Errorf("telegram: %v, %v", chat.ParseMode, err)
-	}
+func TestAMailURLCannotTurnMarkupOn(t *testing.T) {
+	mail := &smtp.Config{UseHTML: true}
+	mailKeys := format.NewPropKeyResolver(mail)
 	if err := mailKeys.UpdateConfigFromParams(mail, plainMode("smtp")); err != nil || mail.UseHTML {
 		t.Errorf("smtp: %v, %v", mail.UseHTML, err)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/drover/drover/internal/api"
 )
 
-// statusError is a webhook's answer other than 2xx.
+// statusError is an answer other than 2xx.
 type statusError int
 
 func (s statusError) Error() string {
@@ -30,31 +30,37 @@ func webhook(u *url.URL) (sender, error) {
 	if u.Host == "" {
 		return nil, errors.New("has no host")
 	}
-	// Following a redirect would turn the POST into a GET, whose success would hide the loss.
-	client := &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	return func(ctx context.Context, n notice) error {
-		body, err := json.Marshal(struct {
+		return post(ctx, u.String(), struct {
 			api.Entry
 			Changes []string `json:"changes,omitempty"`
 		}{n.Entry, n.changes})
-		if err != nil {
-			return err
-		}
-		req, err := http.NewRequestWithContext(ctx, http.MethodPost, u.String(), bytes.NewReader(body))
-		if err != nil {
-			return err
-		}
-		req.Close = true // notifications are rare
-		req.Header.Set("Content-Type", "application/json")
-		req.Header.Set("User-Agent", "drover")
-		resp, err := client.Do(req)
-		if err != nil {
-			return err
-		}
-		_ = resp.Body.Close() // the status is the whole answer
-		if resp.StatusCode/100 != 2 {
-			return statusError(resp.StatusCode)
-		}
-		return nil
 	}, nil
+}
+
+// Following a redirect would turn the POST into a GET, whose success would hide the loss.
+var poster = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+
+// post sends a value as JSON, and fails unless the answer is 2xx.
+func post(ctx context.Context, address string, value any) error {
+	body, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	req.Close = true // notifications are rare
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("User-Agent", "drover")
+	resp, err := poster.Do(req)
+	if err != nil {
+		return err
+	}
+	_ = resp.Body.Close() // the status is the whole answer
+	if resp.StatusCode/100 != 2 {
+		return statusError(resp.StatusCode)
+	}
+	return nil
 }
