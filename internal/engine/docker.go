@@ -6,10 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/system"
 	"github.com/docker/docker/api/types/versions"
@@ -117,7 +120,11 @@ func (d *Docker) dial(ctx context.Context) (*session, error) {
 			return nil, Interrupted(ctx)
 		}
 		d.forget()
-		return nil, &failure{ErrUnknown, at.explain(err)}
+		explained := &failure{ErrUnknown, at.explain(err)}
+		if errors.Is(err, ErrPodman) {
+			return nil, podmanError{explained}
+		}
+		return nil, explained
 	}
 	if s != known {
 		d.mu.Lock()
@@ -127,6 +134,10 @@ func (d *Docker) dial(ctx context.Context) (*session, error) {
 	}
 	return s, nil
 }
+
+type podmanError struct{ *failure }
+
+func (podmanError) Is(target error) bool { return target == ErrPodman }
 
 func handshake(ctx context.Context, at endpoint, known *session) (*session, error) {
 	cli, err := at.client()
@@ -144,15 +155,19 @@ func handshake(ctx context.Context, at endpoint, known *session) (*session, erro
 		return nil, err
 	case known != nil && known.offered == pong.APIVersion:
 		return known, nil
-	case versions.LessThan(pong.APIVersion, oldestAPI):
-		return nil, fmt.Errorf("it offers API version %q, and drover needs %s (Docker 20.10) or later", pong.APIVersion, oldestAPI)
 	}
 	cli.NegotiateAPIVersionPing(pong)
 
 	ctx, cancel = context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	version, err := cli.ServerVersion(ctx)
-	if err != nil {
+	switch {
+	// Podman passes for Docker, but a stop does not end its restart loop, so a container could run on data that is being restored.
+	case slices.ContainsFunc(version.Components, func(c types.ComponentVersion) bool { return strings.Contains(c.Name, "Podman") }):
+		return nil, ErrPodman
+	case versions.LessThan(pong.APIVersion, oldestAPI):
+		return nil, fmt.Errorf("it offers API version %q, and drover needs %s (Docker 20.10) or later", pong.APIVersion, oldestAPI)
+	case err != nil:
 		return nil, err
 	}
 	self, err := findSelf(ctx, cli)

@@ -138,6 +138,8 @@ func (e endpoint) explain(err error) string {
 	switch {
 	case errors.Is(err, errSilent):
 		advice = "It may be frozen, overloaded or still starting"
+	case errors.Is(err, ErrPodman):
+		advice = "Install Docker Engine, and set DOCKER_HOST to its address"
 	case errors.Is(err, fs.ErrPermission):
 		cause, advice = "permission denied", "Add this user to the group that owns the socket (usually `docker`), and log in again"
 	case strings.HasPrefix(cause, "Cannot connect to the Docker daemon"):

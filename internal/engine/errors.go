@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"regexp"
 	"strings"
 
 	cerrdefs "github.com/containerd/errdefs"
@@ -71,8 +72,38 @@ func classify(err error) error {
 // refusal is for a status that classify would misread: the engine also answers 404 for a missing
 // network at start, and 409 for a container in the wrong state.
 func refusal(err error) error {
-	return api.Errorf(api.EngineRefused, "the Docker engine refused: %s", engineText(err))
+	return Refused(engineText(err))
 }
+
+// Refused is the error for the engine's reason to refuse a call. It matches that reason's type, if it has one.
+func Refused(reason string) error {
+	text, lower := "the Docker engine refused: "+reason, strings.ToLower(reason)
+	if _, path, found := strings.Cut(reason, "bind source path does not exist: "); found {
+		return &MissingSourceError{Source: path, Err: api.Errorf(api.EngineRefused, "%s", text)}
+	}
+	switch {
+	case strings.Contains(lower, "already allocated"), strings.Contains(lower, "address already in use"):
+		return &failure{ErrAddressInUse, text}
+	case strings.Contains(lower, "no space left"), strings.Contains(lower, "disk quota exceeded"):
+		return &failure{ErrDiskFull, text}
+	case strings.Contains(lower, "no such image"):
+		return &failure{ErrNoImage, text}
+	case noNetwork.MatchString(reason):
+		return &failure{ErrNoNetwork, text}
+	}
+	return api.Errorf(api.EngineRefused, "%s", text)
+}
+
+var noNetwork = regexp.MustCompile(`\bnetwork \S+ not found`)
+
+// MissingSourceError means that something to be mounted does not exist.
+type MissingSourceError struct {
+	Source string // a path on the host, or a volume's name
+	Err    error
+}
+
+func (e *MissingSourceError) Error() string { return e.Err.Error() }
+func (e *MissingSourceError) Unwrap() error { return e.Err }
 
 func engineText(err error) string {
 	return strings.TrimPrefix(err.Error(), "Error response from daemon: ")

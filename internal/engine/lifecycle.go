@@ -22,14 +22,9 @@ func (d *Docker) Start(ctx context.Context, id string) error {
 		if cerrdefs.IsConflict(err) { // it is paused, or being removed
 			return refusal(err)
 		}
-		if err != nil && noNetwork.MatchString(err.Error()) {
-			return &failure{ErrNoNetwork, refusal(err).Error()}
-		}
 		return err
 	}))
 }
-
-var noNetwork = regexp.MustCompile(`\bnetwork \S+ not found`)
 
 // Pause freezes a running container's processes. One that is paused already is a success.
 func (d *Docker) Pause(ctx context.Context, id string) error {

@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/docker/docker/api/types/container"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/procs"
@@ -52,6 +55,25 @@ func (d *Docker) processes(ctx context.Context, id, entry string, limit time.Dur
 	}
 	return n, err
 }
+
+// besideProcesses sets a worker up to see and signal the processes of a container.
+func (d *Docker) besideProcesses(ctx context.Context, id string, worker *container.HostConfig) error {
+	c, err := d.inspect(ctx, id)
+	if err != nil {
+		return err
+	}
+	if runtime := c.HostConfig.Runtime; sandbox.MatchString(runtime) {
+		return api.Errorf(api.CommandFailed, "the runtime %s hides the container's processes", runtime)
+	}
+	worker.PidMode, worker.UsernsMode = container.PidMode("container:"+id), c.HostConfig.UsernsMode
+	if c.AppArmorProfile != "" { // Docker's profile lets a process read and signal only those that have the same one
+		worker.SecurityOpt = append(worker.SecurityOpt, "apparmor="+c.AppArmorProfile)
+	}
+	return nil
+}
+
+// sandbox matches gVisor and Kata. A worker would find none of their processes, and take that for their end.
+var sandbox = regexp.MustCompile(`runsc|gvisor|kata`)
 
 func (d *Docker) hasProcess(ctx context.Context, id string) (bool, error) {
 	c, err := d.inspect(ctx, id)

@@ -22,6 +22,14 @@ var (
 	// ErrNoNetwork means that a container cannot start because one of its networks was removed. A new network
 	// of that name does not help: the container must be made again.
 	ErrNoNetwork = api.Errorf(api.EngineRefused, "the container's network no longer exists")
+	// ErrAddressInUse means that a container cannot start because something else has its published port or its address.
+	ErrAddressInUse = api.Errorf(api.EngineRefused, "the port or address is in use")
+	// ErrDiskFull means that the engine has no room.
+	ErrDiskFull = api.Errorf(api.EngineRefused, "the engine's disk is full")
+	// ErrNoImage means that the image of a container is gone.
+	ErrNoImage = api.Errorf(api.EngineRefused, "the image does not exist")
+	// ErrPodman means that Podman answers at the engine's address. It also matches ErrUnknown.
+	ErrPodman = api.Errorf(api.EngineUnavailable, "it is Podman, which drover does not support")
 	// ErrRegistryBusy means that a registry limits its rate or is out of service, so a later pull may work.
 	ErrRegistryBusy = api.Errorf(api.PullFailed, "the registry cannot serve the pull now")
 	// ErrPullStalled means that a pull was given up after PullStall without progress.

@@ -57,6 +57,11 @@ func (d *Docker) StartWorker(ctx context.Context, w Worker) (WorkerStream, error
 func (d *Docker) startWorker(ctx context.Context, w Worker, autoRemove bool) (*workerStream, error) {
 	config, host := workerConfig(w)
 	host.AutoRemove = autoRemove
+	if w.PIDsOf != "" {
+		if err := d.besideProcesses(ctx, w.PIDsOf, host); err != nil {
+			return nil, err
+		}
+	}
 	for _, m := range w.Mounts {
 		resolved, err := d.workerMount(ctx, m)
 		if err != nil {
@@ -106,9 +111,8 @@ func workerConfig(w Worker) (*container.Config, *container.HostConfig) {
 		CapDrop: []string{"ALL"}, CapAdd: w.Capabilities,
 		// SELinux would keep it from the files and processes of the container that it works on.
 		SecurityOpt: []string{"no-new-privileges", "label=disable"},
-	}
-	if w.PIDsOf != "" {
-		host.PidMode = container.PidMode("container:" + w.PIDsOf)
+		// Under userns-remap, only the host's own root can use both a container's files and drover's.
+		UsernsMode: "host",
 	}
 	return config, host
 }
@@ -134,6 +138,9 @@ func (d *Docker) workerMount(ctx context.Context, m WorkerMount) (mount.Mount, e
 			_, err := cli.VolumeInspect(ctx, m.Volume) // the create would make an empty one
 			return err
 		})
+		if errors.Is(err, ErrNotFound) {
+			err = &MissingSourceError{Source: m.Volume, Err: err}
+		}
 	}
 	return resolved, err
 }

@@ -55,6 +55,11 @@ func Open(cfg Config) (*Server, error) {
 }
 
 func (s *Server) open(cfg Config) error {
+	docker := engine.New(s.log)
+	s.closers = append(s.closers, docker.Close)
+	if err := refusePodman(docker); err != nil {
+		return err
+	}
 	// The database's lock is taken first, because it keeps a second server out of the whole directory.
 	db, err := store.Open(filepath.Join(s.dir, DatabaseFile), store.Options{Log: s.log})
 	if err != nil {
@@ -85,8 +90,6 @@ func (s *Server) open(cfg Config) error {
 	if s.notifier, err = notify.New(db, auditLog, s.log, cfg.Notify, cmp.Or(publicURL, s.url)); err != nil {
 		return err
 	}
-	docker := engine.New(s.log)
-	s.closers = append(s.closers, docker.Close)
 	checkpointDir, err := filepath.Abs(cmp.Or(cfg.CheckpointDir, filepath.Join(s.dir, "checkpoints")))
 	if err != nil {
 		return err

@@ -158,6 +158,9 @@ func TestAWorkerNeverMakesWhatItIsToMount(t *testing.T) {
 			worker := w.copier(mount)
 			_, err := w.StartWorker(w.ctx, worker)
 			w.equal(fmt.Sprint(err), []any{api.CodeOf(err), len(w.workers(worker))}, []any{code, 0})
+			if missing, known := errors.AsType[*engine.MissingSourceError](err); code != api.Invalid {
+				w.equal("its missing source is named", known && missing.Source == mount.Volume+mount.HostPath, true)
+			}
 		}
 	})
 }

@@ -39,7 +39,7 @@ func (f *Fake) connect(b *box) {
 func (f *Fake) lostNetwork(b *box) error {
 	for _, name := range slices.Sorted(maps.Keys(b.networks)) {
 		if now := f.networks[name]; now.gone || now.generation != b.networks[name] {
-			return &failure{engine.ErrNoNetwork, refused("network %s not found", name).Error()}
+			return engine.Refused("network " + name + " not found")
 		}
 	}
 	return nil

@@ -156,7 +156,7 @@ func (f *Fake) obstacle(b *box) (exit int, err error) {
 			if f.dropsNetworks {
 				b.networks, b.portless = nil, true
 			}
-			return 128, refused("Bind for 0.0.0.0:%s failed: port is already allocated", port.Published)
+			return 128, engine.Refused("Bind for 0.0.0.0:" + port.Published + " failed: port is already allocated")
 		}
 	}
 	if b.does.CannotStart {

@@ -102,11 +102,11 @@ func (f *Fake) checkSource(m engine.WorkerMount) error {
 		return err
 	}
 	if m.Volume != "" && f.volumes[m.Volume] == nil {
-		return missing("volume", m.Volume)
+		return &engine.MissingSourceError{Source: m.Volume, Err: missing("volume", m.Volume)}
 	}
 	if m.Volume == "" && f.disk != "" {
 		if _, err := os.Stat(f.realPath(m.HostPath + m.OwnPath)); err != nil {
-			return refused("bind source path does not exist: %s", m.HostPath+m.OwnPath)
+			return engine.Refused("bind source path does not exist: " + m.HostPath + m.OwnPath)
 		}
 	}
 	return nil

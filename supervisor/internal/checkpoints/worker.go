@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -119,9 +118,8 @@ func (w *worker) launch() error {
 			return nil
 		}
 		// Only the engine can tell whether a host's path or a volume exists. One that does not has no data.
-		missing := slices.IndexFunc(sources, func(s checkpoint.Source) bool {
-			return strings.HasSuffix(err.Error(), "path does not exist: "+s.Name) || strings.HasSuffix(err.Error(), " "+s.Name+": no such volume")
-		})
+		absent, known := errors.AsType[*engine.MissingSourceError](err)
+		missing := slices.IndexFunc(sources, func(s checkpoint.Source) bool { return known && s.Name == absent.Source })
 		if missing < 0 {
 			return err
 		}

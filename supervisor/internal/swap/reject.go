@@ -75,7 +75,7 @@ func (x *executor) reject(c *engine.Container, f *failure) error {
 // exitAndCause returns the exit code, if there is one, and the words that complete "the container …".
 func (x *executor) exitAndCause(c *engine.Container, f *failure) (*int, string) {
 	switch {
-	case f.detail != nil && strings.Contains(f.detail.Error(), "already"):
+	case errors.Is(f.detail, engine.ErrAddressInUse):
 		return nil, f.cause + ", because its port or address is in use"
 	case !f.exited:
 		return nil, f.cause
