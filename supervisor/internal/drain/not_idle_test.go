@@ -88,10 +88,13 @@ func TestAForgottenCommandThatCannotBeLookedForCountsUntilItsContainerEnds(t *te
 
 func TestABusyCommandThatHangsRunsOneAtATimeWhoeverWaits(t *testing.T) {
 	sim.Run(t, func(t *testing.T, w *sim.World) {
-		var begun atomic.Int32
+		var running atomic.Int32
 		unblocked := make(chan struct{})
 		w.Fake.Command("working", func(ctx context.Context, _ enginetest.Exec) int {
-			begun.Add(1)
+			defer running.Add(-1)
+			if running.Add(1) > 1 {
+				t.Error("two run at once")
+			}
 			select {
 			case <-unblocked:
 			case <-ctx.Done():
@@ -102,7 +105,6 @@ func TestABusyCommandThatHangsRunsOneAtATimeWhoeverWaits(t *testing.T) {
 		ofAnn, ofDB := sim.Must(w.Act(api.KindRestart, "ann")), sim.Must(w.Act(api.KindRestart, "db"))
 		sim.ExpectText(t, sim.ExpectFailure(t, api.Busy, w.Ended(ofAnn, nil)).Error.Message, "did not answer")
 		sim.Pass(time.Minute)
-		sim.Expect(t, "commands begun", begun.Load(), 1)
 		close(unblocked)
 		w.Succeed(ofDB, nil)
 	})
