@@ -2,11 +2,14 @@ package cli
 
 import (
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
 )
 
 // operationFlags adds the flags of a command that starts an operation.
@@ -34,6 +37,32 @@ const (
 	sinceHelp        = "this time: 2026-01-02T15:04:05Z, or 10m for ten minutes ago"
 	noCheckpointHelp = "do not save a checkpoint before replacing a container"
 )
+
+// readNumbersPlainly has a command's flags refuse a number that can be read in two ways.
+// By itself, the flag library takes 010 for 8.
+func readNumbersPlainly(cmd *cobra.Command) {
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if kind := flag.Value.Type(); kind == "int" || kind == "duration" {
+			flag.Value = plainNumber{flag.Value}
+			if flag.DefValue == "0s" {
+				flag.DefValue = "0" // which the help leaves out
+			}
+		}
+	})
+}
+
+type plainNumber struct{ pflag.Value }
+
+func (n plainNumber) Set(text string) error {
+	if doubt := spec.DoubtAbout(text); doubt != "" {
+		return errors.New(doubt)
+	}
+	err := n.Value.Set(text)
+	if _, notANumber := errors.AsType[*strconv.NumError](err); notANumber {
+		return errors.New("write a whole number in digits, such as 1500")
+	}
+	return err
+}
 
 // ttlFlag is a lease's time to live. It is checked here because the API takes zero to mean its default.
 type ttlFlag api.Duration

@@ -28,6 +28,9 @@ func (a *app) run(ctx context.Context, args []string) error {
 	defer a.close()
 	root := a.root()
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
+	if cmd, _, err := root.Find(args); err == nil {
+		readNumbersPlainly(cmd)
+	}
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !a.parsed {
 		err = usageError(fmt.Errorf("%w\nSee `%s --help`", err, cmd.CommandPath()))

@@ -2,12 +2,14 @@ package cli
 
 import (
 	"errors"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/drover/drover/internal/server"
+	"github.com/drover/drover/internal/spec"
 )
 
 func serveCommand(a *app) *cobra.Command {
@@ -60,6 +62,11 @@ Every flag is also read from DROVER_<FLAG>: DROVER_LISTEN, DROVER_DATA_DIR, DROV
 func (a *app) flagsFromEnv(cmd *cobra.Command, _ []string) (err error) {
 	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
 		name := "DROVER_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		for _, pair := range os.Environ() {
+			if other, _, _ := strings.Cut(pair, "="); other != name && spec.Resembles(other, strings.ToLower(name), 2) {
+				a.warn(other + " is set, and has no effect; did you mean " + name + "?")
+			}
+		}
 		value := strings.TrimSpace(a.getenv(name))
 		if flag.Changed || value == "" {
 			return

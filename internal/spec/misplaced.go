@@ -12,7 +12,7 @@ import (
 // every key that begins with x-, so the agent would quietly go without them.
 func RefuseStraySettings(model map[string]any) *api.Error {
 	for _, key := range slices.Sorted(maps.Keys(model)) {
-		if key != ProjectKey && resembles(key, ProjectKey, 3) && hasKeyOf(model[key], new(projectSettings).fields()) {
+		if key != ProjectKey && Resembles(key, ProjectKey, 3) && hasKeyOf(model[key], new(projectSettings).fields()) {
 			return api.Invalidf(key, "unknown key; did you mean %s?", ProjectKey)
 		}
 	}
@@ -31,12 +31,12 @@ func RefuseStraySettings(model map[string]any) *api.Error {
 
 func strayIn(path string, mapping map[string]any, isService bool) *api.Error {
 	for _, key := range slices.Sorted(maps.Keys(mapping)) {
-		settings := resembles(key, SettingsKey, 2) && hasKeyOf(mapping[key], new(Settings).fields())
+		settings := Resembles(key, SettingsKey, 2) && hasKeyOf(mapping[key], new(Settings).fields())
 		switch inner, _ := mapping[key].(map[string]any); {
 		case isService && (key == SettingsKey || key == ProjectKey):
 		case isService && strings.HasPrefix(key, SettingsKey+"."):
 			return api.Invalidf(path+"."+key, "unknown key; write %s: {%s: …}", SettingsKey, strings.TrimPrefix(key, SettingsKey+"."))
-		case isService && (settings || resembles(key, SettingsKey, 1) && key != "x-driver"):
+		case isService && (settings || Resembles(key, SettingsKey, 1) && key != "x-driver"):
 			return api.Invalidf(path+"."+key, "unknown key; did you mean %s?", SettingsKey)
 		case settings:
 			return api.Invalidf(path+"."+key, "it is indented too far; %s goes directly under the service", SettingsKey)
@@ -55,8 +55,8 @@ func hasKeyOf(value any, known fields) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Keys(mapping)), func(key string) bool { return known[key] != nil })
 }
 
-// resembles reports whether a key becomes want with at most so many letters added, dropped or changed, in any case.
-func resembles(key, want string, slips int) bool {
+// Resembles reports whether a key becomes want, which is in lower case, with at most so many letters added, dropped or changed.
+func Resembles(key, want string, slips int) bool {
 	key = strings.ToLower(key)
 	for key != "" && want != "" && key[0] == want[0] {
 		key, want = key[1:], want[1:]
@@ -64,5 +64,5 @@ func resembles(key, want string, slips int) bool {
 	if key == "" || want == "" || slips == 0 {
 		return len(key)+len(want) <= slips
 	}
-	return resembles(key[1:], want, slips-1) || resembles(key, want[1:], slips-1) || resembles(key[1:], want[1:], slips-1)
+	return Resembles(key[1:], want, slips-1) || Resembles(key, want[1:], slips-1) || Resembles(key[1:], want[1:], slips-1)
 }
