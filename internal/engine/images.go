@@ -164,21 +164,20 @@ func (d *Docker) Tag(ctx context.Context, imageID, ref string) error {
 }
 
 // Forget drops a tag, and reports whether the image went with it. An image with another tag stays.
-// One that only a container needs stays with its tag, so that it can be forgotten later.
+// The tag stays if a container was made from it, or if it is the last of an image in use, so that it can be forgotten later.
 func (d *Docker) Forget(ctx context.Context, ref string) (removed bool, err error) {
 	removed, err = ask(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) (bool, error) {
 		found, err := cli.ImageInspect(ctx, ref)
 		if err != nil {
 			return false, err
 		}
+		users, err := cli.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("ancestor", found.ID))})
+		last := len(found.RepoTags) <= 1
+		if err != nil || slices.ContainsFunc(users, func(c container.Summary) bool { return last || NormalRef(c.Image) == NormalRef(ref) }) {
+			return false, err
+		}
 		names := []string{ref}
-		// The digest of a pulled image outlives its tag. It would keep the image for ever, and would let
-		// the engine drop the last tag of an image in use.
-		if len(found.RepoTags) <= 1 && len(found.RepoDigests) > 0 {
-			users, err := cli.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("ancestor", found.ID))})
-			if err != nil || len(users) > 0 {
-				return false, err
-			}
+		if last { // the digest of a pulled image outlives its tag, and would keep the image for ever
 			foreign := slices.DeleteFunc(found.RepoDigests, func(digest string) bool { return repositoryOf(digest) == repositoryOf(ref) })
 			names = append(foreign, ref) // the tag goes last: it is what finds the image again after a crash
 		}

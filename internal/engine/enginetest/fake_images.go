@@ -223,7 +223,10 @@ func (c *Client) Forget(ctx context.Context, ref string) (bool, error) {
 		}
 		tags := f.tagsOf(img.id)
 		last := len(tags) <= 1
-		if last && len(f.list(func(b *box) bool { return b.ImageID == img.id })) > 0 || !last && ref == img.id {
+		uses := func(b *box) bool {
+			return b.ImageID == img.id && (last || engine.NormalRef(b.blueprint.Image) == engine.NormalRef(ref))
+		}
+		if len(f.list(uses)) > 0 || !last && ref == img.id {
 			return false, nil
 		}
 		maps.DeleteFunc(f.tags, func(tag, id string) bool { return id == img.id && (last || tag == engine.NormalRef(ref)) })
