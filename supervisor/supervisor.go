@@ -172,7 +172,7 @@ func New(cfg Config) (*Supervisor, error) {
 	finder := releases.New(releases.Config{Engine: eng, Registry: cfg.registry, Store: db, Audit: cfg.Audit, Roster: agents})
 	runs := fleet.New(fleet.Config{
 		Engine: eng, Locks: leases, Audit: cfg.Audit, Log: cfg.Log, Roster: agents, Runner: runner, Queue: order,
-		Drain: drains, Flag: flag, Path: path, Releases: finder, Shutdown: group.Context(), SyncGateway: gateways.Sync,
+		Drain: drains, Flag: flag, Path: path, Releases: finder, Shutdown: group.Context(), EndApply: gateways.EndApply,
 	})
 	messenger := message.New(message.Config{
 		Engine: eng, Store: db, Locks: leases, Roster: agents, Runner: runner, Queue: order, Drain: drains, Halt: flag, Tasks: group, Log: cfg.Log,

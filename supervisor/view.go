@@ -15,7 +15,7 @@ import (
 // urgency orders attentions. An agent shows its most urgent one.
 var urgency = []string{
 	api.AttentionRestoreFailed, api.AttentionNameTaken, api.AttentionJobFailed, api.AttentionCrashLoop,
-	api.AttentionGateway, api.AttentionModelRefused, api.AttentionOverBudget, api.AttentionStuck, api.AttentionProbeFailed,
+	api.AttentionGateway, api.AttentionModelRefused, api.AttentionOverBudget, api.AttentionUnknownCaller, api.AttentionStuck, api.AttentionProbeFailed,
 	api.AttentionAlert, api.AttentionExited,
 	api.AttentionStillDrained, api.AttentionApproval, api.AttentionRolledBack, api.AttentionCheckpointFailed,
 }

@@ -4,9 +4,10 @@ import "time"
 
 // The attentions that a model gateway gives rise to.
 const (
-	AttentionOverBudget   = "over_budget"
-	AttentionModelRefused = "model_refused"  // a dead key, or an empty account
-	AttentionGateway      = "gateway_failed" // of the gateway itself: its volume, its configuration or its link
+	AttentionOverBudget    = "over_budget"
+	AttentionModelRefused  = "model_refused"  // a dead key, or an empty account
+	AttentionUnknownCaller = "unknown_caller" // of the gateway: a call had a secret that is no agent's
+	AttentionGateway       = "gateway_failed" // of the gateway itself: its volume, its configuration or its link
 )
 
 // Usage is what an agent has spent on its models, as its gateway last said.

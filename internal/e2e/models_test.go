@@ -38,7 +38,7 @@ services:
 
 func serveModels(t *testing.T, requests int) (s *server, gateway string) {
 	s = serve(t)
-	s.image("agent", enginetest.Behaviour{})
+	s.image("agent", enginetest.Behaviour{Env: map[string]string{"NO_PROXY": "db"}})
 	gateway = s.project + "-drover-gateway"
 	s.mustApply(modelsFile(modelKey, requests))
 	eventually(t, "the stand-in listens", func() bool {
@@ -94,6 +94,12 @@ func TestARestartWaitsForAToolCallAndTheKeyStaysInTheGateway(t *testing.T) {
 	}
 	if labels := fmt.Sprint(s.inspect(gateway).Config.Labels); strings.Contains(labels, "com.docker.compose") {
 		t.Errorf("the gateway has Compose's labels: %s", labels)
+	}
+	env := strings.Join(s.inspect(scout).Config.Env, " ")
+	s.must("rotate", scout)
+	s.callModel(200, toolResult("none"))
+	if now := strings.Join(s.inspect(scout).Config.Env, " "); now == env || !strings.Contains(now, "NO_PROXY=db,"+gateway) {
+		t.Errorf("after a rotation it has the same URLs, or no NO_PROXY of its image and its gateway: %s", now)
 	}
 	s.must("rm", scout)
 	eventually(t, "the gateway goes", func() bool { return len(s.containers()) == 1 })

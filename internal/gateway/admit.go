@@ -22,8 +22,8 @@ func (g *Gateway) admit(r *http.Request) (*call, *wire.Error) {
 	secret, rest, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	name, path, _ := strings.Cut(rest, "/")
 	secret, probes := strings.CutSuffix(secret, ProbeSuffix)
-	c := &call{g: g, began: time.Now(), orphaned: probes}
-	if refusal := c.identify(secret, name); refusal != nil {
+	c := &call{g: g, client: r.Context(), orphaned: probes}
+	if refusal := c.identify(r, secret, name); refusal != nil {
 		return c, refusal
 	}
 	if strings.Contains(strings.ToLower(r.Header.Get("Upgrade")), "websocket") {
@@ -33,11 +33,18 @@ func (g *Gateway) admit(r *http.Request) (*call, *wire.Error) {
 	if c.route, ok = c.to.API.Route(c.to.base.Path, r.Method, path); !ok {
 		return c, notFound("a path cannot hold a backslash, or a segment that is only dots")
 	}
+	readAhead, refusal := c.classify(r, path)
+	if refusal != nil {
+		return c, refusal
+	}
+	if readAhead {
+		c.request.readAhead(c.g.room)
+	}
 	return c, c.open(r)
 }
 
 // identify finds the agent and the provider.
-func (c *call) identify(secret, provider string) *wire.Error {
+func (c *call) identify(r *http.Request, secret, provider string) *wire.Error {
 	hash := sha256.Sum256([]byte(secret))
 	c.g.mu.Lock()
 	defer c.g.mu.Unlock()
@@ -45,6 +52,9 @@ func (c *call) identify(secret, provider string) *wire.Error {
 		return &wire.Error{Status: http.StatusServiceUnavailable, Message: "drover has not configured this gateway yet", Wait: time.Second}
 	}
 	if c.agent = c.g.bySecret[hash]; c.agent == nil {
+		if !wire.Reads(r.Method) || secretForm.MatchString(secret) { // and not a look at the host, as by a monitor
+			c.g.noteStranger(r.RemoteAddr)
+		}
 		return notFound("this URL is no agent's: `drover show NAME` gives an agent's URL")
 	}
 	p, ok := c.agent.provider(provider)
@@ -55,8 +65,8 @@ func (c *call) identify(secret, provider string) *wire.Error {
 	return nil
 }
 
-// open checks the route and the agent's limits, and adds the call to its open ones.
-func (c *call) open(r *http.Request) *wire.Error {
+// classify checks the route, and says whether the request's body is needed before it is sent.
+func (c *call) classify(r *http.Request, path string) (readAhead bool, _ *wire.Error) {
 	c.g.mu.Lock()
 	defer c.g.mu.Unlock()
 	a := c.agent
@@ -73,17 +83,29 @@ func (c *call) open(r *http.Request) *wire.Error {
 	}
 	kind := c.route.Kind
 	if kind == wire.Unknown && c.to.key != "" {
-		return notFound("only inference, token counting, embeddings and the list of models pass, " +
-			"since other routes would escape the budget; for those, leave out the provider's key and give the agent its own")
+		return false, notFound("%s does not pass, since it could escape the budget; with a key, only inference, token counting, embeddings "+
+			"and the list of models do; for other routes, leave out the provider's key and give the agent its own", shortName(r.Method+" /"+path))
 	}
 	c.isWork = kind != wire.Probe && (kind != wire.Unknown || !wire.Reads(r.Method))
-	if kind == wire.Inference {
+	if c.isWork && kind != wire.Embedding && kind != wire.Poll {
 		c.awaited = slices.Clone(a.Calls)
 	}
 	c.request.watch(r, c.route, c.awaited)
-	if c.isWork && kind != wire.Poll {
+	return c.route.Chat || (kind == wire.Inference || kind == wire.Embedding) && a.Budget.limitsTokens(), nil
+}
+
+// open checks the agent's limits, and adds the call to its open ones.
+func (c *call) open(r *http.Request) *wire.Error {
+	c.g.mu.Lock()
+	defer c.g.mu.Unlock()
+	a, spends := c.agent, c.isWork && c.route.Kind != wire.Poll
+	c.began = c.g.now(a)
+	if spends {
 		if over := c.g.overBudget(a, c.began); over != nil {
 			return over.refusal(a.Name, c.began)
+		}
+		if refusal := a.allReserved(c.began); refusal != nil {
+			return refusal
 		}
 	}
 	if len(a.open) >= maxOpenRequests {
@@ -93,8 +115,8 @@ func (c *call) open(r *http.Request) *wire.Error {
 		}
 	}
 	a.open[c] = struct{}{}
-	if kind == wire.Inference || kind == wire.Embedding {
-		c.bill = &bill{Provider: c.to.Name}
+	if spends {
+		c.bill = &bill{Provider: c.to.Name, Reserved: c.likelyCost(max(r.ContentLength, c.request.size()))}
 		a.uncounted++
 	}
 	if c.bill != nil {

@@ -18,13 +18,15 @@ type agent struct {
 // memory is what the volume keeps of an agent, beside its counts.
 type memory struct {
 	activity
-	LastBegan     time.Time `json:"last_began,omitzero"` // of its latest request that was work
-	Context       int64     `json:"context,omitempty"`
-	ContextFullAt time.Time `json:"context_full_at,omitzero"`
-	OverSince     time.Time `json:"over_since,omitzero"`
-	OverUntil     time.Time `json:"over_until,omitzero"`
-	Refusals      []Refusal `json:"refusals,omitempty"`
-	Background    []*bill   `json:"background,omitempty"` // its latest background responses
+	LastBegan     time.Time      `json:"last_began,omitzero"` // of its latest request that was work
+	Context       int64          `json:"context,omitempty"`
+	ContextFullAt time.Time      `json:"context_full_at,omitzero"`
+	OverSince     time.Time      `json:"over_since,omitzero"`
+	OverUntil     time.Time      `json:"over_until,omitzero"`
+	Refusals      []Refusal      `json:"refusals,omitempty"`
+	Forbidden     map[string]int `json:"forbidden,omitempty"`  // by provider: its 403s since a call last succeeded
+	Surplus       int64          `json:"surplus,omitempty"`    // the tokens that its calls have lately cost beyond their requests
+	Background    []*bill        `json:"background,omitempty"` // its latest background responses
 }
 
 func (a *agent) provider(name string) (Provider, bool) {
@@ -38,42 +40,19 @@ func (a *agent) provider(name string) (Provider, bool) {
 // configure gives the agent new settings, and drops what was true only under the old ones.
 func (a *agent) configure(settings Agent) {
 	if a.configured && a.Budget != settings.Budget {
-		if settings.Budget.exceeded(&a.ledger, a.uncounted, time.Now()) == nil {
+		if settings.Budget.exceeded(&a.ledger, Counts{Requests: a.uncounted}, time.Now()) == nil {
 			a.OverSince, a.OverUntil = time.Time{}, time.Time{}
 		}
 	}
 	if a.configured && a.RolloverAt != settings.RolloverAt {
 		a.ContextFullAt = time.Time{}
 	}
+	before, was := a.Providers, a.configured
 	a.Agent, a.configured = settings, true
 	a.Refusals = slices.DeleteFunc(a.Refusals, func(r Refusal) bool {
-		_, kept := a.provider(r.Provider)
-		return !kept
+		p, kept := a.provider(r.Provider)
+		return !kept || was && !slices.Contains(before, p)
 	})
-}
-
-// refused notes that a provider turned the agent away.
-func (g *Gateway) refused(a *agent, provider string, reason Reason, now time.Time) {
-	if slices.ContainsFunc(a.Refusals, func(r Refusal) bool { return r.Provider == provider && r.Reason == reason }) {
-		return
-	}
-	a.Refusals = slices.DeleteFunc(a.Refusals, func(r Refusal) bool { return r.Provider == provider })
-	a.Refusals = append(a.Refusals, Refusal{Provider: provider, Reason: reason, Since: now})
-	g.log.Warn().Str("agent", a.Name).Str("provider", provider).Str("reason", string(reason)).Msg("the provider refused")
-}
-
-// accepted clears a provider's refusal of the agent, and of the others that use the same key.
-func (g *Gateway) accepted(by *agent, used Provider) {
-	for _, a := range g.agents {
-		i := slices.IndexFunc(a.Refusals, func(r Refusal) bool { return r.Provider == used.Name })
-		if i < 0 {
-			continue
-		}
-		if p, _ := a.provider(used.Name); p == used && (a == by || p.Key != "") {
-			a.Refusals = slices.Delete(a.Refusals, i, i+1)
-			g.disk.touch(a)
-		}
-	}
 }
 
 // status returns what the gateway knows now, and when time alone will next change that, if ever.
@@ -87,15 +66,26 @@ func (g *Gateway) status() (s Status, next time.Time) {
 		}
 	}
 	s = Status{Revision: g.revision, Agents: map[string]AgentStatus{}, Problem: g.disk.problem()}
+	if until := g.strangerAt.Add(strangerQuiet); now.Before(until) {
+		s.Stranger = g.stranger
+		changesAt(until)
+	}
+	for p := range g.working {
+		s.Working = append(s.Working, p.Name)
+	}
 	for name, a := range g.agents {
 		if !a.configured {
 			continue
 		}
+		now = g.now(a)
 		hour, whole := a.window(now, time.Hour), a.window(now, day)
 		as := AgentStatus{
 			Busy: a.busy(now), Hour: sum(hour), Day: sum(whole), LastCall: a.LastBegan, Context: a.Context,
 			ContextFullAt: a.ContextFullAt, OverBudget: g.overBudget(a, now), Refusals: slices.Clone(a.Refusals),
 		}
+		abandoned := a.abandoned()
+		as.Hour.add(abandoned)
+		as.Day.add(abandoned)
 		s.Agents[name] = as
 		if as.Busy != nil {
 			changesAt(as.Busy.Until)
@@ -117,15 +107,15 @@ func (g *Gateway) usage(name string) []HourUsage {
 	if a == nil {
 		return nil
 	}
-	a.forget(time.Now())
+	a.forget(g.now(a))
 	return slices.Clone(a.hours)
 }
 
 func (g *Gateway) exited(name string, at time.Time) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if a := g.agents[name]; a != nil && a.configured {
-		a.exited(at, time.Now())
+	if a := g.agents[name]; a != nil && a.configured && time.Until(at) <= clockSlack { // a later one is from before the clock was set back
+		a.exited(at, g.now(a))
 		g.disk.touch(a)
 		g.changed.Notify()
 	}

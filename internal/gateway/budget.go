@@ -9,12 +9,13 @@ import (
 	"github.com/drover/drover/internal/gateway/wire"
 )
 
-// An agent that is over its budget again this soon is taken to be in the same loop.
-const sameEpisode = time.Hour
+const (
+	sameEpisode  = time.Hour // an agent that is over its budget again this soon is taken to be in the same loop
+	reservedWait = 5 * time.Second
+)
 
-// exceeded returns the used-up limit that lifts last, or nil. Requests that are open but not yet in the
-// ledger count too, so that parallel ones cannot pass a limit on requests.
-func (b Budget) exceeded(l *ledger, uncounted int64, now time.Time) (over *OverBudget) {
+// exceeded returns the used-up limit that lifts last, or nil. pending is what is not yet in the ledger.
+func (b Budget) exceeded(l *ledger, pending Counts, now time.Time) (over *OverBudget) {
 	tokens, requests := func(c Counts) int64 { return c.Tokens }, func(c Counts) int64 { return c.Requests }
 	for _, limit := range []struct {
 		name    string
@@ -30,7 +31,7 @@ func (b Budget) exceeded(l *ledger, uncounted int64, now time.Time) (over *OverB
 			continue
 		}
 		window := l.window(now, limit.length)
-		used := limit.of(sum(window)) + limit.of(Counts{Requests: uncounted})
+		used := limit.of(sum(window)) + limit.of(pending)
 		if used < limit.allowed {
 			continue
 		}
@@ -50,7 +51,7 @@ func (b Budget) exceeded(l *ledger, uncounted int64, now time.Time) (over *OverB
 
 // overBudget checks the agent's budget, and notes when an episode of being over it begins.
 func (g *Gateway) overBudget(a *agent, now time.Time) *OverBudget {
-	over := a.Budget.exceeded(&a.ledger, a.uncounted, now)
+	over := a.Budget.exceeded(&a.ledger, Counts{Requests: a.uncounted}, now)
 	if over == nil {
 		return nil
 	}
@@ -72,5 +73,25 @@ func (o *OverBudget) refusal(agent string, now time.Time) *wire.Error {
 		Status: http.StatusTooManyRequests, Code: "over_budget", Wait: wait, NoRetry: true,
 		Message: fmt.Sprintf("%s has used %d of its budget of %d %s; it lifts at %s (in %s), or when an apply raises it",
 			agent, o.Used, o.Allowed, strings.ReplaceAll(o.Limit, "_", " "), o.Until.UTC().Format(time.RFC3339), wait.Round(time.Second)),
+	}
+}
+
+func (b Budget) limitsTokens() bool { return b.TokensPerHour > 0 || b.TokensPerDay > 0 }
+
+// allReserved refuses a request while others have reserved all that is left of a budget. They may spend less, so
+// the client is to try again, and nobody is told.
+func (a *agent) allReserved(now time.Time) *wire.Error {
+	if !a.Budget.limitsTokens() {
+		return nil
+	}
+	reserved := a.reserved(now)
+	over := a.Budget.exceeded(&a.ledger, Counts{Tokens: reserved}, now)
+	if over == nil {
+		return nil
+	}
+	return &wire.Error{
+		Status: http.StatusTooManyRequests, Code: "budget_reserved", Wait: reservedWait,
+		Message: fmt.Sprintf("the open requests of %s may spend %d tokens, which is all that is left of its budget of %d %s; try again once one has ended",
+			a.Name, reserved, over.Allowed, strings.ReplaceAll(over.Limit, "_", " ")),
 	}
 }

@@ -2,40 +2,43 @@ package gateway
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/drover/drover/internal/gateway/wire"
 )
 
-const (
-	bytesPerToken = 4
-	maxBackground = 64
-)
+const maxBackground = 64
 
 // call is one request and its reply.
 type call struct {
-	g       *Gateway
-	agent   *agent
-	to      upstream
-	route   wire.Route
-	began   time.Time
-	isWork  bool
-	awaited []*toolCall // the agent's unanswered tool calls when it began
-	request requestBody
+	g        *Gateway
+	client   context.Context // ends when the agent hangs up
+	agent    *agent
+	to       upstream
+	route    wire.Route
+	isWork   bool
+	awaited  []*toolCall // the agent's unanswered tool calls when it began
+	request  requestBody
+	replying atomic.Bool // the body of the reply has begun
 
 	// Used only by the goroutine that handles the request.
-	reply    *wire.Reply // nil if the call spends no tokens
-	status   int         // 0 until the provider answers
-	complete bool        // the reply's body was read to its end
-	broken   bool        // the provider could not be reached, or broke off
-	noted    progress
-	asked    []*toolCall
+	reply         *wire.Reply // nil if the call spends no tokens
+	status        int         // 0 until the provider answers
+	complete      bool        // the reply's body was read to its end
+	broken        bool        // the provider could not be reached, or broke off
+	noted         progress
+	asked         []*toolCall
+	askedForUsage bool // in the agent's place
 
 	// Guarded by Gateway.mu.
+	began    time.Time
 	bill     *bill
-	orphaned bool // it counts, but makes nobody busy: its container has exited, or it is a probe's
+	hungUp   bool // the agent left after it had sent the whole request
+	orphaned bool // it counts, but makes nobody busy: its container has exited, its agent has left it, or it is a probe's
 }
 
 // bill is what a request has been charged so far. The polls of a background response share its bill.
@@ -44,7 +47,9 @@ type bill struct {
 	Response string `json:"response"`
 	Model    string `json:"model"`
 	Counts
-	Final bool `json:"final,omitempty"`
+	Final     bool      `json:"final,omitempty"`
+	Reserved  int64     `json:"reserved,omitempty"`
+	HeldUntil time.Time `json:"held_until,omitzero"` // the reservation of a response that goes on in the background
 }
 
 // progress is what in a reply must be known before the agent sees it.
@@ -67,18 +72,23 @@ func (c *call) noteProgress() {
 	}
 	c.g.mu.Lock()
 	defer c.g.mu.Unlock()
-	a, now := c.agent, time.Now()
-	if !c.orphaned {
+	a, now := c.agent, c.g.now(c.agent)
+	if !c.orphaned && !c.hungUp {
 		a.expire(time.Duration(a.ToolTimeout), now)
 		for _, call := range r.Calls[c.noted.calls:] {
 			c.asked = append(c.asked, a.ask(call, now))
 		}
 	}
 	if p.background && c.bill.Response == "" {
-		c.bill.Response = r.ID
+		if c.bill.Response = r.ID; c.request.asked().Background {
+			c.bill.HeldUntil = now.Add(backgroundHold)
+		}
 		a.Background = append(a.Background[max(0, len(a.Background)+1-maxBackground):], c.bill)
 	}
 	c.noted = p
+	if r.Summed { // finish settles its context
+		usage.Context = 0
+	}
 	c.charge(usage, false, now)
 }
 
@@ -98,10 +108,10 @@ func (c *call) charge(u wire.Usage, estimated bool, now time.Time) {
 	b.add(more)
 	a.uncounted -= more.Requests
 	if b.Model == "" {
-		b.Model = shortName(cmp.Or(c.route.Model, c.request.model(), c.reply.Model, "unknown"))
+		b.Model = shortName(cmp.Or(c.route.Model, c.request.asked().Model, c.reply.Model, "unknown"))
 	}
 	hour := HourUsage{Hour: now.UTC().Truncate(time.Hour), Model: b.Model, Counts: more}
-	if c.route.Kind != wire.Embedding {
+	if c.converses() {
 		hour.Context = u.Context
 	}
 	for _, l := range []*ledger{&a.ledger, unsaved} {
@@ -112,35 +122,15 @@ func (c *call) charge(u wire.Usage, estimated bool, now time.Time) {
 	c.g.changed.Notify()
 }
 
-// spent returns what the call cost, with an estimate for whatever the provider has not reported.
-func (c *call) spent() (u wire.Usage, estimated bool) {
-	u = c.reply.Usage
-	switch {
-	case c.reply.Final, c.route.Kind == wire.Poll:
-		return u, false
-	case c.to.API == Gemini && c.complete && !c.reply.Failed && u.Tokens() > 0: // it gave no finishReason
-		return u, false
-	case c.status >= http.StatusMultipleChoices, c.status == 0 && c.broken: // no model ran
-		return u, false
-	case c.reply.Failed && u.Tokens() == 0 && c.reply.OutputBytes() == 0: // an error in place of a stream
-		return u, false
-	}
-	if u.Input == 0 {
-		u.Input = (c.request.size() + bytesPerToken - 1) / bytesPerToken
-		u.Context = u.Input
-	}
-	if c.route.Kind == wire.Inference {
-		u.Output = max(u.Output, (c.reply.OutputBytes()+bytesPerToken-1)/bytesPerToken)
-	}
-	return u, true
-}
+// converses reports whether the call is a part of the agent's conversation.
+func (c *call) converses() bool { return c.route.Kind == wire.Inference || c.route.Kind == wire.Poll }
 
 // finish closes the call, however it ended.
 func (c *call) finish() {
 	c.g.mu.Lock()
 	defer c.g.mu.Unlock()
 	defer c.g.changed.Notify()
-	a, now := c.agent, time.Now()
+	a, now := c.agent, c.g.now(c.agent)
 	delete(a.open, c)
 	if c.isWork {
 		c.g.disk.touch(a)
@@ -150,6 +140,9 @@ func (c *call) finish() {
 	}
 	usage, estimated := c.spent()
 	c.charge(usage, estimated, now)
+	if c.route.Kind == wire.Inference && !estimated && usage.Tokens() > 0 {
+		c.learnCost(usage)
+	}
 	if !a.configured {
 		return
 	}
@@ -164,6 +157,8 @@ func (c *call) finish() {
 		c.g.refused(a, current.Name, DeadKey, now)
 	case c.reply.NoCredit(c.status):
 		c.g.refused(a, current.Name, NoCredit, now)
+	case c.status == http.StatusForbidden:
+		c.g.forbidden(a, current.Name, now)
 	}
 	if c.orphaned {
 		return
@@ -178,7 +173,7 @@ func (c *call) finish() {
 	a.LastReply = now
 	a.WillRetry = c.status == http.StatusTooManyRequests || c.status >= http.StatusInternalServerError ||
 		c.reply.Paused || failed && c.status < http.StatusMultipleChoices
-	if succeeded && c.route.Kind != wire.Embedding && usage.Context > 0 {
+	if succeeded && c.converses() && usage.Context > 0 {
 		a.Context = usage.Context
 		if a.RolloverAt > 0 && a.Context >= a.RolloverAt {
 			a.ContextFullAt = later(a.ContextFullAt, c.began)

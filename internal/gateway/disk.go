@@ -41,6 +41,7 @@ type disk struct {
 	// Guarded by Gateway.mu.
 	unsaved       map[*agent]*ledger // who has changed, and what they have spent since the last save
 	failure       error
+	stale         bool // times in the file have been moved, so it must be rewritten
 	configDamaged bool
 	damagedLines  int
 

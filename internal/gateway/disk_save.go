@@ -57,8 +57,7 @@ func (d *disk) report(err error) {
 
 // save appends what has changed. After a start or a failure the file may end in half a line, so it is rewritten.
 func (d *disk) save() error {
-	whole := d.file == nil || d.size > d.rewriteAt
-	records, err := d.take(whole)
+	records, whole, err := d.take()
 	write := func(w io.Writer) error { return d.write(w, records) }
 	switch {
 	case err != nil:
@@ -73,15 +72,16 @@ func (d *disk) save() error {
 	return nil
 }
 
-// take returns everything, or what has changed since it was last called.
-func (d *disk) take(whole bool) ([]record, error) {
+// take returns what has changed since it was last called or, if the file is to be rewritten, everything.
+func (d *disk) take() (records []record, whole bool, _ error) {
 	d.g.mu.Lock()
 	defer d.g.mu.Unlock()
 	defer clear(d.unsaved)
-	var records []record
-	now := time.Now()
+	for _, a := range d.g.agents {
+		a.forget(d.g.now(a))
+	}
+	whole, d.stale = d.stale || d.file == nil || d.size > d.rewriteAt, false
 	for name, a := range d.g.agents {
-		a.forget(now)
 		spent := d.unsaved[a]
 		if !a.configured && len(a.hours)+len(a.open) == 0 {
 			delete(d.g.agents, name)
@@ -94,11 +94,11 @@ func (d *disk) take(whole bool) ([]record, error) {
 		a.WasOpen = !a.openSince().IsZero()
 		memory, err := json.Marshal(a.memory)
 		if err != nil {
-			return nil, err
+			return nil, whole, err
 		}
 		records = append(records, record{name, *spent, memory})
 	}
-	return records, nil
+	return records, whole, nil
 }
 
 func (d *disk) write(w io.Writer, records []record) (err error) {

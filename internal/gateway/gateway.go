@@ -5,7 +5,8 @@
 // # Requests
 //
 // An agent calls http://GATEWAY/SECRET/PROVIDER/PATH. Bodies are never kept, and pass byte for byte, except that
-// the key is starred out of replies (see [wire.Censor]) and compressed replies are unpacked. With a key,
+// the key is starred out of replies (see [wire.Censor]), compressed replies are unpacked, and a chat stream is asked for
+// its usage. With a key,
 // only inference, token counting, embeddings, the list of models, and polls of the agent's own last 64 background
 // responses pass. Redirects go to the agent unfollowed. An agent may have 256 requests open, and an address
 // 1,024 connections; headers may be 64 KiB.
@@ -18,10 +19,11 @@
 //
 // # Budgets
 //
-// Windows move by the minute, so a budget lifts up to a minute late and never early. Inference and embeddings
-// count, and a request counts whether or not it succeeds. A limit on requests is exact. A limit on tokens can be
-// passed by what the requests that are open when it is reached go on to spend. Where the provider reports
-// nothing, four bytes of the request or of the model's text are a token; hidden reasoning is then missed.
+// Windows move by the minute, so a budget lifts up to a minute late and never early. Every request that is work
+// counts, whether or not it succeeds. A limit on requests is exact. Under a limit on tokens each open request reserves
+// what it is likely to cost, and another passes only while something is left, so the last one can pass the limit.
+// To learn that cost, up to 32 MiB of a request is read before it is sent. Where the provider reports nothing, four
+// bytes of the request or of the model's text are a token.
 //
 // # The volume
 //
@@ -44,6 +46,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -51,6 +54,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/drover/drover/internal/gateway/wire"
 	"github.com/drover/drover/internal/wake"
@@ -61,31 +65,38 @@ type Gateway struct {
 	log, sampledLog zerolog.Logger
 	fixedTransport  http.RoundTripper
 	changed         wake.Signal
+	room            *semaphore.Weighted // for requests that are read ahead
+	closing         chan struct{}
 	configuring     sync.Mutex // so that configurations are saved and used in the same order
 
-	mu        sync.Mutex
-	revision  string
-	agents    map[string]*agent
-	bySecret  map[[sha256.Size]byte]*agent // hashed, so that a look-up's time tells nothing; nil until configured
-	upstreams map[Provider]upstream
-	transport *http.Transport
-	disk      *disk
+	mu         sync.Mutex
+	revision   string
+	agents     map[string]*agent
+	bySecret   map[[sha256.Size]byte]*agent // hashed, so that a look-up's time tells nothing; nil until configured
+	upstreams  map[Provider]upstream
+	transport  *http.Transport
+	disk       *disk
+	working    map[Provider]bool
+	stranger   string
+	strangerAt time.Time // of the last call by any
 }
 
 // upstream is a Provider made ready for use.
 type upstream struct {
 	Provider
-	base      *url.URL
-	key       string
-	censor    *wire.Censor // nil without a key
-	transport http.RoundTripper
+	base          *url.URL
+	key           string
+	censor        *wire.Censor // nil without a key
+	transport     http.RoundTripper
+	refusesAsking *sync.Map // the models for which it refuses to be asked for a stream's usage
 }
 
 // Open loads what the volume holds. It uses the Dir, Log and Transport of its options.
 func Open(o Options) (*Gateway, error) {
 	g := &Gateway{
 		log: o.Log, sampledLog: o.Log.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Minute}),
-		fixedTransport: o.Transport, agents: map[string]*agent{},
+		fixedTransport: o.Transport, agents: map[string]*agent{}, working: map[Provider]bool{},
+		room: semaphore.NewWeighted(readAheadRoom), closing: make(chan struct{}),
 	}
 	if err := g.openDisk(o.Dir); err != nil {
 		return nil, fmt.Errorf("cannot use the gateway's volume: %w", err)
@@ -95,6 +106,7 @@ func Open(o Options) (*Gateway, error) {
 
 // Close waits for the open requests to be counted, and saves the counts. Stop serving first.
 func (g *Gateway) Close() error {
+	close(g.closing)
 	for next := g.changed.Next(); g.serving(); next = g.changed.Next() {
 		<-next
 	}
@@ -184,13 +196,14 @@ func (g *Gateway) use(c Config, transport *http.Transport) {
 		listed[a], g.bySecret[sha256.Sum256([]byte(a.Secret))] = true, a
 		for _, p := range a.Providers {
 			base, _ := url.Parse(p.URL) // Validate has parsed it
-			to := upstream{Provider: p, base: base, key: strings.TrimSpace(p.Key), transport: via}
+			to := upstream{Provider: p, base: base, key: strings.TrimSpace(p.Key), transport: via, refusesAsking: &sync.Map{}}
 			if to.key != "" {
 				to.censor = wire.NewCensor(to.key)
 			}
 			g.upstreams[p] = to
 		}
 	}
+	maps.DeleteFunc(g.working, func(p Provider, _ bool) bool { return g.upstreams[p].base == nil })
 	for name, a := range g.agents {
 		if !listed[a] {
 			a.Agent, a.configured, a.memory = Agent{Name: name}, false, memory{LastBegan: a.LastBegan} // LastBegan is kept for as long as the counts

@@ -31,11 +31,14 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	c, refusal := g.admit(r)
+	defer c.request.release()
 	if refusal != nil {
 		c.refuse(w, r, *refusal)
 		return
 	}
 	defer c.finish() // the proxy panics when either side leaves
+	ctx, done := c.outlast()
+	defer done()
 
 	// A provider may answer before it has read the request. HTTP/2 and recorders need no switch for that.
 	_ = http.NewResponseController(w).EnableFullDuplex()
@@ -44,27 +47,13 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer censor.Header(w.Header()) // the trailers
 	}
 	proxy := httputil.ReverseProxy{
-		Rewrite: c.rewrite, Transport: c.to.transport, BufferPool: replyBuffers{}, ErrorLog: noLog, ErrorHandler: c.noReply,
+		Rewrite: c.rewrite, Transport: c, BufferPool: replyBuffers{}, ErrorLog: noLog, ErrorHandler: c.noReply,
 		ModifyResponse: func(res *http.Response) error {
-			if res.StatusCode == http.StatusSwitchingProtocols {
-				return errors.New("the provider changed protocols unasked")
-			}
-			c.status = res.StatusCode
 			w.Header()["Content-Type"] = nil // or the server would guess one where the provider gave none
-			c.closeIfUnread(res.Header)
-			if err := decompress(res); err != nil && c.to.censor != nil {
-				return err // it could hold the key
-			}
-			if c.reply != nil {
-				res.Body = replyBody{res.Body, c, r.Context()}
-			}
-			if c.to.censor != nil {
-				res.Body = c.to.censor.Body(res.Body, res.StatusCode)
-			}
-			return nil
+			return c.relay(res)
 		},
 	}
-	proxy.ServeHTTP(w, r)
+	proxy.ServeHTTP(w, r.WithContext(ctx))
 }
 
 func (c *call) rewrite(p *httputil.ProxyRequest) {
@@ -84,14 +73,14 @@ func (c *call) rewrite(p *httputil.ProxyRequest) {
 
 // closeIfUnread keeps a connection from being used again while the transport may still read a request from it.
 func (c *call) closeIfUnread(h http.Header) {
-	if !errors.Is(c.request.ended(), io.EOF) {
+	if !c.request.complete() {
 		h.Set("Connection", "close")
 	}
 }
 
 // noReply answers a request to which the provider gave none.
-func (c *call) noReply(w http.ResponseWriter, r *http.Request, err error) {
-	if r.Context().Err() != nil {
+func (c *call) noReply(w http.ResponseWriter, _ *http.Request, err error) {
+	if c.client.Err() != nil {
 		panic(http.ErrAbortHandler) // returning would send an empty 200
 	}
 	c.broken = true

@@ -49,6 +49,8 @@ func TestTheProviderGetsTheAgentsRequestWithOnlyTheCredentialChanged(t *testing.
 			"/v1/responses " + start + "Authorization:[Bearer " + realKey + "]]"},
 		{"/gemini/v1beta/models/m:streamGenerateContent?key=a&alt=sse&%24httpMethod=GET", http.Header{},
 			"/v1beta/models/m:streamGenerateContent?alt=sse " + start + "X-Goog-Api-Key:[" + realKey + "]]"},
+		{"/openai/deployments/d/embeddings?api-version=1", http.Header{"Api-Key": {"a"}},
+			"/v1/deployments/d/embeddings?api-version=1 " + start + "Api-Key:[" + realKey + "]]"},
 		{"/own/files?key=a", http.Header{"Authorization": {"Bearer mine"}}, "/v1/files?key=a " + start + "Authorization:[Bearer mine]]"},
 	} {
 		res := l.send("POST", l.url("scout", tt.path), "{ \xff\r\n", tt.header)
@@ -134,11 +136,11 @@ func TestAClientThatLeavesIsChargedAnEstimate(t *testing.T) {
 		flush(w, streamStart+streamText)
 		<-r.Context().Done()
 	})
-	res := l.send("POST", l.url("scout", messages), "", nil)
+	res := l.send("POST", l.url("scout", messages), `{"max_tokens":500}`, nil)
 	must(io.ReadFull(res.Body, make([]byte, len(streamStart+streamText))))
 	check(t, res.Body.Close())
 	s := l.settled("scout")
-	equal(t, "counts", s.Hour, Counts{Requests: 1, Tokens: 104, Estimated: true})
+	equal(t, "counts", s.Hour, Counts{Requests: 1, Tokens: 600, Estimated: true})
 	equal(t, "cause", causeOf(s) == Retrying, false)
 }
 

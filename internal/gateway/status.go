@@ -4,9 +4,11 @@ import "time"
 
 // Status is what a gateway knows at one instant.
 type Status struct {
-	Revision string                 `json:"revision"`          // of its Config; empty if it has none
-	Agents   map[string]AgentStatus `json:"agents"`            // those in its Config, by name
-	Problem  string                 `json:"problem,omitempty"` // what is wrong with its volume
+	Revision string                 `json:"revision"`           // of its Config; empty if it has none
+	Agents   map[string]AgentStatus `json:"agents"`             // those in its Config, by name
+	Problem  string                 `json:"problem,omitempty"`  // what is wrong with its volume
+	Stranger string                 `json:"stranger,omitempty"` // the address that has lately called with a secret that is no agent's
+	Working  []string               `json:"working,omitempty"`  // the providers that have served a call with their present key and URL
 }
 
 // AgentStatus is what an agent's traffic shows.
@@ -106,6 +108,7 @@ type Reason string
 
 // The reasons.
 const (
-	DeadKey  Reason = "dead_key"
-	NoCredit Reason = "no_credit"
+	DeadKey   Reason = "dead_key"
+	NoCredit  Reason = "no_credit"
+	Forbidden Reason = "forbidden" // a run of 403s
 )

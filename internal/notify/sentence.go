@@ -23,12 +23,13 @@ const maxQuoted = 600
 
 // attentions explains the codes whose names are not clear enough by themselves.
 var attentions = map[string]string{
-	api.AttentionStillDrained: "still drained, so it may take no work",
-	api.AttentionStuck:        "stuck in a task",
-	api.AttentionProbeFailed:  "its probe keeps failing",
-	api.AttentionOverBudget:   "over budget, so its model calls are refused",
-	api.AttentionModelRefused: "its model's provider refuses it",
-	api.AttentionGateway:      "the model gateway is failing",
+	api.AttentionStillDrained:  "still drained, so it may take no work",
+	api.AttentionStuck:         "stuck in a task",
+	api.AttentionProbeFailed:   "its probe keeps failing",
+	api.AttentionOverBudget:    "over budget, so its model calls are refused",
+	api.AttentionModelRefused:  "its model's provider refuses it",
+	api.AttentionUnknownCaller: "something calls the model gateway with a URL that is no agent's",
+	api.AttentionGateway:       "the model gateway is failing",
 }
 
 // headline says what happened, or is empty for an entry that nobody needs to hear of.

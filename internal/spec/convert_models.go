@@ -13,6 +13,7 @@ import (
 const (
 	providersKey = ProjectKey + ".models"
 	modelsKey    = SettingsKey + ".models"
+	urlPrefix    = "DROVER_MODEL_URL_"
 	// A shorter key, such as "ollama", is a word that other values may hold by chance.
 	minDistinctKey = 16
 	maxHostName    = 63
@@ -81,6 +82,7 @@ func (p *parser) useModels(s *Spec, own any) {
 	maps.Copy(s.Environment, original)
 	p.hideKeys(s)
 	p.setModelVariables(s)
+	p.warnOfLoneKeys(s, original)
 	for name, value := range original {
 		if now := s.Environment[name]; value != nil && *now != *value {
 			s.Origin.Hash = "" // otherwise Compose would recognise the container, and could later put the real value back
@@ -144,7 +146,7 @@ func (p *parser) setModelVariables(s *Spec) {
 	served, variables := map[gateway.API]bool{}, map[string]string{}
 	for _, name := range s.Settings.Models {
 		found := p.usedProvider(name)
-		variable := "DROVER_MODEL_URL_" + strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(name))
+		variable := urlPrefix + strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(name))
 		if other, taken := variables[variable]; taken {
 			p.refuse(modelsKey, "%s and %s would both set %s; list only one of them", other, name, variable)
 		}
@@ -156,7 +158,7 @@ func (p *parser) setModelVariables(s *Spec) {
 			continue
 		}
 		served[found.API] = true
-		if own := s.Environment[sdk.url]; own != nil && *own != "" {
+		if own := s.Environment[sdk.url]; own != nil && *own != "" && *own != url {
 			p.replacingURL(sdk.url, *own, name)
 		}
 		s.Environment[sdk.url] = &url
@@ -166,10 +168,41 @@ func (p *parser) setModelVariables(s *Spec) {
 	}
 }
 
+// warnOfLoneKeys names the variables that now hold a placeholder, while no variable of a like name, as OPENAI_BASE_URL
+// is for OPENAI_API_KEY, leads to the gateway. A program that reads one would send the placeholder to the provider itself.
+func (p *parser) warnOfLoneKeys(s *Spec, original map[string]*string) {
+	urls := s.ModelURLs(secretMark)
+	for _, name := range s.Settings.Models {
+		url := gateway.BaseURL(GatewayName(s.Project), secretMark, name)
+		for _, variable := range slices.Sorted(maps.Keys(original)) {
+			was, key := original[variable], p.providers[name].Key
+			if was == nil || key == "" || !strings.Contains(*was, key) || !strings.Contains(*s.Environment[variable], keyPlaceholder) {
+				continue
+			}
+			stem, _, _ := strings.Cut(variable, "_")
+			beside := false
+			for other := range urls {
+				beside = beside || !strings.HasPrefix(other, urlPrefix) && slices.Contains(strings.Split(other, "_"), stem) && p.servesKey(urls[other], key)
+			}
+			if !beside {
+				p.warn("environment."+variable, "it gets a placeholder for the key of "+name+", which works only at the gateway, "+
+					"and no URL beside it leads there; set the variable for the program's base URL to "+url)
+			}
+		}
+	}
+}
+
+// servesKey reports whether a URL of the gateway is that of a provider with that key.
+func (p *parser) servesKey(url, key string) bool {
+	_, path, _ := strings.Cut(url, secretMark+"/")
+	name, _, _ := strings.Cut(path, "/")
+	return p.providers[name].Key == key
+}
+
 // replacingURL refuses to send the calls that a service addressed to another server to the company instead.
 func (p *parser) replacingURL(variable, own, name string) {
 	belongs := "the provider's own belongs in " + providersKey + "." + name + ".url"
-	if found := p.providers[name]; !found.hasURL && hostOf(own) != hostOf(found.URL) {
+	if found := p.providers[name]; !found.hasURL && hostOf(own) != hostOf(found.URL) && !strings.HasSuffix(hostOf(own), GatewayService) {
 		p.refuse("environment."+variable, "the gateway's address replaces it, and the calls would then go to %s; %s", hostOf(found.URL), belongs)
 	}
 	p.warn("environment."+variable, "replaced by the gateway's address; "+belongs)

@@ -111,3 +111,19 @@ func TestNoProxyGainsTheGatewayAndLosesNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestAKeyThatIsReplacedWithNoURLBesideItIsNamed(t *testing.T) {
+	const providers = `{"openrouter": {"api": "openai", "url": "https://openrouter.ai/api/v1", "key": "` + realKey + `"}}`
+	for environment, warns := range map[string]bool{
+		`"OPENAI_API_KEY": "KEY"`:     false,
+		`"OPENROUTER_API_KEY": "KEY"`: true,
+		`"OPENROUTER_API_KEY": "KEY", "OPENROUTER_BASE_URL": "https://openrouter.ai/api/v1"`:                     true,
+		`"OPENROUTER_API_KEY": "KEY", "OPENROUTER_BASE_URL": "http://lab-drover-gateway/{secret}/openrouter/v1"`: false,
+	} {
+		members := `"environment": {` + strings.Replace(environment, `"KEY"`, `"`+realKey+`"`, 1) + `}, "x-drover": {"models": ["openrouter"]}`
+		project := mustParse(t, withProviders(providers, members))
+		if got := fmt.Sprint(project.Warnings); strings.Contains(got, "no URL beside it") != warns || strings.Contains(got, realKey) {
+			t.Errorf("%s: the warnings are %s", environment, got)
+		}
+	}
+}

@@ -19,6 +19,7 @@ var (
 // SetKey replaces whatever credential r carries with key.
 func (a API) SetKey(r *http.Request, key string) {
 	bearerOnly := r.Header.Get("Authorization") != "" && r.Header.Get("X-Api-Key") == ""
+	azure := a == OpenAI && (r.Header.Get("Api-Key") != "" || strings.Contains(r.URL.Path, "/deployments/"))
 	for _, name := range credentialHeaders {
 		delete(r.Header, name)
 	}
@@ -29,6 +30,8 @@ func (a API) SetKey(r *http.Request, key string) {
 	switch {
 	case a == Gemini:
 		r.Header.Set("X-Goog-Api-Key", key)
+	case azure: // where a bearer token is an account's and not a key
+		r.Header.Set("Api-Key", key)
 	case a == OpenAI || bearerOnly: // some servers of Anthropic's API take only this form
 		r.Header.Set("Authorization", "Bearer "+key)
 	default:

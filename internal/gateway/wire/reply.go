@@ -33,24 +33,27 @@ type Reply struct {
 	Model      string
 	Usage      Usage
 	Final      bool       // Usage will not change again
+	Summed     bool       // Usage.Context is a sum over the calls that the provider made for its own tools
 	Calls      []ToolCall // only ever added to
 	ServerRan  []string   // IDs among Calls that the provider went on to answer itself
 	Failed     bool       // it holds an error
 	Paused     bool       // the client is expected to send the turn back
-	ID         string     // of an OpenAI response
+	ID         string     // of an OpenAI response or a Gemini interaction
 	Background bool       // it goes on at the provider, and can be polled
 
-	size       int64
-	understood bool // some JSON object was read to its end
-	deadKey    bool
-	noCredit   bool
-	finished   bool // Gemini gave a finishReason
+	size                   int64
+	understood             bool // some JSON object was read to its end
+	deadKey                bool
+	noCredit               bool
+	finished               bool // Gemini gave a finishReason
+	running                bool // an interaction is in progress
+	serverTools, compacted bool
 
 	// What is gathered until its object ends, since fields come in any order.
-	item                  item
-	counts, step          counts
-	allSteps, compactions Usage
-	lastContext           int64
+	item                      item
+	counts, step              counts
+	allSteps, compactions     Usage
+	firstContext, lastContext int64
 
 	events events
 	json   scanner[Reply]
@@ -60,7 +63,7 @@ type Reply struct {
 type item struct{ kind, id, callID, name, execution string }
 
 // counts are the numbers of one usage object.
-type counts struct{ input, output, cacheRead, cacheWrite, toolInput, thoughts int64 }
+type counts struct{ input, output, cacheRead, cacheWrite, toolInput, thoughts, reasoning, total int64 }
 
 // NewReply returns a reader for a reply in that API.
 func NewReply(api API) *Reply {
@@ -89,7 +92,7 @@ func (r *Reply) OutputBytes() int64 {
 // DeadKey reports whether the reply, which had that status, says that the credential is not valid.
 func (r *Reply) DeadKey(status int) bool { return status == http.StatusUnauthorized || r.deadKey }
 
-// NoCredit reports whether it says that the account is empty. Gemini's 429 does not: it is also a rate limit.
+// NoCredit reports whether it says that the account is empty. A 429 alone does not: it is also a rate limit.
 func (r *Reply) NoCredit(status int) bool { return status == http.StatusPaymentRequired || r.noCredit }
 
 // addCall notes a tool call once, however many events repeat it.
@@ -118,10 +121,14 @@ func appendID(to, id []byte) []byte {
 
 func number(at func(*Reply) *int64) field[Reply] {
 	return field[Reply]{value: func(r *Reply, v []byte) {
-		if n, err := strconv.ParseFloat(string(v), 64); err == nil && n >= 0 {
-			*at(r) = int64(min(n, maxTokens))
-		}
+		readCount(at(r), v)
 	}}
+}
+
+func readCount(into *int64, v []byte) {
+	if n, err := strconv.ParseFloat(string(v), 64); err == nil && n >= 0 {
+		*into = int64(min(n, maxTokens))
+	}
 }
 
 func word(at func(*Reply) *string) field[Reply] {

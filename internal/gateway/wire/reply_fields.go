@@ -1,8 +1,8 @@
 package wire
 
 import (
-	"bytes"
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -16,46 +16,27 @@ var replyFields = map[API]func() *field[Reply]{
 }
 
 var (
-	text     = field[Reply]{text: true}
-	model    = word(func(r *Reply) *string { return &r.Model })
-	itemKind = word(func(r *Reply) *string { return &r.item.kind })
-	itemID   = word(func(r *Reply) *string { return &r.item.id })
-	itemName = word(func(r *Reply) *string { return &r.item.name })
-	input    = number(func(r *Reply) *int64 { return &r.counts.input })
-	output   = number(func(r *Reply) *int64 { return &r.counts.output })
-	cached   = number(func(r *Reply) *int64 { return &r.counts.cacheRead })
+	text      = field[Reply]{text: true}
+	model     = word(func(r *Reply) *string { return &r.Model })
+	itemKind  = word(func(r *Reply) *string { return &r.item.kind })
+	itemID    = word(func(r *Reply) *string { return &r.item.id })
+	itemName  = word(func(r *Reply) *string { return &r.item.name })
+	input     = number(func(r *Reply) *int64 { return &r.counts.input })
+	output    = number(func(r *Reply) *int64 { return &r.counts.output })
+	total     = number(func(r *Reply) *int64 { return &r.counts.total })
+	thoughts  = number(func(r *Reply) *int64 { return &r.counts.thoughts })
+	toolInput = number(func(r *Reply) *int64 { return &r.counts.toolInput })
+	cached    = number(func(r *Reply) *int64 { return &r.counts.cacheRead })
 )
 
-func anyReply() schema[Reply] {
-	return schema[Reply]{
-		"":                     {end: func(r *Reply) { r.understood = true }},
-		"error":                {end: fail, value: func(r *Reply, v []byte) { r.Failed = r.Failed || len(v) > 0 && string(v) != "false" }},
-		"error.type":           {value: readErrorCode},
-		"error.code":           {value: readErrorCode},
-		"error.details.reason": {value: readErrorCode},
-		"error.message": {value: func(r *Reply, v []byte) {
-			r.noCredit = r.noCredit || bytes.HasPrefix(v, []byte("Your credit balance is too low"))
-		}},
-	}
-}
-
-func fail(r *Reply) { r.Failed = true }
-
-func readErrorCode(r *Reply, code []byte) {
-	switch string(code) {
-	case "API_KEY_INVALID", "authentication_error", "invalid_api_key":
-		r.deadKey = true
-	case "insufficient_quota", "billing_error":
-		r.noCredit = true
-	}
-}
-
 func anthropicReply() *field[Reply] {
+	serverUses := field[Reply]{value: func(r *Reply, v []byte) { r.serverTools = r.serverTools || string(v) != "0" }}
 	usage := schema[Reply]{
-		"input_tokens":                           input,
-		"output_tokens":                          output,
-		"cache_read_input_tokens":                cached,
-		"cache_creation_input_tokens":            number(func(r *Reply) *int64 { return &r.counts.cacheWrite }),
+		"input_tokens":                        input,
+		"output_tokens":                       output,
+		"cache_read_input_tokens":             cached,
+		"cache_creation_input_tokens":         number(func(r *Reply) *int64 { return &r.counts.cacheWrite }),
+		"server_tool_use.web_search_requests": serverUses, "server_tool_use.web_fetch_requests": serverUses,
 		"iterations":                             {end: endIteration},
 		"iterations.type":                        itemKind,
 		"iterations.input_tokens":                number(func(r *Reply) *int64 { return &r.step.input }),
@@ -69,6 +50,7 @@ func anthropicReply() *field[Reply] {
 			if r.item.kind == "tool_use" {
 				r.addCall(r.item.id, r.item.name)
 			}
+			r.serverTools = r.serverTools || strings.HasSuffix(r.item.kind, "_tool_use")
 			r.item = item{}
 		}},
 	}
@@ -77,7 +59,12 @@ func anthropicReply() *field[Reply] {
 		schema[Reply]{
 			"model": model, "message.model": model, "stop_reason": stop, "delta.stop_reason": stop,
 			"delta.text": text, "delta.thinking": text, "delta.partial_json": text,
-			"message.usage": {end: endAnthropicUsage},
+			"message.usage": {end: func(r *Reply) {
+				endAnthropicUsage(r)
+				if r.Usage.Context > 1 { // servers that translate another API begin with 0 or 1
+					r.firstContext = r.Usage.Context
+				}
+			}},
 			"usage": {end: func(r *Reply) {
 				endAnthropicUsage(r)
 				r.Final = r.Usage.Tokens() > 0
@@ -100,9 +87,9 @@ func endIteration(r *Reply) {
 	r.allSteps = r.allSteps.plus(step)
 	switch r.item.kind {
 	case "compaction":
-		r.compactions = r.compactions.plus(step)
+		r.compactions, r.compacted = r.compactions.plus(step), true
 	case "message", "fallback_message":
-		r.lastContext = step.Context
+		r.firstContext, r.lastContext = cmp.Or(r.firstContext, step.Context), step.Context
 	}
 	r.step, r.item = counts{}, item{}
 }
@@ -111,12 +98,18 @@ func endIteration(r *Reply) {
 // so no number falls: some servers send zero for what they do not repeat.
 func endAnthropicUsage(r *Reply) {
 	top := r.counts.besideCache()
-	total := top.plus(r.compactions)
+	billed := top.plus(r.compactions)
+	// With tools that the provider runs, the input is a sum over its own calls. The first of them had the conversation.
+	context := cmp.Or(r.lastContext, r.firstContext)
+	if r.serverTools && !r.compacted {
+		context = r.firstContext
+	}
+	r.Summed = r.serverTools && context == 0
 	r.Usage = Usage{
-		Input:   max(r.Usage.Input, total.Input, r.allSteps.Input),
-		Output:  max(r.Usage.Output, total.Output, r.allSteps.Output),
-		Cached:  max(r.Usage.Cached, total.Cached, r.allSteps.Cached),
-		Context: cmp.Or(r.lastContext, max(r.Usage.Context, top.Context)),
+		Input:   max(r.Usage.Input, billed.Input, r.allSteps.Input),
+		Output:  max(r.Usage.Output, billed.Output, r.allSteps.Output),
+		Cached:  max(r.Usage.Cached, billed.Cached, r.allSteps.Cached),
+		Context: cmp.Or(context, max(r.Usage.Context, top.Context)),
 	}
 	r.allSteps, r.compactions = Usage{}, Usage{}
 }
@@ -124,7 +117,11 @@ func endAnthropicUsage(r *Reply) {
 // endUsage is for the APIs in which the input includes the cached tokens, and the last report wins.
 func endUsage(r *Reply, final bool) {
 	c := r.counts
-	if u := (Usage{Input: c.input + c.toolInput, Output: c.output + c.thoughts, Cached: c.cacheRead, Context: c.input}); u.Tokens() > 0 {
+	u := Usage{Input: c.input + c.toolInput, Output: c.output + c.thoughts, Cached: c.cacheRead, Context: c.input}
+	if c.reasoning > c.output { // so it cannot be a part of the output, as it is with most providers
+		u.Output += c.reasoning
+	}
+	if u.Output = max(u.Output, c.total-u.Input); u.Tokens() > 0 {
 		r.Usage, r.Final = u, final
 	}
 	r.counts = counts{}
@@ -140,10 +137,13 @@ func openAIReply() *field[Reply] {
 		"model":      model,
 		"id":         word(func(r *Reply) *string { return &r.ID }),
 		"background": {value: func(r *Reply, v []byte) { r.Background = string(v) == "true" }},
-		"usage":      {end: func(r *Reply) { endUsage(r, true) }},
-
-		"usage.input_tokens": input, "usage.output_tokens": output, "usage.input_tokens_details.cached_tokens": cached,
-		"usage.prompt_tokens": input, "usage.completion_tokens": output, "usage.prompt_tokens_details.cached_tokens": cached,
+	}
+	reasoning := number(func(r *Reply) *int64 { return &r.counts.reasoning })
+	usage := schema[Reply]{
+		"": {end: func(r *Reply) { endUsage(r, true) }}, "total_tokens": total,
+		"input_tokens": input, "output_tokens": output, "input_tokens_details.cached_tokens": cached,
+		"prompt_tokens": input, "completion_tokens": output, "prompt_tokens_details.cached_tokens": cached,
+		"output_tokens_details.reasoning_tokens": reasoning, "completion_tokens_details.reasoning_tokens": reasoning,
 	}
 	message := schema[Reply]{
 		"content": text, "reasoning": text, "reasoning_content": text, "refusal": text,
@@ -157,7 +157,7 @@ func openAIReply() *field[Reply] {
 		"execution": word(func(r *Reply) *string { return &r.item.execution }),
 	}
 	return compile(anyReply(), response.under("", "response."), message.under("choices.message.", "choices.delta."),
-		outputItem.under("output.", "item.", "response.output."),
+		usage.under("usage.", "response.usage.", "choices.usage.", "x_groq.usage."), outputItem.under("output.", "item.", "response.output."),
 		schema[Reply]{
 			"choices.text": text, "delta": text, "output.content.text": text, "output.arguments": text,
 			"choices.finish_reason": {value: func(r *Reply, v []byte) { r.Failed = r.Failed || string(v) == "error" }},
@@ -181,6 +181,8 @@ func endOutputItem(r *Reply) {
 		}
 	case "mcp_approval_request":
 		r.addCall(it.id, it.kind)
+	case "web_search_call", "file_search_call", "code_interpreter_call", "mcp_call":
+		r.Summed = true
 	default: // a hosted shell's call looks like a local one until its output follows
 		id := string(appendID(nil, []byte(it.callID)))
 		if id != "" && strings.HasSuffix(it.kind, "_output") && len(r.ServerRan) < maxCalls && !slices.Contains(r.ServerRan, id) {
@@ -189,8 +191,33 @@ func endOutputItem(r *Reply) {
 	}
 }
 
+// interactionFields are those of Gemini's Interactions API. Its first version had outputs where it now has steps.
+func interactionFields() schema[Reply] {
+	fields := schema[Reply]{
+		"model": model,
+		"id":    {value: func(r *Reply, v []byte) { r.ID, r.Background = string(v), true }}, // any of them can be polled
+		"status": {value: func(r *Reply, v []byte) {
+			r.running, r.Failed = string(v) == "in_progress", r.Failed || string(v) == "failed"
+			r.Final = !r.running && r.Usage.Tokens() > 0
+		}},
+		"usage":                    {end: func(r *Reply) { endUsage(r, !r.running) }},
+		"usage.total_input_tokens": input, "usage.total_output_tokens": output, "usage.total_cached_tokens": cached,
+		"usage.total_thought_tokens": thoughts, "usage.total_tool_use_tokens": toolInput, "usage.total_tokens": total,
+	}.under("", "interaction.")
+	maps.Copy(fields, schema[Reply]{
+		"type": itemKind, "id": itemID, "name": itemName, "text": text, "content.text": text,
+		"": {end: func(r *Reply) {
+			if r.item.kind == "function_call" {
+				r.addCall(r.item.id, r.item.name)
+			}
+			r.item = item{}
+		}},
+	}.under("steps.", "step.", "outputs.", "content.", "delta.", "interaction.steps."))
+	return fields
+}
+
 func geminiReply() *field[Reply] {
-	return compile(anyReply(),
+	return compile(anyReply(), interactionFields(),
 		schema[Reply]{
 			"modelVersion":            model,
 			"candidates.finishReason": {value: func(r *Reply, _ []byte) { r.finished = true }},
@@ -203,7 +230,8 @@ func geminiReply() *field[Reply] {
 			"promptTokenCount":        input,
 			"candidatesTokenCount":    output,
 			"cachedContentTokenCount": cached,
-			"toolUsePromptTokenCount": number(func(r *Reply) *int64 { return &r.counts.toolInput }),
-			"thoughtsTokenCount":      number(func(r *Reply) *int64 { return &r.counts.thoughts }),
+			"toolUsePromptTokenCount": toolInput,
+			"totalTokenCount":         total,
+			"thoughtsTokenCount":      thoughts,
 		}.under("usageMetadata."))
 }

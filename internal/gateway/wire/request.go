@@ -1,10 +1,27 @@
 package wire
 
-import "sync"
+import (
+	"maps"
+	"sync"
+)
 
-// Request reads the body of a request, for its model and for the tool calls that it answers.
+// Asked is what a request asks for.
+type Asked struct {
+	Model      string
+	Stream     bool
+	WantsUsage bool // at the end of a chat stream
+	Background bool
+	Continues  bool // a conversation that the provider holds
+
+	maxTokens, choices int64
+}
+
+// MaxOutput is the most tokens that the reply may have, or zero if the request does not say.
+func (a Asked) MaxOutput() int64 { return min(a.maxTokens*max(1, min(a.choices, maxCalls)), maxTokens) }
+
+// Request reads the body of a request, for what it asks and for the tool calls that it answers.
 type Request struct {
-	Model   string
+	Asked
 	Carries []bool // for each of the awaited calls
 
 	awaited []ToolCall
@@ -21,9 +38,7 @@ func NewRequest(api API, awaited []ToolCall) *Request {
 
 // Write reads the next piece of the body. It never fails.
 func (r *Request) Write(p []byte) (int, error) {
-	if r.Model == "" || len(r.awaited) > 0 {
-		r.json.write(p)
-	}
+	r.json.write(p)
 	return len(p), nil
 }
 
@@ -57,22 +72,42 @@ var (
 	}}
 )
 
+func anyRequest() schema[Request] {
+	flag := func(at func(*Request) *bool) field[Request] {
+		return field[Request]{value: func(r *Request, v []byte) { *at(r) = string(v) == "true" }}
+	}
+	limit := field[Request]{value: func(r *Request, v []byte) { readCount(&r.maxTokens, v) }}
+	choices := field[Request]{value: func(r *Request, v []byte) { readCount(&r.choices, v) }}
+	continues := field[Request]{begin: func(r *Request, _ bool) { r.Continues = true }}
+	fields := schema[Request]{
+		"maxOutputTokens": limit, "max_output_tokens": limit, "candidateCount": choices, "candidate_count": choices,
+	}.under("", "generationConfig.", "generation_config.")
+	maps.Copy(fields, schema[Request]{
+		"model": asksFor, "max_tokens": limit, "max_completion_tokens": limit, "n": choices,
+		"previous_response_id": continues, "conversation": continues,
+		"stream":                       flag(func(r *Request) *bool { return &r.Stream }),
+		"stream_options.include_usage": flag(func(r *Request) *bool { return &r.WantsUsage }),
+		"background":                   flag(func(r *Request) *bool { return &r.Background }),
+	})
+	return fields
+}
+
 var requestFields = map[API]func() *field[Request]{
 	Anthropic: sync.OnceValue(func() *field[Request] {
-		return compile(schema[Request]{
-			"model": asksFor, "messages.content.tool_use_id": byID, "messages.content.id": byID, "messages.content.name": byName,
+		return compile(anyRequest(), schema[Request]{
+			"messages.content.tool_use_id": byID, "messages.content.id": byID, "messages.content.name": byName,
 		})
 	}),
 	OpenAI: sync.OnceValue(func() *field[Request] {
-		return compile(schema[Request]{
-			"model": asksFor, "messages.tool_call_id": byID, "messages.tool_calls.id": byID,
+		return compile(anyRequest(), schema[Request]{
+			"messages.tool_call_id": byID, "messages.tool_calls.id": byID,
 			"messages.name": byName, "messages.tool_calls.function.name": byName,
 			"input.call_id": byID, "input.approval_request_id": byID, "input.name": byName,
 		})
 	}),
 	Gemini: sync.OnceValue(func() *field[Request] {
 		return compile(
-			schema[Request]{"contents.role": role},
+			anyRequest(), schema[Request]{"contents.role": role, "input.call_id": byID, "input.content.call_id": byID},
 			schema[Request]{"id": byID}.under("contents.parts.functionCall.", "contents.parts.function_call."),
 			schema[Request]{"id": byID, "name": byName}.under("contents.parts.functionResponse.", "contents.parts.function_response."))
 	}),

@@ -41,6 +41,7 @@ type Route struct {
 	Kind     Kind
 	Path     string // the whole path at the provider, not escaped
 	Model    string // where the path names it
+	Chat     bool   // a stream of it has no usage unless the request asks for that
 	Response string // the ID that a Poll asks after
 }
 
@@ -62,19 +63,32 @@ var patterns = map[API][]pattern{
 	},
 	OpenAI: {
 		on(`POST (?:chat/completions|completions|responses|responses/compact)`, Inference),
-		on(`POST embeddings`, Embedding),
+		on(`POST deployments/(NAME)/(?:chat/completions|completions|responses)`, Inference),
+		on(`POST (?:deployments/(NAME)/)?embeddings`, Embedding),
 		on(`POST responses/input_tokens`, Probe),
 		on(`GET models(?:/NAME(?:[:/]+NAME)*)?`, Probe),
 		on(`GET responses/(NAME)`, Poll),
 		on(`POST responses/(NAME)/cancel`, Poll),
 	},
 	Gemini: {
-		on(`POST v1(?:alpha|beta)?/(?:models|tunedModels)/(NAME):(?:generateContent|streamGenerateContent)`, Inference),
-		on(`POST v1(?:alpha|beta)?/models/(NAME):(?:embedContent|batchEmbedContents)`, Embedding),
-		on(`POST v1(?:alpha|beta)?/models/NAME:countTokens`, Probe),
-		on(`GET v1(?:alpha|beta)?/models(?:/NAME)?`, Probe),
+		on(`POST (?:models|tunedModels)/(NAME):(?:generateContent|streamGenerateContent)`, Inference),
+		on(`POST interactions`, Inference),
+		on(`POST models/(NAME):(?:embedContent|batchEmbedContents)`, Embedding),
+		on(`POST models/NAME:countTokens`, Probe),
+		on(`GET models(?:/NAME)?`, Probe),
+		on(`GET interactions/(NAME)`, Poll),
+		on(`POST interactions/(NAME)/cancel`, Poll),
 	},
 }
+
+var (
+	versions = map[API]*regexp.Regexp{
+		Anthropic: regexp.MustCompile(`^v1/`),
+		OpenAI:    regexp.MustCompile(`^(?:openai/)?(?:v1/)?`),
+		Gemini:    regexp.MustCompile(`^v1(?:alpha|beta)?/`),
+	}
+	endingVersion = regexp.MustCompile(`/v1(?:alpha|beta)?$`)
+)
 
 // Known reports whether this version can serve the API.
 func (a API) Known() bool { return patterns[a] != nil }
@@ -87,19 +101,25 @@ func (a API) Route(base, method, path string) (route Route, ok bool) {
 		return Route{}, false
 	}
 	base, path = strings.TrimRight(base, "/"), strings.Join(segments, "/")
-	bare := path
-	if a != Gemini {
-		bare = strings.TrimPrefix(path, "v1/") // clients differ on whether the version is part of the base
-	}
+	prefix := versions[a].FindString(path) // clients differ on whether the version is part of the base
+	bare := path[len(prefix):]
 	route = a.match(method + " " + bare)
+	route.Chat = a == OpenAI && route.Kind == Inference && strings.HasSuffix(bare, "completions")
 	switch {
-	case a == Anthropic && (route.Kind != Unknown || bare != path):
-		route.Path = strings.TrimSuffix(base, "/v1") + "/v1/" + bare
+	case a == Anthropic && (route.Kind != Unknown || prefix != ""):
+		base, prefix = strings.TrimSuffix(base, "/v1"), "v1/"
+	case a == OpenAI && (strings.HasPrefix(prefix, "openai/") || strings.HasPrefix(bare, "deployments/")): // Azure's
+		if root := strings.TrimSuffix(base, "/v1"); strings.HasSuffix(root, "/openai") {
+			base, prefix = strings.TrimSuffix(root, "/openai"), "openai/"+strings.TrimPrefix(prefix, "openai/")
+		}
 	case a == OpenAI && base != "":
-		route.Path = base + "/" + bare
-	default:
-		route.Path = base + "/" + path
+		prefix = ""
+	case a == Gemini && prefix != "":
+		base = endingVersion.ReplaceAllString(base, "")
+	case a == Gemini && route.Kind != Unknown && !strings.Contains(base, "/v1"):
+		prefix = "v1beta/"
 	}
+	route.Path = base + "/" + prefix + bare
 	return route, true
 }
 

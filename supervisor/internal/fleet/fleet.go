@@ -49,8 +49,8 @@ type Config struct {
 	Flag     *halt.Flag
 	Path     *change.Path
 	Releases *releases.Finder
-	// SyncGateway gives a project's gateway, if it has one, its present configuration.
-	SyncGateway func(ctx context.Context, project string) error
+	// EndApply gives a project's gateway, if it has one, the configuration that an apply leaves.
+	EndApply func(op *ops.Op, project string, failure error)
 	// Shutdown ends when drover shuts down. It bounds what even a cancelled run must finish.
 	Shutdown context.Context
 }
@@ -165,5 +165,8 @@ func (f *Fleet) run(ctx context.Context, op *ops.Op) error {
 	if req.DryRun {
 		return r.dryRun()
 	}
-	return r.perform()
+	if err = r.perform(); r.applies {
+		f.EndApply(op, req.Project, err)
+	}
+	return err
 }

@@ -17,13 +17,3 @@ func (it *item) forgiveSkippedGateway(result api.Change, err error) (api.Change,
 	result.Notes = append(result.Notes, err.Error())
 	return result, nil
 }
-
-// syncGateway ends an apply, so that a changed key or budget is in force when that returns.
-func (r *run) syncGateway() {
-	if !r.applies || r.op.Context().Err() != nil {
-		return
-	}
-	if err := r.SyncGateway(r.op.Context(), r.req.Project); err != nil {
-		r.op.Note("%v", err)
-	}
-}

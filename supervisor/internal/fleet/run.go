@@ -98,7 +98,6 @@ func (r *run) perform() error {
 	for _, it := range pruned {
 		r.restartIfNotReplaced(it.Agent)
 	}
-	r.syncGateway()
 	return r.finalError()
 }
 

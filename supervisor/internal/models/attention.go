@@ -31,8 +31,9 @@ func (g *Gateways) updateAttention(e roster.Entry, status gateway.AgentStatus) {
 	var refusals []string
 	for _, refusal := range status.Refusals {
 		why := map[gateway.Reason]string{
-			gateway.DeadKey:  " does not accept the key; apply a new one, and the next call clears this",
-			gateway.NoCredit: " says that the account has no credit left",
+			gateway.DeadKey:   " does not accept the key; apply a new one, and the next call clears this",
+			gateway.NoCredit:  " says that the account has no credit left, or has reached its spending limit",
+			gateway.Forbidden: " keeps refusing its calls with status 403; its logs may say why",
 		}[refusal.Reason]
 		if why == "" {
 			why = " refuses its calls: " + string(refusal.Reason)
@@ -57,4 +58,13 @@ func (c *session) problem() string {
 		return c.rejected.Error()
 	}
 	return c.status.Problem
+}
+
+// stranger says who calls a gateway with a secret that is no agent's, if anyone does.
+func (c *session) stranger() string {
+	if c.status.Stranger == "" {
+		return ""
+	}
+	return fmt.Sprintf("it refuses calls from %s, whose URL is no agent's; if that container keeps its URL in a file, "+
+		"put the present one there, from `drover show NAME`", c.status.Stranger)
 }

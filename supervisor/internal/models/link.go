@@ -132,7 +132,7 @@ func (g *Gateways) syncOver(ctx context.Context, project string, c *session, lin
 		c.exitsSent, c.exitsSentOn = map[string]time.Time{}, link
 	}
 	for _, e := range g.users(project) {
-		if at := g.lastExit(e); at.After(c.exitsSent[e.Spec.Name]) {
+		if at := g.lastExit(e); !at.Equal(c.exitsSent[e.Spec.Name]) {
 			if err := link.Exited(ctx, e.Spec.Name, at); err != nil {
 				return gateway.Status{}, err
 			}
@@ -170,15 +170,23 @@ func (g *Gateways) configDue(project string, has gateway.Status) (_ gateway.Conf
 func (g *Gateways) lastExit(e roster.Entry) time.Time {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	at := g.starting[e.Spec.Name]
+	at := ifPast(g.starting[e.Spec.Name])
 	switch c := e.Named; {
 	case c == nil:
-	case c.FinishedAt.After(at):
+	case ifPast(c.FinishedAt).After(at):
 		at = c.FinishedAt
 	case at.IsZero(): // the engine notes a start a little late, so this is the last resort
-		at = c.StartedAt
+		at = ifPast(c.StartedAt)
 	}
 	return at
+}
+
+// ifPast returns zero for a time from before the clock was set back, which would pass for an exit after all present work.
+func ifPast(t time.Time) time.Time {
+	if time.Until(t.Round(0)) > time.Second {
+		return time.Time{}
+	}
+	return t
 }
 
 // publish stores a link's answer, or its failure, and wakes those who wait for the agents that it concerns.

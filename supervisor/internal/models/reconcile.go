@@ -129,6 +129,9 @@ func (t *Reconciler) reconcile(ctx context.Context, project string) error {
 	case inUse && e.Desired == api.StateStopped && !e.Up() && !t.Halted(e.Spec):
 		t.Roster.SetAttention(e, api.AttentionGateway, "it is stopped, so its agents cannot reach their models; run `drover start "+e.Spec.Name+"`")
 	}
+	if c.current {
+		t.Roster.SetAttention(e, api.AttentionUnknownCaller, c.stranger())
+	}
 	if e.Changing {
 		return nil
 	}
@@ -199,7 +202,7 @@ func (t *Reconciler) restartIfSilent(e roster.Entry, c session) error {
 		delete(t.retries, restart)
 		return nil
 	}
-	if !e.Running() || e.Paused() || t.Halted(e.Spec) || !t.alarm.Due(e.Named.StartedAt.Add(maxSilence)) || !t.alarm.Due(c.lost.Add(maxSilence)) || !t.try(restart, true) {
+	if !e.Running() || e.Paused() || t.Halted(e.Spec) || !t.alarm.Due(ifPast(e.Named.StartedAt).Add(maxSilence)) || !t.alarm.Due(c.lost.Add(maxSilence)) || !t.try(restart, true) {
 		return nil
 	}
 	if t.retries[restart].tries > 1 {

@@ -19,6 +19,7 @@ const records = store.Bucket[record]("models.projects")
 
 type record struct {
 	Providers []gateway.Provider `json:"providers"`
+	Earlier   []gateway.Provider `json:"earlier,omitempty"`  // those that its apply has changed, until that ends
 	Apply     string             `json:"apply"`              // the operation that stored them
 	Kept      map[string]user    `json:"kept,omitempty"`     // agents that `rm --keep` left running, by name
 	Restored  bool               `json:"restored,omitempty"` // it came from a backup, so the gateway may know better
@@ -102,8 +103,11 @@ func (g *Gateways) Apply(tx *store.Tx, operation string, p spec.Project) error {
 	}
 	for _, provider := range old.Providers {
 		needed := slices.ContainsFunc(served, func(u user) bool { return slices.Contains(u.Models, provider.Name) })
-		if _, replaced := next.provider(provider.Name); needed && !replaced {
+		switch now, replaced := next.provider(provider.Name); {
+		case needed && !replaced:
 			next.Providers = append(next.Providers, provider)
+		case needed && now != provider && now.API == provider.API && !old.Restored: // a backup's key may be long revoked
+			next.Earlier = append(next.Earlier, provider)
 		}
 	}
 	return g.put(tx, p.Name, next)

@@ -52,6 +52,7 @@ export function agentTrouble(agent) {
     over_budget: ['bad', 'halt', 'is over its budget', usage],
     model_refused: ['bad', 'tokens', 'is refused by its model’s provider', usage],
     gateway_failed: ['bad', 'warning', 'fails as a model gateway', changeButton(agent, 'restart')],
+    unknown_caller: ['warn', 'warning', 'refuses calls that come with an unknown URL', null],
     probe_failed: ['bad', 'cross', 'fails its probe', [agent.can_rollback && rollbackButton(agent), changeButton(agent, 'restart')]],
     exited: ['warn', 'stop', 'has exited', [changeButton(agent, 'start'), dismissButton(agent)]],
     rolled_back: ['warn', 'undo', 'was rolled back', [details, agent.rejected && retryButton(agent), dismissButton(agent)]],
