@@ -48,10 +48,9 @@ const ReplacedSuffix = ".before-restore-"
 // Restore checks the backup, then puts a copy of it at path, marked as restored (see Tx.Restored).
 // It returns the name under which it kept the file that was there, if any. No drover may hold that file.
 // The copy keeps the backup's format, so the drover that made the backup can still open it.
-func Restore(backup, path string) (kept string, err error) { return RestoreAmended(backup, path, nil) }
-
-// RestoreAmended is Restore, with changes that are made to the copy before it is put in place.
-func RestoreAmended(backup, path string, amendments []func(*Tx) error) (kept string, err error) {
+//
+// The amendments are made to the copy before it is put in place.
+func Restore(backup, path string, amendments ...func(*Tx) error) (kept string, err error) {
 	if err := Read(backup, func(*Tx) error { return nil }); err != nil {
 		return "", fmt.Errorf("nothing was restored: %w", err)
 	}

@@ -56,5 +56,5 @@ func databases(dir string) (paths []string) {
 
 // Run replaces the database, and returns the name under which the one that was there is kept.
 func (r *Restore) Run() (kept string, err error) {
-	return store.RestoreAmended(r.backup, filepath.Join(r.dir, DatabaseFile), r.amendments)
+	return store.Restore(r.backup, filepath.Join(r.dir, DatabaseFile), r.amendments...)
 }
