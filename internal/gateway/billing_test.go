@@ -251,3 +251,33 @@ func TestAClockThatIsSetBackHoldsNobodyUp(t *testing.T) {
 		equal(b, "status", b.call(script{}).Code, 200)
 	})
 }
+
+func TestThirtyHangUpsCountWhatWasBilled(t *testing.T) {
+	arrived, answer := make(chan bool), make(chan bool)
+	l := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		must(io.ReadAll(r.Body))
+		arrived <- true
+		<-answer
+		must(io.WriteString(w, `{"content":[{"text":"`+strings.Repeat("long ", 50_000)+`"}],"usage":{"input_tokens":13,"output_tokens":987}}`))
+	})
+	await := func(done func(Counts) bool) Counts {
+		for ; ; <-l.link.Changed() {
+			if counts := must(l.link.Status(t.Context())).Agents["scout"].Hour; done(counts) {
+				return counts
+			}
+		}
+	}
+	for range 30 {
+		ctx, hangUp := context.WithCancel(t.Context())
+		go func() {
+			<-arrived
+			hangUp()
+		}()
+		if res, err := l.client.RoundTrip(must(http.NewRequestWithContext(ctx, "POST", l.url("scout", messages), strings.NewReader("{}")))); err == nil {
+			t.Fatal("it was answered:", bodyOf(res))
+		}
+	}
+	await(func(c Counts) bool { return c.Requests == 30 })
+	close(answer)
+	equal(t, "counts", await(func(c Counts) bool { return !c.Estimated }), Counts{Requests: 30, Tokens: 30_000})
+}
