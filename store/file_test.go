@@ -78,7 +78,7 @@ func TestABadFileIsRefusedByNameAndLeftUntouched(t *testing.T) {
 		"another program's": {
 			edited(t, good, func(tx *bolt.Tx) error { return tx.DeleteBucket([]byte("store")) }), "not a drover database",
 		},
-		"newer": {withFormat(t, good, "3"), "format 3, newer"},
+		"newer": {withFormat(t, good, "4"), "format 4, newer"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path, target := fileOf(t, c.content), fileOf(t, good)

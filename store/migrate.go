@@ -12,10 +12,10 @@ import (
 
 // format is the version of the file's layout. A drover refuses a file of a higher one.
 //
-// Format 2 added buckets, fields and kinds of operation, and changed no record of format 1. The number rose because
-// a drover of format 1 would misread the additions. It would drop the settings that it does not know, fail each
-// unfinished operation of a new kind, and recover a cut-off upgrade by starting the old container on migrated data.
-const format = 2
+// Each format reads the records of those before it. The number rises when the last release would misread what is now
+// stored: it would drop the fields that it does not know, fail an unfinished operation of a new kind, or recover a cut-off
+// upgrade by starting the old container on migrated data.
+const format = 3
 
 // migrate raises an older file to this format, and keeps a copy of it as it was, for going back to the older drover.
 // It runs before the first write and not in Open, so that a command which only reads changes nothing.

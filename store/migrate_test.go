@@ -62,7 +62,7 @@ func wantMigration(t *testing.T, path string) {
 	for _, value := range []string{"newer", "newest"} {
 		db := storetest.OpenAt(t, path)
 		must(t, errors.Join(db.Update(put("a", value)), db.Close()))
-		wantFile(t, path, "2", value)
+		wantFile(t, path, "3", value)
 		wantFile(t, path+".format1", "1", "old")
 	}
 	wantFolder(t, filepath.Dir(path), "drover.db", "drover.db.format1")
@@ -71,11 +71,11 @@ func wantMigration(t *testing.T, path string) {
 	}
 }
 
-func TestANewStoreHasFormat2AndNoCopy(t *testing.T) {
+func TestANewStoreHasTheNewestFormatAndNoCopy(t *testing.T) {
 	path := storetest.Path(t)
 	db := storetest.OpenAt(t, path)
 	must(t, errors.Join(db.Update(put("a", "new")), db.Close()))
-	wantFile(t, path, "2", "new")
+	wantFile(t, path, "3", "new")
 	wantFolder(t, filepath.Dir(path), "drover.db")
 }
 
@@ -120,7 +120,7 @@ func TestTheCopyIsWholeBeforeTheFormatRises(t *testing.T) {
 	}})
 	wantRefused(t, db.Update(put("a", "new")))
 	must(t, db.Close())
-	wantFile(t, path, "2", "old")
+	wantFile(t, path, "3", "old")
 	wantFile(t, fileOf(t, copied), "1", "old")
 }
 

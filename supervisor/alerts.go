@@ -6,6 +6,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -20,7 +21,7 @@ func (a *Agents) Alert(c api.Caller, name, text string) error {
 		return api.Errorf(api.TooLarge, "text: an alert is limited to %d bytes", maxAlert)
 	}
 	return a.editAlert(name, func(tx *store.Tx, agent *roster.Agent) error {
-		return a.roster.Raise(tx, agent, c.Name, api.Attention{Code: api.AttentionAlert, Message: text})
+		return a.Roster.Raise(tx, agent, c.Name, attention.Alert(text))
 	})
 }
 
@@ -32,20 +33,20 @@ func (a *Agents) ClearAlert(c api.Caller, name string) error {
 		codes = append(codes, api.AttentionExited, api.AttentionRolledBack)
 	}
 	return a.editAlert(name, func(tx *store.Tx, agent *roster.Agent) error {
-		if i := slices.IndexFunc(codes, agent.Needs); i >= 0 {
-			return a.roster.Clear(tx, agent, c.Name, codes[i])
+		if i := slices.IndexFunc(codes, func(code string) bool { return !agent.Shows(attention.None(code)) }); i >= 0 {
+			return a.Roster.Clear(tx, agent, c.Name, codes[i])
 		}
 		return nil
 	})
 }
 
 func (a *Agents) editAlert(name string, edit func(*store.Tx, *roster.Agent) error) error {
-	e, err := a.roster.Find(name)
+	e, err := a.Roster.Find(name)
 	if err != nil {
 		return err
 	}
-	_, err = a.db.UpdateOrHold(func(tx *store.Tx) error {
-		return a.roster.Edit(tx, e.Spec.Name, func(agent *roster.Agent) error { return edit(tx, agent) })
+	_, err = a.Store.UpdateOrHold(func(tx *store.Tx) error {
+		return a.Roster.Edit(tx, e.Spec.Name, func(agent *roster.Agent) error { return edit(tx, agent) })
 	})
 	return err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
+	"github.com/drover/drover/supervisor/internal/fleet"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -21,7 +22,7 @@ type Checkpoints struct {
 
 // List returns an agent's checkpoints, newest first. It reads only the checkpoint folder.
 func (k *Checkpoints) List(name string) ([]api.Checkpoint, error) {
-	e, err := k.agents.roster.Find(name)
+	e, err := k.agents.Roster.Find(name)
 	if err != nil {
 		return nil, err
 	}
@@ -41,8 +42,7 @@ func (k *Checkpoints) Create(c api.Caller, name string, req api.CheckpointReques
 	if len(req.Note) > maxNote {
 		return api.Operation{}, api.Errorf(api.TooLarge, "note: it is limited to %d bytes", maxNote)
 	}
-	record, err := k.keeper.Submit(c, e.Spec.Name, req.Note)
-	return visibleTo(c, record), err
+	return k.keeper.Submit(c, e.Spec.Name, req.Note)
 }
 
 // Restore replaces an agent's container with one on a checkpoint's data, and undoes that if it does not come up.
@@ -61,7 +61,7 @@ func (k *Checkpoints) Restore(c api.Caller, name, id string, req api.RestoreRequ
 		}
 		load.Paths = append(load.Paths, path.Clean(name))
 	}
-	return k.agents.submit(c, api.KindRestore, e.Spec, actionRequest{ActRequest: api.ActRequest{Force: req.Force, DryRun: req.DryRun}, Load: load}, nil)
+	return k.agents.fleet.SubmitOne(c, api.KindRestore, e.Spec, fleet.Action{ActRequest: api.ActRequest{Force: req.Force, DryRun: req.DryRun}, Load: load}, nil)
 }
 
 // Diff compares a checkpoint with another or, if to is empty, with the live data.
@@ -93,6 +93,6 @@ func (k *Checkpoints) Delete(ctx context.Context, c api.Caller, name, id string)
 
 // findWithEngine finds an agent, and fails if the engine is unreachable. Workers run on the engine.
 func (k *Checkpoints) findWithEngine(name string) (roster.Entry, error) {
-	e, err := k.agents.roster.Find(name)
-	return e, cmp.Or(err, k.agents.roster.NeedEngine())
+	e, err := k.agents.Roster.Find(name)
+	return e, cmp.Or(err, k.agents.Roster.NeedEngine())
 }

@@ -99,9 +99,9 @@ func (h *dataHistory) faults() []dataEvent {
 		{"reboot", func() { h.Kill(); h.Fake.Reboot(); h.Boot() }},
 		{"prune", func() { h.Pruned = true; h.Fake.PruneContainers() }},
 		{"halt", func() {
-			h.ask(h.Halt.Halt(sim.Admin))
+			h.ask(h.Fleet.Halt(sim.Admin))
 			outage()
-			h.Until("the halt is over", func() bool { h.ask(h.Halt.Resume(sim.Admin)); sim.Pass(time.Second); return !h.Status().Halted })
+			h.Until("the halt is over", func() bool { h.ask(h.Fleet.Resume(sim.Admin)); sim.Pass(time.Second); return !h.Status().Halted })
 		}},
 		{"engine outage", func() { h.Fake.Down(); outage(); h.Fake.Up() }},
 		{"store outage", func() { mend := storetest.Break(h.T, h.Path); outage(); mend(); sim.Pass(2 * time.Second) }},

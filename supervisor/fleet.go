@@ -8,21 +8,15 @@ import (
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/fleet"
-	"github.com/drover/drover/supervisor/internal/models"
 	"github.com/drover/drover/supervisor/internal/plan"
-	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// Fleet runs restarts, upgrades and applies. Each is a run over some of the agents, and only one runs at a time.
-type Fleet struct {
-	roster   *roster.Roster
-	runs     *fleet.Fleet
-	gateways *models.Gateways
-}
+// Fleet runs restarts, upgrades and applies, of which only one runs at a time. It also halts and resumes the fleet.
+type Fleet struct{ *fleet.Fleet }
 
 // Restart restarts the fleet or, with OnlyDrifted, upgrades it.
 func (f *Fleet) Restart(c api.Caller, req api.FleetRequest) (api.Operation, error) {
-	stored := fleet.Request{RunOptions: req.RunOptions, Verb: plan.DoRestart, Pull: req.Pull, Project: req.Project}
+	stored := fleet.Request{Pull: req.Pull, Ask: plan.Ask{RunOptions: req.RunOptions, Verb: plan.DoRestart, Project: req.Project}}
 	if req.OnlyDrifted {
 		stored.Verb = plan.DoUpgrade
 	}
@@ -30,16 +24,16 @@ func (f *Fleet) Restart(c api.Caller, req api.FleetRequest) (api.Operation, erro
 		return api.Operation{}, api.Invalidf("agents", "the list is empty; leave it out to take every agent")
 	}
 	for _, name := range req.Agents {
-		e, err := f.roster.Find(name)
+		e, err := f.Roster.Find(name)
 		if err != nil {
 			return api.Operation{}, err
 		}
 		stored.Agents = append(stored.Agents, e.Spec.Name)
 	}
-	if req.Project != "" && !slices.ContainsFunc(f.roster.All(), func(e roster.Entry) bool { return e.Spec.Project == req.Project }) {
-		return api.Operation{}, api.Errorf(api.NotFound, "no agent belongs to a project named %q; `drover ps` lists them", req.Project)
+	if _, err := projectOf(f.Roster, req.Project); req.Project != "" && err != nil {
+		return api.Operation{}, err
 	}
-	return f.submit(c, stored, req.RegistryAuth, nil)
+	return f.Submit(c, stored, req.RegistryAuth, nil)
 }
 
 // Apply makes a project's agents match its Compose file.
@@ -49,25 +43,19 @@ func (f *Fleet) Apply(c api.Caller, req api.ApplyRequest) (api.Operation, error)
 		return api.Operation{}, err
 	}
 	if project.Providers != nil {
-		project.Specs = slices.Insert(project.Specs, 0, project.Gateway(f.gateways.Image()))
+		project.Specs = slices.Insert(project.Specs, 0, project.Gateway(f.Gateways.Image()))
 	}
-	if err := cmp.Or(roomFor(f.roster, project.Specs), f.roster.NeedEngine()); err != nil {
+	if err := cmp.Or(roomFor(f.Roster, project.Specs), f.Roster.NeedEngine()); err != nil {
 		return api.Operation{}, err
 	}
-	if err := f.runs.RefuseDuplicates(project); err != nil {
+	if err := f.RefuseDuplicates(project); err != nil {
 		return api.Operation{}, err
 	}
-	return f.submit(c, fleet.Request{
-		RunOptions: req.RunOptions, Verb: plan.DoApply, Project: project.Name, Specs: project.Specs, Services: project.Services,
-		Inactive: req.Inactive, Prune: req.Prune, Takeover: req.Takeover,
-		Admit: func(tx *store.Tx, operation string) error { return f.gateways.Apply(tx, operation, project) },
-	}, req.RegistryAuth, slices.Concat(project.Warnings, f.gateways.Changes(project)))
-}
-
-func (f *Fleet) submit(c api.Caller, req fleet.Request, logins api.Credentials, notes []string) (api.Operation, error) {
-	if req.Parallel < 0 || req.Parallel > api.MaxAgents {
-		return api.Operation{}, api.Invalidf("parallel", "%d is not between 1 and %d", req.Parallel, api.MaxAgents)
-	}
-	record, err := f.runs.Submit(c, req, logins, notes)
-	return visibleTo(c, record), err
+	return f.Submit(c, fleet.Request{
+		Ask: plan.Ask{
+			RunOptions: req.RunOptions, Verb: plan.DoApply, Project: project.Name, Specs: project.Specs, Services: project.Services,
+			Inactive: req.Inactive, Prune: req.Prune, Takeover: req.Takeover,
+		},
+		Admit: func(tx *store.Tx, operation string) error { return f.Gateways.Apply(tx, operation, project) },
+	}, req.RegistryAuth, slices.Concat(project.Warnings, f.Gateways.Changes(project)))
 }

@@ -12,10 +12,10 @@ import (
 func (c *Config) UseRegistry(registry releases.Registry) { c.registry = registry }
 
 // Roster returns the agents' records.
-func (s *Supervisor) Roster() *roster.Roster { return s.roster }
+func (s *Supervisor) Roster() *roster.Roster { return s.core.Roster }
 
 // LimitRoom sets how many operations may be unfinished at once.
-func (s *Supervisor) LimitRoom(room int) { s.runner.Room = room }
+func (s *Supervisor) LimitRoom(room int) { s.core.Runner.Room = room }
 
 // LeaveGates ends every gate at once, so that Close waits for none.
 func (s *Supervisor) LeaveGates() { s.leaveGates(ops.ErrShutdown) }

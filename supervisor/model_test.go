@@ -218,6 +218,9 @@ func (h agentHistory) imageFaults() (faults []string) {
 func effectOf(op api.Operation, name string) (effect requestEffect, outcome api.Outcome, concerns bool) {
 	change, failed := op.Result.Change, op.State != api.OpSucceeded
 	if run := op.Result.Run; run != nil {
+		if run.DryRun {
+			return noEffect, "", false
+		}
 		row := sim.RowOf(op, name)
 		if row.Agent == "" {
 			return anyEffect, "", slices.ContainsFunc(run.Remaining, func(row api.Row) bool { return row.Agent == name })

@@ -7,6 +7,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/fleet"
 	"github.com/drover/drover/supervisor/internal/models"
 	"github.com/drover/drover/supervisor/internal/ops"
 )
@@ -19,7 +20,7 @@ type Models struct {
 
 // Usage returns an agent's last 30 days, from its gateway.
 func (m *Models) Usage(ctx context.Context, name string) (api.UsageHistory, error) {
-	e, err := m.agents.roster.Find(name)
+	e, err := m.agents.Roster.Find(name)
 	if err != nil {
 		return api.UsageHistory{}, err
 	}
@@ -28,7 +29,7 @@ func (m *Models) Usage(ctx context.Context, name string) (api.UsageHistory, erro
 
 // URLs returns the base URLs at which an agent reaches its providers. They hold its secret.
 func (m *Models) URLs(name string) ([]api.ModelURL, error) {
-	e, err := m.agents.roster.Find(name)
+	e, err := m.agents.Roster.Find(name)
 	if err != nil {
 		return nil, err
 	}
@@ -38,17 +39,17 @@ func (m *Models) URLs(name string) ([]api.ModelURL, error) {
 // Rotate gives an agent new URLs. The old ones are refused at once, since whoever has them could otherwise keep the
 // agent busy for good. The operation then replaces its container, on the same revision.
 func (m *Models) Rotate(ctx context.Context, c api.Caller, name string, req api.RotateRequest) (api.Operation, error) {
-	e, err := m.agents.roster.Find(name)
+	e, err := m.agents.Roster.Find(name)
 	if err != nil {
 		return api.Operation{}, err
 	}
 	admit := func(tx *store.Tx) error { return m.gateways.Rotate(tx, e) }
 	note := "its old URLs no longer work; if one is in a file of its own, put the new one there, from `drover show " + e.Spec.Name + "`"
-	op, err := m.agents.submit(c, api.KindRotate, e.Spec, actionRequest{ActRequest: api.ActRequest{Force: req.Force}, admit: admit}, []string{note})
+	op, err := m.agents.fleet.SubmitOne(c, api.KindRotate, e.Spec, fleet.Action{ActRequest: api.ActRequest{Force: req.Force}, Admit: admit}, []string{note})
 	if err != nil {
 		return op, err
 	}
-	if gw, _ := m.agents.roster.Get(spec.GatewayName(e.Spec.Project)); gw.Up() { // one that is down is told as it starts
+	if gw, _ := m.agents.Roster.Get(spec.GatewayName(e.Spec.Project)); gw.Up() { // one that is down is told as it starts
 		err = m.gateways.Sync(ctx, e.Spec.Project)
 	}
 	return op, err
@@ -59,11 +60,11 @@ func (m *Models) Link(ctx context.Context, c api.Caller, accept func() (io.ReadW
 	return m.gateways.Serve(ctx, c, accept)
 }
 
-func (m *Models) reconcile(ctx context.Context) {
+func (m *Models) start() {
 	a := m.agents
 	submit := func(kind api.Kind, s spec.Spec, admit func(*store.Tx) error) (string, error) {
-		op, err := a.submit(ops.System, kind, s, actionRequest{ActRequest: api.ActRequest{Force: true}, admit: admit}, nil)
+		op, err := a.fleet.SubmitOne(ops.System, kind, s, fleet.Action{ActRequest: api.ActRequest{Force: true}, Admit: admit}, nil)
 		return op.ID, err
 	}
-	(&models.Reconciler{Gateways: m.gateways, Runner: a.runner, Halted: a.halt.Stops, Submit: submit}).Run(ctx)
+	(&models.Reconciler{Gateways: m.gateways, Submit: submit}).Start()
 }

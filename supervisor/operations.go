@@ -5,37 +5,31 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/rs/zerolog"
-
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/core"
 	"github.com/drover/drover/supervisor/internal/message"
 	"github.com/drover/drover/supervisor/internal/ops"
-	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 // Operations reads and cancels operations. Every reply holds only what its caller may see.
 type Operations struct {
-	db *store.DB
-
-	log       zerolog.Logger
-	roster    *roster.Roster
-	runner    *ops.Runner
+	core.Core
 	messenger *message.Messenger
 }
 
 // Changed is closed when any operation next changes.
-func (o *Operations) Changed() <-chan struct{} { return o.runner.Changed() }
+func (o *Operations) Changed() <-chan struct{} { return o.Runner.Changed() }
 
 // Get returns one operation.
 func (o *Operations) Get(c api.Caller, id string) (api.Operation, error) {
-	record, err := o.runner.GetFor(c, id)
-	return visibleTo(c, record), err
+	record, err := o.Runner.GetFor(c, id)
+	return record.For(c), err
 }
 
 // Wait returns an operation once it has ended, or as it stands when ctx does.
 func (o *Operations) Wait(ctx context.Context, c api.Caller, id string) (api.Operation, error) {
-	if op := o.runner.Op(id); op != nil && ops.Sees(c, op.Record().Summary()) {
+	if op := o.Runner.Op(id); op != nil && ops.Sees(c, op.Record().Summary()) {
 		select {
 		case <-op.Done():
 		case <-ctx.Done():
@@ -51,11 +45,11 @@ func (o *Operations) List(c api.Caller, q api.OperationQuery) (api.List[api.Oper
 	if err != nil {
 		return page, api.Invalidf("after", "%q is not the `next` of an earlier page", q.After)
 	}
-	if e, err := o.roster.Find(q.Agent); q.Agent != "" && err == nil {
+	if e, err := o.Roster.Find(q.Agent); q.Agent != "" && err == nil {
 		q.Agent = e.Spec.Name
 	}
 	limit := min(cmp.Or(max(q.Limit, 0), api.DefaultPage), api.MaxPage)
-	records, err := o.runner.List(before, limit+1, func(s ops.Summary) bool {
+	records, err := o.Runner.List(before, limit+1, func(s ops.Summary) bool {
 		return ops.Sees(c, s) && cmp.Or(q.Agent, s.Agent) == s.Agent && cmp.Or(q.Kind, s.Kind) == s.Kind && cmp.Or(q.State, s.State) == s.State
 	})
 	if len(records) > limit {
@@ -63,7 +57,7 @@ func (o *Operations) List(c api.Caller, q api.OperationQuery) (api.List[api.Oper
 		page.Next = strconv.FormatUint(records[limit-1].Seq, 10)
 	}
 	for _, record := range records {
-		page.Items = append(page.Items, visibleTo(c, record))
+		page.Items = append(page.Items, record.For(c))
 	}
 	return page, err
 }
@@ -71,17 +65,17 @@ func (o *Operations) List(c api.Caller, q api.OperationQuery) (api.List[api.Oper
 // Cancel ends an operation that has not yet touched its agent. A run finishes the agents that it has begun. Cancelling
 // a message ends the processes of its command, even if the message has already timed out.
 func (o *Operations) Cancel(c api.Caller, id string) (api.Operation, error) {
-	record, err := o.runner.GetFor(c, id)
+	record, err := o.Runner.GetFor(c, id)
 	if err != nil {
 		return api.Operation{}, err
 	}
 	if c.Role == api.Self && record.Creator != ops.Identity(c) {
 		return api.Operation{}, api.Errorf(api.Forbidden, "%s was opened by an operator, so only an operator may cancel it", id)
 	}
-	op := o.runner.Op(id)
+	op := o.Runner.Op(id)
 	cause := api.Errorf(api.Cancelled, "cancelled by %s", c.Name)
 	requested := func(tx *store.Tx) error {
-		return o.runner.Audit(tx, c.Agent, api.Entry{Actor: c.Name, Action: api.ActionCancel, Agent: record.Agent, Operation: id, Outcome: "requested"})
+		return o.Runner.Audit(tx, c.Agent, api.Entry{Actor: c.Name, Action: api.ActionCancel, Agent: record.Agent, Operation: id, Outcome: "requested"})
 	}
 	begunMessage := record.Kind == api.KindMessage && record.State == api.OpRunning // op.Cancel would leave its command running
 	cancelled := op != nil && !begunMessage && op.Cancellable() && op.Cancel(cause)
@@ -97,38 +91,17 @@ func (o *Operations) Cancel(c api.Caller, id string) (api.Operation, error) {
 	default:
 		return api.Operation{}, api.Errorf(api.NotCancellable, "%s is past the point where it could stop safely; follow it with `drover ops %[1]s`", id)
 	}
-	_, err = o.db.UpdateOrHold(func(tx *store.Tx) error {
+	_, err = o.Store.UpdateOrHold(func(tx *store.Tx) error {
 		if err := op.SaveCancel(tx, cause); err != nil {
 			return err
 		}
 		return requested(tx)
 	})
 	if err != nil {
-		o.log.Error().Err(err).Str("operation", id).Msg("a cancellation cannot be recorded")
+		o.Log.Error().Err(err).Str("operation", id).Msg("a cancellation cannot be recorded")
 	}
 	if record.State == api.OpPending || record.State == api.OpQueued { // these end at once
 		<-op.Done()
 	}
 	return o.Get(c, id)
-}
-
-// visibleTo takes out of a record what its caller may not read: a message, an agent's output, text from a spec.
-func visibleTo(c api.Caller, r ops.Record) api.Operation {
-	if !ops.ReadsMessage(c, r) {
-		r.Result.Exchange = nil
-	}
-	if c.Role.Includes(api.Operator) {
-		return r.Operation
-	}
-	r.Result.Logs, r.Error = "", ops.WithoutEngineText(r.Error)
-	if r.Result.Run != nil {
-		for i := range r.Result.Agents {
-			row := &r.Result.Agents[i]
-			row.Logs, row.Error = "", ops.WithoutEngineText(row.Error)
-		}
-	}
-	if r.Result.Roll != nil && c.Agent != r.Agent {
-		r.Result.Request = ""
-	}
-	return r.Operation
 }

@@ -35,9 +35,9 @@ func (c *chaos) restart(end func()) {
 
 func (c *chaos) haltAndResume(string) {
 	c.forgetTasks()
-	c.asked(c.Halt.Halt(sim.Admin))
+	c.asked(c.Fleet.Halt(sim.Admin))
 	sim.Pass(time.Duration(c.rand.IntN(3000)) * time.Millisecond)
-	c.asked(c.Halt.Resume(sim.Admin))
+	c.asked(c.Fleet.Resume(sim.Admin))
 	c.forgetTasks()
 }
 

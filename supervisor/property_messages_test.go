@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/supervisor/internal/sim"
-	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 const (

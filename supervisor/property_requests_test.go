@@ -42,6 +42,7 @@ var chaosRequests = []chaosEvent{
 	{name: "stop", weight: 1, play: func(c *chaos, name string) { c.askToAct(api.KindStop, name) }},
 	{name: "restart", weight: 1, play: func(c *chaos, name string) { c.askToAct(api.KindRestart, name) }},
 	{name: "rollback", weight: 1, play: func(c *chaos, name string) { c.askToAct(api.KindRollback, name) }},
+	{name: "act on the project", weight: 1, play: (*chaos).askOfProject},
 	{name: "put", weight: 2, play: (*chaos).askToPut},
 	{name: "delete", weight: 1, play: (*chaos).askToDelete},
 	{name: "apply", weight: 3, play: (*chaos).askToApply},
@@ -132,6 +133,10 @@ func (c *chaos) askToAct(kind api.Kind, name string) {
 	c.maybeForce(func(force bool) api.Operation {
 		return c.asked(c.Agents.Act(sim.Admin, kind, name, api.ActRequest{Force: force && kind != api.KindStart}))
 	})
+}
+
+func (c *chaos) askOfProject(string) {
+	c.asked(c.Agents.ActOnSeveral(sim.Admin, oneOf(c, api.KindStart, api.KindStart, api.KindStop, api.KindRollback), api.SeveralRequest{Project: "default"}))
 }
 
 func (c *chaos) askToDelete(name string) {

@@ -138,6 +138,12 @@ func (c *chaos) checkAlways() {
 
 // rest lets every operation end and asks the model, before later requests can cover up a fault.
 func (c *chaos) rest() {
+	c.settle()
+	c.keepsItsWord()
+	c.settle()
+}
+
+func (c *chaos) settle() {
 	c.note("a rest")
 	sim.Pass(30 * time.Second)
 	c.Until("every operation has ended", func() bool {
@@ -166,7 +172,7 @@ func (c *chaos) calmDown() {
 	}
 	sim.Pass(5 * time.Minute)
 	if c.Status().Halted {
-		c.Ended(c.Halt.Resume(sim.Admin))
+		c.Ended(c.Fleet.Resume(sim.Admin))
 	}
 	c.CheckInvariants()
 	c.checkModel()

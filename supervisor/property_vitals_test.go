@@ -9,6 +9,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/sim"
 )
 
@@ -38,7 +39,7 @@ func (c *chaos) watchFor(name, settings string) (engine.Container, bool) {
 }
 
 func (c *chaos) wantWell(name string) {
-	if e, known := c.Roster().Get(name); known && (e.Needs(api.AttentionStuck) || e.Needs(api.AttentionProbeFailed) && e.Running() || e.OverMemory()) {
+	if e, known := c.Roster().Get(name); known && (!e.Shows(attention.None(api.AttentionStuck)) || !e.Shows(attention.None(api.AttentionProbeFailed)) && e.Running() || e.OverMemory()) {
 		c.T.Errorf("%s is still unwell: %+v, %+v", name, e.Vitals, e.Attention)
 	}
 }

@@ -10,12 +10,12 @@ import (
 
 // Revisions returns an agent's last revisions, newest first.
 func (a *Agents) Revisions(name string) ([]api.Revision, error) {
-	e, err := a.roster.Find(name)
+	e, err := a.Roster.Find(name)
 	if err != nil {
 		return nil, err
 	}
 	list := []api.Revision{}
-	err = a.db.View(func(tx *store.Tx) error {
+	err = a.Store.View(func(tx *store.Tx) error {
 		entries, err := history.Read(tx, e.Agent)
 		for _, entry := range slices.Backward(entries) {
 			list = append(list, entry.Describe())
@@ -32,7 +32,7 @@ func (a *Agents) Revisions(name string) ([]api.Revision, error) {
 
 // KeptOutputs lists the replaced containers whose output Logs can still give, newest first.
 func (a *Agents) KeptOutputs(name string) ([]api.KeptOutput, error) {
-	e, err := a.roster.Find(name)
+	e, err := a.Roster.Find(name)
 	if err != nil {
 		return nil, err
 	}

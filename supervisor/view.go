@@ -6,26 +6,19 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/heal"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// urgency orders attentions. An agent shows its most urgent one.
-var urgency = []string{
-	api.AttentionRestoreFailed, api.AttentionNameTaken, api.AttentionJobFailed, api.AttentionCrashLoop,
-	api.AttentionGateway, api.AttentionModelRefused, api.AttentionOverBudget, api.AttentionUnknownCaller, api.AttentionStuck, api.AttentionProbeFailed,
-	api.AttentionAlert, api.AttentionExited,
-	api.AttentionStillDrained, api.AttentionApproval, api.AttentionRolledBack, api.AttentionCheckpointFailed,
-}
-
 // Changed is closed when any agent, the engine's status or the halt next changes.
-func (a *Agents) Changed() <-chan struct{} { return a.roster.Changed() }
+func (a *Agents) Changed() <-chan struct{} { return a.Roster.Changed() }
 
 // List returns every agent, by name.
 func (a *Agents) List() []api.Agent {
-	all, approvals, reachable := a.roster.All(), a.roller.Approvals(), a.roster.Status().OK
+	all, approvals, reachable := a.Roster.All(), a.roller.Approvals(), a.Roster.Status().OK
 	views := make([]api.Agent, len(all))
 	for i, e := range all {
 		views[i] = a.view(e, approvals[e.Spec.Name], reachable)
@@ -35,11 +28,11 @@ func (a *Agents) List() []api.Agent {
 
 // Get returns one agent, with what may be shown of its spec.
 func (a *Agents) Get(name string) (api.Agent, error) {
-	e, err := a.roster.Find(name)
+	e, err := a.Roster.Find(name)
 	if err != nil {
 		return api.Agent{}, err
 	}
-	view := a.view(e, a.roller.Approvals()[e.Spec.Name], a.roster.Status().OK)
+	view := a.view(e, a.roller.Approvals()[e.Spec.Name], a.Roster.Status().OK)
 	view.Spec, view.Settings = e.Spec.Public(), e.Spec.Settings.Public()
 	return view, nil
 }
@@ -51,13 +44,9 @@ func (a *Agents) view(e roster.Entry, approvals []api.Attention, reachable bool)
 		CanRollback: e.Previous != nil, CanMessage: len(e.Spec.Settings.Prompt) > 0, CanRollover: e.Spec.Settings.Rollover != nil,
 	}
 	if reachable && (e.Changing || !e.At.IsZero()) {
-		view.State = stateOf(e, a.halt.Stops(e.Spec))
+		view.State = stateOf(e, a.Halt.Stops(e.Spec))
 	}
-	if all := slices.Concat(a.gateways.OverBudget(e), e.Attention, approvals); len(all) > 0 {
-		view.Attention = new(slices.MinFunc(all, func(a, b api.Attention) int {
-			return slices.Index(urgency, a.Code) - slices.Index(urgency, b.Code)
-		}))
-	}
+	view.Attention = attention.MostUrgent(slices.Concat(a.gateways.OverBudget(e), e.Attention, approvals))
 	if e.Good != nil {
 		_, view.Version = history.Versions(nil, *e.Good)
 	}
@@ -94,7 +83,7 @@ func (a *Agents) view(e roster.Entry, approvals []api.Attention, reachable bool)
 		view.LastExit = &api.Exit{Code: *e.Ending.ExitCode, At: c.FinishedAt.UTC()}
 	}
 	if why := plan.Drift(e, plan.Wanted(e)); why != "" {
-		view.Drift, view.Rejected = &why, e.Rejects(plan.Wanted(e)) || why == api.ImageDrift && a.roster.Distrusted(e.TagImage)
+		view.Drift, view.Rejected = &why, e.Rejects(plan.Wanted(e)) || why == api.ImageDrift && a.Roster.Distrusted(e.TagImage)
 	}
 	return view
 }
@@ -105,12 +94,12 @@ func stateOf(e roster.Entry, halted bool) api.State {
 		return api.StateCompleted
 	case !e.Up() && (e.Desired == api.StateStopped || halted || plan.ChosenByHand(e) == api.StateStopped):
 		return api.StateStopped
-	case e.Needs(api.AttentionRestoreFailed):
+	case e.Restoring != "" && !e.Up():
 		return api.StateFailed
 	case e.Paused():
 		return api.StateRunning
-	// The attention outlasts the state: an agent that crashes every few minutes does run in between.
-	case e.Needs(api.AttentionCrashLoop) && !plan.StaysDown(e) && (!e.Running() || time.Since(e.Named.StartedAt) < heal.StableRun):
+	// The loop outlasts the state: an agent that crashes every few minutes does run in between.
+	case e.Looping && !plan.StaysDown(e) && (!e.Running() || time.Since(e.Named.StartedAt) < heal.StableRun):
 		return api.StateCrashLoop
 	case e.FailedFirstGate():
 		return api.StateFailed

@@ -32,7 +32,8 @@ var allowed = map[string][]string{
 	"AOS": {"GET /agents/{name}/models", "POST /agents/{name}/rollovers", "DELETE /agents/{name}/alert", "POST /agents/{name}/checkpoints"},
 	"AO": {
 		"POST /agents/{name}/start", "POST /agents/{name}/stop", "POST /agents/{name}/restart", "POST /agents/{name}/rollback", "POST /agents/{name}/rotate",
-		"GET /agents/{name}/logs", "POST /fleet/restart", "POST /fleet/halt", "POST /fleet/resume", "POST /operations/{id}/approve",
+		"GET /agents/{name}/logs", "POST /several/start", "POST /several/stop", "POST /several/restart", "POST /several/rollback",
+		"POST /fleet/restart", "POST /fleet/halt", "POST /fleet/resume", "POST /operations/{id}/approve",
 		"POST /agents/{name}/checkpoints/{id}/restore", "GET /agents/{name}/checkpoints/{id}/diff", "GET /agents/{name}/logs/previous",
 	},
 	"A": {

@@ -10,12 +10,18 @@ func (s *Server) restartFleet(r *request, req api.FleetRequest) (api.Operation, 
 	return s.cfg.Supervisor.Fleet.Restart(r.caller, req)
 }
 
+func (s *Server) actOnSeveral(kind api.Kind) func(*request, api.SeveralRequest) (api.Operation, error) {
+	return func(r *request, req api.SeveralRequest) (api.Operation, error) {
+		return s.cfg.Supervisor.Agents.ActOnSeveral(r.caller, kind, req)
+	}
+}
+
 func (s *Server) halt(r *request, _ none) (api.Operation, error) {
-	return s.cfg.Supervisor.Halt.Halt(r.caller)
+	return s.cfg.Supervisor.Fleet.Halt(r.caller)
 }
 
 func (s *Server) resume(r *request, _ none) (api.Operation, error) {
-	return s.cfg.Supervisor.Halt.Resume(r.caller)
+	return s.cfg.Supervisor.Fleet.Resume(r.caller)
 }
 
 func (s *Server) listOperations(r *request) (api.List[api.Operation], error) {

@@ -95,6 +95,10 @@ func (s *Server) routes() []route {
 
 		{post + "/apply", admin, string(api.KindApply), "Apply a Compose project", starts(s.apply).upTo(api.MaxApplyBody)},
 		{post + "/fleet/restart", operator, string(api.KindFleetRestart), "Restart or upgrade the fleet", starts(s.restartFleet)},
+		{post + "/several/start", operator, string(api.KindStart), "Start several agents or a project, dependencies first", starts(s.actOnSeveral(api.KindStart))},
+		{post + "/several/stop", operator, string(api.KindStop), "Stop several agents or a project, dependencies last", starts(s.actOnSeveral(api.KindStop))},
+		{post + "/several/restart", operator, string(api.KindRestart), "Restart several agents or a project, stopped and pinned ones too", starts(s.actOnSeveral(api.KindRestart))},
+		{post + "/several/rollback", operator, string(api.KindRollback), "Roll back several agents, or a project's last change", starts(s.actOnSeveral(api.KindRollback))},
 		{post + "/fleet/halt", operator, string(api.KindHalt), "Stop every agent at once", starts(s.halt)},
 		{post + "/fleet/resume", operator, string(api.KindResume), "End a halt", starts(s.resume)},
 

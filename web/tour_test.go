@@ -54,6 +54,10 @@ func (s *site) tour(planted string) (tokens []string) {
 	for _, act := range []string{"rollback", "stop", "start", "restart"} {
 		s.finish(s.operator, "POST /agents/solo/"+act, `{"stop_timeout": "1s"}`)
 	}
+	for _, act := range []string{"stop", "start", "restart"} {
+		s.finish(s.operator, "POST /several/"+act, `{"agents": ["solo"]}`)
+	}
+	s.finish(s.operator, "POST /several/rollback", `{"agents": ["solo"], "retry": true, "dry_run": true}`)
 	s.engine.Build(image, enginetest.Behaviour{CannotStart: true})
 	s.call(s.operator, "POST /agents/writer/restart?wait=100s", "").want(http.StatusOK)
 	s.finish(s.operator, "POST /fleet/halt", "")

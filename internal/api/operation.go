@@ -67,7 +67,7 @@ type OperationQuery struct {
 // Result is what an operation has done. The kind decides which parts are present.
 type Result struct {
 	Change
-	*Run      // apply, fleet_restart, halt, resume
+	*Run      // of an operation on several agents
 	*Exchange // message, for its creator and admins only
 	*Roll     // rollover
 }
@@ -187,6 +187,16 @@ type ActRequest struct {
 	To           int  `json:"to,omitempty"`            // a revision's number
 	KeepSettings bool `json:"keep_settings,omitempty"` // only the image goes back
 	DryRun       bool `json:"dry_run,omitempty"`
+}
+
+// ActKinds are the operations that take an ActRequest.
+var ActKinds = []Kind{KindStart, KindStop, KindRestart, KindRollback}
+
+// SeveralRequest is the body of those operations on several agents, or on a project.
+type SeveralRequest struct {
+	Agents  []string `json:"agents,omitempty"`
+	Project string   `json:"project,omitempty"`
+	ActRequest
 }
 
 // DeleteRequest is the query of DELETE /agents/{name}.

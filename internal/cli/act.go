@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,7 +29,9 @@ func rollbackCommand(a *app) *cobra.Command {
 	cmd := actCommand(a, api.KindRollback, &req, "Put agents back on their previous image and spec")
 	cmd.Long = `Put agents back on their previous revision (image and spec), each once it is idle.
 Their data stays as it is unless you add --data. Later upgrades skip the revision that
-an agent leaves, unless you give them --retry.`
+an agent leaves, unless you give them --retry.
+
+With --project, it takes back what the project's last change changed, and nothing else.`
 	cmd.Example = `  drover rollback scout --dry-run   show which revision it would go back to
   drover rollback scout --data      go back, and restore the data too
   drover rollback scout --to 3      go to revision 3 of "drover history scout"`
@@ -52,15 +53,10 @@ func actCommand(a *app, kind api.Kind, req *api.ActRequest, short string) *cobra
 		if cmd.Flags().Changed("to") && (req.To < 1 || len(names) != 1) {
 			return usagef("--to takes the number of one agent's revision; see `drover history NAME`")
 		}
-		names, err := chosen(ctx, c, names, project, func(agent api.Agent) bool {
-			return kind != api.KindRollback || agent.CanRollback && !agent.Gateway
-		})
-		if err != nil {
-			return err
-		} else if len(names) == 0 {
-			return usagef("no agent of the project %q has a revision to go back to", project)
+		if len(names) > 0 && project != "" {
+			return usagef("give either agents' names or --project")
 		}
-		return a.act(ctx, c, kind, names, *req)
+		return a.act(ctx, c, kind, api.SeveralRequest{Agents: names, Project: project, ActRequest: *req})
 	})
 	cmd.Flags().StringVarP(&project, "project", "p", "", projectHelp)
 	cmd.Flags().BoolVar(&req.Force, "force", false, forceHelp)
@@ -78,18 +74,34 @@ func stopTimeoutFlag(cmd *cobra.Command, req *api.ActRequest) {
 	})
 }
 
-// act changes dependencies before the agents that need them. A stop goes in the opposite order.
-func (a *app) act(ctx context.Context, c *client.Client, kind api.Kind, names []string, req api.ActRequest) error {
-	waves := [][]string{names}
-	if len(names) > 1 {
-		agents, err := c.Agents(ctx)
-		if err != nil {
-			return err
+func (a *app) act(ctx context.Context, c *client.Client, kind api.Kind, req api.SeveralRequest) (err error) {
+	var op api.Operation
+	if len(req.Agents) == 1 {
+		op, err = c.Act(ctx, kind, req.Agents[0], req.ActRequest)
+	} else {
+		op, err = c.ActOnSeveral(ctx, kind, req)
+	}
+	if err != nil {
+		return err
+	}
+	a.jsonByAgent = len(req.Agents) > 1
+	return a.follow(ctx, op)
+}
+
+// byAgent returns an operation on several agents as each of them met it.
+func byAgent(op api.Operation) (parts []api.Operation) {
+	for _, row := range op.Result.Agents {
+		part := op
+		part.Agent, part.State, part.Error, part.Result = row.Agent, api.OpSucceeded, row.Error, api.Result{Change: row.Change}
+		if row.Error != nil {
+			part.State = api.OpFailed
 		}
-		waves = inWaves(names, agents.Items)
+		parts = append(parts, part)
 	}
-	if kind == api.KindStop {
-		slices.Reverse(waves)
+	for _, row := range op.Result.Remaining {
+		part := op
+		part.Agent, part.Result = row.Agent, api.Result{}
+		parts = append(parts, part)
 	}
-	return a.followEach(ctx, waves, func(name string) (api.Operation, error) { return c.Act(ctx, kind, name, req) })
+	return parts
 }

@@ -22,9 +22,10 @@ type app struct {
 	stdout, stderr *terminal.Writer
 	lookupEnv      func(string) (string, bool)
 
-	json     bool
-	detach   bool
-	dataFlag string
+	json        bool
+	detach      bool
+	jsonByAgent bool // several agents were named, so --json prints a document for each
+	dataFlag    string
 
 	replied bool // a JSON document is on standard output
 	parsed  bool // the command line was valid, so a later error is not a usage error

@@ -84,6 +84,8 @@ func dataLines(change api.Change) (lines []string) {
 	switch {
 	case r == nil:
 		return lines
+	case r.DryRun:
+		lines = append(lines, "data would be rewound to "+rewoundTo(*r))
 	case r.Failed:
 		lines = append(lines, "data could not be rewound to "+r.Checkpoint+", and is as the new container left it")
 	default:

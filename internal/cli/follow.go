@@ -42,6 +42,13 @@ func (a *app) follow(ctx context.Context, op api.Operation) error {
 	}
 	op = reply.rest(op)
 	a.noteFollowers(ctx, op.Result.Run)
+	if a.json && a.jsonByAgent {
+		var err error
+		for _, part := range byAgent(op) {
+			err = errors.Join(err, a.print(part, nil))
+		}
+		return errors.Join(err, failure(op, false))
+	}
 	return errors.Join(a.print(op, func() { reporter{a, op, a.notef}.report(view.rows) }), failure(op, !a.json))
 }
 
@@ -65,26 +72,23 @@ func (a *app) await(ctx context.Context, id string, limit time.Duration) (api.Op
 	return op, nil
 }
 
-// followEach starts an operation for every name of a wave before it follows any, so that they run together.
+// followEach starts an operation for every name before it follows any, so that they run together.
 // If one is refused or fails, the others are still followed to their end.
-func (a *app) followEach(ctx context.Context, waves [][]string, start func(name string) (api.Operation, error)) error {
+func (a *app) followEach(ctx context.Context, names []string, start func(name string) (api.Operation, error)) error {
 	var failures []error
-	for _, wave := range waves {
-		var ops []api.Operation
-		for _, name := range wave {
-			if op, err := start(name); err != nil {
-				failures = append(failures, err)
-			} else {
-				ops = append(ops, op)
-			}
-		}
-		for _, op := range ops {
-			if err := a.follow(ctx, op); err != nil {
-				failures = append(failures, err)
-			}
+	var ops []api.Operation
+	for _, name := range names {
+		if op, err := start(name); err != nil {
+			failures = append(failures, err)
+		} else {
+			ops = append(ops, op)
 		}
 	}
-	names := slices.Concat(waves...)
+	for _, op := range ops {
+		if err := a.follow(ctx, op); err != nil {
+			failures = append(failures, err)
+		}
+	}
 	if len(failures) == 0 || len(names) == 1 {
 		return errors.Join(failures...)
 	}

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"encoding/json"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -116,15 +118,25 @@ func TestAPlanSaysWhatWouldHappen(t *testing.T) {
 		"/root/.login would be lost", "b: unchanged", "nothing was changed")
 }
 
-func TestOneFailureAmongSeveralNamesLeavesTheOthersDone(t *testing.T) {
-	gate := api.Operation{Kind: api.KindRestart, Agent: "c", State: api.OpFailed, Error: api.Errorf(api.GateFailed, "it exited"),
-		Result: api.Result{Change: api.Change{Outcome: api.RolledBack, ExitCode: new(7), Logs: "no config\n"}}}
-	e, _ := scripted(t, map[string][]any{
-		"POST /agents/a/restart": {api.Errorf(api.NotFound, "no agent a")},
-		"POST /agents/b/restart": {api.Operation{Agent: "b", State: api.OpSucceeded, Result: api.Result{Change: api.Change{Outcome: api.Restarted}}}},
-		"POST /agents/c/restart": {gate},
-	})
-	e.run(t, "restart", "a", "b", "c").want(t, 1, "no agent a", "b: restarted", "c: rolled back, exit code 7", "| no config", "2 of 3 were not done")
+func TestSeveralNamesAreOneOperationThatReportsOnEach(t *testing.T) {
+	gate := api.Row{Agent: "c", Error: api.Errorf(api.GateFailed, "it exited"), Change: api.Change{Outcome: api.RolledBack, ExitCode: new(7), Logs: "no config\n"}}
+	unknown := api.Row{Agent: "a", Error: api.Errorf(api.NotFound, "no agent a"), Change: api.Change{Outcome: api.Failed}}
+	op := fleetRun(api.OpFailed, api.Run{Counts: api.Counts{Total: 3, Processed: 3, Successes: 1, Failures: 2}, Agents: []api.Row{unknown, row("b", api.Restarted, ""), gate}})
+	op.Error = unknown.Error
+	e, _ := scripted(t, map[string][]any{"POST /several/restart": {op, op}})
+	e.run(t, "restart", "a", "b", "c").want(t, 1, "no agent a", "b: restarted", "c: rolled back, exit code 7", "| no config", "2 failed")
+
+	var each []string
+	for documents := json.NewDecoder(strings.NewReader(e.run(t, "restart", "a", "b", "c", "--json").want(t, 1).stdout)); documents.More(); {
+		var part api.Operation
+		if err := documents.Decode(&part); err != nil {
+			t.Fatal(err)
+		}
+		each = append(each, fmt.Sprint(part.Agent, " ", part.State, " ", part.Result.Outcome))
+	}
+	if want := []string{"a failed failed", "b succeeded restarted", "c failed rolled_back"}; !slices.Equal(each, want) {
+		t.Errorf("--json printed %q, want %q", each, want)
+	}
 }
 
 func TestARolloverEndsAtOnceIfItsRequestCouldNotBeDelivered(t *testing.T) {

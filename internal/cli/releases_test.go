@@ -45,15 +45,12 @@ func TestHistoryShowsThatATagMoved(t *testing.T) {
 	}
 }
 
-func TestDependenciesStartFirstAndStopLast(t *testing.T) {
+func TestTheServerOrdersSeveralAgents(t *testing.T) {
 	done := []any{api.Operation{State: api.OpSucceeded}}
-	e, server := scripted(t, map[string][]any{
-		"GET /agents":            listOf(api.Agent{Name: "db", Project: "p"}, api.Agent{Name: "app", Project: "p", DependsOn: []string{"db"}}),
-		"POST /agents/app/start": done, "POST /agents/db/start": done, "POST /agents/app/stop": done, "POST /agents/db/stop": done,
-	})
+	e, server := scripted(t, map[string][]any{"POST /several/start": done, "POST /several/stop": done})
 	e.run(t, "start", "app", "db").want(t, 0)
 	e.run(t, "stop", "-p", "p").want(t, 0)
-	want := []string{"POST /agents/db/start {}", "POST /agents/app/start {}", "POST /agents/app/stop {}", "POST /agents/db/stop {}"}
+	want := []string{`POST /several/start {"agents":["app","db"]}`, `POST /several/stop {"project":"p"}`}
 	if got := server.changes(); !slices.Equal(got, want) {
 		t.Errorf("it sent %v", got)
 	}

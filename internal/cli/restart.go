@@ -35,7 +35,7 @@ failure. Only one fleet run can be under way at a time.`,
 			return usagef("name the agents to restart, or use --all")
 		case !run:
 			one.Force, one.Retry, one.NoCheckpoint = fleet.Force, fleet.Retry, fleet.NoCheckpoint
-			return a.act(ctx, c, api.KindRestart, names, one)
+			return a.act(ctx, c, api.KindRestart, api.SeveralRequest{Agents: names, ActRequest: one})
 		case one.StopTimeout != nil:
 			return usagef("a fleet run takes no --stop-timeout: each agent has its own stop_grace_period")
 		}

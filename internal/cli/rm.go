@@ -36,7 +36,7 @@ func rmCommand(a *app) *cobra.Command {
 		if gateway != "" && !inUse { // otherwise drover removes it after its last agent
 			names = append(names, gateway)
 		}
-		return a.followEach(ctx, [][]string{names}, func(name string) (api.Operation, error) { return c.Delete(ctx, name, req) })
+		return a.followEach(ctx, names, func(name string) (api.Operation, error) { return c.Delete(ctx, name, req) })
 	})
 	cmd.Flags().StringVarP(&project, "project", "p", "", projectHelp)
 	cmd.Flags().BoolVar(&req.Force, "force", false, forceHelp)

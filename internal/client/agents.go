@@ -33,6 +33,11 @@ func (c *Client) Act(ctx context.Context, kind api.Kind, name string, req api.Ac
 	return call[api.Operation](ctx, c, http.MethodPost, agentPath(name)+"/"+string(kind), req)
 }
 
+// ActOnSeveral does the same to several agents or a project, as one operation.
+func (c *Client) ActOnSeveral(ctx context.Context, kind api.Kind, req api.SeveralRequest) (api.Operation, error) {
+	return call[api.Operation](ctx, c, http.MethodPost, "/several/"+string(kind), req)
+}
+
 // Logs writes an agent's output to w.
 func (c *Client) Logs(ctx context.Context, name string, q api.LogQuery, w io.Writer) error {
 	tail := ""

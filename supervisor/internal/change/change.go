@@ -1,8 +1,9 @@
-// Package change makes every change to an agent's container, except the stops of a halt. Each change takes the same
-// steps, which are called the path:
+// Package change makes every change to an agent's container, except the stops of a halt. A change has three phases,
+// which its caller calls:
 //
-//	wait for its place, get the image, wait for dependencies, copy the data, drain,
-//	take the start lease, look again, decide, act
+//	Prepare  gets the image, waits for dependencies and makes the first copy; it changes nothing of the agent
+//	Quiesce  takes the agent's turn and drains it; it changes only that new work is refused
+//	Commit   takes the start lease, looks again, decides and swaps; or finds that the preparation is stale
 //
 // It does not know who calls it. Package plan decides what a request needs, and package queue decides between requests
 // that conflict.
@@ -12,12 +13,12 @@ import (
 	"context"
 	"errors"
 
-	"github.com/drover/drover/audit"
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
+	"github.com/drover/drover/supervisor/internal/core"
 	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/ops"
@@ -27,11 +28,10 @@ import (
 	"github.com/drover/drover/supervisor/internal/swap"
 )
 
-// errAgain starts the path again, because what was found under the lease needs a drain, another image or a wait for a
-// dependency.
-var errAgain = errors.New("look again")
+// errStale is Commit's answer when what it found under the lease needs a drain, another image or a wait for a dependency.
+var errStale = errors.New("the preparation is stale")
 
-// Engine is what the path itself asks of Docker. The steps on containers are swap's.
+// Engine is what a change itself asks of Docker. The steps on containers are swap's.
 type Engine interface {
 	Pull(ctx context.Context, s spec.Spec, auth api.Credentials, progress func(string)) error
 	Tag(ctx context.Context, imageID, ref string) error
@@ -39,14 +39,10 @@ type Engine interface {
 	Diff(ctx context.Context, id string) ([]string, error)
 }
 
-// Config is what a Path is made from.
-type Config struct {
+// Path is what all changes share.
+type Path struct {
+	core.Core
 	Engine Engine
-	Store  *store.DB
-	Locks  *locks.Manager
-	Audit  *audit.Log
-	Roster *roster.Roster
-	Queue  *queue.Queue
 	Drain  *drain.Drain
 	Swap   *swap.Swapper
 	Data   *checkpoints.Keeper
@@ -54,32 +50,8 @@ type Config struct {
 	ForgetAgent func(tx *store.Tx, name string) error
 }
 
-// Path runs changes.
-type Path struct {
-	engine      Engine
-	db          *store.DB
-	locks       *locks.Manager
-	audit       *audit.Log
-	roster      *roster.Roster
-	queue       *queue.Queue
-	drain       *drain.Drain
-	swap        *swap.Swapper
-	data        *checkpoints.Keeper
-	forgetAgent func(*store.Tx, string) error
-}
-
-// New returns the path.
-func New(cfg Config) *Path {
-	return &Path{
-		engine: cfg.Engine, db: cfg.Store, locks: cfg.Locks, audit: cfg.Audit, roster: cfg.Roster,
-		queue: cfg.Queue, drain: cfg.Drain, swap: cfg.Swap, data: cfg.Data, forgetAgent: cfg.ForgetAgent,
-	}
-}
-
-// Change is one request for one agent. Its Place names the agent and the operation, and gives the context. The fields
-// after Request are optional.
-type Change struct {
-	*queue.Place
+// Request is what is asked of one agent. The fields after the first are optional.
+type Request struct {
 	plan.Request
 	Spec        *spec.Spec  // what is to be stored
 	Incoming    []spec.Spec // all the specs that the operation is to store
@@ -90,155 +62,145 @@ type Change struct {
 	Load        *checkpoints.Load // the checkpoint to restore; a rollback finds its own
 	Back        history.Back      // how far a rollback goes
 	AcceptData  bool              // give up a restore that cannot finish
-	Images      *Images
-	Turn        *drain.Turn // the agent's turn, if the caller has it
-	Hooks       Hooks
-	// Report says what the change is doing or waiting for. It changes nothing. By default the operation says it.
-	Report func(phase api.Phase, doing string)
+	Images      *Images           // if other changes share them
+	Turn        *drain.Turn       // the agent's turn, if the caller has it
+}
 
+// Observer hears how a change goes. It cannot end or steer it.
+type Observer interface {
+	swap.Observer
+	// Waiting comes before each wait for something other than the engine.
+	Waiting(phase api.Phase, why string)
+}
+
+// Change is one request on its way. Its Place names the agent and the operation, and gives the context.
+// It belongs to one goroutine, which must Close it.
+type Change struct {
+	*Path
+	*queue.Place
+	Request
+	observer  Observer
+	ownsTurn  bool
+	asWritten *spec.Spec // Spec, before a followed release took the place of its image
+
+	preparation
+	begun             bool
 	startedByRecovery bool // recovery has started its container
-	keepRevision      bool // a dependency holds the new one back
-	draft             *checkpoints.Draft
-	unmanaged         map[string]roster.Entry // its dependencies that drover does not manage
-	asWritten         *spec.Spec              // Spec, before a followed release took the place of its image
-	followedFrom      *spec.Spec              // the stored spec, if the target is a newer release of it
-	copiedAgain       bool
-	notes             []string
+	result            api.Change
+	over              bool  // it has its result, so the phases have nothing left to do
+	failure           error // of Begin
 }
 
-// Hooks let a caller take part at fixed points of the path. Each may be nil.
-type Hooks struct {
-	StepAside     func()       // before any wait for something other than the engine
-	TakeSlot      func() error // after the drain; it may wait
-	RefreshLease  func() error // then, as the last step before the agent's start lease
-	StillWanted   func() error // during the drain, and under the start lease; an error ends the change
-	Decided       func() error // when nothing can refuse or cancel the change any more, before its first step
-	StoreHandover func() error // before the agent is stopped, and again before each start
-	ReleaseSlot   func()       // when that container has passed its health check
+// preparation is what Prepare has found or made.
+type preparation struct {
+	draft        *checkpoints.Draft
+	copiedAgain  bool
+	unmanaged    map[string]roster.Entry // its dependencies that drover does not manage
+	keepRevision bool                    // a dependency holds the new one back
+	followedFrom *spec.Spec              // the stored spec, if the target is a newer release of it
+	notes        []string
 }
 
-func call(hook func() error) error {
-	if hook == nil {
-		return nil
+// New returns a change that has done nothing yet. Without an observer, its operation says how it goes.
+func (p *Path) New(place *queue.Place, r Request, observer Observer) *Change {
+	if observer == nil {
+		observer = onOperation{place.Op}
 	}
-	return hook()
+	return &Change{Path: p, Place: place, Request: r, observer: observer, ownsTurn: r.Turn == nil, asWritten: r.Spec}
 }
 
-func notify(hook func()) {
-	if hook != nil {
-		hook()
-	}
-}
+type onOperation struct{ *ops.Op }
 
-func (c *Change) report(phase api.Phase, doing string) {
-	if c.Report == nil {
-		c.Op.Say(doing)
-		return
-	}
-	c.Report(phase, doing)
-}
+func (o onOperation) Doing(_ api.Phase, what string)  { o.Say(what) }
+func (o onOperation) Waiting(_ api.Phase, why string) { o.Say(why) }
+func (onOperation) Up()                               {}
 
-// beginWait comes before each wait for something other than the engine.
-func (c *Change) beginWait(phase api.Phase, why string) {
-	notify(c.Hooks.StepAside)
-	c.report(phase, why)
-}
-
-// Run takes a change from the start of the path to its end.
-func (p *Path) Run(c *Change) (api.Change, error) { return p.run(c, func() error { return nil }) }
-
-// RunAlone runs a change that is the whole of its operation, and makes its result the operation's.
-func (p *Path) RunAlone(c *Change) error { return c.setResult(p.Run(c)) }
-
-func (c *Change) setResult(result api.Change, err error) error {
-	c.Op.Update(func(r *ops.Record) {
-		result.Notes = append(r.Result.Notes, result.Notes...)
-		r.Result.Change = result
-	})
-	return err
-}
-
-// run takes the whole path. It calls first after the wait for earlier requests, while the change holds no lock.
-func (p *Path) run(c *Change, first func() error) (api.Change, error) {
-	defer func() { c.draft.Close() }()
-	if c.Turn == nil {
-		defer func() { c.Turn.End() }()
-	}
-	result, over, err := p.begin(c)
-	if !over && err == nil {
-		err = first()
-	}
-	for !over && err == nil {
-		result, err = p.attempt(c)
-		over = !errors.Is(err, errAgain)
-		if !over {
-			err = nil
+// Repeat makes the calls in order, up to the first that fails. It begins again whenever Commit finds the preparation stale.
+func Repeat(calls ...func() error) error {
+	for i := 0; i < len(calls); i++ {
+		if err := calls[i](); errors.Is(err, errStale) {
+			i = -1
+		} else if err != nil {
+			return err
 		}
 	}
-	result.Notes = c.notes
-	return c.WithRealCause(result, err)
+	return nil
 }
 
-// begin finishes what a crash cut off, and waits for the earlier requests that must end first.
-func (p *Path) begin(c *Change) (result api.Change, over bool, err error) {
+// Run takes a change through its phases, with nothing between them.
+func (c *Change) Run() (api.Change, error) {
+	defer c.Close()
+	return c.Result(Repeat(c.Prepare, c.Quiesce, c.Commit))
+}
+
+// Close gives up the change's turn and its unfinished checkpoint. It may be called more than once.
+func (c *Change) Close() {
+	c.draft.Close()
+	if c.ownsTurn {
+		c.Turn.End()
+		c.Turn = nil
+	}
+}
+
+// Begin finishes what a crash cut off, and waits for the earlier requests that must end first. Prepare calls it, if
+// the caller has not.
+func (c *Change) Begin() error {
+	if c.begun {
+		return c.failure
+	}
+	c.begun = true
 	if c.Op.Resumed {
-		if err := p.roster.AwaitEngine(c.Context()); err != nil {
-			return result, true, err
-		}
-		result, over, err = p.Finish(c)
-		if over || err != nil {
-			return result, true, err
+		if c.failure = c.Roster.AwaitEngine(c.Context()); c.failure == nil {
+			c.failure = c.Finish()
 		}
 	}
-	return result, false, c.Wait(func(why string) { c.beginWait(api.PhaseWaiting, why) })
+	if c.failure == nil && !c.over {
+		c.failure = c.Wait(func(why string) { c.observer.Waiting(api.PhaseWaiting, why) })
+	}
+	return c.failure
 }
 
-func (p *Path) attempt(c *Change) (api.Change, error) {
-	if err := p.ResolveTarget(c); err != nil {
-		return api.Change{}, err
+// Over reports whether the change has its result already, because its swap has been finished.
+func (c *Change) Over() bool { return c.over }
+
+// Prepare gets the image, waits for dependencies, and makes the first copy of the data.
+func (c *Change) Prepare() (err error) {
+	if err := c.Begin(); err != nil || c.over {
+		return err
 	}
-	var err error
-	if c.notes, err = p.dataNotes(c); err != nil {
-		return api.Change{}, err
+	if err := c.ResolveTarget(); err != nil {
+		return err
 	}
-	if result, err := p.awaitDependencies(c); err != nil {
-		return result, err
+	if c.notes, err = c.DataNotes(); err != nil {
+		return err
 	}
-	if err := p.copyData(c); err != nil {
-		return api.Change{}, err
+	if err := c.awaitDependencies(); errors.Is(err, errStale) { // it keeps its revision
+		return c.Prepare()
+	} else if err != nil {
+		return err
 	}
-	if err := p.drainIfNeeded(c); err != nil {
-		return SkipFor(err), err
-	}
-	if err := call(c.Hooks.TakeSlot); err != nil {
-		return api.Change{}, err
-	}
-	if err := call(c.Hooks.RefreshLease); err != nil {
-		return api.Change{}, err
-	}
-	return p.runUnderLease(c)
+	return c.copyData()
 }
 
-func (p *Path) drainIfNeeded(c *Change) error {
-	if c.Force || !c.AlwaysDrains() && !p.Preview(c).Drains() || c.Fleet && p.locks.Held(locks.StartKey(c.Agent)) {
-		return nil
-	}
-	e, known := p.roster.Get(c.Agent)
-	if !known {
+// Quiesce takes the agent's turn and drains it, if the change is going to need that.
+func (c *Change) Quiesce() error {
+	e, known := c.Roster.Get(c.Agent)
+	if c.over || c.Force || !known || !c.AlwaysDrains() && !c.Preview().Drains() || c.Fleet && c.Locks.Held(locks.StartKey(c.Agent)) {
 		return nil
 	}
 	if c.Turn == nil {
-		options := drain.Options{Dependents: p.graph(c).Dependents(c.Agent), EvenIfDown: p.Preview(c).Migrates}
+		options := drain.Options{Dependents: c.graph().Dependents(c.Agent), EvenIfDown: c.Preview().Migrates}
 		if c.Takeover {
 			options.Adopting = c.Incoming
 		}
-		options.NoLongerNeeded = func() bool { return c.Repairs() && !p.Preview(c).Stops || call(c.Hooks.StillWanted) != nil }
-		c.Turn = p.drain.NewTurn(c.Op, e, options)
+		options.NoLongerNeeded = func() bool { return c.NoLongerWaits(c.Preview()) }
+		c.Turn = c.Drain.NewTurn(c.Op, e, options)
 	}
-	err := c.Turn.Drain(c.Context(), func(why string) { c.beginWait(api.PhaseDraining, why) })
-	if api.CodeOf(err) == api.Busy && p.Preview(c).CutsWork() {
+	err := c.Turn.Drain(c.Context(), func(why string) { c.observer.Waiting(api.PhaseDraining, why) })
+	if api.CodeOf(err) == api.Busy && c.Preview().CutsWork() {
 		c.Force, c.DrainTimedOut = true, true
 		return nil
 	}
+	c.result = SkipFor(err)
 	return err
 }

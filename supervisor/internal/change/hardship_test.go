@@ -46,7 +46,7 @@ func TestARollbackKeepsSettingsThatNeededNoNewContainer(t *testing.T) {
 		w.Fake.Build(sim.Image, sim.Good)
 		w.Succeed(w.Upgrade())
 		w.Succeed(w.Act(api.KindRollback, "ann"))
-		w.Succeed(w.Halt.Halt(sim.Admin))
+		w.Succeed(w.Fleet.Halt(sim.Admin))
 		sim.Expect(t, "runs through a halt", w.Runs("ann"), true)
 	})
 }

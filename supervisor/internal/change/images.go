@@ -44,7 +44,7 @@ type gotImage struct {
 // NewImages returns an empty set of images for an operation on those agents.
 func (p *Path) NewImages(op *ops.Op, options ImageOptions, agents ...roster.Entry) *Images {
 	s := &Images{
-		ImageOptions: options, engine: p.engine, roster: p.roster, op: op,
+		ImageOptions: options, engine: p.Engine, roster: p.Roster, op: op,
 		had: map[string]string{}, got: map[roster.Tag]gotImage{}, absent: map[roster.Tag]bool{},
 	}
 	for _, e := range agents {

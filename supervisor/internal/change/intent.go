@@ -7,22 +7,23 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
-	"github.com/drover/drover/supervisor/internal/tasks"
+	"github.com/drover/drover/supervisor/internal/swap"
 )
 
 // look recovers the agent and returns what is there. An apply first makes the record of a new agent,
 // or of a takeover: from that write on, the containers count as drover's.
-func (p *Path) look(c *Change) (roster.Entry, error) {
-	e, started, err := p.recoverOnce(c)
+func (c *Change) look() (roster.Entry, error) {
+	e, started, err := c.recoverOnce()
 	c.startedByRecovery = c.startedByRecovery || started && (e.Up() || e.FailedFirstGate() && c.Spec == nil)
 	if err == nil && c.Verb == plan.DoStop && e.Agent != nil && plan.ChosenByHand(e) == api.StateStopped {
 		// If it was the engine that stopped it, on its own way down, it will start it again at its boot.
 		if err = tasks.Sleep(c.Context(), roster.EngineStaysUp); err == nil {
-			e, _, err = p.recoverOnce(c)
+			e, _, err = c.recoverOnce()
 		}
 	}
 	if err != nil || c.Spec == nil {
@@ -35,11 +36,11 @@ func (p *Path) look(c *Change) (roster.Entry, error) {
 	if err := c.PassCancelPoint(); err != nil {
 		return e, err
 	}
-	err = p.db.Update(func(tx *store.Tx) error { return p.roster.Put(tx, *adopted.Agent) })
-	if err != nil || len(e.Own()) == 0 && e.Foreign == nil && p.roster.Data(c.Agent).Restoring == "" {
+	err = c.Store.Update(func(tx *store.Tx) error { return c.Roster.Put(tx, *adopted.Agent) })
+	if err != nil || len(e.Own()) == 0 && e.Foreign == nil && c.Roster.Data(c.Agent).Restoring == "" {
 		return adopted, err
 	}
-	e, _, err = p.recoverOnce(c)
+	e, _, err = c.recoverOnce()
 	return e, err
 }
 
@@ -60,26 +61,26 @@ func (c *Change) adopt(e roster.Entry) (_ roster.Entry, changed bool, _ error) {
 	default:
 		e.Agent = c.newAgent()
 		if e.Foreign != nil && !takes {
-			return e, false, plan.Decide(e, c.Request).Refusal
+			return e, false, plan.Decide(e, c.Request.Request).Refusal
 		}
 		if left := cmp.Or(e.Parked, e.Named); left != nil { // left by `drover rm --keep`, or made after the backup that the store came from
-			e.Accept(left)
+			swap.Adopt(e.Agent, left)
+			history.Adopt(e.Agent, left)
 		}
 	}
 	if takes {
 		e.Named, e.Foreign = e.Foreign, nil
-		e.Container, e.Volumes = e.Named.ID, e.Named.Volumes
-		e.Taken = &roster.Taken{Container: e.Named.ID, Policy: e.Named.Policy}
+		swap.TakeOver(e.Agent, e.Named)
 	}
 	return e, true, nil
 }
 
 func (c *Change) newAgent() *roster.Agent {
 	a := &roster.Agent{ID: c.Agent + "/" + c.Op.ID}
-	a.SetSpec(*c.Spec)
-	a.Desire(api.StateRunning)
+	history.SetSpec(a, *c.Spec)
+	Desire(a, api.StateRunning)
 	if c.StoppedSince() { // while this request waited for the removal of the last agent of that name
-		a.Desire(api.StateStopped)
+		Desire(a, api.StateStopped)
 	}
 	return a
 }
@@ -105,7 +106,7 @@ func (c *Change) changedKeys(e roster.Entry) []string {
 
 // storeIntent stores the spec and the desired state before the first step, so that after a crash the healer works
 // towards them. A spec exists nowhere but in the store, so a new one must reach the disk or fail the change.
-func (p *Path) storeIntent(c *Change, e roster.Entry, decision plan.Plan) (roster.Entry, error) {
+func (c *Change) storeIntent(e roster.Entry, decision plan.Plan) (roster.Entry, error) {
 	next := c.newSpec()
 	declined := decision.Outcome == api.Skipped && c.Spec == nil
 	if declined || c.followedFrom != nil && decision.Target.Key != c.Target.Key || next != nil && next.Equal(e.Spec) && e.Fallback == nil {
@@ -118,32 +119,26 @@ func (p *Path) storeIntent(c *Change, e roster.Entry, decision plan.Plan) (roste
 	}
 	write := c.Op.Commit
 	if next != nil {
-		write = p.db.Update
+		write = c.Store.Update
 	}
 	newRevision := decision.Has(plan.Create) && !c.Repairs() && (e.Good == nil || e.Good.Key != decision.Target.Key)
 	err := write(func(tx *store.Tx) error {
 		if err := c.TakeEffect(tx, newRevision); err != nil {
 			return err
 		}
-		return p.roster.Edit(tx, c.Agent, func(a *roster.Agent) error {
+		return c.Roster.Edit(tx, c.Agent, func(a *roster.Agent) error {
 			if desires {
-				a.Desire(decision.Desired)
+				Desire(a, decision.Desired)
 				a.GaveWay = c.gaveWay()
 			}
 			if starts {
-				a.StoppedByDrover = e.Life()
+				swap.Stopping(a, e.Named)
 			}
 			if starts && !decision.Has(plan.Park) {
-				a.Completed = roster.Life{}
+				swap.Completed(a, roster.Life{})
 			}
-			switch {
-			case next == nil:
-			case decision.Has(plan.Park) || decision.Has(plan.Gate) && a.Good != nil:
-				a.Fallback = cmp.Or(a.Fallback, new(a.Spec))
-				a.SetSpec(*next)
-			default:
-				a.Fallback = nil
-				a.SetSpec(*next)
+			if next != nil {
+				history.Want(a, *next, decision.Has(plan.Park) || decision.Has(plan.Gate) && a.Good != nil)
 			}
 			e.Agent = a
 			return nil
@@ -160,28 +155,23 @@ func (c *Change) gaveWay() *roster.GaveWay {
 }
 
 // fallBack puts the old spec back after a swap that failed before its gate.
-func (p *Path) fallBack(c *Change, e roster.Entry) error {
+func (c *Change) fallBack(e roster.Entry) error {
 	if e.Fallback == nil {
 		return nil
 	}
-	return c.Op.Commit(func(tx *store.Tx) error {
-		return p.roster.Edit(tx, c.Agent, func(a *roster.Agent) error {
-			a.FallBack()
-			return nil
-		})
-	})
+	return c.Set(c.Op, c.Agent, history.FallBack)
 }
 
 // forget deletes all that is kept under an agent's name, so that a new agent of that name starts clean.
-func (p *Path) forget(c *Change) error {
+func (c *Change) forget() error {
 	err := c.Op.Commit(func(tx *store.Tx) error {
-		return errors.Join(p.roster.Delete(tx, c.Agent), p.locks.ClearAgent(tx, c.Agent), history.Forget(tx, c.Agent), p.forgetAgent(tx, c.Agent), c.Forget(tx))
+		return errors.Join(c.Roster.Delete(tx, c.Agent), c.Locks.ClearAgent(tx, c.Agent), history.Forget(tx, c.Agent), c.ForgetAgent(tx, c.Agent), c.Forget(tx))
 	})
-	if kept := p.swap.Outputs.Forget(c.Agent); kept != nil {
+	if kept := c.Swap.Outputs.Forget(c.Agent); kept != nil {
 		c.Op.Log.Warn().Err(kept).Msg("the output of its earlier containers cannot be removed")
 	}
-	for _, container := range p.locks.Bound(c.Agent) {
-		p.locks.EndBound(container, time.Now())
+	for _, container := range c.Locks.Bound(c.Agent) {
+		c.Locks.EndBound(container, time.Now())
 	}
 	return err
 }

@@ -48,9 +48,9 @@ func TestWithoutTheStoreHealingHaltAndResumeStillWork(t *testing.T) {
 		w.Fake.Remove("ann")
 		sim.Pass(5 * time.Second)
 		sim.Expect(t, "healed", w.Runs("ann"), true)
-		sim.Expect(t, "the halt is degraded", w.Succeed(w.Halt.Halt(sim.Admin)).Degraded, true)
+		sim.Expect(t, "the halt is degraded", w.Succeed(w.Fleet.Halt(sim.Admin)).Degraded, true)
 		sim.Expect(t, "it runs in the halt", w.Runs("ann"), false)
-		sim.Expect(t, "the resume is degraded", w.Succeed(w.Halt.Resume(sim.Admin)).Degraded, true)
+		sim.Expect(t, "the resume is degraded", w.Succeed(w.Fleet.Resume(sim.Admin)).Degraded, true)
 		sim.Expect(t, "it runs again", w.Runs("ann"), true)
 	})
 }

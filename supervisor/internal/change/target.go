@@ -1,8 +1,6 @@
 package change
 
 import (
-	"cmp"
-
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/locks"
@@ -13,10 +11,10 @@ import (
 )
 
 // ResolveTarget chooses the revision that the change is for, and makes sure that its image is here.
-func (p *Path) ResolveTarget(c *Change) error {
-	e, known := p.roster.Get(c.Agent)
+func (c *Change) ResolveTarget() error {
+	e, known := c.Roster.Get(c.Agent)
 	if c.Images == nil || !c.Images.DryRun && c.Images.outdatedFor(e) {
-		c.Images = p.NewImages(c.Op, ImageOptions{}, e)
+		c.Images = c.NewImages(c.Op, ImageOptions{}, e)
 	}
 	var err error
 	c.followedFrom = nil
@@ -24,12 +22,11 @@ func (p *Path) ResolveTarget(c *Change) error {
 	case c.Spec != nil && c.Spec.IsGateway() && e.Running() && e.Good != nil: // only an upgrade moves a running gateway to a new image
 		c.Target = *e.Good
 	case c.Spec != nil:
-		c.asWritten = cmp.Or(c.asWritten, c.Spec)
 		c.Spec = c.specFor(e)
 		c.Target, err = c.Images.forApply(c.Context(), e, *c.Spec, c.Incoming)
 	case !known:
 	case c.GoesBack():
-		c.Target, err = p.RollbackTarget(e, c.Back, c.Restores)
+		c.Target, err = c.RollbackTarget(e, c.Back, c.Restores)
 		c.Load = &checkpoints.Load{ID: c.Target.Checkpoint}
 	case c.TargetsStoredSpec() && c.keepsRevision(e), c.StaysOnRevision() && e.Good != nil:
 		c.Target = *e.Good
@@ -39,8 +36,8 @@ func (p *Path) ResolveTarget(c *Change) error {
 			c.followedFrom = &e.Spec
 		}
 	}
-	c.Awaited = !e.Up() && p.graph(c).Awaited(c.Agent)
-	p.markDistrusted(c)
+	c.Awaited = !e.Up() && c.graph().Awaited(c.Agent)
+	c.markDistrusted()
 	return err
 }
 
@@ -60,15 +57,15 @@ func (c *Change) keepsRevision(e roster.Entry) bool {
 }
 
 // markDistrusted notes whether the target's image failed on another agent, for the requests that avoid such an image.
-func (p *Path) markDistrusted(c *Change) {
-	c.Distrusted = c.AvoidsDistrusted() && p.roster.Distrusted(c.Target.Image)
+func (c *Change) markDistrusted() {
+	c.Distrusted = c.AvoidsDistrusted() && c.Roster.Distrusted(c.Target.Image)
 }
 
 // targetOutdated reports whether the agent has changed under the change, so that its target must be chosen again.
-func (p *Path) targetOutdated(c *Change, e roster.Entry) bool {
+func (c *Change) targetOutdated(e roster.Entry) bool {
 	switch {
 	case c.GoesBack():
-		now, err := c.Back.Target(p.db, e.Agent)
+		now, err := c.Back.Target(c.Store, e.Agent)
 		return err != nil || now.Key != c.Target.Key || now.Checkpoint != c.Target.Checkpoint
 	case c.StaysOnRevision():
 		return e.Good != nil && e.Good.Key != c.Target.Key
@@ -81,13 +78,13 @@ func (p *Path) targetOutdated(c *Change, e roster.Entry) bool {
 }
 
 // Preview decides from the roster's last observation. Only the decision under the lease is acted on.
-func (p *Path) Preview(c *Change) plan.Plan {
-	_, decision := p.preview(c)
+func (c *Change) Preview() plan.Plan {
+	_, decision := c.preview()
 	return decision
 }
 
-func (p *Path) preview(c *Change) (roster.Entry, plan.Plan) {
-	e, known := p.roster.Get(c.Agent)
+func (c *Change) preview() (roster.Entry, plan.Plan) {
+	e, known := c.Roster.Get(c.Agent)
 	switch {
 	case known:
 	case c.Spec != nil:
@@ -95,25 +92,25 @@ func (p *Path) preview(c *Change) (roster.Entry, plan.Plan) {
 	default:
 		return e, plan.Plan{}
 	}
-	return e, plan.Decide(e, c.Request)
+	return e, plan.Decide(e, c.Request.Request)
 }
 
 // AlreadyApplied reports whether there is nothing to store or do for a spec, by the roster's last observation.
 // Doing nothing needs no lease, so a caller that has just listed the containers is spared a write and a second look.
-func (p *Path) AlreadyApplied(c *Change) bool {
+func (c *Change) AlreadyApplied() bool {
 	key := locks.StartKey(c.Agent)
-	e, known := p.roster.Get(c.Agent)
-	return c.Spec != nil && known && !c.Op.Resumed && !c.HasEarlier() && c.Check() == nil && !p.locks.Claimed(key) && !p.locks.Held(key) &&
-		e.Fallback == nil && len(plan.Recover(e, false).Steps) == 0 && plan.Decide(e, c.Request).Outcome == api.Unchanged && c.Spec.Equal(e.Spec)
+	e, known := c.Roster.Get(c.Agent)
+	return c.Spec != nil && known && !c.Op.Resumed && !c.HasEarlier() && c.Check() == nil && !c.Locks.Claimed(key) && !c.Locks.Held(key) &&
+		e.Fallback == nil && len(plan.Recover(e, false).Steps) == 0 && plan.Decide(e, c.Request.Request).Outcome == api.Unchanged && c.Spec.Equal(e.Spec)
 }
 
 // RollbackTarget returns the revision that a rollback is for. With data, that must have been saved.
 func (p *Path) RollbackTarget(e roster.Entry, back history.Back, data bool) (roster.Revision, error) {
-	target, err := back.Target(p.db, e.Agent)
+	target, err := back.Target(p.Store, e.Agent)
 	if err != nil || !data {
 		return target, err
 	}
-	if _, err := p.data.Get(e.Spec.Name, target.Checkpoint); err != nil {
+	if _, err := p.Data.Get(e.Spec.Name, target.Checkpoint); err != nil {
 		return target, api.Errorf(api.Invalid, "there is no checkpoint of the data that %s last had on that revision; "+
 			"`drover checkpoint ls %[1]s` lists those that `drover checkpoint restore` can bring back", e.Spec.Name)
 	}
@@ -122,7 +119,7 @@ func (p *Path) RollbackTarget(e roster.Entry, back history.Back, data bool) (ros
 
 // HasDataToGoBackTo reports whether the data that an agent's previous revision last had is still there.
 func (p *Path) HasDataToGoBackTo(name string) bool {
-	e, known := p.roster.Get(name)
+	e, known := p.Roster.Get(name)
 	if !known {
 		return false
 	}

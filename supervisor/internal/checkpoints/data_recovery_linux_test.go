@@ -335,11 +335,11 @@ func TestAHaltAtAnyStepLeavesTheOldContainerItsData(t *testing.T) {
 			sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
 				id := beginWithCheckpoint(w)
 				old := w.Container("ann")
-				w.Before(call, func() { sim.Must(w.Halt.Halt(sim.Admin)) })
+				w.Before(call, func() { sim.Must(w.Fleet.Halt(sim.Admin)) })
 				w.Ended(w.Restore("ann", id))
 				sim.Pass(time.Minute)
 				sim.Expect(t, "running", w.CountRunning(), 0)
-				w.Succeed(w.Halt.Resume(sim.Admin))
+				w.Succeed(w.Fleet.Resume(sim.Admin))
 				sim.Expect(t, "its container runs", w.Runs("ann") && w.Container("ann").ID == old.ID, true)
 				w.CheckNothingLost()
 			})

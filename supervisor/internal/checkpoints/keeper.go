@@ -14,15 +14,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rs/zerolog"
-
-	"github.com/drover/drover/audit"
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/internal/wake"
-	"github.com/drover/drover/locks"
+	"github.com/drover/drover/supervisor/internal/core"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/queue"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -41,23 +38,12 @@ type Engine interface {
 	RemoveWorker(ctx context.Context, id string) error
 }
 
-// Config is what a Keeper is made from.
-type Config struct {
-	Engine   Engine
-	Locks    *locks.Manager
-	Audit    *audit.Log
-	Log      zerolog.Logger
-	Roster   *roster.Roster
-	Runner   *ops.Runner
-	Queue    *queue.Queue
-	Instance string
-	Dir      string // holds a folder for each agent
-	DataDir  string // drover's own, which no checkpoint may cover
-}
-
 // Keeper has the checkpoints of all agents.
 type Keeper struct {
-	Config
+	core.Core
+	Engine  Engine
+	Dir     string // holds a folder for each agent
+	DataDir string // drover's own, which no checkpoint may cover
 	changed wake.Signal
 
 	mu           sync.Mutex
@@ -69,9 +55,10 @@ type Keeper struct {
 }
 
 // Open reads which agents have checkpoints, and which have a restore that was cut off.
-func Open(cfg Config) (*Keeper, error) {
+func Open(c core.Core, eng Engine, dir, dataDir string) (*Keeper, error) {
 	k := &Keeper{
-		Config: cfg, workers: map[string]*worker{}, strays: map[string]bool{}, recheck: map[string]time.Time{},
+		Core: c, Engine: eng, Dir: dir, DataDir: dataDir,
+		workers: map[string]*worker{}, strays: map[string]bool{}, recheck: map[string]time.Time{},
 		clearing: map[string]bool{}, retentionDue: map[string]string{},
 	}
 	k.Runner.Register(api.KindCheckpoint, ops.Kind{Enter: func(op *ops.Op) { k.Queue.Enter(op, queue.Checkpoint) }, Run: k.take})

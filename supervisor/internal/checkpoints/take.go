@@ -6,7 +6,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/locks"
-	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -18,7 +18,7 @@ type request struct {
 }
 
 // Submit asks for a checkpoint of an agent that goes on as it is.
-func (k *Keeper) Submit(c api.Caller, agent, note string) (ops.Record, error) {
+func (k *Keeper) Submit(c api.Caller, agent, note string) (api.Operation, error) {
 	req := request{Reason: checkpoint.ReasonManual, Note: note}
 	switch {
 	case c.Role == api.Self:
@@ -125,11 +125,7 @@ func (k *Keeper) updateAttention(op *ops.Op, req request, failure error) {
 	case !known:
 	case failure == nil:
 		k.Roster.ClearAttention(e, api.AttentionCheckpointFailed)
-	case req.Reason == checkpoint.ReasonSchedule && !e.Needs(api.AttentionCheckpointFailed):
-		k.Roster.Update(op.Agent, func(tx *store.Tx, a *roster.Agent) error {
-			return k.Roster.Raise(tx, a, api.System, api.Attention{
-				Code: api.AttentionCheckpointFailed, Operation: op.ID, Message: "its scheduled checkpoint failed; `drover ops " + op.ID + "` says why",
-			})
-		})
+	case req.Reason == checkpoint.ReasonSchedule:
+		k.Roster.RaiseOnce(e, attention.CheckpointFailed(op.ID))
 	}
 }

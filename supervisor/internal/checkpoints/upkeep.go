@@ -8,10 +8,10 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/checkpoint"
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/queue"
-	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 const (
@@ -20,28 +20,17 @@ const (
 	scheduleRetry = time.Hour       // after a scheduled checkpoint has failed, unless its interval is shorter
 )
 
-// Run ends stray workers, applies retention and takes scheduled checkpoints, until ctx ends.
-func (k *Keeper) Run(ctx context.Context) {
+// Start begins to end stray workers, apply retention and take scheduled checkpoints.
+func (k *Keeper) Start() {
 	due := map[string]dueTime{}
-	for {
-		agents, requests, own := k.Roster.Changed(), k.Queue.Changed(), k.changed.Next()
-		next := time.Now().Add(time.Hour)
+	k.Tasks.Loop(upkeepPause, func(ctx context.Context, next *tasks.Next) {
+		next.On(k.Roster.Changed(), k.Queue.Changed(), k.changed.Next())
 		if k.Roster.Status().OK {
-			next = k.endAllStrays(ctx, next)
+			by := k.endAllStrays(ctx, time.Now().Add(time.Hour))
 			k.applyDueRetention(ctx)
-			next = k.submitScheduled(due, next)
+			next.In(time.Until(k.submitScheduled(due, by)))
 		}
-		select {
-		case <-agents:
-		case <-requests:
-		case <-own:
-		case <-time.After(time.Until(next)):
-		case <-ctx.Done():
-		}
-		if tasks.Sleep(ctx, upkeepPause) != nil {
-			return
-		}
-	}
+	})
 }
 
 func (k *Keeper) scheduleRetention(agent, operation string) {

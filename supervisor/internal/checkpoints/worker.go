@@ -130,7 +130,7 @@ func (w *worker) launch() error {
 func (w *worker) blueprint(sources []checkpoint.Source) engine.Worker {
 	b := engine.Worker{
 		Args: []string{checkpoint.Command}, Capabilities: w.caps,
-		Labels: map[string]string{roster.LabelInstance: w.keeper.Instance, labelDataOf: w.agent},
+		Labels: map[string]string{roster.LabelInstance: w.keeper.Store.Instance(), labelDataOf: w.agent},
 		Mounts: []engine.WorkerMount{{OwnPath: w.keeper.Folder(w.agent), Target: folderInWorker, Writable: true}},
 	}
 	w.mounts = nil
@@ -243,7 +243,7 @@ func (k *Keeper) EndStrayWorkers(ctx context.Context, agent string) (err error) 
 		}
 		k.changed.Notify()
 	}()
-	found, err := k.Engine.Workers(ctx, map[string]string{roster.LabelInstance: k.Instance, labelDataOf: agent})
+	found, err := k.Engine.Workers(ctx, map[string]string{roster.LabelInstance: k.Store.Instance(), labelDataOf: agent})
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/engine/enginetest"
 	"github.com/drover/drover/internal/spec"
-	"github.com/drover/drover/supervisor/internal/tasks"
+	"github.com/drover/drover/internal/tasks"
 )
 
 // host has one container, whose command "hang" runs until it is ended or released.
@@ -28,7 +28,7 @@ type host struct {
 
 func onHost(t *testing.T, test func(*testing.T, *host)) {
 	synctest.Test(t, func(t *testing.T) {
-		h, group := &host{fake: enginetest.NewFake(), release: make(chan struct{})}, tasks.NewGroup()
+		h, group := &host{fake: enginetest.NewFake(), release: make(chan struct{})}, tasks.NewGroup(zerolog.Nop())
 		defer h.fake.Close()
 		defer group.Wait()
 		defer group.Stop(nil)

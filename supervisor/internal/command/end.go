@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/supervisor/internal/tasks"
+	"github.com/drover/drover/internal/tasks"
 )
 
 const (

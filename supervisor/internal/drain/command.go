@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/supervisor/internal/command"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -53,12 +52,12 @@ func (t *Turn) busyByCommand(ctx context.Context) string {
 
 // subject returns an agent, or a container that is about to be taken over. Its Agent is nil if there is neither.
 func (t *Turn) subject(ctx context.Context, name string) (roster.Entry, error) {
-	e, known := t.drain.roster.Get(name)
+	e, known := t.drain.Roster.Get(name)
 	i := slices.IndexFunc(t.Adopting, func(s spec.Spec) bool { return s.Name == name && len(s.Settings.Busy) > 0 })
 	if i < 0 || known && e.Foreign == nil {
 		return e, nil
 	}
-	e, err := t.drain.roster.Look(ctx, name)
+	e, err := t.drain.Roster.Look(ctx, name)
 	return roster.Entry{Agent: &roster.Agent{Spec: t.Adopting[i]}, Seen: roster.Seen{Named: cmp.Or(e.Named, e.Foreign)}}, err
 }
 
@@ -70,11 +69,11 @@ func answersCommand(e roster.Entry) bool {
 // Such an agent counts as down. The engine restarts it too quickly for a change to get in between, and its busy command
 // may read a file that the crash left, which would block the upgrade that fixes it.
 func (t *Turn) justCrashed(e roster.Entry) bool {
-	return e.Needs(api.AttentionCrashLoop) && e.Named.StartedAt.After(t.began) && time.Since(e.Named.StartedAt) < answerValidFor
+	return e.Looping && e.Named.StartedAt.After(t.began) && time.Since(e.Named.StartedAt) < answerValidFor
 }
 
 func downOrLooping(e roster.Entry) bool {
-	return !e.Running() && !e.Changing || e.Needs(api.AttentionCrashLoop)
+	return !e.Running() && !e.Changing || e.Looping
 }
 
 // Ask runs an agent's busy command, and says why the agent counts as busy. It says nothing if the agent has no such
@@ -87,7 +86,7 @@ func (d *Drain) Ask(ctx context.Context, e roster.Entry) (busy string, broken bo
 	if e.Paused() {
 		return "it is paused, so its busy command cannot be run", false
 	}
-	err := d.commands.Run(ctx, command.Command{Container: e.Named.ID, Args: e.Spec.Settings.Busy, Timeout: askTimeout, Queue: "busy"})
+	err := d.Commands.Run(ctx, command.Command{Container: e.Named.ID, Args: e.Spec.Settings.Busy, Timeout: askTimeout, Queue: "busy"})
 	switch {
 	case err == nil:
 		return "its busy command says so", false

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/drover/drover/supervisor/internal/tasks"
+	"github.com/drover/drover/internal/tasks"
 )
 
 const (
@@ -26,7 +26,7 @@ func (t *Turn) awaitDeadline(ctx context.Context) error {
 			t.drain.mu.Lock()
 			t.Deadline = t.Deadline.Add(silence)
 			t.drain.mu.Unlock()
-			t.drain.roster.Notify()
+			t.drain.Roster.Notify()
 		}
 		last = now
 	}

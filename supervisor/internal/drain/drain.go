@@ -10,8 +10,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/locks"
-	"github.com/drover/drover/supervisor/internal/command"
+	"github.com/drover/drover/supervisor/internal/core"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -19,10 +18,8 @@ const defaultHold = "default"
 
 // Drain is the work and the drains of all agents.
 type Drain struct {
-	commands *command.Runner
-	roster   *roster.Roster
-	locks    *locks.Manager
-	traffic  Traffic
+	core.Core
+	traffic Traffic
 
 	extending sync.RWMutex // so that extending a paused agent's hold cannot bring back one that it has just ended
 
@@ -43,9 +40,9 @@ type answer struct {
 }
 
 // New returns a Drain with nothing draining.
-func New(commands *command.Runner, agents *roster.Roster, leases *locks.Manager, traffic Traffic) *Drain {
+func New(c core.Core, traffic Traffic) *Drain {
 	return &Drain{
-		commands: commands, roster: agents, locks: leases, traffic: traffic, draining: map[string]int{}, awaitingTurn: map[string]int{},
+		Core: c, traffic: traffic, draining: map[string]int{}, awaitingTurn: map[string]int{},
 		commanding: map[string]bool{}, commandStates: map[string]commandState{},
 		granting: map[string]int{}, waiting: map[*Turn]bool{}, answers: map[string]answer{},
 	}
@@ -55,21 +52,21 @@ func New(commands *command.Runner, agents *roster.Roster, leases *locks.Manager,
 func (d *Drain) Busy(c api.Caller, req api.BusyRequest) (api.Lease, error) {
 	hold := cmp.Or(req.Hold, defaultHold)
 	granted, ok := d.admit(c.Agent, func() bool {
-		_, live := d.locks.Busy(c.Agent)[hold]
+		_, live := d.Locks.Busy(c.Agent)[hold]
 		return live || d.draining[c.Agent]+d.awaitingTurn[c.Agent] == 0
 	})
 	if !ok {
 		return api.Lease{}, Refusal(c.Agent)
 	}
 	defer granted()
-	return d.locks.SetBusy(c.Agent, hold, c.Container, time.Duration(req.TTL))
+	return d.Locks.SetBusy(c.Agent, hold, c.Container, time.Duration(req.TTL))
 }
 
 // Idle ends one of the calling agent's holds, and reports whether it was live.
 func (d *Drain) Idle(c api.Caller, req api.BusyRequest) (bool, error) {
 	d.extending.RLock()
 	defer d.extending.RUnlock()
-	return d.locks.SetIdle(c.Agent, req.Hold)
+	return d.Locks.SetIdle(c.Agent, req.Hold)
 }
 
 // Refusal is the answer to new work for an agent that drains.
@@ -99,7 +96,7 @@ func (d *Drain) admit(name string, allowed func() bool) (recorded func(), ok boo
 		d.mu.Lock()
 		decrement(d.granting, name)
 		d.mu.Unlock()
-		d.roster.NotifyOf(name)
+		d.Roster.NotifyOf(name)
 	}, true
 }
 
@@ -120,7 +117,7 @@ func (d *Drain) Draining(name string) bool {
 // work returns what the agent is busy with, by its holds, messages and model calls, and since when.
 func (d *Drain) work(e roster.Entry) (with []string, since time.Time) {
 	unseen := e.At.IsZero()
-	if !e.Running() && !e.Changing && !unseen && d.roster.Status().OK {
+	if !e.Running() && !e.Changing && !unseen && d.Roster.Status().OK {
 		return nil, since
 	}
 	note := func(what string, began time.Time) {
@@ -129,7 +126,7 @@ func (d *Drain) work(e roster.Entry) (with []string, since time.Time) {
 			since = began
 		}
 	}
-	holds := d.locks.Busy(e.Spec.Name)
+	holds := d.Locks.Busy(e.Spec.Name)
 	for _, hold := range slices.Sorted(maps.Keys(holds)) {
 		note("hold "+hold, holds[hold].AcquiredAt)
 	}
@@ -156,7 +153,7 @@ func (d *Drain) WorkBegan(e roster.Entry) time.Time {
 func (d *Drain) Working(name string) []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	e, known := d.roster.Get(name)
+	e, known := d.Roster.Get(name)
 	if !known {
 		return nil
 	}

@@ -2,14 +2,14 @@ package drain
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/command"
 	"github.com/drover/drover/supervisor/internal/roster"
-	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 // An agent that does not use drover's API learns of a drain through its own `drain` command, and of the end through
@@ -31,32 +31,24 @@ type commandState struct {
 	failures  int // of undrain
 }
 
-// Run runs agents' drain and undrain commands as they become due, until ctx ends.
-func (d *Drain) Run(ctx context.Context) {
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	for {
-		changed := d.roster.Changed()
-		for _, e := range d.roster.All() {
+// OweUndrain notes, inside an Edit, that the agent's data may hold a drain.
+func OweUndrain(a *roster.Agent) { a.UndrainDue = a.Spec.Settings.Undrain }
+
+// Start begins to run agents' drain and undrain commands as they become due, and to keep paused agents' holds.
+func (d *Drain) Start() {
+	d.keepPausedHolds()
+	d.Tasks.Loop(roundPause, func(_ context.Context, next *tasks.Next) {
+		next.On(d.Roster.Changed())
+		for _, e := range d.Roster.All() {
 			name := e.Spec.Name
 			d.mu.Lock()
-			begins := !d.commanding[name] && (d.draining[name] > 0 && e.Spec.Settings.Drain != nil || e.UndrainDue != nil && e.Running())
-			if begins {
+			if !d.commanding[name] && (d.draining[name] > 0 && e.Spec.Settings.Drain != nil || e.UndrainDue != nil && e.Running()) {
 				d.commanding[name] = true
+				d.Tasks.Go(func(ctx context.Context) { d.runDueCommands(ctx, name) })
 			}
 			d.mu.Unlock()
-			if begins {
-				wg.Go(func() { d.runDueCommands(ctx, name) })
-			}
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-		if tasks.Sleep(ctx, roundPause) != nil {
-			return
-		}
-	}
+	})
 }
 
 // runDueCommands runs one of the agent's two commands at a time, for as long as either is due.
@@ -66,12 +58,12 @@ func (d *Drain) runDueCommands(ctx context.Context, name string) {
 		delete(d.commanding, name)
 		delete(d.commandStates, name)
 		d.mu.Unlock()
-		d.roster.Notify() // a drain may just have begun
+		d.Roster.Notify() // a drain may just have begun
 	}()
 	var nextDrain, nextUndrain time.Time
 	for ctx.Err() == nil {
-		changed := d.roster.Changed()
-		e, known := d.roster.Get(name)
+		changed := d.Roster.Changed()
+		e, known := d.Roster.Get(name)
 		if !known {
 			return
 		}
@@ -80,7 +72,7 @@ func (d *Drain) runDueCommands(ctx context.Context, name string) {
 		switch {
 		case !draining && (e.UndrainDue == nil || !e.Running() && !e.Changing):
 			return
-		case !e.Running() || e.Paused() || !d.roster.Status().OK, draining && e.Spec.Settings.Drain == nil:
+		case !e.Running() || e.Paused() || !d.Roster.Status().OK, draining && e.Spec.Settings.Drain == nil:
 		case draining && state.refusal != notYetDrained && time.Now().Before(nextDrain):
 			wake = nextDrain
 		case draining:
@@ -89,9 +81,9 @@ func (d *Drain) runDueCommands(ctx context.Context, name string) {
 			continue
 		case state.undrained && !e.Changing && e.Parked == nil:
 			// Only now can no rollback bring back older data that still holds the drain.
-			d.roster.Update(name, func(tx *store.Tx, a *roster.Agent) error {
+			d.Roster.Update(name, func(tx *store.Tx, a *roster.Agent) error {
 				a.UndrainDue = nil
-				return d.roster.Clear(tx, a, api.System, api.AttentionStillDrained)
+				return d.Roster.Clear(tx, a, api.System, api.AttentionStillDrained)
 			})
 			return
 		case state.undrained:
@@ -124,12 +116,12 @@ func (d *Drain) setCommandState(name string, state commandState) {
 	d.mu.Lock()
 	d.commandStates[name] = state
 	d.mu.Unlock()
-	d.roster.NotifyOf(name)
+	d.Roster.NotifyOf(name)
 }
 
 func (d *Drain) runDrain(ctx context.Context, e roster.Entry) {
 	if undrain := e.Spec.Settings.Undrain; undrain != nil && e.UndrainDue == nil {
-		d.roster.Update(e.Spec.Name, func(_ *store.Tx, a *roster.Agent) error {
+		d.Roster.Update(e.Spec.Name, func(_ *store.Tx, a *roster.Agent) error {
 			a.UndrainDue = undrain
 			return nil
 		})
@@ -155,8 +147,8 @@ func (d *Drain) runUndrain(ctx context.Context, e roster.Entry, state commandSta
 	if state.undrained || state.failures < undrainTries || e.Changing || ctx.Err() != nil {
 		return e.Spec.BusyEvery()
 	}
-	d.roster.Update(e.Spec.Name, func(tx *store.Tx, a *roster.Agent) error {
-		return d.roster.Raise(tx, a, api.System, api.Attention{Code: api.AttentionStillDrained, Message: "it may still be refusing work: " + failure})
+	d.Roster.Update(e.Spec.Name, func(tx *store.Tx, a *roster.Agent) error {
+		return d.Roster.Raise(tx, a, api.System, attention.StillDrained(failure))
 	})
 	return max(undrainRetry, e.Spec.BusyEvery())
 }
@@ -164,7 +156,7 @@ func (d *Drain) runUndrain(ctx context.Context, e roster.Entry, state commandSta
 // run says why a command did not succeed, if it did not.
 func (d *Drain) run(ctx context.Context, e roster.Entry, what string, argv []string) string {
 	// The two share a queue, so that a drain command that overran cannot take effect after the undrain.
-	if err := d.commands.Run(ctx, command.Command{Container: e.Named.ID, Args: argv, Timeout: commandTimeout, Queue: "drain"}); err != nil {
+	if err := d.Commands.Run(ctx, command.Command{Container: e.Named.ID, Args: argv, Timeout: commandTimeout, Queue: "drain"}); err != nil {
 		return "its " + what + " command " + command.Describe(err)
 	}
 	return ""
@@ -173,7 +165,7 @@ func (d *Drain) run(ctx context.Context, e roster.Entry, what string, argv []str
 // notDrained says which of the turn's agents has yet to accept its drain, if any.
 func (t *Turn) notDrained() string {
 	for _, name := range t.refused {
-		e, known := t.drain.roster.Get(name)
+		e, known := t.drain.Roster.Get(name)
 		if !known || e.Spec.Settings.Drain == nil || !e.Running() || t.justCrashed(e) {
 			continue
 		}
@@ -186,7 +178,7 @@ func (t *Turn) notDrained() string {
 
 // awaitsUndrain reports whether an agent may still be refusing work after a drain.
 func (d *Drain) awaitsUndrain(name string) bool {
-	e, known := d.roster.Get(name)
+	e, known := d.Roster.Get(name)
 	if !known || e.UndrainDue == nil {
 		return false
 	}
@@ -196,5 +188,5 @@ func (d *Drain) awaitsUndrain(name string) bool {
 
 // AwaitUndrained waits until the agent has been told to take work again, or ctx ends.
 func (d *Drain) AwaitUndrained(ctx context.Context, name string) {
-	_ = d.roster.Await(ctx, func() (bool, error) { return !d.awaitsUndrain(name) || d.Draining(name), nil }) // the caller sees ctx end
+	_ = d.Roster.Await(ctx, func() (bool, error) { return !d.awaitsUndrain(name) || d.Draining(name), nil }) // the caller sees ctx end
 }

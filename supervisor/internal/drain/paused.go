@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/supervisor/internal/roster"
-	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 const (
@@ -15,25 +15,17 @@ const (
 	pausedSlack = 15 * time.Second       // the least time that such a hold keeps, and what an extension adds
 )
 
-// KeepPausedHolds keeps paused agents' holds from expiring, until ctx ends. Their tasks are not over, and they cannot
-// extend the holds themselves.
-func (d *Drain) KeepPausedHolds(ctx context.Context) {
+// keepPausedHolds keeps paused agents' holds from expiring. Their tasks are not over, and they cannot extend the holds
+// themselves.
+func (d *Drain) keepPausedHolds() {
 	var left map[string]time.Duration // by key: what each hold had left when its agent was paused
-	for {
-		changed := d.roster.Changed()
-		paused := slices.DeleteFunc(d.roster.All(), func(e roster.Entry) bool { return !e.Paused() })
-		left = d.extendHolds(paused, left)
-		if tasks.Sleep(ctx, pausedEvery) != nil {
-			return
+	d.Tasks.Loop(pausedEvery, func(_ context.Context, next *tasks.Next) {
+		next.On(d.Roster.Changed())
+		paused := slices.DeleteFunc(d.Roster.All(), func(e roster.Entry) bool { return !e.Paused() })
+		if left = d.extendHolds(paused, left); len(paused) > 0 {
+			next.In(0)
 		}
-		if len(paused) == 0 {
-			select {
-			case <-changed:
-			case <-ctx.Done():
-				return
-			}
-		}
-	}
+	})
 }
 
 func (d *Drain) extendHolds(paused []roster.Entry, before map[string]time.Duration) map[string]time.Duration {
@@ -41,7 +33,7 @@ func (d *Drain) extendHolds(paused []roster.Entry, before map[string]time.Durati
 	defer d.extending.Unlock()
 	left := map[string]time.Duration{}
 	for _, e := range paused {
-		for hold, lease := range d.locks.Busy(e.Spec.Name) {
+		for hold, lease := range d.Locks.Busy(e.Spec.Name) {
 			want, known := before[lease.Key]
 			if !known {
 				want = min(max(time.Until(lease.ExpiresAt), pausedSlack), api.MaxTTL-pausedSlack)
@@ -49,7 +41,7 @@ func (d *Drain) extendHolds(paused []roster.Entry, before map[string]time.Durati
 			left[lease.Key] = want
 			if time.Until(lease.ExpiresAt) < want {
 				// An extension works without the disk. If it fails all the same, the next round tries again.
-				_, _ = d.locks.SetBusy(e.Spec.Name, hold, e.Named.ID, want+pausedSlack)
+				_, _ = d.Locks.SetBusy(e.Spec.Name, hold, e.Named.ID, want+pausedSlack)
 			}
 		}
 	}

@@ -18,7 +18,7 @@ type Traffic interface {
 // agentsToRefuse returns the agents that the turn keeps new work from. A gateway's turn refuses its agents nothing: it
 // waits until they happen to be idle.
 func (t *Turn) agentsToRefuse() []string {
-	if e, known := t.drain.roster.Get(t.name); known && e.Spec.IsGateway() {
+	if e, known := t.drain.Roster.Get(t.name); known && e.Spec.IsGateway() {
 		return []string{t.name}
 	}
 	return t.agents()

@@ -12,10 +12,10 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/roster"
-	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 var errDrainTimeout = errors.New("the drain timed out")
@@ -99,7 +99,7 @@ func (t *Turn) Drain(ctx context.Context, waiting func(why string)) error {
 		err = t.awaitIdle(ctx, timeout, say)
 	}
 	if errors.Is(err, errDrainTimeout) {
-		if err := t.drain.roster.NeedEngine(); err != nil { // nobody saw it busy
+		if err := t.drain.Roster.NeedEngine(); err != nil { // nobody saw it busy
 			return err
 		}
 		return api.Errorf(api.Busy, "%s was left running: after its drain_timeout of %s, drover was still waiting for %s; try again later, or use --force",
@@ -114,13 +114,13 @@ func (t *Turn) Take(ctx context.Context, say func(string)) error {
 		return nil
 	}
 	key := locks.TurnKey(t.name)
-	queue := t.drain.locks.Queue
+	queue := t.drain.Locks.Queue
 	// Messages wait for a running agent, so they must not hold up the change that would give them one.
-	if e, known := t.drain.roster.Get(t.name); known && downOrLooping(e) && !t.drain.locks.Claimed(locks.RolloverKey(t.name)) {
-		queue = t.drain.locks.QueueFirst
+	if e, known := t.drain.Roster.Get(t.name); known && downOrLooping(e) && !t.drain.Locks.Claimed(locks.RolloverKey(t.name)) {
+		queue = t.drain.Locks.QueueFirst
 	}
 	t.drain.mu.Lock()
-	behind := t.claim == nil && t.drain.locks.Claimed(key)
+	behind := t.claim == nil && t.drain.Locks.Claimed(key)
 	if t.claim == nil {
 		t.claim = queue(key, t.op.ID)
 	}
@@ -149,12 +149,12 @@ func (t *Turn) LetOtherGoFirst() {
 // show lists the turn among what waits for its agent, until hide is called.
 func (t *Turn) show() (hide func()) {
 	t.drain.mu.Lock()
-	defer t.drain.roster.Notify()
+	defer t.drain.Roster.Notify()
 	defer t.drain.mu.Unlock()
 	t.drain.waiting[t] = true
 	return func() {
 		t.drain.mu.Lock()
-		defer t.drain.roster.Notify()
+		defer t.drain.Roster.Notify()
 		defer t.drain.mu.Unlock()
 		delete(t.drain.waiting, t)
 		for _, name := range t.agents() {
@@ -168,7 +168,7 @@ func (t *Turn) agents() []string { return append([]string{t.name}, t.Dependents.
 // RefuseWork refuses the agent and its dependents new work.
 func (t *Turn) RefuseWork() {
 	t.drain.mu.Lock()
-	defer t.drain.roster.Notify()
+	defer t.drain.Roster.Notify()
 	defer t.drain.mu.Unlock()
 	for _, name := range t.agentsToRefuse() {
 		if !slices.Contains(t.refused, name) {
@@ -189,7 +189,7 @@ func (t *Turn) accept(match func(string) bool) {
 		return
 	}
 	t.drain.mu.Lock()
-	defer t.drain.roster.Notify()
+	defer t.drain.Roster.Notify()
 	defer t.drain.mu.Unlock()
 	t.refused = slices.DeleteFunc(t.refused, func(name string) bool {
 		if match(name) {
@@ -214,14 +214,14 @@ func (t *Turn) AwaitIdle(ctx context.Context, say func(string)) error {
 
 // awaitIdle is woken by holds and messages as they end. Only a busy command has to be polled.
 func (t *Turn) awaitIdle(ctx context.Context, timeout <-chan struct{}, say func(string)) error {
-	changed, unsubscribe := t.drain.roster.Subscribe(t.agents())
+	changed, unsubscribe := t.drain.Roster.Subscribe(t.agents())
 	defer unsubscribe()
 	var said string // by a busy command, until the next is due
 	var due <-chan time.Time
 	for shown := false; ; {
-		held := t.drain.locks.BusyChanged()
+		held := t.drain.Locks.BusyChanged()
 		why := t.lookAtUnseen(ctx)
-		e, known := t.drain.roster.Get(t.name)
+		e, known := t.drain.Roster.Get(t.name)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
@@ -266,12 +266,12 @@ func (t *Turn) awaitIdle(ctx context.Context, timeout <-chan struct{}, say func(
 // lookAtUnseen looks at those of the agents that have not been observed. It says what keeps drover from
 // knowing their state, if anything does.
 func (t *Turn) lookAtUnseen(ctx context.Context) string {
-	if !t.drain.roster.Status().OK {
+	if !t.drain.Roster.Status().OK {
 		return "the Docker engine, without which " + t.name + " is not known to be idle"
 	}
 	for _, name := range t.agents() {
-		if e, known := t.drain.roster.Get(name); known && e.At.IsZero() {
-			if _, err := t.drain.roster.Look(ctx, name); err != nil {
+		if e, known := t.drain.Roster.Get(name); known && e.At.IsZero() {
+			if _, err := t.drain.Roster.Look(ctx, name); err != nil {
 				return name + ", whose container cannot be inspected"
 			}
 		}

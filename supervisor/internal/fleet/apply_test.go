@@ -132,7 +132,7 @@ func TestAUsersContainerThatHasASwapsNameIsNeverTouched(t *testing.T) {
 				sim.ExpectText(t, sim.ExpectFailure(t, api.NameTaken, w.Ended(w.Upgrade())).Error.Message, name)
 				undisturbed()
 				w.Crash()
-				w.Succeed(w.Halt.Halt(sim.Admin))
+				w.Succeed(w.Fleet.Halt(sim.Admin))
 				w.Succeed(w.Agents.Delete(sim.Admin, "ann", api.DeleteRequest{}))
 			})
 		})
@@ -157,7 +157,7 @@ func TestATakeoverIsAskedForPlannedAndKeepsTheDataThereAndBack(t *testing.T) {
 
 		defer w.Untouched("db")()
 		w.Succeed(w.Agents.Delete(sim.Admin, "db", api.DeleteRequest{Keep: true}))
-		w.Succeed(w.Halt.Halt(sim.Admin))
+		w.Succeed(w.Fleet.Halt(sim.Admin))
 		w.Crash()
 		sim.Pass(time.Minute)
 		sim.Expect(t, "agents", len(w.Agents.List()), 0)

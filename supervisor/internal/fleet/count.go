@@ -48,14 +48,27 @@ func errorOf(row api.Row) error {
 	return row.Error
 }
 
-// undone returns those among the dependencies that the run has left undone.
-func (r *run) undone(dependencies []spec.Dependency) (names []string) {
-	if dependencies == nil {
-		return nil
+// asCounted returns the result as it is counted: with an error it has failed, unless it was skipped or rolled back.
+func asCounted(result api.Change, err error) api.Change {
+	if err != nil && result.Outcome != api.Skipped && result.Outcome != api.RolledBack {
+		result.Outcome = api.Failed
 	}
-	for _, row := range r.op.Record().Result.Agents {
-		if row.Error != nil && slices.ContainsFunc(dependencies, func(d spec.Dependency) bool { return d.Agent == row.Agent }) {
-			names = append(names, row.Agent)
+	return result
+}
+
+func outcomesOf(rows []api.Row) map[string]api.Outcome {
+	outcomes := map[string]api.Outcome{}
+	for _, row := range rows {
+		outcomes[row.Agent] = row.Outcome
+	}
+	return outcomes
+}
+
+// undoneAmong returns the dependencies that the run has left undone. The caller holds mu.
+func (r *run) undoneAmong(dependencies []spec.Dependency) (names []string) {
+	for _, dep := range dependencies {
+		if r.undone[dep.Agent] {
+			names = append(names, dep.Agent)
 		}
 	}
 	return names

@@ -509,8 +509,8 @@ func TestAResumeReportsAFirstGateThatItFinishes(t *testing.T) {
 		w.Fake.Build(sim.Image, enginetest.Behaviour{Exits: true, ExitCode: 1, ExitAfter: 4 * time.Second})
 		sim.Must(w.Apply(sim.Service("ann")))
 		sim.Pass(time.Second)
-		w.Succeed(w.Halt.Halt(sim.Admin))
-		sim.Expect(t, "the resume", sim.Outcomes(sim.ExpectFailure(t, api.GateFailed, w.Ended(w.Halt.Resume(sim.Admin)))), "ann failed")
+		w.Succeed(w.Fleet.Halt(sim.Admin))
+		sim.Expect(t, "the resume", sim.Outcomes(sim.ExpectFailure(t, api.GateFailed, w.Ended(w.Fleet.Resume(sim.Admin)))), "ann failed")
 	})
 }
 

@@ -21,42 +21,36 @@ func (r *run) dryRun() error {
 		r.op.Note("a dry run pulls nothing, so an agent whose own tag has moved in its registry may not be shown")
 	}
 	for _, it := range r.items {
-		if r.applies && r.Path.ResolveTarget(&it.Change) == nil { // a failure comes again in its forecast
+		if it.ResolveTarget() == nil { // a failure comes again in its forecast
 			it.expect()
 		}
 	}
-	r.orderByRejections()
-	outcomes := map[string]api.Outcome{}
-	var visit func(*item)
-	visit = func(it *item) {
-		if it.done || r.ctx.Err() != nil {
-			return
+	r.reorder()
+	for _, it := range r.items {
+		if r.ctx.Err() != nil {
+			break
 		}
-		it.done = true
-		for _, before := range it.after {
-			visit(before)
-		}
-		result, err := it.forecast(outcomes)
+		result, err := it.forecast(r.outcomes)
 		row := api.Row{Agent: it.Agent, Change: result}
 		if err != nil {
 			row.Outcome, row.Error = api.Failed, ops.ErrorOf(ops.RealCause(r.ctx, err))
 		}
-		outcomes[it.Agent] = row.Outcome
+		r.outcomes[it.Agent] = row.Outcome
 		r.op.Update(func(record *ops.Record) { tally(record.Result.Run, row) })
-	}
-	for _, it := range r.items {
-		visit(it)
 	}
 	return r.finalError()
 }
 
 // forecast is the item's row in a plan. outcomes holds those of the items before it.
 func (it *item) forecast(outcomes map[string]api.Outcome) (api.Change, error) {
-	f, err := it.run.Path.DryRun(&it.Change, outcomes)
+	if row, blocked := it.run.req.Blocked[it.Agent]; blocked {
+		return row.Change, errorOf(row)
+	}
+	f, err := it.Forecast(outcomes)
 	if err != nil || f.Entry.Agent == nil {
 		return f.Result, err
 	}
-	hasCanary := slices.ContainsFunc(it.after, func(c *item) bool { return c.image == it.image && plan.Starts(outcomes[c.Agent]) })
+	hasCanary := slices.ContainsFunc(it.after, func(name string) bool { return it.run.byName[name].image == it.image && plan.Starts(outcomes[name]) })
 	if it.spareFromRejected() != nil && !hasCanary {
 		why := fmt.Sprintf("its new image failed or was rolled back on %s, where this apply cannot try it again", it.run.agentThatRejected(it.image))
 		return api.Change{Outcome: api.Skipped, Reason: api.SkipRejected, Notes: []string{why}}, nil
@@ -89,16 +83,16 @@ func (it *item) forecast(outcomes map[string]api.Outcome) (api.Change, error) {
 // caveats are the lines of a plan beyond its outcome.
 func (it *item) caveats(ctx context.Context, e roster.Entry, decision plan.Plan) (notes []string, err error) {
 	r := it.run
-	if r.Drain.Working(it.Agent) != nil && decision.Stops {
+	if r.Path.Drain.Working(it.Agent) != nil && decision.Stops {
 		if it.Force {
 			notes = append(notes, "it is busy, and --force would cut that work off")
 		} else {
 			notes = append(notes, fmt.Sprintf("it is busy, so the run would wait for it, for up to %s", e.Spec.DrainTimeout()))
 		}
 	}
-	for _, old := range it.displaces {
+	for _, old := range it.member.Displaces {
 		if decision.Has(plan.Start) {
-			notes = append(notes, old.Agent+" has a port, an address or data that it needs, so would be stopped first, and started again if this fails")
+			notes = append(notes, old+" has a port, an address or data that it needs, so would be stopped first, and started again if this fails")
 		}
 	}
 	if !decision.Has(plan.Create) {
@@ -116,6 +110,6 @@ func (it *item) caveats(ctx context.Context, e roster.Entry, decision plan.Plan)
 	if err != nil || !e.IsTaken(e.Named) {
 		return notes, err
 	}
-	lost, err := r.Path.LostFiles(ctx, e, decision)
+	lost, err := it.LostFiles(e, decision)
 	return append(notes, lost...), err
 }

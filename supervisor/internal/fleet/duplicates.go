@@ -25,7 +25,7 @@ func (f *Fleet) RefuseDuplicates(project spec.Project) error {
 				e.Spec.Service, e.Spec.Name, next)
 		}
 	}
-	containers, err := f.Engine.List(f.Shutdown)
+	containers, err := f.Engine.List(f.Tasks.Context())
 	for _, c := range containers {
 		service := c.Labels[roster.LabelService]
 		if fresh[service] != "" && c.Labels[roster.LabelProject] == project.Name && c.Labels[roster.LabelOneOff] == "False" &&

@@ -10,7 +10,6 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
-	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -59,7 +58,7 @@ func (it *item) checkFiles() (check fileCheck) {
 		if check.held[m.Target] == notAFile {
 			continue
 		}
-		file, err := r.Engine.ReadFile(r.Shutdown, e.Named.ID, m.Target, boundFileLimit)
+		file, err := r.Engine.ReadFile(r.Tasks.Context(), e.Named.ID, m.Target, boundFileLimit)
 		if err != nil {
 			it.Op.Log.Warn().Err(err).Str("agent", it.Agent).Msg("a mounted file cannot be read")
 			check.notes = append(check.notes, "the host's file for "+m.Target+" cannot be read, so it is not known whether that has changed")
@@ -109,7 +108,7 @@ func (it *item) storeFiles(check fileCheck) {
 func (it *item) changeWithFiles() (result api.Change, err error) {
 	r := it.run
 	var check fileCheck
-	if it.Spec != nil && r.Path.Preview(&it.Change).Outcome == api.Unchanged {
+	if it.Spec != nil && it.Preview().Outcome == api.Unchanged {
 		check = it.checkFiles()
 		it.storeFiles(check)
 	}
@@ -119,11 +118,15 @@ func (it *item) changeWithFiles() (result api.Change, err error) {
 		}
 	}
 	result = api.Change{Outcome: api.Unchanged}
-	if !r.Path.AlreadyApplied(&it.Change) {
-		result, err = it.makeRoomAndRun()
+	if !r.req.Applies() || !it.AlreadyApplied() {
+		if result, err = it.makeRoom(); err == nil {
+			result, err = it.take(it.Change)
+		} else if result.Outcome == "" {
+			result, err = it.Result(err)
+		}
 	}
 	result.Notes = append(result.Notes, check.notes...)
-	if e, known := r.Roster.Get(it.Agent); known && result.Outcome == api.Unchanged && e.Needs(api.AttentionCrashLoop) {
+	if e, known := r.Roster.Get(it.Agent); known && result.Outcome == api.Unchanged && it.Spec != nil && e.Looping {
 		result.Notes = append(result.Notes, "it is in a crash loop, and nothing in this apply changes that; see `drover logs "+it.Agent+"`")
 	}
 	switch {
@@ -146,13 +149,8 @@ func (it *item) setRestartDue(life roster.Life, due bool) error {
 	if e, known := r.Roster.Get(it.Agent); !known || e.Life() != life || !due && follows {
 		return nil
 	}
-	return it.Op.Commit(func(tx *store.Tx) error {
-		return r.Roster.Edit(tx, it.Agent, func(a *roster.Agent) error {
-			a.RestartDue = roster.Life{}
-			if due {
-				a.RestartDue = life
-			}
-			return nil
-		})
-	})
+	if !due {
+		life = roster.Life{}
+	}
+	return it.SetRestartDue(it.Agent, life)
 }

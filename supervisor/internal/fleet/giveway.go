@@ -15,28 +15,27 @@ import (
 // makeRoom drains and stops the agents that hold what this one needs.
 func (it *item) makeRoom() (api.Change, error) {
 	r := it.run
-	if it.displaces == nil && it.holders == nil || !r.Path.Preview(&it.Change).Has(plan.Start) {
+	if it.member.Displaces == nil && it.member.Holders == nil || !it.Preview().Has(plan.Start) {
 		return api.Change{}, nil
 	}
 	if why := it.stillHeld(nil); why != "" {
 		return api.Change{Outcome: api.Skipped, Reason: api.SkipHeld}, api.Errorf(api.NameTaken, "%s was left as it is: %s", it.Agent, why)
 	}
-	for _, old := range it.displaces {
-		place := r.Queue.EnterPart(it.Context(), r.op, old.Agent, queue.GiveWay)
-		result, err := r.Path.Run(&change.Change{
-			Place: place, Request: plan.Request{Verb: plan.DoGiveWay, Fleet: true}, GivesWayTo: old.successors, Force: it.Force, Report: it.report,
-			Hooks: change.Hooks{StepAside: it.stepAside, TakeSlot: it.takeSlot, RefreshLease: r.refreshLease},
-		})
+	for _, old := range it.member.Displaces {
+		place := r.Queue.EnterPart(it.Context(), r.op, old, queue.GiveWay)
+		result, err := it.take(r.Path.New(place, change.Request{
+			Request: plan.Request{Verb: plan.DoGiveWay, Fleet: true}, GivesWayTo: r.byName[old].member.Successors, Force: it.Force,
+		}, it))
 		place.Leave()
 		if err != nil {
-			return change.SkipFor(err), fmt.Errorf("%s must wait for %s to stop: %w", it.Agent, old.Agent, err)
+			return change.SkipFor(err), fmt.Errorf("%s must wait for %s to stop: %w", it.Agent, old, err)
 		}
-		if e, known := r.Roster.Get(old.Agent); known && result.Outcome == api.Skipped && e.Desired == api.StateRunning {
+		if e, known := r.Roster.Get(old); known && result.Outcome == api.Skipped && e.Desired == api.StateRunning {
 			return api.Change{Outcome: api.Skipped, Reason: api.SkipHeld}, api.Errorf(api.NameTaken,
-				"%s was left as it is: it needs what %s holds, and a later request has kept that running", it.Agent, old.Agent)
+				"%s was left as it is: it needs what %s holds, and a later request has kept that running", it.Agent, old)
 		}
 		if result.Outcome == api.Stopped {
-			r.op.Note("%s was stopped first, since %s needs what it held", old.Agent, it.Agent)
+			r.op.Note("%s was stopped first, since %s needs what it held", old, it.Agent)
 		}
 	}
 	return api.Change{}, nil
@@ -46,7 +45,7 @@ func (it *item) makeRoom() (api.Change, error) {
 // holds the outcomes of the items before it.
 func (it *item) stillHeld(forecast map[string]api.Outcome) string {
 	e, _ := it.run.Roster.Get(it.Agent)
-	for _, name := range it.holders {
+	for _, name := range it.member.Holders {
 		holder, known := it.run.Roster.Get(name)
 		if !known || !holder.Up() || holder.Good == nil || plan.Starts(forecast[name]) {
 			continue
@@ -61,12 +60,12 @@ func (it *item) stillHeld(forecast map[string]api.Outcome) string {
 // restartIfNotReplaced starts an agent again that was stopped for a successor which did not come up. If that fails, the
 // healer takes over.
 func (r *run) restartIfNotReplaced(name string) {
-	if r.Shutdown.Err() != nil || !r.Path.EndGivingWay(name) {
+	if r.Tasks.Context().Err() != nil || !r.Path.EndGivingWay(name) {
 		return
 	}
-	place := r.Queue.EnterPart(r.Shutdown, r.op, name, queue.FleetRestart)
+	place := r.Queue.EnterPart(r.Tasks.Context(), r.op, name, queue.FleetRestart)
 	defer place.Leave()
-	result, err := r.Path.Run(&change.Change{Place: place, Request: plan.Request{Verb: plan.DoResume, Fleet: true}})
+	result, err := r.Path.New(place, change.Request{Request: plan.Request{Verb: plan.DoResume, Fleet: true}}, nil).Run()
 	if err == nil && plan.Starts(result.Outcome) {
 		r.op.Note("%s was started again, since nothing took its place", name)
 	} else if e, known := r.Roster.Get(name); known && !e.Up() {

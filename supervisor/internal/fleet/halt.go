@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/halt"
 	"github.com/drover/drover/supervisor/internal/ops"
@@ -25,38 +25,38 @@ type resumeRequest struct {
 }
 
 // Halt sets the flag, cancels every operation and stops every agent at once, whatever leases and drains say.
-func (f *Fleet) Halt(c api.Caller) (ops.Record, error) {
+func (f *Fleet) Halt(c api.Caller) (api.Operation, error) {
 	return f.submitHalt(c, func(tx *store.Tx, op *ops.Op) error {
-		err := f.Flag.Set(tx, op.ID)
+		err := f.Core.Halt.Set(tx, op.ID)
 		tx.After(f.CancelForHalt)
 		return err
 	})
 }
 
 // HaltAgain stops whatever runs during a halt: after a boot, say.
-func (f *Fleet) HaltAgain() (ops.Record, error) {
+func (f *Fleet) HaltAgain() (api.Operation, error) {
 	return f.submitHalt(ops.System, func(tx *store.Tx, _ *ops.Op) error {
-		if f.Flag.Refuse(tx, spec.Spec{}) == nil {
+		if f.Core.Halt.Refuse(tx, spec.Spec{}) == nil {
 			return errors.New("the halt is over")
 		}
 		return nil
 	})
 }
 
-func (f *Fleet) submitHalt(c api.Caller, admit func(*store.Tx, *ops.Op) error) (ops.Record, error) {
+func (f *Fleet) submitHalt(c api.Caller, admit func(*store.Tx, *ops.Op) error) (api.Operation, error) {
 	return f.Runner.Submit(ops.Submission{Kind: api.KindHalt, Caller: c, Result: api.Result{Run: &api.Run{}}, Admit: admit})
 }
 
 // Resume ends the halt, and starts the agents whose desired state is running.
-func (f *Fleet) Resume(c api.Caller) (ops.Record, error) {
+func (f *Fleet) Resume(c api.Caller) (api.Operation, error) {
 	if err := f.Roster.NeedEngine(); err != nil {
-		return ops.Record{}, err
+		return api.Operation{}, err
 	}
 	req := &resumeRequest{}
 	return f.Runner.Submit(ops.Submission{
 		Kind: api.KindResume, Caller: c, Request: req, Result: api.Result{Run: &api.Run{}},
 		Admit: func(tx *store.Tx, _ *ops.Op) (err error) {
-			req.Halt, err = f.Flag.CalledBy(tx)
+			req.Halt, err = f.Core.Halt.CalledBy(tx)
 			return err
 		},
 	})
@@ -65,7 +65,7 @@ func (f *Fleet) Resume(c api.Caller) (ops.Record, error) {
 // CancelForHalt ends the operations that a halt ends, if there is one. It spares a resume that has not chosen its
 // agents: that may be the end of this very halt, cut off by a crash, and it checks for itself.
 func (f *Fleet) CancelForHalt() {
-	if !f.Flag.Active() {
+	if !f.Core.Halt.Active() {
 		return
 	}
 	resumes := f.Runner.Live(api.KindResume)
@@ -84,7 +84,7 @@ func (f *Fleet) stopAll(ctx context.Context, op *ops.Op) error {
 			return err
 		}
 	}
-	if !f.Flag.Active() {
+	if !f.Core.Halt.Active() {
 		return nil
 	}
 	var agents []roster.Entry
@@ -99,7 +99,7 @@ func (f *Fleet) stopAll(ctx context.Context, op *ops.Op) error {
 	for i, e := range agents {
 		wg.Go(func() {
 			row := api.Row{Agent: e.Spec.Name}
-			err := ops.Guard(op.Log, func() (err error) {
+			err := tasks.Guard(op.Log, func() (err error) {
 				row.Outcome, err = f.stopForHalt(ctx, op, e.Spec.Name)
 				return err
 			})
@@ -128,21 +128,12 @@ func (f *Fleet) stopForHalt(ctx context.Context, op *ops.Op, name string) (api.O
 			continue
 		}
 		outcome = api.Stopped
-		if err := errors.Join(f.recordStop(op, name, c), f.Engine.Stop(ctx, c.ID, swap.HaltGrace)); err != nil {
+		if err := errors.Join(f.Set(op, name, func(a *roster.Agent) { swap.Stopping(a, c) }), f.Engine.Stop(ctx, c.ID, swap.HaltGrace)); err != nil {
 			return outcome, err
 		}
 	}
 	_, err = f.Roster.Look(ctx, name)
 	return outcome, err
-}
-
-func (f *Fleet) recordStop(op *ops.Op, name string, c *engine.Container) error {
-	return op.Commit(func(tx *store.Tx) error {
-		return f.Roster.Edit(tx, name, func(a *roster.Agent) error {
-			a.StoppedByDrover = roster.LifeOf(c)
-			return nil
-		})
-	})
 }
 
 func (f *Fleet) resume(ctx context.Context, op *ops.Op) error {
@@ -154,10 +145,10 @@ func (f *Fleet) resume(ctx context.Context, op *ops.Op) error {
 		return err
 	}
 	op.Say("")
-	if err := op.Commit(func(tx *store.Tx) error { return f.Flag.Clear(tx, req.Halt) }); err != nil {
+	if err := op.Commit(func(tx *store.Tx) error { return f.Core.Halt.Clear(tx, req.Halt) }); err != nil {
 		return err
 	}
-	r := f.newRun(ctx, op, Request{Verb: plan.DoResume, RunOptions: api.RunOptions{KeepGoing: true}})
+	r := f.newRun(ctx, op, Request{Ask: plan.Ask{Verb: plan.DoResume, RunOptions: api.RunOptions{KeepGoing: true}}})
 	defer r.close()
 	return r.perform()
 }

@@ -1,28 +1,28 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/change"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 )
 
-// item is one agent's part in a run.
+// item is one agent's part in a run. It observes its change.
 type item struct {
-	change.Change
-	run        *run
-	row        api.Row
-	after      []*item  // those that must be done first
-	displaces  []*item  // those that are to be pruned, and hold what it needs
-	holders    []string // those that stay, and are to give up what it needs
-	successors []string // the agents that need what it holds, if it is to be pruned
+	*change.Change
+	run    *run
+	member plan.Member
+	after  []string // the agents that must be done first
+	row    api.Row
 
 	// Under run.mu.
 	image string // the one that it moves to, if it is to be gated
@@ -31,13 +31,13 @@ type item struct {
 	done  bool
 }
 
-// prepare gets the item's image. For a new spec it also finds out, before any agent has changed, whether the
+// getImage gets the item's image. For a new spec it also finds out, before any agent has changed, whether the
 // engine can run it.
-func (it *item) prepare() error {
-	if err := it.run.Path.ResolveTarget(&it.Change); err != nil {
+func (it *item) getImage() error {
+	if err := it.ResolveTarget(); err != nil {
 		return err
 	}
-	if err := it.run.Path.CheckData(&it.Change); err != nil {
+	if _, err := it.DataNotes(); err != nil {
 		return err
 	}
 	if expected := it.expect(); it.Spec != nil && expected.Has(plan.Create) {
@@ -48,7 +48,7 @@ func (it *item) prepare() error {
 
 // expect notes what the item is likely to do, which decides its slot and whether it is a canary.
 func (it *item) expect() plan.Plan {
-	expected, image := it.run.Path.Preview(&it.Change), ""
+	expected, image := it.Preview(), ""
 	if expected.Has(plan.Gate) {
 		image = expected.Target.Image
 	}
@@ -64,57 +64,60 @@ func (it *item) expect() plan.Plan {
 func (it *item) unblocked() bool {
 	it.run.mu.Lock()
 	defer it.run.mu.Unlock()
-	return !slices.ContainsFunc(it.after, func(before *item) bool { return !before.done })
+	return !slices.ContainsFunc(it.after, func(name string) bool { return !it.run.byName[name].done })
 }
 
 func (it *item) looksBusy() bool {
-	return it.stops && !it.Force && (it.run.Drain.Working(it.Agent) != nil || it.run.Locks.Claimed(locks.TurnKey(it.Agent)))
+	return it.stops && !it.Force && (it.Drain.Working(it.Agent) != nil || it.Locks.Claimed(locks.TurnKey(it.Agent)))
+}
+
+// scheduleNotes say why the schedule skipped an agent.
+var scheduleNotes = map[api.Reason]string{
+	api.SkipPaused:     "the schedule leaves it alone until `docker unpause`",
+	api.SkipSuperseded: "its auto_upgrade was turned off after this run was scheduled",
 }
 
 func (it *item) perform() (api.Change, error) {
-	it.Undone = it.run.undone(it.dependencies())
-	if it.run.req.Scheduled && it.image != "" {
-		if name := it.failedDependency(); name != "" {
-			e, _ := it.run.Roster.Get(it.Agent)
-			if e.Agent != nil && !e.MustRestart && !e.Detached {
-				return plan.HeldBack(e, plan.Need{Agent: name, Why: "failed its own upgrade"})
-			}
+	defer it.Close()
+	r := it.run
+	e, known := r.Roster.Get(it.Agent)
+	r.mu.Lock()
+	it.Undone = r.undoneAmong(it.dependencies())
+	outcomes := maps.Clone(r.outcomes)
+	r.mu.Unlock()
+	if it.Scheduled && it.image != "" && known && !e.MustRestart && !e.Detached {
+		if name := plan.GraphOf(r.Roster.All(), nil).FailedDependency(it.Agent, outcomes); name != "" {
+			return plan.HeldBack(e, plan.Need{Agent: name, Why: "failed its own upgrade"})
 		}
 	}
+	if r.own != nil && it.member.Why == plan.Dependent && !(known && plan.RestartsForDependency(e)) {
+		return api.Change{Outcome: api.Unchanged}, nil
+	}
 	var result api.Change
-	err := it.reasonToSkip()
+	err := it.spareFromRejected()
 	if err == nil {
 		result, err = it.changeWithFiles()
-	}
-	if errors.Is(err, errPaused) {
-		return skippedAsPaused, nil
-	}
-	if errors.Is(err, errOptedOut) {
-		return api.Change{Outcome: api.Skipped, Reason: api.SkipSuperseded, Notes: []string{err.Error()}}, nil
 	}
 	if _, distrusted := errors.AsType[distrustedError](err); distrusted {
 		result = api.Change{Outcome: api.Skipped, Reason: api.SkipRejected}
 	}
+	if note := scheduleNotes[result.Reason]; it.Scheduled && note != "" && result.Notes == nil {
+		result.Notes = []string{note}
+	}
 	return result, err
 }
 
-// reasonToSkip says why the run leaves the agent alone, if it does. It is asked before the drain, and again with the slot.
-func (it *item) reasonToSkip() error {
-	return cmp.Or(it.spareOptedOut(), it.sparePaused(), it.spareFromRejected())
-}
-
-func (it *item) makeRoomAndRun() (api.Change, error) {
-	if result, err := it.makeRoom(); err != nil {
-		return it.WithRealCause(result, err)
-	}
-	return it.run.Path.Run(&it.Change)
+// take takes a change through its phases. Between the last two, the item waits for a slot and the run refreshes its lease.
+func (it *item) take(c *change.Change) (api.Change, error) {
+	defer c.Close()
+	return c.Result(change.Repeat(c.Prepare, c.Quiesce, it.takeSlot, it.spareFromRejected, it.run.refreshLease, c.Commit))
 }
 
 // guard runs fn and ends the item with its result. A panic ends the whole run.
 func (it *item) guard(fn func() (api.Change, error)) {
 	var result api.Change
 	var failure error
-	bug := ops.Guard(it.Op.Log, func() error {
+	bug := tasks.Guard(it.Op.Log, func() error {
 		result, failure = fn()
 		return nil
 	})
@@ -129,40 +132,68 @@ func (it *item) guard(fn func() (api.Change, error)) {
 func (it *item) end(result api.Change, err error) {
 	r := it.run
 	defer it.stepAside() // last, so that nobody begins before a failure has stopped the run
-	interrupted := errors.Is(err, errStopping) || err != nil && !it.PastCancelPoint() && r.ctx.Err() != nil && errors.Is(err, context.Cause(r.ctx))
 	if errors.Is(err, ops.ErrShutdown) {
 		r.abort(err) // even a cancelled run is left for the next boot, which counts this agent
 	}
-	if interrupted || errors.Is(err, ops.ErrShutdown) {
-		it.report(api.PhaseWaiting, "")
+	if r.own != nil {
+		it.countInOwn(result, err)
+	} else if !it.countAsRow(result, err) {
 		return
 	}
-	result, err = it.forgiveSkippedGateway(change.WithFinalOutcome(result, err), err)
-	if err != nil && result.Outcome != api.Skipped && !r.req.KeepGoing {
-		r.stop(api.StopAgentFailed)
+	if it != r.own || len(r.items) > 1 {
+		it.Leave()
 	}
-	it.report(api.PhaseDone, "")
-	it.row.Change, it.row.Error = result, ops.ErrorOf(err)
-	if err := r.count(r.op, it.row); err != nil {
-		r.abort(err)
-	}
-	it.Leave()
-	for _, old := range it.displaces {
-		if err != nil && len(old.successors) == 1 {
-			r.restartIfNotReplaced(old.Agent)
+	for _, old := range it.member.Displaces {
+		if err != nil && len(r.byName[old].member.Successors) == 1 {
+			r.restartIfNotReplaced(old)
 		}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	it.done = true
+	it.done, r.undone[it.Agent], r.outcomes[it.Agent] = true, err != nil, asCounted(result, err).Outcome
 	if e, known := r.Roster.Get(it.Agent); known && e.Good != nil && e.Up() && err == nil && (result.Outcome == api.Recreated || result.Outcome == api.Created) {
 		r.proven[e.Good.Image] = true
 	}
 	r.moved.Notify()
 }
 
-// report updates the item's row among those that remain.
-func (it *item) report(phase api.Phase, progress string) {
+func (it *item) countAsRow(result api.Change, err error) (counted bool) {
+	r := it.run
+	if errors.Is(err, errStopping) || errors.Is(err, ops.ErrShutdown) || err != nil && !it.PastCancelPoint() && r.ctx.Err() != nil && errors.Is(err, context.Cause(r.ctx)) {
+		it.Doing(api.PhaseWaiting, "")
+		return false
+	}
+	switch result = asCounted(result, err); {
+	case err == nil:
+	case result.Outcome == api.Skipped && it.member.Optional:
+		result.Notes, err = append(result.Notes, err.Error()), nil
+	case result.Outcome != api.Skipped && !r.req.KeepGoing:
+		r.stop(api.StopAgentFailed)
+	}
+	it.Doing(api.PhaseDone, "")
+	it.row.Change, it.row.Error = result, ops.ErrorOf(err)
+	if err := r.count(r.op, it.row); err != nil {
+		r.abort(err)
+	}
+	return true
+}
+
+func (it *item) dependencies() []spec.Dependency {
+	if it.Spec != nil {
+		return it.Spec.DependsOn
+	}
+	if e, known := it.run.Roster.Get(it.Agent); known {
+		return e.Spec.DependsOn
+	}
+	return nil
+}
+
+// Doing updates the item's row among those that remain.
+func (it *item) Doing(phase api.Phase, progress string) {
+	if it.run.own != nil {
+		it.Op.Say(progress)
+		return
+	}
 	same := len(it.row.Timeline) > 0 && it.row.Timeline[len(it.row.Timeline)-1].Phase == phase
 	if same && it.row.Progress == progress {
 		return

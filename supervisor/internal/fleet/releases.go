@@ -15,18 +15,7 @@ func (r *run) pickReleases(ctx context.Context) (err error) {
 	if !r.req.Pull || r.req.Picks != nil {
 		return nil
 	}
-	var agents []roster.Entry
-	for _, e := range r.Roster.All() {
-		if !r.asked(e) || e.Desired != api.StateRunning {
-			continue
-		}
-		agents = append(agents, e)
-		for _, name := range plan.Jobs(e.Spec) {
-			if job, known := r.Roster.Get(name); known && !r.asked(job) {
-				agents = append(agents, job)
-			}
-		}
-	}
+	agents := slices.DeleteFunc(plan.Concerned(r.Roster.All(), r.req.Ask), func(e roster.Entry) bool { return e.Desired != api.StateRunning })
 	var notes []string
 	if r.req.Picks, notes, err = r.Releases.Picks(ctx, agents, r.op.Logins, r.req.Retry); err != nil {
 		return err

@@ -16,33 +16,12 @@ import (
 func (it *item) imageDistrusted() bool {
 	r := it.run
 	_, known := r.Roster.Get(it.Agent)
-	return r.applies && !it.Retry && (known || it.Takeover) && it.image != "" && r.Roster.Distrusted(it.image)
+	return r.req.Applies() && !it.Retry && (known || it.Takeover) && it.image != "" && r.Roster.Distrusted(it.image)
 }
 
 func (it *item) failedBefore() bool {
 	e, known := it.run.Roster.Get(it.Agent)
 	return known && e.RejectsImage(it.image)
-}
-
-// orderByRejections has the agents on which an image failed go before the others that move to it.
-func (r *run) orderByRejections() {
-	var canaries, others []*item
-	for _, it := range r.items {
-		switch {
-		case it.done || !it.imageDistrusted():
-		case it.failedBefore():
-			canaries = append(canaries, it)
-		default:
-			others = append(others, it)
-		}
-	}
-	for _, it := range others {
-		for _, canary := range canaries {
-			if canary.image == it.image {
-				it.waitFor(canary)
-			}
-		}
-	}
 }
 
 // distrustedError is why an agent is skipped when its image has not passed on the canary.

@@ -12,7 +12,6 @@ import (
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/change"
 	"github.com/drover/drover/supervisor/internal/ops"
-	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 // DefaultParallel is how many agents a run has down at once. More is no faster on one engine, and only adds downtime.
@@ -24,28 +23,34 @@ var errStopping = errors.New("the run is stopping")
 // run changes many agents. Its progress is stored as its operation's result, which is all that resuming needs.
 type run struct {
 	*Fleet
-	mode
 	op     *ops.Op
 	req    Request
-	lease  *locks.Claim // nil for a resume, which needs none
+	lease  *locks.Claim // nil for a resume and for a request by name, which need none
 	images *change.Images
 	items  []*item
+	byName map[string]*item
 	ctx    context.Context // ends with the operation's, or when the run begins no more agents
 	cancel context.CancelCauseFunc
 	moved  wake.Signal
 
+	own        *item // in a run of one: the operation's own agent
+	ownFailure error
+
 	mu         sync.Mutex
-	free       int              // slots: how many more agents may be down
-	canaries   map[string]*item // by image: the agent that is trying it
-	proven     map[string]bool  // images that have passed a gate in this run
-	abortCause error            // what ended the run abnormally
+	free       int                    // slots: how many more agents may be down
+	canaries   map[string]*item       // by image: the agent that is trying it
+	proven     map[string]bool        // images that have passed a gate in this run
+	outcomes   map[string]api.Outcome // of the agents that are done
+	undone     map[string]bool        // those among them that ended with an error
+	abortCause error                  // what ended the run abnormally
 }
 
 func (f *Fleet) newRun(ctx context.Context, op *ops.Op, req Request) *run {
 	r := &run{
-		Fleet: f, mode: modes[req.Verb], op: op, req: req, lease: op.Claim(locks.FleetKey()),
+		Fleet: f, op: op, req: req, lease: op.Claim(locks.FleetKey()),
 		images: f.Path.NewImages(op, change.ImageOptions{Refresh: req.Pull, DryRun: req.DryRun}, f.Roster.All()...),
 		free:   cmp.Or(req.Parallel, DefaultParallel), canaries: map[string]*item{}, proven: map[string]bool{},
+		byName: map[string]*item{}, outcomes: map[string]api.Outcome{}, undone: map[string]bool{},
 	}
 	r.images.UsePicks(req.Picks)
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
@@ -56,7 +61,9 @@ func (f *Fleet) newRun(ctx context.Context, op *ops.Op, req Request) *run {
 func (r *run) close() {
 	r.cancel(nil)
 	for _, it := range r.items {
-		it.Leave()
+		if it != r.own {
+			it.Leave()
+		}
 	}
 }
 
@@ -74,23 +81,25 @@ func (r *run) perform() error {
 		r.cancel(errStopping)
 	}
 	// Every image comes first, so that a pull that fails finds nothing stopped.
-	var changed, pruned []*item
 	for _, it := range r.items {
 		if row, blocked := r.req.Blocked[it.Agent]; blocked && !it.done {
 			it.end(row.Change, errorOf(row))
 		}
 		if !it.done && r.ctx.Err() == nil {
-			if err := it.prepare(); err != nil {
-				it.end(it.WithRealCause(api.Change{}, err))
+			if err := it.getImage(); err != nil {
+				it.end(it.Result(err))
 			}
 		}
+	}
+	r.reorder()
+	var changed, pruned []*item
+	for _, it := range r.items {
 		if it.Removes() {
 			pruned = append(pruned, it)
 		} else {
 			changed = append(changed, it)
 		}
 	}
-	r.orderByRejections()
 	r.dispatch(changed)
 	if r.finalError() == nil {
 		r.dispatch(slices.Clone(pruned))
@@ -107,10 +116,10 @@ func (r *run) retakeLease() error {
 		return nil
 	}
 	// Not the operation's context: even a cancelled run must count the agents that it had begun.
-	if err := r.Roster.AwaitEngine(r.Shutdown); err != nil || r.lease == nil {
+	if err := r.Roster.AwaitEngine(r.Tasks.Context()); err != nil || r.lease == nil {
 		return err
 	}
-	_, err := r.lease.Take(r.Shutdown, 0)
+	_, err := r.lease.Take(r.Tasks.Context(), 0)
 	if api.CodeOf(err) == api.LeaseHeld {
 		r.stop(api.StopLeaseLost)
 		return nil
@@ -122,14 +131,14 @@ func (r *run) retakeLease() error {
 func (r *run) finishBegun() {
 	var wg sync.WaitGroup
 	for _, it := range r.items {
-		if e, known := r.Roster.Get(it.Agent); known && begunBy(r.op, e) {
+		if e, known := r.Roster.Get(it.Agent); known && e.BegunBy(r.op.ID) {
 			wg.Go(func() {
 				it.guard(func() (api.Change, error) {
-					result, over, err := r.Path.Finish(&it.Change)
-					if !over && err == nil {
+					err := it.Finish()
+					if !it.Over() && err == nil {
 						err = errStopping // so it is not counted, and is dispatched with the others
 					}
-					return result, err
+					return it.Result(err)
 				})
 			})
 		}
@@ -212,12 +221,9 @@ func (r *run) stop(why api.StopReason) {
 // finalError is the run's error: nil only if it has left nothing undone so far.
 func (r *run) finalError() error {
 	ctx, result := r.op.Context(), r.op.Record().Result
-	r.mu.Lock()
-	abortCause := r.abortCause
-	r.mu.Unlock()
 	switch {
-	case abortCause != nil:
-		return abortCause
+	case r.aborted() != nil:
+		return r.aborted()
 	case ctx.Err() != nil && (len(result.Remaining) > 0 || api.CodeOf(context.Cause(ctx)) == api.Halted):
 		return context.Cause(ctx)
 	case result.StoppedEarly != nil && *result.StoppedEarly == api.StopLeaseLost:
@@ -236,12 +242,8 @@ func (r *run) abort(cause error) {
 	r.cancel(errStopping)
 }
 
-// begunBy reports whether that operation may have begun a swap of the agent.
-func begunBy(op *ops.Op, e roster.Entry) bool {
-	for _, c := range e.Own() {
-		if c.Labels[roster.LabelOperation] == op.ID {
-			return true
-		}
-	}
-	return e.Parked != nil || e.Fallback != nil || e.Failure != nil && e.Failure.Operation == op.ID
+func (r *run) aborted() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.abortCause
 }

@@ -2,15 +2,17 @@ package fleet
 
 import (
 	"context"
+	"regexp"
 	"sync/atomic"
 	"time"
 
-	"github.com/robfig/cron/v3"
-
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/cron"
+	"github.com/drover/drover/internal/tasks"
+	"github.com/drover/drover/supervisor/internal/change"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
-	"github.com/drover/drover/supervisor/internal/tasks"
+	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 // Schedule upgrades the agents that have `auto_upgrade`, at set times.
@@ -28,7 +30,7 @@ func NewSchedule(fleet *Fleet, expression string) (*Schedule, error) {
 		return s, nil
 	}
 	var err error
-	if s.times, err = parseCron(expression); err != nil {
+	if s.times, err = cron.Parse("--upgrade-schedule", expression); err != nil {
 		return nil, err
 	}
 	s.due.Store(new(s.times.Next(time.Now()).UTC()))
@@ -41,15 +43,23 @@ func (s *Schedule) Next() *time.Time { return s.due.Load() }
 // Pulling returns the pull that the schedule is waiting for, or nil.
 func (s *Schedule) Pulling() *api.Pull { return s.pulling.Load() }
 
-// Run keeps to the schedule until ctx ends.
-func (s *Schedule) Run(ctx context.Context) {
-	// A timer stands still while a laptop sleeps, so the wall clock is asked every minute.
-	for s.times != nil && tasks.Sleep(ctx, min(time.Until(*s.Next()), time.Minute)) == nil {
-		if !time.Now().Before(*s.Next()) {
-			s.upgrade(ctx)
-			s.due.Store(new(s.times.Next(time.Now()).UTC()))
-		}
+// Start begins to keep to the schedule.
+func (s *Schedule) Start() {
+	if s.times == nil {
+		return
 	}
+	s.fleet.Tasks.Loop(0, func(ctx context.Context, next *tasks.Next) {
+		if !time.Now().Before(*s.Next()) {
+			s.keepTime(ctx)
+		}
+		// A timer stands still while a laptop sleeps, so the wall clock is asked every minute.
+		next.In(min(time.Until(*s.Next()), time.Minute))
+	})
+}
+
+func (s *Schedule) keepTime(ctx context.Context) {
+	defer func() { s.due.Store(new(s.times.Next(time.Now()).UTC())) }()
+	s.upgrade(ctx)
 }
 
 // upgrade looks ahead before it submits a run, so that nothing is recorded when there is nothing to do and nothing new
@@ -63,25 +73,71 @@ func (s *Schedule) upgrade(ctx context.Context) {
 	if picks == nil {
 		return
 	}
-	candidates := s.lookAhead(ctx, picks)
+	req := Request{Picks: picks, Blocked: map[string]api.Row{}}
+	req.Ask = plan.Ask{Verb: plan.DoUpgrade, Scheduled: true, RunOptions: api.RunOptions{KeepGoing: true}}
+	agents, targets := s.pull(ctx, req)
 	if ctx.Err() != nil {
 		return
 	}
-	req := Request{Verb: plan.DoUpgrade, Scheduled: true, Picks: picks, RunOptions: api.RunOptions{KeepGoing: true}, Blocked: map[string]api.Row{}}
-	for _, p := range candidates {
-		switch name := p.entry.Spec.Name; {
-		case p.willUpgrade():
-			req.Agents = append(req.Agents, name)
-		case p.cause != "" && p.cause != f.factsOf(name).Reported:
-			req.Agents, req.Blocked[name] = append(req.Agents, name), p.row
+	causes, outcomes := map[string]string{}, map[string]api.Outcome{}
+	for m := range plan.Members(plan.Run(agents, req.Ask, targets)) {
+		row, cause := f.foresee(m, targets[m.Agent].Err, plan.GraphOf(agents, nil), outcomes)
+		causes[m.Agent], outcomes[m.Agent] = cause, row.Outcome
+		switch {
+		case m.Why != plan.Asked:
+		case cause == "" && plan.Starts(row.Outcome):
+			req.Agents = append(req.Agents, m.Agent)
+		case cause != "" && cause != f.factsOf(m.Agent).Reported:
+			req.Agents, req.Blocked[m.Agent] = append(req.Agents, m.Agent), row
 		}
 	}
 	if req.Agents != nil && !s.submit(req) {
 		return
 	}
-	for _, p := range candidates {
-		f.editFacts(p.entry.Spec.Name, func(known *facts) { known.Reported = p.cause })
+	for name := range targets {
+		f.editFacts(name, func(known *facts) { known.Reported = causes[name] })
 	}
+}
+
+// pull gets the images of the agents that the schedule takes, and returns the fleet as it then is.
+func (s *Schedule) pull(ctx context.Context, req Request) ([]roster.Entry, map[string]plan.Target) {
+	f, targets := s.fleet, map[string]plan.Target{}
+	images := f.Path.NewImages(nil, change.ImageOptions{Refresh: true})
+	images.UsePicks(req.Picks)
+	defer s.pulling.Store(nil)
+	for _, e := range plan.Concerned(f.Roster.All(), req.Ask) {
+		s.pulling.Store(&api.Pull{Image: e.Spec.Image, Since: time.Now().UTC()})
+		targets[e.Spec.Name] = f.target(ctx, images, e)
+	}
+	return f.Roster.All(), targets
+}
+
+// wordsWithDigits matches the words that differ between two tries of a pull: addresses, ports, times and request IDs.
+var wordsWithDigits = regexp.MustCompile(`\S*\d\S*`)
+
+// foresee returns a member's row in the run. cause is what blocks it, if anything does, in words that stay the same
+// from night to night.
+func (f *Fleet) foresee(m plan.Member, noImage error, graph plan.Graph, earlier map[string]api.Outcome) (_ api.Row, cause string) {
+	e, known := f.Roster.Get(m.Agent)
+	if !known {
+		return api.Row{}, ""
+	}
+	if noImage != nil {
+		return api.Row{Change: api.Change{Outcome: api.Failed}, Error: ops.ErrorOf(noImage)}, e.Spec.Image + ": " + wordsWithDigits.ReplaceAllString(noImage.Error(), "")
+	}
+	e, decision, need := plan.Foresee(e, m.Request, earlier, f.Roster.Get)
+	if name := graph.FailedDependency(m.Agent, earlier); name != "" && len(decision.Steps) > 0 {
+		need = &plan.Need{Agent: name, Why: "could not get its image"}
+	}
+	row := api.Row{Change: api.Change{Outcome: decision.Outcome, Reason: decision.Reason}}
+	if need != nil {
+		result, err := plan.HeldBack(e, *need)
+		return api.Row{Change: result, Error: ops.ErrorOf(err)}, need.Agent + " " + need.Why
+	}
+	if decision.Reason == api.SkipPaused {
+		row.Notes, cause = []string{scheduleNotes[api.SkipPaused]}, string(api.SkipPaused)
+	}
+	return row, cause
 }
 
 func (s *Schedule) submit(req Request) (admitted bool) {

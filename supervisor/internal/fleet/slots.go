@@ -31,6 +31,9 @@ func (it *item) trySlot() bool {
 
 // takeSlot waits for a slot.
 func (it *item) takeSlot() error {
+	if it.Over() {
+		return nil
+	}
 	ctx := it.Context()
 	it.expect() // its image may have changed while it waited
 	for {
@@ -39,9 +42,9 @@ func (it *item) takeSlot() error {
 			return context.Cause(ctx)
 		}
 		if it.trySlot() {
-			return it.reasonToSkip()
+			return nil
 		}
-		it.report(api.PhaseWaiting, it.Agent+" is idle, and waits for the agents ahead of it")
+		it.Doing(api.PhaseWaiting, it.Agent+" is idle, and waits for the agents ahead of it")
 		select {
 		case <-moved:
 		case <-ctx.Done():
@@ -49,8 +52,8 @@ func (it *item) takeSlot() error {
 	}
 }
 
-// releaseSlot keeps the canary's role. An agent that is up costs no downtime while its min_uptime passes.
-func (it *item) releaseSlot() {
+// Up gives up the slot, and keeps the canary's role. An agent that is up costs no downtime while its min_uptime passes.
+func (it *item) Up() {
 	r := it.run
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -63,7 +66,7 @@ func (it *item) releaseSlot() {
 
 // stepAside gives up the slot and the canary's role.
 func (it *item) stepAside() {
-	it.releaseSlot()
+	it.Up()
 	r := it.run
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -71,4 +74,10 @@ func (it *item) stepAside() {
 		delete(r.canaries, it.image)
 		r.moved.Notify()
 	}
+}
+
+// Waiting lets other agents go ahead meanwhile.
+func (it *item) Waiting(phase api.Phase, why string) {
+	it.stepAside()
+	it.Doing(phase, why)
 }

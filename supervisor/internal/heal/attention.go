@@ -2,71 +2,74 @@ package heal
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/swap"
 )
 
-// updateAttention raises and clears the attentions that follow from what is seen.
+// updateAttention raises and clears the attentions that follow from what is seen, and keeps track of crash loops.
 func (h *Healer) updateAttention(e roster.Entry, b *backoff) {
-	switch taken := nameTaken(e); {
-	case taken == "":
-		h.Roster.ClearAttention(e, api.AttentionNameTaken)
-	case !e.Needs(api.AttentionNameTaken):
-		h.Roster.SetAttention(e, api.AttentionNameTaken, taken)
+	if taken := nameTaken(e); taken.Message == "" {
+		h.Roster.SetAttention(e, taken)
+	} else {
+		h.Roster.RaiseOnce(e, taken)
 	}
 	if !plan.Finished(e) || e.Desired == api.StateStopped || e.Spec.Settings.Job {
 		h.Roster.ClearAttention(e, api.AttentionExited)
 	}
+	if e.Restoring == "" {
+		h.Roster.ClearAttention(e, api.AttentionRestoreFailed)
+	}
 
-	looping := e.Needs(api.AttentionCrashLoop)
 	switch count := max(b.crashes, b.repairs); {
 	case count >= LoopAfter && b.failure != nil && (!e.Up() || len(e.Lacks) > 0):
 		// The words of one cause may vary from try to try, and each new message is notified.
-		if !looping || b.reportedCause != b.failure.Code {
+		if !e.Looping || b.reportedCause != b.failure.Code {
 			b.reportedCause = b.failure.Code
-			h.Roster.SetAttention(e, api.AttentionCrashLoop, repairFails(e, b.failure))
+			h.setLooping(e, attention.BeyondRepair(e.Named != nil, e.Lacks, whyRepairFails(b.failure)))
 		}
-	case count >= LoopAfter && !looping && !e.Needs(api.AttentionJobFailed):
-		h.Roster.SetAttention(e, api.AttentionCrashLoop, fmt.Sprintf("it has gone down %d times without a stable run; see `drover logs %s`", count, e.Spec.Name))
-	case looping && (atRest(e) || h.ranWellFor(e, h.historyOf(e).stableAfter())):
+	case count >= LoopAfter && !e.Looping && !e.JobGivenUp:
+		h.setLooping(e, attention.KeepsGoingDown(e.Spec.Name, count))
+	case e.Looping && (atRest(e) || h.ranWellFor(e, h.historyOf(e).stableAfter())):
 		b.reportedCause = ""
-		h.Roster.ClearAttention(e, api.AttentionCrashLoop)
+		h.setLooping(e, attention.None(api.AttentionCrashLoop))
 	}
 }
 
-func nameTaken(e roster.Entry) string {
+// setLooping begins a crash loop with that attention or, if that has no message, ends it.
+func (h *Healer) setLooping(e roster.Entry, told api.Attention) {
+	h.Roster.Update(e.Spec.Name, func(tx *store.Tx, a *roster.Agent) error {
+		swap.SetLooping(a, told.Message != "")
+		return h.Roster.Raise(tx, a, api.System, told)
+	})
+}
+
+func nameTaken(e roster.Entry) api.Attention {
 	if e.Foreign != nil {
-		return "a container that is not drover's has its name: take that over with " +
-			"`drover apply --takeover`, or let the agent go with `drover rm --keep " + e.Spec.Name + "`"
+		return attention.NameTaken(e.Spec.Name)
 	}
 	if e.Blocker != "" {
 		if refusal := plan.Decide(e, plan.Request{Verb: plan.DoHeal}).Refusal; refusal != nil {
-			return refusal.Error()
+			return attention.SwapNameTaken(refusal)
 		}
 	}
-	return ""
+	return attention.None(api.AttentionNameTaken)
 }
 
-// repairFails says why an agent stays broken, in words that a viewer may read.
-func repairFails(e roster.Entry, failure *api.Error) string {
-	what := "it cannot be started"
-	switch {
-	case e.Named == nil:
-		what = "its container was removed or pruned, and cannot be made again"
-	case len(e.Lacks) > 0:
-		what = "it runs without its " + strings.Join(e.Lacks, ", ") + ", and cannot be replaced"
-	}
+// whyRepairFails says why an agent stays broken, in words that a viewer may read.
+func whyRepairFails(failure *api.Error) string {
 	// Later lines are other errors, whose code is not known.
 	why, _, _ := strings.Cut(ops.WithoutEngineText(failure).Message, "\n")
 	if failure.Code == api.EngineRefused {
 		why = cmp.Or(refusalInOwnWords(failure.Message), why)
 	}
-	return fmt.Sprintf("%s: %s; drover keeps trying", what, strings.TrimSuffix(why, "."))
+	return why
 }
 
 // refusalInOwnWords names the engine's common refusals without quoting it, which could repeat a value from the spec.

@@ -53,7 +53,7 @@ func (h *Healer) backoffOf(e roster.Entry) *backoff {
 	troubled := b.crashes+b.attempts > 0
 	if atRest(e) || troubled && h.ranWellFor(e, StableRun) {
 		b.crashes, b.repairs, b.attempts, b.failure = 0, 0, 0, nil
-		if troubled && e.Needs(api.AttentionCrashLoop) {
+		if troubled && e.Looping {
 			h.Roster.Notify() // it is shown as running from now on
 		}
 	}
@@ -77,11 +77,11 @@ func (h *Healer) readRepair(b *backoff) {
 
 // atRest reports whether an agent is down, and nothing is going to start it.
 func atRest(e roster.Entry) bool {
-	return !e.Up() && (e.Desired == api.StateStopped || e.Needs(api.AttentionJobFailed)) || e.Done() || e.FailedFirstGate() && e.Good == nil
+	return !e.Up() && (e.Desired == api.StateStopped || e.JobGivenUp) || e.Done() || e.FailedFirstGate() && e.Good == nil
 }
 
 // ranWellFor reports whether an agent is well, and has been up for that long.
 func (h *Healer) ranWellFor(e roster.Entry, d time.Duration) bool {
 	well := e.Running() && !e.Paused() && !e.Named.Failing() && e.Named.Health != engine.Starting && !e.Detached && len(e.Lacks) == 0
-	return well && h.alarm.Due(e.Named.StartedAt.Add(d))
+	return well && h.next.Due(e.Named.StartedAt.Add(d))
 }

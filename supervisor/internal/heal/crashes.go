@@ -1,15 +1,17 @@
 package heal
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/swap"
+	"github.com/drover/drover/supervisor/internal/verdict"
 )
 
 // slowLoopAfter crashes within slowLoopWithin make a crash loop, however well the agent runs between them.
@@ -64,14 +66,14 @@ func (h *Healer) recordCrash(e roster.Entry, b *backoff, exit roster.Exit, stays
 		b.reportedCause = ""
 	}
 	h.remember(e, past, func(tx *store.Tx, a *roster.Agent) error {
-		if a.Needs(api.AttentionCrashLoop) && !outdated || a.Needs(api.AttentionJobFailed) {
+		if a.Looping && !outdated || a.JobGivenUp {
 			return h.Audit.AppendRepeating(tx, entry)
 		}
 		if err := h.Audit.Append(tx, entry); err != nil || !loops {
 			return err
 		}
-		return h.Roster.Raise(tx, a, api.System, api.Attention{Code: api.AttentionCrashLoop, Message: fmt.Sprintf(
-			"it has crashed %d times within an hour, and last %s; see `drover logs %s`", slowLoopAfter, howItEnded(exit.Code, exit.OOM), e.Spec.Name)})
+		swap.SetLooping(a, true)
+		return h.Roster.Raise(tx, a, api.System, attention.KeepsCrashing(e.Spec.Name, slowLoopAfter, verdict.Exit(exit.Code, exit.OOM)))
 	})
 }
 
@@ -95,13 +97,6 @@ func (h *Healer) recordMissedExit(e roster.Entry) (wrote bool) {
 	past.LastExit = slices.MaxFunc([]time.Time{c.StartedAt, c.FinishedAt}, time.Time.Compare) // the clock may have been set back
 	h.remember(e, past, func(tx *store.Tx, _ *roster.Agent) error { return h.Audit.Append(tx, entry) })
 	return true
-}
-
-func howItEnded(code int, oom bool) string {
-	if oom {
-		return "ran out of memory"
-	}
-	return fmt.Sprintf("exited %d", code)
 }
 
 func (past *history) add(latest crash) {

@@ -9,78 +9,50 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rs/zerolog"
-
-	"github.com/drover/drover/audit"
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/locks"
-	"github.com/drover/drover/store"
-	"github.com/drover/drover/supervisor/internal/change"
-	"github.com/drover/drover/supervisor/internal/halt"
+	"github.com/drover/drover/supervisor/internal/core"
+	"github.com/drover/drover/supervisor/internal/fleet"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/queue"
 	"github.com/drover/drover/supervisor/internal/roster"
-	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 const roundPause = 20 * time.Millisecond // between rounds, so that a burst of events costs one
 
-// Config is what a Healer is made from.
-type Config struct {
-	Store  *store.DB
-	Locks  *locks.Manager
-	Audit  *audit.Log
-	Log    zerolog.Logger
-	Roster *roster.Roster
-	Runner *ops.Runner
-	Queue  *queue.Queue
-	Halt   *halt.Flag
-	Path   *change.Path
-	Tasks  *tasks.Group
-	// HaltAgain stops what runs during a halt.
-	HaltAgain func() (ops.Record, error)
-}
-
 // Healer looks at every agent whenever the roster changes. Its own fields belong to its goroutine.
 type Healer struct {
-	Config
+	core.Core
+	fleet     *fleet.Fleet
 	backoffs  map[string]*backoff // by the agent's ID, so that nothing carries over to a new agent of that name
 	histories map[string]history  // as stored
 	booted    time.Time
 	nextHalt  time.Time
-	alarm     tasks.Alarm
+	next      *tasks.Next // of the round that is under way
 }
 
 // New registers the operation that repairs an agent.
-func New(cfg Config) *Healer {
-	h := &Healer{Config: cfg, booted: time.Now(), backoffs: map[string]*backoff{}, histories: map[string]history{}}
+func New(c core.Core, runs *fleet.Fleet) *Healer {
+	h := &Healer{Core: c, fleet: runs, booted: time.Now(), backoffs: map[string]*backoff{}, histories: map[string]history{}}
 	h.Runner.Register(api.KindHeal, ops.Kind{FailOpen: true, Enter: h.enter, Run: h.repair})
 	return h
 }
 
-// Run heals until ctx ends.
-func (h *Healer) Run(ctx context.Context) {
+// Start begins to heal.
+func (h *Healer) Start() {
 	h.loadHistories()
-	for tasks.Sleep(ctx, roundPause) == nil {
-		agents, requests := h.Roster.Changed(), h.Queue.Changed()
-		h.alarm.Reset(time.Hour)
-		if h.Roster.Status().OK {
-			if bug := ops.Guard(h.Log, func() error { return h.round(ctx) }); bug != nil {
-				h.alarm.WakeBy(time.Now().Add(time.Second))
-			}
+	h.Tasks.Loop(roundPause, func(ctx context.Context, next *tasks.Next) {
+		next.On(h.Roster.Changed(), h.Queue.Changed())
+		if h.next = next; h.Roster.Status().OK {
+			h.round(ctx)
 		}
-		select {
-		case <-agents:
-		case <-requests:
-		case <-h.alarm.Rings():
-		case <-ctx.Done():
-		}
-	}
+	})
 }
 
-func (h *Healer) round(ctx context.Context) error {
+func (h *Healer) round(ctx context.Context) {
 	// The queue first: a request that ends between the two reads has then left its effects in the roster.
 	requests := h.Queue.Snapshot()
 	mayHalt := !requests.Delays(queue.Fleet, queue.HaltAgain)
@@ -94,9 +66,9 @@ func (h *Healer) round(ctx context.Context) error {
 		}
 		halted := h.Halt.Stops(e.Spec)
 		b := h.backoffOf(e)
-		h.alarm.WakeBy(e.Ending.InDoubtUntil)
+		h.next.By(e.Ending.InDoubtUntil)
 		if h.recordExits(e, b) || h.recordMissedExit(e) || h.countFailedRuns(e) {
-			h.alarm.WakeBy(time.Now().Add(time.Second)) // e is outdated, and the next round has the new record
+			h.next.In(time.Second) // e is outdated, and the next round has the new record
 			continue
 		}
 		if atRest(e) && !e.Spec.Settings.Job {
@@ -105,16 +77,16 @@ func (h *Healer) round(ctx context.Context) error {
 		h.updateAttention(e, b)
 		switch {
 		case halted && slices.ContainsFunc(e.Own(), (*engine.Container).Up):
-			if mayHalt && h.alarm.Due(h.nextHalt) {
+			if mayHalt && h.next.Due(h.nextHalt) {
 				mayHalt, h.nextHalt = false, time.Now().Add(roster.EngineStaysUp)
-				h.logRefusal(h.HaltAgain())
+				h.logRefusal(h.fleet.HaltAgain())
 			}
 		case !halted && e.Spec.Halts() && requests.Delays(queue.Fleet, queue.Heal): // a resume is about to start it, and reports the result
 			b.since = time.Time{}
 		case len(plan.Recover(e, halted).Steps) > 0:
 			h.recoverLeftovers(e, b, requests)
 		case e.GaveWay != nil && h.Runner.Op(e.GaveWay.Operation) == nil: // its apply ended without deciding
-			h.Path.EndGivingWay(name)
+			h.fleet.Path.EndGivingWay(name)
 		case halted, requests.Delays(name, queue.Heal):
 			b.since = time.Time{}
 		default:
@@ -128,7 +100,6 @@ func (h *Healer) round(ctx context.Context) error {
 			h.forget(id)
 		}
 	}
-	return nil
 }
 
 // recoverLeftovers submits the recovery of an interrupted swap that no operation owns.
@@ -137,7 +108,7 @@ func (h *Healer) recoverLeftovers(e roster.Entry, b *backoff, requests queue.Sna
 		b.since = time.Now()
 		return
 	}
-	if b.recoveries > 0 && !h.alarm.Due(b.since.Add(delay(b.recoveries))) {
+	if b.recoveries > 0 && !h.next.Due(b.since.Add(delay(b.recoveries))) {
 		return
 	}
 	b.recoveries, b.since = b.recoveries+1, time.Now()
@@ -154,7 +125,7 @@ func (h *Healer) examine(ctx context.Context, e roster.Entry, b *backoff, reques
 		return
 	}
 	if e.Named != nil && e.Named.Failing() {
-		h.alarm.WakeBy(e.ReadyBy())
+		h.next.By(e.ReadyBy())
 	}
 	asked := plan.Request{Verb: plan.DoHeal}
 	repair := plan.Decide(e, asked)
@@ -171,9 +142,9 @@ func (h *Healer) examine(ctx context.Context, e roster.Entry, b *backoff, reques
 	}
 	switch {
 	case h.Locks.Held(locks.StartKey(name)):
-		h.alarm.WakeBy(time.Now().Add(time.Second))
-	case e.Ending.Cause == roster.Signalled && !h.alarm.Due(b.since.Add(time.Second)): // `docker stop` has one more event to send
-	case h.alarm.Due(b.since.Add(delay(max(b.attempts, b.crashes-1)))):
+		h.next.In(time.Second)
+	case e.Ending.Cause == roster.Signalled && !h.next.Due(b.since.Add(time.Second)): // `docker stop` has one more event to send
+	case h.next.Due(b.since.Add(delay(max(b.attempts, b.crashes-1)))):
 		b.attempts, b.since = b.attempts+1, time.Time{}
 		if !e.Up() || repair.Reason == api.Unhealthy || len(e.Lacks) > 0 && b.failure != nil {
 			b.repairs++
@@ -194,7 +165,7 @@ func (h *Healer) submit(name string, b *backoff, req request) {
 	b.repair = record.ID
 }
 
-func (h *Healer) logRefusal(_ ops.Record, err error) {
+func (h *Healer) logRefusal(_ api.Operation, err error) {
 	if err != nil {
 		h.Log.Warn().Err(err).Msg("a repair could not be started")
 	}

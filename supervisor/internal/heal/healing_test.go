@@ -249,7 +249,7 @@ func TestTwoDroversOnOneEngineLeaveEachOthersContainersAlone(t *testing.T) {
 		sim.Expect(t, "the agents of an empty store", len(other.Agents.List()), 0)
 		sim.ExpectFailure(t, api.NameTaken, other.Ended(other.Apply(sim.Service("ann"))))
 		other.Succeed(other.Apply(sim.Service("bob")))
-		other.Succeed(other.Halt.Halt(sim.Admin))
+		other.Succeed(other.Fleet.Halt(sim.Admin))
 		sim.Pass(time.Minute)
 		sim.Expect(t, "the first drover's agents", len(w.Agents.List()), 1)
 		sim.Expect(t, "bob runs", w.Runs("bob"), false)
@@ -269,8 +269,8 @@ func TestAnAgentFollowsTheNetworkThatItShares(t *testing.T) {
 			sim.ExpectFailure(w.T, api.GateFailed, w.Ended(w.Upgrade()))
 		},
 		"halted": func(w *sim.World) {
-			w.Succeed(w.Halt.Halt(sim.Admin))
-			w.Succeed(w.Halt.Resume(sim.Admin))
+			w.Succeed(w.Fleet.Halt(sim.Admin))
+			w.Succeed(w.Fleet.Resume(sim.Admin))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -7,8 +7,11 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/attention"
+	"github.com/drover/drover/supervisor/internal/change"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/swap"
 )
 
 // noticeOutsideChange records what happened without drover: a person's `docker stop` or `docker start`, or a job's end.
@@ -20,9 +23,9 @@ func (h *Healer) noticeOutsideChange(ctx context.Context, e roster.Entry, b *bac
 	if b.changedOutside != e.Life() {
 		b.changedOutside, b.noticed = e.Life(), time.Now()
 	}
-	if h.alarm.Due(b.noticed.Add(roster.EngineStaysUp)) {
+	if h.next.Due(b.noticed.Add(roster.EngineStaysUp)) {
 		b.noticed = time.Now()
-		h.alarm.WakeBy(b.noticed.Add(roster.EngineStaysUp))
+		h.next.By(b.noticed.Add(roster.EngineStaysUp))
 		h.Tasks.Go(func(context.Context) { h.recordOutsideChange(ctx, e.Spec.Name, e.Life()) })
 	}
 	return true
@@ -62,15 +65,13 @@ func (h *Healer) recordOutsideChange(ctx context.Context, name string, life rost
 	}
 	h.Roster.Update(name, func(tx *store.Tx, a *roster.Agent) error {
 		if entry.Action == api.ActionComplete {
-			a.Completed = e.Life()
+			swap.Completed(a, e.Life())
 		} else {
-			a.Desire(entry.Details.Desired)
+			change.Desire(a, entry.Details.Desired)
 		}
 		if err := h.Audit.Append(tx, entry); err != nil || entry.Action != api.ActionComplete || a.Spec.Settings.Job || !e.EverHealthy() {
 			return err
 		}
-		return h.Roster.Raise(tx, a, api.System, api.Attention{Code: api.AttentionExited, Message: "it had passed its health check, " +
-			"then exited 0, and stays down. Start it with `drover start " + name + "`; `restart: unless-stopped` would keep it up, " +
-			"and `x-drover.job: true` says that it is meant to end"})
+		return h.Roster.Raise(tx, a, api.System, attention.Exited(name))
 	})
 }

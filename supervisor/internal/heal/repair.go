@@ -10,6 +10,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/queue"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/swap"
 )
 
 // request is the stored request of a repair.
@@ -31,17 +32,17 @@ func (h *Healer) repair(ctx context.Context, op *ops.Op) error {
 	if err != nil {
 		return err
 	}
-	c := &change.Change{Place: h.Queue.Of(op), Request: plan.Request{Verb: plan.DoHeal}}
+	c := h.fleet.Path.New(h.Queue.Of(op), change.Request{Request: plan.Request{Verb: plan.DoHeal}}, nil)
 	if req.Leftovers {
 		return h.finishSwap(ctx, c)
 	}
 	before, _ := h.Roster.Get(op.Agent)
-	if err := h.Path.RunAlone(c); err != nil {
+	if err := op.SetResult(c.Run()); err != nil {
 		return err
 	}
 	if outcome := op.Record().Result.Outcome; before.Named != nil && (outcome == api.Started || outcome == api.Restarted) {
 		h.Roster.Update(op.Agent, func(_ *store.Tx, a *roster.Agent) error {
-			a.Restarts += 1 + before.Named.RestartCount // a start resets the engine's own count
+			swap.Repaired(a, before.Named)
 			return nil
 		})
 	}
@@ -56,7 +57,7 @@ func (h *Healer) finishSwap(ctx context.Context, c *change.Change) error {
 		}
 	}
 	before, _ := h.Roster.Get(c.Agent)
-	if _, _, err := h.Path.Finish(c); err != nil {
+	if err := c.Finish(); err != nil {
 		return err
 	}
 	result := api.Change{Outcome: api.Unchanged, Reason: api.Leftovers}

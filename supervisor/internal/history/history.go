@@ -1,5 +1,6 @@
 // Package history keeps what an agent has run: its last revisions, in the store, and the last output of its
-// replaced containers, in files. It decides what a rollback goes back to, and changes no container.
+// replaced containers, in files. It owns the revisions in the agent's record, decides what a rollback goes back to,
+// and changes no container.
 package history
 
 import (
@@ -63,50 +64,6 @@ func add(list []Entry, e Entry, before *roster.Revision) []Entry {
 		list = slices.Delete(list, oldest, oldest+1)
 	}
 	return list
-}
-
-// Passed records that a new revision has passed its gate. was is the agent's record before that, and now is the record
-// after.
-func Passed(tx *store.Tx, was, now *roster.Agent, by Maker) error {
-	list, err := Read(tx, was)
-	if err != nil {
-		return err
-	}
-	if i := slices.IndexFunc(list, func(e Entry) bool { return e.Ended == api.EndCurrent }); i >= 0 && now.Previous != nil {
-		list[i].Revision, list[i].Ended, list[i].EndedAt = *now.Previous, api.EndReplaced, time.Now().UTC()
-		if was.Probation != nil && was.Probation.Failed != "" {
-			list[i].Ended = api.EndFailedProbation
-		}
-	}
-	list = add(list, Entry{Revision: *now.Good, Actor: by.Actor, Operation: by.Operation, At: time.Now().UTC(), Ended: api.EndCurrent}, was.Good)
-	return revisions.Put(tx, now.Spec.Name, list)
-}
-
-// Failed records a revision that failed its gate.
-func Failed(tx *store.Tx, a *roster.Agent, tried roster.Revision, by Maker) error {
-	list, err := Read(tx, a)
-	if err != nil {
-		return err
-	}
-	now := time.Now().UTC()
-	tried.Checkpoint = ""
-	list = add(list, Entry{Revision: tried, Actor: by.Actor, Operation: by.Operation, At: now, Ended: api.EndFailedGate, EndedAt: now}, a.Good)
-	return revisions.Put(tx, a.Spec.Name, list)
-}
-
-// RolledBack records that the agent's previous revision was left by a rollback.
-func RolledBack(tx *store.Tx, a *roster.Agent) error {
-	list, err := Read(tx, a)
-	for i, e := range slices.Backward(list) {
-		if e.Key != a.Previous.Key || e.Ended == api.EndFailedGate {
-			continue
-		}
-		if e.Ended == api.EndReplaced {
-			list[i].Ended = api.EndRolledBack
-		}
-		return revisions.Put(tx, a.Spec.Name, list)
-	}
-	return err
 }
 
 // Forget drops the revisions of an agent that is being removed.

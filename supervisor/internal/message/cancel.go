@@ -31,14 +31,14 @@ func (m *Messenger) Cancellable(r ops.Record) bool {
 // together with whatever audit writes, and keepBusy then ends them. A message that still runs ends once they have. If
 // the operation has already ended, Cancel itself waits for them.
 func (m *Messenger) Cancel(r ops.Record, cause *api.Error, audit func(*store.Tx) error) error {
-	op := m.runner.Op(r.ID)
-	_, err := m.db.UpdateOrHold(func(tx *store.Tx) error {
+	op := m.Runner.Op(r.ID)
+	_, err := m.Store.UpdateOrHold(func(tx *store.Tx) error {
 		if op != nil {
 			if err := op.SaveCancel(tx, cause); err != nil {
 				return err
 			}
 		}
-		return errors.Join(m.roster.Edit(tx, r.Agent, cancelExec(r.ID)), audit(tx))
+		return errors.Join(m.Roster.Edit(tx, r.Agent, cancelExec(r.ID)), audit(tx))
 	})
 	switch {
 	case err != nil:
@@ -64,7 +64,7 @@ func cancelExec(operation string) func(*roster.Agent) error {
 func (m *Messenger) endCancelled(op *ops.Op, cause *api.Error) error {
 	op.Say("ending the prompt command of " + op.Agent)
 	// The cancel may have come just before the exec was recorded.
-	m.roster.Update(op.Agent, func(_ *store.Tx, a *roster.Agent) error { return cancelExec(op.ID)(a) })
+	m.Roster.Update(op.Agent, func(_ *store.Tx, a *roster.Agent) error { return cancelExec(op.ID)(a) })
 	if err := m.awaitEnded(op.Agent, op.ID); errors.Is(err, ops.ErrShutdown) {
 		return err
 	} else if err != nil {
@@ -74,14 +74,14 @@ func (m *Messenger) endCancelled(op *ops.Op, cause *api.Error) error {
 }
 
 func (m *Messenger) awaitEnded(name, operation string) error {
-	ctx, cancel := context.WithTimeout(m.tasks.Context(), endWait)
+	ctx, cancel := context.WithTimeout(m.Tasks.Context(), endWait)
 	defer cancel()
-	return m.roster.Await(ctx, func() (bool, error) { return m.execOf(name, operation) == nil, nil })
+	return m.Roster.Await(ctx, func() (bool, error) { return m.execOf(name, operation) == nil, nil })
 }
 
 // execOf returns the exec of that operation that keeps the agent busy, or nil.
 func (m *Messenger) execOf(name, operation string) *roster.Exec {
-	if e, known := m.roster.Get(name); known && e.Exec != nil && e.Exec.Operation == operation {
+	if e, known := m.Roster.Get(name); known && e.Exec != nil && e.Exec.Operation == operation {
 		return e.Exec
 	}
 	return nil

@@ -8,11 +8,11 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/command"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/roster"
-	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 // Command is a prompt or reset command in an agent. The agent is busy for as long as it runs.
@@ -32,11 +32,11 @@ func (m *Messenger) create(ctx context.Context, cmd *Command, prepare func(conte
 	name := cmd.Op.Agent
 	for {
 		var e roster.Entry
-		err := m.roster.Await(ctx, func() (known bool, _ error) {
-			if e, known = m.roster.Get(name); !known || e.Desired == api.StateStopped {
+		err := m.Roster.Await(ctx, func() (known bool, _ error) {
+			if e, known = m.Roster.Get(name); !known || e.Desired == api.StateStopped {
 				return false, roster.NotRunning(name)
 			}
-			ready := e.Running() && !e.Changing && m.roster.Status().OK && (cmd.InDrain || !m.drain.Draining(name))
+			ready := e.Running() && !e.Changing && m.Roster.Status().OK && (cmd.InDrain || !m.drain.Draining(name))
 			if !ready && cmd.Op.Kind == api.KindMessage {
 				cmd.Op.Say("waiting for " + name + " to be up and taking work")
 			}
@@ -70,21 +70,21 @@ func (m *Messenger) tryCreate(ctx context.Context, cmd *Command, argv []string, 
 		return true, nil
 	}
 	defer recorded()
-	e, err := m.roster.Look(ctx, op.Agent)
+	e, err := m.Roster.Look(ctx, op.Agent)
 	if err != nil || !e.Running() || e.Changing {
 		return true, nil
 	}
-	process, err := m.commands.Prepare(ctx, command.Command{Container: e.Named.ID, Args: argv, Mark: marker(op.ID)})
+	process, err := m.Commands.Prepare(ctx, command.Command{Container: e.Named.ID, Args: argv, Mark: marker(op.ID)})
 	if cmd.Exec = process.Exec; err != nil {
-		now, _ := m.roster.Look(ctx, op.Agent)
+		now, _ := m.Roster.Look(ctx, op.Agent)
 		return errors.Is(err, engine.ErrUnknown) || now.Life() != e.Life() || !now.Running(), err
 	}
 	if err := op.PassCancelPoint(); err != nil {
 		return false, err
 	}
 	cmd.created = true
-	return false, m.db.Update(func(tx *store.Tx) error {
-		return errors.Join(save(tx), m.roster.Edit(tx, op.Agent, func(a *roster.Agent) error {
+	return false, m.Store.Update(func(tx *store.Tx) error {
+		return errors.Join(save(tx), m.Roster.Edit(tx, op.Agent, func(a *roster.Agent) error {
 			a.Exec = &roster.Exec{ID: cmd.Exec, Life: e.Life(), Operation: op.ID, Since: time.Now().UTC()}
 			return nil
 		}))

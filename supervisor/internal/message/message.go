@@ -11,18 +11,15 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"github.com/rs/zerolog"
-
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/command"
+	"github.com/drover/drover/supervisor/internal/core"
 	"github.com/drover/drover/supervisor/internal/drain"
-	"github.com/drover/drover/supervisor/internal/halt"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/queue"
 	"github.com/drover/drover/supervisor/internal/roster"
-	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 var errOutranked = errors.New("another operation goes first")
@@ -33,32 +30,11 @@ type Engine interface {
 	ProcessRuns(ctx context.Context, id, entry string) (bool, error)
 }
 
-// Config is what a Messenger is made from.
-type Config struct {
-	Engine   Engine
-	Commands *command.Runner
-	Store    *store.DB
-	Locks    *locks.Manager
-	Roster   *roster.Roster
-	Runner   *ops.Runner
-	Queue    *queue.Queue
-	Drain    *drain.Drain
-	Halt     *halt.Flag
-	Tasks    *tasks.Group
-	Log      zerolog.Logger
-}
-
 // Messenger delivers text to agents through their prompt command: in order, and never twice.
 type Messenger struct {
-	engine   Engine
-	commands *command.Runner
-	db       *store.DB
-	roster   *roster.Roster
-	runner   *ops.Runner
-	drain    *drain.Drain
-	halt     *halt.Flag
-	tasks    *tasks.Group
-	log      zerolog.Logger
+	core.Core
+	engine Engine
+	drain  *drain.Drain
 
 	admitting sync.Mutex // so that two messages sent at once cannot form a cycle unnoticed
 
@@ -81,24 +57,21 @@ type request struct {
 }
 
 // New registers the operation that delivers a message.
-func New(cfg Config) *Messenger {
-	m := &Messenger{
-		engine: cfg.Engine, db: cfg.Store, roster: cfg.Roster, runner: cfg.Runner, drain: cfg.Drain, halt: cfg.Halt,
-		commands: cfg.Commands, tasks: cfg.Tasks, log: cfg.Log, replies: map[string]*boundedBuffer{},
-	}
-	cfg.Runner.Register(api.KindMessage, ops.Kind{StaysQueued: true, Run: m.run, Enter: func(op *ops.Op) {
+func New(c core.Core, eng Engine, drains *drain.Drain) *Messenger {
+	m := &Messenger{Core: c, engine: eng, drain: drains, replies: map[string]*boundedBuffer{}}
+	m.Runner.Register(api.KindMessage, ops.Kind{StaysQueued: true, Run: m.run, Enter: func(op *ops.Op) {
 		m.openReply(op)
-		cfg.Queue.Enter(op, queue.Message)
-		op.Keep(locks.TurnKey(op.Agent), cfg.Locks.Queue(locks.TurnKey(op.Agent), op.ID))
+		m.Queue.Enter(op, queue.Message)
+		op.Keep(locks.TurnKey(op.Agent), m.Locks.Queue(locks.TurnKey(op.Agent), op.ID))
 	}})
 	return m
 }
 
-// Send queues a message.
-func (m *Messenger) Send(c api.Caller, msg Message) (ops.Record, error) {
+// Submit queues a message.
+func (m *Messenger) Submit(c api.Caller, msg Message) (api.Operation, error) {
 	e, err := m.recipient(c, msg.To)
 	if err != nil {
-		return ops.Record{}, err
+		return api.Operation{}, err
 	}
 	name, text := e.Spec.Name, msg.Text
 	switch {
@@ -113,34 +86,34 @@ func (m *Messenger) Send(c api.Caller, msg Message) (ops.Record, error) {
 	case c.Role == api.Self && m.drain.Draining(name):
 		err = drain.Refusal(name)
 	default:
-		err = m.roster.NeedEngine()
+		err = m.Roster.NeedEngine()
 	}
 	if err != nil {
-		return ops.Record{}, err
+		return api.Operation{}, err
 	}
 
 	if c.Role == api.Self {
 		m.admitting.Lock()
 		defer m.admitting.Unlock()
 		if msg.Waits && m.messagesLead(name, c.Agent) {
-			return ops.Record{}, api.Errorf(api.WouldDeadlock,
+			return api.Operation{}, api.Errorf(api.WouldDeadlock,
 				"%s cannot answer before %s has, so waiting for its reply would never end; send it with --detach", name, c.Agent)
 		}
 	}
-	return m.runner.Submit(ops.Submission{
+	return m.Runner.Submit(ops.Submission{
 		Kind: api.KindMessage, Caller: c, Agent: name, Request: request{Roll: msg.Roll},
 		Result: api.Result{Exchange: &api.Exchange{Text: text}},
-		Admit:  func(tx *store.Tx, _ *ops.Op) error { return m.halt.Refuse(tx, e.Spec) },
+		Admit:  func(tx *store.Tx, _ *ops.Op) error { return m.Halt.Refuse(tx, e.Spec) },
 	})
 }
 
 // recipient resolves a name. An agent can name only the services of its own project that its may_message lists.
 func (m *Messenger) recipient(c api.Caller, name string) (roster.Entry, error) {
 	if c.Role != api.Self {
-		return m.roster.Find(name)
+		return m.Roster.Find(name)
 	}
-	sender, known := m.roster.Get(c.Agent)
-	for _, e := range m.roster.All() {
+	sender, known := m.Roster.Get(c.Agent)
+	for _, e := range m.Roster.All() {
 		if known && e.Spec.Project == sender.Spec.Project && (e.Spec.Name == name || e.Spec.Service == name) &&
 			(slices.Contains(sender.Spec.Settings.MayMessage, e.Spec.Service) || slices.Contains(sender.Spec.Settings.MayMessage, e.Spec.Name)) {
 			return e, nil
@@ -151,7 +124,7 @@ func (m *Messenger) recipient(c api.Caller, name string) (roster.Entry, error) {
 
 // messagesLead reports whether a chain of unfinished messages leads from one agent to another.
 func (m *Messenger) messagesLead(from, to string) bool {
-	unfinished := m.runner.Live(api.KindMessage)
+	unfinished := m.Runner.Live(api.KindMessage)
 	reached := []string{from}
 	for i := 0; i < len(reached); i++ {
 		for _, op := range unfinished {
@@ -168,7 +141,7 @@ func (m *Messenger) run(ctx context.Context, op *ops.Op) error {
 	if err != nil {
 		return err
 	}
-	e, known := m.roster.Get(op.Agent)
+	e, known := m.Roster.Get(op.Agent)
 	if !known {
 		return roster.NoSuchAgent(op.Agent)
 	}
@@ -220,7 +193,7 @@ func (m *Messenger) begin(ctx context.Context, t *drain.Turn, cmd *Command, roll
 		if t.Outranked() {
 			return nil, errOutranked
 		}
-		if asked := m.runner.Op(roll); roll != "" && (asked == nil || !asked.Pending()) {
+		if asked := m.Runner.Op(roll); roll != "" && (asked == nil || !asked.Pending()) {
 			return nil, api.Errorf(api.Cancelled, "it was not delivered, because the rollover %s that it asks for is no longer pending", roll)
 		}
 		if len(e.Spec.Settings.Prompt) == 0 {
@@ -265,9 +238,14 @@ func (m *Messenger) cancelWhen(ctx context.Context, cond func() bool, cause erro
 	defer wg.Wait()
 	defer cancel(nil)
 	wg.Go(func() {
-		if m.roster.Await(ctx, func() (bool, error) { return cond(), nil }) == nil {
+		if m.Roster.Await(ctx, func() (bool, error) { return cond(), nil }) == nil {
 			cancel(cause)
 		}
 	})
 	return fn(ctx)
+}
+
+// Send queues a caller's message. waits says that the caller will wait for the reply.
+func (m *Messenger) Send(c api.Caller, name, text string, waits bool) (api.Operation, error) {
+	return m.Submit(c, Message{To: name, Text: text, Waits: waits})
 }

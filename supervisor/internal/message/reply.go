@@ -27,9 +27,9 @@ func (m *Messenger) openReply(op *ops.Op) {
 	})
 }
 
-// CopyReply writes a message's reply from that byte on, as it arrives, until the message has ended. These are the
+// copyReply writes a message's reply from that byte on, as it arrives, until the message has ended. These are the
 // bytes that are stored. A slow reader holds nothing up.
-func (m *Messenger) CopyReply(ctx context.Context, id string, offset int, w io.Writer) error {
+func (m *Messenger) copyReply(ctx context.Context, id string, offset int, w io.Writer) error {
 	send := func(all []byte) error {
 		if len(all) <= offset {
 			return nil
@@ -38,7 +38,7 @@ func (m *Messenger) CopyReply(ctx context.Context, id string, offset int, w io.W
 		offset += n
 		return err
 	}
-	op, reply := m.runner.Op(id), m.replyOf(id)
+	op, reply := m.Runner.Op(id), m.replyOf(id)
 	for live := op != nil && reply != nil; live; {
 		grown := reply.grown.Next()
 		if err := send(reply.Bytes()); err != nil {
@@ -52,7 +52,7 @@ func (m *Messenger) CopyReply(ctx context.Context, id string, offset int, w io.W
 			return context.Cause(ctx)
 		}
 	}
-	record, _, err := m.runner.Get(id)
+	record, _, err := m.Runner.Get(id)
 	switch {
 	case err != nil:
 		return err
@@ -60,4 +60,19 @@ func (m *Messenger) CopyReply(ctx context.Context, id string, offset int, w io.W
 		return ops.ErrShutdown
 	}
 	return send(record.Result.Exact())
+}
+
+// Reply checks that the caller may read a message's reply. copyTo then writes it from that byte on, as it
+// arrives, until the message has ended.
+func (m *Messenger) Reply(c api.Caller, id string, offset int) (copyTo func(context.Context, io.Writer) error, err error) {
+	record, err := m.Runner.GetFor(c, id)
+	switch {
+	case err != nil:
+		return nil, err
+	case record.Kind != api.KindMessage:
+		return nil, api.Errorf(api.NotFound, "%s is not a message, so it has no reply", id)
+	case !ops.ReadsMessage(c, record):
+		return nil, api.Errorf(api.Forbidden, "only its sender and admins may read the reply to %s", id)
+	}
+	return func(ctx context.Context, w io.Writer) error { return m.copyReply(ctx, id, offset, w) }, nil
 }

@@ -7,10 +7,10 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/command"
 	"github.com/drover/drover/supervisor/internal/roster"
-	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 const (
@@ -23,7 +23,7 @@ func marker(operation string) string { return "DROVER_MESSAGE=" + operation }
 
 // WatchRunning keeps track of the execs that the last process left running.
 func (m *Messenger) WatchRunning() {
-	for _, e := range m.roster.All() {
+	for _, e := range m.Roster.All() {
 		if e.Exec != nil {
 			m.keepBusy(e.Spec.Name, e.Exec.ID, e.Exec.Operation)
 		}
@@ -33,16 +33,16 @@ func (m *Messenger) WatchRunning() {
 // keepBusy watches an exec that no operation waits for, so that its agent counts as busy until it ends. If the exec is
 // cancelled, keepBusy ends its processes.
 func (m *Messenger) keepBusy(name, exec, operation string) {
-	m.tasks.Go(func(ctx context.Context) {
+	m.Tasks.Go(func(ctx context.Context) {
 		retry := processPoll
 		for wait := execPoll; tasks.Sleep(ctx, wait) == nil; {
 			wait = execPoll
-			e, known := m.roster.Get(name)
+			e, known := m.Roster.Get(name)
 			if !known || e.Exec == nil || e.Exec.ID != exec {
 				return
 			}
 			cancelled := e.Exec.Cancelled && !lifeEnded(e)
-			if !cancelled && m.runner.Op(operation) != nil || cancelled && (e.Paused() || !m.roster.Status().OK) {
+			if !cancelled && m.Runner.Op(operation) != nil || cancelled && (e.Paused() || !m.Roster.Status().OK) {
 				continue
 			}
 			runs, costly, err := m.stillRuns(ctx, e, cancelled)
@@ -66,9 +66,9 @@ func (m *Messenger) keepBusy(name, exec, operation string) {
 func (m *Messenger) stillRuns(ctx context.Context, e roster.Entry, end bool) (runs, costly bool, err error) {
 	container, entry := e.Exec.Life.Container, marker(e.Exec.Operation)
 	if end { // also if the exec itself has ended, since its children may not have
-		err := m.commands.End(ctx, command.Process{Container: container, Mark: entry, Exec: e.Exec.ID}, endGrace)
+		err := m.Commands.End(ctx, command.Process{Container: container, Mark: entry, Exec: e.Exec.ID}, endGrace)
 		if err != nil {
-			m.log.Warn().Err(err).Str("agent", e.Spec.Name).Str("operation", e.Exec.Operation).Msg("a cancelled command has not been ended")
+			m.Log.Warn().Err(err).Str("agent", e.Spec.Name).Str("operation", e.Exec.Operation).Msg("a cancelled command has not been ended")
 		}
 		return err != nil && ctx.Err() == nil, true, err
 	}
@@ -84,13 +84,13 @@ func (m *Messenger) stillRuns(ctx context.Context, e roster.Entry, end bool) (ru
 }
 
 func (m *Messenger) expired(operation string) bool {
-	record, _, err := m.runner.Get(operation)
+	record, _, err := m.Runner.Get(operation)
 	return err == nil && record.Error != nil && record.Error.Code == api.Expired
 }
 
 // markOverdue leads to the attention `stuck`.
 func (m *Messenger) markOverdue(e roster.Entry) {
-	m.roster.Update(e.Spec.Name, func(_ *store.Tx, a *roster.Agent) error {
+	m.Roster.Update(e.Spec.Name, func(_ *store.Tx, a *roster.Agent) error {
 		if a.Exec != nil && a.Exec.ID == e.Exec.ID && a.Exec.Cancelled == e.Exec.Cancelled {
 			a.Exec.Overdue = true
 		}
@@ -103,7 +103,7 @@ func (m *Messenger) markOverdue(e roster.Entry) {
 // Until then it calls waiting after each look, with the error of one that failed.
 func (m *Messenger) awaitGone(ctx context.Context, name, exec string, waiting func(error)) error {
 	for {
-		e, known := m.roster.Get(name)
+		e, known := m.Roster.Get(name)
 		if !known || e.Exec == nil || e.Exec.ID != exec || lifeEnded(e) {
 			return nil
 		}
@@ -122,7 +122,7 @@ func (m *Messenger) awaitGone(ctx context.Context, name, exec string, waiting fu
 func lifeEnded(e roster.Entry) bool { return e.Running() && e.Life() != e.Exec.Life }
 
 func (m *Messenger) clear(name, exec string) {
-	m.roster.Update(name, func(_ *store.Tx, a *roster.Agent) error {
+	m.Roster.Update(name, func(_ *store.Tx, a *roster.Agent) error {
 		if a.Exec != nil && a.Exec.ID == exec {
 			a.Exec = nil
 		}

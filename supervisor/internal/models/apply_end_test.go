@@ -26,7 +26,6 @@ func TestAFailedApplyKeepsANewKeyOnlyIfItHasWorked(t *testing.T) {
 				w.Succeed(w.Fleet.Apply(sim.Admin, sim.ModelProject(keys[0], sim.ModelAgent("ann"))))
 				w.Fake.Build(sim.Image, sim.Good)
 				op := sim.Must(w.Fleet.Apply(sim.Admin, sim.ModelProject(keys[1], sim.ModelAgent("ann", `"probe": ["probe"]`))))
-				sim.Pass(100 * time.Millisecond)
 				w.Crash()
 				op = w.Ended(op, nil)
 				sim.ExpectFailure(t, api.GateFailed, op)

@@ -1,12 +1,10 @@
 package models
 
 import (
-	"fmt"
-	"strings"
-
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/gateway"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -21,26 +19,12 @@ func (g *Gateways) OverBudget(e roster.Entry) []api.Attention {
 	if !c.current || over == nil {
 		return nil
 	}
-	return []api.Attention{{Code: api.AttentionOverBudget, Since: over.Since.UTC(), Message: fmt.Sprintf(
-		"it has used %d of its %d %s, so its model calls are refused until %s; an apply that raises x-drover.budget lifts that at once",
-		over.Used, over.Allowed, strings.ReplaceAll(over.Limit, "_", " "), over.Until.UTC().Format("15:04 UTC"))}}
+	return []api.Attention{attention.OverBudget(*over)}
 }
 
 // updateAttention stores what a gateway's answer says of one of its project's agents.
 func (g *Gateways) updateAttention(e roster.Entry, status gateway.AgentStatus) {
-	var refusals []string
-	for _, refusal := range status.Refusals {
-		why := map[gateway.Reason]string{
-			gateway.DeadKey:   " does not accept the key; apply a new one, and the next call clears this",
-			gateway.NoCredit:  " says that the account has no credit left, or has reached its spending limit",
-			gateway.Forbidden: " keeps refusing its calls with status 403; its logs may say why",
-		}[refusal.Reason]
-		if why == "" {
-			why = " refuses its calls: " + string(refusal.Reason)
-		}
-		refusals = append(refusals, "the provider "+refusal.Provider+why)
-	}
-	g.Roster.SetAttention(e, api.AttentionModelRefused, strings.Join(refusals, "; "))
+	g.Roster.SetAttention(e, attention.ModelRefused(status.Refusals))
 
 	if status.OverBudget == nil {
 		g.Roster.ClearAttention(e, api.AttentionOverBudget)
@@ -58,13 +42,4 @@ func (c *session) problem() string {
 		return c.rejected.Error()
 	}
 	return c.status.Problem
-}
-
-// stranger says who calls a gateway with a secret that is no agent's, if anyone does.
-func (c *session) stranger() string {
-	if c.status.Stranger == "" {
-		return ""
-	}
-	return fmt.Sprintf("it refuses calls from %s, whose URL is no agent's; if that container keeps its URL in a file, "+
-		"put the present one there, from `drover show NAME`", c.status.Stranger)
 }

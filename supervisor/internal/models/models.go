@@ -13,11 +13,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	"github.com/drover/drover/internal/gateway"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/core"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -28,18 +27,11 @@ type Engine interface {
 	Leave(ctx context.Context, id, network string) error
 }
 
-// Config is what Gateways is made from.
-type Config struct {
-	Engine Engine
-	Store  *store.DB
-	Log    zerolog.Logger
-	Roster *roster.Roster
-	Secret string // agents' secrets derive from it
-}
-
 // Gateways is the gateways of all projects.
 type Gateways struct {
-	Config
+	core.Core
+	Engine  Engine
+	Secret  string // agents' secrets derive from it
 	caCerts func() string
 	added   chan struct{} // wakes an idle Reconciler when a project is stored
 
@@ -51,12 +43,12 @@ type Gateways struct {
 }
 
 // Open reads the projects' records.
-func Open(cfg Config) (*Gateways, error) {
+func Open(c core.Core, eng Engine, secret string) (*Gateways, error) {
 	g := &Gateways{
-		Config: cfg, caCerts: sync.OnceValue(gateway.HostCACerts), added: make(chan struct{}, 1),
+		Core: c, Engine: eng, Secret: secret, caCerts: sync.OnceValue(gateway.HostCACerts), added: make(chan struct{}, 1),
 		projects: map[string]record{}, rotations: map[string]string{}, sessions: map[string]*session{}, starting: map[string]time.Time{},
 	}
-	return g, cfg.Store.View(func(tx *store.Tx) error {
+	return g, c.Store.View(func(tx *store.Tx) error {
 		return errors.Join(records.Scan(tx, store.Range{}, func(project string, r record) bool {
 			g.projects[project] = r
 			return true

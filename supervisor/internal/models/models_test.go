@@ -214,12 +214,12 @@ func TestOnlyAnUpgradeReplacesTheGatewayAndOnlyWhenItsAgentsAreIdle(t *testing.T
 func TestTheGatewayStaysUpInAHaltWhileOneOfItsAgentsDoes(t *testing.T) {
 	sim.Run(t, func(t *testing.T, w *sim.World) {
 		h := w.DeployModels(sim.ModelAgent("ann"), sim.ModelAgent("bob", `"halt": false`))
-		w.Succeed(w.Halt.Halt(sim.Admin))
+		w.Succeed(w.Fleet.Halt(sim.Admin))
 		sim.Expect(t, "status", h.Call("bob", sim.PlainCall).Code, http.StatusOK)
 		w.Succeed(w.Agents.Delete(sim.Admin, "bob", api.DeleteRequest{}))
 		sim.Pass(time.Minute)
 		sim.Expect(t, "it runs", w.Runs(sim.GatewayName), false)
-		sim.Expect(t, "order", sim.FinishOrder(w.Succeed(w.Halt.Resume(sim.Admin))), sim.GatewayName+" ann")
+		sim.Expect(t, "order", sim.FinishOrder(w.Succeed(w.Fleet.Resume(sim.Admin))), sim.GatewayName+" ann")
 	})
 }
 
@@ -404,9 +404,9 @@ func TestCutAnywhereAGatewaysUpgradeKeepsItsCounts(t *testing.T) {
 func TestAGatewayComesBackAfterItsImageIsPruned(t *testing.T) {
 	sim.Run(t, func(t *testing.T, w *sim.World) {
 		w.DeployModels(sim.ModelAgent("ann"))
-		w.Succeed(w.Halt.Halt(sim.Admin))
+		w.Succeed(w.Fleet.Halt(sim.Admin))
 		w.Fake.Prune()
-		w.Ended(w.Halt.Resume(sim.Admin))
+		w.Ended(w.Fleet.Resume(sim.Admin))
 		sim.Expect(t, "the gateway runs", w.Runs(sim.GatewayName), true)
 	})
 }

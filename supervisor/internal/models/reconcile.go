@@ -9,10 +9,11 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/gateway"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/store"
-	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/attention"
+	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/roster"
-	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 const (
@@ -25,8 +26,6 @@ const (
 // no agents left. Its own fields belong to its goroutine.
 type Reconciler struct {
 	*Gateways
-	Runner *ops.Runner
-	Halted func(spec.Spec) bool
 	// Submit asks for a forced start, restart or removal as drover. admit, if set, runs in its admission.
 	Submit func(kind api.Kind, s spec.Spec, admit func(*store.Tx) error) (id string, err error)
 
@@ -34,7 +33,7 @@ type Reconciler struct {
 	pending  map[string]string    // by project: the operation last submitted
 	exits    map[string]time.Time // by agent: the last that it has seen
 	hasImage bool
-	alarm    tasks.Alarm
+	next     *tasks.Next // of the round that is under way
 }
 
 // attempt names something that is retried less and less often, until it is no longer needed.
@@ -45,29 +44,22 @@ type retry struct {
 	next  time.Time
 }
 
-// Run reconciles until ctx ends. While no project has models, changes to the roster do not wake it.
-func (t *Reconciler) Run(ctx context.Context) {
+// Start begins to reconcile. While no project has models, changes to the roster do not wake it.
+func (t *Reconciler) Start() {
 	t.retries, t.pending, t.exits = map[attempt]retry{}, map[string]string{}, map[string]time.Time{}
-	for tasks.Sleep(ctx, roundPause) == nil {
-		changed := t.Roster.Changed()
-		t.alarm.Reset(24 * time.Hour)
-		projects := t.names()
-		if len(projects) == 0 {
-			changed = nil
-		}
-		for _, project := range projects {
-			if err := ops.Guard(t.Log, func() error { return t.reconcile(ctx, project) }); err != nil && ctx.Err() == nil {
+	t.Tasks.Loop(roundPause, func(ctx context.Context, next *tasks.Next) {
+		t.next = next
+		next.On(t.added)
+		for i, project := range t.names() {
+			if i == 0 {
+				next.On(t.Roster.Changed())
+			}
+			if err := t.reconcile(ctx, project); err != nil && ctx.Err() == nil {
 				t.Log.Warn().Err(err).Str("agent", spec.GatewayName(project)).Msg("a gateway cannot be brought up to date; drover tries again")
-				t.alarm.WakeBy(time.Now().Add(maxSilence))
+				next.In(maxSilence)
 			}
 		}
-		select {
-		case <-changed:
-		case <-t.added:
-		case <-t.alarm.Rings():
-		case <-ctx.Done():
-		}
-	}
+	})
 }
 
 // try reports whether something that is needed is to be tried now, and counts the try.
@@ -76,11 +68,11 @@ func (t *Reconciler) try(c attempt, needed bool) bool {
 	if !needed {
 		delete(t.retries, c)
 	}
-	if !needed || !t.alarm.Due(r.next) {
+	if !needed || !t.next.Due(r.next) {
 		return false
 	}
 	t.retries[c] = retry{r.tries + 1, time.Now().Add(min(maxSilence<<min(r.tries, 8), longestRetry))}
-	t.alarm.WakeBy(t.retries[c].next)
+	t.next.By(t.retries[c].next)
 	return true
 }
 
@@ -89,7 +81,7 @@ func (t *Reconciler) try(c attempt, needed bool) bool {
 func (t *Reconciler) unfinished(operation string) bool {
 	live := t.Runner.Op(operation) != nil
 	if live {
-		t.alarm.WakeBy(time.Now().Add(time.Second))
+		t.next.In(time.Second)
 	}
 	return live
 }
@@ -123,14 +115,14 @@ func (t *Reconciler) reconcile(ctx context.Context, project string) error {
 	}
 	switch inUse := slices.ContainsFunc(t.users(project), roster.Entry.Running); {
 	case inUse && e.Paused() && !e.Changing: // its link stays open, so nothing else shows this
-		t.Roster.SetAttention(e, api.AttentionGateway, "it is paused, so its agents' model calls hang; run `docker unpause "+e.Spec.Name+"`")
+		t.Roster.SetAttention(e, attention.GatewayPaused(e.Spec.Name))
 	case c.current:
-		t.Roster.SetAttention(e, api.AttentionGateway, c.problem())
-	case inUse && e.Desired == api.StateStopped && !e.Up() && !t.Halted(e.Spec):
-		t.Roster.SetAttention(e, api.AttentionGateway, "it is stopped, so its agents cannot reach their models; run `drover start "+e.Spec.Name+"`")
+		t.Roster.SetAttention(e, attention.GatewayProblem(c.problem()))
+	case inUse && e.Desired == api.StateStopped && !e.Up() && !t.Halt.Stops(e.Spec):
+		t.Roster.SetAttention(e, attention.GatewayStopped(e.Spec.Name))
 	}
 	if c.current {
-		t.Roster.SetAttention(e, api.AttentionUnknownCaller, c.stranger())
+		t.Roster.SetAttention(e, attention.UnknownCaller(c.status.Stranger))
 	}
 	if e.Changing {
 		return nil
@@ -168,7 +160,7 @@ func (t *Reconciler) matchHaltSetting(e roster.Entry) {
 		t.Roster.Update(e.Spec.Name, func(_ *store.Tx, a *roster.Agent) error {
 			s := a.Spec
 			s.Settings.Halt = &halts
-			a.SetSpec(s)
+			history.SetSpec(a, s)
 			return nil
 		})
 	}
@@ -202,11 +194,11 @@ func (t *Reconciler) restartIfSilent(e roster.Entry, c session) error {
 		delete(t.retries, restart)
 		return nil
 	}
-	if !e.Running() || e.Paused() || t.Halted(e.Spec) || !t.alarm.Due(ifPast(e.Named.StartedAt).Add(maxSilence)) || !t.alarm.Due(c.lost.Add(maxSilence)) || !t.try(restart, true) {
+	if !e.Running() || e.Paused() || t.Halt.Stops(e.Spec) || !t.next.Due(ifPast(e.Named.StartedAt).Add(maxSilence)) || !t.next.Due(c.lost.Add(maxSilence)) || !t.try(restart, true) {
 		return nil
 	}
 	if t.retries[restart].tries > 1 {
-		t.Roster.SetAttention(e, api.AttentionGateway, "it does not answer, even after a restart, so its agents count as busy; see `drover logs "+e.Spec.Name+"`")
+		t.Roster.SetAttention(e, attention.GatewaySilent(e.Spec.Name))
 	}
 	return t.submit(api.KindRestart, e, nil)
 }
@@ -216,7 +208,7 @@ func (t *Reconciler) retire(e roster.Entry, r record, c session) error {
 	project := e.Spec.Project
 	if erased := e.Good == nil || c.current && c.status.Revision == ""; !erased {
 		erase := attempt{project, "erase"}
-		if t.Halted(e.Spec) || !t.try(erase, true) {
+		if t.Halt.Stops(e.Spec) || !t.try(erase, true) {
 			return nil
 		}
 		switch first := t.retries[erase].tries == 1; {

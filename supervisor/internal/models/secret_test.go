@@ -54,10 +54,10 @@ func TestARotationStartsNothingAndUpgradesNothing(t *testing.T) {
 		w.Succeed(w.Act(api.KindStart, "ann"))
 		sim.Expect(t, "status", h.Call("ann", sim.PlainCall).Code, http.StatusOK)
 
-		w.Succeed(w.Halt.Halt(sim.Admin))
+		w.Succeed(w.Fleet.Halt(sim.Admin))
 		w.Ended(rotate(w, "ann"))
 		sim.Expect(t, "it runs in a halt", w.Runs("ann"), false)
-		w.Succeed(w.Halt.Resume(sim.Admin))
+		w.Succeed(w.Fleet.Resume(sim.Admin))
 		sim.Expect(t, "status after the halt", h.Call("ann", sim.PlainCall).Code, http.StatusOK)
 		before := w.Container("ann").ImageID
 		w.Fake.Build(sim.Image, sim.Good)

@@ -28,3 +28,24 @@ func WithoutEngineText(err *api.Error) *api.Error {
 	}
 	return api.Errorf(err.Code, "the Docker engine refused a step; an operator can read its reason")
 }
+
+// For takes out of a record what its caller may not read: a message, an agent's output, text from a spec.
+func (r Record) For(c api.Caller) api.Operation {
+	if !ReadsMessage(c, r) {
+		r.Result.Exchange = nil
+	}
+	if c.Role.Includes(api.Operator) {
+		return r.Operation
+	}
+	r.Result.Logs, r.Error = "", WithoutEngineText(r.Error)
+	if r.Result.Run != nil {
+		for i := range r.Result.Agents {
+			row := &r.Result.Agents[i]
+			row.Logs, row.Error = "", WithoutEngineText(row.Error)
+		}
+	}
+	if r.Result.Roll != nil && c.Agent != r.Agent {
+		r.Result.Request = ""
+	}
+	return r.Operation
+}

@@ -39,7 +39,7 @@ func TestAnAgentsLeasesEndWhenItsContainerStops(t *testing.T) {
 		"it crashes":     func(w *sim.World) { w.Fake.Crash("ann", 1) },
 		"it is removed":  func(w *sim.World) { w.Fake.Remove("ann") },
 		"it is replaced": func(w *sim.World) { w.Fake.Build(sim.Image, sim.Good); w.ForceRestart("ann") },
-		"a halt":         func(w *sim.World) { w.Succeed(w.Halt.Halt(sim.Admin)) },
+		"a halt":         func(w *sim.World) { w.Succeed(w.Fleet.Halt(sim.Admin)) },
 		"it restarts while drover is down": func(w *sim.World) {
 			w.Kill()
 			w.Fake.Crash("ann", 1)

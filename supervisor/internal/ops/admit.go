@@ -30,8 +30,8 @@ var System = api.Caller{Name: api.System, Role: api.Admin}
 // Identity tells one caller from all others, past and present.
 func Identity(c api.Caller) string { return cmp.Or(c.ID, c.Name) }
 
-// Submit stores an operation and hands it to the runner. If the runner refuses, it comes back already failed.
-func (r *Runner) Submit(s Submission) (Record, error) {
+// Submit stores an operation, hands it to the runner, and returns it as its caller may see it. If the runner refuses, it comes back already failed.
+func (r *Runner) Submit(s Submission) (api.Operation, error) {
 	kind := r.kinds[s.Kind]
 	record := Record{
 		Operation: api.Operation{
@@ -65,7 +65,7 @@ func (r *Runner) Submit(s Submission) (Record, error) {
 	})
 	if err != nil {
 		op.cancel(err)
-		return Record{}, err
+		return api.Operation{}, err
 	}
 
 	r.mu.Lock()
@@ -80,7 +80,7 @@ func (r *Runner) Submit(s Submission) (Record, error) {
 	if !s.Pending {
 		op.awaitHandOff()
 	}
-	return op.Record(), nil
+	return op.Record().For(s.Caller), nil
 }
 
 // addToIndex numbers the operation, and lists it once the write stands.

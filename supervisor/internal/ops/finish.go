@@ -5,14 +5,12 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/store"
 )
 
@@ -57,7 +55,7 @@ func (r *Runner) run(op *Op) (err error) {
 		op.Update(func(record *Record) { record.State = api.OpRunning })
 	}
 	close(op.begun)
-	return Guard(op.Log, func() error { return kind.Run(op.ctx, op) })
+	return tasks.Guard(op.Log, func() error { return kind.Run(op.ctx, op) })
 }
 
 func (r *Runner) takeRoom(op *Op, urgent bool) error {
@@ -73,17 +71,6 @@ func (r *Runner) takeRoom(op *Op, urgent bool) error {
 	}
 	r.running.add(op.sender, 1)
 	return nil
-}
-
-// Guard turns a panic in fn into an error.
-func Guard(log zerolog.Logger, fn func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			log.Error().Any("panic", cause).Bytes("stack", debug.Stack()).Msg("a bug in drover")
-			err = api.Errorf(api.Internal, "drover hit a bug (%v); its log has the details", cause)
-		}
-	}()
-	return fn()
 }
 
 // finish writes the final state and its audit entry, and releases the claims, all in one transaction.

@@ -200,3 +200,20 @@ func (o *Op) Pending() bool {
 	defer o.mu.Unlock()
 	return o.record.State == api.OpPending && !o.PastCancelPoint() && o.ctx.Err() == nil
 }
+
+// LogFor returns the operation's logger for what it does to one agent.
+func (o *Op) LogFor(agent string) zerolog.Logger {
+	if o.Agent != "" {
+		return o.Log
+	}
+	return o.Log.With().Str("agent", agent).Logger()
+}
+
+// SetResult makes what became of one agent the operation's result, after the notes that it has. It returns err.
+func (o *Op) SetResult(result api.Change, err error) error {
+	o.Update(func(r *Record) {
+		result.Notes = append(r.Result.Notes, result.Notes...)
+		r.Result.Change = result
+	})
+	return err
+}

@@ -38,8 +38,6 @@ type Kind struct {
 	// not block or write. For a pending operation it is called once more when that is confirmed.
 	Enter func(*Op)
 	Run   func(context.Context, *Op) error
-	// Watch, if set, runs from Resume until Close. It looks after what operations of this kind leave behind.
-	Watch func(context.Context)
 }
 
 // Runner holds every operation.
@@ -146,11 +144,6 @@ func (r *Runner) EnterAll() {
 
 // Resume then runs them.
 func (r *Runner) Resume() {
-	for _, kind := range r.kinds {
-		if kind.Watch != nil {
-			r.wg.Go(func() { kind.Watch(r.ctx) })
-		}
-	}
 	for _, op := range r.unfinished(all) {
 		op.Log.Info().Msg("resuming")
 		r.wg.Go(func() { r.runAndFinish(op) })

@@ -164,7 +164,7 @@ func TestTheCapSparesAFormat1StoresRepliesAndUncollectedHandovers(t *testing.T) 
 		sim.Expect(t, "the copy", os.WriteFile(w.Path, sim.Must(os.ReadFile("../../testdata/format1.db")), 0o600), nil)
 		w.Boot()
 		replyAtLength(w)
-		w.Ended(w.Halt.Resume(sim.Admin))
+		w.Ended(w.Fleet.Resume(sim.Admin))
 		w.Deploy(sim.Talker("cyd"))
 		for range 33 {
 			w.Succeed(w.Tell("cyd", "hello"))

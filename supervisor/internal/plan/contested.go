@@ -10,9 +10,9 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// Contested names something that two containers cannot hold at once, and that both specs ask for: a published
+// contested names something that two containers cannot hold at once, and that both specs ask for: a published
 // port, a fixed address or writable data. It is empty if there is nothing.
-func Contested(a, b spec.Spec) string {
+func contested(a, b spec.Spec) string {
 	for _, port := range a.Ports {
 		if slices.ContainsFunc(b.Ports, func(other spec.Port) bool { return samePort(port, other) }) {
 			return "port " + port.Published
@@ -35,14 +35,14 @@ func Contested(a, b spec.Spec) string {
 	return ""
 }
 
-// NewlyContested is Contested, without the data that the agent already shares. e.Agent is nil for a new agent.
+// NewlyContested is contested, without the data that the agent already shares. e.Agent is nil for a new agent.
 func NewlyContested(e roster.Entry, next, from spec.Spec) string {
 	if e.Agent != nil && e.Good != nil {
 		next.Volumes = slices.DeleteFunc(slices.Clone(next.Volumes), func(mount spec.Mount) bool {
 			return slices.ContainsFunc(e.Good.Spec.Volumes, func(had spec.Mount) bool { return sameData(mount, had) })
 		})
 	}
-	return Contested(next, from)
+	return contested(next, from)
 }
 
 func samePort(a, b spec.Port) bool {
@@ -73,7 +73,7 @@ func Replaced(e roster.Entry, get Lookup) (replaced, known bool) {
 		case !exists:
 		case next.Changing || next.At.IsZero() || len(Recover(next, false).Steps) > 0:
 			known = false
-		case next.Good != nil && Contested(next.Good.Spec, e.Spec) != "":
+		case next.Good != nil && contested(next.Good.Spec, e.Spec) != "":
 			return true, true
 		}
 	}

@@ -30,6 +30,8 @@ func Decide(e roster.Entry, r Request) Plan {
 	case e.GaveWay != nil && r.TargetsStoredSpec() && !r.Fleet:
 		return refuse(api.NameTaken, "%s was stopped because %s needs what it holds; wait for %s to end, or cancel that",
 			e.Spec.Name, strings.Join(e.GaveWay.To, " and "), e.GaveWay.Operation)
+	case r.Scheduled && r.Verb == DoUpgrade && !e.Spec.Settings.AutoUpgrade: // turned off since the run began
+		return skip(api.SkipSuperseded)
 	case r.Verb == DoRestartDependent:
 		return restartDependent(e, r)
 	case r.Verb == DoRollback && rejected(e, r) && !r.Restores: // with its own data restored, it may pass
@@ -57,6 +59,9 @@ func Decide(e roster.Entry, r Request) Plan {
 		r.Verb = DoUpgrade // the job runs on its new revision, or not at all
 	}
 	p := converge(e, r)
+	if len(p.Steps) > 0 && r.Scheduled && e.Paused() {
+		return skip(api.SkipPaused)
+	}
 	if len(p.Steps) > 0 {
 		p.Desired = api.StateRunning
 	}
@@ -69,7 +74,7 @@ func Decide(e roster.Entry, r Request) Plan {
 func betweenCrashes(e roster.Entry) bool {
 	const lately = time.Minute
 	exits := e.Ending.Exits
-	return len(exits) > 0 && time.Since(exits[len(exits)-1].Heard) < lately && e.Ready != e.Life() && !e.Paused()
+	return len(exits) > 0 && e.Now.Sub(exits[len(exits)-1].Heard) < lately && e.Ready != e.Life() && !e.Paused()
 }
 
 // stoppedOnPurpose includes a person's `docker stop` that has not been recorded yet.

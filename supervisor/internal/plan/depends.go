@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/drover/drover/internal/api"
@@ -24,9 +25,6 @@ type Need struct {
 	// Binding means that the change is held back unless the need is met. Otherwise it only waits for a while.
 	Binding bool
 }
-
-// CannotBeMet reports whether the need holds the change back, and waiting would not help.
-func (n Need) CannotBeMet() bool { return n.Binding && (n.State == Unmet || n.State == JobBehind) }
 
 // NeedState says what may still meet a need.
 type NeedState int
@@ -55,7 +53,7 @@ func Needs(e roster.Entry, r Request, p Plan, get Lookup) []Need {
 	} else if r.Verb == DoApply {
 		s = r.Target.Spec
 	}
-	advances := p.Has(Gate) && (r.TargetsStoredSpec() || r.Verb == DoApply)
+	advances := r.advances(p)
 	var needs []Need
 	for _, dep := range s.DependsOn {
 		if dep.Condition == spec.ServiceCompleted && r.GoesBack() { // going back needs no migration
@@ -107,8 +105,11 @@ func unmanagedState(c *engine.Container, dep spec.Dependency) (NeedState, string
 // jobBehind reports whether a job has yet to run on its present revision. A job that has run on the image that its
 // dependent moves to is not behind, even if the tag has moved again.
 func jobBehind(job roster.Entry, image string) bool {
-	ranOnIt := job.Good != nil && job.Good.Key == roster.Key{Image: image, Hash: job.Hash}
-	return !job.Changing && !ranOnIt && Behind(job, Wanted(job))
+	return !job.Changing && !ranOn(job, image) && Behind(job, Wanted(job))
+}
+
+func ranOn(job roster.Entry, image string) bool {
+	return job.Good != nil && job.Good.Key == roster.Key{Image: image, Hash: job.Hash}
 }
 
 func serviceState(e roster.Entry, dep spec.Dependency, shared bool) (NeedState, string) {
@@ -148,7 +149,7 @@ func onItsWay(e roster.Entry) bool {
 	if e.Changing || e.Parked != nil && e.Desired == api.StateRunning {
 		return true
 	}
-	return !e.Up() && !e.Needs(api.AttentionCrashLoop) && Decide(e, Request{Verb: DoHeal}).Has(Start)
+	return !e.Up() && !e.Looping && Decide(e, Request{Verb: DoHeal}).Has(Start)
 }
 
 // HeldBack is the result of a change that a binding need has stopped.
@@ -166,16 +167,23 @@ func Starts(outcome api.Outcome) bool {
 	return slices.Contains([]api.Outcome{api.Created, api.Recreated, api.Started, api.Restarted}, outcome)
 }
 
-// AfterDependencies returns an agent as it would be once its dependencies have had those outcomes.
-func AfterDependencies(e roster.Entry, r Request, outcomes map[string]api.Outcome) roster.Entry {
+// Foresee is Decide for an agent whose turn in a run is yet to come. earlier holds the outcomes that are foreseen for
+// those before it. It also returns the agent as it would then be, and what would hold it back, if anything.
+func Foresee(e roster.Entry, r Request, earlier map[string]api.Outcome, get Lookup) (roster.Entry, Plan, *Need) {
 	for _, s := range []spec.Spec{e.Spec, r.Target.Spec} {
 		for _, dep := range s.DependsOn {
-			outcome := outcomes[dep.Agent]
+			outcome := earlier[dep.Agent]
 			e.MustRestart = e.MustRestart || e.Up() && Starts(outcome) && restartsWith(s, dep)
 			e.Detached = e.Detached || e.Named != nil && outcome == api.Recreated && slices.Contains(s.Shares(), dep.Agent)
 		}
 	}
-	return e
+	p := Decide(e, r)
+	for _, need := range Needs(e, r, p, get) {
+		if need.Binding && (need.State == Unmet || need.State == JobBehind) && !Starts(earlier[need.Agent]) {
+			return e, p, &need
+		}
+	}
+	return e, p, nil
 }
 
 // Graph is the specs whose dependencies count. During an apply it holds an agent's stored spec and its new one.
@@ -208,13 +216,23 @@ func (g Graph) RestartedWith(name string) []string { return g.reach(name, restar
 // DirectlyRestartedWith returns the agents that restart when one does.
 func (g Graph) DirectlyRestartedWith(name string) []string { return g.direct(name, restartsWith) }
 
+// FailedDependency returns a dependency of an agent, direct or not, whose own change has failed, or "".
+func (g Graph) FailedDependency(name string, outcomes map[string]api.Outcome) string {
+	for _, other := range slices.Sorted(maps.Keys(outcomes)) {
+		if (outcomes[other] == api.Failed || outcomes[other] == api.RolledBack) && slices.Contains(g.Dependents(other), name) {
+			return other
+		}
+	}
+	return ""
+}
+
 // Awaited reports whether some agent waits for that one to complete.
 func (g Graph) Awaited(name string) bool {
 	return g.direct(name, func(_ spec.Spec, d spec.Dependency) bool { return d.Condition == spec.ServiceCompleted }) != nil
 }
 
-// Jobs returns the agents whose completion a spec waits for.
-func Jobs(s spec.Spec) (names []string) {
+// jobsOf returns the agents whose completion a spec waits for.
+func jobsOf(s spec.Spec) (names []string) {
 	for _, dep := range s.DependsOn {
 		if dep.Condition == spec.ServiceCompleted {
 			names = append(names, dep.Agent)

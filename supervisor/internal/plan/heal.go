@@ -14,7 +14,7 @@ func heal(e roster.Entry, r Request) Plan {
 	enginesJob := r.Verb == DoHeal && leftToEngine(e.Spec) && !e.IsStoppedByDrover() // what drover stopped, it still starts
 	overMemory := r.Verb == DoHeal && e.OverMemory() && !r.DrainTimedOut             // not a failure, so the restart policy does not apply
 	switch {
-	case ChosenByHand(e) != "", Finished(e), e.Parked != nil, e.Paused(), !e.Up() && e.Needs(api.AttentionJobFailed):
+	case ChosenByHand(e) != "", Finished(e), e.Parked != nil, e.Paused(), !e.Up() && e.JobGivenUp:
 		return unchanged
 	case e.Desired == api.StateStopped && e.Up():
 		return Plan{Outcome: api.Stopped, Stops: true}.then(Current, Stop)

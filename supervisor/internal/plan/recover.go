@@ -6,19 +6,68 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// Recover returns the next steps towards the end of an interrupted swap, or none when nothing is left to do.
-// The caller takes them, looks again and asks again.
-//
-// It reads names and labels, never the operation's record, since the last write may not have happened.
-// Keep the order of the cases and of their steps: each is what makes a crash in the one before it safe.
-func Recover(e roster.Entry, halted bool) Plan {
-	var p Plan
+// Phase is how far a swap has come.
+type Phase string
+
+// The phases. "New" and "old" are the swap's two containers.
+const (
+	Settled      Phase = "settled"         // no swap is under way
+	SetAside     Phase = "set aside"       // the new one has the temporary name: it has not got far, or was given up
+	HalfRestored Phase = "half restored"   // a restore of the data was cut off
+	Lost         Phase = "lost"            // the new one was pruned while it had the data on trial
+	FailedOnData Phase = "failed on data"  // the first container failed its gate, and the data is still as it left it
+	Proven       Phase = "proven"          // the new one is accepted, and only its data's trial has yet to be closed
+	OnTrial      Phase = "on trial"        // the new one has the name, and the old one is parked
+	OnlyParked   Phase = "only parked"     // the old one is parked, and there is no other
+	Returned     Phase = "returned"        // the old one is back after a failed gate, and has not been tested
+	FailedFirst  Phase = "failed first"    // the first container failed its gate, and is kept for its logs
+	OnTrialAlone Phase = "on trial, alone" // the new one has the data on trial, and nothing is parked
+	Passed       Phase = "passed"          // the new one has passed its gate, or needs none, and is not yet accepted
+	FirstOnTrial Phase = "first on trial"  // the first container has not been judged
+)
+
+// PhaseOf names the phase that an agent's swap has reached. It reads names and labels, never the operation's record,
+// since the last write may not have happened. Keep the order of the cases: each is what makes a crash in the one before it safe.
+func PhaseOf(e roster.Entry) Phase {
 	if e.Agent == nil {
-		return p
+		return Settled
 	}
-	mayRun := !halted && e.Desired == api.StateRunning
+	accepted, onItsData := e.Named != nil && e.Named.ID == e.Container, e.Unproven != nil && e.Named != nil && e.Unproven.Container == e.Named.ID
 	switch {
 	case e.Temp != nil:
+		return SetAside
+	case e.Restoring != "":
+		return HalfRestored
+	case e.Unproven != nil && e.Named == nil && (e.Parked == nil || !e.Parked.Up()):
+		return Lost
+	case onItsData && e.FailedFirstGate():
+		return FailedOnData
+	case accepted && e.Parked == nil && e.Unproven != nil:
+		return Proven
+	case e.Parked != nil && e.Named != nil:
+		return OnTrial
+	case e.Parked != nil:
+		return OnlyParked
+	case (e.Named == nil || accepted) && e.Failure != nil && e.Failure.Unconfirmed:
+		return Returned
+	case e.Named == nil || accepted:
+		return Settled
+	case e.FailedFirstGate():
+		return FailedFirst
+	case onItsData && e.Desired == api.StateRunning: // a prune may have taken the old one, so that says nothing about the gate
+		return OnTrialAlone
+	case e.Named.Labels[roster.LabelReplaces] != "", e.Good != nil && e.Good.Key == roster.KeyOf(e.Named), e.Desired == api.StateStopped:
+		return Passed
+	}
+	return FirstOnTrial
+}
+
+// Recover returns the next steps towards the end of an interrupted swap, or none when nothing is left to do.
+// The caller takes them, looks again and asks again.
+func Recover(e roster.Entry, halted bool) (p Plan) {
+	mayRun := e.Agent != nil && !halted && e.Desired == api.StateRunning
+	switch PhaseOf(e) {
+	case SetAside:
 		// The new container is stopped even if it looks stopped, since a start from a crashed drover may still arrive.
 		// Its data is restored even if it never started, since a checkpoint may have been loaded for it. It is removed
 		// last, since its presence shows that the old container's data is not back yet.
@@ -27,20 +76,15 @@ func Recover(e roster.Entry, halted bool) Plan {
 			p = p.stopIfUp(Parked, e.Parked).then(New, Undo)
 		}
 		return p.then(New, Remove)
-
-	case e.Restoring != "":
+	case HalfRestored:
 		return p.stopIfUp(Current, e.Named).stopIfUp(Parked, e.Parked).then(Gone, Undo)
-
-	case e.Unproven != nil && e.Named == nil && (e.Parked == nil || !e.Parked.Up()):
+	case Lost:
 		return p.then(Gone, Undo)
-
-	case e.Unproven != nil && e.FailedFirstGate() && e.Unproven.Container == e.Named.ID:
+	case FailedOnData:
 		return p.then(Current, Stop, Undo)
-
-	case e.Named != nil && e.Named.ID == e.Container && e.Parked == nil && (e.Unproven != nil || e.Needs(api.AttentionRestoreFailed)):
+	case Proven:
 		return p.then(Current, KeepData)
-
-	case e.Parked != nil && e.Named != nil:
+	case OnTrial:
 		s, _ := e.SpecOf(e.Named)
 		p.MayExit = s.Settings.Job || e.Completed == roster.LifeOf(e.Parked)
 		if mayRun && len(e.Named.Lacks(s)) == 0 && (e.Up() || p.MayExit && ExitedAsJob(e.Named, s) && !e.IsStoppedByDrover()) {
@@ -48,8 +92,7 @@ func Recover(e roster.Entry, halted bool) Plan {
 		}
 		// It may never have been started, or have lost a network, so this says nothing about its revision.
 		return p.then(Current, Demote)
-
-	case e.Parked != nil:
+	case OnlyParked:
 		if e.Foreign != nil || halted && e.Desired == api.StateRunning {
 			return p
 		}
@@ -60,36 +103,23 @@ func Recover(e roster.Entry, halted bool) Plan {
 			p = p.then(Parked, Start)
 		}
 		return p.then(Parked, Name)
-
-	case e.Named == nil || e.Named.ID == e.Container:
-		if e.Failure != nil && e.Failure.Unconfirmed && (!halted || e.Desired == api.StateStopped) {
+	case Returned:
+		if !halted || e.Desired == api.StateStopped {
 			p.MayExit = e.Spec.Settings.Job
 			return p.then(Current, Confirm)
 		}
-		return p
-
-	case e.FailedFirstGate():
-		if e.Up() && !halted {
-			return p.then(Current, Stop)
+	case FailedFirst:
+		if !halted {
+			return p.stopIfUp(Current, e.Named)
 		}
-		return p
-
-	case e.Unproven != nil && e.Unproven.Container == e.Named.ID && e.Desired == api.StateRunning:
-		// A prune may have taken the container that it replaces, so that says nothing about its gate.
-		if halted {
-			return p
-		}
-		s, _ := e.SpecOf(e.Named)
-		p.MayExit = s.Settings.Job || e.Named.Labels[roster.LabelReplaces] == ""
-		return p.gateAgain(e)
-
-	case e.Named.Labels[roster.LabelReplaces] != "", e.Good != nil && e.Good.Key == roster.KeyOf(e.Named), e.Desired == api.StateStopped:
-		// The container that it replaced is gone, so it has passed its gate; or it needs none.
+	case Passed:
 		return p.then(Current, Accept)
-
-	case mayRun: // a first create
-		p.MayExit = true
-		return p.gateAgain(e)
+	case OnTrialAlone, FirstOnTrial:
+		if mayRun {
+			s, _ := e.SpecOf(e.Named)
+			p.MayExit = s.Settings.Job || e.Named.Labels[roster.LabelReplaces] == ""
+			return p.gateAgain(e)
+		}
 	}
 	return p
 }

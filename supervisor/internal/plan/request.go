@@ -30,6 +30,7 @@ type Request struct {
 	Verb          Verb
 	Target        roster.Revision // the spec that the agent should have, with its image as it is now
 	Fleet         bool            // it is asked of the whole fleet, not of this agent by name
+	Scheduled     bool            // by the schedule, which leaves paused agents alone
 	Unattended    bool            // no person asked for a new revision, so a doubtful one is left alone
 	Retry         bool            // try a rejected revision again
 	Distrusted    bool            // count the target as rejected, because another agent rejected its image and none has passed on it
@@ -68,6 +69,11 @@ func (r Request) AlwaysDrains() bool { return r.Verb == DoStop || r.Verb == DoDe
 // Repairs reports whether the request only repairs a fault, so that its drain ends if the fault goes away.
 func (r Request) Repairs() bool {
 	return r.Verb == DoHeal || r.Verb == DoRestartDependent || r.Verb == DoEndProbation
+}
+
+// NoLongerWaits reports whether a drain for the request may end, now that this is the decision.
+func (r Request) NoLongerWaits(p Plan) bool {
+	return r.Repairs() && !p.Stops || r.Scheduled && p.Outcome == api.Skipped
 }
 
 // WaitsForHolds reports whether the request waits behind a maintenance hold, rather than skipping the agent.
@@ -110,4 +116,9 @@ func SwapResult(e roster.Entry, r Request) api.Change {
 // keepsGoodRevision reports whether the request at most makes the agent's good revision again.
 func (r Request) keepsGoodRevision() bool {
 	return r.Verb == DoHeal || r.Verb == DoResume || r.Verb == DoRestartDependent
+}
+
+// advances reports whether p tries a new revision, which the agent's jobs must come before.
+func (r Request) advances(p Plan) bool {
+	return p.Has(Gate) && (r.TargetsStoredSpec() || r.Verb == DoApply)
 }

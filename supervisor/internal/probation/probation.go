@@ -1,4 +1,4 @@
-// Package probation watches a new revision for a while after its gate, and rolls it back, through package change,
+// Package probation watches a new revision for a while after its gate, and rolls it back, through package fleet,
 // if it fails in that time. It holds no lease and makes no engine call: it reads what the roster has seen.
 package probation
 
@@ -7,19 +7,16 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rs/zerolog"
-
-	"github.com/drover/drover/audit"
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/store"
-	"github.com/drover/drover/supervisor/internal/change"
-	"github.com/drover/drover/supervisor/internal/halt"
+	"github.com/drover/drover/supervisor/internal/core"
+	"github.com/drover/drover/supervisor/internal/fleet"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/queue"
 	"github.com/drover/drover/supervisor/internal/roster"
-	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 const (
@@ -27,48 +24,32 @@ const (
 	retryAfter = time.Minute           // a rollback that found its agent busy, or the engine away
 )
 
-// Config is what a Watcher is made from.
-type Config struct {
-	Audit  *audit.Log
-	Log    zerolog.Logger
-	Roster *roster.Roster
-	Runner *ops.Runner
-	Queue  *queue.Queue
-	Halt   *halt.Flag
-	Path   *change.Path
+// Watcher watches every revision that is on probation.
+type Watcher struct {
+	core.Core
+	fleet *fleet.Fleet
 }
 
-// Watcher watches every revision that is on probation.
-type Watcher struct{ Config }
-
 // New registers the operation that rolls a failed revision back.
-func New(cfg Config) *Watcher {
-	w := &Watcher{cfg}
+func New(c core.Core, runs *fleet.Fleet) *Watcher {
+	w := &Watcher{c, runs}
 	w.Runner.Register(api.KindProbation, ops.Kind{Enter: func(op *ops.Op) { w.Queue.Enter(op, queue.FailedProbation) }, Run: w.rollBack})
 	return w
 }
 
-// Run watches until ctx ends.
-func (w *Watcher) Run(ctx context.Context) {
+// Start begins to watch.
+func (w *Watcher) Start() {
 	tried := map[string]time.Time{} // by agent: when its rollback was last submitted
-	for tasks.Sleep(ctx, roundPause) == nil {
-		agents, requests := w.Roster.Changed(), w.Queue.Changed()
-		var alarm tasks.Alarm
-		alarm.Reset(time.Hour)
+	w.Tasks.Loop(roundPause, func(_ context.Context, next *tasks.Next) {
+		next.On(w.Roster.Changed(), w.Queue.Changed())
 		for _, e := range w.Roster.All() {
 			if e.Probation == nil {
 				delete(tried, e.Spec.Name)
 			} else {
-				alarm.WakeBy(w.examine(e, tried))
+				next.By(w.examine(e, tried))
 			}
 		}
-		select {
-		case <-agents:
-		case <-requests:
-		case <-alarm.Rings():
-		case <-ctx.Done():
-		}
-	}
+	})
 }
 
 // examine returns when to look again, if nothing happens before.
@@ -77,7 +58,7 @@ func (w *Watcher) examine(e roster.Entry, tried map[string]time.Time) time.Time 
 	switch {
 	case e.Changing || e.Parked != nil || !w.Roster.Status().OK:
 		return time.Time{}
-	case p.Failed == "":
+	case !p.Failed.Reached():
 		return w.watch(e)
 	case w.Halt.Stops(e.Spec) || e.Paused() || w.Queue.Snapshot().Delays(name, queue.FailedProbation):
 		return time.Time{}
@@ -98,7 +79,7 @@ func (w *Watcher) watch(e roster.Entry) time.Time {
 	p := *e.Probation
 	cause := plan.FailsProbation(e, w.Roster.Get)
 	over := e.Spec.Settings.Probation == 0 || e.Previous == nil || e.Rejects(e.Previous.Key) || !time.Now().Before(p.Until)
-	if cause == "" && !over {
+	if !cause.Reached() && !over {
 		times := []time.Time{p.Until, e.Ending.InDoubtUntil, e.ReadyBy()}
 		return slices.MinFunc(slices.DeleteFunc(times, func(t time.Time) bool { return t.Before(time.Now()) && !t.Equal(p.Until) }), time.Time.Compare)
 	}
@@ -108,14 +89,12 @@ func (w *Watcher) watch(e roster.Entry) time.Time {
 		}
 		entry := api.Entry{Actor: api.System, Action: api.ActionProbation, Agent: a.Spec.Name, Operation: p.Operation, Outcome: "ended"}
 		entry.Details.From, entry.Details.To = history.Versions(a.Previous, *a.Good)
-		if cause == "" {
-			a.Probation = nil
+		if !cause.Reached() {
+			history.EndProbation(a)
 			return w.Audit.Append(tx, entry)
 		}
-		a.Probation.Failed, entry.Outcome, entry.Details.Message = cause, string(api.Failed), "it "+cause
-		if a.Previous.Image != a.Good.Image {
-			a.FailedProbation = a.Good.Image
-		}
+		history.FailProbation(a, cause)
+		entry.Outcome, entry.Details.Message = string(api.Failed), "it "+cause.String()
 		if err := w.stopRun(tx, a); err != nil {
 			return err
 		}

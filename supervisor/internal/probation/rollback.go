@@ -3,12 +3,11 @@ package probation
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/change"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/history"
@@ -16,14 +15,15 @@ import (
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/queue"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/verdict"
 )
 
 // request is what the rollback must still know once the agent's record has moved on.
 type request struct {
-	Revision roster.Key  `json:"revision"`
-	Move     roster.Move `json:"move"`
-	Cause    string      `json:"cause"`
-	Data     bool        `json:"data,omitempty"`
+	Revision roster.Key      `json:"revision"`
+	Move     roster.Move     `json:"move"`
+	Cause    verdict.Verdict `json:"cause"`
+	Data     bool            `json:"data,omitempty"`
 }
 
 func requestFor(e roster.Entry) request {
@@ -37,28 +37,23 @@ func (w *Watcher) rollBack(_ context.Context, op *ops.Op) error {
 	if err != nil {
 		return err
 	}
-	err = w.Path.RunWithRelated(&change.Change{
-		Place: w.Queue.Of(op), Request: plan.Request{Verb: plan.DoEndProbation, Restores: req.Data && w.Path.HasDataToGoBackTo(op.Agent), AwaitReady: true},
+	err = w.fleet.RunOne(op, change.Request{
+		Request: plan.Request{Verb: plan.DoEndProbation, Restores: req.Data && w.fleet.Path.HasDataToGoBackTo(op.Agent), AwaitReady: true},
 	})
 	result := op.Record().Result
 	if triesAgain(err) || result.Outcome == api.Unchanged {
 		return err
 	}
-	fate := "so it was rolled back"
-	if err != nil {
-		fate = "and could not be rolled back; `drover ops " + op.ID + "` says why"
-	} else if result.Restored != nil {
-		fate += ", and its data " + checkpoints.Sentence(*result.Restored)
+	data := ""
+	if result.Restored != nil {
+		data = checkpoints.Sentence(*result.Restored)
 	}
-	message := fmt.Sprintf("%s: it %s, %s", req.Move, req.Cause, fate)
-	if others := w.othersOn(req.Revision.Image, op.Agent); others != nil {
-		message += ". That image was left running on " + strings.Join(others, ", ")
-	}
+	told := attention.FailedProbation(op.ID, req.Move.String(), req.Cause, err == nil, data, w.othersOn(req.Revision.Image, op.Agent))
 	w.Roster.Update(op.Agent, func(tx *store.Tx, a *roster.Agent) error {
 		if a.Good != nil && a.Good.Key == req.Revision {
-			a.Probation = nil
+			history.EndProbation(a)
 		}
-		return w.Roster.Raise(tx, a, api.System, api.Attention{Code: api.AttentionRolledBack, Operation: op.ID, Message: message})
+		return w.Roster.Raise(tx, a, api.System, told)
 	})
 	return err
 }

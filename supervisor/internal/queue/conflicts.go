@@ -40,6 +40,7 @@ const (
 // Requests of the whole fleet.
 const (
 	Run       Kind = "run"
+	StopRun   Kind = "stop of several agents"
 	Halt      Kind = "halt"
 	HaltAgain Kind = "repeated halt"
 	Resume    Kind = "resume"

@@ -84,6 +84,24 @@ func (q *Queue) EnterPart(ctx context.Context, op *ops.Op, agent string, kind Ki
 	return q.enter(ops.NewScope(ctx), op, agent, kind)
 }
 
+// EnterParts gives each of those agents' parts in an operation its place, until that is left or the operation ends.
+// It must be called in the order of admission.
+func (q *Queue) EnterParts(op *ops.Op, agents []string, kind Kind) {
+	for _, agent := range agents {
+		op.AtEnd(q.EnterPart(op.Context(), op, agent, kind).Leave)
+	}
+}
+
+// PartOf returns the place that an operation has in an agent's order, or nil.
+func (q *Queue) PartOf(op *ops.Op, agent string) *Place {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if i := slices.IndexFunc(q.places[agent], func(p *Place) bool { return p.Op == op }); i >= 0 {
+		return q.places[agent][i]
+	}
+	return nil
+}
+
 func (q *Queue) enter(scope *ops.Scope, op *ops.Op, agent string, kind Kind) *Place {
 	p := &Place{Scope: scope, Op: op, Agent: agent, queue: q, kind: kind, seq: op.Seq(), left: make(chan struct{})}
 	p.wanted, p.cancelWanted = context.WithCancelCause(context.Background())

@@ -12,11 +12,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/drover/drover/audit"
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/registry"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/core"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -50,19 +50,12 @@ type Engine interface {
 	ImageFor(ctx context.Context, ref, platform string) (engine.Image, error)
 }
 
-// Config is what a Finder is made from.
-type Config struct {
-	Engine   Engine
-	Registry Registry
-	Store    *store.DB
-	Audit    *audit.Log
-	Roster   *roster.Roster
-}
-
 // Finder finds releases.
 type Finder struct {
-	Config
-	listing chan struct{} // held by the one List that asks
+	core.Core
+	Engine   Engine
+	Registry Registry
+	listing  chan struct{} // held by the one List that asks
 
 	mu          sync.Mutex
 	answers     map[question]answer
@@ -100,8 +93,8 @@ type rateLimit struct {
 }
 
 // New returns a Finder that has asked nothing yet.
-func New(cfg Config) *Finder {
-	return &Finder{Config: cfg, listing: make(chan struct{}, 1), answers: map[question]answer{}, rateLimited: map[string]rateLimit{}}
+func New(c core.Core, eng Engine, registry Registry) *Finder {
+	return &Finder{Core: c, Engine: eng, Registry: registry, listing: make(chan struct{}, 1), answers: map[question]answer{}, rateLimited: map[string]rateLimit{}}
 }
 
 func questionOf(e roster.Entry) question {
@@ -116,7 +109,10 @@ func questionOf(e roster.Entry) question {
 func neverPulled(e roster.Entry) bool { return e.Spec.PullPolicy == "never" }
 
 // List returns a row for every agent. One registry's failure is the error of its rows.
-func (f *Finder) List(ctx context.Context, refresh bool) ([]api.Releases, error) {
+func (f *Finder) List(ctx context.Context, q api.ReleaseQuery) ([]api.Releases, error) {
+	if err := f.Roster.NeedEngine(); err != nil {
+		return nil, err
+	}
 	select {
 	case f.listing <- struct{}{}:
 		defer func() { <-f.listing }()
@@ -124,7 +120,7 @@ func (f *Finder) List(ctx context.Context, refresh bool) ([]api.Releases, error)
 		return nil, context.Cause(ctx)
 	}
 	agents, since := f.Roster.All(), time.Now()
-	if !refresh {
+	if !q.Refresh {
 		since = since.Add(-answerValidFor)
 	}
 	answers := f.askAll(ctx, agents, nil, since)

@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 // bootstraps holds, by agent, the text that waits for a fresh copy of it. Delivering it deletes it.
@@ -32,23 +34,31 @@ func (r *Roller) Bootstrap(ctx context.Context, c api.Caller) (text string, foun
 	if ctx.Err() != nil { // the reset may have ended the collector
 		return "", false, context.Cause(ctx)
 	}
+	// The engine is asked for the caller's life, since an agent may call before the roster has heard of its start.
+	var caller roster.Life
 	var early staged
-	fresh := false
 	err = r.Store.View(func(tx *store.Tx) (err error) {
 		early, found, err = stagedTexts.Get(tx, c.Agent)
 		return err
 	})
 	if found {
-		fresh, err = r.isFresh(ctx, c, early.Old)
+		var now engine.Container
+		now, err = r.Engine.Inspect(ctx, c.Container)
+		if caller = roster.LifeOf(&now); err != nil && c.Container != early.Old.Container { // another container is a later life for sure
+			caller, err = roster.Life{Container: c.Container}, nil
+		}
 	}
 	if err != nil {
 		return "", false, err
 	}
 	_, err = r.Store.UpdateOrHold(func(tx *store.Tx) error {
-		if fresh {
-			if err := endStaging(tx, c.Agent, early.Operation, true); err != nil {
-				return err
-			}
+		early, isStaged, err := stagedTexts.Get(tx, c.Agent)
+		if err != nil {
+			return err
+		}
+		if isStaged && caller != (roster.Life{}) && caller != early.Old {
+			text, found, early.Old = string(early.Text), true, caller
+			return errors.Join(stagedTexts.Put(tx, c.Agent, early), bootstraps.Delete(tx, c.Agent))
 		}
 		stored, waiting, err := bootstraps.Get(tx, c.Agent)
 		text, found = string(stored), waiting

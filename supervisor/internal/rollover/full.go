@@ -6,23 +6,24 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/roster"
-	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 // handoverEvery is how often drover looks for the handover of a roll that it has opened.
 const handoverEvery = 2 * time.Second
 
-// RollWhenFull opens a rollover for each agent whose context has reached its rollover.at, and confirms it once
-// the handover is there, until ctx ends. fullAt says when the latest request of that size began.
-func (r *Roller) RollWhenFull(ctx context.Context, fullAt func(roster.Entry) time.Time) {
-	for {
-		changed := r.Roster.Changed()
-		live, again := r.Runner.Live(api.KindRollover), false
+// Start begins to look after staged bootstraps. It also opens a rollover for each agent whose context has reached its
+// rollover.at, and confirms it once the handover is there. fullAt says when the latest request of that size began.
+func (r *Roller) Start(fullAt func(roster.Entry) time.Time) {
+	r.watchStaged()
+	r.Tasks.Loop(handoverEvery, func(ctx context.Context, next *tasks.Next) {
+		next.On(r.Roster.Changed())
+		live := r.Runner.Live(api.KindRollover)
 		for _, op := range live {
 			if record := op.Record(); record.State == api.OpPending && record.Creator == ops.Identity(ops.System) {
-				again = true
+				next.In(0)
 				if r.Drain.Working(op.Agent) == nil { // or the handover may be half written
 					_, _ = r.Confirm(ctx, ops.System, op.ID) // a refusal leaves the request usable
 				}
@@ -34,20 +35,11 @@ func (r *Roller) RollWhenFull(ctx context.Context, fullAt func(roster.Entry) tim
 				continue
 			}
 			if at := fullAt(e); !at.IsZero() && r.noneSince(e.Spec.Name, at) {
-				again = true
+				next.In(0)
 				_, _ = r.Open(ops.System, e.Spec.Name, "its context has reached rollover.at") // refused in a halt or on a full disk
 			}
 		}
-		if tasks.Sleep(ctx, handoverEvery) != nil {
-			return
-		}
-		if !again {
-			select {
-			case <-changed:
-			case <-ctx.Done():
-			}
-		}
-	}
+	})
 }
 
 // noneSince reports whether the agent's last rollover, if it has had one, had ended by that time.

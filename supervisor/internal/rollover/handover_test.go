@@ -52,9 +52,9 @@ func TestTheOldAgentCannotCollectItsHandoverWhileItIsStopped(t *testing.T) {
 func TestAHandoverOutlastsWhateverComesDuringTheStop(t *testing.T) {
 	for name, trouble := range map[string]func(*sim.World, api.Operation){
 		"a halt": func(w *sim.World, op api.Operation) {
-			w.Succeed(w.Halt.Halt(sim.Operator))
+			w.Succeed(w.Fleet.Halt(sim.Operator))
 			w.Ended(op, nil)
-			w.Succeed(w.Halt.Resume(sim.Operator))
+			w.Succeed(w.Fleet.Resume(sim.Operator))
 		},
 		"an outage": func(w *sim.World, op api.Operation) {
 			w.Fake.Down()

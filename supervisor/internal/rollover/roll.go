@@ -9,6 +9,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/change"
@@ -41,7 +42,7 @@ type roll struct {
 }
 
 func (r *Roller) run(ctx context.Context, op *ops.Op) error {
-	err := ops.Guard(op.Log, func() error { return r.roll(ctx, op) })
+	err := tasks.Guard(op.Log, func() error { return r.roll(ctx, op) })
 	if err != nil {
 		return fmt.Errorf("%w; once that is mended, open a new request", err)
 	}
@@ -93,10 +94,7 @@ func (r *Roller) roll(ctx context.Context, op *ops.Op) error {
 }
 
 func (x *roll) reset(ctx context.Context) error {
-	restart := &change.Change{
-		Place: x.Queue.Of(x.op), Turn: x.turn, Request: plan.Request{Verb: plan.DoRestart, AwaitReady: true, Unattended: true},
-		Hooks: change.Hooks{StoreHandover: x.stage},
-	}
+	restart := change.Request{Turn: x.turn, Request: plan.Request{Verb: plan.DoRestart, AwaitReady: true, Unattended: true}}
 	cmd := message.Command{Op: x.op, What: "reset", InDrain: true}
 	if e, known := x.Roster.Get(x.op.Agent); known && e.Exec != nil && e.Exec.Operation == x.op.ID {
 		cmd.Exec = e.Exec.ID
@@ -117,7 +115,10 @@ func (x *roll) reset(ctx context.Context) error {
 		return roster.NotRunning(x.op.Agent)
 	}
 	if len(x.settings.Reset) == 0 {
-		return x.afterRestart(x.Path.RunAlone(restart))
+		c := x.Path.New(x.Queue.Of(x.op), restart, nil)
+		defer c.Close()
+		stage := func() error { return x.stage(c) }
+		return x.afterRestart(x.op.SetResult(c.Result(change.Repeat(c.Prepare, c.Quiesce, stage, c.Commit))))
 	}
 	if x.Reset {
 		return nil
@@ -125,10 +126,12 @@ func (x *roll) reset(ctx context.Context) error {
 	return x.runReset(ctx, cmd)
 }
 
-// stage stores the bootstrap for any life but the agent's present one. The path calls it before the stop, and
-// again before each start, since a container that collected the text may then have failed its gate.
-func (x *roll) stage() error {
+// stage stores the bootstrap for any life but the agent's present one, before the restart that ends that.
+func (x *roll) stage(c *change.Change) error {
 	e, known := x.Roster.Get(x.op.Agent)
+	if c.Over() || c.Verb != plan.DoRestart {
+		return nil
+	}
 	if !known {
 		return roster.NoSuchAgent(x.op.Agent)
 	}
@@ -155,7 +158,7 @@ func (x *roll) afterRestart(err error) error {
 	outcome := x.op.Record().Result.Outcome
 	e, _ := x.Roster.Get(x.op.Agent)
 	switch {
-	case errors.Is(err, ops.ErrShutdown):
+	case errors.Is(err, ops.ErrShutdown), e.Agent == nil:
 		return err
 	case x.oldHasEnded():
 		x.Reset = true
@@ -163,7 +166,7 @@ func (x *roll) afterRestart(err error) error {
 			x.op.Note("its handover is kept: `drover bootstrap` in the agent collects it")
 		}
 		return errors.Join(err, x.op.Commit(func(tx *store.Tx) error {
-			return errors.Join(x.op.SetRequest(tx, x.rollRequest), endStaging(tx, x.op.Agent, x.op.ID, true))
+			return errors.Join(x.op.SetRequest(tx, x.rollRequest), endStaging(tx, e, x.op.ID))
 		}))
 	case x.Reset:
 		return err
@@ -173,7 +176,7 @@ func (x *roll) afterRestart(err error) error {
 	case err == nil:
 		return api.Errorf(api.EngineRefused, "%s was not seen to restart, so it still has its old context", x.op.Agent)
 	case api.CodeOf(err) == api.EngineRefused && !errors.Is(err, engine.ErrUnknown) && e.Parked == nil: // no stop is under way
-		return errors.Join(err, x.op.Commit(func(tx *store.Tx) error { return endStaging(tx, x.op.Agent, x.op.ID, false) }))
+		return errors.Join(err, x.op.Commit(func(tx *store.Tx) error { return endStaging(tx, e, x.op.ID) }))
 	}
 	return err // watchStaged learns whether the stop took effect
 }

@@ -11,16 +11,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/drover/drover/audit"
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/internal/wake"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/change"
+	"github.com/drover/drover/supervisor/internal/core"
 	"github.com/drover/drover/supervisor/internal/drain"
-	"github.com/drover/drover/supervisor/internal/halt"
 	"github.com/drover/drover/supervisor/internal/message"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/queue"
@@ -40,33 +40,21 @@ type Engine interface {
 	ReadFile(ctx context.Context, id, path string, limit int64) (engine.File, error)
 }
 
-// Config is what a Roller is made from.
-type Config struct {
-	Engine    Engine
-	Store     *store.DB
-	Locks     *locks.Manager
-	Audit     *audit.Log
-	Roster    *roster.Roster
-	Runner    *ops.Runner
-	Queue     *queue.Queue
-	Drain     *drain.Drain
-	Halt      *halt.Flag
-	Path      *change.Path
-	Messenger *message.Messenger
-}
-
 // Roller opens, approves, confirms and runs rollovers.
 type Roller struct {
-	Config
+	core.Core
+	Engine    Engine
+	Drain     *drain.Drain
+	Path      *change.Path
+	Messenger *message.Messenger
+
 	resetting sync.Map // agent's name to a channel that is closed when its reset command has ended
 	stagedOne wake.Signal
 }
 
-// New registers the operation that rolls an agent over.
-func New(cfg Config) *Roller {
-	r := &Roller{Config: cfg}
-	r.Runner.Register(api.KindRollover, ops.Kind{RunsToEnd: true, Enter: r.enter, Run: r.run, Watch: r.watchStaged})
-	return r
+// Register says how a rollover is run.
+func (r *Roller) Register() {
+	r.Runner.Register(api.KindRollover, ops.Kind{RunsToEnd: true, Enter: r.enter, Run: r.run})
 }
 
 func (r *Roller) enter(op *ops.Op) {
@@ -87,24 +75,24 @@ func (r *Roller) Approvals() map[string][]api.Attention {
 	waiting := map[string][]api.Attention{}
 	for _, op := range r.Runner.Live(api.KindRollover) {
 		if record := op.Record(); record.State == api.OpPending && record.Result.NeedsApproval && record.Result.ApprovedBy == "" {
-			waiting[op.Agent] = append(waiting[op.Agent], approvalOf(record))
+			waiting[op.Agent] = append(waiting[op.Agent], attention.Approval(record.ID, record.CreatedAt))
 		}
 	}
 	return waiting
 }
 
 // Open records a pending request. One that an operator opens is passed on to the agent.
-func (r *Roller) Open(c api.Caller, name, reason string) (ops.Record, error) {
+func (r *Roller) Open(c api.Caller, name, reason string) (api.Operation, error) {
 	e, err := r.Roster.Find(name)
 	if err != nil {
-		return ops.Record{}, err
+		return api.Operation{}, err
 	}
 	settings, err := rolloverOf(e)
 	if err != nil {
-		return ops.Record{}, err
+		return api.Operation{}, err
 	}
 	if len(reason) > maxReason {
-		return ops.Record{}, api.Errorf(api.TooLarge, "reason: it is limited to %d bytes", maxReason)
+		return api.Operation{}, api.Errorf(api.TooLarge, "reason: it is limited to %d bytes", maxReason)
 	}
 	record, err := r.Runner.Submit(ops.Submission{
 		Kind: api.KindRollover, Caller: c, Agent: e.Spec.Name, Pending: true, Request: rollRequest{},
@@ -122,11 +110,11 @@ func (r *Roller) Open(c api.Caller, name, reason string) (ops.Record, error) {
 			if err := r.Runner.Audit(tx, c.Agent, stepEntry(c, api.ActionRollOpen, op, "pending")); err != nil || !settings.Approval {
 				return err
 			}
-			return r.Audit.Append(tx, roster.AttentionEntry(c.Name, op.Agent, api.Raised, approvalOf(op.Record())))
+			return r.Audit.Append(tx, roster.AttentionEntry(c.Name, op.Agent, api.Raised, attention.Approval(op.ID, op.Record().CreatedAt)))
 		},
 	})
 	if err != nil {
-		return ops.Record{}, err
+		return api.Operation{}, err
 	}
 	time.Sleep(time.Until(record.CreatedAt.Add(fileClockTick))) // so that whatever is written next counts as written after
 	if c.Role != api.Self && !settings.Approval {
@@ -147,23 +135,16 @@ func requestText(settings spec.Rollover, id string) string {
 		cmp.Or(settings.Request, "Write your handover."), settings.Handover, engine.APIMount, id)
 }
 
-func approvalOf(r ops.Record) api.Attention {
-	return api.Attention{
-		Code: api.AttentionApproval, Operation: r.ID, Since: r.CreatedAt,
-		Message: "a rollover waits for approval: `drover rollover approve " + r.ID + "`",
-	}
-}
-
 func stepEntry(c api.Caller, action string, op *ops.Op, outcome string) api.Entry {
 	return api.Entry{Actor: c.Name, Action: action, Agent: op.Agent, Operation: op.ID, Outcome: outcome}
 }
 
 // ask sends the request as a message, where the agent takes them. Otherwise it sees it among its operations.
-func (r *Roller) ask(c api.Caller, e roster.Entry, roll ops.Record) (notes []string) {
+func (r *Roller) ask(c api.Caller, e roster.Entry, roll api.Operation) (notes []string) {
 	if len(e.Spec.Settings.Prompt) == 0 {
 		return nil
 	}
-	if _, err := r.Messenger.Send(c, message.Message{To: roll.Agent, Text: roll.Result.Request, Roll: roll.ID}); err != nil {
+	if _, err := r.Messenger.Submit(c, message.Message{To: roll.Agent, Text: roll.Result.Request, Roll: roll.ID}); err != nil {
 		return []string{"the request could not be sent to the agent: " + err.Error()}
 	}
 	return nil
@@ -184,10 +165,10 @@ func (r *Roller) pending(c api.Caller, id string) (*ops.Op, ops.Record, error) {
 }
 
 // Approve lets a pending roll be confirmed, and asks the agent for its handover.
-func (r *Roller) Approve(c api.Caller, id string) (ops.Record, error) {
+func (r *Roller) Approve(c api.Caller, id string) (api.Operation, error) {
 	op, record, err := r.pending(c, id)
 	if err != nil || record.Result.ApprovedBy != "" {
-		return record, err
+		return record.For(c), err
 	}
 	err = r.Store.Update(func(tx *store.Tx) error {
 		if !op.Pending() {
@@ -200,30 +181,30 @@ func (r *Roller) Approve(c api.Caller, id string) (ops.Record, error) {
 		return r.Audit.Append(tx, stepEntry(c, api.ActionRollApprove, op, "approved"))
 	})
 	if err != nil {
-		return ops.Record{}, err
+		return api.Operation{}, err
 	}
 	record = op.Record()
 	if e, known := r.Roster.Get(op.Agent); known && record.Result.NeedsApproval {
-		record.Result.Notes = r.ask(c, e, record)
+		record.Result.Notes = r.ask(c, e, record.Operation)
 	}
-	return record, nil
+	return record.For(c), nil
 }
 
 // Confirm checks the approval and the handover before it takes the agent's claim, so a refusal leaves the request
 // usable.
-func (r *Roller) Confirm(ctx context.Context, c api.Caller, id string) (ops.Record, error) {
+func (r *Roller) Confirm(ctx context.Context, c api.Caller, id string) (api.Operation, error) {
 	op, record, err := r.pending(c, id)
 	if err != nil {
-		return ops.Record{}, err
+		return api.Operation{}, err
 	}
 	if record.Result.NeedsApproval && record.Result.ApprovedBy == "" {
-		return ops.Record{}, api.Errorf(api.OperatorNotConfirmed, "an operator must approve this roll first: `drover rollover approve %s`", id)
+		return api.Operation{}, api.Errorf(api.OperatorNotConfirmed, "an operator must approve this roll first: `drover rollover approve %s`", id)
 	}
 	handover, err := r.readHandover(ctx, record)
 	if err != nil {
-		return ops.Record{}, err
+		return api.Operation{}, err
 	}
-	return r.Runner.Confirm(op, func(tx *store.Tx) error {
+	record, err = r.Runner.Confirm(op, func(tx *store.Tx) error {
 		claim, err := r.Locks.TryClaim(tx, locks.RolloverKey(op.Agent), id)
 		if held, ok := errors.AsType[*api.Error](err); ok && held.Code == api.LeaseHeld {
 			refusal := api.Errorf(api.RollAlreadyRunning, "%s is already rolling over in %s; wait for that to end", op.Agent, held.Holder)
@@ -239,6 +220,7 @@ func (r *Roller) Confirm(ctx context.Context, c api.Caller, id string) (ops.Reco
 		}
 		return r.Runner.Audit(tx, c.Agent, stepEntry(c, api.ActionRollConfirm, op, "running"))
 	})
+	return record.For(c), err
 }
 
 func (r *Roller) readHandover(ctx context.Context, roll ops.Record) ([]byte, error) {

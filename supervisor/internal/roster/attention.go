@@ -8,12 +8,13 @@ import (
 	"github.com/drover/drover/store"
 )
 
-// Raise gives a, inside an Edit, a reason to need a person. Repeating it is the same incident, and writes nothing.
+// Raise gives a, inside an Edit, a reason to need a person or, without a message, ends it. Repeating it is the same
+// incident, and writes nothing.
 func (r *Roster) Raise(tx *store.Tx, a *Agent, actor string, at api.Attention) error {
-	if slices.ContainsFunc(a.Attention, func(had api.Attention) bool {
-		at.Since = had.Since
-		return had == at
-	}) {
+	if at.Message == "" {
+		return r.Clear(tx, a, actor, at.Code)
+	}
+	if a.Shows(at) {
 		return nil
 	}
 	at.Since = time.Now().UTC()
@@ -24,7 +25,7 @@ func (r *Roster) Raise(tx *store.Tx, a *Agent, actor string, at api.Attention) e
 // Clear ends, inside an Edit, the attentions that have those codes.
 func (r *Roster) Clear(tx *store.Tx, a *Agent, actor string, codes ...string) error {
 	for _, code := range codes {
-		if !a.Needs(code) {
+		if !a.has(code) {
 			continue
 		}
 		a.Attention = without(a.Attention, code)
@@ -48,18 +49,34 @@ func without(all []api.Attention, code string) []api.Attention {
 }
 
 // SetAttention raises an attention as drover or, without a message, clears it. It writes only if e differs.
-func (r *Roster) SetAttention(e Entry, code, message string) {
-	has := slices.ContainsFunc(e.Attention, func(at api.Attention) bool { return at.Code == code && at.Message == message })
-	if has || message == "" && !e.Needs(code) {
+func (r *Roster) SetAttention(e Entry, at api.Attention) {
+	if e.Shows(at) {
 		return
 	}
-	r.Update(e.Spec.Name, func(tx *store.Tx, a *Agent) error {
-		if message == "" {
-			return r.Clear(tx, a, api.System, code)
-		}
-		return r.Raise(tx, a, api.System, api.Attention{Code: code, Message: message})
+	r.Update(e.Spec.Name, func(tx *store.Tx, a *Agent) error { return r.Raise(tx, a, api.System, at) })
+}
+
+// RaiseOnce raises an attention as drover, unless e has one with that code. Each new message would be notified.
+func (r *Roster) RaiseOnce(e Entry, at api.Attention) {
+	if !e.has(at.Code) {
+		r.SetAttention(e, at)
+	}
+}
+
+// Shows reports whether raising at would change nothing.
+func (a *Agent) Shows(at api.Attention) bool {
+	if at.Message == "" {
+		return !a.has(at.Code)
+	}
+	return slices.ContainsFunc(a.Attention, func(had api.Attention) bool {
+		at.Since = had.Since
+		return had == at
 	})
 }
 
+func (a *Agent) has(code string) bool {
+	return slices.ContainsFunc(a.Attention, func(at api.Attention) bool { return at.Code == code })
+}
+
 // ClearAttention clears an attention as drover, if e has it.
-func (r *Roster) ClearAttention(e Entry, code string) { r.SetAttention(e, code, "") }
+func (r *Roster) ClearAttention(e Entry, code string) { r.SetAttention(e, api.Attention{Code: code}) }

@@ -2,9 +2,10 @@ package roster
 
 import (
 	"context"
+	"maps"
 	"time"
 
-	"github.com/drover/drover/supervisor/internal/tasks"
+	"github.com/drover/drover/internal/tasks"
 )
 
 const (
@@ -12,16 +13,13 @@ const (
 	cleanupRetry = 10 * time.Minute // for an image that someone else's container still needs
 )
 
-// RemoveOldImages removes images once no agent runs them or keeps them for rollback, until ctx ends.
-func (r *Roster) RemoveOldImages(ctx context.Context) {
+// RemoveOldImages starts a loop that removes images once no agent runs them or keeps them for rollback.
+func (r *Roster) RemoveOldImages(group *tasks.Group) {
 	tried := map[string]time.Time{}
-	for {
-		changed := r.Changed()
-		for tag, at := range tried {
-			if time.Since(at) > cleanupRetry {
-				delete(tried, tag)
-			}
-		}
+	group.Loop(cleanupPause, func(ctx context.Context, next *tasks.Next) {
+		next.On(r.Changed())
+		next.In(cleanupRetry)
+		maps.DeleteFunc(tried, func(_ string, at time.Time) bool { return time.Since(at) > cleanupRetry })
 		for _, tag := range r.unneeded() {
 			if _, lately := tried[tag]; lately || !r.Status().OK {
 				continue
@@ -31,13 +29,5 @@ func (r *Roster) RemoveOldImages(ctx context.Context) {
 				r.log.Debug().Err(err).Str("image", tag).Msg("an old image stays for now")
 			}
 		}
-		select {
-		case <-changed:
-		case <-time.After(cleanupRetry):
-		case <-ctx.Done():
-		}
-		if tasks.Sleep(ctx, cleanupPause) != nil {
-			return
-		}
-	}
+	})
 }

@@ -1,6 +1,7 @@
 package roster
 
 import (
+	"slices"
 	"time"
 
 	"github.com/drover/drover/internal/engine"
@@ -29,11 +30,12 @@ type Entry struct {
 	*Agent // nil in the result of a Look at a name that no agent has
 	Seen
 	Data
-	Ending      Ending // of Named
-	TagImage    string // what the spec's image reference names now; empty if nothing
-	Detached    bool   // it shares the namespace of a container that has been replaced, so it must be replaced too
-	MustRestart bool   // it runs, and a dependency that it restarts with has started since
-	Changing    bool   // someone is changing its containers, so Seen may lag
+	Now         time.Time // that moment
+	Ending      Ending    // of Named
+	TagImage    string    // what the spec's image reference names now; empty if nothing
+	Detached    bool      // it shares the namespace of a container that has been replaced, so it must be replaced too
+	MustRestart bool      // it runs, and a dependency that it restarts with has started since
+	Changing    bool      // someone is changing its containers, so Seen may lag
 }
 
 // Seen is one observation of the containers under an agent's three names.
@@ -81,6 +83,12 @@ func (e Entry) Done() bool {
 	return !e.Up() && e.Completed == e.Life()
 }
 
+// BegunBy reports whether that operation may have begun a swap of the agent.
+func (e Entry) BegunBy(operation string) bool {
+	return e.Parked != nil || e.Fallback != nil || e.Failure != nil && e.Failure.Operation == operation ||
+		slices.ContainsFunc(e.Own(), func(c *engine.Container) bool { return c.Labels[LabelOperation] == operation })
+}
+
 // IsStoppedByDrover reports whether this drover or the last one stopped the named container, or has begun to.
 func (e Entry) IsStoppedByDrover() bool {
 	return e.StoppedByDrover == e.Life() || e.Ending.atBoot && e.StoppedByDrover.Container == e.Named.ID
@@ -102,7 +110,7 @@ func (e Entry) Unhealthy() bool {
 	if e.Named == nil || e.Named.Health != engine.Unhealthy {
 		return false
 	}
-	return e.Named.Check == nil || e.Named.Failing() && !time.Now().Before(e.ReadyBy())
+	return e.Named.Check == nil || e.Named.Failing() && !e.Now.Before(e.ReadyBy())
 }
 
 // ReadyBy is when the named container must first pass its health check in this life. It is zero once it has.

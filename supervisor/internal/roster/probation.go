@@ -1,13 +1,17 @@
 package roster
 
-import "time"
+import (
+	"time"
+
+	"github.com/drover/drover/supervisor/internal/verdict"
+)
 
 // Probation is the time after its gate for which the good revision is watched.
 type Probation struct {
-	Since     time.Time `json:"since"`
-	Until     time.Time `json:"until"`
-	Operation string    `json:"operation"`        // that brought the revision
-	Failed    string    `json:"failed,omitempty"` // once it has, the cause; completes "it …"
+	Since     time.Time       `json:"since"`
+	Until     time.Time       `json:"until"`
+	Operation string          `json:"operation"` // that brought the revision
+	Failed    verdict.Verdict `json:"failed,omitzero"`
 }
 
 // Move is the agent's last change of container, stored for its operation to report.

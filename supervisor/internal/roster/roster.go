@@ -79,6 +79,7 @@ func Open(db *store.DB, eng Engine, auditLog *audit.Log, log zerolog.Logger, onS
 		tracked: map[string]*trackedAgent{}, changing: map[string]bool{}, traces: map[string]*trace{},
 		tags: map[Tag]tagged{}, data: map[string]Data{}, described: map[string]engine.Image{}, kept: map[string]string{},
 	}
+	defer r.migrate()
 	return r, db.View(func(tx *store.Tx) error {
 		return agents.Scan(tx, store.Range{}, func(name string, a Agent) bool {
 			r.tracked[name] = &trackedAgent{agent: &a}
@@ -131,7 +132,7 @@ func (r *Roster) Find(name string) (Entry, error) {
 }
 
 func (r *Roster) entry(s *trackedAgent) Entry {
-	e := Entry{Agent: s.agent, Seen: s.seen, Data: r.data[s.agent.Spec.Name], TagImage: r.tags[TagOf(s.agent.Spec)].imageFor(s.seen.Named), Changing: r.changing[s.agent.Spec.Name]}
+	e := Entry{Now: time.Now(), Agent: s.agent, Seen: s.seen, Data: r.data[s.agent.Spec.Name], TagImage: r.tags[TagOf(s.agent.Spec)].imageFor(s.seen.Named), Changing: r.changing[s.agent.Spec.Name]}
 	if e.Named == nil {
 		return e
 	}

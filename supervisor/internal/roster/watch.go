@@ -7,6 +7,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/tasks"
 )
 
 const (
@@ -18,21 +19,15 @@ const (
 // EngineWait is how long an operation that has begun waits for the engine to come back.
 const EngineWait = 2 * time.Minute
 
-// Watch keeps the observations fresh until ctx ends. It calls tried each time that it has connected or failed to.
-func (r *Roster) Watch(ctx context.Context, tried func()) {
-	for {
-		err := r.stayConnected(ctx, tried)
-		if ctx.Err() != nil {
-			return
+// Watch starts a loop that keeps the observations fresh. It calls tried each time that it has connected or failed to.
+func (r *Roster) Watch(group *tasks.Group, tried func()) {
+	group.Loop(reconnectEvery, func(ctx context.Context, next *tasks.Next) {
+		next.In(0)
+		if err := r.stayConnected(ctx, tried); ctx.Err() == nil {
+			r.setStatus(engine.Info{}, err)
+			tried()
 		}
-		r.setStatus(engine.Info{}, err)
-		tried()
-		select {
-		case <-time.After(reconnectEvery):
-		case <-ctx.Done():
-			return
-		}
-	}
+	})
 }
 
 // stayConnected subscribes before it lists, so that nothing falls between the two.
@@ -88,7 +83,7 @@ func (r *Roster) unlessFrozen(ctx context.Context, work func(context.Context) er
 	go func() {
 		defer close(done)
 		defer cancel()
-		result = work(ctx)
+		result = tasks.Guard(r.log, func() error { return work(ctx) })
 	}()
 	for {
 		select {

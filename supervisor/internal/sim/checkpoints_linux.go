@@ -15,8 +15,8 @@ import (
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/engine/enginetest"
 	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/supervisor/internal/roster"
-	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 // The calls to a worker that tests intercept. A restore of two mounts is two calls, with half the data restored between.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine/enginetest"
-	"github.com/drover/drover/supervisor/internal/tasks"
+	"github.com/drover/drover/internal/tasks"
 )
 
 // Prompts gives every image a prompt command that takes a second, and counts the texts that it is given.

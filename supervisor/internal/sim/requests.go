@@ -92,8 +92,8 @@ func (w *World) Upgrade() (api.Operation, error) {
 }
 
 func HaltThenResume(w *World) {
-	w.Succeed(w.Halt.Halt(Admin))
-	w.Succeed(w.Halt.Resume(Admin))
+	w.Succeed(w.Fleet.Halt(Admin))
+	w.Succeed(w.Fleet.Resume(Admin))
 }
 
 // DeployOnDB deploys db and those services twice, so that each has a previous revision.

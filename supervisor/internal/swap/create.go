@@ -10,7 +10,8 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
-	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/history"
+	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -26,6 +27,7 @@ type Gateways interface {
 	Equip(ctx context.Context, b *engine.Blueprint)
 	Attach(ctx context.Context, s spec.Spec, id string) error
 	Starting(e roster.Entry)
+	Erase(op *ops.Op) error
 	ProbeEnv(s spec.Spec) []string
 }
 
@@ -85,11 +87,11 @@ func (x *executor) keepImage(ctx context.Context) (string, error) {
 	if target.Digest != "" {
 		pinned := target.Spec
 		pinned.Image = target.Digest
-		x.Report(api.PhaseWaiting, "pulling "+target.Digest)
+		x.Doing(api.PhaseWaiting, "pulling "+target.Digest)
 		if err := x.Engine.Pull(x.Shutdown, pinned, nil, nil); x.Shutdown.Err() != nil || errors.Is(err, engine.ErrUnknown) {
 			return "", cmp.Or(context.Cause(x.Shutdown), err)
 		} else if err != nil {
-			x.Log.Warn().Err(err).Msg("a pruned image cannot be pulled again")
+			x.log.Warn().Err(err).Msg("a pruned image cannot be pulled again")
 		}
 		image, err = x.Roster.Keep(ctx, target.Spec, target.Image)
 		if !errors.Is(err, engine.ErrNotFound) {
@@ -126,10 +128,7 @@ func (x *executor) describeGood(ctx context.Context) error {
 	if described := good.Described(image); described.Digest == good.Digest && described.Version == good.Version && described.Content == good.Content {
 		return nil
 	}
-	return x.edit(func(_ *store.Tx, a *roster.Agent) error {
-		a.Describe(image)
-		return nil
-	})
+	return x.Set(x.Op, x.Agent, func(a *roster.Agent) { history.Describe(a, image) })
 }
 
 func (x *executor) blueprint(image string) engine.Blueprint {
@@ -137,10 +136,10 @@ func (x *executor) blueprint(image string) engine.Blueprint {
 	b := engine.Blueprint{
 		Name: x.Agent + roster.SuffixNew, Spec: target.Spec, Image: image, ImageID: target.Image, Carry: x.entry.Volumes,
 		Labels: map[string]string{
-			roster.LabelInstance:  x.Instance,
+			roster.LabelInstance:  x.Store.Instance(),
 			roster.LabelAgent:     x.Agent,
 			roster.LabelSpec:      target.Hash,
-			roster.LabelOperation: x.Operation,
+			roster.LabelOperation: x.Op.ID,
 			roster.LabelReplaces:  "",
 		},
 	}
@@ -151,7 +150,7 @@ func (x *executor) blueprint(image string) engine.Blueprint {
 		}
 	}
 	if target.Spec.UsesAPI() {
-		x.Equip(&b, x.Operation)
+		x.Equip(&b, x.Op.ID)
 	}
 	x.Gateways.Equip(x.Shutdown, &b)
 	return b

@@ -2,13 +2,13 @@ package swap
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
+	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -20,9 +20,8 @@ func (x *executor) save(c *engine.Container) error {
 		return err
 	}
 	x.saved = id
-	return x.edit(func(_ *store.Tx, a *roster.Agent) error {
-		a.Unproven = &roster.Unproven{Container: c.ID, Operation: x.Operation, Checkpoint: id}
-		return nil
+	return x.Set(x.Op, x.Agent, func(a *roster.Agent) {
+		a.Unproven = &roster.Unproven{Container: c.ID, Operation: x.Op.ID, Checkpoint: id}
 	})
 }
 
@@ -31,17 +30,16 @@ func (x *executor) load() error {
 	if err != nil {
 		return err
 	}
-	return x.edit(func(_ *store.Tx, a *roster.Agent) error {
-		a.Restored = &roster.Restored{Operation: x.Operation, Restored: restored}
-		a.UndrainDue = a.Spec.Settings.Undrain // the checkpoint may hold a drain
-		return nil
+	return x.Set(x.Op, x.Agent, func(a *roster.Agent) {
+		a.Restored = &roster.Restored{Operation: x.Op.ID, Restored: restored}
+		drain.OweUndrain(a) // the checkpoint may hold a drain
 	})
 }
 
 // undo brings back the data that was saved for a container which is not to stay. c is nil if that has been
 // pruned, or if only a marker is left.
 func (x *executor) undo(c *engine.Container) (err error) {
-	u := checkpoints.Undo{Entry: x.entry, Watched: true, Report: func(doing string) { x.Report(api.PhaseDown, doing) }}
+	u := checkpoints.Undo{Entry: x.entry, Watched: true, Report: func(doing string) { x.Doing(api.PhaseDown, doing) }}
 	if c != nil {
 		u.Container, u.Operation = c.ID, c.Labels[roster.LabelOperation]
 		u.Ran, err = x.refresh(context.Background(), c.ID) // a dead drover's start may have landed since the look
@@ -52,30 +50,24 @@ func (x *executor) undo(c *engine.Container) (err error) {
 		return err
 	}
 	var restored *api.Restored
-	if x.AcceptedBy == "" {
+	if !x.AcceptsData {
 		restored, err = x.Data.Undo(u)
 	} else {
-		err = x.Data.AcceptData(x.AcceptedBy, x.Agent, x.Operation)
+		err = x.Data.AcceptData(x.Op.Record().Actor, x.Agent, x.Op.ID)
 	}
-	if api.CodeOf(err) == api.RestoreFailed && !x.entry.Needs(api.AttentionRestoreFailed) {
-		return errors.Join(err, x.edit(func(tx *store.Tx, a *roster.Agent) error {
-			return x.Roster.Raise(tx, a, api.System, api.Attention{
-				Code: api.AttentionRestoreFailed, Operation: x.Operation,
-				Message: fmt.Sprintf("it is kept down, because a restore of its data cannot finish; `drover ops %s` says why. "+
-					"drover keeps trying, and `drover start %s --accept-data` starts it on the data as it is", x.Operation, x.Agent),
-			})
-		}))
+	if api.CodeOf(err) == api.RestoreFailed {
+		x.Roster.RaiseOnce(x.entry, attention.RestoreFailed(x.Agent, x.Op.ID))
 	}
 	if err != nil || restored == nil && x.entry.Unproven == nil && x.entry.Restoring == "" {
 		return err
 	}
-	return x.edit(func(tx *store.Tx, a *roster.Agent) error {
+	return x.Edit(x.Op, x.Agent, func(tx *store.Tx, a *roster.Agent) error {
 		if a.Unproven != nil && a.Unproven.Container == u.Container {
 			a.Unproven = nil
 		}
 		if restored != nil {
 			a.Restored = &roster.Restored{Operation: u.Operation, Restored: *restored}
-			a.UndrainDue = a.Spec.Settings.Undrain
+			drain.OweUndrain(a)
 		}
 		return x.Roster.Clear(tx, a, api.System, api.AttentionRestoreFailed)
 	})
@@ -83,8 +75,5 @@ func (x *executor) undo(c *engine.Container) (err error) {
 
 // keepData drops a record of unproven data whose end was not written.
 func (x *executor) keepData() error {
-	return x.edit(func(tx *store.Tx, a *roster.Agent) error {
-		a.Unproven = nil
-		return x.Roster.Clear(tx, a, api.System, api.AttentionRestoreFailed)
-	})
+	return x.Set(x.Op, x.Agent, func(a *roster.Agent) { a.Unproven = nil })
 }

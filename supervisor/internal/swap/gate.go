@@ -10,9 +10,12 @@ import (
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
+	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/verdict"
 )
 
 // NotUp is the error of a container that was started on a revision which is not on trial, and did not come up.
@@ -54,71 +57,68 @@ func (x *executor) awaitReady(c *engine.Container) error {
 		c.RestartCount = 0
 	}
 	s.Settings.Probe = nil // it is for gates, since it may cost a call to a model
-	now, err := x.runTrial(x.Wanted, c, s)
+	now, err := x.runTrial(x.Wanted(), c, s)
 	if failed, ok := errors.AsType[*failure](err); ok {
-		code, cause := x.exitAndCause(now, failed)
+		code := x.complete(failed, now)
 		return &NotUp{
-			Err:      api.Errorf(api.GateFailed, "%s did not come up: it %s; see `drover logs %[1]s`", x.Agent, cause),
+			Err:      api.Errorf(api.GateFailed, "%s did not come up: it %s; see `drover logs %[1]s`", x.Agent, failed),
 			ExitCode: code, Logs: x.lastLines(now, failed),
 		}
 	}
 	if err != nil || c.Check == nil {
 		return err
 	}
-	return x.edit(func(_ *store.Tx, a *roster.Agent) error {
-		a.Ready = roster.LifeOf(now)
-		return nil
-	})
+	return x.Set(x.Op, x.Agent, func(a *roster.Agent) { a.Ready = roster.LifeOf(now) })
 }
 
 // confirmReturn tests the container that came back after a failed gate. Only then is a person told of the rollback,
 // with what was seen.
 func (x *executor) confirmReturn(c *engine.Container) error {
-	fate, ready, err := x.describeReturn(c)
+	fate, err := x.judgeReturn(c)
 	if err != nil {
 		return err
 	}
-	return x.edit(func(tx *store.Tx, a *roster.Agent) error {
-		if a.Failure == nil {
+	return x.Edit(x.Op, x.Agent, func(tx *store.Tx, a *roster.Agent) error {
+		f := a.Failure
+		if f == nil {
 			return nil
 		}
-		a.Failure.Unconfirmed, a.Failure.Previous = false, fate
-		if ready {
+		history.Returned(a, fate)
+		if fate.Kind == verdict.Passed {
 			a.Ready = roster.LifeOf(c)
 		}
-		message := fmt.Sprintf("the new container %s; the previous one %s", a.Failure.Cause, fate)
-		if a.Moved != nil && a.Moved.Operation == a.Failure.Operation {
-			message = a.Moved.String() + ": " + message
+		var moved, data string
+		if a.Moved != nil && a.Moved.Operation == f.Operation {
+			moved = a.Moved.String()
 		}
-		if a.Restored != nil && a.Restored.Operation == a.Failure.Operation {
-			message += ". Its data " + checkpoints.Sentence(a.Restored.Restored)
+		if a.Restored != nil && a.Restored.Operation == f.Operation {
+			data = checkpoints.Sentence(a.Restored.Restored)
 		}
-		return x.Roster.Raise(tx, a, api.System, api.Attention{Code: api.AttentionRolledBack, Operation: a.Failure.Operation, Message: message})
+		return x.Roster.Raise(tx, a, api.System, attention.FailedGate(f.Operation, moved, f.Cause, fate, data))
 	})
 }
 
-// describeReturn completes "the previous container …".
-func (x *executor) describeReturn(c *engine.Container) (fate string, ready bool, err error) {
+func (x *executor) judgeReturn(c *engine.Container) (verdict.Verdict, error) {
 	switch {
 	case c == nil:
-		return "has been removed meanwhile, so drover makes it again", false, nil
+		return verdict.Verdict{Kind: verdict.Gone}, nil
 	case x.entry.Done():
-		return "was brought back, as the completed job that it was", false, nil
+		return verdict.Verdict{Kind: verdict.Completed}, nil
 	case x.entry.Desired == api.StateStopped:
-		return "was brought back, and left stopped", false, nil
+		return verdict.Verdict{Kind: verdict.LeftStopped}, nil
 	case !c.Up() && x.entry.IsStoppedByDrover():
-		return "is not running either, and drover keeps trying to start it", false, nil
+		return verdict.Verdict{Kind: verdict.NotStarted}, nil
 	}
 	s, _ := x.entry.SpecOf(c)
-	now, err := x.runTrial(x.Wanted, c, s)
+	now, err := x.runTrial(x.Wanted(), c, s)
 	if failed, ok := errors.AsType[*failure](err); ok {
-		_, cause := x.exitAndCause(now, failed)
-		return "was started again, but did not come up either: it " + cause, false, nil
+		x.complete(failed, now)
+		return failed.Verdict, nil
 	}
-	if err != nil && x.Wanted.Err() != nil {
-		return "was started again, and a stop came before it had passed its gate", false, nil
+	if err != nil && x.Wanted().Err() != nil {
+		return verdict.Verdict{Kind: verdict.Interrupted}, nil
 	}
-	return "was brought back, and passed its gate", err == nil, err
+	return verdict.Verdict{Kind: verdict.Passed}, err
 }
 
 // runTrial fails with a *failure only if the container itself is to blame. It gives up when wanted ends.
@@ -128,16 +128,16 @@ func (x *executor) runTrial(wanted context.Context, c *engine.Container, s spec.
 	defer context.AfterFunc(x.halt, func() { cancel(context.Cause(x.halt)) })()
 	defer context.AfterFunc(wanted, func() { cancel(context.Cause(wanted)) })()
 
-	x.Report(api.PhaseGate, "waiting for "+x.Agent+" to be ready")
+	x.Doing(api.PhaseGate, "waiting for "+x.Agent+" to be ready")
 	t := &trial{
 		Swapper: x.Swapper, spec: s, now: c, since: x.since, uptime: s.MinUptime(c.Check != nil), mayExit: x.plan.MayExit,
 		beforeProbe: func(ctx context.Context) {
-			x.BeforeProbe(ctx)
-			x.Report(api.PhaseGate, "running the probe of "+x.Agent)
+			x.Drain.AwaitUndrained(ctx, x.Agent)
+			x.Doing(api.PhaseGate, "running the probe of "+x.Agent)
 		},
 		onReady: func() {
-			x.OnceReady()
-			x.Report(api.PhaseGate, "checking that "+x.Agent+" stays up")
+			x.Up()
+			x.Doing(api.PhaseGate, "checking that "+x.Agent+" stays up")
 		},
 	}
 	err := t.run(ctx)

@@ -124,7 +124,7 @@ func TestAHaltBetweenTheCheckAndTheStartLeavesNothingRunning(t *testing.T) {
 		w.Deploy(sim.Service("ann"))
 		old := w.Container("ann")
 		w.Fake.Build(sim.Image, sim.Good)
-		w.Before("Start", func() { w.Ended(w.Halt.Halt(sim.Admin)) })
+		w.Before("Start", func() { w.Ended(w.Fleet.Halt(sim.Admin)) })
 		sim.Expect(t, "the restart", w.Ended(w.Act(api.KindRestart, "ann")).State, api.OpCancelled)
 		for range 2 {
 			for _, c := range w.Fake.Containers() {
@@ -133,7 +133,7 @@ func TestAHaltBetweenTheCheckAndTheStartLeavesNothingRunning(t *testing.T) {
 			sim.Pass(time.Minute)
 		}
 
-		w.Succeed(w.Halt.Resume(sim.Admin))
+		w.Succeed(w.Fleet.Resume(sim.Admin))
 		w.WantStaysUp("ann", old.ImageID)
 		sim.Expect(t, "containers", len(w.Fake.Containers()), 1)
 		sim.Expect(t, "rejected", w.Agent("ann").Rejected, false)

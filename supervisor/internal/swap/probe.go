@@ -7,6 +7,7 @@ import (
 
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/supervisor/internal/command"
+	"github.com/drover/drover/supervisor/internal/verdict"
 )
 
 // runProbe runs the spec's deep check, once. What it prints goes with the logs of a failure.
@@ -24,11 +25,11 @@ func (t *trial) runProbe(ctx context.Context, deadline time.Time) error {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case limited.Err() != nil, errors.Is(err, command.ErrTimeout):
-		return &failure{cause: "did not finish its probe within its ready_timeout", probeOutput: string(out)}
+		return &failure{Verdict: verdict.Verdict{Kind: verdict.ProbeSlow}, probeOutput: string(out)}
 	case errors.Is(err, engine.ErrUnknown):
 		return err
 	case errors.Is(err, engine.ErrNoCommand):
-		return &failure{cause: "has a probe whose command does not exist in the image"}
+		return failed(verdict.NoProbe)
 	}
 	now, lookErr := t.Engine.Inspect(ctx, t.now.ID)
 	if lookErr != nil {
@@ -36,13 +37,14 @@ func (t *trial) runProbe(ctx context.Context, deadline time.Time) error {
 	}
 	ended := now.Status != engine.Running || !now.StartedAt.Equal(t.now.StartedAt)
 	t.now = &now
-	switch _, exited := errors.AsType[command.ExitError](err); {
+	exit, exited := errors.AsType[command.ExitError](err)
+	switch {
 	case ended:
 		return nil // which the trial sees next
 	case !exited:
-		return &failure{cause: "could not run its probe", detail: err}
+		return &failure{Verdict: verdict.Verdict{Kind: verdict.ProbeBroken}, detail: err}
 	}
-	return &failure{cause: "failed its probe, which " + command.Describe(err), probeOutput: string(out)}
+	return &failure{Verdict: verdict.Verdict{Kind: verdict.ProbeFailed, Code: new(int(exit))}, probeOutput: string(out)}
 }
 
 // lastOutput keeps the end of what is written to it.

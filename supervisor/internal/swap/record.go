@@ -3,7 +3,6 @@ package swap
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
@@ -13,13 +12,39 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// accept records c as the agent's container. If its revision is new, that enters the history and begins its probation.
+// The exported functions of this file are the transitions by which other packages change what the agent's record says of
+// its container. Each is called inside an Edit.
+
+// Adopt makes c the agent's container.
+func Adopt(a *roster.Agent, c *engine.Container) {
+	a.Container, a.MadeBy, a.Volumes, a.Restarts, a.Taken = c.ID, c.Labels[roster.LabelOperation], c.Volumes, 0, nil
+}
+
+// TakeOver makes a container that drover did not make the agent's, until it is replaced.
+func TakeOver(a *roster.Agent, c *engine.Container) {
+	a.Container, a.Volumes, a.Taken = c.ID, c.Volumes, &roster.Taken{Container: c.ID, Policy: c.Policy}
+}
+
+// Stopping records that drover stops c, or owes it a start. Its exit is then taken neither for a job's end nor for a
+// person's `docker stop`, and is healed whatever its restart policy.
+func Stopping(a *roster.Agent, c *engine.Container) { a.StoppedByDrover = roster.LifeOf(c) }
+
+// Completed records the life in which a job ended well. With the zero life, it is to run again.
+func Completed(a *roster.Agent, life roster.Life) { a.Completed = life }
+
+// Repaired counts a start by the healer. That resets the engine's own count, which is therefore added.
+func Repaired(a *roster.Agent, before *engine.Container) { a.Restarts += 1 + before.RestartCount }
+
+// SetLooping records whether the agent is in a crash loop. A container that passes a gate ends that.
+func SetLooping(a *roster.Agent, looping bool) { a.Looping = looping }
+
+// accept records c as the agent's container.
 func (x *executor) accept(c *engine.Container) error {
-	image, saved, by := x.imageOf(c), x.Data.SavedFor(x.Agent, c.ID), x.makerOf(c)
-	return x.edit(func(tx *store.Tx, a *roster.Agent) error {
-		was := *a
-		a.Accept(c)
-		a.Describe(image)
+	got := history.Acceptance{
+		Maker: x.makerOf(c), Container: c, Image: x.imageOf(c), Checkpoint: x.Data.SavedFor(x.Agent, c.ID), Gated: x.gated, Restored: x.plan.Has(plan.Load),
+	}
+	return x.Edit(x.Op, x.Agent, func(tx *store.Tx, a *roster.Agent) error {
+		Adopt(a, c)
 		a.Unproven = nil
 		switch {
 		case x.gated && c.Up():
@@ -27,59 +52,28 @@ func (x *executor) accept(c *engine.Container) error {
 		case x.gated:
 			a.Completed = roster.LifeOf(c)
 		case !c.Up() && (!a.Spec.Settings.Job || !plan.ExitedAsJob(c, a.Spec)):
-			a.StoppedByDrover = roster.LifeOf(c)
+			Stopping(a, c)
 		}
-		if a.Good == nil {
-			return nil
+		if mended, err := history.Passed(tx, a, got); !mended || err != nil {
+			return err
 		}
-		a.Moved = moveTo(&was, *a.Good, by)
-		if was.Good == nil || was.Good.Key != a.Good.Key {
-			if err := x.beginRevision(tx, &was, a, saved, by); err != nil {
-				return err
-			}
-		} else if !x.gated {
-			return nil // the same revision once more, which mends nothing
-		} else if x.plan.Has(plan.Load) {
-			a.Probation = nil
-		}
-		a.Failure = nil
+		a.Looping = false
 		return x.Roster.Clear(tx, a, api.System, api.AttentionRolledBack, api.AttentionCrashLoop)
 	})
 }
 
-func (x *executor) beginRevision(tx *store.Tx, was, a *roster.Agent, saved string, by history.Maker) error {
-	a.Probation = nil
-	if a.FailedProbation == a.Good.Image {
-		a.FailedProbation = ""
-	}
-	if was.Good != nil {
-		a.Previous = new(*was.Good)
-		a.Previous.Checkpoint = saved
-		if lasts, now := time.Duration(a.Good.Spec.Settings.Probation), time.Now().UTC(); lasts > 0 && a.Desired == api.StateRunning {
-			a.Probation = &roster.Probation{Since: now, Until: now.Add(lasts), Operation: by.Operation}
-		}
-	}
-	return history.Passed(tx, was, a, by)
-}
-
 func (x *executor) makerOf(c *engine.Container) history.Maker {
 	operation := c.Labels[roster.LabelOperation]
-	return history.Maker{Operation: operation, Actor: x.ActorOf(operation)}
-}
-
-func moveTo(a *roster.Agent, next roster.Revision, by history.Maker) *roster.Move {
-	from, to := history.Versions(a.Good, next)
-	return &roster.Move{Operation: by.Operation, From: from, To: to}
+	return history.Maker{Operation: operation, Actor: x.Runner.ActorOf(operation)}
 }
 
 // revisionOf returns what c was made from, as far as that is still known.
-func (x *executor) revisionOf(c *engine.Container) (r roster.Revision, known bool) {
-	r.Key = roster.KeyOf(c)
-	r.Spec, known = x.entry.SpecOf(c)
+func (x *executor) revisionOf(c *engine.Container) roster.Revision {
+	s, known := x.entry.SpecOf(c)
 	if !known {
-		r.Spec.Image = ""
+		s.Image = ""
 	}
-	return r.Described(x.imageOf(c)), known
+	return roster.Revision{Key: roster.KeyOf(c), Spec: s}.Described(x.imageOf(c))
 }
 
 // imageOf describes c's image, for the platform that c runs.
@@ -94,12 +88,12 @@ func (x *executor) keepOutput(c *engine.Container) {
 	if c.StartedAt.IsZero() || x.plan.Outcome == api.Removed {
 		return
 	}
-	r, _ := x.revisionOf(c)
+	r := x.revisionOf(c)
 	if f := x.entry.Failure; f != nil && f.Container == c.ID {
 		r.Spec.Image = f.Image
 	}
 	_, version := history.Versions(nil, r)
 	if err := x.Outputs.Keep(x.Agent, c.ID, version); err != nil && !errors.Is(err, engine.ErrNotFound) {
-		x.Log.Warn().Err(err).Msg("the output of a replaced container cannot be kept")
+		x.log.Warn().Err(err).Msg("the output of a replaced container cannot be kept")
 	}
 }

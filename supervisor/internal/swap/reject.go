@@ -1,9 +1,9 @@
 package swap
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/drover/drover/internal/api"
@@ -11,6 +11,7 @@ import (
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/verdict"
 )
 
 // What is kept of a failed container's output.
@@ -21,79 +22,56 @@ const (
 
 // failure is a verdict against a container, as opposed to a failure to reach one.
 type failure struct {
-	cause       string // completes "the new container …"
-	exited      bool
+	verdict.Verdict
 	probeOutput string
 	detail      error // the engine's words, which may quote the spec, so that they go with the logs
 }
 
-func (f *failure) Error() string {
-	if f.cause == "" {
-		return "exited"
-	}
-	return f.cause
-}
+func failed(kind verdict.Kind) *failure { return &failure{Verdict: verdict.Verdict{Kind: kind}} }
+
+func (f *failure) Error() string { return f.String() }
 
 // reject takes the name from a container that failed its gate and records why; recovery does the rest.
 // The rename comes first: were drover to die between the two, a rejected container must not be gated again.
 func (x *executor) reject(c *engine.Container, f *failure) error {
-	ctx := context.Background()
-	replaces := c.Labels[roster.LabelReplaces] != ""
+	replaces, tried, by := c.Labels[roster.LabelReplaces] != "", x.revisionOf(c), x.makerOf(c)
 	record := roster.Failure{
-		Operation: c.Labels[roster.LabelOperation], Container: c.ID, Logs: x.lastLines(c, f), RolledBack: replaces, Unconfirmed: replaces,
+		Operation: by.Operation, Container: c.ID, Image: tried.Spec.Image, Logs: x.lastLines(c, f), RolledBack: replaces, Unconfirmed: replaces,
 	}
-	record.ExitCode, f.cause = x.exitAndCause(c, f)
-	record.Cause = f.cause
-	tried, known := x.revisionOf(c)
-	by := x.makerOf(c)
-	record.Image = tried.Spec.Image
-	if record.RolledBack {
-		if err := x.rename(ctx, c, roster.SuffixNew); err != nil {
+	record.ExitCode = x.complete(f, c)
+	record.Cause = f.Verdict
+	if replaces {
+		if err := x.rename(context.Background(), c, roster.SuffixNew); err != nil {
 			return err
 		}
 	}
-	x.Log.Warn().Str("cause", f.cause).Msg("the new container failed its gate")
-	err := x.edit(func(tx *store.Tx, a *roster.Agent) error {
-		a.Failure, a.Moved = &record, moveTo(a, tried, by)
-		a.Reject(tried.Key)
-		a.Reject(tried.ByContent())
-		a.FallBack()
+	x.log.Warn().Stringer("cause", f.Verdict).Msg("the new container failed its gate")
+	err := x.Edit(x.Op, x.Agent, func(tx *store.Tx, a *roster.Agent) error {
 		if a.Container == "" {
 			a.Volumes = c.Volumes
 		}
-		if !known || a.Good != nil && a.Good.Key == tried.Key {
-			return nil
-		}
-		return history.Failed(tx, a, tried, by)
+		return history.Failed(tx, a, record, tried, by)
 	})
-	if err != nil {
-		return err
-	}
-	return f
+	return cmp.Or[error](err, f)
 }
 
-// exitAndCause returns the exit code, if there is one, and the words that complete "the container …".
-func (x *executor) exitAndCause(c *engine.Container, f *failure) (*int, string) {
-	switch {
-	case errors.Is(f.detail, engine.ErrAddressInUse):
-		return nil, f.cause + ", because its port or address is in use"
-	case !f.exited:
-		return nil, f.cause
+// complete adds to a verdict what the container's state shows, and returns its exit code if it has exited.
+func (x *executor) complete(f *failure, c *engine.Container) *int {
+	if errors.Is(f.detail, engine.ErrAddressInUse) {
+		f.Kind = verdict.PortInUse
+	}
+	if f.Kind != verdict.Exited {
+		return nil
 	}
 	code := &c.ExitCode
 	if c.Status == engine.Running { // again: its restart policy has erased the code
 		e, _ := x.Roster.Get(x.Agent)
 		code = e.Ending.ExitCode
 	}
-	switch {
-	case code == nil:
-		return nil, "exited"
-	case c.OOMKilled && *code != 0:
-		return code, "ran out of memory"
-	case *code == 0:
-		return code, "exited 0 (if it is meant to end, set `x-drover.job: true` and no restart policy)"
+	if code != nil {
+		f.Verdict = verdict.Exit(*code, c.OOMKilled && *code != 0)
 	}
-	return code, fmt.Sprintf("exited %d", *code)
+	return code
 }
 
 func (x *executor) lastLines(c *engine.Container, f *failure) string {
@@ -102,7 +80,7 @@ func (x *executor) lastLines(c *engine.Container, f *failure) string {
 	}
 	var out strings.Builder
 	if err := x.Engine.Logs(context.Background(), c.ID, api.LogQuery{Tail: logLines}, &out); err != nil {
-		x.Log.Warn().Err(err).Msg("the failed container's logs cannot be read")
+		x.log.Warn().Err(err).Msg("the failed container's logs cannot be read")
 	}
 	if f.probeOutput != "" {
 		out.WriteString("The probe printed:\n" + f.probeOutput)

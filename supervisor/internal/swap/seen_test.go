@@ -98,9 +98,9 @@ func TestAnAgentWhoseNetworkWasPrunedIsMadeAgain(t *testing.T) {
 		"start":   func(w *sim.World) { stopped(w); w.Succeed(w.Act(api.KindStart, "ann")) },
 		"restart": func(w *sim.World) { stopped(w); w.Succeed(w.Act(api.KindRestart, "ann")) },
 		"resume": func(w *sim.World) {
-			w.Succeed(w.Halt.Halt(sim.Admin))
+			w.Succeed(w.Fleet.Halt(sim.Admin))
 			w.Fake.PruneNetworks()
-			w.Succeed(w.Halt.Resume(sim.Admin))
+			w.Succeed(w.Fleet.Resume(sim.Admin))
 		},
 		"healing": func(w *sim.World) {
 			w.Fake.Crash("ann", 1)
@@ -231,7 +231,7 @@ func TestAStartThatLandsAfterAHaltIsStoppedByItsStarter(t *testing.T) {
 	sim.Run(t, func(t *testing.T, w *sim.World) {
 		w.Deploy(sim.Service("ann"))
 		w.Succeed(w.Act(api.KindStop, "ann"))
-		w.Before("Start", func() { w.Succeed(w.Halt.Halt(sim.Admin)) })
+		w.Before("Start", func() { w.Succeed(w.Fleet.Halt(sim.Admin)) })
 		op := w.Ended(w.Act(api.KindStart, "ann"))
 		sim.Expect(t, "it runs as the start ends", w.Runs("ann"), false)
 		sim.Expect(t, "the start", op.State, api.OpCancelled)

@@ -6,17 +6,20 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/verdict"
 )
 
 // executor is one run through a plan.
 type executor struct {
 	*Swapper
 	Job
+	log   zerolog.Logger
 	entry roster.Entry
 	plan  plan.Plan
 	on    map[plan.Role]*engine.Container
@@ -108,9 +111,9 @@ func (x *executor) remove(ctx context.Context, c *engine.Container) error {
 	if x.Engine.Rename(ctx, c.ID, name) != nil {
 		return err
 	}
-	x.Log.Warn().Err(err).Msgf("a stopped container cannot be removed; it is now %s, for `docker rm`", name)
+	x.log.Warn().Err(err).Msgf("a stopped container cannot be removed; it is now %s, for `docker rm`", name)
 	x.Audit.Record(api.Entry{
-		Actor: api.System, Action: api.ActionLeftover, Agent: x.Agent, Operation: x.Operation, Outcome: "kept", Details: api.Details{Name: name},
+		Actor: api.System, Action: api.ActionLeftover, Agent: x.Agent, Operation: x.Op.ID, Outcome: "kept", Details: api.Details{Name: name},
 	})
 	return nil
 }
@@ -148,12 +151,7 @@ func (x *executor) stop(ctx context.Context, c *engine.Container) error {
 				return err
 			}
 		}
-		if c.Up() && x.plan.Has(plan.Start) {
-			if err := x.BeforeStop(); err != nil {
-				return err
-			}
-		}
-		x.Report(api.PhaseDown, "stopping "+x.Agent)
+		x.Doing(api.PhaseDown, "stopping "+x.Agent)
 	}
 	if x.plan.Desired != api.StateStopped {
 		return x.Engine.Stop(ctx, c.ID, timeout)
@@ -166,13 +164,8 @@ func (x *executor) stop(ctx context.Context, c *engine.Container) error {
 	return err
 }
 
-// recordStop records that drover is stopping c, so that its exit is taken neither for a job's end
-// nor for a person's `docker stop`, and is healed whatever its restart policy.
 func (x *executor) recordStop(c *engine.Container) error {
-	return x.edit(func(_ *store.Tx, a *roster.Agent) error {
-		a.StoppedByDrover = roster.LifeOf(c)
-		return nil
-	})
+	return x.Set(x.Op, x.Agent, func(a *roster.Agent) { Stopping(a, c) })
 }
 
 // start checks the halt on both sides of the call. A halt that comes between the first check and the start
@@ -182,7 +175,7 @@ func (x *executor) start(ctx context.Context, role plan.Role) error {
 	if err := context.Cause(x.halt); err != nil {
 		return err
 	}
-	x.Report(api.PhaseDown, "starting "+x.Agent)
+	x.Doing(api.PhaseDown, "starting "+x.Agent)
 	if err := x.BeforeStart(); err != nil {
 		return err
 	}
@@ -205,34 +198,27 @@ func (x *executor) start(ctx context.Context, role plan.Role) error {
 		return err
 	case role == plan.Parked:
 		// It gets its name all the same, and healing keeps trying. Left parked, it would block the change that mends it.
-		x.Log.Warn().Err(err).Msg("the previous container does not start")
+		x.log.Warn().Err(err).Msg("the previous container does not start")
 		return x.recordStop(c)
 	case x.plan.Has(plan.Gate):
 		if gone := x.sameEngine(ctx); gone != nil {
 			return gone
 		}
-		return x.reject(c, &failure{cause: "could not start", detail: err})
+		return x.reject(c, &failure{Verdict: verdict.Verdict{Kind: verdict.CannotStart}, detail: err})
 	}
 	return err
 }
 
 // markUnusable lets a parked container have its name all the same, so that healing can replace it.
 func (x *executor) markUnusable(c *engine.Container, role plan.Role) error {
-	err := x.edit(func(_ *store.Tx, a *roster.Agent) error {
+	err := x.Set(x.Op, x.Agent, func(a *roster.Agent) {
 		a.Unusable = c.ID
 		if !c.Up() {
 			a.StoppedByDrover = roster.LifeOf(c)
 		}
-		return nil
 	})
 	if err != nil || role == plan.Parked {
 		return err
 	}
 	return ErrUnusable
-}
-
-func (x *executor) edit(edit func(*store.Tx, *roster.Agent) error) error {
-	return x.Commit(func(tx *store.Tx) error {
-		return x.Roster.Edit(tx, x.Agent, func(a *roster.Agent) error { return edit(tx, a) })
-	})
 }

@@ -9,17 +9,15 @@ import (
 	"io"
 	"time"
 
-	"github.com/rs/zerolog"
-
-	"github.com/drover/drover/audit"
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
-	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
-	"github.com/drover/drover/supervisor/internal/command"
+	"github.com/drover/drover/supervisor/internal/core"
+	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/queue"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -52,18 +50,12 @@ type Engine interface {
 
 // Swapper is what every swap shares.
 type Swapper struct {
+	core.Core
 	Engine   Engine
-	Commands *command.Runner
-	Roster   *roster.Roster
-	Audit    *audit.Log
+	Drain    *drain.Drain
 	Data     *checkpoints.Keeper
 	Outputs  history.Outputs
 	Gateways Gateways
-	Instance string
-	// ActorOf returns who asked for an operation.
-	ActorOf func(operation string) string
-	// Halt returns a context that a halt ends, or has ended, if that spec is subject to one.
-	Halt func(spec.Spec) context.Context
 	// Equip adds what a cooperating agent needs to reach the API.
 	Equip func(b *engine.Blueprint, operation string)
 	// Shutdown ends when drover, shutting down, can wait for a gate no longer. The next boot takes it up again.
@@ -72,34 +64,30 @@ type Swapper struct {
 	startUps startUps
 }
 
-// Job is one operation's work on one agent.
+// Observer hears how an agent's change goes. It cannot end or steer it.
+type Observer interface {
+	// Doing says what the change is doing.
+	Doing(phase api.Phase, what string)
+	// Up says that the agent's container has passed its health check, though not yet its min_uptime.
+	Up()
+}
+
+// Job is one operation's work on one agent. The Wanted of its place ends a wait which decides nothing, never a gate.
 type Job struct {
-	Agent       string
-	Operation   string
-	Log         zerolog.Logger
+	*queue.Place
+	Observer
 	StopTimeout *api.Duration
-	Commit      func(func(*store.Tx) error) error // writes even while the store is failing
-	Draft       *checkpoints.Draft                // ready, if the plan saves
-	AcceptedBy  string                            // who gives up a restore that cannot finish, if anyone does
-	// Report says what the swap is doing. It changes nothing.
-	Report func(phase api.Phase, doing string)
-	// Wanted ends when a later request will undo the work. That ends a wait which decides nothing, never a gate.
-	Wanted context.Context
-	// BeforeStop is called when the agent's running container is about to be stopped, for a start to follow.
-	BeforeStop func() error
+	Draft       *checkpoints.Draft // ready, if the plan saves
+	AcceptsData bool               // give up a restore that cannot finish
 	// BeforeStart is called when nothing of the agent runs and a container is about to be started.
 	BeforeStart func() error
-	// BeforeProbe waits until the agent takes work, or until its context ends.
-	BeforeProbe func(context.Context)
-	// OnceReady is called when that container has passed its health check, though not yet min_uptime.
-	OnceReady func()
 }
 
 // Run takes a plan's steps, up to the first that fails. Cancelling an operation does not reach them:
 // half a swap is worse than a whole one. Whatever Run returns, Recover must follow.
 func (s *Swapper) Run(job Job, e roster.Entry, p plan.Plan) error {
 	x := &executor{
-		Swapper: s, Job: job, entry: e, plan: p, halt: s.Halt(e.Spec), since: time.Now(),
+		Swapper: s, Job: job, entry: e, plan: p, halt: s.Halt.Context(e.Spec), since: time.Now(), log: job.Op.LogFor(job.Agent),
 		on: map[plan.Role]*engine.Container{plan.Current: e.Named, plan.New: e.Temp, plan.Parked: e.Parked},
 	}
 	defer job.Draft.Rest() // recovery may need the agent's worker next
@@ -110,7 +98,7 @@ func (s *Swapper) Run(job Job, e roster.Entry, p plan.Plan) error {
 		}
 	}
 	for _, step := range p.Steps {
-		job.Log.Debug().Str("step", string(step.Do)).Str("container", string(step.On)).Send()
+		x.log.Debug().Str("step", string(step.Do)).Str("container", string(step.On)).Send()
 		if err := x.take(step); err != nil {
 			if explainsItself(err) {
 				return err
@@ -137,7 +125,7 @@ func (s *Swapper) Recover(job Job) (e roster.Entry, started bool, err error) {
 		if e, err = s.Roster.Look(context.Background(), job.Agent); err != nil || e.Agent == nil {
 			return e, started, err
 		}
-		p := plan.Recover(e, s.Halt(e.Spec).Err() != nil)
+		p := plan.Recover(e, s.Halt.Stops(e.Spec))
 		if len(p.Steps) == 0 {
 			return e, started, nil
 		}

@@ -3,7 +3,6 @@ package swap
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/drover/drover/internal/engine"
@@ -11,6 +10,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/command"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/verdict"
 )
 
 // trial is one container's way through its gate.
@@ -63,7 +63,7 @@ func (t *trial) run(ctx context.Context) error {
 		case t.mayExit && plan.ExitedAsJob(c, t.spec):
 			return nil
 		case c.Status != engine.Running && c.Status != engine.Paused || !c.StartedAt.Equal(first.StartedAt) || c == first && c.RestartCount > 0:
-			return &failure{exited: true}
+			return failed(verdict.Exited)
 		case ready && !probed:
 			probed = true
 			if err := t.runProbe(ctx, t.since.Add(timeout)); err != nil {
@@ -73,7 +73,7 @@ func (t *trial) run(ctx context.Context) error {
 		case ready && time.Since(t.since) >= t.uptime:
 			return nil
 		case !ready && time.Since(t.since) >= timeout:
-			return &failure{cause: fmt.Sprintf("did not pass its health check within %s (%s)", timeout, t.lastCheck)}
+			return &failure{Verdict: verdict.Verdict{Kind: verdict.NeverReady, Waited: timeout, Detail: t.lastCheck}}
 		}
 		if !ready && mayCheck {
 			asked := time.Since(t.since)
@@ -117,7 +117,7 @@ func (t *trial) checkHealth(ctx context.Context, deadline time.Time) (bool, erro
 	err := t.Commands.Run(ctx, command.Command{Container: t.now.ID, Args: check.Command, Timeout: min(check.Timeout, time.Until(deadline))})
 	switch _, exited := errors.AsType[command.ExitError](err); {
 	case errors.Is(err, engine.ErrNoCommand):
-		return false, &failure{cause: "has a health check whose command does not exist in the image"}
+		return false, failed(verdict.NoCheck)
 	case exited:
 		t.lastCheck = "it last " + command.Describe(err)
 	case err != nil && t.lastCheck == "":

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/supervisor/internal/roster"
-	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 const (

@@ -5,20 +5,15 @@ package vitals
 
 import (
 	"context"
-	"sync"
 	"time"
-
-	"github.com/rs/zerolog"
 
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
-	"github.com/drover/drover/locks"
+	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/store"
-	"github.com/drover/drover/supervisor/internal/command"
+	"github.com/drover/drover/supervisor/internal/core"
 	"github.com/drover/drover/supervisor/internal/drain"
-	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/roster"
-	"github.com/drover/drover/supervisor/internal/tasks"
 )
 
 const roundPause = 250 * time.Millisecond // between rounds, so that a burst of events costs one
@@ -30,12 +25,9 @@ type Engine interface {
 
 // Watcher watches all agents.
 type Watcher struct {
-	Engine   Engine
-	Commands *command.Runner
-	Locks    *locks.Manager
-	Log      zerolog.Logger
-	Roster   *roster.Roster
-	Drain    *drain.Drain
+	core.Core
+	Engine Engine
+	Drain  *drain.Drain
 	// ProbeEnv gives the variables with which a probe's model calls do not make its agent busy.
 	ProbeEnv func(spec.Spec) []string
 }
@@ -57,13 +49,12 @@ func subjectOf(e roster.Entry) subject {
 
 func watched(s spec.Settings) bool { return s.MaxBusy > 0 || s.ProbeEvery > 0 || s.MaxMemory > 0 }
 
-// Run watches until ctx ends.
-func (w *Watcher) Run(ctx context.Context) {
-	var watching sync.WaitGroup
-	defer watching.Wait()
+// Start begins to watch.
+func (w *Watcher) Start() {
 	stops := map[subject]context.CancelFunc{}
-	for tasks.Sleep(ctx, roundPause) == nil {
-		changed, wanted := w.Roster.Changed(), map[subject]bool{}
+	w.Tasks.Loop(roundPause, func(ctx context.Context, next *tasks.Next) {
+		next.On(w.Roster.Changed())
+		wanted := map[subject]bool{}
 		for _, e := range w.Roster.All() {
 			w.refresh(e)
 			if e.Running() && watched(e.Spec.Settings) {
@@ -78,24 +69,18 @@ func (w *Watcher) Run(ctx context.Context) {
 		}
 		for s := range wanted {
 			if stops[s] == nil {
-				stops[s] = w.begin(ctx, &watching, s)
+				stops[s] = w.begin(ctx, s)
 			}
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
+	})
 }
 
 // begin gives each setting a goroutine, so that a command that hangs delays nothing else.
-func (w *Watcher) begin(ctx context.Context, watching *sync.WaitGroup, s subject) context.CancelFunc {
+func (w *Watcher) begin(ctx context.Context, s subject) context.CancelFunc {
 	ctx, stop := context.WithCancel(ctx)
 	run := func(set bool, watch func(context.Context, subject) error) {
 		if set {
-			watching.Go(func() {
-				_ = ops.Guard(w.Log, func() error { return watch(ctx, s) }) // only ctx ends it, or a bug, which Guard logs
-			})
+			w.Tasks.Go(func(context.Context) { _ = watch(ctx, s) }) // only ctx ends it
 		}
 	}
 	run(s.maxBusy > 0, w.watchBusy)

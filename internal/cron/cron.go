@@ -1,4 +1,5 @@
-package fleet
+// Package cron reads schedules.
+package cron
 
 import (
 	"cmp"
@@ -14,11 +15,14 @@ import (
 	"github.com/drover/drover/internal/api"
 )
 
-// parseCron reads a cron line. Seconds are optional, since schedules that come from Watchtower have them.
-func parseCron(expression string) (cron.Schedule, error) {
+// Schedule says when something is next due.
+type Schedule = cron.Schedule
+
+// Parse reads the cron line of a flag. Seconds are optional, since schedules that come from Watchtower have them.
+func Parse(flag, expression string) (Schedule, error) {
 	fields := strings.Fields(expression)
 	if len(fields) == 1 && strings.Contains(expression, "TZ=") { // the parser would panic
-		return nil, api.Invalidf("--upgrade-schedule", "%q names a time zone and no time; quote the whole expression", expression)
+		return nil, api.Invalidf(flag, "%q names a time zone and no time; quote the whole expression", expression)
 	}
 	if last := len(fields) - 1; last >= 4 {
 		fields[last] = sundayAsZero(fields[last])
@@ -26,14 +30,14 @@ func parseCron(expression string) (cron.Schedule, error) {
 	parser := cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
 	times, err := parser.Parse(strings.Join(fields, " "))
 	if err != nil {
-		return nil, api.Invalidf("--upgrade-schedule", "%q is not a cron expression such as \"0 4 * * *\": %v", expression, err)
+		return nil, api.Invalidf(flag, "%q is not a cron expression such as \"0 4 * * *\": %v", expression, err)
 	}
 	const everyHour = 1<<24 - 1
 	if line, ok := times.(*cron.SpecSchedule); ok && line.Hour&everyHour != everyHour {
 		times = wallClock{*line}
 	}
 	if times.Next(time.Now()).IsZero() {
-		return nil, api.Invalidf("--upgrade-schedule", "%q names a time that never comes", expression)
+		return nil, api.Invalidf(flag, "%q names a time that never comes", expression)
 	}
 	return times, nil
 }

@@ -1,4 +1,4 @@
-package fleet
+package cron
 
 import (
 	"strings"
@@ -12,7 +12,7 @@ import (
 // firings lists a line's next times, in UTC.
 func firings(t *testing.T, line, from, layout string, count int) string {
 	t.Helper()
-	times, err := parseCron(line)
+	times, err := Parse("--upgrade-schedule", line)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -49,7 +49,7 @@ func TestSevenIsSunday(t *testing.T) {
 
 func TestALineThatNamesNoTimeIsRefused(t *testing.T) {
 	for _, line := range []string{"0 4 * * 8", "0 4 * * 7-3", "0 4 * * 1-7/0", "0 4 30 2 *", " ", "TZ=UTC "} {
-		if _, err := parseCron(line); api.CodeOf(err) != api.Invalid {
+		if _, err := Parse("--upgrade-schedule", line); api.CodeOf(err) != api.Invalid {
 			t.Errorf("%q: got %v", line, err)
 		}
 	}

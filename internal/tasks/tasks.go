@@ -1,14 +1,17 @@
-// Package tasks runs the supervisor's background goroutines, so that closing it can wait for all of them.
+// Package tasks runs background goroutines and loops, so that a shutdown can wait for all of them.
 package tasks
 
 import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/rs/zerolog"
 )
 
 // Group is a set of goroutines that end together.
 type Group struct {
+	log  zerolog.Logger
 	ctx  context.Context
 	stop context.CancelCauseFunc
 	mu   sync.Mutex
@@ -16,18 +19,18 @@ type Group struct {
 }
 
 // NewGroup returns an empty group.
-func NewGroup() *Group {
-	g := &Group{}
+func NewGroup(log zerolog.Logger) *Group {
+	g := &Group{log: log}
 	g.ctx, g.stop = context.WithCancelCause(context.Background())
 	return g
 }
 
-// Go runs fn, which must return once its context ends. After Stop it does nothing.
+// Go runs fn, which must return once its context ends. A panic ends only fn. After Stop, Go does nothing.
 func (g *Group) Go(fn func(context.Context)) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.ctx.Err() == nil {
-		g.wg.Go(func() { fn(g.ctx) })
+		g.wg.Go(func() { _ = Guard(g.log, func() error { fn(g.ctx); return nil }) }) // Guard logs it
 	}
 }
 

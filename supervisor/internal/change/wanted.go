@@ -1,0 +1,46 @@
+package change
+
+import (
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// These transitions are the only changes to what the agent's record says is wanted of it.
+
+// Desire sets the desired state, inside an Edit.
+func Desire(a *roster.Agent, state api.State) {
+	if a.Desired != state {
+		a.Desired, a.DesiredAt = state, time.Now().UTC()
+	}
+}
+
+// SetRestartDue marks one life of an agent for a restart. The zero life removes the mark.
+func (c *Change) SetRestartDue(name string, life roster.Life) error {
+	return c.Set(c.Op, name, func(a *roster.Agent) { a.RestartDue = life })
+}
+
+// EndGivingWay decides about an agent that was stopped because others needed its port or data, once their changes are
+// over. If one of them now has that, it stays stopped. Otherwise it should run again, and back is true.
+func (p *Path) EndGivingWay(name string) (back bool) {
+	e, known := p.Roster.Get(name)
+	if !known || e.GaveWay == nil {
+		return false
+	}
+	replaced, decided := plan.Replaced(e, p.Roster.Get)
+	if !decided {
+		return false
+	}
+	p.Roster.Update(name, func(_ *store.Tx, a *roster.Agent) error {
+		back = a.GaveWay != nil && !replaced
+		if back {
+			Desire(a, api.StateRunning)
+		}
+		a.GaveWay = nil
+		return nil
+	})
+	return back
+}

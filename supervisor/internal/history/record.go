@@ -1,0 +1,200 @@
+package history
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/verdict"
+)
+
+// These transitions are the only changes to the revisions in an agent's record. Each is called inside an Edit.
+
+// maxRejected bounds an agent's memory of bad revisions. The oldest is forgotten first.
+const maxRejected = 32
+
+// SetSpec replaces the spec, also in the revisions that differ from it only in what needs no new container.
+func SetSpec(a *roster.Agent, s spec.Spec) {
+	a.Spec, a.Hash = s, s.Hash()
+	for _, r := range []**roster.Revision{&a.Good, &a.Previous} {
+		if *r != nil && (*r).Hash == a.Hash {
+			*r = new(**r)
+			(*r).Spec = s
+		}
+	}
+}
+
+// Want stores the spec that a change is for. If that is on trial, the present one is kept for FallBack.
+func Want(a *roster.Agent, s spec.Spec, onTrial bool) {
+	a.Fallback = cmp.Or(a.Fallback, new(a.Spec))
+	if !onTrial {
+		a.Fallback = nil
+	}
+	SetSpec(a, s)
+}
+
+// FallBack undoes the spec of a swap that did not succeed.
+func FallBack(a *roster.Agent) {
+	if a.Fallback != nil {
+		SetSpec(a, *a.Fallback)
+		a.Fallback = nil
+	}
+}
+
+// Adopt makes the revision of c the good one, if the agent still has its spec.
+func Adopt(a *roster.Agent, c *engine.Container) {
+	s, known := a.SpecOf(c)
+	if !known {
+		return
+	}
+	next := roster.Revision{Key: roster.KeyOf(c)}
+	switch {
+	case a.Good == nil:
+	case a.Good.Key == next.Key:
+		next = *a.Good
+	default:
+		a.Previous = a.Good
+	}
+	next.Spec = s
+	a.Good = &next
+	a.Rejected = slices.DeleteFunc(a.Rejected, func(k roster.Key) bool { return k == next.Key })
+	if next.Hash == a.Hash {
+		a.Fallback = nil
+	}
+}
+
+// Describe adds what is known of an image to the good revision, if that has it.
+func Describe(a *roster.Agent, image engine.Image) {
+	if a.Good != nil && a.Good.Image == image.ID {
+		a.Good = new(a.Good.Described(image))
+		a.Rejected = slices.DeleteFunc(a.Rejected, func(k roster.Key) bool { return k == a.Good.ByContent() })
+	}
+}
+
+// Acceptance is a container that becomes the agent's.
+type Acceptance struct {
+	Maker
+	Container  *engine.Container
+	Image      engine.Image
+	Checkpoint string // holds the data that it was given
+	Gated      bool
+	Restored   bool // that data was a checkpoint's
+}
+
+// Passed records an acceptance. A new revision enters the history and begins its probation. mended is false for the
+// same revision once more, with no gate, which shows nothing about earlier failures.
+func Passed(tx *store.Tx, a *roster.Agent, got Acceptance) (mended bool, err error) {
+	list, err := Read(tx, a)
+	before, probation := a.Good, a.Probation
+	Adopt(a, got.Container)
+	Describe(a, got.Image)
+	if a.Good == nil || err != nil {
+		return false, err
+	}
+	a.Moved = move(before, *a.Good, got.Maker)
+	if before != nil && before.Key == a.Good.Key {
+		if got.Gated {
+			a.Failure = nil
+		}
+		if got.Gated && got.Restored {
+			a.Probation = nil
+		}
+		return got.Gated, nil
+	}
+	a.Failure, a.Probation = nil, nil
+	if a.FailedProbation == a.Good.Image {
+		a.FailedProbation = ""
+	}
+	now := time.Now().UTC()
+	if before != nil {
+		previous := *before
+		previous.Checkpoint = got.Checkpoint
+		a.Previous = &previous
+		if lasts := time.Duration(a.Good.Spec.Settings.Probation); lasts > 0 && a.Desired == api.StateRunning {
+			a.Probation = &roster.Probation{Since: now, Until: now.Add(lasts), Operation: got.Operation}
+		}
+	}
+	if i := slices.IndexFunc(list, func(e Entry) bool { return e.Ended == api.EndCurrent }); i >= 0 && a.Previous != nil {
+		list[i].Revision, list[i].Ended, list[i].EndedAt = *a.Previous, api.EndReplaced, now
+		if probation != nil && probation.Failed.Reached() {
+			list[i].Ended = api.EndFailedProbation
+		}
+	}
+	list = add(list, Entry{Revision: *a.Good, Actor: got.Actor, Operation: got.Operation, At: now, Ended: api.EndCurrent}, before)
+	return true, revisions.Put(tx, a.Spec.Name, list)
+}
+
+// Failed records a failed gate, and rejects the revision. One whose spec is no longer known has no image's name.
+func Failed(tx *store.Tx, a *roster.Agent, failure roster.Failure, tried roster.Revision, by Maker) error {
+	a.Failure, a.Moved = &failure, move(a.Good, tried, by)
+	reject(a, tried.Key, tried.ByContent())
+	FallBack(a)
+	list, err := Read(tx, a)
+	if err != nil || tried.Spec.Image == "" || a.Good != nil && a.Good.Key == tried.Key {
+		return err
+	}
+	now := time.Now().UTC()
+	tried.Checkpoint = ""
+	list = add(list, Entry{Revision: tried, Actor: by.Actor, Operation: by.Operation, At: now, Ended: api.EndFailedGate, EndedAt: now}, a.Good)
+	return revisions.Put(tx, a.Spec.Name, list)
+}
+
+// Returned records how the container fared that came back after the last failed gate.
+func Returned(a *roster.Agent, v verdict.Verdict) {
+	a.Failure.Unconfirmed, a.Failure.Previous = false, v
+}
+
+// RolledBack keeps a restart from undoing a rollback. The tag still names the abandoned image, so that is rejected
+// under the restored spec too.
+func RolledBack(tx *store.Tx, a *roster.Agent) error {
+	a.Probation = nil
+	if a.Previous == nil {
+		return nil
+	}
+	for _, key := range []roster.Key{a.Previous.Key, a.Previous.ByContent()} {
+		reject(a, key, roster.Key{Image: key.Image, Hash: a.Hash})
+	}
+	list, err := Read(tx, a)
+	for i, e := range slices.Backward(list) {
+		if e.Key != a.Previous.Key || e.Ended == api.EndFailedGate {
+			continue
+		}
+		if e.Ended == api.EndReplaced {
+			list[i].Ended = api.EndRolledBack
+		}
+		return revisions.Put(tx, a.Spec.Name, list)
+	}
+	return err
+}
+
+// EndProbation stops watching the good revision.
+func EndProbation(a *roster.Agent) { a.Probation = nil }
+
+// FailProbation records that the good revision has failed its probation, and so is to be rolled back.
+func FailProbation(a *roster.Agent, v verdict.Verdict) {
+	a.Probation.Failed = v
+	if a.Previous.Image != a.Good.Image {
+		a.FailedProbation = a.Good.Image
+	}
+}
+
+// reject marks revisions, but never the one that the agent is known to run well on.
+func reject(a *roster.Agent, keys ...roster.Key) {
+	for _, k := range keys {
+		if !a.Rejects(k) && (a.Good == nil || a.Good.Key != k && a.Good.ByContent() != k) {
+			a.Rejected = append(a.Rejected, k)
+		}
+	}
+	a.Rejected = a.Rejected[max(0, len(a.Rejected)-maxRejected):]
+}
+
+func move(from *roster.Revision, to roster.Revision, by Maker) *roster.Move {
+	m := &roster.Move{Operation: by.Operation}
+	m.From, m.To = Versions(from, to)
+	return m
+}

@@ -1,0 +1,119 @@
+package plan
+
+import "slices"
+
+// waits holds, by agent, those that must be done first.
+type waits map[string][]string
+
+// add leaves out an order that would close a cycle. Specs that were stored one at a time can form one,
+// and a run must still end.
+func (w waits) add(agent, first string) {
+	if !w.leadsTo(first, agent, map[string]bool{}) && !slices.Contains(w[agent], first) {
+		w[agent] = append(w[agent], first)
+	}
+}
+
+func (w waits) leadsTo(from, to string, seen map[string]bool) bool {
+	if from == to || seen[from] {
+		return from == to
+	}
+	seen[from] = true
+	return slices.ContainsFunc(w[from], func(next string) bool { return w.leadsTo(next, to, seen) })
+}
+
+// order decides which members go before which, and returns their units in such an order.
+func (r *run) order(members []Member) (units []Unit) {
+	w, byName := waits{}, map[string]*Member{}
+	for i, m := range members {
+		byName[m.Agent] = &members[i]
+	}
+	for _, m := range members {
+		for _, other := range r.dependenciesAmong(byName, m.Agent, map[string]bool{m.Agent: true}) {
+			switch {
+			case (other.Why == Pruned) != (m.Why == Pruned):
+			case m.Request.LeavesDown(), other.Optional: // dependents go first
+				w.add(other.Agent, m.Agent)
+			default:
+				w.add(m.Agent, other.Agent)
+			}
+		}
+	}
+	if r.Applies() {
+		r.orderByContested(w, members)
+		r.orderByRejections(w, members)
+	}
+	var place func(name string)
+	place = func(name string) {
+		if m := byName[name]; m != nil {
+			delete(byName, name)
+			for _, first := range w[name] {
+				place(first)
+			}
+			units = append(units, Unit{Members: []Member{*m}, After: w[name]})
+		}
+	}
+	for _, m := range members {
+		place(m.Agent)
+	}
+	return units
+}
+
+// dependenciesAmong returns the members that an agent depends on, directly or through agents that are not in the run.
+func (r *run) dependenciesAmong(members map[string]*Member, name string, seen map[string]bool) (found []*Member) {
+	for _, dep := range r.specOf(name).DependsOn {
+		if seen[dep.Agent] {
+			continue
+		}
+		seen[dep.Agent] = true
+		if m := members[dep.Agent]; m != nil {
+			found = append(found, m)
+		} else {
+			found = append(found, r.dependenciesAmong(members, dep.Agent, seen)...)
+		}
+	}
+	return found
+}
+
+// orderByContested makes sure that no agent starts while another still holds its port or address. An agent that is to
+// be pruned is stopped first, also where the two share data. An agent that stays, and gives the port up, is changed
+// first.
+func (r *run) orderByContested(w waits, members []Member) {
+	for i := range members {
+		m, e := &members[i], r.byName[members[i].Agent]
+		if m.Spec == nil || e.Agent != nil && e.Good != nil && e.Good.Hash == m.Spec.Hash() {
+			continue
+		}
+		for j := range members {
+			other := &members[j]
+			if holder, known := r.byName[other.Agent]; i == j || !known || NewlyContested(e, *m.Spec, holder.Spec) == "" {
+				continue
+			}
+			if other.Why == Pruned {
+				m.Displaces, other.Successors = append(m.Displaces, other.Agent), append(other.Successors, m.Agent)
+			} else if contested(*m.Spec, *other.Spec) == "" {
+				m.Holders = append(m.Holders, other.Agent)
+				w.add(m.Agent, other.Agent)
+			}
+		}
+	}
+}
+
+// orderByRejections has the agents on which an image failed go before the others that move to it. An apply tries a
+// rejected image again, but with those as its canaries.
+func (r *run) orderByRejections(w waits, members []Member) {
+	doubtful := slices.DeleteFunc(slices.Clone(members), func(m Member) bool {
+		_, known := r.byName[m.Agent]
+		return r.Retry || !r.targets[m.Agent].Distrusted || !known && !r.Takeover || !r.gated(m)
+	})
+	failedOn := func(m Member) bool {
+		e, known := r.byName[m.Agent]
+		return known && e.RejectsImage(m.Request.Target.Image)
+	}
+	for _, m := range doubtful {
+		for _, canary := range doubtful {
+			if !failedOn(m) && failedOn(canary) && canary.Request.Target.Image == m.Request.Target.Image {
+				w.add(m.Agent, canary.Agent)
+			}
+		}
+	}
+}

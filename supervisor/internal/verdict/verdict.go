@@ -1,0 +1,129 @@
+// Package verdict says how a container fared in a gate or a probation. A verdict is stored as a value, and is put into
+// words only for a result, an attention or a notice.
+package verdict
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/drover/drover/supervisor/internal/command"
+)
+
+// Kind is what was seen. Its value is stored.
+type Kind string
+
+// The ways to fail.
+const (
+	Exited      Kind = "exited"
+	OutOfMemory Kind = "out_of_memory"
+	CannotStart Kind = "cannot_start"
+	PortInUse   Kind = "port_in_use"
+	NeverReady  Kind = "never_ready"
+	Unhealthy   Kind = "unhealthy"
+	NoCheck     Kind = "no_check"
+	NoProbe     Kind = "no_probe"
+	ProbeBroken Kind = "probe_broken"
+	ProbeSlow   Kind = "probe_slow"
+	ProbeFailed Kind = "probe_failed"
+)
+
+// What else can become of the container that comes back after a failure.
+const (
+	Passed      Kind = "passed"
+	Gone        Kind = "gone"
+	Completed   Kind = "completed"
+	LeftStopped Kind = "left_stopped"
+	NotStarted  Kind = "not_started"
+	Interrupted Kind = "interrupted"
+)
+
+// worded is the kind of a verdict that a store of format 2 holds, as text.
+const worded Kind = "worded"
+
+// Verdict is one finding. Its zero value means that there is none.
+type Verdict struct {
+	Kind   Kind          `json:"kind"`
+	Code   *int          `json:"code,omitempty"`   // the exit code of the container, or of its probe
+	Waited time.Duration `json:"waited,omitempty"` // for its health check
+	Detail string        `json:"detail,omitempty"` // how that check last went
+	Into   time.Duration `json:"into,omitempty"`   // how far into its probation; zero in a gate
+}
+
+// UnmarshalJSON also reads the plain text of format 2.
+func (v *Verdict) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		v.Kind = worded
+		return json.Unmarshal(data, &v.Detail)
+	}
+	type fields Verdict
+	return json.Unmarshal(data, (*fields)(v))
+}
+
+// Exit is the verdict on a container that ended with that code.
+func Exit(code int, outOfMemory bool) Verdict {
+	if outOfMemory {
+		return Verdict{Kind: OutOfMemory, Code: &code}
+	}
+	return Verdict{Kind: Exited, Code: &code}
+}
+
+// Reached reports whether there is a verdict.
+func (v Verdict) Reached() bool { return v.Kind != "" }
+
+var failures = map[Kind]string{
+	Exited:      "exited",
+	OutOfMemory: "ran out of memory",
+	CannotStart: "could not start",
+	PortInUse:   "could not start, because its port or address is in use",
+	Unhealthy:   "failed its health checks",
+	NoCheck:     "has a health check whose command does not exist in the image",
+	NoProbe:     "has a probe whose command does not exist in the image",
+	ProbeBroken: "could not run its probe",
+	ProbeSlow:   "did not finish its probe within its ready_timeout",
+}
+
+// String words a failure. It completes "it …".
+func (v Verdict) String() string {
+	text, into := failures[v.Kind], ""
+	if v.Into > 0 {
+		into = " " + v.Into.Round(time.Second).String() + " into its probation"
+	}
+	switch {
+	case v.Kind == worded:
+		return v.Detail
+	case v.Kind == NeverReady:
+		text = fmt.Sprintf("did not pass its health check within %s (%s)", v.Waited, v.Detail)
+	case v.Kind == ProbeFailed:
+		text = "failed its probe, which " + command.Describe(command.ExitError(*v.Code))
+	case v.Kind != Exited || v.Code == nil:
+	case into != "":
+		text = fmt.Sprintf("exited %d,", *v.Code)
+	case *v.Code == 0:
+		text = "exited 0 (if it is meant to end, set `x-drover.job: true` and no restart policy)"
+	default:
+		text = fmt.Sprintf("exited %d", *v.Code)
+	}
+	return text + into
+}
+
+var returns = map[Kind]string{
+	"":          "has not come up yet",
+	Passed:      "was brought back, and passed its gate",
+	Gone:        "has been removed meanwhile, so drover makes it again",
+	Completed:   "was brought back, as the completed job that it was",
+	LeftStopped: "was brought back, and left stopped",
+	NotStarted:  "is not running either, and drover keeps trying to start it",
+	Interrupted: "was started again, and a stop came before it had passed its gate",
+}
+
+// OfReturn words the verdict on a container that came back. It completes "the previous container …".
+func (v Verdict) OfReturn() string {
+	if text, known := returns[v.Kind]; known {
+		return text
+	}
+	if v.Kind == worded {
+		return v.Detail
+	}
+	return "was started again, but did not come up either: it " + v.String()
+}
