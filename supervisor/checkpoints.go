@@ -26,11 +26,7 @@ func (k *Checkpoints) List(name string) ([]api.Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	list := []api.Checkpoint{}
-	for _, m := range k.keeper.List(e.Spec.Name) {
-		list = append(list, checkpoints.Describe(m))
-	}
-	return list, nil
+	return k.keeper.Described(e.Spec.Name)
 }
 
 // Create takes a checkpoint, with no restart.
@@ -80,6 +76,24 @@ func (k *Checkpoints) Export(ctx context.Context, c api.Caller, name, id string,
 		return err
 	}
 	return k.keeper.Export(ctx, c.Name, e.Spec.Name, id, w)
+}
+
+// Import makes a checkpoint of what Export wrote.
+func (k *Checkpoints) Import(ctx context.Context, c api.Caller, name string, archive io.Reader) (api.Checkpoint, error) {
+	e, err := k.findWithEngine(name)
+	if err != nil {
+		return api.Checkpoint{}, err
+	}
+	return k.keeper.Import(ctx, c.Name, e, archive)
+}
+
+// Verify reads all of a checkpoint, and compares it with its list of files.
+func (k *Checkpoints) Verify(ctx context.Context, name, id string) (api.CheckpointVerdict, error) {
+	e, err := k.findWithEngine(name)
+	if err != nil {
+		return api.CheckpointVerdict{}, err
+	}
+	return k.keeper.Verify(ctx, e.Spec.Name, id)
 }
 
 // Delete removes a checkpoint.

@@ -114,10 +114,7 @@ func New(cfg Config) (*Supervisor, error) {
 	if err != nil {
 		return nil, err
 	}
-	keeper, err := checkpoints.Open(c, eng, cfg.CheckpointDir, cfg.DataDir)
-	if err != nil {
-		return nil, fmt.Errorf("read the checkpoints: %w", err)
-	}
+	keeper := checkpoints.Open(c, eng, cfg.CheckpointDir, cfg.DataDir)
 	gateways, err := models.Open(c, eng, tokens.secret)
 	if err != nil {
 		return nil, fmt.Errorf("read the projects' providers: %w", err)

@@ -15,6 +15,19 @@ type Checkpoint struct {
 	Bytes      int64     `json:"bytes"`
 	AddedBytes int64     `json:"added_bytes"` // what it does not share with an older one
 	Kept       bool      `json:"kept"`        // it stays until it is removed
+	// Partial marks a displaced copy of only the files that changed while a restore ran. Restoring it deletes nothing.
+	Partial bool `json:"partial,omitempty"`
+	Damaged bool `json:"damaged,omitempty"` // its manifest cannot be read, so only its ID and time are known
+}
+
+// CheckpointVerdict is what reading all of a checkpoint found.
+type CheckpointVerdict struct {
+	Checkpoint      string   `json:"checkpoint"`
+	Files           int64    `json:"files"`
+	Bytes           int64    `json:"bytes"`
+	WithoutChecksum int64    `json:"without_checksum"` // the files that were read, but have no checksum to compare with
+	Damaged         int64    `json:"damaged"`          // how many problems it has
+	Problems        []string `json:"problems"`         // the first twenty
 }
 
 // CheckpointRequest is the body of POST /agents/{name}/checkpoints.
@@ -64,12 +77,16 @@ type Restored struct {
 	Failed     bool      `json:"failed,omitempty"`     // it could not begin, or left every mount alone, and the data is as it was; Notes says why
 	DryRun     bool      `json:"dry_run,omitempty"`
 	Notes      []string  `json:"notes,omitempty"` // what it left alone, or could not keep
+	// AlsoDisplaced are the partial checkpoints that hold what it wrote over and Displaced lacks.
+	AlsoDisplaced []string `json:"also_displaced,omitempty"`
+	WouldDelete   []string `json:"would_delete,omitempty"` // in a dry run: the first thousand files, named as in a FileChange
 }
 
 // Attention codes of checkpoints.
 const (
 	AttentionRestoreFailed    = "restore_failed"    // the data is half restored, so the agent is kept down
 	AttentionCheckpointFailed = "checkpoint_failed" // the last scheduled one
+	AttentionDataEmptied      = "data_emptied"      // a checkpoint found a mount empty that had data before
 )
 
 // ActionData is the audit entry of what drover did to an agent's data or checkpoints. details.name is the
@@ -79,5 +96,6 @@ const (
 	DataRestored = "restored"
 	DataAccepted = "accepted" // a person gave up an unfinished restore
 	DataExported = "exported"
+	DataImported = "imported"
 	DataUnpaused = "unpaused" // a checkpoint was cut off, and may have left the agent paused
 )

@@ -49,7 +49,13 @@ const MarkerName = "restoring"
 // HasUnfinished reports whether an agent's checkpoint folder holds anything for [Client.Sweep] to remove.
 func HasUnfinished(dir string) bool {
 	entries, _ := os.ReadDir(dir) // what cannot be read cannot be removed either
-	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return strings.HasPrefix(e.Name(), tempPrefix) })
+	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return tempPattern.MatchString(e.Name()) })
+}
+
+// HoldsOnlyUnfinished reports whether a folder is as an agent's is until its first checkpoint has been made.
+func HoldsOnlyUnfinished(dir string) bool {
+	entries, err := os.ReadDir(dir)
+	return err == nil && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !tempPattern.MatchString(e.Name()) })
 }
 
 // NeedsSums reports whether a checkpoint has checksums for [Client.FillSums] to fill in.
@@ -161,6 +167,40 @@ func (m Manifest) source(name string) (Source, bool) {
 
 var idPattern = regexp.MustCompile(`^\d{8}-\d{6}-[0-9a-f]{4}$`)
 
+// tempPattern matches the unfinished trees that a worker makes, and nothing that another program is likely to.
+var tempPattern = regexp.MustCompile(`^\.tmp-(\d{1,10}|\d{8}-\d{6}-[0-9a-f]{4}|` + MarkerName + `)$`)
+
+// TimeOf returns when a checkpoint was taken, to the second, from its ID alone.
+func TimeOf(id string) time.Time {
+	at, _ := time.Parse(idTime, id[:min(len(id), len(idTime))]) // any other name has no time
+	return at
+}
+
+const idTime = "20060102-150405"
+
+// IDs returns the names of the checkpoints in an agent's checkpoint folder, whether or not they can be read.
+func IDs(dir string) (ids []string, err error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		if idPattern.MatchString(entry.Name()) {
+			ids = append(ids, entry.Name())
+		}
+	}
+	return ids, err
+}
+
+// HoldsAny reports whether a folder holds a checkpoint that can be read, and so is an agent's checkpoint folder.
+func HoldsAny(dir string) bool {
+	ids, _ := IDs(dir) // one that cannot be read is someone else's
+	return slices.ContainsFunc(ids, func(id string) bool {
+		m, err := Read(dir, id)
+		return err == nil && m.Sequence > 0
+	})
+}
+
 // Read returns the manifest of one checkpoint in an agent's checkpoint folder, or [ErrNotFound].
 func Read(dir, id string) (Manifest, error) {
 	if err := checkExists(dir, id); err != nil {
@@ -175,9 +215,12 @@ func Read(dir, id string) (Manifest, error) {
 		if gone := checkExists(dir, id); gone != nil {
 			return Manifest{}, gone
 		}
-		return Manifest{}, fmt.Errorf("read the manifest of checkpoint %s: %w", id, err)
+		return Manifest{}, fmt.Errorf("checkpoint %s %w: its manifest cannot be read: %w", id, ErrDamaged, err)
 	}
 	m.ID = id
+	for i, s := range m.Sources { // an earlier release did not say
+		m.Sources[i].HostFolder = s.HostFolder || strings.HasPrefix(s.Name, "/")
+	}
 	return m, nil
 }
 
@@ -195,13 +238,10 @@ func checkExists(dir, id string) error {
 // List returns the checkpoints in an agent's checkpoint folder, newest first. A folder that does not exist has none.
 // If some manifests cannot be read, it returns the others together with an error.
 func List(dir string) ([]Manifest, error) {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
+	ids, err := IDs(dir)
 	var list []Manifest
-	for _, entry := range entries {
-		switch m, readErr := Read(dir, entry.Name()); {
+	for _, id := range ids {
+		switch m, readErr := Read(dir, id); {
 		case readErr == nil:
 			list = append(list, m)
 		case !errors.Is(readErr, ErrNotFound):

@@ -36,7 +36,7 @@ func publish(ctx context.Context, dir, tree string, m Manifest) (Manifest, error
 	for m.ID == "" {
 		var suffix [2]byte
 		_, _ = rand.Read(suffix[:]) // it never fails
-		if id := fmt.Sprintf("%s-%x", m.CreatedAt.Format("20060102-150405"), suffix); checkExists(dir, id) != nil {
+		if id := fmt.Sprintf("%s-%x", m.CreatedAt.Format(idTime), suffix); checkExists(dir, id) != nil {
 			m.ID = id
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -111,7 +110,7 @@ func sweep(ctx context.Context, dir, spare string) error {
 		return nil
 	}
 	for _, e := range entries {
-		if path := filepath.Join(dir, e.Name()); err == nil && strings.HasPrefix(e.Name(), tempPrefix) && path != spare {
+		if path := filepath.Join(dir, e.Name()); err == nil && tempPattern.MatchString(e.Name()) && path != spare {
 			err = removePath(ctx, path)
 		}
 	}

@@ -71,6 +71,7 @@ type Loss struct {
 	Target   string
 	LastCopy string // the ID of the last checkpoint that has the data
 	IsNew    bool   // no checkpoint lies between those two
+	IsAbsent bool   // the newest checkpoint lacks the mount, which may be gone from the host or just no longer covered
 }
 
 // Losses finds the mounts that have become empty. An agent soon writes its first files to a volume that was made anew,
@@ -80,14 +81,15 @@ func Losses(newestFirst []Manifest) (losses []Loss) {
 	if len(list) == 0 {
 		return nil
 	}
-	for _, source := range list[0].Sources {
-		now := list[0].contentOf(source)
-		for i, older := range list[1:] {
-			then := older.contentOf(source)
+	seen := map[[2]string]bool{}
+	for i, older := range list[1:] {
+		for _, source := range older.Sources {
+			then, _ := older.contentOf(source)
+			now, has := list[0].contentOf(source)
 			replaced := then.Inode != now.Inode && then.Inode != "" && now.Inode != ""
-			if then.Files > 0 && (now.Files == 0 || replaced && now.Bytes < then.Bytes/2) {
-				losses = append(losses, Loss{Target: source.Target, LastCopy: older.ID, IsNew: i == 0})
-				break
+			if place := [2]string{source.Container, source.Target}; !seen[place] && then.Files > 0 && (now.Files == 0 || replaced && now.Bytes < then.Bytes/2) {
+				seen[place] = true
+				losses = append(losses, Loss{Target: source.Target, LastCopy: older.ID, IsNew: i == 0, IsAbsent: !has})
 			}
 		}
 	}
@@ -95,15 +97,15 @@ func Losses(newestFirst []Manifest) (losses []Loss) {
 }
 
 // contentOf returns what a checkpoint holds at the same place in the container as a source, which may have had another name.
-func (m Manifest) contentOf(source Source) Content {
+func (m Manifest) contentOf(source Source) (c Content, has bool) {
 	for _, s := range m.Sources {
 		switch {
-		case s.Target != source.Target || s.Container != source.Container || !slices.Equal(s.Paths, source.Paths):
+		case s.Target != source.Target || s.Container != source.Container:
 		case s.Content != nil:
-			return *s.Content
+			return *s.Content, true
 		default: // an earlier release counted only all sources together
-			return Content{Files: m.Files, Bytes: m.Bytes}
+			return Content{Files: m.Files, Bytes: m.Bytes}, true
 		}
 	}
-	return Content{}
+	return Content{}, false
 }

@@ -69,8 +69,8 @@ func TestExpired(t *testing.T) {
 
 func TestLosses(t *testing.T) {
 	for letters, want := range map[string]string{
-		"Fe": "[{/data F0 true}]", "Fee": "[{/data F0 false}]", "Fr": "[{/data F0 true}]", "Le": "[{/data L0 true}]",
-		"": "[]", "ee": "[]", "exe": "[]", "Ff": "[]", "FR": "[]", "Lf": "[]", "Fi": "[]", "FeF": "[]",
+		"Fe": "[{/data F0 true false}]", "Fee": "[{/data F0 false false}]", "Fr": "[{/data F0 true false}]", "Le": "[{/data L0 true false}]",
+		"Fs": "[{/data F0 true true}]", "": "[]", "ee": "[]", "exe": "[]", "Ff": "[]", "FR": "[]", "Lf": "[]", "Fi": "[]", "FeF": "[]",
 	} {
 		if got := fmt.Sprint(Losses(history(letters))); got != want {
 			t.Errorf("after %q the losses are %s, want %s", letters, got, want)

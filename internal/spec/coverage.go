@@ -86,7 +86,7 @@ func (s Spec) Coverage(mounts []Mounted, around Surroundings) (Coverage, error) 
 			c := Covered{Mounted: m, Subpath: part}
 			reason := cmp.Or(s.whyNoData(m), whyProtected(c, around), s.whyShared(c, around))
 			if reason == "" && !named {
-				reason = s.whyOnlyIfNamed(m)
+				reason = cmp.Or(s.whyOnlyIfNamed(m.boundPath("")), s.whyOnlyIfNamed(m.written))
 			}
 			if reason != "" {
 				skip(c.Path(), m.Source, reason)
@@ -181,8 +181,8 @@ func (s Spec) whyShared(c Covered, around Surroundings) string {
 }
 
 // whyOnlyIfNamed is for a bind that is likely to hold the user's own work beside the agent's.
-func (s Spec) whyOnlyIfNamed(m Mounted) string {
-	bound, files := m.boundPath(""), ","+s.Origin.ConfigFiles+"," // the paths may have commas of their own
+func (s Spec) whyOnlyIfNamed(bound string) string {
+	files := "," + s.Origin.ConfigFiles + "," // the paths may have commas of their own
 	switch {
 	case bound == "":
 		return ""

@@ -26,6 +26,8 @@ type Mounted struct {
 	HostPath      string // where the engine keeps it
 	VolumeSubpath string // the only part of it that is mounted
 	device        string // the host's folder that it stands for, by its driver_opts
+	written       string // the path of a bind or a device as the user wrote it, if links have been followed since
+	remote        bool   // it is on a file server
 	owner         string // the agent that an anonymous one will be made for
 }
 
@@ -91,14 +93,44 @@ func (s Spec) CompleteMounts(listed []Mounted) []Mounted {
 			}
 		}
 		for _, volume := range s.Definitions.Volumes {
-			options := strings.Split(volume.DriverOpts["o"], ",")
-			if volume.Name == m.Source && (slices.Contains(options, "bind") || slices.Contains(options, "rbind")) {
-				m.device = volume.DriverOpts["device"]
+			if volume.Name == m.Source && m.written == "" {
+				m.heed(volume.DriverOpts)
 			}
 		}
 	}
 	return mounts
 }
+
+// heed notes what a volume's driver options make of it.
+func (m *Mounted) heed(options map[string]string) {
+	flags := strings.Split(options["o"], ",")
+	switch kind := options["type"]; {
+	case slices.Contains(flags, "bind") || slices.Contains(flags, "rbind"):
+		m.device = options["device"]
+	case kind == "tmpfs" || kind == "ramfs":
+		m.Kind = KindTmpfs
+	case strings.HasPrefix(kind, "nfs") || kind == "cifs":
+		m.remote = true
+	}
+}
+
+// Resolved returns the mount as the host has it. options are the engine's for a volume of that name, and realPath
+// follows the symbolic links in a path of the host.
+func (m Mounted) Resolved(options map[string]string, realPath func(string) string) Mounted {
+	if m.Kind == KindVolume {
+		m.heed(options)
+	}
+	m.written = m.boundPath("")
+	if m.Kind == KindBind {
+		m.Source = realPath(m.Source)
+	} else if m.device != "" {
+		m.device = realPath(m.device)
+	}
+	return m
+}
+
+// IsHostFolder reports whether people and other programs may write to the mount, and not only this host's containers.
+func (m Mounted) IsHostFolder() bool { return m.boundPath("") != "" || m.remote }
 
 // boundPath returns the host's path that the user chose for a part of the mount, or "" if the engine chose it.
 func (m Mounted) boundPath(part string) string {

@@ -12,7 +12,7 @@ import (
 
 // ranks orders the codes, most urgent first.
 var ranks = []string{
-	api.AttentionRestoreFailed, api.AttentionNameTaken, api.AttentionJobFailed, api.AttentionCrashLoop,
+	api.AttentionRestoreFailed, api.AttentionDataEmptied, api.AttentionNameTaken, api.AttentionJobFailed, api.AttentionCrashLoop,
 	api.AttentionGateway, api.AttentionModelRefused, api.AttentionOverBudget, api.AttentionUnknownCaller, api.AttentionStuck, api.AttentionProbeFailed,
 	api.AttentionAlert, api.AttentionExited,
 	api.AttentionStillDrained, api.AttentionApproval, api.AttentionRolledBack, api.AttentionCheckpointFailed,

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -72,7 +71,7 @@ func (s Subject) mountsFor(next spec.Spec) []spec.Mounted {
 			mounts[i].Source = cmp.Or(mounts[i].Source, name)
 		}
 	}
-	return resolved(mounts)
+	return mounts
 }
 
 // freshBinds returns the binds that only the next container has, and that the engine creates if they are missing.
@@ -87,110 +86,69 @@ func (s Subject) freshBinds() (names []string) {
 	return names
 }
 
-// resolved follows the symbolic links in binds' paths, where drover can read them, so that two names of one
-// folder are seen to be shared.
-func resolved(mounts []spec.Mounted) []spec.Mounted {
-	for i, m := range mounts {
-		if m.Kind != spec.KindBind {
-			continue
-		}
-		if real, err := filepath.EvalSymlinks(m.Source); err == nil {
-			mounts[i].Source = real
-		}
-	}
-	return mounts
-}
-
-func mounted(listed []engine.Mount) (mounts []spec.Mounted) {
-	for _, m := range listed {
-		one := spec.Mounted{Kind: m.Kind, Source: m.Source, Target: m.Target, ReadOnly: !m.Writable}
-		if m.Kind == spec.KindVolume {
-			one.Source, one.HostPath, one.VolumeSubpath = m.Volume, m.Source, m.Subpath
-		}
-		mounts = append(mounts, one)
-	}
-	return resolved(mounts)
-}
-
-// surroundings holds what other agents can write, whether they run or not, and drover's own folders.
-func (k *Keeper) surroundings(ctx context.Context, incoming []spec.Spec) (spec.Surroundings, error) {
-	around := spec.Surroundings{Others: map[string][]spec.Mounted{}, Protected: []string{k.Dir, k.DataDir}}
-	for _, s := range incoming {
-		around.Others[s.Name] = resolved(s.Mounts(incoming...))
-	}
-	for _, e := range k.Roster.All() {
-		if e.GaveWay != nil { // it is stopped, and about to be pruned
-			continue
-		}
-		around.Others[e.Spec.Name] = append(around.Others[e.Spec.Name], resolved(e.Spec.Mounts())...)
-		for _, c := range e.Own() {
-			around.Others[e.Spec.Name] = append(around.Others[e.Spec.Name], e.Spec.CompleteMounts(mounted(c.Mounts))...)
-		}
-	}
-	if k.Roster.Self() == "" {
-		return around, nil
-	}
-	// In a container, drover's folders have other paths on the host.
-	self, err := k.Engine.Inspect(ctx, k.Roster.Self())
-	around.Protected = nil
-	for _, m := range self.Mounts {
-		for _, dir := range []string{k.Dir, k.DataDir} {
-			if rest, outside := filepath.Rel(m.Target, dir); outside == nil && filepath.IsLocal(rest) {
-				around.Protected = append(around.Protected, path.Join(m.Source, rest))
-			}
-		}
-	}
-	return around, err
-}
-
 // coverage returns what the next container's checkpoints hold. It fails if `paths` names what cannot be covered.
-func (s Subject) coverage(around spec.Surroundings) (spec.Coverage, error) {
-	next := s.Next
-	next.Settings.Checkpoint = new(s.settings())
-	coverage, err := next.Coverage(s.mountsFor(next), around)
+func (s Subject) coverage(h host) ([]checkpoint.Source, []spec.Skipped, error) {
+	settings := s.settings()
+	sources, skipped, err := h.cover(s.Next, settings, s.mountsFor(s.Next))
 	named := func(skipped spec.Skipped) bool {
-		return skipped.Source != "" && slices.Contains(next.Settings.Checkpoint.Paths, skipped.Path)
+		return skipped.Source != "" && slices.Contains(settings.Paths, skipped.Path)
 	}
 	// Until there is a container, a path under no mount may be under a volume that the image declares.
-	if s.Next.Settings.Checkpoint == nil || s.Named == nil && !slices.ContainsFunc(coverage.Skipped, named) {
+	if s.Next.Settings.Checkpoint == nil || s.Named == nil && !slices.ContainsFunc(skipped, named) {
 		err = nil
 	}
-	return coverage, err
+	return sources, skipped, err
 }
 
-// sources returns what a checkpoint holds of the present container's mounts and the next one's, and all that
-// a load will write over.
+// presentCoverage returns what is covered of the container that has the data now. A bad path in its spec is no error,
+// since it must not block the change that corrects it.
+func (s Subject) presentCoverage(h host) ([]checkpoint.Source, []spec.Skipped) {
+	settings := s.settings()
+	if own := s.present().Settings.Checkpoint; own != nil {
+		settings.Paths = own.Paths
+	}
+	sources, skipped, _ := h.cover(s.present(), settings, s.mounts())
+	return sources, skipped
+}
+
+// sources returns what a checkpoint holds of the present container's mounts and the next one's.
 func (k *Keeper) sources(ctx context.Context, s Subject) ([]checkpoint.Source, error) {
-	around, err := k.surroundings(ctx, s.Incoming)
+	h, err := k.host(ctx, s.Incoming)
 	if err != nil {
 		return nil, err
 	}
-	next, err := s.coverage(around)
-	if err != nil {
-		return nil, err
-	}
-	present := s.present()
-	present.Settings.Checkpoint = cmp.Or(present.Settings.Checkpoint, new(s.settings()))
-	now, _ := present.Coverage(s.mounts(), around) // a bad path in the old spec must not block the change that corrects it
-	var sources []checkpoint.Source
-	for _, covered := range slices.Concat(now.Covered, next.Covered) {
-		if covered.Source != "" {
-			sources = merge(sources, sourceOf(covered))
+	next, _, err := s.coverage(h)
+	now, _ := s.presentCoverage(h)
+	return merged(slices.Concat(now, next)), err
+}
+
+// merged leaves one source of each name. A volume that is not made yet has none.
+func merged(all []checkpoint.Source) (sources []checkpoint.Source) {
+	for _, source := range all {
+		if source.Name != "" {
+			sources = merge(sources, source)
 		}
 	}
-	if s.Load == nil {
-		return sources, nil
+	return sources
+}
+
+// coveredToday returns what a restore by hand may touch, and why not the other mounts. The present container decides on
+// each mount that it has, so that a rollback to an older spec does not widen that.
+func (s Subject) coveredToday(h host) ([]checkpoint.Source, []spec.Skipped) {
+	sources, skipped := s.presentCoverage(h)
+	next, nextSkipped, _ := s.coverage(h) // what it cannot cover is among the skipped
+	has := h.resolve(s.present().CompleteMounts(s.mounts()))
+	for _, source := range next {
+		if !slices.ContainsFunc(has, func(m spec.Mounted) bool { return nameOf(m) == source.Name }) {
+			sources = append(sources, source)
+		}
 	}
-	loaded, err := k.Get(s.Spec.Name, s.Load.ID)
-	for _, source := range s.stillMounted(loaded.Sources) {
-		sources = merge(sources, source)
-	}
-	return sources, err
+	return merged(sources), slices.Concat(skipped, nextSkipped)
 }
 
 // stillMounted returns those of a checkpoint's sources that the next container has.
 func (s Subject) stillMounted(sources []checkpoint.Source) []checkpoint.Source {
-	mounts := s.Next.CompleteMounts(slices.Concat(s.mountsFor(s.Next), s.mounts()))
+	mounts := host{realPath: realPath}.resolve(s.Next.CompleteMounts(slices.Concat(s.mountsFor(s.Next), s.mounts())))
 	return slices.DeleteFunc(slices.Clone(sources), func(source checkpoint.Source) bool {
 		return !slices.ContainsFunc(mounts, func(m spec.Mounted) bool { return nameOf(m) == source.Name })
 	})
@@ -207,22 +165,10 @@ func mountOf(source checkpoint.Source) engine.WorkerMount {
 	return engine.WorkerMount{Volume: volume, Subpath: subpath}
 }
 
-func sourceOf(c spec.Covered) checkpoint.Source {
-	source := checkpoint.Source{Name: nameOf(c.Mounted), Target: c.Target}
-	if c.Subpath != "" {
-		source.Paths = []string{c.Path()}
-	}
-	for _, point := range c.MountPoints {
-		source.MountPoints = append(source.MountPoints, path.Join(c.Target, point))
-	}
-	return source
-}
-
 // merge adds a source, or widens the one of the same name.
 func merge(sources []checkpoint.Source, more checkpoint.Source) []checkpoint.Source {
 	i := slices.IndexFunc(sources, func(s checkpoint.Source) bool { return s.Name == more.Name })
 	if i < 0 {
-		more.Folder, more.Content = "", nil
 		return append(sources, more)
 	}
 	have := &sources[i]
@@ -253,39 +199,22 @@ func pathsOf(sources []checkpoint.Source) []string {
 	return paths
 }
 
-// addRunning adds the running containers that are not the agent's own, and no worker.
-func (k *Keeper) addRunning(ctx context.Context, e roster.Entry, around spec.Surroundings) error {
-	containers, err := k.Engine.List(ctx)
-	for _, c := range containers {
-		own := slices.ContainsFunc(append(e.Own(), e.Foreign), func(own *engine.Container) bool { return own != nil && own.ID == c.ID })
-		if _, isWorker := c.Labels[engine.WorkerLabel]; c.Up() && !own && !isWorker && c.ID != k.Roster.Self() {
-			around.Others[c.Name] = append(around.Others[c.Name], mounted(c.Mounts)...)
-		}
+// whyShared says why a restore must leave a source alone now, or returns "". It must if another container can write there.
+func (h host) whyShared(agent spec.Spec, source checkpoint.Source) string {
+	m := spec.Mounted{Kind: spec.KindBind, Source: source.Name, Target: source.Target}
+	if at := mountOf(source); at.Volume != "" {
+		m.Kind, m.Source, m.VolumeSubpath = spec.KindVolume, at.Volume, at.Subpath
 	}
-	return err
+	_, skipped, _ := h.cover(agent, spec.Checkpoint{Paths: pathsOf([]checkpoint.Source{source})}, []spec.Mounted{m}) // the error is among the skipped
+	return whySkipped(skipped, source)
 }
 
-// sharedSources returns the names of the sources that a restore must leave alone now, and a line on each.
-func (k *Keeper) sharedSources(ctx context.Context, e roster.Entry, sources []checkpoint.Source) (names, notes []string, err error) {
-	around, err := k.surroundings(ctx, nil)
-	if err == nil {
-		err = k.addRunning(ctx, e, around)
+func whySkipped(skipped []spec.Skipped, source checkpoint.Source) string {
+	at := mountOf(source)
+	if i := slices.IndexFunc(skipped, func(s spec.Skipped) bool { return s.Source == at.Volume+at.HostPath }); i >= 0 {
+		return skipped[i].Reason
 	}
-	for _, source := range sources {
-		m := spec.Mounted{Kind: spec.KindBind, Source: source.Name, Target: source.Target}
-		if at := mountOf(source); at.Volume != "" {
-			m.Kind, m.Source, m.VolumeSubpath = spec.KindVolume, at.Volume, at.Subpath
-		}
-		s := e.Spec
-		s.Settings.Checkpoint = &spec.Checkpoint{Paths: pathsOf([]checkpoint.Source{source})}
-		coverage, _ := s.Coverage([]spec.Mounted{m}, around) // what it cannot cover is among the skipped
-		for _, skipped := range coverage.Skipped {
-			if skipped.Source == m.Source && !slices.Contains(names, source.Name) {
-				names, notes = append(names, source.Name), append(notes, fmt.Sprintf("%s was left alone: %s", skipped.Path, skipped.Reason))
-			}
-		}
-	}
-	return names, notes, err
+	return ""
 }
 
 // CoverageNotes returns the lines with which an apply or its dry run says what an agent's checkpoints hold. It fails
@@ -302,33 +231,30 @@ func (k *Keeper) CoverageNotes(ctx context.Context, s Subject) (notes []string, 
 			return nil, api.Errorf(api.Invalid, "%s: x-drover.checkpoint.%v; write \\[ for a bracket that is part of a name", s.Next.Name, err)
 		}
 	}
-	around, err := k.surroundings(ctx, s.Incoming)
+	h, err := k.host(ctx, s.Incoming)
 	if err != nil {
 		return nil, err
 	}
-	coverage, err := s.coverage(around)
+	sources, leftOut, err := s.coverage(h)
 	if err != nil {
 		return nil, err
 	}
-	var covered []string
-	for _, c := range coverage.Covered {
-		covered = append(covered, c.Path())
-	}
-	if covered == nil {
+	covered := pathsOf(sources)
+	if len(covered) == 0 {
 		notes = append(notes, "its checkpoints cover nothing; give it a writable volume or bind of its own")
 	} else {
 		notes = append(notes, "its checkpoints cover "+strings.Join(covered, ", "))
 	}
-	for _, skipped := range coverage.Skipped {
+	for _, skipped := range leftOut {
 		if skipped.Path != engine.APIMount {
 			notes = append(notes, fmt.Sprintf("its checkpoints leave out %s: %s", skipped.Path, skipped.Reason))
 		}
 	}
-	if err := k.addRunning(ctx, s.Entry, around); err != nil {
+	if h, err = k.withRunning(ctx, s.Entry, h); err != nil {
 		return nil, err
 	}
-	now, _ := s.coverage(around) // it is only a warning, since those containers may be gone by then
-	for _, skipped := range now.Skipped {
+	_, leftOut, _ = s.coverage(h) // it is only a warning, since those containers may be gone by then
+	for _, skipped := range leftOut {
 		if slices.Contains(covered, skipped.Path) {
 			notes = append(notes, fmt.Sprintf("for now, a restore would leave %s alone: %s", skipped.Path, skipped.Reason))
 		}

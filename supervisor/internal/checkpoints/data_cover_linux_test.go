@@ -137,10 +137,12 @@ func TestAFullDiskFailsAChangeBeforeAnythingStops(t *testing.T) {
 		undisturbed := w.Untouched("ann")
 		w.Ship(sim.Good)
 		sim.ExpectText(t, sim.ExpectFailure(t, api.CheckpointFailed, w.Ended(w.Upgrade())).Error.Message, "make room")
-		sim.ExpectFailure(t, api.CheckpointFailed, w.Ended(w.Restore("ann", id))) // there is no room for what it would displace
 		sim.ExpectFailure(t, api.CheckpointFailed, w.Ended(w.Checkpoint("ann")))
 		undisturbed()
 		sim.Expect(t, "its checkpoints", w.Reasons("ann"), "change manual")
+
+		displaced := w.Succeed(w.Restore("ann", id)).Result.Restored.Displaced // what it displaces may use the reserve
+		sim.Expect(t, "what it kept", len(enginetest.Disk{"/copy": w.Folder("ann")}.Read("/copy/"+displaced+"/data/data/large")), 9<<20)
 	})
 }
 
@@ -156,16 +158,22 @@ func TestADiskThatFillsAfterTheStopBringsTheOldContainerBack(t *testing.T) {
 	})
 }
 
-func TestWithNoRoomForWhatItDisplacesAFailedGatesRestoreGoesOn(t *testing.T) {
-	onSmallDisk(t, func(t *testing.T, w *sim.DataWorld, fill func()) {
-		old := w.Begin()
-		w.Ship(sim.Broken)
-		w.Before("Start", fill)
-		r := sim.ExpectFailure(t, api.GateFailed, w.Ended(w.Upgrade())).Result.Agents[0].Restored
-		w.WantRunning("ann", old)
-		sim.Expect(t, "what it displaced", r.Displaced, "")
-		sim.ExpectText(t, strings.Join(r.Notes, " "), "could not be kept", "room")
-	})
+func TestWithNoRoomForWhatItDisplacesAFailedGateRewindsOnlyAVolume(t *testing.T) {
+	for want, mount := range map[string]string{"1": ownVolume, "2": bindsData("/srv/data")} {
+		onSmallDisk(t, func(t *testing.T, w *sim.DataWorld, fill func()) {
+			old := w.Fake.Build(sim.Image, enginetest.Behaviour{Check: true})
+			w.Succeed(w.Apply(sim.Service("ann", mount, withCheckpoint)))
+			w.Fake.Disk("ann").Write(versionFile, "1")
+			w.Fake.Build(sim.Image, release("2", true))
+			w.Before("Start", fill)
+			r := sim.ExpectFailure(t, api.GateFailed, w.Ended(w.Upgrade())).Result.Agents[0].Restored
+			w.WantRunning("ann", old)
+			sim.Expect(t, "its data", w.Fake.Disk("ann").Read(versionFile), want)
+			sim.Expect(t, "what it displaced", r.Displaced, "")
+			sim.Expect(t, "the restore failed", r.Failed, want == "2")
+			sim.ExpectText(t, strings.Join(r.Notes, " "), "be kept", "room")
+		})
+	}
 }
 
 func TestAddingCheckpointRestartsNothingAndHealingTakesNone(t *testing.T) {

@@ -197,7 +197,12 @@ func TestRetentionKeepsThreeOfEachAndWhatARollbackNeeds(t *testing.T) {
 		}
 		w.Crash() // before retention has run for the last one
 		sim.Pass(time.Minute)
-		sim.Expect(t, "its checkpoints", w.Reasons("ann"), "manual change"+strings.Repeat(" change displaced", 3))
+		sim.Expect(t, "its checkpoints", w.Reasons("ann"), "manual change displaced displaced"+strings.Repeat(" change displaced", 3))
+		w.Kill()
+		sim.Pass(31 * 24 * time.Hour) // the displaced copies are of host folders
+		w.Boot()
+		sim.Pass(time.Minute)
+		sim.Expect(t, "after a month", w.Reasons("ann"), "manual change"+strings.Repeat(" change displaced", 3))
 		w.Succeed(w.RollBackWithData("ann"))
 		w.WantRunning("ann", first)
 	})

@@ -16,14 +16,16 @@ import (
 // Draft is an unfinished checkpoint. Its first pass copies the data while the agent runs. Its second pass, once the
 // agent has stopped, copies only what has changed since. It belongs to one goroutine, which must Close it.
 type Draft struct {
-	keeper  *Keeper
-	op      *ops.Op
-	agent   string
-	report  func(doing string)
-	toPause string // the container that is to be paused for the second pass, rather than stopped
-	subject Subject
-	sources []checkpoint.Source
-	worker  *worker // nil if nothing is covered
+	keeper   *Keeper
+	op       *ops.Op
+	agent    string
+	report   func(doing string)
+	toPause  string // the container that is to be paused for the second pass, rather than stopped
+	subject  Subject
+	sources  []checkpoint.Source
+	worker   *worker // nil until the first pass, or if nothing is covered
+	wasStale bool    // Ready has said no
+	saved    string  // the ID that it was given
 }
 
 // NewDraft returns a draft that has copied nothing. report says what it is doing.
@@ -40,13 +42,26 @@ func progress(report func(string), doing string) func(checkpoint.Progress) {
 
 // Ready reports whether the first pass has been made for that subject. If so, the draft is safe from other
 // operations until Rest.
+//
+// It says no only once, since two changes could otherwise take the agent's worker from each other for ever. After that,
+// Save makes both passes. That is a longer downtime, but a first pass under the lease would let the agent take up a task.
 func (d *Draft) Ready(ctx context.Context, s Subject) (bool, error) {
+	ready, err := d.hasFirstPass(ctx, s)
+	if ready || err != nil {
+		return ready, err
+	}
+	again := d.wasStale && d.sources != nil
+	d.wasStale = true
+	return again, nil
+}
+
+func (d *Draft) hasFirstPass(ctx context.Context, s Subject) (bool, error) {
 	sources, err := d.keeper.sources(ctx, s)
 	if err != nil {
 		return false, err
 	}
 	if !reflect.DeepEqual(sources, d.sources) || !reflect.DeepEqual(s.Load, d.subject.Load) || d.worker != nil && !d.worker.resume() {
-		d.Close()
+		d.endWorker()
 		d.sources = sources
 	}
 	d.subject = s
@@ -55,7 +70,7 @@ func (d *Draft) Ready(ctx context.Context, s Subject) (bool, error) {
 
 // FirstPass makes the draft Ready. Lack of room, max_size and a load that cannot work all fail here, with nothing stopped.
 func (d *Draft) FirstPass(ctx context.Context, s Subject) error {
-	if ready, err := d.Ready(ctx, s); ready || err != nil {
+	if ready, err := d.hasFirstPass(ctx, s); ready || err != nil {
 		return err
 	}
 	if d.sources == nil {
@@ -70,7 +85,7 @@ func (d *Draft) FirstPass(ctx context.Context, s Subject) error {
 
 // copy makes the first pass, with a new worker.
 func (d *Draft) copy(ctx context.Context) error {
-	d.Close()
+	d.endWorker()
 	s := d.subject
 	show := progress(d.report, "copying the data of "+d.agent)
 	if err := d.keeper.Engine.Prepare(ctx, s.Next); err != nil { // or the worker would make its volumes, without their labels
@@ -86,14 +101,17 @@ func (d *Draft) copy(ctx context.Context) error {
 	}
 	d.worker = w
 	if s.Load != nil {
-		_, err = w.restore(ctx, s.Entry, checkpoint.RestoreRequest{ID: s.Load.ID, Paths: s.Load.Paths, Exclude: s.settings().Exclude, DryRun: true}, s.Load.Only, show)
+		_, err = w.load(ctx, s, checkpoint.RestoreRequest{DryRun: true}, show)
 	}
 	if err == nil {
 		req := checkpoint.SaveRequest{Mounts: w.mounts, Exclude: s.settings().Exclude, MaxSize: s.settings().MaxSize, WillStop: d.toPause == "" && s.Up()}
+		if s.Load != nil {
+			req.Reserve = checkpoint.LastReserve
+		}
 		err = w.do(ctx, show, func(ctx context.Context, show func(checkpoint.Progress)) error { return w.FirstPass(ctx, req, show) })
 	}
 	if err != nil {
-		d.Close()
+		d.endWorker()
 	}
 	return err
 }
@@ -105,9 +123,21 @@ func (d *Draft) Rest() {
 	}
 }
 
-// Close drops what has not been saved. It accepts nil.
+// Close drops what has not been saved, and fills in the checksums that there was no time for while the agent was down.
+// It accepts nil.
 func (d *Draft) Close() {
-	if d != nil && d.worker != nil {
+	if d == nil {
+		return
+	}
+	if w := d.worker; w != nil && d.saved != "" && checkpoint.NeedsSums(d.keeper.Folder(d.agent), d.saved) && w.resume() {
+		w.rest() // any other operation may end it, and upkeep then does this instead
+		_ = w.do(d.op.Context(), nil, func(ctx context.Context, show func(checkpoint.Progress)) error { return w.FillSums(ctx, d.saved, show) })
+	}
+	d.endWorker()
+}
+
+func (d *Draft) endWorker() {
+	if d.worker != nil {
 		d.worker.close()
 		d.worker = nil
 	}
@@ -116,7 +146,7 @@ func (d *Draft) Close() {
 // Save makes the checkpoint of a stopped agent, for the new container that is about to get its data.
 // The ID is empty if nothing is covered.
 func (d *Draft) Save(container string) (id string, err error) {
-	if d.worker == nil {
+	if d.sources == nil {
 		return "", nil
 	}
 	info := d.info()
@@ -139,9 +169,10 @@ func (d *Draft) info() checkpoint.Info {
 // finish makes the second pass. A long drain may have passed since the first, and the worker may have died or a bind
 // been replaced. A new worker then makes both passes.
 func (d *Draft) finish(ctx context.Context, secondPass func(context.Context) error) error {
-	err := secondPass(ctx)
-	if !needsNewWorker(err) {
-		return err
+	if d.worker != nil {
+		if err := secondPass(ctx); !needsNewWorker(err) {
+			return err
+		}
 	}
 	if err := d.copy(ctx); err != nil {
 		return err
@@ -159,7 +190,8 @@ func (d *Draft) commit(ctx context.Context, info checkpoint.Info) (string, error
 		saved, err = d.worker.Commit(ctx, info)
 		return err
 	})
-	d.keeper.scheduleRetention(d.agent, d.op.ID)
+	d.keeper.scheduleUpkeep(d.agent, d.op.ID)
+	d.saved = saved.ID
 	return saved.ID, err
 }
 
@@ -167,19 +199,19 @@ func (d *Draft) commit(ctx context.Context, info checkpoint.Info) (string, error
 // was just saved, so that recovery can go back to it.
 func (d *Draft) Load(saved string) (api.Restored, error) {
 	s := d.subject
-	req := checkpoint.RestoreRequest{ID: s.Load.ID, EndOn: saved, Paths: s.Load.Paths, Exclude: s.settings().Exclude, Held: []string{saved}, Displaced: d.info()}
+	req := checkpoint.RestoreRequest{EndOn: saved, Held: []string{saved}, Displaced: d.info()}
 	ctx, show := context.Background(), progress(d.report, "restoring the data of "+d.agent)
-	restored, err := d.worker.restore(ctx, s.Entry, req, s.Load.Only, show)
+	restored, err := d.worker.load(ctx, s, req, show)
 	if errors.Is(err, checkpoint.ErrReplaced) {
 		again := d.worker.job
-		d.Close()
+		d.endWorker()
 		if d.worker, err = d.keeper.start(ctx, again); err == nil {
-			restored, err = d.worker.restore(ctx, s.Entry, req, s.Load.Only, show)
+			restored, err = d.worker.load(ctx, s, req, show)
 		}
 	}
 	restored.Displaced = saved
 	if err == nil {
-		d.keeper.record(d.op.Record().Actor, d.agent, d.op.ID, api.DataRestored, req.ID)
+		d.keeper.record(d.op.Record().Actor, d.agent, d.op.ID, api.DataRestored, s.Load.ID)
 	}
 	return restored, err
 }

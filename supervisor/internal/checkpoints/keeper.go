@@ -6,9 +6,6 @@ package checkpoints
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -31,6 +28,7 @@ type Engine interface {
 	List(ctx context.Context, names ...string) ([]engine.Summary, error)
 	Inspect(ctx context.Context, id string) (engine.Container, error)
 	Prepare(ctx context.Context, s spec.Spec) error
+	VolumeOptions(ctx context.Context) (map[string]map[string]string, error)
 	Pause(ctx context.Context, id string) error
 	Unpause(ctx context.Context, id string) error
 	StartWorker(ctx context.Context, w engine.Worker) (engine.WorkerStream, error)
@@ -46,51 +44,38 @@ type Keeper struct {
 	DataDir string // drover's own, which no checkpoint may cover
 	changed wake.Signal
 
-	mu           sync.Mutex
-	workers      map[string]*worker   // by agent
-	strays       map[string]bool      // agents that may have a stray worker: one that no operation owns
-	recheck      map[string]time.Time // by agent: when to look for a worker that the engine made after its caller was gone
-	clearing     map[string]bool      // agents whose stray workers are being ended
-	retentionDue map[string]string    // by agent: the operation that must end first
+	folder struct {
+		sync.Mutex      // taken before mu
+		hadID      bool // at some time since drover started
+		isRead     bool // the roster shows what it holds
+		isAbsent   bool
+	}
+
+	mu        sync.Mutex
+	workers   map[string]*worker   // by agent
+	strays    map[string]bool      // agents that may have a stray worker: one that no operation owns
+	recheck   map[string]time.Time // by agent: when to look for a worker that the engine made after its caller was gone
+	clearing  map[string]bool      // agents whose stray workers are being ended
+	upkeepDue map[string]string    // by agent: the operation that must end first
+	tending   map[string]bool      // agents whose upkeep is under way
 }
 
-// Open reads which agents have checkpoints, and which have a restore that was cut off.
-func Open(c core.Core, eng Engine, dir, dataDir string) (*Keeper, error) {
+// Open reads which agents have checkpoints, and which have a restore that was cut off. A checkpoint folder that is
+// absent does not keep the server from starting.
+func Open(c core.Core, eng Engine, dir, dataDir string) *Keeper {
 	k := &Keeper{
 		Core: c, Engine: eng, Dir: dir, DataDir: dataDir,
 		workers: map[string]*worker{}, strays: map[string]bool{}, recheck: map[string]time.Time{},
-		clearing: map[string]bool{}, retentionDue: map[string]string{},
+		clearing: map[string]bool{}, upkeepDue: map[string]string{}, tending: map[string]bool{},
 	}
 	k.Runner.Register(api.KindCheckpoint, ops.Kind{Enter: func(op *ops.Op) { k.Queue.Enter(op, queue.Checkpoint) }, Run: k.take})
-	folders, err := os.ReadDir(k.Dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return k, nil
-	}
-	for _, folder := range folders {
-		if agent := folder.Name(); folder.IsDir() && agent != "lost+found" {
-			k.strays[agent], k.recheck[agent], k.retentionDue[agent] = true, time.Now().Add(lateWorker), ""
-			err = errors.Join(err, k.readMarker(agent))
-		}
-	}
-	return k, err
+	_ = k.CheckFolder() // it is logged, and each call that needs the folder reports it
+	return k
 }
 
-// Folder returns where an agent's checkpoints are.
-func (k *Keeper) Folder(agent string) string { return filepath.Join(k.Dir, agent) }
-
-// readMarker tells the roster that the agent has a folder, and whether a restore is unfinished.
-func (k *Keeper) readMarker(agent string) error {
-	id, err := checkpoint.ReadMarker(k.Folder(agent))
-	if err != nil {
-		return fmt.Errorf("read whether the data of %s is being restored: %w", agent, err)
-	}
-	k.Roster.ShowData(agent, roster.Data{HasCheckpoints: true, Restoring: id})
-	return nil
-}
-
-// List returns an agent's checkpoints, newest first. One whose manifest is damaged is left out, and logged.
+// List returns an agent's checkpoints that can be read, newest first. Any others are logged.
 func (k *Keeper) List(agent string) []checkpoint.Manifest {
-	if !k.Roster.Data(agent).HasCheckpoints {
+	if k.CheckFolder() != nil || !k.Roster.Data(agent).HasCheckpoints {
 		return nil
 	}
 	list, err := checkpoint.List(k.Folder(agent))
@@ -100,13 +85,46 @@ func (k *Keeper) List(agent string) []checkpoint.Manifest {
 	return list
 }
 
-// Get returns one checkpoint.
-func (k *Keeper) Get(agent, id string) (checkpoint.Manifest, error) {
-	m, err := checkpoint.Read(k.Folder(agent), id)
-	if errors.Is(err, checkpoint.ErrNotFound) {
-		return m, api.Errorf(api.NotFound, "%s has no checkpoint %q; `drover checkpoint ls %[1]s` lists them", agent, id)
+// Described returns all of an agent's checkpoints as clients see them: newest first, and then the damaged ones.
+func (k *Keeper) Described(agent string) ([]api.Checkpoint, error) {
+	list := []api.Checkpoint{}
+	if err := k.CheckFolder(); !k.Roster.Data(agent).HasCheckpoints {
+		return list, nil
+	} else if err != nil {
+		return nil, err
 	}
-	return m, err
+	manifests, _ := checkpoint.List(k.Folder(agent)) // IDs reports a folder that cannot be read
+	for _, m := range manifests {
+		list = append(list, Describe(m))
+	}
+	ids, err := checkpoint.IDs(k.Folder(agent))
+	if err != nil {
+		return nil, api.Errorf(api.CheckpointFailed, "the checkpoints of %s cannot be read: %v", agent, err)
+	}
+	for _, id := range ids {
+		if slices.ContainsFunc(manifests, func(m checkpoint.Manifest) bool { return m.ID == id }) {
+			continue
+		}
+		if _, err := checkpoint.Read(k.Folder(agent), id); errors.Is(err, checkpoint.ErrDamaged) {
+			list = append(list, api.Checkpoint{ID: id, CreatedAt: checkpoint.TimeOf(id), Paths: []string{}, Kept: true, Damaged: true})
+		}
+	}
+	return list, nil
+}
+
+// Get returns one checkpoint. One whose manifest cannot be read is checkpoint.ErrDamaged.
+func (k *Keeper) Get(agent, id string) (checkpoint.Manifest, error) {
+	if err := k.CheckFolder(); err != nil {
+		return checkpoint.Manifest{}, err
+	}
+	m, err := checkpoint.Read(k.Folder(agent), id)
+	switch {
+	case errors.Is(err, checkpoint.ErrNotFound):
+		return m, api.Errorf(api.NotFound, "%s has no checkpoint %q; `drover checkpoint ls %[1]s` lists them", agent, id)
+	case err != nil:
+		return m, &failure{api.Errorf(api.CheckpointFailed, "%v; its copies are in %s", err, filepath.Join(k.Folder(agent), id)), err}
+	}
+	return m, nil
 }
 
 // SavedFor returns the ID of the checkpoint that was saved before that container first started, or "".
@@ -128,6 +146,7 @@ func Describe(m checkpoint.Manifest) api.Checkpoint {
 	return api.Checkpoint{
 		ID: m.ID, Reason: string(m.Reason), CreatedAt: m.CreatedAt.UTC(), Image: m.Image, ImageID: m.ImageID, Note: m.Note,
 		Paths: pathsOf(m.Sources), Files: m.Files, Bytes: m.Bytes, AddedBytes: m.AddedBytes, Kept: m.Kept || m.Reason == checkpoint.ReasonManual,
+		Partial: m.Partial,
 	}
 }
 
@@ -158,6 +177,8 @@ func (k *Keeper) withAdvice(ctx context.Context, agent string, err error) error 
 		advice = "; make room in " + k.Dir + ", or remove some with `drover checkpoint rm`"
 	case errors.Is(err, checkpoint.ErrTooLarge):
 		advice = "; raise `checkpoint.max_size`, or exclude more"
+	case errors.Is(err, checkpoint.ErrBadArchive), errors.Is(err, checkpoint.ErrExists):
+		code = api.Invalid
 	case errors.Is(err, checkpoint.ErrDamaged):
 		advice = "; `drover checkpoint verify " + agent + "` checks the others, and `--path` restores what is whole of this one"
 	case errors.Is(err, checkpoint.ErrNotFound):

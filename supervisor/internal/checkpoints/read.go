@@ -52,12 +52,17 @@ func (k *Keeper) Diff(ctx context.Context, e roster.Entry, id, to string) (api.D
 	})
 	diff := api.Diff{From: id, To: to, FileCounts: countsOf(result.Changes), Changes: []api.FileChange{}, NotCompared: pathsOf(result.NotCompared)}
 	for _, c := range result.List {
-		if !utf8.ValidString(c.Path) {
-			c.Path = strconv.Quote(c.Path)
-		}
-		diff.Changes = append(diff.Changes, api.FileChange{Path: c.Path, Action: string(c.Action), Kind: string(c.Kind), OldSize: c.OldSize, NewSize: c.NewSize})
+		diff.Changes = append(diff.Changes, api.FileChange{Path: asText(c.Path), Action: string(c.Action), Kind: string(c.Kind), OldSize: c.OldSize, NewSize: c.NewSize})
 	}
 	return diff, err
+}
+
+// asText quotes a path that JSON could not hold.
+func asText(path string) string {
+	if !utf8.ValidString(path) {
+		return strconv.Quote(path)
+	}
+	return path
 }
 
 // Export writes a checkpoint as a tar stream.
@@ -96,7 +101,7 @@ func (r reportingReader) Read(p []byte) (int, error) {
 
 // Remove deletes a checkpoint, unless a change that is under way may have to go back to it.
 func (k *Keeper) Remove(ctx context.Context, actor, agent, id string) error {
-	if _, err := k.Get(agent, id); err != nil {
+	if _, err := k.Get(agent, id); err != nil && !errors.Is(err, checkpoint.ErrDamaged) {
 		return err
 	}
 	return k.withWorker(ctx, job{agent: agent, caps: checkpoint.CapsToRemove}, func(ctx context.Context, w *worker, _ func(checkpoint.Progress)) error {

@@ -4,38 +4,25 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/checkpoint"
-	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/supervisor/internal/ops"
-	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/internal/spec"
 )
 
-// undoTries is how often a worker may break before a restore counts as one that cannot begin.
-const undoTries = 3
-
-// restore writes a checkpoint over the data, except what other containers can write now. If only is not nil, it names
-// the sources to restore. Unless it is a dry run, it ends by removing the marker.
-func (w *worker) restore(ctx context.Context, e roster.Entry, req checkpoint.RestoreRequest, only []string, show func(checkpoint.Progress)) (api.Restored, error) {
+// restore writes a checkpoint over the data, except what it must leave alone. Unless it is a dry run, it ends by
+// removing the marker.
+func (w *worker) restore(ctx context.Context, s Subject, req checkpoint.RestoreRequest, show func(checkpoint.Progress)) (api.Restored, error) {
 	k := w.keeper
 	from, err := k.Get(w.agent, req.ID)
 	restored := api.Restored{Checkpoint: req.ID, TakenAt: from.CreatedAt.UTC(), DryRun: req.DryRun}
 	if err != nil {
 		return restored, err
 	}
-	req.Mounts = w.mounts
-	if req.Skip, restored.Notes, err = k.sharedSources(ctx, e, from.Sources); err != nil {
+	if restored.Notes, err = w.narrow(ctx, s, from, &req); err != nil {
 		return restored, err
-	}
-	for _, source := range from.Sources {
-		if only != nil && !slices.Contains(only, source.Name) {
-			req.Skip = append(req.Skip, source.Name)
-		}
 	}
 	var result checkpoint.RestoreResult
 	err = w.do(ctx, show, func(ctx context.Context, show func(checkpoint.Progress)) (err error) {
@@ -53,8 +40,64 @@ func (w *worker) restore(ctx context.Context, e roster.Entry, req checkpoint.Res
 	if err == nil && req.DryRun {
 		err = refuseLoad(w, result, restored)
 	}
+	for _, path := range result.Deleted.List {
+		if req.DryRun {
+			restored.WouldDelete = append(restored.WouldDelete, asText(path))
+		}
+	}
+	restored.AlsoDisplaced = result.Partial
 	restored.Notes = append(restored.Notes, notesOn(result, req.DryRun)...)
 	return restored, errors.Join(err, k.readMarker(w.agent))
+}
+
+// narrow gives a request its mounts, and skips the sources that other containers can write now. For a restore by hand it
+// also leaves out what is no longer covered. It returns a line on each source that it skips.
+func (w *worker) narrow(ctx context.Context, s Subject, from checkpoint.Manifest, req *checkpoint.RestoreRequest) (notes []string, err error) {
+	h, err := w.keeper.host(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Mounts = slices.Clone(w.mounts)
+	var uncovered []spec.Skipped
+	if s.Load != nil {
+		var today []checkpoint.Source
+		today, uncovered = s.coveredToday(h)
+		req.Mounts = nil
+		for _, m := range w.mounts {
+			if i := slices.IndexFunc(today, func(source checkpoint.Source) bool { return source.Name == m.Name }); i >= 0 {
+				req.Mounts = append(req.Mounts, checkpoint.Mount{Source: today[i], At: m.At})
+			}
+		}
+	}
+	if h, err = w.keeper.withRunning(ctx, s.Entry, h); err != nil {
+		return nil, err
+	}
+	for _, source := range from.Sources {
+		reason := h.whyShared(s.Spec, source)
+		if !slices.ContainsFunc(req.Mounts, func(m checkpoint.Mount) bool { return m.Name == source.Name }) {
+			reason = cmp.Or(reason, whySkipped(uncovered, source))
+		}
+		if reason != "" {
+			req.Skip, notes = append(req.Skip, source.Name), append(notes, strings.Join(pathsOf([]checkpoint.Source{source}), ", ")+" was left alone: "+reason)
+		}
+	}
+	return notes, nil
+}
+
+// allBut returns the names of the sources that only leaves out. A nil list leaves out none.
+func allBut(sources []checkpoint.Source, only []string) (names []string) {
+	for _, source := range sources {
+		if only != nil && !slices.Contains(only, source.Name) {
+			names = append(names, source.Name)
+		}
+	}
+	return names
+}
+
+// load restores the subject's checkpoint.
+func (w *worker) load(ctx context.Context, s Subject, req checkpoint.RestoreRequest, show func(checkpoint.Progress)) (api.Restored, error) {
+	req.ID, req.Paths, req.Exclude, req.Skip = s.Load.ID, s.Load.Paths, s.settings().Exclude, allBut(w.sources, s.Load.Only)
+	return w.restore(ctx, s, req, show)
 }
 
 // refuseLoad fails a restore by hand that would do nothing, or that would leave out a bind which the agent still has.
@@ -76,164 +119,26 @@ func countsOf(c checkpoint.Changes) api.FileCounts {
 	return api.FileCounts{Added: c.Added, Removed: c.Removed, Modified: c.Modified}
 }
 
-// Undo describes a change whose new container is being given up.
-type Undo struct {
-	roster.Entry
-	Container string            // the new one
-	Ran       *engine.Container // the same, if it has run and is still there
-	Operation string
-	Only      []string // the names of the sources to restore; nil means all
-	// Watched says that the container failed a gate that drover watched, so that its volumes hold nobody else's work.
-	Watched bool
-	Report  func(doing string)
-}
-
-// Undo gives a stopped agent the data that was saved for the new container, or finishes the restore that the marker
-// names. It returns nil if there is neither. A restore that cannot begin is a result, since the old container can
-// still start on the data as it is. One that has begun and cannot finish fails with api.RestoreFailed.
-func (k *Keeper) Undo(u Undo) (*api.Restored, error) {
-	agent := u.Spec.Name
-	id := cmp.Or(k.Roster.Data(agent).Restoring, k.SavedFor(agent, u.Container))
-	if id == "" && u.Unproven != nil && u.Unproven.Container == u.Container {
-		id = u.Unproven.Checkpoint // it is gone or damaged, and the result must say so
-	}
-	if id == "" {
-		return nil, nil
-	}
-	restored, err := k.undo(u, id)
-	for try := 1; try < undoTries && needsNewWorker(err); try++ {
-		restored, err = k.undo(u, id)
-	}
-	k.scheduleRetention(agent, u.Operation)
-	if err == nil {
-		outcome := api.DataRestored
-		if restored.Failed {
-			outcome = string(api.Failed)
-		}
-		k.record(api.System, agent, u.Operation, outcome, id)
-		return &restored, nil
-	}
-	// A worker that could not be ended may yet write the marker.
-	if unsure := cmp.Or(k.EndStrayWorkers(context.Background(), agent), k.readMarker(agent)); unsure != nil || errors.Is(err, engine.ErrUnknown) {
-		return nil, errors.Join(err, unsure)
-	}
-	cause := ops.WithoutEngineText(ops.ErrorOf(err))
-	if k.Roster.Data(agent).Restoring != "" {
-		k.Log.Error().Err(err).Str("agent", agent).Msg("a restore cannot finish")
-		return nil, api.Errorf(api.RestoreFailed, "%s is kept down, because its data is only half restored to the checkpoint %s (%v). "+
-			"drover keeps trying; `drover start %[1]s --accept-data` starts it on the data as it is", agent, id, cause)
-	}
-	k.record(api.System, agent, u.Operation, string(api.Failed), id)
-	restored.Checkpoint, restored.Failed, restored.Notes = id, true, append(restored.Notes, cause.Message)
-	return &restored, nil
-}
-
-func (k *Keeper) undo(u Undo, id string) (api.Restored, error) {
-	ctx, agent := context.Background(), u.Spec.Name // never cancelled, since that would leave the data half restored
-	from, err := k.Get(agent, id)
-	if err != nil {
-		return api.Restored{}, err
-	}
-	w, err := k.start(ctx, job{agent: agent, sources: from.Sources, caps: checkpoint.CapsToRestore, writes: true})
-	if err != nil {
-		return api.Restored{}, err
-	}
-	defer w.close()
-	exclude := Subject{Entry: u.Entry, Next: u.Spec}.settings().Exclude
-	req := checkpoint.RestoreRequest{ID: id, EndOn: id, Exclude: exclude, Displaced: u.info()}
-	mustKeep := w.mounts
-	if u.Watched {
-		mustKeep = slices.DeleteFunc(slices.Clone(w.mounts), func(m checkpoint.Mount) bool {
-			if !m.HostFolder {
-				req.MayLose = append(req.MayLose, m.Name)
-			}
-			return !m.HostFolder || !u.restores(m.Name)
-		})
-	}
-	exclude = slices.Concat(from.Exclude, exclude)
-	displaced, err := w.keepDisplaced(u, w.mounts, exclude)
-	if cannotKeep(err) && len(mustKeep) < len(w.mounts) {
-		displaced, err = w.keepDisplaced(u, mustKeep, exclude)
-	}
-	if cannotKeep(err) {
-		return api.Restored{}, &failure{api.Errorf(api.CheckpointFailed, "what it would replace cannot be kept, and may be someone's work (%v)", err), err}
-	}
-	if err != nil {
-		return api.Restored{}, err
-	}
-	req.Held = []string{displaced}
-	for _, m := range k.List(agent) { // an earlier restore may have written any of them
-		req.Held = append(req.Held, m.ID)
-	}
-	restored, err := w.restore(ctx, u.Entry, req, u.Only, progress(u.Report, "restoring the data of "+agent))
-	restored.Displaced = displaced
-	return restored, err
-}
-
-func cannotKeep(err error) bool {
-	return errors.Is(err, checkpoint.ErrNoRoom) || errors.Is(err, checkpoint.ErrTooDeep)
-}
-
-func (u Undo) restores(source string) bool { return u.Only == nil || slices.Contains(u.Only, source) }
-
-// info describes a copy of what the new container leaves.
-func (u Undo) info() checkpoint.Info {
-	info := checkpoint.Info{Reason: checkpoint.ReasonDisplaced, Kept: !u.Watched}
-	if u.Ran != nil {
-		info.ImageID, info.SpecHash = u.Ran.ImageID, u.Ran.Labels[roster.LabelSpec]
-	}
-	if u.Failure != nil && u.Failure.Container == u.Container {
-		info.Image = u.Failure.Image
-	}
-	return info
-}
-
-// keepDisplaced saves what a failed container wrote, before a restore replaces it. It saves that only once, and never
-// saves data that is half restored. The restore itself saves whatever this copy lacks.
-func (w *worker) keepDisplaced(u Undo, mounts []checkpoint.Mount, exclude []string) (id string, err error) {
-	k, info := w.keeper, u.info()
-	if id := k.find(w.agent, func(m checkpoint.Manifest) bool { return m.OnceKey == u.Container && u.Container != "" }); id != "" {
-		return id, nil
-	}
-	if len(mounts) == 0 || k.Roster.Data(w.agent).Restoring != "" || u.Ran != nil && u.Ran.StartedAt.IsZero() {
-		return "", nil
-	}
-	info.OnceKey = u.Container
-	err = w.do(context.Background(), progress(u.Report, "keeping what the new container of "+w.agent+" wrote"), func(ctx context.Context, show func(checkpoint.Progress)) error {
-		saved, err := w.Save(ctx, checkpoint.SaveRequest{Mounts: mounts, Exclude: exclude, Reserve: checkpoint.LastReserve}, info, show)
-		id = saved.ID
-		return err
-	})
-	return id, err
-}
-
-// AcceptData gives up an unfinished restore. It needs no worker, since that may be just what does not work.
-func (k *Keeper) AcceptData(actor, agent, operation string) error {
-	id := k.Roster.Data(agent).Restoring
-	if id == "" {
-		return nil
-	}
-	if err := os.Remove(filepath.Join(k.Folder(agent), checkpoint.MarkerName)); err != nil {
-		return err
-	}
-	k.record(actor, agent, operation, api.DataAccepted, id)
-	return k.readMarker(agent)
-}
-
 // DryRun says what a load would do to the data as it is now.
 func (k *Keeper) DryRun(ctx context.Context, s Subject, report func(string)) (restored api.Restored, err error) {
 	from, err := k.Get(s.Spec.Name, s.Load.ID)
 	if err != nil {
 		return api.Restored{}, err
 	}
-	req := checkpoint.RestoreRequest{ID: s.Load.ID, Paths: s.Load.Paths, Exclude: s.settings().Exclude, DryRun: true}
+	sources, err := k.sources(ctx, s)
+	if err != nil {
+		return api.Restored{}, err
+	}
+	sources = slices.DeleteFunc(sources, func(now checkpoint.Source) bool {
+		return !slices.ContainsFunc(from.Sources, func(saved checkpoint.Source) bool { return saved.Name == now.Name })
+	})
 	err = untilNotEvicted(ctx, func() error {
-		w, err := k.start(ctx, job{agent: s.Spec.Name, sources: s.stillMounted(from.Sources), caps: checkpoint.CapsToRead, evictable: true})
+		w, err := k.start(ctx, job{agent: s.Spec.Name, sources: sources, caps: checkpoint.CapsToRead, evictable: true})
 		if err != nil {
 			return err
 		}
 		defer w.close()
-		restored, err = w.restore(ctx, s.Entry, req, s.Load.Only, progress(report, "comparing the data of "+s.Spec.Name))
+		restored, err = w.load(ctx, s, checkpoint.RestoreRequest{DryRun: true}, progress(report, "comparing the data of "+s.Spec.Name))
 		return err
 	})
 	return restored, err

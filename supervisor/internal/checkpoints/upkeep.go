@@ -2,6 +2,7 @@ package checkpoints
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/locks"
+	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/queue"
 )
@@ -20,23 +22,26 @@ const (
 	scheduleRetry = time.Hour       // after a scheduled checkpoint has failed, unless its interval is shorter
 )
 
-// Start begins to end stray workers, apply retention and take scheduled checkpoints.
+// Start begins to end stray workers, tend checkpoints and take scheduled checkpoints.
 func (k *Keeper) Start() {
 	due := map[string]dueTime{}
 	k.Tasks.Loop(upkeepPause, func(ctx context.Context, next *tasks.Next) {
 		next.On(k.Roster.Changed(), k.Queue.Changed(), k.changed.Next())
+		if k.folderIsAbsent() && k.CheckFolder() != nil {
+			next.In(folderRetry)
+		}
 		if k.Roster.Status().OK {
 			by := k.endAllStrays(ctx, time.Now().Add(time.Hour))
-			k.applyDueRetention(ctx)
+			k.startDueUpkeep()
 			next.In(time.Until(k.submitScheduled(due, by)))
 		}
 	})
 }
 
-func (k *Keeper) scheduleRetention(agent, operation string) {
+func (k *Keeper) scheduleUpkeep(agent, operation string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.retentionDue[agent] = operation
+	k.upkeepDue[agent] = operation
 }
 
 // endAllStrays ends the stray workers. It returns when to look again, which is no later than by.
@@ -62,37 +67,92 @@ func (k *Keeper) endAllStrays(ctx context.Context, by time.Time) time.Time {
 	return by
 }
 
-func (k *Keeper) applyDueRetention(ctx context.Context) {
+// startDueUpkeep tends each agent on a goroutine of its own, so that one agent's worker holds up no other's schedule.
+func (k *Keeper) startDueUpkeep() {
 	k.mu.Lock()
-	retentionDue := maps.Clone(k.retentionDue)
+	due := maps.Clone(k.upkeepDue)
 	k.mu.Unlock()
-	for agent, operation := range retentionDue {
+	for agent, operation := range due {
 		// A request that waits may be for the very checkpoint that retention would drop.
-		if k.Runner.Op(operation) != nil || k.Locks.Claimed(locks.StartKey(agent)) || k.Queue.Snapshot().Delays(agent, queue.Retention) {
+		if k.Runner.Op(operation) != nil || k.Locks.Claimed(locks.StartKey(agent)) || k.Queue.Snapshot().Delays(agent, queue.Retention) || !k.beginTending(agent) {
 			continue
 		}
-		k.mu.Lock()
-		delete(k.retentionDue, agent)
-		k.mu.Unlock()
-		if err := k.applyRetention(ctx, agent); err != nil && ctx.Err() == nil {
-			k.Log.Error().Err(err).Str("agent", agent).Msg("its old checkpoints cannot be removed")
-		}
+		k.Tasks.Go(func(ctx context.Context) {
+			err := k.tend(ctx, agent)
+			k.mu.Lock()
+			defer k.mu.Unlock()
+			delete(k.tending, agent)
+			if _, isDue := k.upkeepDue[agent]; errors.Is(err, errEvicted) && !isDue {
+				k.upkeepDue[agent] = ""
+			} else if err != nil && ctx.Err() == nil {
+				k.Log.Error().Err(err).Str("agent", agent).Msg("its checkpoints cannot be tended")
+			}
+			k.changed.Notify()
+		})
 	}
 }
 
-// applyRetention removes unfinished trees and the checkpoints that retention drops. It starts a worker only if there are any.
-func (k *Keeper) applyRetention(ctx context.Context, agent string) error {
-	if len(k.expired(agent)) == 0 && !checkpoint.HasUnfinished(k.Folder(agent)) {
+// beginTending refuses while the agent has a worker, since that may be a change's, with a first pass to lose.
+func (k *Keeper) beginTending(agent string) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.tending[agent] || k.workers[agent] != nil {
+		return false
+	}
+	k.tending[agent] = true
+	delete(k.upkeepDue, agent)
+	return true
+}
+
+// tend removes unfinished trees and the checkpoints that retention drops, and fills in checksums. It starts a worker only
+// if there is any of that to do.
+func (k *Keeper) tend(ctx context.Context, agent string) error {
+	list := k.List(agent)
+	k.showLosses(ctx, agent, list)
+	needsSums := func(m checkpoint.Manifest) bool { return checkpoint.NeedsSums(k.Folder(agent), m.ID) }
+	if len(k.expired(agent)) == 0 && !checkpoint.HasUnfinished(k.Folder(agent)) && !slices.ContainsFunc(list, needsSums) {
 		return nil
 	}
-	return k.withWorker(ctx, job{agent: agent, caps: checkpoint.CapsToRemove}, func(ctx context.Context, w *worker, _ func(checkpoint.Progress)) error {
+	return k.withWorker(ctx, job{agent: agent, caps: checkpoint.CapsToRemove, evictable: true}, func(ctx context.Context, w *worker, show func(checkpoint.Progress)) error {
 		for _, id := range k.expired(agent) {
 			if err := w.remove(ctx, api.System, id); err != nil {
 				return err
 			}
 		}
-		return w.Sweep(ctx)
+		err := w.Sweep(ctx)
+		for _, m := range list {
+			if needsSums(m) {
+				err = errors.Join(err, w.FillSums(ctx, m.ID, show))
+			}
+		}
+		return err
 	})
+}
+
+// showLosses raises an attention when a checkpoint has found the agent's data gone. It ends when the data is back, or when
+// a person has restored some, or has taken another checkpoint of it as it is.
+func (k *Keeper) showLosses(ctx context.Context, agent string, list []checkpoint.Manifest) {
+	e, known := k.Roster.Get(agent)
+	if !known || len(list) == 0 {
+		return
+	}
+	losses := checkpoint.Losses(list)
+	if slices.ContainsFunc(losses, func(loss checkpoint.Loss) bool { return loss.IsAbsent }) {
+		covered, err := k.sources(ctx, Subject{Entry: e, Next: e.Spec})
+		if err != nil {
+			return
+		}
+		losses = slices.DeleteFunc(losses, func(loss checkpoint.Loss) bool {
+			return !slices.ContainsFunc(covered, func(s checkpoint.Source) bool { return s.Target == loss.Target })
+		})
+	}
+	newest, i := list[0], slices.IndexFunc(losses, func(loss checkpoint.Loss) bool { return loss.IsNew })
+	switch {
+	case len(losses) == 0, newest.Reason == checkpoint.ReasonDisplaced && newest.Kept, i < 0 && newest.Reason == checkpoint.ReasonManual && !newest.Imported:
+		k.Roster.ClearAttention(e, api.AttentionDataEmptied)
+	case i >= 0:
+		k.Roster.RaiseOnce(e, attention.DataEmptied(agent, losses[i].Target, losses[i].LastCopy))
+	}
 }
 
 func (k *Keeper) expired(agent string) []string {
@@ -132,7 +192,7 @@ func (k *Keeper) submitScheduled(due map[string]dueTime, by time.Time) time.Time
 		if !e.Running() || e.Paused() || e.Changing || e.Named.ID != e.Container {
 			continue
 		}
-		if due[name].every != every || !time.Now().Before(due[name].at) {
+		if due[name].every != every || !time.Now().Before(due[name].at) || time.Until(due[name].at) > every {
 			due[name] = dueTime{every, k.lastScheduled(name).Add(every)}
 		}
 		if !time.Now().Before(due[name].at) && !k.Queue.Snapshot().Delays(name, queue.Checkpoint) {
@@ -149,9 +209,10 @@ func (k *Keeper) submitScheduled(due map[string]dueTime, by time.Time) time.Time
 	return by
 }
 
+// lastScheduled passes over those that are dated in the future, which a wrong clock has left.
 func (k *Keeper) lastScheduled(agent string) time.Time {
 	for _, m := range k.List(agent) {
-		if m.Reason == checkpoint.ReasonSchedule {
+		if m.Reason == checkpoint.ReasonSchedule && !m.CreatedAt.After(time.Now()) {
 			return m.CreatedAt
 		}
 	}

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -103,6 +105,9 @@ func (w *worker) launch() error {
 	if k.Dir == "" {
 		return errors.New("the supervisor was given no folder for checkpoints")
 	}
+	if err := k.openFolder(true); err != nil {
+		return err
+	}
 	if err := os.MkdirAll(k.Folder(w.agent), 0o700); err != nil {
 		return err
 	}
@@ -129,7 +134,7 @@ func (w *worker) launch() error {
 
 func (w *worker) blueprint(sources []checkpoint.Source) engine.Worker {
 	b := engine.Worker{
-		Args: []string{checkpoint.Command}, Capabilities: w.caps,
+		Args: []string{checkpoint.Command}, Capabilities: w.capabilities(),
 		Labels: map[string]string{roster.LabelInstance: w.keeper.Store.Instance(), labelDataOf: w.agent},
 		Mounts: []engine.WorkerMount{{OwnPath: w.keeper.Folder(w.agent), Target: folderInWorker, Writable: true}},
 	}
@@ -140,6 +145,22 @@ func (w *worker) blueprint(sources []checkpoint.Source) engine.Worker {
 		b.Mounts, w.mounts = append(b.Mounts, m), append(w.mounts, checkpoint.Mount{Source: source, At: m.Target})
 	}
 	return b
+}
+
+// capabilities adds the one that shows trusted.* attributes, for an agent that can set them. To any other they are as
+// hidden as to its worker, and belong to the host.
+func (w *worker) capabilities() []string {
+	e, known := w.keeper.Roster.Get(w.agent)
+	canSet := func(s spec.Spec) bool {
+		return s.Privileged || slices.ContainsFunc(s.CapAdd, func(name string) bool {
+			name = strings.TrimPrefix(strings.ToUpper(name), "CAP_")
+			return name == "ALL" || name == checkpoint.CapForTrusted
+		})
+	}
+	if known && (canSet(e.Spec) || e.Good != nil && canSet(e.Good.Spec)) {
+		return append(slices.Clip(w.caps), checkpoint.CapForTrusted)
+	}
+	return w.caps
 }
 
 // do makes one call. It ends with ctx, with the worker, or when the worker has reported nothing for too long.
@@ -248,10 +269,13 @@ func (k *Keeper) EndStrayWorkers(ctx context.Context, agent string) (err error) 
 		return err
 	}
 	for _, stray := range found {
-		k.scheduleRetention(agent, "")
+		k.scheduleUpkeep(agent, "")
 		if err := k.Engine.RemoveWorker(ctx, stray.ID); err != nil {
 			return fmt.Errorf("end a checkpoint worker of %s: %w", agent, err)
 		}
 	}
-	return errors.Join(k.endPause(ctx, agent), k.readMarker(agent))
+	if k.CheckFolder() != nil { // its marker and its pause are read once it is back
+		return nil
+	}
+	return errors.Join(k.endPause(ctx, agent), k.showMarker(agent))
 }

@@ -1,0 +1,202 @@
+package checkpoints
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/checkpoint"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// The mount point of a disk that is absent looks just like a new, empty folder. So the checkpoint folder carries this
+// drover's ID, and the data directory remembers which folder was given it.
+const (
+	idName   = ".drover-id"        // in the checkpoint folder
+	memoName = "checkpoint-folder" // in the data directory
+)
+
+// folderRetry is how often drover looks for a checkpoint folder that is absent.
+const folderRetry = 10 * time.Second
+
+// Folder returns where an agent's checkpoints are.
+func (k *Keeper) Folder(agent string) string { return filepath.Join(k.Dir, agent) }
+
+// CheckFolder fails unless the checkpoint folder is this drover's, or is one that it has never used. After a failure,
+// drover does not know which checkpoints there are, nor whether a restore is unfinished.
+func (k *Keeper) CheckFolder() error { return k.openFolder(false) }
+
+// openFolder is CheckFolder. With toWrite it also makes a folder that is new this drover's.
+func (k *Keeper) openFolder(toWrite bool) error {
+	k.folder.Lock()
+	defer k.folder.Unlock()
+	if k.Dir == "" {
+		return nil
+	}
+	ours, err := k.recognize(toWrite)
+	switch {
+	case err != nil:
+		k.folder.isRead = false
+		if !k.folder.isAbsent {
+			k.folder.isAbsent = true
+			k.Log.Error().Err(err).Msg("the checkpoints cannot be used")
+			k.changed.Notify()
+		}
+		for _, e := range k.Roster.All() {
+			if data := k.Roster.Data(e.Spec.Name); usesCheckpoints(e) {
+				k.Roster.ShowData(e.Spec.Name, roster.Data{HasCheckpoints: true, Restoring: data.Restoring})
+			}
+		}
+		return api.Errorf(api.CheckpointFailed, "%v. If its disk is not mounted, mount it. To use the folder as it is, run `echo %s > %s`",
+			err, k.Store.Instance(), filepath.Join(k.Dir, idName))
+	case ours && !k.folder.isRead:
+		k.folder.isRead = true
+		k.remember()
+		k.readFolder()
+	}
+	k.folder.isAbsent = false
+	return nil
+}
+
+func (k *Keeper) folderIsAbsent() bool {
+	k.folder.Lock()
+	defer k.folder.Unlock()
+	return k.folder.isAbsent
+}
+
+// recognize reports whether the folder is this drover's. With no error and false, it is new.
+func (k *Keeper) recognize(toWrite bool) (bool, error) {
+	text, err := os.ReadFile(filepath.Join(k.Dir, idName))
+	switch id := strings.TrimSpace(string(text)); {
+	case id == k.Store.Instance():
+		return true, nil
+	case id != "":
+		return false, fmt.Errorf("the checkpoint folder %s belongs to another drover", k.Dir)
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return false, fmt.Errorf("the checkpoint folder cannot be read: %w", err)
+	}
+	absent := fmt.Errorf("the checkpoint folder %s lacks this drover's ID, so it is not the one that holds the checkpoints", k.Dir)
+	memo, _ := os.ReadFile(filepath.Join(k.DataDir, memoName)) // without one, the store is asked
+	switch {
+	case k.folder.hadID || k.DataDir != "" && string(memo) == k.Dir:
+		return false, absent
+	case len(k.agentFolders()) > 0: // an earlier release made it, and gave it no ID
+		_ = k.writeID() // on a full disk it is adopted again next time
+		return true, nil
+	case slices.ContainsFunc(k.Roster.All(), func(e roster.Entry) bool { return e.Unproven != nil }):
+		return false, absent
+	case len(memo) == 0 && slices.ContainsFunc(k.Roster.All(), hasHadCheckpoints) && !k.isNewBesideStore():
+		return false, absent
+	case !toWrite:
+		return false, nil
+	}
+	return true, k.writeID()
+}
+
+// isNewBesideStore reports whether the folder would be made in the data directory, so that no disk can be missing.
+func (k *Keeper) isNewBesideStore() bool {
+	_, err := os.Lstat(k.Dir)
+	return errors.Is(err, fs.ErrNotExist) && filepath.Dir(k.Dir) == k.DataDir
+}
+
+func hasHadCheckpoints(e roster.Entry) bool {
+	return e.Unproven != nil || e.Restored != nil || e.Previous != nil && e.Previous.Checkpoint != ""
+}
+
+func usesCheckpoints(e roster.Entry) bool {
+	return e.Spec.Settings.Checkpoint != nil || e.Unproven != nil
+}
+
+func (k *Keeper) writeID() error {
+	if err := os.MkdirAll(k.Dir, 0o700); err != nil {
+		return err
+	}
+	return writeSynced(filepath.Join(k.Dir, idName), k.Store.Instance()+"\n")
+}
+
+// remember notes which folder has the ID, if one has.
+func (k *Keeper) remember() {
+	if id, _ := os.ReadFile(filepath.Join(k.Dir, idName)); len(id) == 0 {
+		return
+	}
+	k.folder.hadID = true
+	memo := filepath.Join(k.DataDir, memoName)
+	if old, _ := os.ReadFile(memo); k.DataDir != "" && string(old) != k.Dir {
+		if err := writeSynced(memo, k.Dir); err != nil {
+			k.Log.Warn().Err(err).Msg("the checkpoint folder's place cannot be noted")
+		}
+	}
+}
+
+func writeSynced(path, text string) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_SYNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(text)
+	return errors.Join(err, f.Close())
+}
+
+// agentFolders returns the folders that drover made: those of its agents, and those that a removed one left checkpoints in.
+func (k *Keeper) agentFolders() (agents []string) {
+	folders, _ := os.ReadDir(k.Dir) // each call that needs one of them reports the error
+	for _, folder := range folders {
+		if _, known := k.Roster.Get(folder.Name()); folder.IsDir() && (known || checkpoint.HoldsAny(k.Folder(folder.Name()))) {
+			agents = append(agents, folder.Name())
+		}
+	}
+	return agents
+}
+
+// readFolder reads which agents have checkpoints, and which have a restore that was cut off.
+func (k *Keeper) readFolder() {
+	agents := k.agentFolders()
+	folders, _ := os.ReadDir(k.Dir) // as in agentFolders
+	k.mu.Lock()
+	for _, folder := range folders {
+		// An agent's first worker starts before the agent is stored. Looking for it touches nothing in the folder.
+		agent := folder.Name()
+		if k.workers[agent] == nil && (slices.Contains(agents, agent) || checkpoint.HoldsOnlyUnfinished(k.Folder(agent))) {
+			k.strays[agent], k.recheck[agent] = true, time.Now().Add(lateWorker)
+		}
+	}
+	for _, agent := range agents {
+		k.upkeepDue[agent] = ""
+	}
+	k.mu.Unlock()
+	for _, e := range k.Roster.All() {
+		if k.Roster.Data(e.Spec.Name).HasCheckpoints && !slices.Contains(agents, e.Spec.Name) {
+			k.Roster.ShowData(e.Spec.Name, roster.Data{})
+		}
+	}
+	for _, agent := range agents {
+		if err := k.showMarker(agent); err != nil {
+			k.Log.Error().Err(err).Str("agent", agent).Msg("its checkpoints cannot be read")
+			k.Roster.ShowData(agent, roster.Data{HasCheckpoints: true})
+		}
+	}
+	k.changed.Notify()
+}
+
+// readMarker tells the roster that the agent has a folder, and whether a restore is unfinished.
+func (k *Keeper) readMarker(agent string) error {
+	if err := k.CheckFolder(); err != nil {
+		return err
+	}
+	return k.showMarker(agent)
+}
+
+func (k *Keeper) showMarker(agent string) error {
+	id, err := checkpoint.ReadMarker(k.Folder(agent))
+	if err != nil {
+		return fmt.Errorf("read whether the data of %s is being restored: %w", agent, err)
+	}
+	k.Roster.ShowData(agent, roster.Data{HasCheckpoints: true, Restoring: id})
+	return nil
+}
