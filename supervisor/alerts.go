@@ -30,7 +30,7 @@ func (a *Agents) Alert(c api.Caller, name, text string) error {
 func (a *Agents) ClearAlert(c api.Caller, name string) error {
 	codes := []string{api.AttentionAlert}
 	if c.Role != api.Self {
-		codes = append(codes, api.AttentionExited, api.AttentionRolledBack)
+		codes = append(codes, api.AttentionExited, api.AttentionRolledBack, api.AttentionMessageFailed)
 	}
 	return a.editAlert(name, func(tx *store.Tx, agent *roster.Agent) error {
 		if i := slices.IndexFunc(codes, func(code string) bool { return !agent.Shows(attention.None(code)) }); i >= 0 {

@@ -30,6 +30,7 @@ func (o *Operations) Get(c api.Caller, id string) (api.Operation, error) {
 // Wait returns an operation once it has ended, or as it stands when ctx does.
 func (o *Operations) Wait(ctx context.Context, c api.Caller, id string) (api.Operation, error) {
 	if op := o.Runner.Op(id); op != nil && ops.Sees(c, op.Record().Summary()) {
+		defer op.AddWaiter()()
 		select {
 		case <-op.Done():
 		case <-ctx.Done():

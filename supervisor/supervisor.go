@@ -144,10 +144,10 @@ func New(cfg Config) (*Supervisor, error) {
 	s.Agents = &Agents{Core: c, engine: eng, fleet: runs, drain: s.Drain, roller: s.Rollovers, keeper: keeper, outputs: outputs, tokens: tokens, gateways: gateways}
 	s.Fleet, s.Operations = &Fleet{runs}, &Operations{c, s.Messages}
 	s.Checkpoints, s.Models = &Checkpoints{s.Agents, keeper}, &Models{s.Agents, gateways}
+	watcher := &vitals.Watcher{Core: c, Engine: eng, Drain: s.Drain, ProbeEnv: gateways.ProbeEnv}
 	s.loops = []func(){
-		s.Messages.WatchRunning, s.Drain.Start, heal.New(c, runs).Start, probation.New(c, runs).Start,
-		(&vitals.Watcher{Core: c, Engine: eng, Drain: s.Drain, ProbeEnv: gateways.ProbeEnv}).Start,
-		s.schedule.Start, s.Models.start, keeper.Start,
+		s.Messages.WatchRunning, s.Drain.Start, heal.New(c, runs, watcher).Start, probation.New(c, runs).Start,
+		watcher.Start, s.schedule.Start, s.Models.start, keeper.Start,
 		func() { s.Rollovers.Start(gateways.ContextFullAt) },
 		func() { c.Roster.RemoveOldImages(c.Tasks) },
 	}

@@ -81,15 +81,17 @@ type Attention struct {
 
 // The codes of an Attention.
 const (
-	AttentionCrashLoop   = "crash_loop"
-	AttentionRolledBack  = "rolled_back"
-	AttentionNameTaken   = "name_taken"
-	AttentionApproval    = "approval"
-	AttentionAlert       = "alert"
-	AttentionExited      = "exited" // a service exited 0, and stays down
-	AttentionStuck       = "stuck"  // past max_busy, or a command past prompt_timeout
-	AttentionProbeFailed = "probe_failed"
-	AttentionJobFailed   = "job_failed"
+	AttentionCrashLoop     = "crash_loop"
+	AttentionRolledBack    = "rolled_back"
+	AttentionNameTaken     = "name_taken"
+	AttentionApproval      = "approval"
+	AttentionAlert         = "alert"
+	AttentionExited        = "exited" // a service exited 0, and stays down
+	AttentionStuck         = "stuck"  // past max_busy, or a command past prompt_timeout
+	AttentionProbeFailed   = "probe_failed"
+	AttentionMemoryLimit   = "memory_limit"   // a restart cannot keep it within max_memory
+	AttentionMessageFailed = "message_failed" // with nobody waiting for it
+	AttentionJobFailed     = "job_failed"
 )
 
 // Spec is the part of an agent's spec that may be shown. Any other value may be a secret.

@@ -105,6 +105,7 @@ const (
 	MaxBusy     Reason = "max_busy"
 	MaxMemory   Reason = "max_memory"
 	ProbeFailed Reason = "probe_failed" // twice in a row, under probe_every
+	JobTries    Reason = "job_tries"    // the limit on a job's restarts under on-failure
 	Leftovers   Reason = "leftovers"
 	Takeover    Reason = "takeover"
 	Rollback    Reason = "rollback"

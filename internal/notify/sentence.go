@@ -26,6 +26,7 @@ var attentions = map[string]string{
 	api.AttentionStillDrained:  "still drained, so it may take no work",
 	api.AttentionStuck:         "stuck in a task",
 	api.AttentionProbeFailed:   "its probe keeps failing",
+	api.AttentionMemoryLimit:   "its max_memory cannot be kept",
 	api.AttentionOverBudget:    "over budget, so its model calls are refused",
 	api.AttentionModelRefused:  "its model's provider refuses it",
 	api.AttentionUnknownCaller: "something calls the model gateway with a URL that is no agent's",

@@ -48,6 +48,7 @@ type Fake struct {
 
 	ignoresMissing bool
 
+	noMemory      bool // it has no memory cgroup
 	dropsNetworks bool // as Docker 29 does when a start fails on a port
 	networks      map[string]network
 	pullFault     map[string]*api.Error // by reference

@@ -281,7 +281,7 @@ func (c *Client) SetPolicy(ctx context.Context, id, policy string) error {
 // Usage has every running container use a tenth of a core and 64 MiB.
 func (c *Client) Usage(ctx context.Context, id string) (engine.Usage, error) {
 	return about(ctx, c, "Usage", id, func(b *box) (engine.Usage, error) {
-		if !b.hasProcess() {
+		if !b.hasProcess() || c.f.noMemory {
 			return engine.Usage{Time: time.Now()}, nil
 		}
 		return engine.Usage{Time: time.Now(), CPU: time.Since(b.run.began) / 10, Memory: 64<<20 + b.run.leaked, MemoryLimit: 1 << 30}, nil

@@ -180,6 +180,9 @@ func (f *Fake) Behave(container string, does Behaviour) {
 	f.with(container, func(b *box) { b.does = does })
 }
 
+// MeasureNoMemory has every container's use of memory read as zero, as on a host without the memory cgroup.
+func (f *Fake) MeasureNoMemory() { f.locked(func() { f.noMemory = true }) }
+
 // Leak has a running container use that much more memory than the 64 MiB it starts with, until it stops.
 func (f *Fake) Leak(container string, bytes uint64) {
 	f.with(container, func(b *box) {

@@ -14,8 +14,8 @@ import (
 var ranks = []string{
 	api.AttentionRestoreFailed, api.AttentionDataEmptied, api.AttentionNameTaken, api.AttentionJobFailed, api.AttentionCrashLoop,
 	api.AttentionGateway, api.AttentionModelRefused, api.AttentionOverBudget, api.AttentionUnknownCaller, api.AttentionStuck, api.AttentionProbeFailed,
-	api.AttentionAlert, api.AttentionExited,
-	api.AttentionStillDrained, api.AttentionApproval, api.AttentionRolledBack, api.AttentionCheckpointFailed,
+	api.AttentionAlert, api.AttentionExited, api.AttentionMemoryLimit,
+	api.AttentionStillDrained, api.AttentionApproval, api.AttentionRolledBack, api.AttentionMessageFailed, api.AttentionCheckpointFailed,
 }
 
 // MostUrgent returns the attention that an agent shows first, or nil.

@@ -185,6 +185,9 @@ func (c *Change) Prepare() (err error) {
 // Quiesce takes the agent's turn and drains it, if the change is going to need that.
 func (c *Change) Quiesce() error {
 	e, known := c.Roster.Get(c.Agent)
+	if known && c.Removes() && c.Keep && !c.Force {
+		c.Drain.BeforeLettingGo(c.Context(), e)
+	}
 	if c.over || c.Force || !known || !c.AlwaysDrains() && !c.Preview().Drains() || c.Fleet && c.Locks.Held(locks.StartKey(c.Agent)) {
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -36,7 +37,12 @@ func (c *Change) look() (roster.Entry, error) {
 	if err := c.PassCancelPoint(); err != nil {
 		return e, err
 	}
-	err = c.Store.Update(func(tx *store.Tx) error { return c.Roster.Put(tx, *adopted.Agent) })
+	err = c.Store.Update(func(tx *store.Tx) error {
+		if err := drain.Inherit(tx, adopted.Agent); err != nil {
+			return err
+		}
+		return c.Roster.Put(tx, *adopted.Agent)
+	})
 	if err != nil || len(e.Own()) == 0 && e.Foreign == nil && c.Roster.Data(c.Agent).Restoring == "" {
 		return adopted, err
 	}
@@ -114,7 +120,8 @@ func (c *Change) storeIntent(e roster.Entry, decision plan.Plan) (roster.Entry, 
 	}
 	starts := decision.Has(plan.Start) && e.Named != nil && !e.Up()
 	desires := decision.Desired != "" && (decision.Desired != e.Desired || e.GaveWay != nil)
-	if next == nil && !starts && !desires && (declined || !c.HasEarlier()) {
+	makesJob := c.Awaited && decision.Has(plan.Create) // what waits for it may not be an agent yet
+	if next == nil && !starts && !desires && !makesJob && (declined || !c.HasEarlier()) {
 		return e, nil
 	}
 	write := c.Op.Commit
@@ -130,6 +137,9 @@ func (c *Change) storeIntent(e roster.Entry, decision plan.Plan) (roster.Entry, 
 			if desires {
 				Desire(a, decision.Desired)
 				a.GaveWay = c.gaveWay()
+			}
+			if makesJob {
+				MarkJob(a, decision.Target.Key)
 			}
 			if starts {
 				swap.Stopping(a, e.Named)
@@ -165,7 +175,8 @@ func (c *Change) fallBack(e roster.Entry) error {
 // forget deletes all that is kept under an agent's name, so that a new agent of that name starts clean.
 func (c *Change) forget() error {
 	err := c.Op.Commit(func(tx *store.Tx) error {
-		return errors.Join(c.Roster.Delete(tx, c.Agent), c.Locks.ClearAgent(tx, c.Agent), history.Forget(tx, c.Agent), c.ForgetAgent(tx, c.Agent), c.Forget(tx))
+		return errors.Join(c.Drain.Bequeath(tx, c.Agent), c.Roster.Delete(tx, c.Agent), c.Locks.ClearAgent(tx, c.Agent),
+			history.Forget(tx, c.Agent), c.ForgetAgent(tx, c.Agent), c.Forget(tx))
 	})
 	if kept := c.Swap.Outputs.Forget(c.Agent); kept != nil {
 		c.Op.Log.Warn().Err(kept).Msg("the output of its earlier containers cannot be removed")

@@ -18,6 +18,9 @@ func Desire(a *roster.Agent, state api.State) {
 	}
 }
 
+// MarkJob names, inside an Edit, the revision that is meant to end though its spec does not say so. It may be the zero key.
+func MarkJob(a *roster.Agent, revision roster.Key) { a.JobRevision = revision }
+
 // SetRestartDue marks one life of an agent for a restart. The zero life removes the mark.
 func (c *Change) SetRestartDue(name string, life roster.Life) error {
 	return c.Set(c.Op, name, func(a *roster.Agent) { a.RestartDue = life })

@@ -31,9 +31,6 @@ type commandState struct {
 	failures  int // of undrain
 }
 
-// OweUndrain notes, inside an Edit, that the agent's data may hold a drain.
-func OweUndrain(a *roster.Agent) { a.UndrainDue = a.Spec.Settings.Undrain }
-
 // Start begins to run agents' drain and undrain commands as they become due, and to keep paused agents' holds.
 func (d *Drain) Start() {
 	d.keepPausedHolds()

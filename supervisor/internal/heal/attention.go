@@ -2,9 +2,11 @@ package heal
 
 import (
 	"cmp"
+	"errors"
 	"strings"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/ops"
@@ -32,7 +34,7 @@ func (h *Healer) updateAttention(e roster.Entry, b *backoff) {
 		// The words of one cause may vary from try to try, and each new message is notified.
 		if !e.Looping || b.reportedCause != b.failure.Code {
 			b.reportedCause = b.failure.Code
-			h.setLooping(e, attention.BeyondRepair(e.Named != nil, e.Lacks, whyRepairFails(b.failure)))
+			h.setLooping(e, attention.BeyondRepair(e.Named != nil, e.Lacks, h.whyRepairFails(e, b.failure)))
 		}
 	case count >= LoopAfter && !e.Looping && !e.JobGivenUp:
 		h.setLooping(e, attention.KeepsGoingDown(e.Spec.Name, count))
@@ -63,26 +65,25 @@ func nameTaken(e roster.Entry) api.Attention {
 }
 
 // whyRepairFails says why an agent stays broken, in words that a viewer may read.
-func whyRepairFails(failure *api.Error) string {
+func (h *Healer) whyRepairFails(e roster.Entry, failure *api.Error) string {
 	// Later lines are other errors, whose code is not known.
 	why, _, _ := strings.Cut(ops.WithoutEngineText(failure).Message, "\n")
-	if failure.Code == api.EngineRefused {
-		why = cmp.Or(refusalInOwnWords(failure.Message), why)
+	if refusal, known := h.refusals.Load(e.Spec.Name); known && failure.Code == api.EngineRefused {
+		why = cmp.Or(refusal.(string), why)
 	}
 	return why
 }
 
 // refusalInOwnWords names the engine's common refusals without quoting it, which could repeat a value from the spec.
-func refusalInOwnWords(said string) string {
-	has := func(text string) bool { return strings.Contains(strings.ToLower(said), text) }
-	switch {
-	case has("already allocated"), has("address already in use"):
+func refusalInOwnWords(err error) string {
+	switch _, noSource := errors.AsType[*engine.MissingSourceError](err); {
+	case errors.Is(err, engine.ErrAddressInUse):
 		return "its port or address is in use"
-	case has("no space left"):
+	case errors.Is(err, engine.ErrDiskFull):
 		return "the disk is full"
-	case has("no such image"):
+	case errors.Is(err, engine.ErrNoImage):
 		return "its image is gone"
-	case has("bind source path does not exist"):
+	case noSource:
 		return "a path that it mounts does not exist"
 	}
 	return ""

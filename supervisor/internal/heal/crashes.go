@@ -54,7 +54,7 @@ func (h *Healer) recordCrash(e roster.Entry, b *backoff, exit roster.Exit, stays
 	past, loops := h.historyOf(e), false
 	past.LastExit = exit.At
 	switch {
-	case e.Spec.Settings.Job: // its failed runs are counted apart
+	case e.IsJob(): // its failed runs are counted apart
 	case staysDown:
 		entry.Details.Code = api.StaysDown
 	case entry.Outcome == api.Crashed:
@@ -91,7 +91,7 @@ func (h *Healer) recordMissedExit(e roster.Entry) (wrote bool) {
 		ExitCode: &c.ExitCode, OOM: c.OOMKilled && c.ExitCode != 0,
 		Message: "at " + c.FinishedAt.UTC().Format(time.RFC3339) + ", while drover was not running",
 	}}
-	if plan.StaysDown(e) && !e.Spec.Settings.Job {
+	if plan.StaysDown(e) && !e.IsJob() {
 		entry.Details.Code = api.StaysDown
 	}
 	past.LastExit = slices.MaxFunc([]time.Time{c.StartedAt, c.FinishedAt}, time.Time.Compare) // the clock may have been set back

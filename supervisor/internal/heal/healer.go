@@ -7,6 +7,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -19,14 +20,17 @@ import (
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/queue"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/vitals"
 )
 
 const roundPause = 20 * time.Millisecond // between rounds, so that a burst of events costs one
 
-// Healer looks at every agent whenever the roster changes. Its own fields belong to its goroutine.
+// Healer looks at every agent whenever the roster changes. Its own fields belong to its loop.
 type Healer struct {
 	core.Core
 	fleet     *fleet.Fleet
+	vitals    *vitals.Watcher
+	refusals  sync.Map            // by agent, from any goroutine: why the engine refused its last repair, if that is known
 	backoffs  map[string]*backoff // by the agent's ID, so that nothing carries over to a new agent of that name
 	histories map[string]history  // as stored
 	booted    time.Time
@@ -35,8 +39,8 @@ type Healer struct {
 }
 
 // New registers the operation that repairs an agent.
-func New(c core.Core, runs *fleet.Fleet) *Healer {
-	h := &Healer{Core: c, fleet: runs, booted: time.Now(), backoffs: map[string]*backoff{}, histories: map[string]history{}}
+func New(c core.Core, runs *fleet.Fleet, watcher *vitals.Watcher) *Healer {
+	h := &Healer{Core: c, fleet: runs, vitals: watcher, booted: time.Now(), backoffs: map[string]*backoff{}, histories: map[string]history{}}
 	h.Runner.Register(api.KindHeal, ops.Kind{FailOpen: true, Enter: h.enter, Run: h.repair})
 	return h
 }
@@ -58,7 +62,9 @@ func (h *Healer) round(ctx context.Context) {
 	mayHalt := !requests.Delays(queue.Fleet, queue.HaltAgain)
 
 	known := map[string]bool{}
-	for _, e := range h.Roster.All() {
+	all := h.Roster.All()
+	graph := plan.GraphOf(all, nil)
+	for _, e := range all {
 		name := e.Spec.Name
 		known[e.ID] = true
 		if e.At.IsZero() || e.Changing || h.Locks.Claimed(locks.StartKey(name)) {
@@ -67,11 +73,11 @@ func (h *Healer) round(ctx context.Context) {
 		halted := h.Halt.Stops(e.Spec)
 		b := h.backoffOf(e)
 		h.next.By(e.Ending.InDoubtUntil)
-		if h.recordExits(e, b) || h.recordMissedExit(e) || h.countFailedRuns(e) {
+		if h.noticeJob(e, graph) || h.recordExits(e, b) || h.recordMissedExit(e) || h.countFailedRuns(e) {
 			h.next.In(time.Second) // e is outdated, and the next round has the new record
 			continue
 		}
-		if atRest(e) && !e.Spec.Settings.Job {
+		if atRest(e) && !e.IsJob() {
 			h.forget(e.ID)
 		}
 		h.updateAttention(e, b)

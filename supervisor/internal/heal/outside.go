@@ -14,19 +14,19 @@ import (
 	"github.com/drover/drover/supervisor/internal/swap"
 )
 
-// noticeOutsideChange records what happened without drover: a person's `docker stop` or `docker start`, or a job's end.
+// noticeOutsideChange records what happened without drover: a person's `docker stop`, `compose down` or `start`, or a job's end.
 // It reports whether there is such a thing, in which case nothing needs repair.
 func (h *Healer) noticeOutsideChange(ctx context.Context, e roster.Entry, b *backoff) bool {
 	if _, ok := outsideChange(e); !ok {
 		return false
 	}
-	if b.changedOutside != e.Life() {
-		b.changedOutside, b.noticed = e.Life(), time.Now()
+	if b.changedOutside != e.LastLife() {
+		b.changedOutside, b.noticed = e.LastLife(), time.Now()
 	}
 	if h.next.Due(b.noticed.Add(roster.EngineStaysUp)) {
 		b.noticed = time.Now()
 		h.next.By(b.noticed.Add(roster.EngineStaysUp))
-		h.Tasks.Go(func(context.Context) { h.recordOutsideChange(ctx, e.Spec.Name, e.Life()) })
+		h.Tasks.Go(func(context.Context) { h.recordOutsideChange(ctx, e.Spec.Name, e.LastLife()) })
 	}
 	return true
 }
@@ -56,7 +56,7 @@ func (h *Healer) recordOutsideChange(ctx context.Context, name string, life rost
 		return
 	}
 	e, err := h.Roster.Look(ctx, name)
-	if err != nil || e.Agent == nil || e.Life() != life && !e.Up() {
+	if err != nil || e.Agent == nil || e.LastLife() != life && !e.Up() {
 		return
 	}
 	entry, ok := outsideChange(e)

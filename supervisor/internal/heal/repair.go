@@ -27,7 +27,8 @@ func (h *Healer) enter(op *ops.Op) {
 }
 
 // repair runs a heal operation.
-func (h *Healer) repair(ctx context.Context, op *ops.Op) error {
+func (h *Healer) repair(ctx context.Context, op *ops.Op) (err error) {
+	defer func() { h.refusals.Store(op.Agent, refusalInOwnWords(err)) }()
 	req, err := ops.Request[request](op)
 	if err != nil {
 		return err
@@ -37,7 +38,7 @@ func (h *Healer) repair(ctx context.Context, op *ops.Op) error {
 		return h.finishSwap(ctx, c)
 	}
 	before, _ := h.Roster.Get(op.Agent)
-	if err := op.SetResult(c.Run()); err != nil {
+	if err := op.SetResult(h.mend(c)); err != nil {
 		return err
 	}
 	if outcome := op.Record().Result.Outcome; before.Named != nil && (outcome == api.Started || outcome == api.Restarted) {
@@ -47,6 +48,24 @@ func (h *Healer) repair(ctx context.Context, op *ops.Op) error {
 		})
 	}
 	return nil
+}
+
+// mend makes the change. Before it cuts a task for failed probes, it probes again: the outage may have ended during the drain.
+func (h *Healer) mend(c *change.Change) (api.Change, error) {
+	defer c.Close()
+	probeAgain := func() error {
+		if !c.DrainTimedOut || c.Preview().Reason != api.ProbeFailed {
+			return nil
+		}
+		c.Op.Say("probing " + c.Agent + " again")
+		c.Turn.AcceptOwnWork() // an agent that drains may refuse its probe
+		passes, err := h.vitals.ProbeAgain(c.Context(), c.Agent)
+		if passes {
+			c.Force, c.DrainTimedOut = false, false
+		}
+		return err
+	}
+	return c.Result(change.Repeat(c.Prepare, c.Quiesce, probeAgain, c.Commit))
 }
 
 // finishSwap recovers an interrupted swap that no operation owns.

@@ -14,6 +14,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/command"
 	"github.com/drover/drover/supervisor/internal/core"
 	"github.com/drover/drover/supervisor/internal/drain"
@@ -103,7 +104,12 @@ func (m *Messenger) Submit(c api.Caller, msg Message) (api.Operation, error) {
 	return m.Runner.Submit(ops.Submission{
 		Kind: api.KindMessage, Caller: c, Agent: name, Request: request{Roll: msg.Roll},
 		Result: api.Result{Exchange: &api.Exchange{Text: text}},
-		Admit:  func(tx *store.Tx, _ *ops.Op) error { return m.Halt.Refuse(tx, e.Spec) },
+		Admit: func(tx *store.Tx, op *ops.Op) error {
+			if msg.Waits { // its first call may come after a quick failure
+				op.AddWaiter()()
+			}
+			return m.Halt.Refuse(tx, e.Spec)
+		},
 	})
 }
 
@@ -136,7 +142,22 @@ func (m *Messenger) messagesLead(from, to string) bool {
 	return slices.Contains(reached, to)
 }
 
+// run delivers a message, and tells a person of a failure that nobody else will hear of.
 func (m *Messenger) run(ctx context.Context, op *ops.Op) error {
+	err := m.deliver(ctx, op)
+	switch e, known := m.Roster.Get(op.Agent); {
+	case !known:
+	case err == nil:
+		m.Roster.ClearAttention(e, api.AttentionMessageFailed)
+	case ctx.Err() != nil, errors.Is(err, ops.ErrShutdown), api.CodeOf(err) == api.Cancelled: // it was called off, or will resume
+	case api.CodeOf(err) == api.Expired && m.execOf(op.Agent, op.ID) != nil: // its agent is shown as stuck
+	case !op.Awaited():
+		m.Roster.RaiseOnce(e, attention.MessageFailed(op.ID))
+	}
+	return err
+}
+
+func (m *Messenger) deliver(ctx context.Context, op *ops.Op) error {
 	req, err := ops.Request[request](op)
 	if err != nil {
 		return err

@@ -39,6 +39,9 @@ func (m *Messenger) copyReply(ctx context.Context, id string, offset int, w io.W
 		return err
 	}
 	op, reply := m.Runner.Op(id), m.replyOf(id)
+	if op != nil {
+		defer op.AddWaiter()()
+	}
 	for live := op != nil && reply != nil; live; {
 		grown := reply.grown.Next()
 		if err := send(reply.Bytes()); err != nil {

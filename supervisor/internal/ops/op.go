@@ -32,11 +32,13 @@ type Op struct {
 	begun     chan struct{} // closed when the runner has taken it
 	done      chan struct{}
 
-	mu      sync.Mutex
-	record  Record
-	request json.RawMessage
-	claims  map[string]*locks.Claim
-	atEnd   []func()
+	mu         sync.Mutex
+	record     Record
+	request    json.RawMessage
+	claims     map[string]*locks.Claim
+	atEnd      []func()
+	waiters    int
+	lastWaited time.Time
 }
 
 // Record returns the operation as it stands.
@@ -48,6 +50,26 @@ func (o *Op) Record() Record {
 
 // Done is closed once the operation has ended, or has been left for the next boot.
 func (o *Op) Done() <-chan struct{} { return o.done }
+
+// AddWaiter notes that a client waits for the operation's end, until leave is called.
+func (o *Op) AddWaiter() (leave func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.waiters++
+	return func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.waiters, o.lastWaited = o.waiters-1, time.Now()
+	}
+}
+
+// Awaited reports whether a client waits for the operation's end, or seems to be between two calls that do.
+func (o *Op) Awaited() bool {
+	const betweenCalls = 2 * time.Second
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.waiters > 0 || time.Since(o.lastWaited) < betweenCalls
+}
 
 // Request decodes what the operation was asked, which is stored as data so that it can resume.
 func Request[T any](o *Op) (request T, err error) {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/drover/drover/internal/api"
@@ -13,7 +14,9 @@ import (
 func heal(e roster.Entry, r Request) Plan {
 	enginesJob := r.Verb == DoHeal && leftToEngine(e.Spec) && !e.IsStoppedByDrover() // what drover stopped, it still starts
 	overMemory := r.Verb == DoHeal && e.OverMemory() && !r.DrainTimedOut             // not a failure, so the restart policy does not apply
-	switch {
+	switch policy := retryPolicy(e); {
+	case policy != "" && r.Verb == DoHeal:
+		return Plan{Outcome: api.Unchanged, Reason: api.JobTries, Policy: policy}.then(Current, PolicyTries)
 	case ChosenByHand(e) != "", Finished(e), e.Parked != nil, e.Paused(), !e.Up() && e.JobGivenUp:
 		return unchanged
 	case e.Desired == api.StateStopped && e.Up():
@@ -52,6 +55,25 @@ func heal(e roster.Entry, r Request) Plan {
 	return p
 }
 
+// JobTries is how often a job runs and fails before it needs a person.
+const JobTries = 3
+
+// retryPolicy returns the restart policy that the agent's container should be given, if any. Under on-failure the engine
+// would run a failing job for ever. With a limit it stops by itself, between two runs, and also while drover is away.
+func retryPolicy(e roster.Entry) string {
+	const unlimited = "on-failure"
+	if e.Spec.Restart != unlimited || e.Named == nil || e.Named.ID != e.Container || e.Parked != nil || unusable(e) {
+		return ""
+	}
+	switch limited := fmt.Sprintf("%s:%d", unlimited, JobTries-1); {
+	case e.IsJob() && e.Named.Policy == unlimited:
+		return limited
+	case !e.IsJob() && e.Named.Policy == limited:
+		return unlimited
+	}
+	return ""
+}
+
 // restartDependent restarts an agent, on the revision that it has, if a dependency's start calls for that.
 func restartDependent(e roster.Entry, r Request) Plan {
 	if !RestartsForDependency(e) || e.Desired != api.StateRunning {
@@ -80,7 +102,7 @@ func leftToEngine(s spec.Spec) bool {
 // An engine that is shutting down looks the same, so the caller must see it stay up.
 func ChosenByHand(e roster.Entry) api.State {
 	switch {
-	case e.Named == nil || e.Named.ID != e.Container || e.Parked != nil:
+	case e.Named != nil && e.Named.ID != e.Container || e.Parked != nil:
 	case e.Desired == api.StateRunning && e.Ending.Cause == roster.Stopped && !e.IsStoppedByDrover() && !e.Done():
 		return api.StateStopped
 	case e.Desired == api.StateStopped && e.Up() && e.Named.StartedAt.After(e.DesiredAt) && !e.IsStoppedByDrover():

@@ -31,6 +31,7 @@ const (
 	KeepData      Action = "keep-data" // forget that the data was unproven
 	PolicyOff     Action = "policy-off"
 	PolicyRestore Action = "policy-restore"
+	PolicyTries   Action = "policy-tries" // give it the plan's restart policy
 )
 
 // Role names a container by what it was when the plan was made.
@@ -55,6 +56,7 @@ type Plan struct {
 	Steps    []Step
 	Target   roster.Revision // what Create makes
 	Desired  api.State       // to be stored before the first step; empty to leave it
+	Policy   string          // what PolicyTries sets
 	MayExit  bool            // exiting 0 passes the gate
 	Stops    bool            // a step ends a running process
 	Migrates bool            // it runs a job that may change its dependents' data, so they are drained first

@@ -22,10 +22,11 @@ type Agent struct {
 	ID string `json:"id" owner:"change"` // tells it from an earlier agent of the same name
 
 	// What is wanted of it.
-	Desired    api.State `json:"desired" owner:"change"`
-	DesiredAt  time.Time `json:"desired_at" owner:"change"`
-	GaveWay    *GaveWay  `json:"gave_way,omitempty" owner:"change"`
-	RestartDue Life      `json:"restart_due,omitzero" owner:"change"` // began before a dependency that it restarts with
+	Desired     api.State `json:"desired" owner:"change"`
+	DesiredAt   time.Time `json:"desired_at" owner:"change"`
+	GaveWay     *GaveWay  `json:"gave_way,omitempty" owner:"change"`
+	RestartDue  Life      `json:"restart_due,omitzero" owner:"change"`  // began before a dependency that it restarts with
+	JobRevision Key       `json:"job_revision,omitzero" owner:"change"` // the one that is a job, though its spec does not say so
 
 	// Its revisions.
 	Spec            spec.Spec  `json:"spec" owner:"history"`

@@ -69,7 +69,8 @@ type trace struct {
 	exits        []Exit
 }
 
-func (t *trace) add(ev engine.Event, last *engine.Container, booted time.Time) {
+// add takes an event, with the container as it was last seen, if it was, and the life that drover last began to stop.
+func (t *trace) add(ev engine.Event, last *engine.Container, stopping Life, booted time.Time) {
 	switch ev.Action {
 	case "start":
 		t.start = ev.Time
@@ -85,7 +86,7 @@ func (t *trace) add(ev engine.Event, last *engine.Container, booted time.Time) {
 			t.askedToEnd = ev.Time
 		}
 	case "die":
-		t.addExit(ev, last)
+		t.addExit(ev, last, last != nil && LifeOf(last) == stopping)
 	case "stop":
 		t.stop = ev.Time
 		t.inBackoff = last != nil && last.Status == engine.Restarting
@@ -97,9 +98,9 @@ func (t *trace) add(ev engine.Event, last *engine.Container, booted time.Time) {
 }
 
 // addExit keeps an exit that followed a signal in doubt for a moment, since any signal can be a container's stop signal.
-func (t *trace) addExit(ev engine.Event, last *engine.Container) {
+func (t *trace) addExit(ev engine.Event, last *engine.Container, byDrover bool) {
 	began, grace := t.start, stopLag
-	if last != nil && last.ID == ev.ID {
+	if last != nil {
 		grace += last.StopTimeout
 		if began.IsZero() {
 			began = last.StartedAt
@@ -108,7 +109,7 @@ func (t *trace) addExit(ev engine.Event, last *engine.Container) {
 	thisLife := func(at time.Time) bool { return !at.IsZero() && !at.Before(t.start) }
 	t.die, t.exit, t.inDoubtUntil = ev.Time, ev.Exit, time.Time{}
 	t.obeyed = thisLife(t.askedToEnd) && ev.Time.Sub(t.askedToEnd) <= grace
-	stopped := thisLife(t.stop) && thisLife(t.signal)
+	stopped := (byDrover || thisLife(t.stop)) && thisLife(t.signal) // the stop's own event may come late
 	if thisLife(t.signal) && !stopped {
 		t.inDoubtUntil = time.Now().Add(stopLag)
 	}
@@ -121,6 +122,15 @@ func (t *trace) addExit(ev engine.Event, last *engine.Container) {
 	}
 	// Entries share the slice, so it is never changed in place.
 	t.exits = append(slices.Clip(t.exits[max(0, len(t.exits)-keptExits+1):]), exit)
+}
+
+// removal is the ending of a container that is gone, if a stop came first, as in `docker compose down`.
+func (t *trace) removal(last Life) Ending {
+	e := t.ending(&engine.Container{StartedAt: time.UnixMicro(last.Started)})
+	if e.atBoot || e.Cause != Stopped && (e.Cause != Signalled || e.InDoubtUntil.IsZero()) {
+		return Ending{}
+	}
+	return Ending{Cause: e.Cause, InDoubtUntil: e.InDoubtUntil}
 }
 
 func (t *trace) ending(c *engine.Container) Ending {

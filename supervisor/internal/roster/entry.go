@@ -31,7 +31,7 @@ type Entry struct {
 	Seen
 	Data
 	Now         time.Time // that moment
-	Ending      Ending    // of Named
+	Ending      Ending    // of Named or, if that was stopped and then removed, of what it was
 	TagImage    string    // what the spec's image reference names now; empty if nothing
 	Detached    bool      // it shares the namespace of a container that has been replaced, so it must be replaced too
 	MustRestart bool      // it runs, and a dependency that it restarts with has started since
@@ -49,6 +49,7 @@ type Seen struct {
 	Lacks   []string          // the networks and published ports that Named runs without, as "network NAME" and "port 80/tcp"
 
 	healthy Life // the last one in which the engine was seen to call it healthy
+	last    Life // of the last container that had the name
 }
 
 // Own returns drover's containers among those seen.
@@ -62,6 +63,16 @@ func (s Seen) Own() []*engine.Container {
 	return own
 }
 
+// withID returns that container of drover's under any of the agent's names, or nil.
+func (s Seen) withID(id string) *engine.Container {
+	for _, c := range s.Own() {
+		if c.ID == id {
+			return c
+		}
+	}
+	return nil
+}
+
 // Up reports whether the named container runs, or the engine is about to run it again.
 func (s Seen) Up() bool { return s.Named != nil && s.Named.Up() }
 
@@ -73,6 +84,14 @@ func (s Seen) Paused() bool { return s.Named != nil && s.Named.Status == engine.
 
 // Life returns the named container's current or last life.
 func (s Seen) Life() Life { return LifeOf(s.Named) }
+
+// LastLife is Life, also once the named container has been removed.
+func (s Seen) LastLife() Life { return s.last }
+
+// IsJob reports whether the agent is meant to end, by its spec or by what drover has seen of it.
+func (a *Agent) IsJob() bool {
+	return a.Spec.Settings.Job || a.Good != nil && a.JobRevision == a.Good.Key
+}
 
 // Done reports whether the agent is a job that is recorded as completed.
 // It stays so when its container is pruned.
@@ -136,10 +155,11 @@ func ReadyTimeout(s spec.Spec, c *engine.Container) time.Duration {
 
 // derive fills in what follows from the containers, and from the observation before.
 func (s *Seen) derive(a *Agent, before Seen) {
-	s.Lacks, s.healthy = nil, before.healthy
+	s.Lacks, s.healthy, s.last = nil, before.healthy, before.last
 	if s.Named == nil {
 		return
 	}
+	s.last = s.Life()
 	if s.Named.Health == engine.Healthy {
 		s.healthy = s.Life()
 	}

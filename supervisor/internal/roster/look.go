@@ -177,7 +177,11 @@ func (r *Roster) differing(byName map[string]engine.Summary, also string) []stri
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	maps.DeleteFunc(r.traces, func(id string, _ *trace) bool { return byID[id].ID == "" })
+	accepted := map[string]bool{} // their traces tell why they are gone
+	for _, s := range r.tracked {
+		accepted[s.agent.Container] = true
+	}
+	maps.DeleteFunc(r.traces, func(id string, _ *trace) bool { return byID[id].ID == "" && !accepted[id] })
 
 	var names []string
 	for name, s := range r.tracked {

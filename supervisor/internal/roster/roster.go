@@ -134,6 +134,9 @@ func (r *Roster) Find(name string) (Entry, error) {
 func (r *Roster) entry(s *trackedAgent) Entry {
 	e := Entry{Now: time.Now(), Agent: s.agent, Seen: s.seen, Data: r.data[s.agent.Spec.Name], TagImage: r.tags[TagOf(s.agent.Spec)].imageFor(s.seen.Named), Changing: r.changing[s.agent.Spec.Name]}
 	if e.Named == nil {
+		if e.last.Container == e.Container && e.last != e.StoppedByDrover && e.Temp == nil && e.Parked == nil && e.Foreign == nil {
+			e.Ending = r.traces[e.Container].removal(e.last)
+		}
 		return e
 	}
 	e.Ending = r.traces[e.Named.ID].ending(e.Named)

@@ -4,9 +4,16 @@ import "time"
 
 // Vitals is what max_busy, max_memory and probe_every have found. Package vitals writes it, and plan acts on it.
 type Vitals struct {
-	Busy       BusyPeriod `json:"busy,omitzero"`
-	OverMemory Life       `json:"over_memory,omitzero"` // has been above max_memory for long enough
-	Probes     Probes     `json:"probes,omitzero"`
+	Busy        BusyPeriod  `json:"busy,omitzero"`
+	OverMemory  Life        `json:"over_memory,omitzero"` // has been above max_memory for long enough
+	MemoryLimit UnkeptLimit `json:"memory_limit,omitzero"`
+	Probes      Probes      `json:"probes,omitzero"`
+}
+
+// UnkeptLimit is a max_memory that no restart can keep.
+type UnkeptLimit struct {
+	Limit int64 `json:"limit"`
+	Fresh int64 `json:"fresh"` // what the agent used soon after a restart; zero if the engine measures no memory
 }
 
 // BusyPeriod is how long one life has been seen busy without a break.

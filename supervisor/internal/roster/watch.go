@@ -126,7 +126,7 @@ func (r *Roster) onEvent(ev engine.Event) {
 	if r.traces[ev.ID] == nil {
 		r.traces[ev.ID] = &trace{}
 	}
-	r.traces[ev.ID].add(ev, s.seen.Named, r.booted)
+	r.traces[ev.ID].add(ev, s.seen.withID(ev.ID), s.agent.StoppedByDrover, r.booted)
 	r.looks++
 	s.event = r.looks
 	trySend(r.wakeWatcher)

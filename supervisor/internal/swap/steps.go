@@ -69,6 +69,8 @@ func (x *executor) take(step plan.Step) error {
 		return x.keepData()
 	case plan.PolicyOff:
 		return x.Engine.SetPolicy(ctx, c.ID, "no")
+	case plan.PolicyTries:
+		return x.Engine.SetPolicy(ctx, c.ID, x.plan.Policy)
 	case plan.PolicyRestore:
 		return x.Engine.SetPolicy(ctx, c.ID, x.entry.Taken.Policy)
 	}

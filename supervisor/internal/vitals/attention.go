@@ -32,6 +32,9 @@ func current(e roster.Entry) roster.Vitals {
 	if settings.MaxMemory == 0 {
 		v.OverMemory = roster.Life{}
 	}
+	if settings.MaxMemory != v.MemoryLimit.Limit || e.Desired == api.StateStopped {
+		v.MemoryLimit = roster.UnkeptLimit{}
+	}
 	if settings.ProbeEvery == 0 || v.Probes.Container != e.Container || e.Desired == api.StateStopped {
 		v.Probes = roster.Probes{}
 	}
@@ -46,7 +49,7 @@ func attentions(e roster.Entry) []api.Attention {
 	} else if exec != nil && exec.Overdue && e.Running() && exec.Life == e.Life() {
 		stuck = attention.CommandOverdue(e.Spec.Name, exec.Operation, exec.Cancelled)
 	}
-	return []api.Attention{stuck, attention.ProbeFailed(e.Vitals.Probes.GivenUp)}
+	return []api.Attention{stuck, attention.ProbeFailed(e.Vitals.Probes.GivenUp), attention.MemoryLimit(e.Vitals.MemoryLimit.Limit, e.Vitals.MemoryLimit.Fresh)}
 }
 
 // show raises and clears the attentions of an agent that is being edited.

@@ -44,8 +44,33 @@ func (w *Watcher) idle(ctx context.Context, e roster.Entry) bool {
 	if w.Drain.Working(e.Spec.Name) != nil {
 		return false
 	}
-	busy, _ := w.Drain.Ask(ctx, e)
-	return busy == ""
+	busy, broken := w.Drain.Ask(ctx, e)
+	return busy == "" || broken // a probe disturbs no task, so a broken busy command must not end the probing
+}
+
+// ProbeAgain probes an agent that is about to be restarted for its probes, busy or not. If it passes, they are forgotten.
+func (w *Watcher) ProbeAgain(ctx context.Context, name string) (passes bool, err error) {
+	e, known := w.Roster.Get(name)
+	if !known || !e.FailsProbes() {
+		return true, nil
+	}
+	probe := w.probeOf(e)
+	undraining, cancel := context.WithTimeout(ctx, probe.Timeout)
+	defer cancel()
+	w.Drain.AwaitUndrained(undraining, name)
+	began := time.Now().UTC()
+	switch err := w.Commands.Run(ctx, probe); {
+	case errors.Is(err, engine.ErrUnknown):
+		return false, err
+	case err != nil:
+		return false, nil
+	}
+	w.record(e, func(v *roster.Vitals) { v.Probes = roster.Probes{Container: e.Container, Began: began} })
+	return true, nil
+}
+
+func (w *Watcher) probeOf(e roster.Entry) command.Command {
+	return command.Probe(e.Named.ID, e.Spec.Settings.Probe, w.ProbeEnv(e.Spec), roster.ReadyTimeout(e.Spec, e.Named))
 }
 
 // mayProbe reports whether a failed probe would say something about the agent. One that is still starting, drains
@@ -69,7 +94,7 @@ func nextProbe(e roster.Entry, s subject) time.Time {
 // probe runs one probe and records how it went. That it has begun is stored first, so that one which was cut off
 // is ended before the next, and probes never pile up in the agent.
 func (w *Watcher) probe(ctx context.Context, e roster.Entry, s subject) {
-	probe := command.Probe(s.life.Container, e.Spec.Settings.Probe, w.ProbeEnv(e.Spec), roster.ReadyTimeout(e.Spec, e.Named))
+	probe := w.probeOf(e)
 	if past := e.Vitals.Probes; past.Unended && past.Began.After(e.Named.StartedAt) {
 		if err := w.Commands.End(ctx, command.Process{Container: probe.Container, Mark: probe.Mark}, 0); err != nil && ctx.Err() == nil {
 			w.Log.Warn().Err(err).Str("agent", s.name).Msg("an earlier probe cannot be ended")

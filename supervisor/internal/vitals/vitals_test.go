@@ -55,7 +55,11 @@ func TestAnAgentPastMaxBusyIsStuckAndIsRestartedAfterItsDrain(t *testing.T) {
 				undisturbed()
 				sim.Pass(2 * time.Minute)
 				sim.Expect(t, "restarted for", restartedFor(w, "ann"), "max_busy")
-				sim.Expect(t, "attentions", w.Audited("ann", api.ActionAttention), "raised cleared")
+				if source == "message" { // which the restart has cut, with nobody waiting for it
+					sim.Expect(t, "attention", w.Attention("ann"), api.AttentionMessageFailed)
+				} else {
+					sim.Expect(t, "attentions", w.Audited("ann", api.ActionAttention), "raised cleared")
+				}
 				sim.Expect(t, "the busy command is sampled sparingly", busy.Runs.Load() < 400, true)
 				busy.Exit.Store(1)
 			})

@@ -103,6 +103,7 @@ const reasons = {
   release: 'new release',
   rotated: 'new gateway URLs',
   lost_network: 'had lost its network or ports',
+  job_tries: 'limit on a job’s restarts',
   missing: 'no container',
   down: 'was down',
   unhealthy: 'was unhealthy',

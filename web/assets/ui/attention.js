@@ -55,6 +55,8 @@ export function agentTrouble(agent) {
     unknown_caller: ['warn', 'warning', 'refuses calls that come with an unknown URL', null],
     probe_failed: ['bad', 'cross', 'fails its probe', [agent.can_rollback && rollbackButton(agent), changeButton(agent, 'restart')]],
     exited: ['warn', 'stop', 'has exited', [changeButton(agent, 'start'), dismissButton(agent)]],
+    memory_limit: ['warn', 'warning', 'cannot be kept within its memory limit', null],
+    message_failed: ['warn', 'cross', 'has failed on a message', [details, dismissButton(agent)]],
     rolled_back: ['warn', 'undo', 'was rolled back', [details, agent.rejected && retryButton(agent), dismissButton(agent)]],
     restore_failed: ['bad', 'warning', 'is kept down, with its data half restored', [details, acceptDataButton(agent)]],
     checkpoint_failed: ['warn', 'warning', 'has missed a checkpoint', [details, checkpointButton(agent)]],
