@@ -57,5 +57,5 @@ func (f *Fleet) Apply(c api.Caller, req api.ApplyRequest) (api.Operation, error)
 			Inactive: req.Inactive, Prune: req.Prune, Takeover: req.Takeover,
 		},
 		Admit: func(tx *store.Tx, operation string) error { return f.Gateways.Apply(tx, operation, project) },
-	}, req.RegistryAuth, slices.Concat(project.Warnings, f.Gateways.Changes(project)))
+	}, req.RegistryAuth, slices.Concat(project.Warnings, f.ScheduleNotes(project.Specs, req.Takeover), f.Gateways.Changes(project)))
 }

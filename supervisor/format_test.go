@@ -7,13 +7,14 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/auth"
+	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/sim"
 )
 
 // Each file in testdata is a store of one format, as a kill left it. They stand for users' files, so they are never
 // made again: a change that fails their tests needs a migration. Their secrets were made for them alone.
-var fixtures = []string{"testdata/format1.db", "testdata/format2.db"}
+var fixtures = []string{"testdata/format1.db", "testdata/format2.db", "testdata/pulls.db"}
 
 // bootFrom boots drover on a copy of a fixture. The engine is down, so that nothing is healed before it has been looked at.
 func bootFrom(w *sim.World, fixture string) {
@@ -21,6 +22,15 @@ func bootFrom(w *sim.World, fixture string) {
 	sim.Must(0, os.WriteFile(w.Path, sim.Must(os.ReadFile(fixture)), 0o600))
 	w.Fake.Down()
 	w.Boot()
+}
+
+// pulls.db is of format 3. It holds the tags that drover pulled for an agent that followed a release, and was then removed.
+func TestAStoreRemembersWhatARemovedAgentFollowed(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		bootFrom(w, "testdata/pulls.db")
+		written := spec.Spec{Project: "lab", Service: "ann", Image: sim.Image + ":1.0"}
+		sim.Expect(t, "the release", w.Roster().Followed(written), sim.Image+":1.1")
+	})
 }
 
 // format1.db holds every kind of record that the first release wrote.

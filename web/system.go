@@ -14,6 +14,7 @@ func (s *Server) status(*request) (api.Status, error) { return s.currentStatus()
 func (s *Server) currentStatus() api.Status {
 	status := s.cfg.Supervisor.Status()
 	status.Version, status.Notify = s.cfg.Version, s.cfg.Notify.Status()
+	status.AutoUpgrade = s.cfg.Supervisor.Releases.Covered()
 	return status
 }
 

@@ -81,6 +81,34 @@ func TestAReleaseIsListedThenFollowedAndAnApplyKeepsIt(t *testing.T) {
 	}
 }
 
+func TestFollowingLeavesNoOldImageAndSurvivesARemoval(t *testing.T) {
+	t.Parallel()
+	s, registry := serveWithRegistry(t)
+	refs := []string{s.release(registry, "1.0")}
+	compose := fmt.Sprintf("services: {scout: {image: %q, network_mode: none, x-drover: {follow: minor, auto_upgrade: true, min_uptime: 100ms}}}", refs[0])
+	s.mustApply(compose)
+	s.run("status").expect(t, 0, "auto_upgrade is set for 1 agent")
+	var ids []string
+	for _, tag := range []string{"1.1", "1.2", "1.3"} {
+		refs = append(refs, s.release(registry, tag))
+		s.must("upgrade", "--pull")
+		ids = append(ids, s.inspect(s.name("scout")).Image)
+	}
+	isHere := func(ref string) bool {
+		_, err := s.docker.ImageInspect(context.Background(), ref)
+		return err == nil
+	}
+	eventually(t, "the image of 1.1 is removed", func() bool { return !isHere(ids[0]) })
+	if !isHere(refs[0]) || !isHere(refs[2]) {
+		t.Error("the tag in the file, or that of a rollback, was removed")
+	}
+	s.must("rm", "scout")
+	s.mustApply(compose)
+	if got := s.inspect(s.name("scout")).Image; got != ids[2] {
+		t.Errorf("applied again, it runs %s and not %s", got, ids[2])
+	}
+}
+
 func TestACrashInProbationRollsBackAndRejects(t *testing.T) {
 	t.Parallel()
 	h := newHerd(t, enginetest.Behaviour{}, "scout")
@@ -117,6 +145,10 @@ func TestMinAgeHoldsForAnAgentWhoseTagAnotherHasPulled(t *testing.T) {
 		s.run("upgrade", "--pull").expect(t, 0, "min_age")
 		if eager, careful := s.inspect(s.name("eager")).Image, s.inspect(s.name("careful")).Image; eager == first || careful != first {
 			t.Fatalf("after the %s release, they run %s and %s; the first is %s", output, eager, careful, first)
+		}
+		s.run("restart", "careful").expect(t, 0, "min_age")
+		if careful := s.inspect(s.name("careful")).Image; careful != first {
+			t.Fatalf("after the %s release, a restart gave it %s", output, careful)
 		}
 	}
 }

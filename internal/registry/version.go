@@ -120,7 +120,7 @@ func compareNumbers(a, b string) int { return cmp.Or(len(a)-len(b), strings.Comp
 // stepFrom is for two versions of one shape. A new year promises no more change than a new month.
 func (v version) stepFrom(from version) Step {
 	switch {
-	case v.numbers[0] != from.numbers[0] && !(v.dated() && from.dated()):
+	case v.numbers[0] != from.numbers[0] && (!v.dated() || !from.dated()):
 		return Major
 	case v.numbers[0] != from.numbers[0], len(v.numbers) > 1 && v.numbers[1] != from.numbers[1]:
 		return Minor

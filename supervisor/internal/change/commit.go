@@ -9,6 +9,7 @@ import (
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/locks"
+	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -117,7 +118,7 @@ func (c *Change) act(before roster.Entry, decision plan.Plan) error {
 	}
 	if c.Removes() && failure == nil {
 		c.result = planned
-		return c.forget()
+		return errors.Join(c.Op.Commit(func(tx *store.Tx) error { return roster.NoteRemoval(tx, e.Agent) }), c.forget())
 	}
 	after, err := c.recover()
 	if err != nil {

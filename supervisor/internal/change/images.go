@@ -30,10 +30,11 @@ type Images struct {
 	op     *ops.Op           // nil for a scheduled upgrade's look ahead
 	had    map[string]string // by agent: the image that it ran before any tag was read
 
-	mu     sync.Mutex
-	picks  map[string]plan.Pick // by agent
-	got    map[roster.Tag]gotImage
-	absent map[roster.Tag]bool
+	mu       sync.Mutex
+	picks    map[string]plan.Pick // by agent
+	got      map[roster.Tag]gotImage
+	absent   map[roster.Tag]bool
+	tooYoung map[string]bool // the agents of which that has been said
 }
 
 type gotImage struct {
@@ -45,7 +46,7 @@ type gotImage struct {
 func (p *Path) NewImages(op *ops.Op, options ImageOptions, agents ...roster.Entry) *Images {
 	s := &Images{
 		ImageOptions: options, engine: p.Engine, roster: p.Roster, op: op,
-		had: map[string]string{}, got: map[roster.Tag]gotImage{}, absent: map[roster.Tag]bool{},
+		had: map[string]string{}, got: map[roster.Tag]gotImage{}, absent: map[roster.Tag]bool{}, tooYoung: map[string]bool{},
 	}
 	for _, e := range agents {
 		if e.Agent != nil && e.Good != nil {
@@ -74,7 +75,7 @@ func (s *Images) Current(ctx context.Context, e roster.Entry) (roster.Revision, 
 		}
 	}
 	image, err := s.image(ctx, e.Spec, s.Refresh)
-	return revision(e, e.Spec, e.Hash, image), err // the hash as it was stored, and as its container is labelled
+	return s.aged(revision(e, e.Spec, e.Hash, image)), err // the hash as it was stored, and as its container is labelled
 }
 
 // forApply returns the revision that a new spec names. Its image is pulled again if any of the specs that are
@@ -85,7 +86,7 @@ func (s *Images) forApply(ctx context.Context, e roster.Entry, next spec.Spec, o
 		puller = others[i]
 	}
 	image, err := s.image(ctx, puller, s.Refresh || puller.PullPolicy == "always")
-	return revision(e, next, next.Hash(), image), err
+	return s.aged(revision(e, next, next.Hash(), image)), err
 }
 
 // revision pairs a spec with an image. If the tag was rebuilt only for another platform, the agent keeps its image.
@@ -145,10 +146,7 @@ func (s *Images) get(ctx context.Context, sp spec.Spec, refresh bool) (engine.Im
 	case never:
 		err = api.Errorf(api.PullFailed, "the image %s is not on this host, and its service is never pulled; build or load it, then try again", sp.Image)
 	default:
-		err = s.pull(ctx, sp)
-		if err == nil {
-			image, err = s.roster.Resolve(ctx, roster.TagOf(sp))
-		}
+		image, err = s.roster.MoveTag(ctx, sp, image.ID, func() error { return s.pull(ctx, sp) })
 		if err == nil && image.ID == "" {
 			err = api.Errorf(api.PullFailed, "the pull of %s ended without an image; try `docker pull %[1]s`", sp.Image)
 		}

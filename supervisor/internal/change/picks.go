@@ -5,6 +5,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/registry"
+	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -47,21 +48,18 @@ func (s *Images) picked(ctx context.Context, e roster.Entry, pick plan.Pick) (ro
 	pinned.Image = repository + "@" + pick.Digest
 	image, err := s.image(ctx, pinned, false)
 	if err == nil && !s.DryRun {
-		err = s.moveTag(ctx, e, roster.TagOf(next), image.ID)
+		err = s.moveTag(ctx, e, next, image.ID)
 	}
 	return revision(e, next, hash, image), err
 }
 
 // moveTag points the local tag at an image that was pulled by digest. Otherwise a restart would go back to the older
 // image. It leaves the tag alone if someone else has already moved it.
-func (s *Images) moveTag(ctx context.Context, e roster.Entry, tag roster.Tag, id string) error {
-	now, err := s.roster.Resolve(ctx, tag)
+func (s *Images) moveTag(ctx context.Context, e roster.Entry, next spec.Spec, id string) error {
+	now, err := s.roster.Resolve(ctx, roster.TagOf(next))
 	if err != nil || now.ID == id || now.ID != "" && e.Good != nil && now.ID != e.Good.Image && !e.RejectsImage(now.ID) {
 		return err
 	}
-	if err := s.engine.Tag(ctx, id, tag.Ref); err != nil {
-		return err
-	}
-	_, err = s.roster.Resolve(ctx, tag)
+	_, err = s.roster.MoveTag(ctx, next, now.ID, func() error { return s.engine.Tag(ctx, id, next.Image) })
 	return err
 }

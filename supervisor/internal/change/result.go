@@ -89,6 +89,9 @@ func SkipFor(err error) api.Change {
 func (c *Change) skipError() error {
 	switch result := c.result; {
 	case result.Outcome != api.Skipped:
+	case c.UndoesRollback:
+		return api.Errorf(api.GateFailed, "%s was rolled back from what its file still asks for, so it was left as it is; "+
+			"write what it runs in the file, or install the other again with --retry", c.Agent)
 	case result.Reason == api.SkipRejected:
 		return api.Errorf(api.GateFailed, "the new revision of %s is rejected: it, or its image on another agent, failed a gate or a probation, or was rolled back; "+
 			"mend the image or the spec, or try it again with --retry", c.Agent)

@@ -38,13 +38,19 @@ func (c *Change) ResolveTarget() error {
 	}
 	c.Awaited = !e.Up() && c.graph().Awaited(c.Agent)
 	c.markDistrusted()
-	return err
+	if err != nil {
+		return err
+	}
+	return c.keepRollback(e)
 }
 
 // specFor returns the spec to store. As long as the file's tag is unchanged, the agent keeps a release that it has
-// followed from that tag.
+// followed from that tag, and a new agent gets that of its service.
 func (c *Change) specFor(e roster.Entry) *spec.Spec {
-	if e.Agent == nil || e.Spec.FileImage != c.asWritten.Image {
+	if e.Agent == nil {
+		return new(c.asWritten.Following(c.Roster.Followed(*c.asWritten)))
+	}
+	if e.Spec.FileImage != c.asWritten.Image {
 		return c.asWritten
 	}
 	return new(c.asWritten.Following(e.Spec.Image))
@@ -69,6 +75,8 @@ func (c *Change) targetOutdated(e roster.Entry) bool {
 		return err != nil || now.Key != c.Target.Key || now.Checkpoint != c.Target.Checkpoint
 	case c.StaysOnRevision():
 		return e.Good != nil && e.Good.Key != c.Target.Key
+	case c.UndoesRollback:
+		return !c.Spec.Equal(e.Spec)
 	case c.followedFrom != nil:
 		return !c.followedFrom.Equal(e.Spec) || c.Images.outdatedFor(e) || c.keepsRevision(e)
 	case c.TargetsStoredSpec():

@@ -74,7 +74,9 @@ func TestADryRunMentionsARollbackThatItWouldUndoOrKeep(t *testing.T) {
 		w.Deploy(sim.Service("ann"))
 		w.Deploy(sim.Service("ann"))
 		w.Succeed(w.Act(api.KindRollback, "ann"))
-		sim.ExpectText(t, sim.NotesOf(w.Succeed(w.ApplyWith(asDryRun, sim.Service("ann"))), "ann"), "undo that rollback")
+		sim.ExpectText(t, sim.NotesOf(w.Succeed(w.ApplyWith(asDryRun, sim.Service("ann"))), "ann"), "does not take", "--retry")
+		withRetry := func(r *api.ApplyRequest) { r.DryRun, r.Retry = true, true }
+		sim.ExpectText(t, sim.NotesOf(w.Succeed(w.ApplyWith(withRetry, sim.Service("ann"))), "ann"), "undo that rollback")
 		sim.ExpectText(t, sim.NotesOf(w.Succeed(w.RestartAll(api.RunOptions{DryRun: true})), "ann"), "would keep", "--retry")
 	})
 }

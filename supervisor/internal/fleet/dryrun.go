@@ -30,7 +30,9 @@ func (r *run) dryRun() error {
 		if r.ctx.Err() != nil {
 			break
 		}
+		it.Undone = r.undoneAmong(it.dependencies())
 		result, err := it.forecast(r.outcomes)
+		r.undone[it.Agent] = it.UndoesRollback
 		row := api.Row{Agent: it.Agent, Change: result}
 		if err != nil {
 			row.Outcome, row.Error = api.Failed, ops.ErrorOf(ops.RealCause(r.ctx, err))
@@ -66,6 +68,7 @@ func (it *item) forecast(outcomes map[string]api.Outcome) (api.Change, error) {
 			result.Outcome, f.Plan.Stops = api.Restarted, true
 		}
 	}
+	result = it.Spared(result)
 	if note := it.rejectionNote(f.Entry, f.Plan); note != "" {
 		result.Notes = append(result.Notes, note)
 	}

@@ -39,6 +39,8 @@ type Fleet struct {
 	Path     *change.Path
 	Releases *releases.Finder
 	Gateways *models.Gateways
+
+	scheduled bool // the server has a schedule of upgrades
 }
 
 // Request is the stored request of a run.

@@ -97,6 +97,7 @@ func (it *item) perform() (api.Change, error) {
 	err := it.spareFromRejected()
 	if err == nil {
 		result, err = it.changeWithFiles()
+		result = it.Spared(result)
 	}
 	if _, distrusted := errors.AsType[distrustedError](err); distrusted {
 		result = api.Change{Outcome: api.Skipped, Reason: api.SkipRejected}

@@ -5,8 +5,10 @@ import (
 	"slices"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/releases"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -42,4 +44,9 @@ func (s *Schedule) pickReleases(ctx context.Context) (map[string]plan.Pick, erro
 		return nil, err
 	}
 	return picks, f.Releases.Announce(picks)
+}
+
+// ScheduleNotes say where the services of an apply will not be upgraded by themselves, although it looks so.
+func (f *Fleet) ScheduleNotes(specs []spec.Spec, takeover bool) []string {
+	return releases.ScheduleNotes(specs, takeover, f.scheduled)
 }

@@ -8,15 +8,16 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// An apply tries a rejected image again, but not on a second agent: the one on which it failed is the canary.
+// An apply tries an image that failed its gate again, but not on a second agent: the one on which it failed is the canary.
 // Unless the image passes there, the others need --retry.
 
 // imageDistrusted reports whether an apply would move the agent to an image that has failed somewhere and passed
 // nowhere. It is false for a new agent, which has nothing to lose.
 func (it *item) imageDistrusted() bool {
 	r := it.run
-	_, known := r.Roster.Get(it.Agent)
-	return r.req.Applies() && !it.Retry && (known || it.Takeover) && it.image != "" && r.Roster.Distrusted(it.image)
+	e, known := r.Roster.Get(it.Agent)
+	runsIt := known && e.Good != nil && e.Good.Image == it.image
+	return r.req.Applies() && !it.Retry && !runsIt && (known || it.Takeover) && it.image != "" && r.Roster.Distrusted(it.image)
 }
 
 func (it *item) failedBefore() bool {
@@ -54,6 +55,8 @@ func (it *item) rejectionNote(e roster.Entry, decision plan.Plan) string {
 	rolledBack := e.Previous != nil && e.Good != nil &&
 		(e.Previous.Key == target || e.Previous.Image == target.Image && e.Good.Image != target.Image)
 	switch {
+	case it.UndoesRollback:
+		return "it was rolled back from what its file asks for; --retry installs that again"
 	case !tries && e.Rejects(target) && decision.Has(plan.Start):
 		return "its newer revision failed a gate or was rolled back, so it would keep the one that it has; --retry tries that again"
 	case !tries:

@@ -33,6 +33,7 @@ func NewSchedule(fleet *Fleet, expression string) (*Schedule, error) {
 	if s.times, err = cron.Parse("--upgrade-schedule", expression); err != nil {
 		return nil, err
 	}
+	fleet.scheduled = true
 	s.due.Store(new(s.times.Next(time.Now()).UTC()))
 	return s, nil
 }

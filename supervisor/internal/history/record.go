@@ -106,6 +106,11 @@ func Passed(tx *store.Tx, a *roster.Agent, got Acceptance) (mended bool, err err
 		}
 		return got.Gated, nil
 	}
+	if before == nil || before.Spec.Image != a.Good.Spec.Image {
+		if err := roster.ForgetRemoval(tx, a.Good.Spec); err != nil {
+			return false, err
+		}
+	}
 	a.Failure, a.Probation = nil, nil
 	if a.FailedProbation == a.Good.Image {
 		a.FailedProbation = ""

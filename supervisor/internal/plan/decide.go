@@ -34,6 +34,8 @@ func Decide(e roster.Entry, r Request) Plan {
 		return skip(api.SkipSuperseded)
 	case r.Verb == DoRestartDependent:
 		return restartDependent(e, r)
+	case r.UndoesRollback:
+		return skip(api.SkipRejected)
 	case r.Verb == DoRollback && rejected(e, r) && !r.Restores: // with its own data restored, it may pass
 		return skip(api.SkipRejected)
 	case r.Verb == DoRollback:

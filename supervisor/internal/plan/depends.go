@@ -73,7 +73,7 @@ func Needs(e roster.Entry, r Request, p Plan, get Lookup) []Need {
 			need.State, need.Why = Unmet, "did not complete on its new revision"
 		case advances && s.FileImage != "" && s.Image != e.Spec.Image && other.Spec.Image == e.Spec.Image:
 			need.State, need.Why = JobBehind, "has not followed that release; give it the same `follow`"
-		case advances && jobBehind(other, p.Target.Image):
+		case advances && jobBehind(other, p.Target.Image) && (r.Verb != DoApply || !staysRolledBack(other, p.Target.Image)):
 			need.State, need.Why = JobBehind, "has not run on its new revision, and must first (`drover start "+dep.Agent+"`)"
 		default:
 			need.State, need.Why = jobState(other)
@@ -106,6 +106,12 @@ func unmanagedState(c *engine.Container, dep spec.Dependency) (NeedState, string
 // dependent moves to is not behind, even if the tag has moved again.
 func jobBehind(job roster.Entry, image string) bool {
 	return !job.Changing && !ranOn(job, image) && Behind(job, Wanted(job))
+}
+
+// staysRolledBack reports whether a job is behind only by an image that it was rolled back from, and that its dependent
+// does not move to.
+func staysRolledBack(job roster.Entry, image string) bool {
+	return job.Failure == nil && job.RejectsImage(job.TagImage) && job.TagImage != image && job.Good != nil && job.Good.Hash == job.Hash
 }
 
 func ranOn(job roster.Entry, image string) bool {

@@ -27,20 +27,22 @@ const (
 
 // Request is what is asked of one agent.
 type Request struct {
-	Verb          Verb
-	Target        roster.Revision // the spec that the agent should have, with its image as it is now
-	Fleet         bool            // it is asked of the whole fleet, not of this agent by name
-	Scheduled     bool            // by the schedule, which leaves paused agents alone
-	Unattended    bool            // no person asked for a new revision, so a doubtful one is left alone
-	Retry         bool            // try a rejected revision again
-	Distrusted    bool            // count the target as rejected, because another agent rejected its image and none has passed on it
-	Awaited       bool            // the agent is a job whose completion another agent waits for
-	Undone        []string        // dependencies whose own change, in the same operation, did not succeed
-	AwaitReady    bool            // after a plain start, wait until it has come up
-	NoCheckpoint  bool            // replace it without saving its data
-	Restores      bool            // a checkpoint is written over its data
-	DrainTimedOut bool            // it goes ahead although the agent is busy, which only some repairs may
-	Keep          bool            // a delete leaves the container
+	Verb           Verb
+	Target         roster.Revision // the spec that the agent should have, with its image as it is now
+	Fleet          bool            // it is asked of the whole fleet, not of this agent by name
+	Scheduled      bool            // by the schedule, which leaves paused agents alone
+	Unattended     bool            // no person asked for a new revision, so a doubtful one is left alone
+	Retry          bool            // try a rejected revision again
+	Distrusted     bool            // count the target as rejected, because another agent rejected its image and none has passed on it
+	UndoesRollback bool            // an apply asks for what the agent was rolled back from
+	KeepsImage     bool            // the target has the present image, since its tag names one that was rolled back
+	Awaited        bool            // the agent is a job whose completion another agent waits for
+	Undone         []string        // dependencies whose own change, in the same operation, did not succeed
+	AwaitReady     bool            // after a plain start, wait until it has come up
+	NoCheckpoint   bool            // replace it without saving its data
+	Restores       bool            // a checkpoint is written over its data
+	DrainTimedOut  bool            // it goes ahead although the agent is busy, which only some repairs may
+	Keep           bool            // a delete leaves the container
 }
 
 // TargetsStoredSpec reports whether the target is the stored spec, with the image that its tag names now.

@@ -8,13 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
 )
 
 // keepRepo holds a tag for each image that an agent runs or may roll back to. Without one the engine may drop
-// an image whose own tag has moved. The tags are also the whole list of what drover may later remove.
+// an image whose own tag has moved. These tags and those that drover pulled are all that it may later remove.
 func (r *Roster) keepRepo() string { return "drover-kept/" + short(strings.ToLower(r.instance)) }
 
 func short(id string) string {
@@ -93,6 +92,7 @@ func (r *Roster) Keep(ctx context.Context, s spec.Spec, imageID string) (string,
 		r.kept[own] = imageID
 		r.mu.Unlock()
 	}
+	r.markTried(imageID)
 	if current {
 		return s.Image, nil
 	}
@@ -148,49 +148,6 @@ func (r *Roster) listImages(ctx context.Context) error {
 		r.changed.Notify()
 	}
 	return nil
-}
-
-// unneeded returns drover's tags on images that no agent runs, keeps for rollback or is about to move to.
-func (r *Roster) unneeded() []string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if len(r.changing) > 0 {
-		return nil
-	}
-	needed := map[string]bool{}
-	for _, s := range r.tracked {
-		needed[r.tags[TagOf(s.agent.Spec)].id] = true
-		for _, rev := range []*Revision{s.agent.Good, s.agent.Previous} {
-			if rev != nil {
-				needed[rev.Image] = true
-			}
-		}
-		for _, c := range s.seen.Own() {
-			needed[c.ImageID] = true
-		}
-	}
-	var tags []string
-	for tag, id := range r.kept {
-		if !needed[id] {
-			tags = append(tags, tag)
-		}
-	}
-	return tags
-}
-
-// removeTag drops one of drover's tags, and the image with it unless someone else needs that.
-func (r *Roster) removeTag(ctx context.Context, tag string) (removed bool, err error) {
-	r.mu.Lock()
-	id := r.kept[tag]
-	delete(r.kept, tag)
-	r.mu.Unlock()
-	removed, err = r.engine.Forget(ctx, tag)
-	if removed {
-		r.audit.Record(api.Entry{
-			Actor: api.System, Action: api.ActionImageRemove, Outcome: string(api.Removed), Details: api.Details{Image: id},
-		})
-	}
-	return removed, err
 }
 
 // Distrusted reports whether that image failed a probation, or some agent rejected it and none has passed on it.
