@@ -17,7 +17,7 @@ import (
 var dataLateness = map[string][]time.Duration{
 	"StartWorker": {20 * time.Second}, "Pause": {2 * sim.Latency}, "Unpause": nil, "RemoveWorker": nil, "commit": nil,
 	sim.CallFirstPass: nil, sim.CallSecondPass: {time.Second}, sim.CallCommit: {sim.Latency, time.Second}, sim.CallSave: {sim.Latency, time.Second},
-	sim.CallHalfRestore: {sim.Latency, time.Second}, sim.CallRestore: {time.Second}, sim.CallClearMarker: {sim.Latency, time.Second},
+	sim.CallHalfRestore: {sim.Latency, time.Second}, sim.CallRestore: {time.Second}, sim.CallSync: nil,
 }
 
 // leavesATrace reports whether dying at a point differs from dying at the one before it.
@@ -124,13 +124,15 @@ func TestCutAnywhereAFailingTakeoverGivesTheDataBack(t *testing.T) {
 	})
 }
 
-func TestCutAnywhereAFailingFirstCreateLeavesTheDataThatWasThere(t *testing.T) {
+func TestCutAnywhereAFailingFirstStartIsSavedAndNotRewound(t *testing.T) {
 	cutWithData(t, api.KindApply, func(t *testing.T, w *sim.DataWorld, c sim.Cut) (sim.Request, sim.Check) {
 		w.Note("ann", "from before")
 		w.Ship(sim.Broken)
 		return func() (api.Operation, error) { return w.Apply(sim.Diarist("ann", sim.Quick, `"restart": "no"`)) }, func(op api.Operation, _ bool) {
 			sim.ExpectState(t, op, api.OpFailed)
-			sim.Expect(t, "its data", w.Diary("ann"), "from before; ")
+			saved := w.Saved("ann")
+			sim.ExpectText(t, w.Diary("ann"), "from before; v1 ")
+			sim.Expect(t, "its first checkpoint", w.DiaryIn("ann", saved[len(saved)-1].ID), "from before; ")
 		}
 	})
 }

@@ -94,7 +94,7 @@ func stateOf(e roster.Entry, halted bool) api.State {
 		return api.StateCompleted
 	case !e.Up() && (e.Desired == api.StateStopped || halted || plan.ChosenByHand(e) == api.StateStopped):
 		return api.StateStopped
-	case e.Restoring != "" && !e.Up():
+	case e.HeldBack() && !e.Up() && (!e.Changing || e.Record == nil):
 		return api.StateFailed
 	case e.Paused():
 		return api.StateRunning

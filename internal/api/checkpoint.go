@@ -71,6 +71,7 @@ type FileChange struct {
 type Restored struct {
 	Checkpoint string    `json:"checkpoint"`          // what it rewound to
 	TakenAt    time.Time `json:"taken_at"`            // when that was taken
+	Undid      Duration  `json:"undid,omitempty"`     // how much time lay between that and the rewind
 	Displaced  string    `json:"displaced,omitempty"` // the checkpoint that holds what it wrote over
 	FileCounts           // what it brought back, deleted and rewrote
 	LeftAlone  []string  `json:"left_alone,omitempty"` // the mounts that it did not restore, as shared or gone

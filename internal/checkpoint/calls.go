@@ -11,7 +11,6 @@ var (
 	ErrTooLarge = errors.New("the data is larger than max_size")
 	ErrTooDeep  = errors.New("the folders are nested too deeply")
 	ErrNotFound = errors.New("not found")
-	ErrInUse    = errors.New("an unfinished restore needs it")
 	ErrExists   = errors.New("it is there already")
 	// ErrDamaged completes "checkpoint ID". A restore that fails with it has written nothing.
 	ErrDamaged    = errors.New("is damaged")
@@ -67,10 +66,6 @@ type SaveRequest struct {
 // RestoreRequest says what to restore.
 type RestoreRequest struct {
 	ID string
-	// EndOn is the checkpoint that the marker names. If drover crashes during the restore, recovery restores all of it.
-	// It is ID itself when a failed change is being undone, and otherwise the checkpoint of the data from just before
-	// this restore. A dry run needs none.
-	EndOn string
 	// Mounts are matched to the checkpoint's sources by Name. Only what both of them cover is touched.
 	Mounts  []Mount
 	Paths   []string // restore only these paths in the agent's container, each of which the checkpoint must hold
@@ -93,6 +88,7 @@ type RestoreRequest struct {
 // RestoreResult says what a restore did. Added counts what it brought back, and Removed what it deleted.
 type RestoreResult struct {
 	Changes
+	Untouched    bool // it failed before its first write
 	WrittenBytes int64
 	Restored     []Source
 	Skipped      []Source // named in Skip

@@ -40,7 +40,7 @@ func TestADamagedCopyIsRefusedBeforeTheFirstWrite(t *testing.T) {
 			}
 		}
 		wantTree(t, want, f.live, tree)
-		f.wantOnly(m) // and no marker
+		f.wantOnly(m)
 		if got := must(f.Verify(f.ctx, m.ID, nil)); got.Damaged == 0 {
 			t.Errorf("%s, and verifying gave %+v", want, got)
 		}
@@ -53,7 +53,7 @@ func TestWhatIsWholeOfADamagedCopyCanBeRestored(t *testing.T) {
 	m := f.save()
 	check(t, os.Remove(f.copyOf(m)+"/b"))
 	f.write("a", "new", "b", "new")
-	f.restore(RestoreRequest{ID: m.ID, EndOn: f.save().ID, Mounts: f.req.Mounts, Paths: []string{"/data/a"}})
+	f.restore(RestoreRequest{ID: m.ID, Held: []string{f.save().ID}, Mounts: f.req.Mounts, Paths: []string{"/data/a"}})
 	f.wantFiles("a", "old", "b", "new")
 }
 

@@ -13,7 +13,7 @@
 //	ID/data/FOLDER     the copy of one source; data/ is closed to all but the worker's user
 //	ID/files           the list of its entries, with sizes and checksums; named files.unsummed while it lacks some
 //	ID/stamps          which live files are known to equal their copies; it only saves time
-//	restoring          the marker: a symbolic link to the checkpoint that an unfinished restore must end on
+//	restoring          of format 2 only: a symbolic link to the checkpoint that an unfinished restore must end on
 //	paused             the supervisor's: a symbolic link to the container that it has paused for a second pass
 //	.tmp-*             a tree that is being built or removed
 package checkpoint
@@ -43,7 +43,7 @@ const (
 // Command is the hidden command of drover's that calls [Serve].
 const Command = "checkpoint-worker"
 
-// MarkerName is the marker's name in an agent's checkpoint folder.
+// MarkerName is the name of the marker that format 2 kept in an agent's checkpoint folder during a restore.
 const MarkerName = "restoring"
 
 // HasUnfinished reports whether an agent's checkpoint folder holds anything for [Client.Sweep] to remove.
@@ -84,8 +84,7 @@ type Info struct {
 	Revision string `json:"revision,omitempty"` // the key of the revision that had this data
 	SpecHash string `json:"spec_hash,omitempty"`
 	Note     string `json:"note,omitempty"`
-	// ForContainer is the ID of the new container that the data was saved for. If that container fails, this is the
-	// checkpoint to restore.
+	// ForContainer, which only format 2 wrote, is the new container that the data was saved for.
 	ForContainer string `json:"for_container,omitempty"`
 	// Kept exempts the checkpoint from retention. A manual one is exempt anyway.
 	Kept bool `json:"kept,omitempty"`

@@ -65,18 +65,11 @@ func (c *Client) Save(ctx context.Context, req SaveRequest, info Info, progress 
 	return r.Manifest, err
 }
 
-// Restore checks the checkpoint, syncs the marker, rewrites what differs from the checkpoint, and syncs the data. It can
-// be cut at any point and repeated. The marker stays until [Client.ClearMarker]; after an error, [ReadMarker] tells
-// whether anything may have been written.
+// Restore checks the checkpoint, rewrites what differs from it, and syncs the data. It can be cut at any point and
+// repeated. After an error, the data may be half written unless the result says Untouched.
 func (c *Client) Restore(ctx context.Context, req RestoreRequest, progress func(Progress)) (RestoreResult, error) {
 	r, err := c.call(ctx, request{Verb: verbRestore, Restore: req}, progress, nil)
 	return r.Restore, err
-}
-
-// ClearMarker removes the marker, if there is one.
-func (c *Client) ClearMarker(ctx context.Context) error {
-	_, err := c.call(ctx, request{Verb: verbClearMarker}, nil, nil)
-	return err
 }
 
 // Diff compares a checkpoint with another, or with the live data.
@@ -129,7 +122,7 @@ func (c *Client) LastWrite(ctx context.Context, mounts []Mount, progress func(Pr
 	return r.Time, err
 }
 
-// Remove removes a checkpoint. It fails with [ErrNotFound], or with [ErrInUse] if the marker names it.
+// Remove removes a checkpoint. It fails with [ErrNotFound].
 func (c *Client) Remove(ctx context.Context, id string) error {
 	_, err := c.call(ctx, request{Verb: verbRemove, ID: id}, nil, nil)
 	return err

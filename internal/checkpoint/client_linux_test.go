@@ -141,7 +141,7 @@ func TestEachJobNeedsExactlyItsCapabilities(t *testing.T) {
 	}{
 		"read": {CapsToRead, func(f *fixture, m Manifest) error {
 			_, err := f.Diff(f.ctx, DiffRequest{ID: m.ID, Mounts: f.req.Mounts}, nil)
-			return errors.Join(err, f.Export(f.ctx, m.ID, io.Discard), setMarker(f.dir, m.ID), f.ClearMarker(f.ctx))
+			return errors.Join(err, f.Export(f.ctx, m.ID, io.Discard))
 		}},
 		"remove": {CapsToRemove, func(f *fixture, m Manifest) error { return f.Remove(f.ctx, m.ID) }},
 		"copy": {CapsToCopy, func(f *fixture, m Manifest) error {

@@ -32,7 +32,7 @@ func TestADatabaseAndItsCompanionsAreOneThing(t *testing.T) {
 			m := f.save()
 			write(f, "new")
 			f.write("a.db-shm", "new", "a.db-journal", "new")
-			f.restore(RestoreRequest{ID: m.ID, EndOn: f.save().ID, Mounts: f.req.Mounts, Paths: c.paths})
+			f.restore(RestoreRequest{ID: m.ID, Held: []string{f.save().ID}, Mounts: f.req.Mounts, Paths: c.paths})
 			want := []string{"a.db", sqliteHeader + c.database, "a.db-wal", c.database, "notes", c.rest, "notes-journal", c.rest}
 			if c.database == "new" {
 				want = append(want, "a.db-shm", "new", "a.db-journal", "new")

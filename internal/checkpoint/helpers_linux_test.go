@@ -122,7 +122,7 @@ func (f *fixture) save(between ...func()) Manifest {
 }
 
 func (f *fixture) whole(m Manifest) RestoreRequest {
-	return RestoreRequest{ID: m.ID, EndOn: m.ID, Mounts: f.req.Mounts, Held: f.held(), Reserve: 1}
+	return RestoreRequest{ID: m.ID, Mounts: f.req.Mounts, Held: f.held(), Reserve: 1}
 }
 
 // held names every checkpoint so far.
@@ -137,7 +137,6 @@ func (f *fixture) restore(req RestoreRequest) RestoreResult {
 	f.t.Helper()
 	result, err := f.Restore(f.ctx, req, nil)
 	check(f.t, err)
-	check(f.t, f.ClearMarker(f.ctx))
 	return result
 }
 

@@ -33,9 +33,9 @@ func TestLinksThatPointOutsideAreNotFollowed(t *testing.T) {
 		check(t, os.Symlink(target, f.path(name)))
 	}
 	linked := f.save()
-	_, err := f.Restore(f.ctx, RestoreRequest{ID: linked.ID, EndOn: m.ID, Mounts: f.req.Mounts, Paths: []string{"/data/folder/file"}}, nil)
+	_, err := f.Restore(f.ctx, RestoreRequest{ID: linked.ID, Mounts: f.req.Mounts, Paths: []string{"/data/folder/file"}}, nil)
 	wantError(t, err, ErrNotFound)
-	f.restore(RestoreRequest{ID: m.ID, EndOn: linked.ID, Mounts: f.req.Mounts, Paths: []string{"/data/folder/file"}})
+	f.restore(RestoreRequest{ID: m.ID, Mounts: f.req.Mounts, Paths: []string{"/data/folder/file"}})
 	f.restore(f.whole(m))
 	wantTree(t, "restored", f.live, tree)
 	check(t, f.Remove(f.ctx, linked.ID))

@@ -19,7 +19,6 @@ const (
 	verbDiscard     verb = "discard"
 	verbSave        verb = "save"
 	verbRestore     verb = "restore"
-	verbClearMarker verb = "clear marker"
 	verbDiff        verb = "diff"
 	verbExport      verb = "export"
 	verbRemove      verb = "remove"
@@ -61,7 +60,7 @@ type reply struct {
 	Time     time.Time
 }
 
-var typedErrors = []error{ErrNoRoom, ErrTooLarge, ErrTooDeep, ErrNotFound, ErrInUse, ErrReplaced, ErrExists, ErrBadArchive, ErrDamaged}
+var typedErrors = []error{ErrNoRoom, ErrTooLarge, ErrTooDeep, ErrNotFound, ErrReplaced, ErrExists, ErrBadArchive, ErrDamaged}
 
 // workerError is an error on its way from the worker to the client.
 type workerError struct {

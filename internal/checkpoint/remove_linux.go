@@ -2,7 +2,8 @@ package checkpoint
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -86,13 +87,6 @@ func removeCheckpoint(ctx context.Context, dir, id string) error {
 	if err := checkExists(dir, id); err != nil {
 		return err
 	}
-	marked, err := ReadMarker(dir)
-	if err != nil {
-		return err
-	}
-	if marked == id {
-		return fmt.Errorf("checkpoint %s: %w", id, ErrInUse)
-	}
 	doomed := filepath.Join(dir, tempPrefix+id)
 	if err := os.Rename(filepath.Join(dir, id), doomed); err != nil {
 		return err
@@ -115,4 +109,19 @@ func sweep(ctx context.Context, dir, spare string) error {
 		}
 	}
 	return err
+}
+
+func syncFolder(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+func removeIfThere(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }

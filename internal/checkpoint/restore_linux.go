@@ -67,20 +67,14 @@ type restoration struct {
 func restore(meter *meter, dir string, req RestoreRequest) (RestoreResult, error) {
 	m, err := Read(dir, req.ID)
 	if err != nil {
-		return RestoreResult{}, err
-	}
-	if !req.DryRun && (req.EndOn == "" || req.EndOn == req.ID && len(req.Paths) > 0) {
-		return RestoreResult{}, errors.New("a restore needs a checkpoint that it can end on, whole, after a crash")
+		return RestoreResult{Untouched: true}, err
 	}
 	r := &restoration{RestoreRequest: req, meter: meter, dir: dir, manifest: m, known: readStamps(filepath.Join(dir, req.ID))}
 	r.links = followPatterns(req.Mounts, m.Exclude, req.Exclude)
 	if err := r.rehearse(); err != nil {
-		return RestoreResult{}, err
+		return RestoreResult{Untouched: true}, err
 	}
 	if !req.DryRun {
-		if err := setMarker(dir, req.EndOn); err != nil {
-			return RestoreResult{}, fmt.Errorf("set the marker: %w", err)
-		}
 		err = r.write()
 	}
 	for _, p := range r.pairs {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -37,13 +38,13 @@ func TestRestoreOfSomePaths(t *testing.T) {
 	check(t, os.RemoveAll(f.path("b")))
 	f.write("a/config", "new", "a/memory", "new", "d/extra", "new", "extra", "new")
 	now := f.save()
-	req := RestoreRequest{ID: old.ID, EndOn: now.ID, Mounts: f.req.Mounts}
+	req := RestoreRequest{ID: old.ID, Mounts: f.req.Mounts}
 	for _, missing := range []string{"/data/extra", "/data/a/config/x", "/data/../etc", "/database"} {
 		req.Paths = []string{"/data/a/config", missing}
 		_, err := f.Restore(f.ctx, req, nil)
 		wantError(t, err, ErrNotFound)
 	}
-	f.wantOnly(old, now) // and no marker
+	f.wantOnly(old, now)
 	req.Paths = []string{"/data/a/config", "/data/b/c/skill", "/data/d/"}
 	f.restore(req)
 	f.wantFiles("a/config", "old", "a/memory", "new", "b/c/skill", "old", "d/kept", "old", "extra", "new")
@@ -132,39 +133,32 @@ func TestReplacedSingleFileIsNoticed(t *testing.T) {
 	wantError(t, err, ErrReplaced)
 }
 
-func TestMarkerIsSetBeforeTheFirstWriteAndStays(t *testing.T) {
+func TestARestoreThatFailsSaysWhetherItHasWritten(t *testing.T) {
 	f := newFixture(t)
 	f.write("a", "old")
+	f.write("b", "old")
 	loaded := f.save()
 	f.write("a", "new")
-	saved := f.save()
-	req := RestoreRequest{ID: loaded.ID, EndOn: saved.ID, Mounts: f.req.Mounts, DryRun: true, Held: f.held()}
-	if result := must(f.Restore(f.ctx, req, nil)); result.Modified != 1 {
-		t.Errorf("the dry run found %+v", result)
-	}
-	req.DryRun = false
-	_, err := f.Restore(f.ctx, RestoreRequest{ID: loaded.ID, EndOn: "20200101-000000-0000", Mounts: f.req.Mounts}, nil)
-	wantError(t, err, ErrNotFound)
-	f.wantOnly(loaded, saved)
-
-	untilMarked := &atEachStep{Context: f.ctx, step: func() error {
-		if must(ReadMarker(f.dir)) != "" {
-			return context.Canceled
+	f.write("b", "new")
+	f.save()
+	req := RestoreRequest{ID: loaded.ID, Mounts: f.req.Mounts, Held: f.held()}
+	isNew := func(name string) bool { return string(must(os.ReadFile(filepath.Join(f.live, name)))) == "new" }
+	seen := map[bool]bool{}
+	for cutAt := 0; isNew("a") || isNew("b"); cutAt++ {
+		wasNew, steps := [2]bool{isNew("a"), isNew("b")}, atomic.Int64{}
+		result, err := restore(&meter{ctx: &atEachStep{Context: f.ctx, step: func() error {
+			if steps.Add(1) > int64(cutAt) {
+				return context.Canceled
+			}
+			return nil
+		}}}, f.dir, req)
+		if seen[result.Untouched] = true; result.Untouched && (err == nil || wasNew != [2]bool{isNew("a"), isNew("b")}) {
+			t.Fatalf("cut at step %d, it says that it wrote nothing, with the error %v", cutAt, err)
 		}
-		return nil
-	}}
-	if _, err := restore(&meter{ctx: untilMarked}, f.dir, req); err == nil || must(ReadMarker(f.dir)) != saved.ID {
-		t.Fatalf("a restore that was cut at once gave %v, and the marker %q", err, must(ReadMarker(f.dir)))
 	}
-	f.wantFiles("a", "new")
-	must(f.Restore(f.ctx, req, nil))
-	f.wantFiles("a", "old")
-	if got := must(ReadMarker(f.dir)); got != saved.ID {
-		t.Errorf("the marker names %q", got)
+	if !seen[true] || !seen[false] {
+		t.Errorf("the results said only %v", seen)
 	}
-	check(t, f.ClearMarker(f.ctx))
-	check(t, f.ClearMarker(f.ctx))
-	f.wantOnly(loaded, saved)
 }
 
 func TestDamagedCheckpointIsNotTakenForAnEmptyOne(t *testing.T) {

@@ -163,7 +163,7 @@ func TestFullDiskLosesNoOlderCheckpoint(t *testing.T) {
 
 	req := f.whole(old)
 	req.MayLose = []string{"vol"}
-	f.restore(req) // the marker needs no room
+	f.restore(req)
 	wantTree(t, "restored", f.live, tree)
 	check(t, os.Remove(filler))
 	f.wantOnly(old)
@@ -191,9 +191,6 @@ func TestRemoveAndSweep(t *testing.T) {
 	for _, id := range []string{"", ".", "..", "../" + filepath.Base(f.live), "20200101-000000-0000"} {
 		wantError(t, f.Remove(f.ctx, id), ErrNotFound)
 	}
-	check(t, setMarker(f.dir, first.ID))
-	wantError(t, f.Remove(f.ctx, first.ID), ErrInUse)
-	check(t, f.ClearMarker(f.ctx))
 	check(t, f.Remove(f.ctx, first.ID))
 	wantTree(t, "the checkpoint that linked to it", f.copyOf(second), describe(t, f.live))
 

@@ -161,8 +161,6 @@ func (w *worker) do(j job, send func(reply)) (r reply, err error) {
 		r.Manifest, err = w.save(meter, j.Dir, j.Save, j.Info)
 	case verbRestore:
 		r.Restore, err = restore(meter, j.Dir, j.Restore)
-	case verbClearMarker:
-		err = clearMarker(j.Dir)
 	case verbDiff:
 		r.Diff, err = diff(meter, j.Dir, j.Diff)
 	case verbExport:

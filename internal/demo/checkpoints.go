@@ -39,7 +39,6 @@ func (p Project) empty(ctx context.Context, docker *engine.Docker, folder string
 	}
 	worker := checkpoint.NewClient(stream, inWorker)
 	list, err := checkpoint.List(folder)
-	err = errors.Join(err, worker.ClearMarker(ctx))
 	for _, m := range list {
 		err = errors.Join(err, worker.Remove(ctx, m.ID))
 	}

@@ -35,6 +35,9 @@ func (d *Docker) Create(ctx context.Context, b Blueprint) (string, error) {
 		return "", err
 	}
 	config, host := containerConfig(b, version), hostConfig(s)
+	if b.NoRestart {
+		host.RestartPolicy = parsePolicy("")
+	}
 	if host.LogConfig, err = d.logConfig(ctx, s.Logging); err != nil {
 		return "", err
 	}

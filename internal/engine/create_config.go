@@ -77,8 +77,7 @@ func labelsOf(b Blueprint) map[string]string {
 // hostConfig leaves out the log and the mounts, because those may need a call to the engine.
 func hostConfig(s spec.Spec) *container.HostConfig {
 	host := &container.HostConfig{
-		// The engine would start a parked container again after a reboot, were its policy "always".
-		RestartPolicy: parsePolicy(strings.Replace(s.Restart, "always", "unless-stopped", 1)),
+		RestartPolicy: parsePolicy(s.RestartPolicy()),
 		Init:          s.Init, Annotations: s.Annotations,
 
 		NetworkMode: container.NetworkMode(networkMode(s)), PortBindings: portBindings(s), Links: linksOf(s),

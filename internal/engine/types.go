@@ -145,6 +145,8 @@ type Blueprint struct {
 	Env     map[string]string // beside the spec's
 	Carry   map[string]string // Container.Volumes of its predecessor; used where an anonymous volume would be made
 	APIDir  string            // a folder as drover sees it, to be mounted read-only at APIMount; or empty
+
+	NoRestart bool // it gets no restart policy for now
 }
 
 // APIMount is where a cooperating agent finds the API socket and the client.

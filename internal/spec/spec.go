@@ -74,6 +74,12 @@ func (s Spec) Following(release string) Spec {
 	return s
 }
 
+// RestartPolicy is the one that its container gets. Under "always", the engine would start a parked container again
+// after a reboot.
+func (s Spec) RestartPolicy() string {
+	return cmp.Or(strings.Replace(s.Restart, "always", "unless-stopped", 1), "no")
+}
+
 // AgentPrefix begins a NetworkMode, IPC or PID that joins the namespace of the agent named after it.
 const AgentPrefix = "service:"
 

@@ -62,8 +62,8 @@ func (c *Client) Create(ctx context.Context, bp engine.Blueprint) (string, error
 		if !bp.Spec.IsGateway() {
 			b.Labels["com.docker.compose.project"], b.Labels["com.docker.compose.service"] = bp.Spec.Project, bp.Spec.Service
 		}
-		if b.Policy == "always" {
-			b.Policy = "unless-stopped"
+		if b.Policy = bp.Spec.RestartPolicy(); bp.NoRestart {
+			b.Policy = "no"
 		}
 		return b.ID, nil
 	})

@@ -174,12 +174,13 @@ func (c *Change) Prepare() (err error) {
 	if c.notes, err = c.DataNotes(); err != nil {
 		return err
 	}
-	if err := c.awaitDependencies(); errors.Is(err, errStale) { // it keeps its revision
-		return c.Prepare()
-	} else if err != nil {
-		return err
+	if err = c.awaitDependencies(); err == nil {
+		err = c.copyData()
 	}
-	return c.copyData()
+	if errors.Is(err, errStale) { // it keeps its revision
+		return c.Prepare()
+	}
+	return err
 }
 
 // Quiesce takes the agent's turn and drains it, if the change is going to need that.

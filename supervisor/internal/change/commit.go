@@ -10,6 +10,7 @@ import (
 	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/halt"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -84,6 +85,8 @@ func (c *Change) decide() (e roster.Entry, decision plan.Plan, err error) {
 		decision.Outcome, decision.Reason = api.Started, api.Leftovers
 	}
 	switch {
+	case e.Record != nil && !c.LeavesDown(): // it has worked unwatched, and a halt has come before its verdict
+		return e, decision, halt.Err
 	case decision.Refusal != nil:
 		return e, decision, decision.Refusal
 	case c.targetOutdated(e), decision.Drains() && !c.Force && !c.Turn.StillIdle(e, leased):
@@ -137,11 +140,11 @@ func (c *Change) act(before roster.Entry, decision plan.Plan) error {
 		}
 		return err
 	}
-	if errors.Is(failure, swap.ErrUnusable) && !decision.Has(plan.Create) {
+	if errors.Is(failure, swap.ErrUnusable) && !decision.Has(plan.Create) || errors.Is(failure, swap.ErrNoRecord) && c.staysWithoutRecord(e, failure) {
 		return errStale
 	}
 	if failure != nil {
-		defer c.addData(after, "")
+		defer c.addData(after)
 		return c.failed(errors.Join(failure, c.fallBack(after)))
 	}
 	c.result = planned
@@ -166,7 +169,7 @@ func (c *Change) failed(err error) error {
 // recoverOnce finishes or undoes an interrupted swap. A restore that cannot finish does not block a stop or a removal.
 func (c *Change) recoverOnce() (e roster.Entry, started bool, err error) {
 	job := c.job()
-	job.AcceptsData = c.AcceptData && c.Roster.Data(c.Agent).Restoring != ""
+	job.AcceptsData = c.AcceptData && !c.PastCancelPoint()
 	e, started, err = c.Swap.Recover(job)
 	if api.CodeOf(err) == api.RestoreFailed && c.LeavesDown() {
 		err = nil
@@ -208,7 +211,7 @@ func (c *Change) Finish() error {
 
 func (c *Change) job() swap.Job {
 	return swap.Job{
-		Place: c.Place, Observer: c.observer, StopTimeout: c.StopTimeout, Draft: c.draft,
+		Place: c.Place, Agent: c.Agent, Observer: c.observer, StopTimeout: c.StopTimeout, Draft: c.draft,
 		BeforeStart: func() error {
 			c.Turn.AcceptOwnWork() // so that the fresh agent can work during its gate
 			return c.markRestartsDue()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
+	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -36,7 +37,22 @@ func (c *Change) copyData() error {
 		c.notes = append(c.notes, lost...)
 	}
 	defer func() { c.draft.Rest() }()
-	return c.ownDraft().FirstPass(c.Context(), c.subject(e, decision))
+	err := c.ownDraft().FirstPass(c.Context(), c.subject(e, decision))
+	if api.CodeOf(err) == api.CheckpointFailed && c.staysWithoutRecord(e, err) {
+		return errStale
+	}
+	return err
+}
+
+// staysWithoutRecord reports whether the change goes on with the agent's present revision, since a start must work
+// although no checkpoint can be taken.
+func (c *Change) staysWithoutRecord(e roster.Entry, why error) bool {
+	if c.keepRevision || !c.RunsWithoutRecord(e) {
+		return false
+	}
+	c.keepRevision = true
+	c.Op.Note("%s keeps its revision, because its data cannot be saved: %v", c.Agent, ops.ErrorOf(why))
+	return true
 }
 
 func (c *Change) ownDraft() *checkpoints.Draft {
@@ -74,11 +90,10 @@ func (c *Change) DataNotes() ([]string, error) {
 }
 
 // addData completes the result of a swap with its versions, and with what became of the data.
-func (c *Change) addData(e roster.Entry, container string) {
+func (c *Change) addData(e roster.Entry) {
 	result := &c.result
-	result.Checkpoint = c.Data.SavedFor(c.Agent, container)
 	if e.Moved != nil && e.Moved.Operation == c.Op.ID {
-		result.From, result.To = e.Moved.From, e.Moved.To
+		result.From, result.To, result.Checkpoint = e.Moved.From, e.Moved.To, e.Moved.Checkpoint
 	}
 	if e.Restored != nil && e.Restored.Operation == c.Op.ID {
 		result.Restored = &e.Restored.Restored

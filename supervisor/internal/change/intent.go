@@ -43,7 +43,7 @@ func (c *Change) look() (roster.Entry, error) {
 		}
 		return c.Roster.Put(tx, *adopted.Agent)
 	})
-	if err != nil || len(e.Own()) == 0 && e.Foreign == nil && c.Roster.Data(c.Agent).Restoring == "" {
+	if err != nil || len(e.Own()) == 0 && e.Foreign == nil && c.Roster.Data(c.Agent).Record == nil && c.Roster.Data(c.Agent).Marker == "" {
 		return adopted, err
 	}
 	e, _, err = c.recoverOnce()

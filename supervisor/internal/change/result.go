@@ -24,7 +24,7 @@ func (c *Change) readSwap(e roster.Entry) error {
 		if f.RolledBack {
 			c.result.Outcome, next = api.RolledBack, "the previous container "+f.Previous.OfReturn()
 		}
-		c.addData(e, f.Container)
+		c.addData(e)
 		advice := c.dataAdvice(e)
 		if !c.StaysOnRevision() {
 			advice += " Once the cause is mended, apply again or use --retry"
@@ -35,7 +35,11 @@ func (c *Change) readSwap(e roster.Entry) error {
 		return nil
 	}
 	c.over, c.result = true, plan.SwapResult(e, c.Request.Request)
-	c.addData(e, e.Container)
+	c.addData(e)
+	if p := e.Probation; p != nil && p.Operation == c.Op.ID && p.Failed.Unwatched {
+		c.result.Outcome, c.result.Reason, c.result.ExitCode = api.Failed, "", p.Failed.Code
+		return api.Errorf(api.GateFailed, "the new container of %s %s; drover now tries the previous release on the data as it is", c.Agent, p.Failed)
+	}
 	if !c.GoesBack() {
 		return nil
 	}

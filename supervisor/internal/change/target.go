@@ -109,7 +109,7 @@ func (c *Change) AlreadyApplied() bool {
 	key := locks.StartKey(c.Agent)
 	e, known := c.Roster.Get(c.Agent)
 	return c.Spec != nil && known && !c.Op.Resumed && !c.HasEarlier() && c.Check() == nil && !c.Locks.Claimed(key) && !c.Locks.Held(key) &&
-		e.Fallback == nil && len(plan.Recover(e, false).Steps) == 0 && plan.Decide(e, c.Request.Request).Outcome == api.Unchanged && c.Spec.Equal(e.Spec)
+		e.Fallback == nil && !plan.NeedsRecovery(e, false) && plan.Decide(e, c.Request.Request).Outcome == api.Unchanged && c.Spec.Equal(e.Spec)
 }
 
 // RollbackTarget returns the revision that a rollback is for. With data, that must have been saved.
@@ -123,14 +123,4 @@ func (p *Path) RollbackTarget(e roster.Entry, back history.Back, data bool) (ros
 			"`drover checkpoint ls %[1]s` lists those that `drover checkpoint restore` can bring back", e.Spec.Name)
 	}
 	return target, nil
-}
-
-// HasDataToGoBackTo reports whether the data that an agent's previous revision last had is still there.
-func (p *Path) HasDataToGoBackTo(name string) bool {
-	e, known := p.Roster.Get(name)
-	if !known {
-		return false
-	}
-	_, err := p.RollbackTarget(e, history.Back{}, true)
-	return err == nil
 }

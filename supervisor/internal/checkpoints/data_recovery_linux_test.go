@@ -48,11 +48,11 @@ func TestRecoveryEndsADeadDroversWorkerFirst(t *testing.T) {
 	})
 }
 
-func TestRecoveryRemovesTheTemporaryContainerLast(t *testing.T) {
+func TestRecoveryNeedsNoWriteToTheStore(t *testing.T) {
 	sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
 		old := w.Begin()
 		w.Ship(sim.Broken)
-		// With no write to the store, the container is the only sign until the marker is set.
+		// With no write to the store, the record is the only sign.
 		w.Before("Create", func() { w.InterceptCommits(func(func() error) error { return syscall.ENOSPC }) })
 		op := sim.Must(w.Upgrade())
 		w.Until("the new container has run", func() bool { return strings.Contains(w.Diary("ann"), "v2") })
@@ -82,12 +82,12 @@ func TestRecoveryRestoresEvenIfTheNewContainerNeverStarted(t *testing.T) {
 	sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
 		id := beginWithCheckpoint(w)
 		w.InterceptCommits(func(commit func() error) error {
-			if w.Exists("ann" + roster.SuffixNew) { // so that the container is the only sign
+			if w.Exists("ann" + roster.SuffixNew) { // so that the record is the only sign
 				return syscall.ENOSPC
 			}
 			return commit()
 		})
-		op := w.DieAfter(sim.CallClearMarker, 1, func() (api.Operation, error) { return w.Restore("ann", id) })
+		op := w.DieAfter(sim.CallRestore, 1, func() (api.Operation, error) { return w.Restore("ann", id) })
 		w.InterceptCommits(nil)
 		sim.Expect(t, "what was loaded", w.Diary("ann"), w.DiaryIn("ann", id))
 		var found string
@@ -101,8 +101,9 @@ func TestRecoveryRestoresEvenIfTheNewContainerNeverStarted(t *testing.T) {
 func TestRecoveryStopsTheNewContainerEvenIfItLooksStopped(t *testing.T) {
 	sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
 		w.Begin()
-		w.Ship(sim.Good)
-		op := w.DieAfter(sim.CallCommit, 1, w.Upgrade)
+		w.Ship(sim.Broken)
+		op := w.DieAfter("Rename", 3, w.Upgrade) // the one that takes the name from the failed container
+		w.Fake.Behave("ann"+roster.SuffixNew, sim.Good)
 		temp, landed := w.Container("ann"+roster.SuffixNew), false
 		w.Intercept(func(call string, do func() error) error {
 			if (call == "Stop" || call == "StartWorker") && !landed { // recovery has looked by now
@@ -112,7 +113,7 @@ func TestRecoveryStopsTheNewContainerEvenIfItLooksStopped(t *testing.T) {
 			return do()
 		})
 		w.Boot()
-		w.Succeed(op, nil)
+		sim.ExpectFailure(t, api.GateFailed, w.Ended(op, nil))
 		w.CheckNothingLost()
 	})
 }
@@ -167,7 +168,7 @@ func TestARestoreThatCannotFinishKeepsTheAgentDownUntilItWorks(t *testing.T) {
 		old := stuckInRestore(w)
 		sim.ExpectFailure(t, api.RestoreFailed, w.Ended(w.Act(api.KindStart, "ann")))
 		sim.ExpectFailure(t, api.CheckpointFailed, w.Ended(w.Checkpoint("ann")))
-		sim.ExpectRefusal(t, api.LeaseHeld, w.Checkpoints.Delete(t.Context(), sim.Admin, "ann", w.Marker("ann")))
+		sim.ExpectRefusal(t, api.LeaseHeld, w.Checkpoints.Delete(t.Context(), sim.Admin, "ann", w.Restoring("ann")))
 		w.Kill()
 		w.Fake.Reboot()
 		w.Fake.PruneContainers()
@@ -191,7 +192,7 @@ func TestAnAgentThatIsHalfRestoredCanBeStopped(t *testing.T) {
 		w.Intercept(nil)
 		sim.Pass(20 * time.Minute)
 		sim.Expect(t, "running", w.CountRunning(), 0)
-		sim.Expect(t, "the marker", w.Marker("ann"), "")
+		sim.Expect(t, "the restore that is unfinished", w.Restoring("ann"), "")
 		w.Succeed(w.Act(api.KindStart, "ann"))
 		w.WantRunning("ann", old)
 	})
@@ -310,7 +311,7 @@ func TestABindThatWasReplacedGetsANewWorker(t *testing.T) {
 }
 
 func TestAWorkerThatDiesAtAnyCallOfAFailingUpgradeLosesNothing(t *testing.T) {
-	for _, call := range []string{sim.CallFirstPass, sim.CallSecondPass, sim.CallCommit, sim.CallSave, sim.CallHalfRestore, sim.CallRestore, sim.CallClearMarker} {
+	for _, call := range []string{sim.CallFirstPass, sim.CallSecondPass, sim.CallCommit, sim.CallSave, sim.CallHalfRestore, sim.CallRestore} {
 		for _, lands := range []bool{false, true} {
 			sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
 				old := w.Begin()
@@ -330,7 +331,7 @@ func TestAWorkerThatDiesAtAnyCallOfAFailingUpgradeLosesNothing(t *testing.T) {
 }
 
 func TestAHaltAtAnyStepLeavesTheOldContainerItsData(t *testing.T) {
-	for _, call := range []string{sim.CallFirstPass, "Create", "Stop", sim.CallSecondPass, sim.CallHalfRestore, sim.CallClearMarker, "Start", "ExecCreate"} {
+	for _, call := range []string{sim.CallFirstPass, "Create", "Stop", sim.CallSecondPass, sim.CallHalfRestore, sim.CallRestore, "Start", "ExecCreate"} {
 		t.Run(call, func(t *testing.T) {
 			sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
 				id := beginWithCheckpoint(w)

@@ -143,19 +143,17 @@ func (d *Draft) endWorker() {
 	}
 }
 
-// Save makes the checkpoint of a stopped agent, for the new container that is about to get its data.
+// Save makes the checkpoint of a stopped agent.
 // The ID is empty if nothing is covered.
-func (d *Draft) Save(container string) (id string, err error) {
+func (d *Draft) Save() (id string, err error) {
 	if d.sources == nil {
 		return "", nil
 	}
-	info := d.info()
-	info.ForContainer = container
 	ctx := context.Background()
 	if err := d.finish(ctx, d.secondPass); err != nil {
 		return "", err
 	}
-	return d.commit(ctx, info)
+	return d.commit(ctx, d.info())
 }
 
 func (d *Draft) info() checkpoint.Info {
@@ -195,11 +193,10 @@ func (d *Draft) commit(ctx context.Context, info checkpoint.Info) (string, error
 	return saved.ID, err
 }
 
-// Load writes the subject's checkpoint over the data. Until that has finished, a marker file names the checkpoint that
-// was just saved, so that recovery can go back to it.
+// Load writes the subject's checkpoint over the data, which has just been saved.
 func (d *Draft) Load(saved string) (api.Restored, error) {
 	s := d.subject
-	req := checkpoint.RestoreRequest{EndOn: saved, Held: []string{saved}, Displaced: d.info()}
+	req := checkpoint.RestoreRequest{Held: []string{saved}, Displaced: d.info()}
 	ctx, show := context.Background(), progress(d.report, "restoring the data of "+d.agent)
 	restored, err := d.worker.load(ctx, s, req, show)
 	if errors.Is(err, checkpoint.ErrReplaced) {
@@ -215,3 +212,6 @@ func (d *Draft) Load(saved string) (api.Restored, error) {
 	}
 	return restored, err
 }
+
+// Loads returns the checkpoint that Load writes.
+func (d *Draft) Loads() string { return d.subject.Load.ID }

@@ -29,7 +29,7 @@ const folderRetry = 10 * time.Second
 func (k *Keeper) Folder(agent string) string { return filepath.Join(k.Dir, agent) }
 
 // CheckFolder fails unless the checkpoint folder is this drover's, or is one that it has never used. After a failure,
-// drover does not know which checkpoints there are, nor whether a restore is unfinished.
+// drover does not know which checkpoints there are, nor whether a change is unfinished.
 func (k *Keeper) CheckFolder() error { return k.openFolder(false) }
 
 // openFolder is CheckFolder. With toWrite it also makes a folder that is new this drover's.
@@ -49,9 +49,7 @@ func (k *Keeper) openFolder(toWrite bool) error {
 			k.changed.Notify()
 		}
 		for _, e := range k.Roster.All() {
-			if data := k.Roster.Data(e.Spec.Name); usesCheckpoints(e) {
-				k.Roster.ShowData(e.Spec.Name, roster.Data{HasCheckpoints: true, Restoring: data.Restoring})
-			}
+			k.Roster.ShowData(e.Spec.Name, func(d *roster.Data) { d.HasCheckpoints, d.Record = d.HasCheckpoints || usesCheckpoints(e), nil })
 		}
 		return api.Errorf(api.CheckpointFailed, "%v. If its disk is not mounted, mount it. To use the folder as it is, run `echo %s > %s`",
 			err, k.Store.Instance(), filepath.Join(k.Dir, idName))
@@ -89,7 +87,7 @@ func (k *Keeper) recognize(toWrite bool) (bool, error) {
 	case len(k.agentFolders()) > 0: // an earlier release made it, and gave it no ID
 		_ = k.writeID() // on a full disk it is adopted again next time
 		return true, nil
-	case slices.ContainsFunc(k.Roster.All(), func(e roster.Entry) bool { return e.Unproven != nil }):
+	case slices.ContainsFunc(k.Roster.All(), func(e roster.Entry) bool { return e.Unproven != nil || e.Open != nil }):
 		return false, absent
 	case len(memo) == 0 && slices.ContainsFunc(k.Roster.All(), hasHadCheckpoints) && !k.isNewBesideStore():
 		return false, absent
@@ -106,11 +104,11 @@ func (k *Keeper) isNewBesideStore() bool {
 }
 
 func hasHadCheckpoints(e roster.Entry) bool {
-	return e.Unproven != nil || e.Restored != nil || e.Previous != nil && e.Previous.Checkpoint != ""
+	return e.Restored != nil || e.Previous != nil && e.Previous.Checkpoint != ""
 }
 
 func usesCheckpoints(e roster.Entry) bool {
-	return e.Spec.Settings.Checkpoint != nil || e.Unproven != nil
+	return e.Spec.Settings.Checkpoint != nil || e.Unproven != nil || e.Open != nil
 }
 
 func (k *Keeper) writeID() error {
@@ -154,7 +152,7 @@ func (k *Keeper) agentFolders() (agents []string) {
 	return agents
 }
 
-// readFolder reads which agents have checkpoints, and which have a restore that was cut off.
+// readFolder reads which agents have checkpoints, and which have an open record.
 func (k *Keeper) readFolder() {
 	agents := k.agentFolders()
 	folders, _ := os.ReadDir(k.Dir) // as in agentFolders
@@ -171,32 +169,22 @@ func (k *Keeper) readFolder() {
 	}
 	k.mu.Unlock()
 	for _, e := range k.Roster.All() {
-		if k.Roster.Data(e.Spec.Name).HasCheckpoints && !slices.Contains(agents, e.Spec.Name) {
-			k.Roster.ShowData(e.Spec.Name, roster.Data{})
-		}
+		k.Roster.ShowData(e.Spec.Name, func(d *roster.Data) { d.HasCheckpoints = false })
 	}
 	for _, agent := range agents {
-		if err := k.showMarker(agent); err != nil {
-			k.Log.Error().Err(err).Str("agent", agent).Msg("its checkpoints cannot be read")
-			k.Roster.ShowData(agent, roster.Data{HasCheckpoints: true})
-		}
+		k.showFolder(agent)
+	}
+	if err := k.readRecords(); err != nil {
+		k.Log.Error().Err(err).Msg("the record of a change cannot be read")
 	}
 	k.changed.Notify()
 }
 
-// readMarker tells the roster that the agent has a folder, and whether a restore is unfinished.
-func (k *Keeper) readMarker(agent string) error {
-	if err := k.CheckFolder(); err != nil {
-		return err
-	}
-	return k.showMarker(agent)
-}
-
-func (k *Keeper) showMarker(agent string) error {
-	id, err := checkpoint.ReadMarker(k.Folder(agent))
+// showFolder tells the roster that the agent has a folder, and of a marker that format 2 left there.
+func (k *Keeper) showFolder(agent string) {
+	marker, err := checkpoint.ReadMarker(k.Folder(agent))
 	if err != nil {
-		return fmt.Errorf("read whether the data of %s is being restored: %w", agent, err)
+		k.Log.Error().Err(err).Str("agent", agent).Msg("its checkpoints cannot be read")
 	}
-	k.Roster.ShowData(agent, roster.Data{HasCheckpoints: true, Restoring: id})
-	return nil
+	k.Roster.ShowData(agent, func(d *roster.Data) { d.HasCheckpoints, d.Marker = true, marker })
 }

@@ -60,7 +60,7 @@ type Keeper struct {
 	tending   map[string]bool      // agents whose upkeep is under way
 }
 
-// Open reads which agents have checkpoints, and which have a restore that was cut off. A checkpoint folder that is
+// Open reads which agents have checkpoints, and which have an open record. A checkpoint folder that is
 // absent does not keep the server from starting.
 func Open(c core.Core, eng Engine, dir, dataDir string) *Keeper {
 	k := &Keeper{
@@ -125,11 +125,6 @@ func (k *Keeper) Get(agent, id string) (checkpoint.Manifest, error) {
 		return m, &failure{api.Errorf(api.CheckpointFailed, "%v; its copies are in %s", err, filepath.Join(k.Folder(agent), id)), err}
 	}
 	return m, nil
-}
-
-// SavedFor returns the ID of the checkpoint that was saved before that container first started, or "".
-func (k *Keeper) SavedFor(agent, container string) string {
-	return k.find(agent, func(m checkpoint.Manifest) bool { return m.ForContainer == container && container != "" })
 }
 
 // find returns the ID of the newest checkpoint that matches, or "".

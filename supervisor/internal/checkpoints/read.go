@@ -120,20 +120,22 @@ func (w *worker) remove(ctx context.Context, actor, id string) error {
 	return err
 }
 
-// inUse returns the checkpoints that a recovery may need.
+// inUse returns the checkpoints that a recovery or a second try may need.
 func (k *Keeper) inUse(agent string) map[string]bool {
-	needed := map[string]bool{k.Roster.Data(agent).Restoring: true}
-	e, known := k.Roster.Get(agent)
-	if !known {
-		return needed
+	data := k.Roster.Data(agent)
+	needed := map[string]bool{data.Marker: true}
+	if data.Record != nil {
+		needed[data.Record.Member(agent).Checkpoint] = true
 	}
-	if e.Unproven != nil {
+	e, known := k.Roster.Get(agent)
+	if known && e.Unproven != nil {
 		needed[e.Unproven.Checkpoint] = true
 	}
-	for _, c := range e.Own() {
-		if c.ID != e.Container && !e.FailedFirstGate() {
-			needed[k.SavedFor(agent, c.ID)] = true
-		}
+	if known && e.Failure != nil && e.Failure.SecondTry != nil {
+		needed[e.Failure.SecondTry.Checkpoint] = true
+	}
+	if known && e.Probation != nil && e.Probation.Failed.Reached() {
+		needed[e.Probation.Back.Checkpoint] = true
 	}
 	return needed
 }

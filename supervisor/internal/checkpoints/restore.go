@@ -4,33 +4,31 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/internal/spec"
 )
 
-// restore writes a checkpoint over the data, except what it must leave alone. Unless it is a dry run, it ends by
-// removing the marker.
+// restore writes a checkpoint over the data, except what it must leave alone.
 func (w *worker) restore(ctx context.Context, s Subject, req checkpoint.RestoreRequest, show func(checkpoint.Progress)) (api.Restored, error) {
 	k := w.keeper
 	from, err := k.Get(w.agent, req.ID)
 	restored := api.Restored{Checkpoint: req.ID, TakenAt: from.CreatedAt.UTC(), DryRun: req.DryRun}
-	if err != nil {
-		return restored, err
+	if err == nil {
+		restored.Notes, err = w.narrow(ctx, s, from, &req)
 	}
-	if restored.Notes, err = w.narrow(ctx, s, from, &req); err != nil {
-		return restored, err
+	if err != nil {
+		return restored, untouched{err}
 	}
 	var result checkpoint.RestoreResult
 	err = w.do(ctx, show, func(ctx context.Context, show func(checkpoint.Progress)) (err error) {
 		result, err = w.Restore(ctx, req, show)
-		if err != nil || req.DryRun {
-			return err
-		}
-		return w.ClearMarker(ctx)
+		return err
 	})
 	if errors.Is(err, checkpoint.ErrNoRoom) {
 		err = &failure{api.Errorf(api.CheckpointFailed, "there is no room for the restore, on the disk that holds the data of %s or in %s", w.agent, k.Dir), checkpoint.ErrNoRoom}
@@ -47,8 +45,17 @@ func (w *worker) restore(ctx context.Context, s Subject, req checkpoint.RestoreR
 	}
 	restored.AlsoDisplaced = result.Partial
 	restored.Notes = append(restored.Notes, notesOn(result, req.DryRun)...)
-	return restored, errors.Join(err, k.readMarker(w.agent))
+	restored.Undid = api.Duration(time.Since(from.CreatedAt).Round(time.Second))
+	if err != nil && result.Untouched {
+		err = untouched{err}
+	}
+	return restored, err
 }
+
+// untouched is the error of a restore that is known to have written nothing.
+type untouched struct{ error }
+
+func (u untouched) Unwrap() error { return u.error }
 
 // narrow gives a request its mounts, and skips the sources that other containers can write now. For a restore by hand it
 // also leaves out what is no longer covered. It returns a line on each source that it skips.
@@ -149,7 +156,7 @@ func Sentence(r api.Restored) string {
 	if r.Failed {
 		return "could not be restored to the checkpoint " + r.Checkpoint + ", and is as the new container left it"
 	}
-	text := "was restored to the checkpoint " + r.Checkpoint
+	text := fmt.Sprintf("was restored to the checkpoint %s, which undid %s", r.Checkpoint, time.Duration(r.Undid))
 	if len(r.LeftAlone) > 0 {
 		text += ", except " + strings.Join(r.LeftAlone, ", ")
 	}

@@ -87,7 +87,7 @@ func (d *Draft) takeLive(ctx context.Context, req request) (string, error) {
 		return "", err
 	case d.worker == nil:
 		return "", errNothingCovered(d.agent)
-	case s.Restoring != "" || s.Parked != nil || s.Temp != nil:
+	case s.Record != nil || s.HeldBack() || s.Parked != nil || s.Temp != nil:
 		return "", api.Errorf(api.CheckpointFailed, "a change of %s is unfinished, so its data may be half written; see `drover show %[1]s`", d.agent)
 	}
 	if err := d.finish(ctx, d.pausedSecondPass); err != nil {

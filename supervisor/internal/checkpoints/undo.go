@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/drover/drover/internal/api"
@@ -21,63 +19,49 @@ const undoTries = 3
 // Undo describes a change whose new container is being given up.
 type Undo struct {
 	roster.Entry
-	Container string            // the new one
-	Ran       *engine.Container // the same, if it has run and is still there
+	Member    roster.Member
+	Ran       *engine.Container // the new one, if it is still there
 	Operation string
-	Only      []string // the names of the sources to restore; nil means all
+	Only      []string // the names of the sources to restore; with none, the data is only saved
 	// Watched says that the container failed a gate that drover watched, so that its volumes hold nobody else's work.
 	Watched bool
+	Begun   bool         // an earlier restore may have written
+	Begin   func() error // is called before this one does
 	Report  func(doing string)
 }
 
-// Undo gives a stopped agent the data that was saved for the new container, or finishes the restore that the marker
-// names. It returns nil if there is neither. A restore that cannot begin is a result, since the old container can
-// still start on the data as it is. One that has begun and cannot finish fails with api.RestoreFailed.
-func (k *Keeper) Undo(u Undo) (*api.Restored, error) {
-	agent := u.Spec.Name
-	if err := k.CheckFolder(); err != nil && (usesCheckpoints(u.Entry) || u.Restoring != "") {
-		if u.Unproven != nil { // the marker may name it
-			k.Roster.ShowData(agent, roster.Data{HasCheckpoints: true, Restoring: u.Unproven.Checkpoint})
-		}
-		return nil, api.Errorf(api.RestoreFailed, "%s is kept down, because its data may be half restored: %v", agent, err)
-	}
-	id := cmp.Or(k.Roster.Data(agent).Restoring, k.SavedFor(agent, u.Container))
-	if id == "" && u.Unproven != nil && u.Unproven.Container == u.Container {
-		id = u.Unproven.Checkpoint // it is gone or damaged, and the result must say so
-	}
-	if id == "" {
-		return nil, nil
-	}
-	restored, err := k.undo(u, id)
+// Undo gives a stopped agent the data that was saved for its new container. A restore that cannot begin is a result,
+// since the old container can still start on the data as it is. One that may have begun and cannot finish fails with
+// api.RestoreFailed.
+func (k *Keeper) Undo(u Undo) (api.Restored, error) {
+	agent, id := u.Spec.Name, u.Member.Checkpoint
+	restored, err := k.undo(&u)
 	for try := 1; try < undoTries && needsNewWorker(err); try++ {
-		restored, err = k.undo(u, id)
+		restored, err = k.undo(&u)
 	}
-	k.scheduleUpkeep(agent, u.Operation)
-	if err == nil {
-		outcome := api.DataRestored
-		if restored.Failed {
-			outcome = string(api.Failed)
-		}
-		k.record(api.System, agent, u.Operation, outcome, id)
-		return &restored, nil
-	}
-	// A worker that could not be ended may yet write the marker.
-	if unsure := cmp.Or(k.EndStrayWorkers(context.Background(), agent), k.readMarker(agent)); unsure != nil || errors.Is(err, engine.ErrUnknown) {
-		return nil, errors.Join(err, unsure)
+	// A worker that could not be ended may yet write.
+	if unsure := cmp.Or(k.EndStrayWorkers(context.Background(), agent), k.CheckFolder()); unsure != nil || errors.Is(err, engine.ErrUnknown) {
+		return restored, errors.Join(err, unsure)
 	}
 	cause := ops.WithoutEngineText(ops.ErrorOf(err))
-	if k.Roster.Data(agent).Restoring != "" {
+	if err != nil && u.Begun {
 		k.Log.Error().Err(err).Str("agent", agent).Msg("a restore cannot finish")
-		return nil, api.Errorf(api.RestoreFailed, "%s is kept down, because its data is only half restored to the checkpoint %s (%v). "+
+		return restored, api.Errorf(api.RestoreFailed, "%s is kept down, because its data is only half restored to the checkpoint %s (%v). "+
 			"drover keeps trying; `drover start %[1]s --accept-data` starts it on the data as it is", agent, id, cause)
 	}
-	k.record(api.System, agent, u.Operation, string(api.Failed), id)
-	restored.Checkpoint, restored.Failed, restored.Notes = id, true, append(restored.Notes, cause.Message)
-	return &restored, nil
+	if err != nil {
+		restored.Checkpoint, restored.Failed, restored.Notes = id, true, append(restored.Notes, cause.Message)
+	}
+	if restored.Failed && len(u.Only) > 0 {
+		k.record(api.System, agent, u.Operation, string(api.Failed), id)
+	} else if len(u.Only) > 0 {
+		k.record(api.System, agent, u.Operation, api.DataRestored, id)
+	}
+	return restored, nil
 }
 
-func (k *Keeper) undo(u Undo, id string) (api.Restored, error) {
-	ctx, agent := context.Background(), u.Spec.Name // never cancelled, since that would leave the data half restored
+func (k *Keeper) undo(u *Undo) (api.Restored, error) {
+	ctx, agent, id := context.Background(), u.Spec.Name, u.Member.Checkpoint // never cancelled, since that would leave the data half restored
 	from, err := k.Get(agent, id)
 	if err != nil {
 		return api.Restored{}, err
@@ -89,7 +73,7 @@ func (k *Keeper) undo(u Undo, id string) (api.Restored, error) {
 	defer w.close()
 	subject := Subject{Entry: u.Entry, Next: u.Spec}
 	exclude := subject.settings().Exclude
-	req := checkpoint.RestoreRequest{ID: id, EndOn: id, Exclude: exclude, Skip: allBut(from.Sources, u.Only), Displaced: u.info()}
+	req := checkpoint.RestoreRequest{ID: id, Exclude: exclude, Skip: allBut(from.Sources, u.Only), Displaced: u.info()}
 	mustKeep := w.mounts
 	if u.Watched {
 		mustKeep = slices.DeleteFunc(slices.Clone(w.mounts), func(m checkpoint.Mount) bool {
@@ -107,14 +91,20 @@ func (k *Keeper) undo(u Undo, id string) (api.Restored, error) {
 	if cannotKeep(err) {
 		return api.Restored{}, &failure{api.Errorf(api.CheckpointFailed, "what it would replace cannot be kept, and may be someone's work (%v)", err), err}
 	}
-	if err != nil {
-		return api.Restored{}, err
+	if err != nil || len(u.Only) == 0 && !u.Begun {
+		return api.Restored{Checkpoint: id, Displaced: displaced, Failed: true}, err
 	}
 	req.Held = []string{displaced}
 	for _, m := range k.List(agent) { // an earlier restore may have written any of them
 		req.Held = append(req.Held, m.ID)
 	}
+	if err := u.Begin(); err != nil {
+		return api.Restored{}, err
+	}
 	restored, err := w.restore(ctx, subject, req, progress(u.Report, "restoring the data of "+agent))
+	if _, clean := errors.AsType[untouched](err); !clean {
+		u.Begun = true
+	}
 	restored.Displaced = displaced
 	return restored, err
 }
@@ -129,7 +119,7 @@ func (u Undo) info() checkpoint.Info {
 	if u.Ran != nil {
 		info.ImageID, info.SpecHash = u.Ran.ImageID, u.Ran.Labels[roster.LabelSpec]
 	}
-	if u.Failure != nil && u.Failure.Container == u.Container {
+	if u.Failure != nil && u.Failure.Container == u.Member.New {
 		info.Image = u.Failure.Image
 	}
 	return info
@@ -137,15 +127,15 @@ func (u Undo) info() checkpoint.Info {
 
 // keepDisplaced saves what a failed container wrote, before a restore replaces it. It saves that only once, and never
 // saves data that is half restored. The restore itself saves whatever this copy lacks.
-func (w *worker) keepDisplaced(u Undo, mounts []checkpoint.Mount, exclude []string) (id string, err error) {
+func (w *worker) keepDisplaced(u *Undo, mounts []checkpoint.Mount, exclude []string) (id string, err error) {
 	k, info := w.keeper, u.info()
-	if id := k.find(w.agent, func(m checkpoint.Manifest) bool { return m.OnceKey == u.Container && u.Container != "" }); id != "" {
+	if id := k.find(w.agent, func(m checkpoint.Manifest) bool { return m.OnceKey == u.Member.New && u.Member.New != "" }); id != "" {
 		return id, nil
 	}
-	if len(mounts) == 0 || k.Roster.Data(w.agent).Restoring != "" || u.Ran != nil && u.Ran.StartedAt.IsZero() {
+	if len(mounts) == 0 || u.Begun || u.Ran != nil && u.Ran.StartedAt.IsZero() {
 		return "", nil
 	}
-	info.OnceKey = u.Container
+	info.OnceKey = u.Member.New
 	err = w.do(context.Background(), progress(u.Report, "keeping what the new container of "+w.agent+" wrote"), func(ctx context.Context, show func(checkpoint.Progress)) error {
 		saved, err := w.Save(ctx, checkpoint.SaveRequest{Mounts: mounts, Exclude: exclude, Reserve: checkpoint.LastReserve}, info, show)
 		id = saved.ID
@@ -154,18 +144,7 @@ func (w *worker) keepDisplaced(u Undo, mounts []checkpoint.Mount, exclude []stri
 	return id, err
 }
 
-// AcceptData gives up an unfinished restore. It needs no worker, since that may be just what does not work.
-func (k *Keeper) AcceptData(actor, agent, operation string) error {
-	id := k.Roster.Data(agent).Restoring
-	if id == "" {
-		return nil
-	}
-	if err := k.CheckFolder(); err != nil {
-		return err
-	}
-	if err := os.Remove(filepath.Join(k.Folder(agent), checkpoint.MarkerName)); err != nil {
-		return err
-	}
-	k.record(actor, agent, operation, api.DataAccepted, id)
-	return k.readMarker(agent)
+// GaveUp records that a person has given up a restore.
+func (k *Keeper) GaveUp(op *ops.Op, agent, id string) {
+	k.record(op.Record().Actor, agent, op.ID, api.DataAccepted, id)
 }

@@ -274,8 +274,9 @@ func (k *Keeper) EndStrayWorkers(ctx context.Context, agent string) (err error) 
 			return fmt.Errorf("end a checkpoint worker of %s: %w", agent, err)
 		}
 	}
-	if k.CheckFolder() != nil { // its marker and its pause are read once it is back
+	if k.CheckFolder() != nil { // its pause is read once it is back
 		return nil
 	}
-	return errors.Join(k.endPause(ctx, agent), k.showMarker(agent))
+	k.showFolder(agent)
+	return k.endPause(ctx, agent)
 }

@@ -25,7 +25,7 @@ func (h *Healer) updateAttention(e roster.Entry, b *backoff) {
 	if !plan.Finished(e) || e.Desired == api.StateStopped || e.Spec.Settings.Job {
 		h.Roster.ClearAttention(e, api.AttentionExited)
 	}
-	if e.Restoring == "" {
+	if !e.HeldBack() {
 		h.Roster.ClearAttention(e, api.AttentionRestoreFailed)
 	}
 

@@ -89,11 +89,11 @@ func (h *Healer) round(ctx context.Context) {
 			}
 		case !halted && e.Spec.Halts() && requests.Delays(queue.Fleet, queue.Heal): // a resume is about to start it, and reports the result
 			b.since = time.Time{}
-		case len(plan.Recover(e, halted).Steps) > 0:
+		case plan.NeedsRecovery(e, halted):
 			h.recoverLeftovers(e, b, requests)
 		case e.GaveWay != nil && h.Runner.Op(e.GaveWay.Operation) == nil: // its apply ended without deciding
 			h.fleet.Path.EndGivingWay(name)
-		case halted, requests.Delays(name, queue.Heal):
+		case halted, e.Record != nil, requests.Delays(name, queue.Heal):
 			b.since = time.Time{}
 		default:
 			b.recoveries = 0

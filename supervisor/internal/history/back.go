@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
@@ -14,11 +15,15 @@ import (
 type Back struct {
 	To           int  // a revision's number
 	KeepSettings bool // only the image goes back: that of To, or else the last other one
+	Probation    bool // to the revision before the one on trial
 }
 
 // Target returns the revision that a rollback is for.
 func (b Back) Target(db *store.DB, a *roster.Agent) (target roster.Revision, err error) {
 	name := a.Spec.Name
+	if b.Probation {
+		return BeforeProbation(a), nil
+	}
 	if b == (Back{}) && a.Previous == nil {
 		return target, api.Errorf(api.Invalid, "%s has run only one revision, so there is nothing to roll back to", name)
 	}
@@ -45,6 +50,26 @@ func (b Back) Target(db *store.DB, a *roster.Agent) (target roster.Revision, err
 		return target, api.Errorf(api.Invalid, "%s already has the image and the spec that this would go back to", name)
 	}
 	return target, nil
+}
+
+// BeforeProbation returns the revision before the one on trial, with today's environment, secrets and x-drover settings.
+// So it brings back no revoked key, and takes no agent off the gateway. Without a probation it is the good revision.
+func BeforeProbation(a *roster.Agent) roster.Revision {
+	if a.Probation == nil {
+		return *a.Good
+	}
+	back, today := a.Probation.Back, a.Good.Spec
+	s := &back.Spec
+	s.Environment, s.Secrets, s.Settings = today.Environment, today.Secrets, today.Settings
+	gateway := func(d spec.Dependency) bool { return d.Agent == spec.GatewayName(today.Project) }
+	s.DependsOn = slices.DeleteFunc(slices.Clone(s.DependsOn), gateway)
+	if i := slices.IndexFunc(today.DependsOn, gateway); i >= 0 {
+		s.DependsOn = append(s.DependsOn, today.DependsOn[i])
+	}
+	if hash := s.Hash(); hash != back.Hash {
+		back.Hash, s.Origin.Hash = hash, "" // Compose gave that for another file
+	}
+	return back
 }
 
 // Notes returns the line with which a dry run names the revision, by its number in `drover history`. There is none

@@ -96,7 +96,7 @@ func Passed(tx *store.Tx, a *roster.Agent, got Acceptance) (mended bool, err err
 	if a.Good == nil || err != nil {
 		return false, err
 	}
-	a.Moved = move(before, *a.Good, got.Maker)
+	a.Moved = move(before, *a.Good, got.Maker, got.Checkpoint)
 	if before != nil && before.Key == a.Good.Key {
 		if got.Gated {
 			a.Failure = nil
@@ -120,9 +120,7 @@ func Passed(tx *store.Tx, a *roster.Agent, got Acceptance) (mended bool, err err
 		previous := *before
 		previous.Checkpoint = got.Checkpoint
 		a.Previous = &previous
-		if lasts := time.Duration(a.Good.Spec.Settings.Probation); lasts > 0 && a.Desired == api.StateRunning {
-			a.Probation = &roster.Probation{Since: now, Until: now.Add(lasts), Operation: got.Operation}
-		}
+		a.Probation = nextProbation(a, probation, got.Operation)
 	}
 	if i := slices.IndexFunc(list, func(e Entry) bool { return e.Ended == api.EndCurrent }); i >= 0 && a.Previous != nil {
 		list[i].Revision, list[i].Ended, list[i].EndedAt = *a.Previous, api.EndReplaced, now
@@ -134,9 +132,25 @@ func Passed(tx *store.Tx, a *roster.Agent, got Acceptance) (mended bool, err err
 	return true, revisions.Put(tx, a.Spec.Name, list)
 }
 
+// nextProbation returns the probation that a new revision begins, if any. A change of settings neither ends an image's
+// probation nor becomes its way back.
+func nextProbation(a *roster.Agent, last *roster.Probation, operation string) *roster.Probation {
+	now, lasts := time.Now().UTC(), time.Duration(a.Good.Spec.Settings.Probation)
+	next := &roster.Probation{Since: now, SeenAt: now, Until: now.Add(lasts), Operation: operation, Back: *a.Previous}
+	if last != nil && a.Good.Image == a.Previous.Image && last.Back.Image != a.Good.Image {
+		if next.Back = last.Back; !last.Failed.Reached() {
+			return last
+		}
+	}
+	if lasts == 0 || a.Desired != api.StateRunning {
+		return nil
+	}
+	return next
+}
+
 // Failed records a failed gate, and rejects the revision. One whose spec is no longer known has no image's name.
-func Failed(tx *store.Tx, a *roster.Agent, failure roster.Failure, tried roster.Revision, by Maker) error {
-	a.Failure, a.Moved = &failure, move(a.Good, tried, by)
+func Failed(tx *store.Tx, a *roster.Agent, failure roster.Failure, tried roster.Revision, by Maker, checkpoint string) error {
+	a.Failure, a.Moved = &failure, move(a.Good, tried, by, checkpoint)
 	reject(a, tried.Key, tried.ByContent())
 	FallBack(a)
 	list, err := Read(tx, a)
@@ -149,9 +163,19 @@ func Failed(tx *store.Tx, a *roster.Agent, failure roster.Failure, tried roster.
 	return revisions.Put(tx, a.Spec.Name, list)
 }
 
+// MayRewind records what a second try would rewind, should the previous container fail on the data as it is. nil drops that.
+func MayRewind(a *roster.Agent, try *roster.SecondTry) {
+	if a.Failure != nil {
+		a.Failure.SecondTry = try
+	}
+}
+
 // Returned records how the container fared that came back after the last failed gate.
 func Returned(a *roster.Agent, v verdict.Verdict) {
 	a.Failure.Unconfirmed, a.Failure.Previous = false, v
+	if !v.Failed() {
+		a.Failure.SecondTry = nil
+	}
 }
 
 // RolledBack keeps a restart from undoing a rollback. The tag still names the abandoned image, so that is rejected
@@ -180,13 +204,25 @@ func RolledBack(tx *store.Tx, a *roster.Agent) error {
 // EndProbation stops watching the good revision.
 func EndProbation(a *roster.Agent) { a.Probation = nil }
 
-// FailProbation records that the good revision has failed its probation, and so is to be rolled back.
+// SeenOnProbation notes that the good revision is seen to run, after a time in which it was not. That does not count.
+func SeenOnProbation(a *roster.Agent, unseen time.Duration) {
+	a.Probation.Until, a.Probation.SeenAt = a.Probation.Until.Add(unseen), time.Now().UTC()
+}
+
+// FailProbation records that the good revision has failed after it had worked, and so is to be rolled back. One that
+// worked unwatched fails so too, whether or not it has a probation.
 func FailProbation(a *roster.Agent, v verdict.Verdict) {
+	if now := time.Now().UTC(); a.Probation == nil {
+		a.Probation = &roster.Probation{Since: now, Until: now, Operation: a.MadeBy, Back: *a.Previous}
+	}
 	a.Probation.Failed = v
-	if a.Previous.Image != a.Good.Image {
+	if a.Probation.Back.Image != a.Good.Image {
 		a.FailedProbation = a.Good.Image
 	}
 }
+
+// OweRewind records that the way back from a failed probation has failed on the present data.
+func OweRewind(a *roster.Agent) { a.Probation.Rewinds = true }
 
 // reject marks revisions, but never the one that the agent is known to run well on.
 func reject(a *roster.Agent, keys ...roster.Key) {
@@ -198,8 +234,8 @@ func reject(a *roster.Agent, keys ...roster.Key) {
 	a.Rejected = a.Rejected[max(0, len(a.Rejected)-maxRejected):]
 }
 
-func move(from *roster.Revision, to roster.Revision, by Maker) *roster.Move {
-	m := &roster.Move{Operation: by.Operation}
+func move(from *roster.Revision, to roster.Revision, by Maker, checkpoint string) *roster.Move {
+	m := &roster.Move{Operation: by.Operation, Checkpoint: checkpoint}
 	m.From, m.To = Versions(from, to)
 	return m
 }

@@ -71,7 +71,7 @@ func Replaced(e roster.Entry, get Lookup) (replaced, known bool) {
 	for _, name := range e.GaveWay.To {
 		switch next, exists := get(name); {
 		case !exists:
-		case next.Changing || next.At.IsZero() || len(Recover(next, false).Steps) > 0:
+		case next.Changing || next.At.IsZero() || NeedsRecovery(next, false):
 			known = false
 		case next.Good != nil && contested(next.Good.Spec, e.Spec) != "":
 			return true, true

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -200,6 +201,13 @@ func replace(e roster.Entry, r Request, target roster.Revision, why api.Reason) 
 	// A service that happens to be down is still a service: a broken image that exits 0 must not retire it as a job.
 	p.MayExit = target.Spec.Settings.Job || !e.Up() && (e.Good == nil || Finished(e) || leftToEngine(e.Spec))
 
+	p.Advances = e.Good != nil && e.Good.Key != target.Key && !r.GoesBack() && !r.Restores
+	before, after := dataSteps(e, r, target)
+	var closing []Action
+	if slices.Contains(after, ToKept) {
+		p, closing = p.then(Whole, Open), []Action{Close}
+	}
+
 	if e.Named == nil || e.FailedFirstGate() { // nothing to protect
 		if e.Container == "" {
 			p.Outcome, p.Reason = api.Created, ""
@@ -212,7 +220,7 @@ func replace(e roster.Entry, r Request, target roster.Revision, why api.Reason) 
 			p.MayExit = true
 			return p.then(New, Name, Accept, Start).then(New, r.ready()...)
 		}
-		return p.then(New, dataSteps(e, r, target)...).then(New, Name, Start, Gate, Accept)
+		return p.then(New, before...).then(New, Name, Start, Gate).then(New, after...).then(New, Accept).then(Whole, closing...)
 	}
 
 	p = p.then(New, Create).then(Current, Park)
@@ -220,21 +228,23 @@ func replace(e roster.Entry, r Request, target roster.Revision, why api.Reason) 
 		p.Reason = api.Takeover
 		p = p.then(Current, PolicyOff) // or the engine would start it beside its successor after a reboot
 	}
-	p = p.then(Current, Stop).then(New, dataSteps(e, r, target)...)
-	return p.then(New, Name, Start, Gate).then(Current, Remove).then(New, Accept)
+	p = p.then(Current, Stop).then(New, before...).then(New, Name, Start, Gate).then(New, after...)
+	return p.then(New, Accept).then(Current, Remove).then(Whole, closing...)
 }
 
-// dataSteps come once the old container has stopped, and before the new one has the name. Making the same
-// revision again, as healing does, changes no data and takes no checkpoint.
-func dataSteps(e roster.Entry, r Request, target roster.Revision) []Action {
+// dataSteps come between the old container's stop and the new one's start, and after its gate. Making the same revision
+// again, as healing does, changes no data and takes no checkpoint. A first start is never rewound, so it has no record.
+func dataSteps(e roster.Entry, r Request, target roster.Revision) (before, after []Action) {
 	wanted := target.Spec.Settings.Checkpoint != nil || e.Good != nil && e.Good.Spec.Settings.Checkpoint != nil
 	switch {
 	case r.Restores:
-		return []Action{Save, Load}
-	case wanted && !r.NoCheckpoint && (e.Good == nil || e.Good.Key != target.Key):
-		return []Action{Save}
+		return []Action{Save, Load, ToNew}, []Action{Sync, ToKept}
+	case !wanted || r.NoCheckpoint || e.Good != nil && e.Good.Key == target.Key:
+		return nil, nil
+	case e.Container == "":
+		return []Action{Save}, []Action{Sync}
 	}
-	return nil
+	return []Action{Save, ToNew}, []Action{Sync, ToKept}
 }
 
 // goBack replaces the container whether or not it has drifted.
@@ -247,7 +257,7 @@ func goBack(e roster.Entry, r Request, why api.Reason) Plan {
 	steps := p.Steps
 	p.Steps = nil
 	for _, step := range steps {
-		if step.Do != Start && step.Do != Gate && step.Do != Ready {
+		if step.Do != Start && step.Do != Gate && step.Do != Ready && step.Do != Sync {
 			p.Steps = append(p.Steps, step)
 		}
 	}

@@ -4,6 +4,7 @@ package plan
 
 import (
 	"slices"
+	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -21,14 +22,22 @@ const (
 	Stop          Action = "stop"
 	Start         Action = "start"
 	Remove        Action = "remove"
-	Ready         Action = "ready"     // wait for its health check and its min_uptime
-	Gate          Action = "gate"      // the same, and a failure rejects its revision
-	Confirm       Action = "confirm"   // the same for a container that came back after a failed gate; then tell a person
-	Accept        Action = "accept"    // record it as the agent's container
-	Save          Action = "save"      // finish the checkpoint of the data that it is about to get
-	Load          Action = "load"      // write a chosen checkpoint over that data
-	Undo          Action = "undo"      // restore what was saved for it, or finish the restore that was cut off
-	KeepData      Action = "keep-data" // forget that the data was unproven
+	Ready         Action = "ready"   // wait for its health check and its min_uptime
+	Gate          Action = "gate"    // the same, and a failure rejects its revision
+	Confirm       Action = "confirm" // the same for a container that came back after a failed gate; then tell a person
+	Accept        Action = "accept"  // record it as the agent's container
+	Open          Action = "open"    // the record of a change with a checkpoint
+	Save          Action = "save"    // finish the checkpoint of the data that it is about to get
+	Load          Action = "load"    // write a chosen checkpoint over that data
+	Sync          Action = "sync"    // wait until what it wrote is on disk
+	Undo          Action = "undo"    // restore what was saved for it, as far as the first try calls for
+	Close         Action = "close"   // the record
+	Find          Action = "find"    // the record that the store knows of, or make one of what format 2 left
+	ToOld         Action = "to-old"  // this and the next four change the record's phase
+	ToNew         Action = "to-new"
+	ToRewind      Action = "to-rewind"
+	ToRetreat     Action = "to-retreat"
+	ToKept        Action = "to-kept"
 	PolicyOff     Action = "policy-off"
 	PolicyRestore Action = "policy-restore"
 	PolicyTries   Action = "policy-tries" // give it the plan's restart policy
@@ -42,7 +51,7 @@ const (
 	Current Role = "current"
 	New     Role = "new"
 	Parked  Role = "parked"
-	Gone    Role = "gone" // the new one, which has been pruned
+	Whole   Role = "change" // no container, but the change as a whole
 )
 
 // Step is an action on a container.
@@ -53,17 +62,20 @@ type Step struct {
 
 // Plan is a decision.
 type Plan struct {
-	Steps    []Step
-	Target   roster.Revision // what Create makes
-	Desired  api.State       // to be stored before the first step; empty to leave it
-	Policy   string          // what PolicyTries sets
-	MayExit  bool            // exiting 0 passes the gate
-	Stops    bool            // a step ends a running process
-	Migrates bool            // it runs a job that may change its dependents' data, so they are drained first
-	cutsWork bool            // if that drain times out, the steps are taken all the same
-	Outcome  api.Outcome     // once every step has succeeded
-	Reason   api.Reason
-	Refusal  error // the request cannot be met
+	Steps     []Step
+	Target    roster.Revision // what Create makes
+	Desired   api.State       // to be stored before the first step; empty to leave it
+	Policy    string          // what PolicyTries sets
+	MayExit   bool            // exiting 0 passes the gate
+	Gated     bool            // its new container has passed a gate already
+	MinUptime time.Duration   // for a gate, where the spec's is shorter
+	Advances  bool            // it moves on from a revision of drover's own
+	Stops     bool            // a step ends a running process
+	Migrates  bool            // it runs a job that may change its dependents' data, so they are drained first
+	cutsWork  bool            // if that drain times out, the steps are taken all the same
+	Outcome   api.Outcome     // once every step has succeeded
+	Reason    api.Reason
+	Refusal   error // the request cannot be met
 }
 
 // Drains reports whether a drain must come first.

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	swap    = "create new, park current, stop current, name new, start new, gate new, remove current, accept new"
+	swap    = "create new, park current, stop current, name new, start new, gate new, accept new, remove current"
 	rebuild = "create new, name new, accept new, start new"
 )
 
@@ -26,7 +26,7 @@ var (
 
 func container(id string, status engine.Status, key roster.Key, replaces string) *engine.Container {
 	labels := map[string]string{roster.LabelSpec: key.Hash, roster.LabelReplaces: replaces}
-	return &engine.Container{Summary: engine.Summary{ID: id, Status: status, ImageID: key.Image, Labels: labels}, StartedAt: noon, ExitCode: 1}
+	return &engine.Container{Summary: engine.Summary{ID: id, Status: status, ImageID: key.Image, Labels: labels}, Policy: "no", StartedAt: noon, ExitCode: 1}
 }
 
 type given func(*roster.Entry)
@@ -158,18 +158,20 @@ func TestRecover(t *testing.T) {
 		halted bool
 		want   string
 	}{
-		"nothing left over":                 {agent(), false, ""},
-		"a temporary container goes first":  {agent(parked, temporary), false, "stop new, remove new"},
-		"a new one that runs is gated":      {agent(parked, named(engine.Running, "old")), false, "gate current, stop parked, remove parked, accept current"},
-		"one that does not is set aside":    {agent(parked, named(engine.Created, "old")), false, "demote current"},
-		"and so is any during a halt":       {agent(parked, named(engine.Running, "old")), true, "demote current"},
-		"the parked one is named last":      {agent(parked), false, "stop parked, start parked, name parked"},
-		"a taken one has its policy back":   {agent(taken, parked), false, "stop parked, policy-restore parked, start parked, name parked"},
-		"a stopped one is not started":      {agent(stopped, parked), false, "stop parked, name parked"},
-		"it waits for resume":               {agent(parked), true, ""},
-		"and never runs beside a stranger":  {agent(parked, foreign), false, ""},
-		"with nothing parked it has passed": {agent(named(engine.Exited, "old")), false, "accept current"},
-		"a first create is gated":           {agent(first, named(engine.Created, "")), false, "start current, gate current, accept current"},
+		"nothing left over":                     {agent(), false, ""},
+		"a temporary container goes first":      {agent(parked, temporary), false, "stop new, remove new"},
+		"a new one that runs is gated":          {agent(parked, named(engine.Running, "old")), false, "gate current, accept current"},
+		"one that does not is set aside":        {agent(parked, named(engine.Created, "old")), false, "demote current"},
+		"and so is any during a halt":           {agent(parked, named(engine.Running, "old")), true, "demote current"},
+		"the parked one is named last":          {agent(parked), false, "stop parked, start parked, name parked"},
+		"a taken one has its policy back":       {agent(taken, parked), false, "stop parked, policy-restore parked, start parked, name parked"},
+		"a stopped one is not started":          {agent(stopped, parked), false, "stop parked, name parked"},
+		"it waits for resume":                   {agent(parked), true, ""},
+		"and never runs beside a stranger":      {agent(parked, foreign), false, ""},
+		"the old one goes once it is replaced":  {agent(parked, named(engine.Exited, "old"), func(e *roster.Entry) { e.Container = "new" }), false, "stop parked, remove parked"},
+		"a prune is no verdict":                 {agent(named(engine.Exited, "old")), false, "start current, gate current, accept current"},
+		"with its restart policy it has passed": {agent(named(engine.Exited, "old"), func(e *roster.Entry) { e.Named.Policy = "always" }), false, "accept current"},
+		"a first create is gated":               {agent(first, named(engine.Created, "")), false, "start current, gate current, accept current"},
 	} {
 		if got := describe(Recover(tc.agent, tc.halted)); got != tc.want {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, tc.want)

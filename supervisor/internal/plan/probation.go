@@ -16,7 +16,7 @@ import (
 // that it depends on is out of service.
 func FailsProbation(e roster.Entry, get Lookup) (v verdict.Verdict) {
 	p := e.Probation
-	if e.Named == nil || e.Named.ID != e.Container || e.Previous == nil || e.Rejects(e.Previous.Key) || e.Spec.Settings.Probation == 0 {
+	if e.Named == nil || e.Named.ID != e.Container || e.Rejects(p.Back.Key) || e.Spec.Settings.Probation == 0 {
 		return v
 	}
 	for _, exit := range e.Ending.Exits {
@@ -51,5 +51,8 @@ func endProbation(e roster.Entry, r Request) Plan {
 	}
 	p := goBack(e, r, api.Rollback)
 	p.cutsWork = e.Unhealthy()
+	if !r.Restores && e.Probation.Back.Checkpoint != "" {
+		p.MinUptime = ShortestTry
+	}
 	return p
 }

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -11,39 +10,41 @@ type Phase string
 
 // The phases. "New" and "old" are the swap's two containers.
 const (
-	Settled      Phase = "settled"         // no swap is under way
-	SetAside     Phase = "set aside"       // the new one has the temporary name: it has not got far, or was given up
-	HalfRestored Phase = "half restored"   // a restore of the data was cut off
-	Lost         Phase = "lost"            // the new one was pruned while it had the data on trial
-	FailedOnData Phase = "failed on data"  // the first container failed its gate, and the data is still as it left it
-	Proven       Phase = "proven"          // the new one is accepted, and only its data's trial has yet to be closed
-	OnTrial      Phase = "on trial"        // the new one has the name, and the old one is parked
-	OnlyParked   Phase = "only parked"     // the old one is parked, and there is no other
-	Returned     Phase = "returned"        // the old one is back after a failed gate, and has not been tested
-	FailedFirst  Phase = "failed first"    // the first container failed its gate, and is kept for its logs
-	OnTrialAlone Phase = "on trial, alone" // the new one has the data on trial, and nothing is parked
-	Passed       Phase = "passed"          // the new one has passed its gate, or needs none, and is not yet accepted
-	FirstOnTrial Phase = "first on trial"  // the first container has not been judged
+	Settled     Phase = "settled"      // no swap is under way
+	Recorded    Phase = "recorded"     // it has an open record, which says more
+	Unfound     Phase = "unfound"      // it may have one, which the checkpoint folder has not shown
+	SetAside    Phase = "set aside"    // the new one has the temporary name: it has not got far, or was given up
+	OnTrial     Phase = "on trial"     // the new one has the name, and the old one is parked
+	Alone       Phase = "alone"        // the new one has the name and no verdict, and there is no old one
+	Passed      Phase = "passed"       // the new one has passed its gate, or needs none, and is not yet accepted
+	Accepted    Phase = "accepted"     // the new one is accepted, and the old one is still parked
+	OnlyParked  Phase = "only parked"  // the old one is parked, and there is no other
+	Returned    Phase = "returned"     // the old one is back after a failed gate, and has not been tested
+	FailedFirst Phase = "failed first" // the new one failed its gate with nothing to replace, and is kept for its logs
 )
 
-// PhaseOf names the phase that an agent's swap has reached. It reads names and labels, never the operation's record,
-// since the last write may not have happened. Keep the order of the cases: each is what makes a crash in the one before it safe.
+// PhaseOf names the phase that an agent's swap has reached. It reads containers and the record, never the operation,
+// whose last write may not have happened.
 func PhaseOf(e roster.Entry) Phase {
-	if e.Agent == nil {
+	switch {
+	case e.Agent == nil:
 		return Settled
+	case e.Record != nil:
+		return Recorded
+	case e.HeldBack():
+		return Unfound
 	}
-	accepted, onItsData := e.Named != nil && e.Named.ID == e.Container, e.Unproven != nil && e.Named != nil && e.Unproven.Container == e.Named.ID
+	return phaseByNames(e)
+}
+
+// Keep the order of the cases: each is what makes a crash in the one before it safe.
+func phaseByNames(e roster.Entry) Phase {
+	accepted := e.Named != nil && e.Named.ID == e.Container
 	switch {
 	case e.Temp != nil:
 		return SetAside
-	case e.Restoring != "":
-		return HalfRestored
-	case e.Unproven != nil && e.Named == nil && (e.Parked == nil || !e.Parked.Up()):
-		return Lost
-	case onItsData && e.FailedFirstGate():
-		return FailedOnData
-	case accepted && e.Parked == nil && e.Unproven != nil:
-		return Proven
+	case e.Parked != nil && accepted:
+		return Accepted
 	case e.Parked != nil && e.Named != nil:
 		return OnTrial
 	case e.Parked != nil:
@@ -54,44 +55,56 @@ func PhaseOf(e roster.Entry) Phase {
 		return Settled
 	case e.FailedFirstGate():
 		return FailedFirst
-	case onItsData && e.Desired == api.StateRunning: // a prune may have taken the old one, so that says nothing about the gate
-		return OnTrialAlone
-	case e.Named.Labels[roster.LabelReplaces] != "", e.Good != nil && e.Good.Key == roster.KeyOf(e.Named), e.Desired == api.StateStopped:
+	// A prune may have taken the old one, so its absence says nothing. A restart policy is given only after the gate.
+	case e.Named.Policy != "no" && e.Named.Labels[roster.LabelReplaces] != "", e.Good != nil && e.Good.Key == roster.KeyOf(e.Named), e.Desired == api.StateStopped:
 		return Passed
 	}
-	return FirstOnTrial
+	return Alone
 }
 
-// Recover returns the next steps towards the end of an interrupted swap, or none when nothing is left to do.
-// The caller takes them, looks again and asks again.
-func Recover(e roster.Entry, halted bool) (p Plan) {
+// Recover returns the next steps towards the end of an agent's interrupted swap, or none when nothing is left to do.
+// The caller takes them, looks again and asks again. A swap with a record is left to RecoverRecord.
+func Recover(e roster.Entry, halted bool) Plan { return recoverFrom(PhaseOf(e), e, halted) }
+
+// NeedsRecovery reports whether recovery has anything to do for an agent.
+func NeedsRecovery(e roster.Entry, halted bool) bool {
+	if e.Agent == nil || e.Record == nil {
+		return len(Recover(e, halted).Steps) > 0
+	}
+	return e.Record.Phase != roster.Unwatched || !halted
+}
+
+func recoverFrom(phase Phase, e roster.Entry, halted bool) (p Plan) {
 	mayRun := e.Agent != nil && !halted && e.Desired == api.StateRunning
-	switch PhaseOf(e) {
-	case SetAside:
-		// The new container is stopped even if it looks stopped, since a start from a crashed drover may still arrive.
-		// Its data is restored even if it never started, since a checkpoint may have been loaded for it. It is removed
-		// last, since its presence shows that the old container's data is not back yet.
-		p = p.then(New, Stop)
-		if e.HasCheckpoints && e.Temp.ID != e.Container && !e.Up() {
-			p = p.stopIfUp(Parked, e.Parked).then(New, Undo)
-		}
-		return p.then(New, Remove)
-	case HalfRestored:
-		return p.stopIfUp(Current, e.Named).stopIfUp(Parked, e.Parked).then(Gone, Undo)
-	case Lost:
-		return p.then(Gone, Undo)
-	case FailedOnData:
-		return p.then(Current, Stop, Undo)
-	case Proven:
-		return p.then(Current, KeepData)
+	switch phase {
+	case Unfound:
+		return p.then(Whole, Find)
+	case SetAside: // it is stopped even if it looks stopped, since a start from a crashed drover may still arrive
+		return p.then(New, Stop, Remove)
 	case OnTrial:
 		s, _ := e.SpecOf(e.Named)
 		p.MayExit = s.Settings.Job || e.Completed == roster.LifeOf(e.Parked)
-		if mayRun && len(e.Named.Lacks(s)) == 0 && (e.Up() || p.MayExit && ExitedAsJob(e.Named, s) && !e.IsStoppedByDrover()) {
-			return p.then(Current, Gate).then(Parked, Stop, Remove).then(Current, Accept)
+		if mayRun && goesOn(e, p.MayExit) {
+			return p.then(Current, Gate, Accept)
 		}
 		// It may never have been started, or have lost a network, so this says nothing about its revision.
 		return p.then(Current, Demote)
+	case Alone:
+		s, _ := e.SpecOf(e.Named)
+		p.MayExit = s.Settings.Job || e.Named.Labels[roster.LabelReplaces] == ""
+		switch {
+		case !mayRun:
+			return p
+		case len(e.Named.Lacks(s)) > 0: // it can never pass, so it makes way for another
+			return p.then(Current, Demote)
+		case !goesOn(e, s.Settings.Job):
+			p = p.then(Current, Start)
+		}
+		return p.then(Current, Gate, Accept)
+	case Passed:
+		return p.then(Current, Accept)
+	case Accepted:
+		return p.then(Parked, Stop, Remove)
 	case OnlyParked:
 		if e.Foreign != nil || halted && e.Desired == api.StateRunning {
 			return p
@@ -106,41 +119,23 @@ func Recover(e roster.Entry, halted bool) (p Plan) {
 	case Returned:
 		if !halted || e.Desired == api.StateStopped {
 			p.MayExit = e.Spec.Settings.Job
+			if e.Failure.SecondTry != nil {
+				p.MinUptime = ShortestTry
+			}
 			return p.then(Current, Confirm)
 		}
 	case FailedFirst:
-		if !halted {
-			return p.stopIfUp(Current, e.Named)
-		}
-	case Passed:
-		return p.then(Current, Accept)
-	case OnTrialAlone, FirstOnTrial:
-		if mayRun {
-			s, _ := e.SpecOf(e.Named)
-			p.MayExit = s.Settings.Job || e.Named.Labels[roster.LabelReplaces] == ""
-			return p.gateAgain(e)
+		if !halted && e.Up() {
+			return p.then(Current, Stop)
 		}
 	}
 	return p
 }
 
-// gateAgain gates a new container that has no old one to fall back to.
-func (p Plan) gateAgain(e roster.Entry) Plan {
+// goesOn reports whether the named container can be gated as it is: it runs with all that it needs, or has completed.
+func goesOn(e roster.Entry, mayExit bool) bool {
 	s, _ := e.SpecOf(e.Named)
-	if len(e.Named.Lacks(s)) > 0 { // it can never pass, so it makes way for another
-		return p.then(Current, Demote)
-	}
-	if done := ExitedAsJob(e.Named, s) && s.Settings.Job && !e.IsStoppedByDrover(); !e.Up() && !done {
-		p = p.then(Current, Start)
-	}
-	return p.then(Current, Gate, Accept)
-}
-
-func (p Plan) stopIfUp(role Role, c *engine.Container) Plan {
-	if c == nil || !c.Up() {
-		return p
-	}
-	return p.then(role, Stop)
+	return len(e.Named.Lacks(s)) == 0 && (e.Up() || mayExit && ExitedAsJob(e.Named, s) && !e.IsStoppedByDrover())
 }
 
 func restorePolicy(e roster.Entry) []Action {

@@ -124,3 +124,8 @@ func (r Request) keepsGoodRevision() bool {
 func (r Request) advances(p Plan) bool {
 	return p.Has(Gate) && (r.TargetsStoredSpec() || r.Verb == DoApply)
 }
+
+// RunsWithoutRecord reports whether the request is better met on the present revision than not at all, if no record can be opened.
+func (r Request) RunsWithoutRecord(e roster.Entry) bool {
+	return r.Verb == DoStart && r.MayKeepRevision(e)
+}

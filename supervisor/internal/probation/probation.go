@@ -1,13 +1,16 @@
-// Package probation watches a new revision for a while after its gate, and rolls it back, through package fleet,
-// if it fails in that time. It holds no lease and makes no engine call: it reads what the roster has seen.
+// Package probation goes back from a release that fails after it has worked, and makes the second try after a failed
+// gate. It holds no lease and makes no engine call: it reads what the roster has seen, and submits operations.
 package probation
 
 import (
+	"cmp"
 	"context"
-	"slices"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/core"
@@ -17,90 +20,144 @@ import (
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/queue"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/verdict"
 )
 
 const (
 	roundPause = 20 * time.Millisecond // between rounds, so that a burst of events costs one
-	retryAfter = time.Minute           // a rollback that found its agent busy, or the engine away
+	firstRetry = time.Minute           // of a way back that had to wait
+	lastRetry  = 16 * time.Minute
+	lookEvery  = 10 * time.Second // at a revision on probation; a much longer gap shows that drover was frozen
+	saveEvery  = time.Minute      // how much of a probation a crash of drover can make it repeat
 )
 
-// Watcher watches every revision that is on probation.
+// Watcher watches every revision that is on probation. Its own fields belong to its loop.
 type Watcher struct {
 	core.Core
-	fleet *fleet.Fleet
+	runs *fleet.Fleet
+
+	seen    map[string]sight // by the operation that brought a revision, and its agent
+	retries map[string]retry // by agent
+	next    *tasks.Next
+}
+
+// sight is when a revision on probation was last seen to run, and whether it still did in the last round.
+type sight struct {
+	at   time.Time
+	runs bool
+}
+
+type retry struct {
+	of   string // what is tried
+	at   time.Time
+	wait time.Duration
 }
 
 // New registers the operation that rolls a failed revision back.
 func New(c core.Core, runs *fleet.Fleet) *Watcher {
-	w := &Watcher{c, runs}
+	w := &Watcher{Core: c, runs: runs, retries: map[string]retry{}}
 	w.Runner.Register(api.KindProbation, ops.Kind{Enter: func(op *ops.Op) { w.Queue.Enter(op, queue.FailedProbation) }, Run: w.rollBack})
 	return w
 }
 
 // Start begins to watch.
 func (w *Watcher) Start() {
-	tried := map[string]time.Time{} // by agent: when its rollback was last submitted
 	w.Tasks.Loop(roundPause, func(_ context.Context, next *tasks.Next) {
 		next.On(w.Roster.Changed(), w.Queue.Changed())
+		before := w.seen
+		w.next, w.seen = next, map[string]sight{}
 		for _, e := range w.Roster.All() {
-			if e.Probation == nil {
-				delete(tried, e.Spec.Name)
-			} else {
-				next.By(w.examine(e, tried))
+			switch p := e.Probation; {
+			case p != nil && !p.Failed.Reached():
+				key := p.Operation + " " + e.Spec.Name
+				w.seen[key] = w.watch(e, cmp.Or(before[key], sight{at: p.SeenAt}))
+			case p != nil:
+				if w.due(e, fmt.Sprint(p.Operation, p.Rewinds), queue.FailedProbation) {
+					w.submitRollback(e)
+				}
+			case e.Failure != nil && e.Failure.SecondTry != nil && !e.Failure.Unconfirmed:
+				if w.due(e, e.Failure.Operation, queue.Restore) {
+					w.trySecond(e)
+				}
+			default:
+				delete(w.retries, e.Spec.Name)
 			}
 		}
 	})
 }
 
-// examine returns when to look again, if nothing happens before.
-func (w *Watcher) examine(e roster.Entry, tried map[string]time.Time) time.Time {
-	name, p := e.Spec.Name, *e.Probation
-	switch {
-	case e.Changing || e.Parked != nil || !w.Roster.Status().OK:
-		return time.Time{}
-	case !p.Failed.Reached():
-		return w.watch(e)
-	case w.Halt.Stops(e.Spec) || e.Paused() || w.Queue.Snapshot().Delays(name, queue.FailedProbation):
-		return time.Time{}
-	case time.Since(tried[name]) >= retryAfter:
-		tried[name] = time.Now()
-		_, err := w.Runner.Submit(ops.Submission{
-			Kind: api.KindProbation, Caller: ops.System, Agent: name, Request: requestFor(e),
-			Admit: func(tx *store.Tx, _ *ops.Op) error { return w.Halt.Refuse(tx, e.Spec) },
-		})
-		if err != nil {
-			w.Log.Warn().Err(err).Str("agent", name).Msg("the rollback of a failed revision could not be started")
-		}
-	}
-	return tried[name].Add(retryAfter)
+func (w *Watcher) unsettled(e roster.Entry) bool {
+	return e.Changing || e.Parked != nil || e.Record != nil || !w.Roster.Status().OK
 }
 
-func (w *Watcher) watch(e roster.Entry) time.Time {
-	p := *e.Probation
-	cause := plan.FailsProbation(e, w.Roster.Get)
-	over := e.Spec.Settings.Probation == 0 || e.Previous == nil || e.Rejects(e.Previous.Key) || !time.Now().Before(p.Until)
-	if !cause.Reached() && !over {
-		times := []time.Time{p.Until, e.Ending.InDoubtUntil, e.ReadyBy()}
-		return slices.MinFunc(slices.DeleteFunc(times, func(t time.Time) bool { return t.Before(time.Now()) && !t.Equal(p.Until) }), time.Time.Compare)
+// due reports whether something that is owed is to be tried now, and counts the try.
+func (w *Watcher) due(e roster.Entry, what string, as queue.Kind) bool {
+	r := w.retries[e.Spec.Name]
+	if r.of != what {
+		r = retry{of: what}
 	}
-	w.Roster.Update(e.Spec.Name, func(tx *store.Tx, a *roster.Agent) error {
-		if a.Probation == nil || a.Probation.Operation != p.Operation {
+	if w.unsettled(e) || w.Halt.Stops(e.Spec) || e.Paused() || w.Queue.Snapshot().Delays(e.Spec.Name, as) || !w.next.Due(r.at) {
+		return false
+	}
+	r.wait = min(max(firstRetry, 2*r.wait), lastRetry)
+	r.at = time.Now().Add(r.wait)
+	w.retries[e.Spec.Name] = r
+	w.next.By(r.at)
+	return true
+}
+
+// worksWell reports whether an agent has been up for a while, and passes its health check. What it writes then is real work.
+func worksWell(e roster.Entry) bool {
+	return e.Running() && e.Now.Sub(e.Named.StartedAt) >= firstRetry && (e.Named.Check == nil || e.Named.Health == engine.Healthy)
+}
+
+// watch judges a revision, and counts the time for which it is seen to run.
+func (w *Watcher) watch(e roster.Entry, last sight) sight {
+	p, now := *e.Probation, sight{at: last.at}
+	if w.unsettled(e) {
+		return now
+	}
+	var unseen time.Duration
+	if now.runs = e.Running() && !e.Paused(); now.runs {
+		if now.at = e.Now; !last.runs || now.at.Sub(last.at) > 3*lookEvery {
+			unseen = max(0, now.at.Sub(last.at)).Truncate(time.Second)
+		}
+		w.next.In(lookEvery)
+	}
+	edit := func(change func(*store.Tx, *roster.Agent) error) {
+		w.Roster.Update(e.Spec.Name, func(tx *store.Tx, a *roster.Agent) error {
+			if a.Probation == nil || a.Probation.Operation != p.Operation {
+				return nil
+			}
+			return change(tx, a)
+		})
+	}
+	cause := plan.FailsProbation(e, w.Roster.Get)
+	over := e.Spec.Settings.Probation == 0 || e.Rejects(p.Back.Key) || plan.Finished(e) || now.runs && unseen == 0 && w.next.Due(p.Until)
+	switch {
+	case cause.Reached() || over:
+		edit(func(tx *store.Tx, a *roster.Agent) error { return w.end(tx, a, cause) })
+	case unseen > 0 || now.runs && now.at.Sub(p.SeenAt) >= saveEvery:
+		edit(func(_ *store.Tx, a *roster.Agent) error {
+			history.SeenOnProbation(a, unseen)
 			return nil
-		}
-		entry := api.Entry{Actor: api.System, Action: api.ActionProbation, Agent: a.Spec.Name, Operation: p.Operation, Outcome: "ended"}
-		entry.Details.From, entry.Details.To = history.Versions(a.Previous, *a.Good)
-		if !cause.Reached() {
-			history.EndProbation(a)
-			return w.Audit.Append(tx, entry)
-		}
-		history.FailProbation(a, cause)
-		entry.Outcome, entry.Details.Message = string(api.Failed), "it "+cause.String()
-		if err := w.stopRun(tx, a); err != nil {
-			return err
-		}
+		})
+	}
+	w.next.By(e.Ending.InDoubtUntil)
+	w.next.By(e.ReadyBy())
+	return now
+}
+
+func (w *Watcher) end(tx *store.Tx, a *roster.Agent, cause verdict.Verdict) error {
+	entry := api.Entry{Actor: api.System, Action: api.ActionProbation, Agent: a.Spec.Name, Operation: a.Probation.Operation, Outcome: "ended"}
+	entry.Details.From, entry.Details.To = history.Versions(&a.Probation.Back, *a.Good)
+	if !cause.Reached() {
+		history.EndProbation(a)
 		return w.Audit.Append(tx, entry)
-	})
-	return time.Time{}
+	}
+	history.FailProbation(a, cause)
+	entry.Outcome, entry.Details.Message = string(api.Failed), "it "+cause.String()
+	return errors.Join(w.stopRun(tx, a), w.Audit.Append(tx, entry))
 }
 
 // stopRun ends the run that is still spreading the revision. A scheduled one goes on with other images, and like

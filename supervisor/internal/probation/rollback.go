@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/change"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
+	"github.com/drover/drover/supervisor/internal/fleet"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
@@ -20,16 +22,53 @@ import (
 
 // request is what the rollback must still know once the agent's record has moved on.
 type request struct {
-	Revision roster.Key      `json:"revision"`
-	Move     roster.Move     `json:"move"`
-	Cause    verdict.Verdict `json:"cause"`
-	Data     bool            `json:"data,omitempty"`
+	Revision   roster.Key      `json:"revision"`
+	Move       roster.Move     `json:"move"`
+	Cause      verdict.Verdict `json:"cause"`
+	Data       bool            `json:"data,omitempty"`       // it is the second try, which rewinds
+	Checkpoint string          `json:"checkpoint,omitempty"` // the data from before the revision
 }
 
-func requestFor(e roster.Entry) request {
-	req := request{Revision: e.Good.Key, Cause: e.Probation.Failed, Data: e.Previous.Checkpoint != ""}
-	req.Move.From, req.Move.To = history.Versions(e.Previous, *e.Good)
-	return req
+// submitRollback begins the first try or, if that has failed, the second. Where neither is of use, it tells a person.
+func (w *Watcher) submitRollback(e roster.Entry) {
+	p := e.Probation
+	req := request{Revision: e.Good.Key, Cause: p.Failed, Data: p.Rewinds, Checkpoint: p.Back.Checkpoint}
+	req.Move.From, req.Move.To = history.Versions(&p.Back, *e.Good)
+	_, inTime := plan.Rewinds(plan.Setback{Worked: true, After: e.Now.Sub(p.Since), Probation: p.Until.Sub(p.Since)}, nil)
+	switch told := w.about(e.Spec.Name, "", req); {
+	case history.BeforeProbation(e.Agent).Key == e.Good.Key:
+		w.conclude(req, told.Agent, told.NoWayBack())
+	case p.Rewinds && !inTime && worksWell(e): // the second try has had to wait
+		w.conclude(req, told.Agent, told.TooLateToRewind())
+	default:
+		w.logRefusal(w.Runner.Submit(ops.Submission{
+			Kind: api.KindProbation, Caller: ops.System, Agent: e.Spec.Name, Request: req,
+			Admit: func(tx *store.Tx, _ *ops.Op) error { return w.Halt.Refuse(tx, e.Spec) },
+		}))
+	}
+}
+
+// trySecond rewinds what the first try after a failed gate left, as an ordinary restore. An agent that has since come up,
+// or that a person has stopped, is no longer owed that.
+func (w *Watcher) trySecond(e roster.Entry) {
+	try := e.Failure.SecondTry
+	if _, err := w.runs.Path.Data.Get(e.Spec.Name, try.Checkpoint); worksWell(e) || e.Desired == api.StateStopped || api.CodeOf(err) == api.NotFound {
+		w.Roster.Update(e.Spec.Name, func(_ *store.Tx, a *roster.Agent) error {
+			history.MayRewind(a, nil)
+			return nil
+		})
+		return
+	}
+	action := fleet.Action{Load: &checkpoints.Load{ID: try.Checkpoint, Paths: try.Paths}}
+	w.logRefusal(w.runs.SubmitOne(ops.System, api.KindRestore, e.Spec, action, []string{
+		"the previous release did not come up after " + e.Failure.Operation + ", so drover rewinds what that had left as it was",
+	}))
+}
+
+func (w *Watcher) logRefusal(_ api.Operation, err error) {
+	if err != nil {
+		w.Log.Warn().Err(err).Msg("the way back from a failed release could not be started")
+	}
 }
 
 func (w *Watcher) rollBack(_ context.Context, op *ops.Op) error {
@@ -37,29 +76,63 @@ func (w *Watcher) rollBack(_ context.Context, op *ops.Op) error {
 	if err != nil {
 		return err
 	}
-	err = w.fleet.RunOne(op, change.Request{
-		Request: plan.Request{Verb: plan.DoEndProbation, Restores: req.Data && w.fleet.Path.HasDataToGoBackTo(op.Agent), AwaitReady: true},
+	err = w.runs.RunOne(op, change.Request{
+		Back: history.Back{Probation: true}, Request: plan.Request{Verb: plan.DoEndProbation, Restores: req.Data, AwaitReady: true},
 	})
-	result := op.Record().Result
-	if triesAgain(err) || result.Outcome == api.Unchanged {
-		return err
+	result, told := op.Record().Result, w.about(op.Agent, op.ID, req)
+	e, known := w.Roster.Get(op.Agent)
+	switch code := api.CodeOf(err); {
+	case !known || onlyWaits(err) || result.Outcome == api.Unchanged:
+	case err == nil && result.Restored != nil:
+		w.conclude(req, op.Agent, told.RolledBack(checkpoints.Sentence(*result.Restored), ""))
+	case err == nil:
+		w.conclude(req, op.Agent, told.RolledBack("", req.Checkpoint))
+	case code == api.CheckpointFailed || code == api.RestoreFailed || code == api.Invalid && w.has(op.Agent, req.Checkpoint): // a full disk, or another writer
+		w.Roster.RaiseOnce(e, told.NotRolledBack(true))
+	case code != api.GateFailed || req.Data || !w.has(op.Agent, req.Checkpoint):
+		w.conclude(req, op.Agent, told.NotRolledBack(false))
+	case !mayRewind(e, req.Cause):
+		w.conclude(req, op.Agent, told.TooLateToRewind())
+	default:
+		return errors.Join(err, w.Set(op, op.Agent, func(a *roster.Agent) {
+			if a.Probation != nil && a.Good.Key == req.Revision {
+				history.OweRewind(a)
+			}
+		}))
 	}
-	data := ""
-	if result.Restored != nil {
-		data = checkpoints.Sentence(*result.Restored)
+	return err
+}
+
+func mayRewind(e roster.Entry, cause verdict.Verdict) bool {
+	setback := plan.Setback{Worked: true, Probation: time.Duration(e.Spec.Settings.Probation)}
+	if cause.Unwatched { // any other failure came within the probation
+		setback.After = cause.Into
 	}
-	told := attention.FailedProbation(op.ID, req.Move.String(), req.Cause, err == nil, data, w.othersOn(req.Revision.Image, op.Agent))
-	w.Roster.Update(op.Agent, func(tx *store.Tx, a *roster.Agent) error {
+	_, secondTry := plan.Rewinds(setback, nil)
+	return secondTry
+}
+
+func (w *Watcher) has(agent, checkpoint string) bool {
+	_, err := w.runs.Path.Data.Get(agent, checkpoint)
+	return api.CodeOf(err) != api.NotFound && checkpoint != ""
+}
+
+func (w *Watcher) about(agent, operation string, req request) attention.Probation {
+	return attention.Probation{Agent: agent, Operation: operation, Moved: req.Move.String(), Cause: req.Cause, Others: w.othersOn(req.Revision.Image, agent)}
+}
+
+// conclude ends a failed probation, and tells a person what came of it.
+func (w *Watcher) conclude(req request, agent string, told api.Attention) {
+	w.Roster.Update(agent, func(tx *store.Tx, a *roster.Agent) error {
 		if a.Good != nil && a.Good.Key == req.Revision {
 			history.EndProbation(a)
 		}
 		return w.Roster.Raise(tx, a, api.System, told)
 	})
-	return err
 }
 
-// triesAgain reports whether the rollback only has to wait. If a person cancels it, it is given up.
-func triesAgain(err error) bool {
+// onlyWaits reports whether the rollback only has to wait. If a person cancels it, it is given up.
+func onlyWaits(err error) bool {
 	_, superseded := errors.AsType[*queue.Superseded](err)
 	return superseded || errors.Is(err, ops.ErrShutdown) ||
 		slices.Contains([]api.Code{api.Busy, api.LeaseHeld, api.Halted, api.EngineUnavailable, api.StoreUnavailable, api.NotRunning}, api.CodeOf(err))

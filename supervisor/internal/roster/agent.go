@@ -52,6 +52,7 @@ type Agent struct {
 	Completed       Life              `json:"completed,omitzero" owner:"swap"` // ended as a finished job
 	StoppedByDrover Life              `json:"owed,omitzero" owner:"swap"`      // drover stopped it or has begun to, so its exit is no crash and no person's stop
 	Unproven        *Unproven         `json:"unproven,omitempty" owner:"swap"`
+	Open            *OpenRecord       `json:"open,omitempty" owner:"swap"`
 	Restored        *Restored         `json:"restored,omitempty" owner:"swap"`
 
 	JobGivenUp      bool            `json:"job_given_up,omitempty" owner:"heal"` // it has failed too often to be run again unasked
@@ -123,6 +124,14 @@ type Failure struct {
 	RolledBack  bool            `json:"rolled_back"`
 	Unconfirmed bool            `json:"unconfirmed,omitempty"` // the container that came back has yet to be tested
 	Previous    verdict.Verdict `json:"previous,omitzero"`     // what that found
+
+	SecondTry *SecondTry `json:"second_try,omitempty"` // owed once the previous container has failed too
+}
+
+// SecondTry is a rewind of what the first try after a failed gate left as it was.
+type SecondTry struct {
+	Checkpoint string   `json:"checkpoint"`
+	Paths      []string `json:"paths,omitempty"` // nil for all of it
 }
 
 // Exec is a command that drover started in the agent and has not seen end.
@@ -133,6 +142,15 @@ type Exec struct {
 	Since     time.Time `json:"since"`
 	Cancelled bool      `json:"cancelled,omitempty"` // its processes are to be ended
 	Overdue   bool      `json:"overdue,omitempty"`   // it was seen to run on after its time-out, or after a try to end it
+}
+
+// Revisions returns those that the agent runs or may go back to.
+func (a *Agent) Revisions() []*Revision {
+	all := []*Revision{a.Good, a.Previous}
+	if a.Probation != nil {
+		all = append(all, &a.Probation.Back)
+	}
+	return slices.DeleteFunc(all, func(r *Revision) bool { return r == nil })
 }
 
 // Rejects reports whether that revision failed a gate or was rolled back.
@@ -146,8 +164,8 @@ func (a *Agent) RejectsImage(id string) bool {
 // SpecOf returns the spec that c was made from, if the agent still has it.
 func (a *Agent) SpecOf(c *engine.Container) (spec.Spec, bool) {
 	hash := c.Labels[LabelSpec]
-	for _, r := range []*Revision{a.Good, a.Previous} {
-		if hash != a.Hash && r != nil && r.Hash == hash {
+	for _, r := range a.Revisions() {
+		if hash != a.Hash && r.Hash == hash {
 			return r.Spec, true
 		}
 	}

@@ -47,10 +47,8 @@ func (r *Roster) unneeded() (tags []string) {
 	needed := map[string]bool{} // by ID, and by tag
 	for _, s := range r.tracked {
 		needed[r.tags[TagOf(s.agent.Spec)].id] = true
-		for _, rev := range []*Revision{s.agent.Good, s.agent.Previous} {
-			if rev != nil {
-				needed[rev.Image] = true
-			}
+		for _, rev := range s.agent.Revisions() {
+			needed[rev.Image] = true
 		}
 		for _, c := range s.seen.Own() {
 			needed[c.ImageID] = true

@@ -1,15 +1,80 @@
 package roster
 
-import "github.com/drover/drover/internal/api"
+import (
+	"slices"
+	"time"
 
-// Data is what an agent's checkpoint folder says. It is kept by name, since the folder outlives the agent.
+	"github.com/drover/drover/internal/api"
+)
+
+// Data is what the checkpoint folder says of an agent. It is kept by name, since the folder outlives the agent.
 type Data struct {
-	HasCheckpoints bool   // there is such a folder
-	Restoring      string // the checkpoint that an unfinished restore must end on; nothing may start the agent until it has
+	HasCheckpoints bool    // it has a folder there
+	Record         *Record // the open one that it is a member of, if any; shared, so never changed in place
+	Marker         string  // of format 2: the checkpoint that an unfinished restore must end on
 }
 
-// Unproven marks data that a new container is using before it has passed its gate. Recovery normally finds the
-// checkpoint through that container. This record serves when the container has been pruned, or is kept for its logs.
+// Record describes one change with a checkpoint, from before its first container is made until it has been kept or
+// undone. While it is open, only its recovery touches its members.
+type Record struct {
+	ID        string    `json:"id"`
+	Operation string    `json:"operation"`
+	Opened    time.Time `json:"opened"`
+	Members   []Member  `json:"members"` // in the order in which they start
+
+	Phase Phase     `json:"-"` // in its file's name, so that it can change on a full disk
+	Seen  time.Time `json:"-"` // its file's time: drover's last sight of the new containers
+}
+
+// Phase says whose data the members have.
+type Phase string
+
+// The phases of a record.
+const (
+	Old       Phase = "old"       // the old containers'; no new one may run
+	New       Phase = "new"       // the new containers', on trial; the old data is saved whole
+	Unwatched Phase = "unwatched" // as New, and they have worked while drover was not looking
+	Rewind    Phase = "rewind"    // the new containers', which are given up; the old data is to come back
+	Restoring Phase = "restoring" // as Rewind, but a restore may have begun to write, so nothing may run on it
+	Retreat   Phase = "retreat"   // as Rewind, but it is only to be saved, and the old containers tried on it
+	Kept      Phase = "kept"      // the new containers', for good
+)
+
+// Member is one agent's part in a record.
+type Member struct {
+	Agent      string `json:"agent"`
+	Old        string `json:"old,omitempty"`        // its container before, if it had one
+	New        string `json:"new,omitempty"`        // set with Checkpoint, once the save is whole
+	Checkpoint string `json:"checkpoint,omitempty"` // the data as the old container left it
+
+	Gated     bool          `json:"gated,omitempty"` // the new container is to be started and gated
+	MayExit   bool          `json:"may_exit,omitempty"`
+	MinUptime time.Duration `json:"min_uptime,omitempty"`
+	Loads     string        `json:"loads,omitempty"`    // the checkpoint that is written over the data first
+	Advances  bool          `json:"advances,omitempty"` // it moves on from a revision of drover's own
+	Asked     bool          `json:"asked,omitempty"`    // its spec asks for checkpoints
+}
+
+// Member returns that agent's part. The record must have one.
+func (r *Record) Member(agent string) Member {
+	return r.Members[slices.IndexFunc(r.Members, func(m Member) bool { return m.Agent == agent })]
+}
+
+// OpenRecord is the store's knowledge of a record, so that a missing checkpoint folder holds the agent back.
+type OpenRecord struct {
+	ID      string `json:"id"`
+	GivenUp bool   `json:"given_up,omitempty"` // by a person, while the folder was missing; its file is yet to be removed
+}
+
+// HeldBack reports whether nothing may start the agent, because its data is half restored or is not known to be whole.
+func (e Entry) HeldBack() bool {
+	if e.Record != nil {
+		return e.Record.Phase == Restoring
+	}
+	return e.Marker != "" || e.Unproven != nil || e.Open != nil && !e.Open.GivenUp
+}
+
+// Unproven is how format 2 marked data that a new container had on trial. Recovery makes a Record of it.
 type Unproven struct {
 	Container  string `json:"container"`
 	Operation  string `json:"operation"`
@@ -29,13 +94,15 @@ func (r *Roster) Data(name string) Data {
 	return r.data[name]
 }
 
-// ShowData publishes what an agent's checkpoint folder says.
-func (r *Roster) ShowData(name string, d Data) {
+// ShowData publishes a change in what the checkpoint folder says of an agent.
+func (r *Roster) ShowData(name string, edit func(*Data)) {
 	r.mu.Lock()
-	changed := r.data[name] != d
-	r.data[name] = d
+	before := r.data[name]
+	now := before
+	edit(&now)
+	r.data[name] = now
 	r.mu.Unlock()
-	if changed {
+	if now != before {
 		r.NotifyOf(name)
 	}
 }

@@ -104,7 +104,7 @@ func (e Entry) Done() bool {
 
 // BegunBy reports whether that operation may have begun a swap of the agent.
 func (e Entry) BegunBy(operation string) bool {
-	return e.Parked != nil || e.Fallback != nil || e.Failure != nil && e.Failure.Operation == operation ||
+	return e.Parked != nil || e.Record != nil || e.Fallback != nil || e.Failure != nil && e.Failure.Operation == operation ||
 		slices.ContainsFunc(e.Own(), func(c *engine.Container) bool { return c.Labels[LabelOperation] == operation })
 }
 

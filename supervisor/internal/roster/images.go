@@ -113,10 +113,8 @@ func (r *Roster) listImages(ctx context.Context) error {
 	tags := map[Tag]bool{}
 	for _, s := range r.tracked {
 		tags[TagOf(s.agent.Spec)] = true
-		for _, rev := range []*Revision{s.agent.Good, s.agent.Previous} {
-			if rev != nil {
-				tags[TagOf(rev.Spec)] = true
-			}
+		for _, rev := range s.agent.Revisions() {
+			tags[TagOf(rev.Spec)] = true
 		}
 	}
 	r.mu.Unlock()

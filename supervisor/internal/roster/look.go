@@ -71,7 +71,8 @@ func (r *Roster) examine(ctx context.Context, name string, l listing) (_ Entry, 
 // classify records a listed container under its role. Labels alone prove nothing, since a container inherits its
 // image's: it is drover's only if it also has one of the agent's names.
 func (r *Roster) classify(ctx context.Context, seen *Seen, name string, a *Agent, s engine.Summary) (err error) {
-	own := s.Labels[LabelInstance] == r.instance && s.Labels[LabelAgent] == name || a != nil && a.Container == s.ID
+	own := s.Labels[LabelInstance] == r.instance && s.Labels[LabelAgent] == name || a != nil && a.Container == s.ID ||
+		seen.Named != nil && seen.Named.Labels[LabelReplaces] == s.ID // one that was taken over, once its successor is accepted
 	switch {
 	case s.Name == name && own:
 		seen.Named, err = r.inspect(ctx, s.ID)

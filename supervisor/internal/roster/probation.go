@@ -12,13 +12,18 @@ type Probation struct {
 	Until     time.Time       `json:"until"`
 	Operation string          `json:"operation"` // that brought the revision
 	Failed    verdict.Verdict `json:"failed,omitzero"`
+
+	Back    Revision  `json:"back,omitzero"`     // the one before the revision on trial
+	SeenAt  time.Time `json:"seen_at,omitzero"`  // up to when the time for which it was not seen to run is in Until
+	Rewinds bool      `json:"rewinds,omitempty"` // Back has failed on the present data, so the second try is owed
 }
 
 // Move is the agent's last change of container, stored for its operation to report.
 type Move struct {
-	Operation string `json:"operation"`
-	From      string `json:"from,omitempty"` // a version
-	To        string `json:"to"`
+	Operation  string `json:"operation"`
+	From       string `json:"from,omitempty"` // a version
+	To         string `json:"to"`
+	Checkpoint string `json:"checkpoint,omitempty"` // the one that was taken
 }
 
 // String is the move as results and notifications give it.

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"os"
@@ -28,7 +29,7 @@ const (
 	CallDryRestore  = InWorker + "dry restore"
 	CallHalfRestore = InWorker + "half restore"
 	CallRestore     = InWorker + "restore"
-	CallClearMarker = InWorker + "clear marker"
+	CallSync        = InWorker + "sync"
 )
 
 // ErrWorkerDies is an interceptor's answer that ends the worker without a reply.
@@ -138,7 +139,26 @@ func CheckpointWith(members string) string { return XDrover(`"checkpoint": {` + 
 
 func (w *World) Folder(agent string) string { return filepath.Join(w.Config.CheckpointDir, agent) }
 
-func (w *World) Marker(agent string) string { return Must(checkpoint.ReadMarker(w.Folder(agent))) }
+// Record returns an agent's open record, read from the disk. Its Phase is empty if there is none.
+func (w *World) Record(agent string) roster.Record {
+	for _, path := range Must(filepath.Glob(filepath.Join(w.Config.CheckpointDir, ".changes", "*.*"))) {
+		var r roster.Record
+		if text, err := os.ReadFile(path); err == nil && json.Unmarshal(text, &r) == nil { // or its phase has just changed
+			if r.Phase = roster.Phase(filepath.Ext(path)[1:]); slices.ContainsFunc(r.Members, func(m roster.Member) bool { return m.Agent == agent }) {
+				return r
+			}
+		}
+	}
+	return roster.Record{}
+}
+
+// Restoring returns the checkpoint that an unfinished restore of an agent must end on, or "".
+func (w *World) Restoring(agent string) string {
+	if r := w.Record(agent); r.Phase == roster.Restoring {
+		return r.Member(agent).Checkpoint
+	}
+	return ""
+}
 
 func (w *World) Saved(agent string) []checkpoint.Manifest {
 	return Must(checkpoint.List(w.Folder(agent)))

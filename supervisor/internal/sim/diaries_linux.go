@@ -121,8 +121,8 @@ func (w *DataWorld) started(c engine.Container) {
 			w.T.Errorf("%s, of version %d, starts on %q", c.Name, version, found)
 		}
 	}
-	if marker := w.Marker(agent); marker != "" {
-		w.T.Errorf("%s starts during a restore to %s", c.Name, marker)
+	if id := w.Restoring(agent); id != "" {
+		w.T.Errorf("%s starts during a restore to %s", c.Name, id)
 	}
 	w.add(agent, fmt.Sprintf("v%d %.4s", version, c.ID))
 }
@@ -201,12 +201,12 @@ func (w *DataWorld) CheckDataNow() {
 	}
 	for _, a := range w.Agents.List() {
 		w.Diary(a.Name)
-		if w.Marker(a.Name) != "" || checkpoint.HasUnfinished(w.Folder(a.Name)) {
+		if w.Record(a.Name).Phase != "" || checkpoint.HasUnfinished(w.Folder(a.Name)) {
 			w.T.Errorf("the checkpoint folder of %s holds %v", a.Name, Must(os.ReadDir(w.Folder(a.Name))))
 		}
 		displaced := map[string]bool{}
 		for _, m := range w.Saved(a.Name) {
-			if text := w.DiaryIn(a.Name, m.ID); m.Reason == checkpoint.ReasonDisplaced && m.ForContainer == "" && !w.Pruned {
+			if text := w.DiaryIn(a.Name, m.ID); m.Reason == checkpoint.ReasonDisplaced && m.OnceKey != "" && !w.Pruned {
 				Expect(w.T, "kept before: "+text, displaced[text], false)
 				displaced[text] = true
 			}

@@ -149,6 +149,8 @@ func (x *executor) blueprint(image string) engine.Blueprint {
 			b.Labels[roster.LabelReplaces] = old.ID
 		}
 	}
+	// After a power cut, the engine would otherwise start it on its own half-done migration.
+	b.NoRestart = x.plan.Has(plan.Gate)
 	if target.Spec.UsesAPI() {
 		x.Equip(&b, x.Op.ID)
 	}

@@ -38,7 +38,9 @@ func (x *executor) gate(role plan.Role) error {
 	if lacks := c.Lacks(s); len(lacks) > 0 { // the engine's doing, so nothing is rejected
 		return api.Errorf(api.EngineRefused, "the engine started it without its %s; try again", strings.Join(lacks, " and "))
 	}
+	stop := x.keepSight()
 	now, err := x.runTrial(context.Background(), c, s)
+	stop()
 	if failed, ok := errors.AsType[*failure](err); ok {
 		return x.reject(now, failed)
 	}
@@ -87,6 +89,9 @@ func (x *executor) confirmReturn(c *engine.Container) error {
 		if fate.Kind == verdict.Passed {
 			a.Ready = roster.LifeOf(c)
 		}
+		if a.Probation != nil && a.Probation.Failed.Reached() { // the probation tells of both its tries
+			return nil
+		}
 		var moved, data string
 		if a.Moved != nil && a.Moved.Operation == f.Operation {
 			moved = a.Moved.String()
@@ -94,7 +99,7 @@ func (x *executor) confirmReturn(c *engine.Container) error {
 		if a.Restored != nil && a.Restored.Operation == f.Operation {
 			data = checkpoints.Sentence(a.Restored.Restored)
 		}
-		return x.Roster.Raise(tx, a, api.System, attention.FailedGate(f.Operation, moved, f.Cause, fate, data))
+		return x.Roster.Raise(tx, a, api.System, attention.FailedGate(f.Operation, moved, f.Cause, fate, data, f.SecondTry != nil))
 	})
 }
 
@@ -130,7 +135,7 @@ func (x *executor) runTrial(wanted context.Context, c *engine.Container, s spec.
 
 	x.Doing(api.PhaseGate, "waiting for "+x.Agent+" to be ready")
 	t := &trial{
-		Swapper: x.Swapper, spec: s, now: c, since: x.since, uptime: s.MinUptime(c.Check != nil), mayExit: x.plan.MayExit,
+		Swapper: x.Swapper, spec: s, now: c, since: x.since, uptime: max(x.plan.MinUptime, s.MinUptime(c.Check != nil)), mayExit: x.plan.MayExit,
 		beforeProbe: func(ctx context.Context) {
 			x.Drain.AwaitUndrained(ctx, x.Agent)
 			x.Doing(api.PhaseGate, "running the probe of "+x.Agent)

@@ -10,6 +10,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/verdict"
 )
 
 // The exported functions of this file are the transitions by which other packages change what the agent's record says of
@@ -38,18 +39,31 @@ func Repaired(a *roster.Agent, before *engine.Container) { a.Restarts += 1 + bef
 // SetLooping records whether the agent is in a crash loop. A container that passes a gate ends that.
 func SetLooping(a *roster.Agent, looping bool) { a.Looping = looping }
 
-// accept records c as the agent's container.
-func (x *executor) accept(c *engine.Container) error {
+// accept gives c its restart policy, and records it as the agent's container. A verdict against it begins its rollback.
+func (x *executor) accept(c *engine.Container, against verdict.Verdict) error {
+	s, known := x.entry.SpecOf(c)
+	if policy := s.RestartPolicy(); known && c.Policy == "no" && policy != "no" {
+		if err := x.Engine.SetPolicy(context.Background(), c.ID, policy); err != nil {
+			return err
+		}
+	}
+	var loaded string
+	if r := x.record(); r != nil {
+		loaded = r.Member(x.Agent).Loads
+	}
 	got := history.Acceptance{
-		Maker: x.makerOf(c), Container: c, Image: x.imageOf(c), Checkpoint: x.Data.SavedFor(x.Agent, c.ID), Gated: x.gated, Restored: x.plan.Has(plan.Load),
+		Maker: x.makerOf(c), Container: c, Image: x.imageOf(c), Checkpoint: x.checkpoint(), Gated: x.gated, Restored: loaded != "",
 	}
 	return x.Edit(x.Op, x.Agent, func(tx *store.Tx, a *roster.Agent) error {
 		Adopt(a, c)
-		a.Unproven = nil
+		if loaded != "" && (a.Restored == nil || a.Restored.Operation != got.Operation) { // that write was lost
+			from, _ := x.Data.Get(x.Agent, loaded) // without it, only the time is not known
+			noteRestored(a, got.Operation, api.Restored{Checkpoint: loaded, TakenAt: from.CreatedAt, Displaced: got.Checkpoint, Notes: []string{"its counts were lost in a crash"}})
+		}
 		switch {
 		case x.gated && c.Up():
 			a.Ready = roster.LifeOf(c)
-		case x.gated:
+		case x.gated && x.plan.MayExit && plan.ExitedAsJob(c, s):
 			a.Completed = roster.LifeOf(c)
 		case !c.Up() && (!a.Spec.Settings.Job || !plan.ExitedAsJob(c, a.Spec)):
 			Stopping(a, c)
@@ -57,7 +71,9 @@ func (x *executor) accept(c *engine.Container) error {
 		if mended, err := history.Passed(tx, a, got); !mended || err != nil {
 			return err
 		}
-		a.Looping = false
+		if a.Looping = false; against.Reached() {
+			history.FailProbation(a, against)
+		}
 		return x.Roster.Clear(tx, a, api.System, api.AttentionRolledBack, api.AttentionCrashLoop)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
@@ -32,7 +33,9 @@ func failed(kind verdict.Kind) *failure { return &failure{Verdict: verdict.Verdi
 func (f *failure) Error() string { return f.String() }
 
 // reject takes the name from a container that failed its gate and records why; recovery does the rest.
-// The rename comes first: were drover to die between the two, a rejected container must not be gated again.
+// The sign comes first: were drover to die between the two, a rejected container must not be gated again.
+//
+// A release that has worked unwatched is treated as one that has failed its probation, so its work is not simply rewound.
 func (x *executor) reject(c *engine.Container, f *failure) error {
 	replaces, tried, by := c.Labels[roster.LabelReplaces] != "", x.revisionOf(c), x.makerOf(c)
 	record := roster.Failure{
@@ -40,6 +43,18 @@ func (x *executor) reject(c *engine.Container, f *failure) error {
 	}
 	record.ExitCode = x.complete(f, c)
 	record.Cause = f.Verdict
+	if r := x.record(); r != nil {
+		next := roster.Rewind
+		if r.Phase == roster.Unwatched {
+			next, f.Unwatched, f.Into = roster.Retreat, true, time.Since(r.Opened)
+		}
+		if f.Unwatched && r.Member(x.Agent).Advances {
+			return cmp.Or[error](x.accept(c, f.Verdict), f)
+		}
+		if err := x.enter(next); err != nil {
+			return err
+		}
+	}
 	if replaces {
 		if err := x.rename(context.Background(), c, roster.SuffixNew); err != nil {
 			return err
@@ -50,7 +65,7 @@ func (x *executor) reject(c *engine.Container, f *failure) error {
 		if a.Container == "" {
 			a.Volumes = c.Volumes
 		}
-		return history.Failed(tx, a, record, tried, by)
+		return history.Failed(tx, a, record, tried, by, x.checkpoint())
 	})
 	return cmp.Or[error](err, f)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -58,15 +59,23 @@ func (x *executor) take(step plan.Step) error {
 	case plan.Confirm:
 		return x.confirmReturn(c)
 	case plan.Accept:
-		return x.accept(c)
+		return x.accept(c, verdict.Verdict{})
 	case plan.Save:
 		return x.save(c)
 	case plan.Load:
 		return x.load()
+	case plan.Open:
+		return x.open()
+	case plan.Sync:
+		return x.sync()
 	case plan.Undo:
-		return x.undo(c)
-	case plan.KeepData:
-		return x.keepData()
+		return x.withRecord(func(r *roster.Record) error { return x.undo(r, c) })
+	case plan.Close:
+		return x.close()
+	case plan.Find:
+		return x.find()
+	case plan.ToOld, plan.ToNew, plan.ToRewind, plan.ToRetreat, plan.ToKept:
+		return x.enter(roster.Phase(strings.TrimPrefix(string(step.Do), "to-")))
 	case plan.PolicyOff:
 		return x.Engine.SetPolicy(ctx, c.ID, "no")
 	case plan.PolicyTries:
@@ -85,7 +94,9 @@ func (x *executor) rename(ctx context.Context, c *engine.Container, suffix strin
 		}
 	}
 	if err := x.Engine.Rename(ctx, c.ID, x.Agent+suffix); err != nil {
-		return err
+		if now, _ := x.Engine.Inspect(ctx, c.ID); now.Name != x.Agent+suffix { // a dead drover's rename may have landed
+			return err
+		}
 	}
 	x.Roster.Show(x.Agent, func(s *roster.Seen) {
 		for ending, place := range map[string]**engine.Container{"": &s.Named, roster.SuffixNew: &s.Temp, roster.SuffixParked: &s.Parked} {

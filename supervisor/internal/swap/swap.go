@@ -1,5 +1,5 @@
 // Package swap carries out a plan's steps, gates new containers and recovers interrupted swaps.
-// Its callers hold the agent's start lock.
+// Its callers hold the start lock of the agent, and of every other member of its record.
 package swap
 
 import (
@@ -27,8 +27,8 @@ const HaltGrace = 10 * time.Second
 // ErrUnusable means that a container cannot run as it is. That is recorded, so the next plan replaces it.
 var ErrUnusable = api.Errorf(api.EngineRefused, "it has lost its network, and must be made again")
 
-// maxRounds ends a recovery that someone else keeps undoing. An undisturbed one needs five.
-const maxRounds = 14
+// ErrNoRecord means that a change could not begin, because its record could not be opened.
+var ErrNoRecord = errors.New("nothing was changed")
 
 // Engine is what a swap asks of Docker.
 type Engine interface {
@@ -76,6 +76,7 @@ type Observer interface {
 type Job struct {
 	*queue.Place
 	Observer
+	Agent       string // the place's, or another member of its record
 	StopTimeout *api.Duration
 	Draft       *checkpoints.Draft // ready, if the plan saves
 	AcceptsData bool               // give up a restore that cannot finish
@@ -86,10 +87,7 @@ type Job struct {
 // Run takes a plan's steps, up to the first that fails. Cancelling an operation does not reach them:
 // half a swap is worse than a whole one. Whatever Run returns, Recover must follow.
 func (s *Swapper) Run(job Job, e roster.Entry, p plan.Plan) error {
-	x := &executor{
-		Swapper: s, Job: job, entry: e, plan: p, halt: s.Halt.Context(e.Spec), since: time.Now(), log: job.Op.LogFor(job.Agent),
-		on: map[plan.Role]*engine.Container{plan.Current: e.Named, plan.New: e.Temp, plan.Parked: e.Parked},
-	}
+	x := s.newExecutor(job, e, p)
 	defer job.Draft.Rest() // recovery may need the agent's worker next
 	if p.Has(plan.Gate) || p.Has(plan.Ready) || p.Has(plan.Confirm) {
 		var err error
@@ -100,7 +98,7 @@ func (s *Swapper) Run(job Job, e roster.Entry, p plan.Plan) error {
 	for _, step := range p.Steps {
 		x.log.Debug().Str("step", string(step.Do)).Str("container", string(step.On)).Send()
 		if err := x.take(step); err != nil {
-			if explainsItself(err) {
+			if explainsItself(err) || step.On == plan.Whole {
 				return err
 			}
 			return fmt.Errorf("%s the %s container of %s: %w", step.Do, step.On, job.Agent, err)
@@ -109,37 +107,15 @@ func (s *Swapper) Run(job Job, e roster.Entry, p plan.Plan) error {
 	return nil
 }
 
+func (s *Swapper) newExecutor(job Job, e roster.Entry, p plan.Plan) *executor {
+	return &executor{
+		Swapper: s, Job: job, entry: e, plan: p, halt: s.Halt.Context(e.Spec), since: time.Now(), log: job.Op.LogFor(job.Agent), gated: p.Gated,
+		on: map[plan.Role]*engine.Container{plan.Current: e.Named, plan.New: e.Temp, plan.Parked: e.Parked},
+	}
+}
+
 // explainsItself reports whether an error needs no word on the step that it came from.
 func explainsItself(err error) bool {
 	_, notUp := errors.AsType[*NotUp](err)
 	return FailedGate(err) || notUp || api.CodeOf(err) == api.RestoreFailed || api.CodeOf(err) == api.CheckpointFailed
-}
-
-// Recover looks at the agent and finishes or undoes whatever swap it finds, then returns what it last saw.
-// started reports whether that took a start.
-func (s *Swapper) Recover(job Job) (e roster.Entry, started bool, err error) {
-	for range maxRounds {
-		if err = s.Data.EndStrayWorkers(context.Background(), job.Agent); err != nil {
-			return e, started, err
-		}
-		if e, err = s.Roster.Look(context.Background(), job.Agent); err != nil || e.Agent == nil {
-			return e, started, err
-		}
-		p := plan.Recover(e, s.Halt.Stops(e.Spec))
-		if len(p.Steps) == 0 {
-			return e, started, nil
-		}
-		started = started || p.Has(plan.Start)
-		err = s.Run(job, e, p)
-		if !worthAnotherLook(err) {
-			return e, started, err
-		}
-	}
-	return e, started, errors.Join(api.Errorf(api.EngineRefused,
-		"the containers of %s keep changing while drover recovers them; is another tool managing them?", job.Agent), err)
-}
-
-// worthAnotherLook reports whether a step's result leaves recovery with a new state to judge.
-func worthAnotherLook(err error) bool {
-	return err == nil || FailedGate(err) || errors.Is(err, engine.ErrNotFound) || api.CodeOf(err) == api.Halted
 }

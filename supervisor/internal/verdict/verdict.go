@@ -43,11 +43,12 @@ const worded Kind = "worded"
 
 // Verdict is one finding. Its zero value means that there is none.
 type Verdict struct {
-	Kind   Kind          `json:"kind"`
-	Code   *int          `json:"code,omitempty"`   // the exit code of the container, or of its probe
-	Waited time.Duration `json:"waited,omitempty"` // for its health check
-	Detail string        `json:"detail,omitempty"` // how that check last went
-	Into   time.Duration `json:"into,omitempty"`   // how far into its probation; zero in a gate
+	Kind      Kind          `json:"kind"`
+	Code      *int          `json:"code,omitempty"`      // the exit code of the container, or of its probe
+	Waited    time.Duration `json:"waited,omitempty"`    // for its health check
+	Detail    string        `json:"detail,omitempty"`    // how that check last went
+	Unwatched bool          `json:"unwatched,omitempty"` // it had worked while drover was away
+	Into      time.Duration `json:"into,omitempty"`      // how far into its probation, or its unwatched time; zero in a gate
 }
 
 // UnmarshalJSON also reads the plain text of format 2.
@@ -71,6 +72,12 @@ func Exit(code int, outOfMemory bool) Verdict {
 // Reached reports whether there is a verdict.
 func (v Verdict) Reached() bool { return v.Kind != "" }
 
+// Failed reports whether the container itself was seen to fail.
+func (v Verdict) Failed() bool {
+	_, otherwise := returns[v.Kind]
+	return !otherwise && v.Kind != worded
+}
+
 var failures = map[Kind]string{
 	Exited:      "exited",
 	OutOfMemory: "ran out of memory",
@@ -86,7 +93,9 @@ var failures = map[Kind]string{
 // String words a failure. It completes "it …".
 func (v Verdict) String() string {
 	text, into := failures[v.Kind], ""
-	if v.Into > 0 {
+	if v.Unwatched {
+		into = " after it had worked while drover was away"
+	} else if v.Into > 0 {
 		into = " " + v.Into.Round(time.Second).String() + " into its probation"
 	}
 	switch {

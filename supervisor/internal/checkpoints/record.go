@@ -1,0 +1,160 @@
+package checkpoints
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/checkpoint"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+// recordsName is the folder, in the checkpoint folder, with a file ID.PHASE for each open record.
+const recordsName = ".changes"
+
+func (k *Keeper) recordPath(r *roster.Record) string {
+	return filepath.Join(k.Dir, recordsName, r.ID+"."+string(r.Phase))
+}
+
+// WriteRecord opens a record, or replaces what an open one says. It needs room on the disk.
+func (k *Keeper) WriteRecord(r roster.Record) (*roster.Record, error) {
+	if err := k.openFolder(true); err != nil {
+		return nil, err
+	}
+	text, err := json.Marshal(r)
+	if err == nil {
+		err = os.MkdirAll(filepath.Join(k.Dir, recordsName), 0o700)
+	}
+	draft := filepath.Join(k.Dir, recordsName, r.ID)
+	if err == nil {
+		err = writeSynced(draft, string(text))
+	}
+	if err == nil {
+		err = cmp.Or(os.Rename(draft, k.recordPath(&r)), syncFolder(k.Dir))
+	}
+	if err != nil {
+		_ = os.Remove(draft) // it counts for nothing, and may not be there
+		return nil, api.Errorf(api.CheckpointFailed, "the record of this change cannot be written: %v", err)
+	}
+	return k.settled(r, cmp.Or(r.Seen, time.Now()))
+}
+
+// EnterPhase changes a record's phase. It needs no room.
+func (k *Keeper) EnterPhase(r *roster.Record, phase roster.Phase) (*roster.Record, error) {
+	next := *r
+	next.Phase = phase
+	if err := os.Rename(k.recordPath(r), k.recordPath(&next)); err != nil {
+		return r, k.stuck(r, err)
+	}
+	return k.settled(next, time.Now())
+}
+
+// settled syncs a record's name, and shows the record.
+func (k *Keeper) settled(r roster.Record, seen time.Time) (*roster.Record, error) {
+	shown := k.SawRecord(&r, seen)
+	return shown, k.stuck(shown, syncFolder(filepath.Join(k.Dir, recordsName)))
+}
+
+// SawRecord notes when drover last saw the record's new containers.
+func (k *Keeper) SawRecord(r *roster.Record, at time.Time) *roster.Record {
+	next := *r
+	next.Seen = at
+	_ = os.Chtimes(k.recordPath(r), at, at) // an earlier time only makes a rewind less likely
+	k.showRecord(r, &next)
+	return &next
+}
+
+// CloseRecord removes a record.
+func (k *Keeper) CloseRecord(r *roster.Record) error {
+	if err := os.Remove(k.recordPath(r)); err != nil {
+		return k.stuck(r, err)
+	}
+	k.showRecord(r, nil)
+	for _, m := range r.Members {
+		k.scheduleUpkeep(m.Agent, r.Operation)
+	}
+	return k.stuck(r, syncFolder(filepath.Join(k.Dir, recordsName)))
+}
+
+func (k *Keeper) stuck(r *roster.Record, err error) error {
+	if err == nil {
+		return nil
+	}
+	return api.Errorf(api.RestoreFailed, "%s is held back, because the record of its change cannot be kept up to date: %v",
+		r.Members[0].Agent, cmp.Or(k.CheckFolder(), err))
+}
+
+func (k *Keeper) showRecord(of, now *roster.Record) {
+	for _, m := range of.Members {
+		k.Roster.ShowData(m.Agent, func(d *roster.Data) { d.HasCheckpoints, d.Record = true, now })
+	}
+}
+
+// readRecords shows the open records. One that a person gave up while the folder was missing is removed.
+func (k *Keeper) readRecords() error {
+	files, err := os.ReadDir(filepath.Join(k.Dir, recordsName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, file := range files {
+		id, phase, whole := strings.Cut(file.Name(), ".")
+		path := filepath.Join(k.Dir, recordsName, file.Name())
+		givenUp := func(e roster.Entry) bool { return e.Open != nil && *e.Open == roster.OpenRecord{ID: id, GivenUp: true} }
+		if !whole || slices.ContainsFunc(k.Roster.All(), givenUp) {
+			err = errors.Join(err, os.Remove(path))
+			continue
+		}
+		r := &roster.Record{Phase: roster.Phase(phase)}
+		text, unread := os.ReadFile(path)
+		info, gone := file.Info()
+		if damaged := cmp.Or(unread, gone, json.Unmarshal(text, r)); damaged != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", path, damaged))
+			continue
+		}
+		r.Seen = info.ModTime()
+		k.showRecord(r, r)
+	}
+	return err
+}
+
+// HasRecord reports whether the folder has a file for that record, even one that cannot be read.
+func (k *Keeper) HasRecord(id string) (bool, error) {
+	if err := k.CheckFolder(); err != nil {
+		return false, err
+	}
+	files, err := os.ReadDir(filepath.Join(k.Dir, recordsName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return slices.ContainsFunc(files, func(f fs.DirEntry) bool { return strings.HasPrefix(f.Name(), id+".") }), err
+}
+
+// SavedFor returns the checkpoint that format 2 saved before that container first started, if there is one.
+func (k *Keeper) SavedFor(agent, container string) string {
+	return k.find(agent, func(m checkpoint.Manifest) bool { return m.ForContainer == container })
+}
+
+// DropMarker removes the marker by which format 2 showed an unfinished restore.
+func (k *Keeper) DropMarker(agent string) error {
+	if err := os.Remove(filepath.Join(k.Folder(agent), checkpoint.MarkerName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	k.Roster.ShowData(agent, func(d *roster.Data) { d.Marker = "" })
+	return nil
+}
+
+func syncFolder(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
