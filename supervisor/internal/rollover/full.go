@@ -42,8 +42,9 @@ func (r *Roller) Start(fullAt func(roster.Entry) time.Time) {
 	})
 }
 
-// noneSince reports whether the agent's last rollover, if it has had one, had ended by that time.
+// noneSince reports whether the agent's last rollover, if it has had one, had ended by that time. An end that lies
+// in the future is from before the clock was set back, and would hold every rollover off until the clock had caught up.
 func (r *Roller) noneSince(name string, at time.Time) bool {
 	last, err := r.Runner.List(0, 1, func(op ops.Summary) bool { return op.Kind == api.KindRollover && op.Agent == name })
-	return err == nil && (len(last) == 0 || last[0].FinishedAt != nil && last[0].FinishedAt.Before(at))
+	return err == nil && (len(last) == 0 || last[0].FinishedAt != nil && (last[0].FinishedAt.Before(at) || last[0].FinishedAt.After(time.Now())))
 }
