@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
@@ -81,8 +82,10 @@ func BenchmarkAgentData(b *testing.B) {
 		})
 		t.time("rsync", rsync)
 		change()
-		t.time("restore", func() { f.restore(f.whole(m)) })
-		check(b, f.Remove(f.ctx, second.ID))
+		check(b, f.FillSums(f.ctx, m.ID, nil))
+		req := f.displace(m)
+		t.time("restore", func() { f.restore(req) })
+		check(b, errors.Join(f.Remove(f.ctx, second.ID), f.Remove(f.ctx, req.Held[0])))
 		second = m
 	}
 	t.report(b)
