@@ -14,7 +14,9 @@ import (
 
 // mirrorFile mirrors anything but a folder. If "to" exists, it is of the same kind.
 func (m *mirror) mirrorFile(n node) error {
-	if first, seen := m.firstNames[n.from.inode]; seen && n.from.links > 1 {
+	first, seen := m.firstNames[n.from.inode]
+	m.hasLinks = m.hasLinks || seen || n.to.links > 1
+	if seen && n.from.links > 1 && !m.dryRun {
 		return m.linkToFirst(n, first)
 	}
 	if s := m.save; s != nil && s.maxSize > 0 && n.from.fileSize() > s.maxSize-s.bytes {
@@ -30,7 +32,7 @@ func (m *mirror) mirrorFile(n node) error {
 			return err
 		}
 	}
-	if n.from.links > 1 && !m.dryRun {
+	if n.from.links > 1 && (!m.dryRun || m.settled != nil) {
 		m.firstNames[n.from.inode] = firstName{n.location, sum}
 	}
 	if s := m.save; s != nil {

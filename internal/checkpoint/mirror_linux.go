@@ -34,6 +34,11 @@ type mirror struct {
 	changed  func(Change, node) // told what it takes to turn "to" into "from"; may be nil
 	excluded func(node)         // told what a pattern leaves out; may be nil
 
+	// A rehearsal notes the folders in which there is nothing to do, and the restore after it skips them.
+	settled  map[pathHash]bool
+	findings int64 // how often it has met something to do
+	hasLinks bool  // a file has two names in one of the trees, so that no folder stands alone
+
 	written  atomic.Int64
 	blocked  int64
 	busy     *Paths // what a restore leaves, since it keeps changing
@@ -217,6 +222,16 @@ func (m *mirror) mirrorFolder(n node, r reach) error {
 	if len(m.names) > maxDepth {
 		return fmt.Errorf("%w: more than %d levels; exclude them", ErrTooDeep, maxDepth)
 	}
+	if m.settled[n.hash] {
+		return nil
+	}
+	if m.dryRun && m.settled != nil {
+		before := m.findings + m.blocked
+		if !n.to.looksLike(n.from.stat) {
+			m.findings++
+		}
+		defer func() { m.settled[n.hash] = m.findings+m.blocked == before }()
+	}
 	from, err := n.from.openFolder()
 	if err != nil {
 		return err
@@ -312,7 +327,7 @@ func (m *mirror) visitChildren(parent node, from, to, base handle) (left bool, e
 }
 
 func (m *mirror) report(action Action, n node) {
-	if m.changed == nil {
+	if m.findings++; m.changed == nil {
 		return
 	}
 	change := Change{Path: m.scope.containerPath(m.names), Action: action, Kind: n.from.kind(), OldSize: n.to.fileSize(), NewSize: n.from.fileSize()}

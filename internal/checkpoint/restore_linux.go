@@ -20,6 +20,7 @@ type pair struct {
 	// What a dry run finds:
 	toWrite  map[string]bool // by the path in the source
 	excluded []record
+	settled  map[pathHash]bool
 }
 
 // pairUp makes a pair, and checks everything that can be checked before the first write.
@@ -108,7 +109,7 @@ func (r *restoration) rehearse() error {
 		for _, p := range r.pairs {
 			m := r.mirrorOf(p)
 			collect := m.changed
-			m.dryRun, p.toWrite = true, map[string]bool{}
+			m.dryRun, m.settled, p.toWrite = true, map[pathHash]bool{}, map[string]bool{}
 			m.changed = func(c Change, n node) {
 				if collect(c, n); c.Action != Removed {
 					p.toWrite[strings.Join(m.names, "/")] = true
@@ -125,7 +126,9 @@ func (r *restoration) rehearse() error {
 			if err := m.run(p.source.Name, p.from, p.to, ""); err != nil {
 				return err
 			}
-			r.result.Blocked += m.blocked
+			if r.result.Blocked += m.blocked; !m.hasLinks {
+				p.settled = m.settled
+			}
 		}
 	}
 	return (&inspection{meter: r.meter, dir: r.dir, manifest: r.manifest}).checkForRestore(r.pairs)
@@ -150,7 +153,7 @@ func (r *restoration) write() (err error) {
 		noRoom, r.result.Blocked, r.result.Busy = nil, 0, Paths{}
 		for _, p := range r.pairs {
 			m := r.mirrorOf(p)
-			m.displace = r.displacerOf(m, p.source, held, late)
+			m.settled, m.displace = p.settled, r.displacerOf(m, p.source, held, late)
 			err := m.run(p.source.Name, p.from, p.to, "")
 			m.displace.close()
 			if err != nil {

@@ -210,3 +210,21 @@ func TestDiff(t *testing.T) {
 	_, err := f.Diff(f.ctx, DiffRequest{ID: old.ID, To: filepath.Join("..", old.ID)}, nil)
 	wantError(t, err, ErrNotFound)
 }
+
+func TestARestoreWalksAnUnchangedFolderOnlyToCheckIt(t *testing.T) {
+	f := newFixture(t)
+	for i := range 100 {
+		f.write(fmt.Sprint("same/", i), "old")
+	}
+	f.write("x/y/edited", "old", "z/touched/a", "old")
+	m, tree := f.save(), describe(t, f.live)
+	tick()
+	f.write("x/y/edited", "new", "z/touched/b", "new")
+	check(t, os.Remove(f.path("z/touched/b")))
+	counted := &meter{ctx: f.ctx}
+	must(restore(counted, f.dir, f.displace(m)))
+	wantTree(t, "restored", f.live, tree)
+	if counted.done.Files > 250 {
+		t.Errorf("it went through %d entries", counted.done.Files)
+	}
+}
