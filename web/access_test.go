@@ -34,11 +34,13 @@ var allowed = map[string][]string{
 		"POST /agents/{name}/start", "POST /agents/{name}/stop", "POST /agents/{name}/restart", "POST /agents/{name}/rollback", "POST /agents/{name}/rotate",
 		"GET /agents/{name}/logs", "POST /several/start", "POST /several/stop", "POST /several/restart", "POST /several/rollback",
 		"POST /fleet/restart", "POST /fleet/halt", "POST /fleet/resume", "POST /operations/{id}/approve",
-		"POST /agents/{name}/checkpoints/{id}/restore", "GET /agents/{name}/checkpoints/{id}/diff", "GET /agents/{name}/logs/previous",
+		"POST /agents/{name}/checkpoints/{id}/restore", "GET /agents/{name}/checkpoints/{id}/diff", "GET /agents/{name}/checkpoints/{id}/verify",
+		"GET /agents/{name}/logs/previous",
 	},
 	"A": {
 		"PUT /agents/{name}", "DELETE /agents/{name}", "POST /apply", "GET /tokens", "POST /tokens", "DELETE /tokens/{name}",
 		"GET /backup", "POST /notify/test", "GET /agents/{name}/checkpoints/{id}/export", "DELETE /agents/{name}/checkpoints/{id}",
+		"POST /agents/{name}/checkpoints/import",
 	},
 	"S": {"POST /agents/{name}/busy", "POST /agents/{name}/idle", "PUT /agents/{name}/alert", "POST /agents/{name}/bootstrap"},
 }

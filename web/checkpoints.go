@@ -1,6 +1,10 @@
 package web
 
-import "github.com/drover/drover/internal/api"
+import (
+	"io"
+
+	"github.com/drover/drover/internal/api"
+)
 
 func (s *Server) listCheckpoints(r *request) (api.List[api.Checkpoint], error) {
 	all, err := s.cfg.Supervisor.Checkpoints.List(r.param("name"))
@@ -22,6 +26,14 @@ func (s *Server) diffCheckpoint(r *request) (api.Diff, error) {
 func (s *Server) exportCheckpoint(r *request, out *stream) error {
 	out.filename = r.param("id") + ".tar" // sent only once the ID has proved to be a checkpoint's
 	return s.cfg.Supervisor.Checkpoints.Export(r.ctx, r.caller, r.param("name"), r.param("id"), out)
+}
+
+func (s *Server) importCheckpoint(r *request, archive io.Reader) (api.Checkpoint, error) {
+	return s.cfg.Supervisor.Checkpoints.Import(r.ctx, r.caller, r.param("name"), archive)
+}
+
+func (s *Server) verifyCheckpoint(r *request) (api.CheckpointVerdict, error) {
+	return s.cfg.Supervisor.Checkpoints.Verify(r.ctx, r.param("name"), r.param("id"))
 }
 
 func (s *Server) deleteCheckpoint(r *request, _ none) error {

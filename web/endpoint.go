@@ -2,8 +2,10 @@ package web
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"reflect"
+	"time"
 
 	"github.com/drover/drover/internal/api"
 )
@@ -15,6 +17,7 @@ type endpoint struct {
 	params   []string // of the query, other than wait
 	maxBody  int64    // zero for api.MaxBody
 	body     reflect.Type
+	upload   string       // the media type of a body that is not JSON
 	reply    reflect.Type // of a JSON reply
 	media    string       // of a stream
 	statuses []int        // of success
@@ -127,6 +130,28 @@ func streams(media string, handle func(*request, *stream) error) endpoint {
 	}, nil, http.StatusOK)
 	e.media = media
 	return e
+}
+
+// receives gives handle a body of any size to read, and answers 201 with what it returns.
+func receives[Out any](media string, handle func(*request, io.Reader) (Out, error)) endpoint {
+	serve := func(r *request) error {
+		out, err := handle(r, upload{r})
+		if err != nil {
+			return err
+		}
+		return r.reply(http.StatusCreated, out)
+	}
+	return endpoint{serve: serve, body: reflect.TypeFor[none](), upload: media, reply: reflect.TypeFor[Out](), statuses: []int{http.StatusCreated}}
+}
+
+// upload is a request's body that may take any time, as long as it keeps coming.
+type upload struct{ r *request }
+
+func (u upload) Read(p []byte) (int, error) {
+	if err := http.NewResponseController(u.r.Response().Writer).SetReadDeadline(time.Now().Add(u.r.server.timeouts.request)); err != nil {
+		return 0, err
+	}
+	return u.r.Request().Body.Read(p)
 }
 
 // list wraps items so that none are written as [] and not as null.

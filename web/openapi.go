@@ -105,6 +105,8 @@ func (rt route) describe(all schemas) (path string, op docOperation) {
 	}
 	if rt.body != reflect.TypeFor[none]() {
 		op.Body = &docBody{Content: content(mediaJSON, all.of(rt.body))}
+	} else if rt.upload != "" {
+		op.Body = &docBody{Content: content(rt.upload, &schema{Type: "string", Format: "binary"})}
 	}
 	for _, status := range rt.statuses {
 		response := docBody{Description: http.StatusText(status)}

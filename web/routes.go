@@ -83,6 +83,8 @@ func (s *Server) routes() []route {
 		{post + "/agents/:name/checkpoints/:id/restore", operator, string(api.KindRestore), "Rewind an agent's data to a checkpoint", starts(s.restoreCheckpoint)},
 		{get + "/agents/:name/checkpoints/:id/diff", operator, "", "List the files that changed since a checkpoint", reads(s.diffCheckpoint).query("to")},
 		{get + "/agents/:name/checkpoints/:id/export", admin, api.ActionData, "Download a checkpoint as a tar archive", streams(mediaTar, s.exportCheckpoint)},
+		{get + "/agents/:name/checkpoints/:id/verify", operator, "", "Read all of a checkpoint, and check that it is whole", reads(s.verifyCheckpoint)},
+		{post + "/agents/:name/checkpoints/import", admin, api.ActionData, "Add a checkpoint from a tar archive that an export wrote", receives(mediaTar, s.importCheckpoint)},
 		{del + "/agents/:name/checkpoints/:id", admin, api.ActionData, "Remove a checkpoint", does(s.deleteCheckpoint)},
 
 		{post + "/agents/:name/messages", operatorOrAgent, string(api.KindMessage), "Send an agent a message", starts(s.send)},

@@ -69,10 +69,12 @@ func (s *site) tour(planted string) (tokens []string) {
 
 	saved := "/agents/keeper/checkpoints/" + s.finish(s.addKeeper("keeper"), "POST /agents/keeper/checkpoints", "").Result.Checkpoint
 	s.finish(s.operator, "POST "+saved+"/restore", `{"dry_run": true}`)
-	for _, path := range []string{"/agents/keeper/checkpoints", saved + "/diff", saved + "/export"} {
+	for _, path := range []string{"/agents/keeper/checkpoints", saved + "/diff", saved + "/verify"} {
 		s.call(s.admin, "GET "+path, "").want(http.StatusOK)
 	}
+	archive := s.call(s.admin, "GET "+saved+"/export", "").want(http.StatusOK).body
 	s.call(s.admin, "DELETE "+saved, "").want(http.StatusNoContent)
+	s.call(s.admin, "POST /agents/keeper/checkpoints/import", archive).want(http.StatusCreated)
 
 	s.tourModels(planted)
 

@@ -18,12 +18,12 @@ import (
 func checkpointCommand(a *app) *cobra.Command {
 	commands := []*cobra.Command{
 		checkpointCreateCommand(a), checkpointListCommand(a), checkpointDiffCommand(a),
-		checkpointRestoreCommand(a), checkpointExportCommand(a), checkpointRemoveCommand(a),
+		checkpointRestoreCommand(a), checkpointVerifyCommand(a), checkpointExportCommand(a), checkpointRemoveCommand(a),
 	}
 	for _, cmd := range commands {
 		cmd.ValidArgsFunction = a.completeCheckpoints
 	}
-	cmd := group("checkpoint", "Save, compare and restore agents' data", commands...)
+	cmd := group("checkpoint", "Save, compare and restore agents' data", append(commands, checkpointImportCommand(a))...)
 	cmd.Long = `Save, compare and restore agents' data. A checkpoint is a copy of an agent's volumes and bind mounts.
 With "x-drover: {checkpoint: true}", drover also takes one before it replaces the agent's container.`
 	return cmd
@@ -81,7 +81,12 @@ func (a *app) printCheckpoints(name string, list []api.Checkpoint) {
 	rows := [][]string{{"ID", "TAKEN", "REASON", "IMAGE", "FILES", "SIZE", "ADDED", "NOTE"}}
 	for _, c := range list {
 		reason, image := c.Reason, cmp.Or(c.Image, "-")
-		if c.Kept {
+		if c.Partial {
+			reason += ", partial"
+		}
+		if c.Damaged {
+			reason = "damaged"
+		} else if c.Kept {
 			reason += ", kept"
 		}
 		if c.ImageID != "" {

@@ -3,6 +3,7 @@ package client
 import (
 	"archive/tar"
 	"context"
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/url"
@@ -40,6 +41,20 @@ func (c *Client) ExportCheckpoint(ctx context.Context, name, id string, w io.Wri
 	return c.stream(ctx, http.MethodGet, api.Prefix+checkpointPath(name, id)+"/export", nil, nil, func(r io.Reader) error {
 		return copyTar(w, r)
 	})
+}
+
+// ImportCheckpoint adds a checkpoint from what ExportCheckpoint wrote.
+func (c *Client) ImportCheckpoint(ctx context.Context, name string, archive io.Reader) (added api.Checkpoint, err error) {
+	header := http.Header{"Content-Type": {"application/x-tar"}}
+	err = c.send(ctx, http.MethodPost, api.Prefix+agentPath(name)+"/checkpoints/import", io.NopCloser(archive), header, func(r io.Reader) error {
+		return json.NewDecoder(r).Decode(&added)
+	})
+	return added, err
+}
+
+// VerifyCheckpoint reads all of a checkpoint. Damage is in the verdict, and is no error.
+func (c *Client) VerifyCheckpoint(ctx context.Context, name, id string) (api.CheckpointVerdict, error) {
+	return call[api.CheckpointVerdict](ctx, c, http.MethodGet, checkpointPath(name, id)+"/verify", nil)
 }
 
 // DeleteCheckpoint removes a checkpoint.

@@ -96,9 +96,6 @@ func (c *Client) copy(ctx context.Context, method, path string, body any, w io.W
 }
 
 func (c *Client) stream(ctx context.Context, method, path string, body any, header http.Header, read func(io.Reader) error) error {
-	if api.HasEmptySegment(path) {
-		return api.Errorf(api.Invalid, "a name or an ID is empty")
-	}
 	var payload bytes.Buffer
 	if body != nil {
 		encoder := json.NewEncoder(&payload)
@@ -106,16 +103,25 @@ func (c *Client) stream(ctx context.Context, method, path string, body any, head
 		if err := encoder.Encode(body); err != nil {
 			return api.Errorf(api.Invalid, "the request is not JSON: %v", err)
 		}
+		if header == nil {
+			header = http.Header{}
+		}
+		header.Set("Content-Type", "application/json")
 	}
-	req, err := http.NewRequestWithContext(ctx, method, c.base+path, &payload)
+	return c.send(ctx, method, path, &payload, header, read)
+}
+
+// send is stream for a body that is sent as it is.
+func (c *Client) send(ctx context.Context, method, path string, body io.Reader, header http.Header, read func(io.Reader) error) error {
+	if api.HasEmptySegment(path) {
+		return api.Errorf(api.Invalid, "a name or an ID is empty")
+	}
+	req, err := http.NewRequestWithContext(ctx, method, c.base+path, body)
 	if err != nil {
 		return err
 	}
 	if header != nil {
 		req.Header = header
-	}
-	if body != nil {
-		req.Header.Set("Content-Type", "application/json")
 	}
 	if c.token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.token)

@@ -3,12 +3,15 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/volume"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine/enginetest"
@@ -140,5 +143,57 @@ func TestAnAgentWithCheckpointsStartsAfterItsAnonymousVolumeIsPruned(t *testing.
 	s.must("start", "app")
 	if c := s.inspect(s.name("app")); !c.State.Running || c.Image != rebuilt || len(c.Mounts) != 1 {
 		t.Fatalf("it is %s on %s, with the mounts %v", c.State.Status, c.Image, c.Mounts)
+	}
+}
+
+func TestADamagedCheckpointIsRefusedAndComesBackFromItsExport(t *testing.T) {
+	t.Parallel()
+	h := newHerd(t, enginetest.Behaviour{Volumes: []string{"/data"}}, "scout")
+	scout, archive := h.name("scout"), filepath.Join(t.TempDir(), "scout.tar")
+	h.exec(scout, enginetest.Agent, "write", "/data/config", "a sound config")
+	h.must("checkpoint", "create", "scout")
+	id := h.newestCheckpoint("scout", "manual")
+	whole := h.must("checkpoint", "export", "scout", id)
+	h.must("checkpoint", "rm", "scout", id)
+	h.exec(scout, enginetest.Agent, "write", "/data/config", "evil")
+
+	check(t, os.WriteFile(archive, []byte(strings.Replace(whole, "a sound config", "a s0und config", 1)), 0o600))
+	if r := h.run("checkpoint", "import", "scout", archive); r.code == 0 || !strings.Contains(r.stderr, "/data/config") {
+		t.Fatalf("the import should fail, and name the file: %s", r)
+	}
+	check(t, os.WriteFile(archive, []byte(whole), 0o600))
+	h.must("checkpoint", "import", "scout", archive)
+	if got := h.must("checkpoint", "verify", "scout"); !strings.Contains(got, id+": whole") {
+		t.Errorf("verify printed %q", got)
+	}
+	h.must("checkpoint", "restore", "scout", id)
+	if got := h.exec(scout, enginetest.Agent, "cat", "/data/config"); got.stdout != "a sound config" {
+		t.Errorf("its config is not back: %s", got)
+	}
+}
+
+func TestTheEngineTellsOfATmpfsAndOfAnotherWriterBehindAVolume(t *testing.T) {
+	t.Parallel()
+	s, shared := serve(t), t.TempDir()
+	s.image("app", enginetest.Behaviour{})
+	volumeWith := func(key string, options map[string]string) string {
+		made, err := s.docker.VolumeCreate(context.Background(), volume.CreateOptions{Name: s.name(key), DriverOpts: options})
+		check(t, err)
+		t.Cleanup(func() {
+			enginetest.RemoveContainers(t, s.docker, filters.Arg("volume", made.Name))
+			check(t, s.docker.VolumeRemove(context.Background(), made.Name, true))
+		})
+		return fmt.Sprintf("%s: {external: true, name: %s}", key, made.Name)
+	}
+	s.mustApply(composeBase + fmt.Sprintf(`services:
+  app: {<<: *alone, volumes: ["memory:/memory", "%s:/shared", /data], x-drover: {min_uptime: 100ms}}
+  other: {<<: *alone, volumes: ["backed:/theirs"], x-drover: {min_uptime: 100ms}}
+volumes: {%s, %s}`, shared, volumeWith("memory", map[string]string{"type": "tmpfs", "device": "tmpfs"}),
+		volumeWith("backed", map[string]string{"type": "none", "o": "bind", "device": shared})))
+
+	s.must("checkpoint", "create", "app")
+	list, err := s.api.Checkpoints(context.Background(), "app")
+	if check(t, err); !slices.Equal(list.Items[0].Paths, []string{"/data"}) {
+		t.Errorf("the checkpoint covers %v", list.Items[0].Paths)
 	}
 }

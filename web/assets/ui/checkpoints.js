@@ -21,7 +21,8 @@ export function checkpointsPanel(signal, current) {
   const row = (checkpoint) =>
     h('tr', { key: checkpoint.id },
       h('td.name',
-        h('strong', reasons[checkpoint.reason] ?? checkpoint.reason), ' ',
+        h('strong', checkpoint.damaged ? 'Damaged' : reasons[checkpoint.reason] ?? checkpoint.reason), ' ',
+        checkpoint.partial && tag(['quiet', 'undo', 'Partial'], 'It holds only the files that changed while a restore ran'),
         checkpoint.kept && tag(['quiet', 'pin', 'Kept'], 'It stays until someone removes it'),
         h('p.muted', h('code', checkpoint.id), ' · ', ago(checkpoint.created_at)),
         h('p', checkpoint.note)),
@@ -54,7 +55,7 @@ function showDiff(name, { id }, others) {
     to = other;
     diff = fetched(() => get(withQuery(path`agents/${name}/checkpoints/${id}/diff`, { to }), shown.signal));
   }
-  const choices = others.filter((other) => other.id !== id).map((other) => [other.id, `With ${other.id}: ${reasons[other.reason].toLowerCase()}`]);
+  const choices = others.filter((other) => other.id !== id && !other.damaged).map((other) => [other.id, `With ${other.id}: ${reasons[other.reason].toLowerCase()}`]);
   compare('');
   ask({
     title: `Changes since ${id}`,
