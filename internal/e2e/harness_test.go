@@ -80,6 +80,7 @@ type server struct {
 
 	flags  []string // of serve, from the next boot on
 	env    []string // added for serve and for commands
+	under  []string // a command that runs serve and commands, such as nsenter
 	untidy bool     // the test ends in a state that breaks the invariants on purpose
 
 	// Set by boot. The port changes each time.
@@ -197,7 +198,8 @@ func (s *server) log() string {
 // command prepares a drover command that finds this server by its data directory.
 func (s *server) command(args ...string) *exec.Cmd {
 	s.t.Helper()
-	cmd := exec.Command(binary(s.t), args...)
+	words := slices.Concat(s.under, []string{binary(s.t)}, args)
+	cmd := exec.Command(words[0], words[1:]...)
 	cmd.Dir = s.work
 	inherited := slices.DeleteFunc(os.Environ(), func(pair string) bool {
 		return strings.HasPrefix(pair, "DROVER_") || strings.HasPrefix(pair, "COMPOSE_")

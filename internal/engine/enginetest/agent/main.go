@@ -90,7 +90,7 @@ func command(name string, args []string) (err error) {
 func run() error {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
-	if err := keepData(false); err != nil {
+	if err := errors.Join(keepData(false), migrateCarelessly()); err != nil {
 		return err
 	}
 	ready := func() { _ = os.WriteFile(readyFile, nil, 0o666) } // a user other than root cannot, and is never ready
