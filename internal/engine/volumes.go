@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 
 	"github.com/docker/docker/api/types/volume"
 	"github.com/docker/docker/client"
@@ -20,4 +21,16 @@ func (d *Docker) VolumeOptions(ctx context.Context) (map[string]map[string]strin
 		}
 		return options, err
 	})
+}
+
+// HasVolume reports whether a volume exists. A container that names one which does not gets it made, empty.
+func (d *Docker) HasVolume(ctx context.Context, name string) (bool, error) {
+	err := tell(ctx, d, callTimeout, func(ctx context.Context, cli *client.Client) error {
+		_, err := cli.VolumeInspect(ctx, name)
+		return err
+	})
+	if errors.Is(err, ErrNotFound) {
+		return false, nil
+	}
+	return err == nil, err
 }

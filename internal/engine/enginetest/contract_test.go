@@ -24,6 +24,7 @@ type Engine interface {
 	List(context.Context, ...string) ([]engine.Summary, error)
 	Inspect(context.Context, string) (engine.Container, error)
 	Check(context.Context, spec.Spec) ([]string, error)
+	HasVolume(context.Context, string) (bool, error)
 	Prepare(context.Context, spec.Spec) error
 	Create(context.Context, engine.Blueprint) (string, error)
 	Connect(context.Context, string, spec.Spec) error

@@ -3,6 +3,7 @@ package enginetest
 import (
 	"context"
 	"maps"
+	"os"
 )
 
 // VolumeOptions is as engine.Docker's, for the volumes that the spec of some container defines.
@@ -17,5 +18,19 @@ func (c *Client) VolumeOptions(ctx context.Context) (map[string]map[string]strin
 			}
 		}
 		return options, nil
+	})
+}
+
+// HasVolume is as engine.Docker's.
+func (c *Client) HasVolume(ctx context.Context, name string) (bool, error) {
+	return read(ctx, c, "HasVolume", func() (bool, error) { return c.f.volumes[name] != nil, nil })
+}
+
+// RemoveVolume is a person's `docker volume rm`, of one that no container has.
+func (f *Fake) RemoveVolume(name string) {
+	f.locked(func() {
+		if delete(f.volumes, name); f.disk != "" {
+			must(os.RemoveAll(f.realPath(volumePath(name))))
+		}
 	})
 }

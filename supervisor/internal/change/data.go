@@ -98,6 +98,9 @@ func (c *Change) addData(e roster.Entry) {
 	if e.Restored != nil && e.Restored.Operation == c.Op.ID {
 		result.Restored = &e.Restored.Restored
 	}
+	if c.over {
+		c.notes = append(c.notes, c.Swap.VolumeNotes(e, c.Op.ID)...)
+	}
 }
 
 // dataAdvice returns the sentence about the agent's data that follows the report of a failed gate, or "".

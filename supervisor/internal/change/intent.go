@@ -172,9 +172,13 @@ func (c *Change) fallBack(e roster.Entry) error {
 	return c.Set(c.Op, c.Agent, history.FallBack)
 }
 
-// forget deletes all that is kept under an agent's name, so that a new agent of that name starts clean.
+// forget deletes all that is kept under an agent's name, so that a new agent of that name starts clean, on the same volumes.
 func (c *Change) forget() error {
+	e, _ := c.Roster.Get(c.Agent)
 	err := c.Op.Commit(func(tx *store.Tx) error {
+		if err := swap.KeepVolumes(tx, e); err != nil {
+			return err
+		}
 		return errors.Join(c.Drain.Bequeath(tx, c.Agent), c.Roster.Delete(tx, c.Agent), c.Locks.ClearAgent(tx, c.Agent),
 			history.Forget(tx, c.Agent), c.ForgetAgent(tx, c.Agent), c.Forget(tx))
 	})

@@ -46,11 +46,15 @@ func (x *executor) create(ctx context.Context) error {
 	if err := x.Engine.Prepare(ctx, target.Spec); err != nil {
 		return err
 	}
-	id, err := x.createOrAdopt(ctx, x.blueprint(image))
+	offered, err := x.offerVolumes(ctx)
+	if err != nil {
+		return err
+	}
+	id, err := x.createOrAdopt(ctx, x.blueprint(image, offered.byPath))
 	if errors.Is(err, engine.ErrNotFound) && id == "" { // a prune that the roster has not yet heard of
 		x.Roster.DoubtImage(target.Image)
 		if image, err = x.keepImage(ctx); err == nil {
-			id, err = x.createOrAdopt(ctx, x.blueprint(image))
+			id, err = x.createOrAdopt(ctx, x.blueprint(image, offered.byPath))
 		}
 	}
 	if err != nil {
@@ -62,6 +66,9 @@ func (x *executor) create(ctx context.Context) error {
 	}
 	x.on[plan.New] = &c
 	x.Roster.Show(x.Agent, func(s *roster.Seen) { s.Temp = &c })
+	if err := x.recordVolumes(offered, &c); err != nil {
+		return err
+	}
 	if _, err := x.Roster.Keep(ctx, target.Spec, c.ImageID); err != nil { // the tag may have moved just now
 		return err
 	}
@@ -131,10 +138,10 @@ func (x *executor) describeGood(ctx context.Context) error {
 	return x.Set(x.Op, x.Agent, func(a *roster.Agent) { history.Describe(a, image) })
 }
 
-func (x *executor) blueprint(image string) engine.Blueprint {
+func (x *executor) blueprint(image string, carry map[string]string) engine.Blueprint {
 	target := x.plan.Target
 	b := engine.Blueprint{
-		Name: x.Agent + roster.SuffixNew, Spec: target.Spec, Image: image, ImageID: target.Image, Carry: x.entry.Volumes,
+		Name: x.Agent + roster.SuffixNew, Spec: target.Spec, Image: image, ImageID: target.Image, Carry: carry,
 		Labels: map[string]string{
 			roster.LabelInstance:  x.Store.Instance(),
 			roster.LabelAgent:     x.Agent,
@@ -143,11 +150,8 @@ func (x *executor) blueprint(image string) engine.Blueprint {
 			roster.LabelReplaces:  "",
 		},
 	}
-	if old := x.entry.Named; old != nil {
-		b.Carry = old.Volumes
-		if x.plan.Has(plan.Park) {
-			b.Labels[roster.LabelReplaces] = old.ID
-		}
+	if old := x.entry.Named; old != nil && x.plan.Has(plan.Park) {
+		b.Labels[roster.LabelReplaces] = old.ID
 	}
 	// After a power cut, the engine would otherwise start it on its own half-done migration.
 	b.NoRestart = x.plan.Has(plan.Gate)

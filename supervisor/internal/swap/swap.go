@@ -38,6 +38,7 @@ type Engine interface {
 	List(ctx context.Context, names ...string) ([]engine.Summary, error)
 	Inspect(ctx context.Context, id string) (engine.Container, error)
 	Prepare(ctx context.Context, s spec.Spec) error
+	HasVolume(ctx context.Context, name string) (bool, error)
 	Create(ctx context.Context, b engine.Blueprint) (string, error)
 	Connect(ctx context.Context, id string, s spec.Spec) error
 	Start(ctx context.Context, id string) error
