@@ -76,7 +76,7 @@ type Config struct {
 	AgentDir        string // holds the API socket and the client; cooperating agents see it as /run/drover
 	AgentURL        string // how they reach the API, if not through that socket
 	DataDir         string // drover's own folder, for replaced containers' output; no checkpoint may cover it
-	CheckpointDir   string // an absolute path; without one, no checkpoint can be taken
+	CheckpointDir   string // an absolute path
 	KeepOperations  int
 	UpgradeSchedule string // a cron expression, or empty
 

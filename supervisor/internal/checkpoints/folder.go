@@ -36,9 +36,6 @@ func (k *Keeper) CheckFolder() error { return k.openFolder(false) }
 func (k *Keeper) openFolder(toWrite bool) error {
 	k.folder.Lock()
 	defer k.folder.Unlock()
-	if k.Dir == "" {
-		return nil
-	}
 	ours, err := k.recognize(toWrite)
 	switch {
 	case err != nil:

@@ -102,9 +102,6 @@ func (k *Keeper) start(ctx context.Context, j job) (*worker, error) {
 
 func (w *worker) launch() error {
 	k := w.keeper
-	if k.Dir == "" {
-		return errors.New("the supervisor was given no folder for checkpoints")
-	}
 	if err := k.openFolder(true); err != nil {
 		return err
 	}

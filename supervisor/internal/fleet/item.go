@@ -90,7 +90,7 @@ func (it *item) perform() (api.Change, error) {
 			return plan.HeldBack(e, plan.Need{Agent: name, Why: "failed its own upgrade"})
 		}
 	}
-	if r.own != nil && it.member.Why == plan.Dependent && !(known && plan.RestartsForDependency(e)) {
+	if r.own != nil && it.member.Why == plan.Dependent && (!known || !plan.RestartsForDependency(e)) {
 		return api.Change{Outcome: api.Unchanged}, nil
 	}
 	var result api.Change

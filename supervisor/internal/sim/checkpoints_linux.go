@@ -41,7 +41,7 @@ func (w *World) KeepData() (host string) {
 	host = storetest.DirInMemory(w.T)
 	w.Fake.OnDisk(host)
 	w.Fake.Program(checkpoint.Command, w.serveCheckpoints)
-	if w.Config.CheckpointDir == "" {
+	if filepath.Dir(w.Config.CheckpointDir) == filepath.Dir(w.Path) { // no test has chosen another
 		w.Config.CheckpointDir = filepath.Join(host, "checkpoints")
 	}
 	w.Crash()

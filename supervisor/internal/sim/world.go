@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"path/filepath"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -80,6 +81,7 @@ func Run(t *testing.T, test func(t *testing.T, w *World)) {
 // NewWorld boots a drover with an empty store. Most tests call Run instead.
 func NewWorld(t *testing.T, fake *enginetest.Fake) *World {
 	w := &World{T: t, Fake: fake, Path: storetest.PathInMemory(t)}
+	w.Config.CheckpointDir = filepath.Join(filepath.Dir(w.Path), "checkpoints")
 	fake.OnStart(w.CheckNeverTwice)
 	w.Boot()
 	return w
