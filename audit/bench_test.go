@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/internal/test/storetest"
 )
 
 var benchEntries = flag.Int("entries", 1_000_000, "the size of the log in BenchmarkFullLog")

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/internal/test/storetest"
 )
 
 func TestPagesHoldExactlyTheMatchingEntries(t *testing.T) {

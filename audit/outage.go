@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/share"
+	"github.com/drover/drover/internal/server/share"
 	"github.com/drover/drover/store"
 )
 

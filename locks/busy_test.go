@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/internal/test/storetest"
 )
 
 func (r *rig) busy(agent, hold, container string, ttl time.Duration) api.Lease {

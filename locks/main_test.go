@@ -12,7 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/internal/test/storetest"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
 )

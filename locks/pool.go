@@ -2,7 +2,7 @@ package locks
 
 import (
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/share"
+	"github.com/drover/drover/internal/server/share"
 )
 
 // pool counts the use of something that is limited. An empty agent name stands for a user's token.

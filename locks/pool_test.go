@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/internal/test/storetest"
 )
 
 var anAdmin = api.Caller{Name: "admin", Role: api.Admin}

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/internal/test/storetest"
 	"github.com/drover/drover/store"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/engine/enginetest"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/test/enginetest"
 	"github.com/drover/drover/supervisor/internal/sim"
 )
 

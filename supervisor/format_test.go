@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/auth"
+	"github.com/drover/drover/internal/server/auth"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/sim"

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/internal/test/storetest"
 	"github.com/drover/drover/supervisor/internal/sim"
 )
 

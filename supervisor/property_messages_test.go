@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/drover/drover/internal/engine/enginetest"
 	"github.com/drover/drover/internal/tasks"
+	"github.com/drover/drover/internal/test/enginetest"
 	"github.com/drover/drover/supervisor/internal/sim"
 )
 

@@ -39,8 +39,8 @@ import (
 	"github.com/drover/drover/supervisor/internal/releases"
 	"github.com/drover/drover/supervisor/internal/rollover"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/stats"
 	"github.com/drover/drover/supervisor/internal/swap"
-	"github.com/drover/drover/supervisor/internal/usage"
 	"github.com/drover/drover/supervisor/internal/vitals"
 )
 
@@ -61,7 +61,7 @@ type Engine interface {
 	models.Engine
 	rollover.Engine
 	releases.Engine
-	usage.Engine
+	stats.Engine
 	vitals.Engine
 }
 
@@ -94,7 +94,7 @@ type Supervisor struct {
 	Drain       *drain.Drain
 	Messages    *message.Messenger
 	Rollovers   *rollover.Roller
-	Stats       *usage.Sampler
+	Stats       *stats.Sampler
 	Releases    *releases.Finder
 
 	core       core.Core
@@ -127,7 +127,7 @@ func New(cfg Config) (*Supervisor, error) {
 		cfg.registry = releases.RealRegistry()
 	}
 
-	s := &Supervisor{core: c, Drain: drain.New(c, gateways), Releases: releases.New(c, eng, cfg.registry), Stats: usage.New(eng, c.Roster, c.Tasks)}
+	s := &Supervisor{core: c, Drain: drain.New(c, gateways), Releases: releases.New(c, eng, cfg.registry), Stats: stats.New(eng, c.Roster, c.Tasks)}
 	swapper := &swap.Swapper{Core: c, Engine: eng, Drain: s.Drain, Data: keeper, Outputs: outputs, Gateways: gateways, Equip: tokens.equip}
 	path := &change.Path{Core: c, Engine: eng, Drain: s.Drain, Swap: swapper, Data: keeper, ForgetAgent: func(tx *store.Tx, name string) error {
 		return errors.Join(rollover.Forget(tx, name), fleet.Forget(tx, name), releases.Forget(tx, name))

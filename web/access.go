@@ -11,7 +11,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/auth"
+	"github.com/drover/drover/internal/server/auth"
 )
 
 var (

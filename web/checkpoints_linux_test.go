@@ -9,15 +9,15 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
-	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/internal/test/enginetest"
+	"github.com/drover/drover/internal/worker/tree"
 )
 
 // addKeeper adds an agent with a volume and checkpoints of it, and returns its token.
 func (s *site) addKeeper(name string) string {
 	s.engine.OnDisk(s.volumes)
-	s.engine.Program(checkpoint.Command, func(ctx context.Context, call enginetest.WorkerCall) int {
-		if checkpoint.ServeAt(ctx, call.Stdin, call.Stdout, call.Disk.Path) != nil {
+	s.engine.Program(tree.Command, func(ctx context.Context, call enginetest.WorkerCall) int {
+		if tree.ServeAt(ctx, call.Stdin, call.Stdout, call.Disk.Path) != nil {
 			return 1
 		}
 		return 0

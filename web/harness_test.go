@@ -19,10 +19,10 @@ import (
 
 	"github.com/drover/drover/audit"
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/auth"
-	"github.com/drover/drover/internal/engine/enginetest"
-	"github.com/drover/drover/internal/notify"
-	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/internal/server/auth"
+	"github.com/drover/drover/internal/server/notify"
+	"github.com/drover/drover/internal/test/enginetest"
+	"github.com/drover/drover/internal/test/storetest"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor"
 )

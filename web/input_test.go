@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/internal/test/storetest"
 )
 
 func TestBadInputNamesItsFieldAndChangesNothing(t *testing.T) {

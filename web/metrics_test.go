@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/internal/test/enginetest"
 )
 
 // webhook is a receiver on loopback.

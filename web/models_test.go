@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine/enginetest"
 	"github.com/drover/drover/internal/gateway"
+	"github.com/drover/drover/internal/test/enginetest"
 )
 
 // addCaller applies a project with one agent, hop-caller-1, and that provider. It runs the project's gateway

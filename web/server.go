@@ -19,8 +19,8 @@ import (
 
 	"github.com/drover/drover/audit"
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/auth"
-	"github.com/drover/drover/internal/notify"
+	"github.com/drover/drover/internal/server/auth"
+	"github.com/drover/drover/internal/server/notify"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor"

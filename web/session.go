@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/auth"
+	"github.com/drover/drover/internal/server/auth"
 )
 
 // session answers 204 rather than 401 to a browser that is not signed in, because the page asks on every load.

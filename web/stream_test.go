@@ -15,8 +15,8 @@ import (
 
 	"github.com/drover/drover/audit"
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/auth"
-	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/internal/server/auth"
+	"github.com/drover/drover/internal/test/storetest"
 	"github.com/drover/drover/store"
 )
 

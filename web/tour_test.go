@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/internal/test/enginetest"
 )
 
 // tour uses every route as it is meant to be used, with planted wherever a spec or a request can hold a secret.

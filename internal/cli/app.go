@@ -11,9 +11,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/cli/client"
+	"github.com/drover/drover/internal/cli/terminal"
 	"github.com/drover/drover/internal/server"
-	"github.com/drover/drover/internal/terminal"
 )
 
 // app is what the commands share: the streams, the environment, the global flags and the client.

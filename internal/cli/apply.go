@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/compose"
+	"github.com/drover/drover/internal/cli/compose"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
 )

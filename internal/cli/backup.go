@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/cli/client"
+	"github.com/drover/drover/internal/cli/terminal"
 	"github.com/drover/drover/internal/server"
-	"github.com/drover/drover/internal/terminal"
 )
 
 func backupCommand(a *app) *cobra.Command {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/cli/client"
 )
 
 func bootstrapCommand(a *app) *cobra.Command {

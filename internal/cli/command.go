@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/drover/drover/internal/child"
-	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/cli/child"
+	"github.com/drover/drover/internal/cli/client"
 )
 
 // completionLimit is how long the shell waits for names to offer.

@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/child"
-	"github.com/drover/drover/internal/client"
-	"github.com/drover/drover/internal/terminal"
+	"github.com/drover/drover/internal/cli/child"
+	"github.com/drover/drover/internal/cli/client"
+	"github.com/drover/drover/internal/cli/terminal"
 )
 
 const (

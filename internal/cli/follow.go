@@ -10,7 +10,7 @@ import (
 	"unicode"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/terminal"
+	"github.com/drover/drover/internal/cli/terminal"
 )
 
 const (

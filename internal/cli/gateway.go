@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/cli/client"
 	"github.com/drover/drover/internal/gateway"
 	"github.com/drover/drover/internal/gateway/standin"
 	"github.com/drover/drover/internal/spec"

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/claude"
-	"github.com/drover/drover/internal/client"
-	"github.com/drover/drover/internal/hold"
+	"github.com/drover/drover/internal/cli/claude"
+	"github.com/drover/drover/internal/cli/client"
+	"github.com/drover/drover/internal/cli/hold"
 )
 
 // Claude Code's exit codes are not drover's: 2 blocks the event, 1 shows standard error and goes on,

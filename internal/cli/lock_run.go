@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/client"
-	"github.com/drover/drover/internal/hold"
+	"github.com/drover/drover/internal/cli/client"
+	"github.com/drover/drover/internal/cli/hold"
 )
 
 func lockRunCommand(a *app) *cobra.Command {

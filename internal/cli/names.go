@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/cli/client"
 )
 
 // chosen returns the agents that a command names, either one by one or by their project.

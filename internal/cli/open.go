@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/cli/client"
 )
 
 func openCommand(a *app) *cobra.Command {

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/client"
-	"github.com/drover/drover/internal/terminal"
+	"github.com/drover/drover/internal/cli/client"
+	"github.com/drover/drover/internal/cli/terminal"
 )
 
 func outdatedCommand(a *app) *cobra.Command {

@@ -8,7 +8,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/drover/drover/internal/terminal"
+	"github.com/drover/drover/internal/cli/terminal"
 )
 
 // Results go to standard output; progress, warnings and hints to standard error. The errors of

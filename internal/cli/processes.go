@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/drover/drover/internal/procs"
+	"github.com/drover/drover/internal/worker/procs"
 )
 
 // processesCommand is what the server runs in a worker, to look for a command among an agent's processes.

@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/terminal"
+	"github.com/drover/drover/internal/cli/terminal"
 )
 
 // liveReply prints a message's reply as it is written. Whatever the stream did not deliver is printed from the

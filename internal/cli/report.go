@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/terminal"
+	"github.com/drover/drover/internal/cli/terminal"
 )
 
 // reporter prints what an operation did.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/cli/client"
 )
 
 // maxOutage is how long a command that waits gives drover to come back.

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/cli/client"
 )
 
 func statusCommand(a *app) *cobra.Command {

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/client"
-	"github.com/drover/drover/internal/hold"
+	"github.com/drover/drover/internal/cli/client"
+	"github.com/drover/drover/internal/cli/hold"
 )
 
 func workCommand(a *app) *cobra.Command {

@@ -19,7 +19,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/internal/test/enginetest"
 )
 
 // ownProject returns a project's name, and a function that lists its networks and volumes. They go when the test ends.

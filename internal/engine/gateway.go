@@ -9,7 +9,7 @@ import (
 	"github.com/docker/docker/api/types/network"
 	"github.com/docker/docker/client"
 
-	"github.com/drover/drover/internal/selfbin"
+	"github.com/drover/drover/internal/engine/selfbin"
 )
 
 // gatewayLabel on an image names the binary that it holds.

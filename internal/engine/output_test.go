@@ -8,8 +8,8 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/engine/enginetest"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/test/enginetest"
 )
 
 func startAgent(t *testing.T, d *engine.Docker, image string, process spec.Process) string {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/engine/enginetest"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/test/enginetest"
 )
 
 func TestOnlyItsOwnPlatformDecidesWhatAContainerRuns(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/procs"
+	"github.com/drover/drover/internal/worker/procs"
 )
 
 // ProcessRuns reports whether a container has a process with this entry, "NAME=value", in its environment.

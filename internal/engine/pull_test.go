@@ -16,8 +16,8 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/engine/enginetest"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/test/enginetest"
 )
 
 // pullImage pulls, and removes the image when the test ends.

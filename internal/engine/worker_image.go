@@ -10,7 +10,7 @@ import (
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/client"
 
-	"github.com/drover/drover/internal/selfbin"
+	"github.com/drover/drover/internal/engine/selfbin"
 )
 
 const workerRepo = "drover-worker"

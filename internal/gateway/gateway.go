@@ -57,7 +57,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/drover/drover/internal/gateway/wire"
-	"github.com/drover/drover/internal/wake"
+	"github.com/drover/drover/internal/tasks/wake"
 )
 
 // Gateway serves agents as an http.Handler, and drover with ServeLink.

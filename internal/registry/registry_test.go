@@ -19,8 +19,8 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine/enginetest"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/test/enginetest"
 )
 
 func check(t *testing.T, err error) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/drover/drover/internal/client"
+	"github.com/drover/drover/internal/cli/client"
 )
 
 // DefaultListen is the address of the API and the page, unless another is chosen.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/selfbin"
+	"github.com/drover/drover/internal/engine/selfbin"
 )
 
 // listen opens the port, and fills the folder that cooperating agents mount.

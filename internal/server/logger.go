@@ -9,7 +9,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/terminal"
+	"github.com/drover/drover/internal/cli/terminal"
 )
 
 // NewLogger returns the process log, for the values of --log-level and --log-format.

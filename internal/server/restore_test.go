@@ -8,7 +8,7 @@ import (
 
 	"github.com/drover/drover/audit"
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/auth"
+	"github.com/drover/drover/internal/server/auth"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
 )

@@ -16,9 +16,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/drover/drover/audit"
-	"github.com/drover/drover/internal/auth"
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/notify"
+	"github.com/drover/drover/internal/server/auth"
+	"github.com/drover/drover/internal/server/notify"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor"

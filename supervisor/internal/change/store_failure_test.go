@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/internal/test/storetest"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/sim"
 )

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -87,7 +87,7 @@ func (s Subject) freshBinds() (names []string) {
 }
 
 // coverage returns what the next container's checkpoints hold. It fails if `paths` names what cannot be covered.
-func (s Subject) coverage(h host) ([]checkpoint.Source, []spec.Skipped, error) {
+func (s Subject) coverage(h host) ([]tree.Source, []spec.Skipped, error) {
 	settings := s.settings()
 	sources, skipped, err := h.cover(s.Next, settings, s.mountsFor(s.Next))
 	named := func(skipped spec.Skipped) bool {
@@ -102,7 +102,7 @@ func (s Subject) coverage(h host) ([]checkpoint.Source, []spec.Skipped, error) {
 
 // presentCoverage returns what is covered of the container that has the data now. A bad path in its spec is no error,
 // since it must not block the change that corrects it.
-func (s Subject) presentCoverage(h host) ([]checkpoint.Source, []spec.Skipped) {
+func (s Subject) presentCoverage(h host) ([]tree.Source, []spec.Skipped) {
 	settings := s.settings()
 	if own := s.present().Settings.Checkpoint; own != nil {
 		settings.Paths = own.Paths
@@ -112,7 +112,7 @@ func (s Subject) presentCoverage(h host) ([]checkpoint.Source, []spec.Skipped) {
 }
 
 // sources returns what a checkpoint holds of the present container's mounts and the next one's.
-func (k *Keeper) sources(ctx context.Context, s Subject) ([]checkpoint.Source, error) {
+func (k *Keeper) sources(ctx context.Context, s Subject) ([]tree.Source, error) {
 	h, err := k.host(ctx, s.Incoming)
 	if err != nil {
 		return nil, err
@@ -123,7 +123,7 @@ func (k *Keeper) sources(ctx context.Context, s Subject) ([]checkpoint.Source, e
 }
 
 // merged leaves one source of each name. A volume that is not made yet has none.
-func merged(all []checkpoint.Source) (sources []checkpoint.Source) {
+func merged(all []tree.Source) (sources []tree.Source) {
 	for _, source := range all {
 		if source.Name != "" {
 			sources = merge(sources, source)
@@ -134,7 +134,7 @@ func merged(all []checkpoint.Source) (sources []checkpoint.Source) {
 
 // coveredToday returns what a restore by hand may touch, and why not the other mounts. The present container decides on
 // each mount that it has, so that a rollback to an older spec does not widen that.
-func (s Subject) coveredToday(h host) ([]checkpoint.Source, []spec.Skipped) {
+func (s Subject) coveredToday(h host) ([]tree.Source, []spec.Skipped) {
 	sources, skipped := s.presentCoverage(h)
 	next, nextSkipped, _ := s.coverage(h) // what it cannot cover is among the skipped
 	has := h.resolve(s.present().CompleteMounts(s.mounts()))
@@ -147,9 +147,9 @@ func (s Subject) coveredToday(h host) ([]checkpoint.Source, []spec.Skipped) {
 }
 
 // stillMounted returns those of a checkpoint's sources that the next container has.
-func (s Subject) stillMounted(sources []checkpoint.Source) []checkpoint.Source {
+func (s Subject) stillMounted(sources []tree.Source) []tree.Source {
 	mounts := host{realPath: realPath}.resolve(s.Next.CompleteMounts(slices.Concat(s.mountsFor(s.Next), s.mounts())))
-	return slices.DeleteFunc(slices.Clone(sources), func(source checkpoint.Source) bool {
+	return slices.DeleteFunc(slices.Clone(sources), func(source tree.Source) bool {
 		return !slices.ContainsFunc(mounts, func(m spec.Mounted) bool { return nameOf(m) == source.Name })
 	})
 }
@@ -157,7 +157,7 @@ func (s Subject) stillMounted(sources []checkpoint.Source) []checkpoint.Source {
 // nameOf is a bind's path on the host, or a volume's name with the part of it that is mounted.
 func nameOf(m spec.Mounted) string { return path.Join(m.Source, m.VolumeSubpath) }
 
-func mountOf(source checkpoint.Source) engine.WorkerMount {
+func mountOf(source tree.Source) engine.WorkerMount {
 	if path.IsAbs(source.Name) {
 		return engine.WorkerMount{HostPath: source.Name}
 	}
@@ -166,8 +166,8 @@ func mountOf(source checkpoint.Source) engine.WorkerMount {
 }
 
 // merge adds a source, or widens the one of the same name.
-func merge(sources []checkpoint.Source, more checkpoint.Source) []checkpoint.Source {
-	i := slices.IndexFunc(sources, func(s checkpoint.Source) bool { return s.Name == more.Name })
+func merge(sources []tree.Source, more tree.Source) []tree.Source {
+	i := slices.IndexFunc(sources, func(s tree.Source) bool { return s.Name == more.Name })
 	if i < 0 {
 		return append(sources, more)
 	}
@@ -188,7 +188,7 @@ func merge(sources []checkpoint.Source, more checkpoint.Source) []checkpoint.Sou
 }
 
 // pathsOf returns where sources are in the container.
-func pathsOf(sources []checkpoint.Source) []string {
+func pathsOf(sources []tree.Source) []string {
 	paths := []string{}
 	for _, source := range sources {
 		if source.Paths == nil {
@@ -200,16 +200,16 @@ func pathsOf(sources []checkpoint.Source) []string {
 }
 
 // whyShared says why a restore must leave a source alone now, or returns "". It must if another container can write there.
-func (h host) whyShared(agent spec.Spec, source checkpoint.Source) string {
+func (h host) whyShared(agent spec.Spec, source tree.Source) string {
 	m := spec.Mounted{Kind: spec.KindBind, Source: source.Name, Target: source.Target}
 	if at := mountOf(source); at.Volume != "" {
 		m.Kind, m.Source, m.VolumeSubpath = spec.KindVolume, at.Volume, at.Subpath
 	}
-	_, skipped, _ := h.cover(agent, spec.Checkpoint{Paths: pathsOf([]checkpoint.Source{source})}, []spec.Mounted{m}) // the error is among the skipped
+	_, skipped, _ := h.cover(agent, spec.Checkpoint{Paths: pathsOf([]tree.Source{source})}, []spec.Mounted{m}) // the error is among the skipped
 	return whySkipped(skipped, source)
 }
 
-func whySkipped(skipped []spec.Skipped, source checkpoint.Source) string {
+func whySkipped(skipped []spec.Skipped, source tree.Source) string {
 	at := mountOf(source)
 	if i := slices.IndexFunc(skipped, func(s spec.Skipped) bool { return s.Source == at.Volume+at.HostPath }); i >= 0 {
 		return skipped[i].Reason
@@ -227,7 +227,7 @@ func (k *Keeper) CoverageNotes(ctx context.Context, s Subject) (notes []string, 
 		return notes, nil
 	}
 	for _, pattern := range s.Next.Settings.Checkpoint.Exclude {
-		if err := checkpoint.CheckPattern(pattern); err != nil {
+		if err := tree.CheckPattern(pattern); err != nil {
 			return nil, api.Errorf(api.Invalid, "%s: x-drover.checkpoint.%v; write \\[ for a bracket that is part of a name", s.Next.Name, err)
 		}
 	}

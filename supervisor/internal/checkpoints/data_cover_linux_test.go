@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
-	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/internal/test/enginetest"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/sim"
 )
 
@@ -114,7 +114,7 @@ func onSmallDisk(t *testing.T, test func(t *testing.T, w *sim.DataWorld, fill fu
 	resize := func(flags uintptr, size int) error {
 		return syscall.Mount("tmpfs", dir, "tmpfs", flags, fmt.Sprint("size=", size))
 	}
-	if err := resize(0, checkpoint.DefaultReserve+8<<20); err != nil {
+	if err := resize(0, tree.DefaultReserve+8<<20); err != nil {
 		t.Skipf("cannot mount: %v", err)
 	}
 	t.Cleanup(func() { sim.Expect(t, "unmounting", syscall.Unmount(dir, syscall.MNT_DETACH), nil) })

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/internal/test/storetest"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/roster"
 	"github.com/drover/drover/supervisor/internal/sim"
 )
@@ -273,7 +273,7 @@ func TestWithoutTheStoreAFailedGateStillRestoresTheData(t *testing.T) {
 }
 
 func TestIfTheSecondPassFailsTheOldContainerStartsAndNothingIsRejected(t *testing.T) {
-	for _, err := range []error{checkpoint.ErrNoRoom, sim.ErrWorkerDies} {
+	for _, err := range []error{tree.ErrNoRoom, sim.ErrWorkerDies} {
 		sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
 			old := w.Begin()
 			next := w.Ship(sim.Good)
@@ -289,7 +289,7 @@ func TestIfTheSecondPassFailsTheOldContainerStartsAndNothingIsRejected(t *testin
 
 func TestABindThatWasReplacedGetsANewWorker(t *testing.T) {
 	replacedAt := func(w *sim.DataWorld, call string) {
-		w.Instead(call, 1, func(func() error) error { return checkpoint.ErrReplaced })
+		w.Instead(call, 1, func(func() error) error { return tree.ErrReplaced })
 	}
 	sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
 		id := beginWithCheckpoint(w)

@@ -9,7 +9,7 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/ops"
 )
 
@@ -22,7 +22,7 @@ type Draft struct {
 	report   func(doing string)
 	toPause  string // the container that is to be paused for the second pass, rather than stopped
 	subject  Subject
-	sources  []checkpoint.Source
+	sources  []tree.Source
 	worker   *worker // nil until the first pass, or if nothing is covered
 	wasStale bool    // Ready has said no
 	saved    string  // the ID that it was given
@@ -33,9 +33,9 @@ func (k *Keeper) NewDraft(op *ops.Op, agent string, report func(doing string)) *
 	return &Draft{keeper: k, op: op, agent: agent, report: report}
 }
 
-func progress(report func(string), doing string) func(checkpoint.Progress) {
+func progress(report func(string), doing string) func(tree.Progress) {
 	report(doing)
-	return func(p checkpoint.Progress) {
+	return func(p tree.Progress) {
 		report(fmt.Sprintf("%s: %d files, %s", doing, p.Files, units.BytesSize(float64(p.Bytes))))
 	}
 }
@@ -77,7 +77,7 @@ func (d *Draft) FirstPass(ctx context.Context, s Subject) error {
 		return errNothingCovered(d.agent)
 	}
 	err := d.copy(ctx)
-	if errors.Is(err, checkpoint.ErrReplaced) {
+	if errors.Is(err, tree.ErrReplaced) {
 		err = d.copy(ctx)
 	}
 	return err
@@ -91,9 +91,9 @@ func (d *Draft) copy(ctx context.Context) error {
 	if err := d.keeper.Engine.Prepare(ctx, s.Next); err != nil { // or the worker would make its volumes, without their labels
 		return err
 	}
-	j := job{agent: d.agent, sources: d.sources, fresh: s.freshBinds(), caps: checkpoint.CapsToCopy}
+	j := job{agent: d.agent, sources: d.sources, fresh: s.freshBinds(), caps: tree.CapsToCopy}
 	if s.Load != nil {
-		j.caps, j.writes = checkpoint.CapsToRestore, true
+		j.caps, j.writes = tree.CapsToRestore, true
 	}
 	w, err := d.keeper.start(ctx, j)
 	if err != nil {
@@ -101,14 +101,14 @@ func (d *Draft) copy(ctx context.Context) error {
 	}
 	d.worker = w
 	if s.Load != nil {
-		_, err = w.load(ctx, s, checkpoint.RestoreRequest{DryRun: true}, show)
+		_, err = w.load(ctx, s, tree.RestoreRequest{DryRun: true}, show)
 	}
 	if err == nil {
-		req := checkpoint.SaveRequest{Mounts: w.mounts, Exclude: s.settings().Exclude, MaxSize: s.settings().MaxSize, WillStop: d.toPause == "" && s.Up()}
+		req := tree.SaveRequest{Mounts: w.mounts, Exclude: s.settings().Exclude, MaxSize: s.settings().MaxSize, WillStop: d.toPause == "" && s.Up()}
 		if s.Load != nil {
-			req.Reserve = checkpoint.LastReserve
+			req.Reserve = tree.LastReserve
 		}
-		err = w.do(ctx, show, func(ctx context.Context, show func(checkpoint.Progress)) error { return w.FirstPass(ctx, req, show) })
+		err = w.do(ctx, show, func(ctx context.Context, show func(tree.Progress)) error { return w.FirstPass(ctx, req, show) })
 	}
 	if err != nil {
 		d.endWorker()
@@ -129,9 +129,9 @@ func (d *Draft) Close() {
 	if d == nil {
 		return
 	}
-	if w := d.worker; w != nil && d.saved != "" && checkpoint.NeedsSums(d.keeper.Folder(d.agent), d.saved) && w.resume() {
+	if w := d.worker; w != nil && d.saved != "" && tree.NeedsSums(d.keeper.Folder(d.agent), d.saved) && w.resume() {
 		w.rest() // any other operation may end it, and upkeep then does this instead
-		_ = w.do(d.op.Context(), nil, func(ctx context.Context, show func(checkpoint.Progress)) error { return w.FillSums(ctx, d.saved, show) })
+		_ = w.do(d.op.Context(), nil, func(ctx context.Context, show func(tree.Progress)) error { return w.FillSums(ctx, d.saved, show) })
 	}
 	d.endWorker()
 }
@@ -156,10 +156,10 @@ func (d *Draft) Save() (id string, err error) {
 	return d.commit(ctx, d.info())
 }
 
-func (d *Draft) info() checkpoint.Info {
-	info := infoOf(d.subject.Entry, checkpoint.ReasonChange)
+func (d *Draft) info() tree.Info {
+	info := infoOf(d.subject.Entry, tree.ReasonChange)
 	if d.subject.Load != nil {
-		info.Reason, info.Kept = checkpoint.ReasonDisplaced, d.subject.Good != nil
+		info.Reason, info.Kept = tree.ReasonDisplaced, d.subject.Good != nil
 	}
 	return info
 }
@@ -182,9 +182,9 @@ func (d *Draft) secondPass(ctx context.Context) error {
 	return d.worker.do(ctx, progress(d.report, "saving the data of "+d.agent), d.worker.SecondPass)
 }
 
-func (d *Draft) commit(ctx context.Context, info checkpoint.Info) (string, error) {
-	var saved checkpoint.Manifest
-	err := d.worker.do(ctx, nil, func(ctx context.Context, _ func(checkpoint.Progress)) (err error) {
+func (d *Draft) commit(ctx context.Context, info tree.Info) (string, error) {
+	var saved tree.Manifest
+	err := d.worker.do(ctx, nil, func(ctx context.Context, _ func(tree.Progress)) (err error) {
 		saved, err = d.worker.Commit(ctx, info)
 		return err
 	})
@@ -196,10 +196,10 @@ func (d *Draft) commit(ctx context.Context, info checkpoint.Info) (string, error
 // Load writes the subject's checkpoint over the data, which has just been saved.
 func (d *Draft) Load(saved string) (api.Restored, error) {
 	s := d.subject
-	req := checkpoint.RestoreRequest{Held: []string{saved}, Displaced: d.info()}
+	req := tree.RestoreRequest{Held: []string{saved}, Displaced: d.info()}
 	ctx, show := context.Background(), progress(d.report, "restoring the data of "+d.agent)
 	restored, err := d.worker.load(ctx, s, req, show)
-	if errors.Is(err, checkpoint.ErrReplaced) {
+	if errors.Is(err, tree.ErrReplaced) {
 		again := d.worker.job
 		d.endWorker()
 		if d.worker, err = d.keeper.start(ctx, again); err == nil {

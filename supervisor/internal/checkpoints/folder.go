@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -142,7 +142,7 @@ func writeSynced(path, text string) error {
 func (k *Keeper) agentFolders() (agents []string) {
 	folders, _ := os.ReadDir(k.Dir) // each call that needs one of them reports the error
 	for _, folder := range folders {
-		if _, known := k.Roster.Get(folder.Name()); folder.IsDir() && (known || checkpoint.HoldsAny(k.Folder(folder.Name()))) {
+		if _, known := k.Roster.Get(folder.Name()); folder.IsDir() && (known || tree.HoldsAny(k.Folder(folder.Name()))) {
 			agents = append(agents, folder.Name())
 		}
 	}
@@ -157,7 +157,7 @@ func (k *Keeper) readFolder() {
 	for _, folder := range folders {
 		// An agent's first worker starts before the agent is stored. Looking for it touches nothing in the folder.
 		agent := folder.Name()
-		if k.workers[agent] == nil && (slices.Contains(agents, agent) || checkpoint.HoldsOnlyUnfinished(k.Folder(agent))) {
+		if k.workers[agent] == nil && (slices.Contains(agents, agent) || tree.HoldsOnlyUnfinished(k.Folder(agent))) {
 			k.strays[agent], k.recheck[agent] = true, time.Now().Add(lateWorker)
 		}
 	}
@@ -179,7 +179,7 @@ func (k *Keeper) readFolder() {
 
 // showFolder tells the roster that the agent has a folder, and of a marker that format 2 left there.
 func (k *Keeper) showFolder(agent string) {
-	marker, err := checkpoint.ReadMarker(k.Folder(agent))
+	marker, err := tree.ReadMarker(k.Folder(agent))
 	if err != nil {
 		k.Log.Error().Err(err).Str("agent", agent).Msg("its checkpoints cannot be read")
 	}

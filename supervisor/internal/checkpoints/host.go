@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -40,7 +40,7 @@ func (h host) resolve(mounts []spec.Mounted) []spec.Mounted {
 }
 
 // cover decides what checkpoints hold of a container's mounts. It fails if `paths` names what cannot be covered.
-func (h host) cover(s spec.Spec, settings spec.Checkpoint, mounts []spec.Mounted) ([]checkpoint.Source, []spec.Skipped, error) {
+func (h host) cover(s spec.Spec, settings spec.Checkpoint, mounts []spec.Mounted) ([]tree.Source, []spec.Skipped, error) {
 	around := spec.Surroundings{Others: map[string][]spec.Mounted{}}
 	for name, theirs := range h.others {
 		around.Others[name] = h.resolve(theirs)
@@ -55,11 +55,11 @@ func (h host) cover(s spec.Spec, settings spec.Checkpoint, mounts []spec.Mounted
 	}
 	s.Settings.Checkpoint, mounts = &settings, h.resolve(s.CompleteMounts(mounts))
 	coverage, err := s.Coverage(mounts, around)
-	var sources []checkpoint.Source
+	var sources []tree.Source
 	for _, c := range coverage.Covered {
 		source := sourceOf(c, mounts)
 		hasOthers := slices.ContainsFunc(coverage.Covered, func(other spec.Covered) bool { return other.Target != c.Target })
-		if checkpoint.ExcludesMount(settings.Exclude, source, hasOthers) {
+		if tree.ExcludesMount(settings.Exclude, source, hasOthers) {
 			coverage.Skipped = append(coverage.Skipped, spec.Skipped{Path: c.Path(), Source: c.Source, Reason: "`exclude` names it"})
 		} else {
 			sources = append(sources, source)
@@ -68,8 +68,8 @@ func (h host) cover(s spec.Spec, settings spec.Checkpoint, mounts []spec.Mounted
 	return sources, coverage.Skipped, err
 }
 
-func sourceOf(c spec.Covered, mounts []spec.Mounted) checkpoint.Source {
-	source := checkpoint.Source{Name: nameOf(c.Mounted), Target: c.Target, HostFolder: c.IsHostFolder()}
+func sourceOf(c spec.Covered, mounts []spec.Mounted) tree.Source {
+	source := tree.Source{Name: nameOf(c.Mounted), Target: c.Target, HostFolder: c.IsHostFolder()}
 	if c.Subpath != "" {
 		source.Paths = []string{c.Path()}
 	}

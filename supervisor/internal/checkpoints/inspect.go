@@ -10,13 +10,13 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 // Sync returns once all that has been written to the sources is on disk.
-func (k *Keeper) Sync(ctx context.Context, agent string, sources []checkpoint.Source) error {
-	return k.withWorker(ctx, job{agent: agent, sources: sources, caps: checkpoint.CapsToRead}, syncMounts)
+func (k *Keeper) Sync(ctx context.Context, agent string, sources []tree.Source) error {
+	return k.withWorker(ctx, job{agent: agent, sources: sources, caps: tree.CapsToRead}, syncMounts)
 }
 
 // Sync is Keeper.Sync for what the draft covers. It starts no worker if the draft still has one.
@@ -25,7 +25,7 @@ func (d *Draft) Sync(ctx context.Context) error {
 		return nil
 	}
 	if w := d.worker; w != nil && w.resume() {
-		err := w.do(ctx, nil, func(ctx context.Context, show func(checkpoint.Progress)) error { return syncMounts(ctx, w, show) })
+		err := w.do(ctx, nil, func(ctx context.Context, show func(tree.Progress)) error { return syncMounts(ctx, w, show) })
 		if w.rest(); !needsNewWorker(err) {
 			return err
 		}
@@ -33,13 +33,13 @@ func (d *Draft) Sync(ctx context.Context) error {
 	return d.keeper.Sync(ctx, d.agent, d.sources)
 }
 
-func syncMounts(ctx context.Context, w *worker, _ func(checkpoint.Progress)) error {
+func syncMounts(ctx context.Context, w *worker, _ func(tree.Progress)) error {
 	return w.Sync(ctx, w.mounts)
 }
 
 // LastWrite returns the newest modification time of anything in the sources.
-func (k *Keeper) LastWrite(ctx context.Context, agent string, sources []checkpoint.Source) (at time.Time, err error) {
-	err = k.withWorker(ctx, job{agent: agent, sources: sources, caps: checkpoint.CapsToRead}, func(ctx context.Context, w *worker, show func(checkpoint.Progress)) (err error) {
+func (k *Keeper) LastWrite(ctx context.Context, agent string, sources []tree.Source) (at time.Time, err error) {
+	err = k.withWorker(ctx, job{agent: agent, sources: sources, caps: tree.CapsToRead}, func(ctx context.Context, w *worker, show func(tree.Progress)) (err error) {
 		at, err = w.LastWrite(ctx, w.mounts, show)
 		return err
 	})
@@ -52,9 +52,9 @@ func (k *Keeper) ChangedDatabases(ctx context.Context, e roster.Entry, id string
 	if err != nil {
 		return nil, err
 	}
-	j := job{agent: e.Spec.Name, sources: from.Sources, caps: checkpoint.CapsToRead}
-	err = k.withWorker(ctx, j, func(ctx context.Context, w *worker, show func(checkpoint.Progress)) error {
-		result, err := w.Diff(ctx, checkpoint.DiffRequest{ID: id, Mounts: w.mounts, Exclude: Subject{Entry: e, Next: e.Spec}.settings().Exclude, Limit: 1}, show)
+	j := job{agent: e.Spec.Name, sources: from.Sources, caps: tree.CapsToRead}
+	err = k.withWorker(ctx, j, func(ctx context.Context, w *worker, show func(tree.Progress)) error {
+		result, err := w.Diff(ctx, tree.DiffRequest{ID: id, Mounts: w.mounts, Exclude: Subject{Entry: e, Next: e.Spec}.settings().Exclude, Limit: 1}, show)
 		names = result.Databases
 		return err
 	})
@@ -64,15 +64,15 @@ func (k *Keeper) ChangedDatabases(ctx context.Context, e roster.Entry, id string
 // Verify reads all of a checkpoint. Damage is a result, not an error.
 func (k *Keeper) Verify(ctx context.Context, agent, id string) (api.CheckpointVerdict, error) {
 	found := api.CheckpointVerdict{Checkpoint: id, Problems: []string{}}
-	if _, err := k.Get(agent, id); errors.Is(err, checkpoint.ErrDamaged) {
+	if _, err := k.Get(agent, id); errors.Is(err, tree.ErrDamaged) {
 		found.Damaged, found.Problems = 1, []string{"its manifest cannot be read"}
 		return found, nil
 	} else if err != nil {
 		return found, err
 	}
-	var result checkpoint.VerifyResult
+	var result tree.VerifyResult
 	err := untilNotEvicted(ctx, func() error {
-		return k.withWorker(ctx, job{agent: agent, caps: checkpoint.CapsToRead, evictable: true}, func(ctx context.Context, w *worker, show func(checkpoint.Progress)) (err error) {
+		return k.withWorker(ctx, job{agent: agent, caps: tree.CapsToRead, evictable: true}, func(ctx context.Context, w *worker, show func(tree.Progress)) (err error) {
 			result, err = w.Verify(ctx, id, show)
 			return err
 		})
@@ -99,12 +99,12 @@ func (k *Keeper) Import(ctx context.Context, actor string, e roster.Entry, archi
 		return api.Checkpoint{}, err
 	}
 	var (
-		m       checkpoint.Manifest
+		m       tree.Manifest
 		copying sync.WaitGroup
 	)
 	defer copying.Wait() // only once the worker is gone
-	j := job{agent: e.Spec.Name, caps: checkpoint.CapsToCopy, evictable: true}
-	err = k.withWorker(ctx, j, func(ctx context.Context, w *worker, show func(checkpoint.Progress)) (err error) {
+	j := job{agent: e.Spec.Name, caps: tree.CapsToCopy, evictable: true}
+	err = k.withWorker(ctx, j, func(ctx context.Context, w *worker, show func(tree.Progress)) (err error) {
 		// A sender that has stalled must not keep a restore waiting, so the worker reads a pipe that ends with ctx.
 		from, into := io.Pipe()
 		copying.Go(func() {
@@ -113,7 +113,7 @@ func (k *Keeper) Import(ctx context.Context, actor string, e roster.Entry, archi
 		})
 		stop := context.AfterFunc(ctx, func() { _ = into.CloseWithError(context.Cause(ctx)) }) // it never fails
 		defer stop()
-		m, err = w.Import(ctx, checkpoint.ImportRequest{Sources: sources}, from)
+		m, err = w.Import(ctx, tree.ImportRequest{Sources: sources}, from)
 		_ = from.Close() // it never fails
 		return err
 	})

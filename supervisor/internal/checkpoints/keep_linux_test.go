@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
-	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/internal/test/enginetest"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/sim"
 )
 
@@ -87,7 +87,7 @@ func TestUpkeepFillsInTheChecksumsOfADisplacedCopy(t *testing.T) {
 		w.Ended(w.Upgrade())
 		sim.Pass(time.Minute)
 		for _, m := range w.Saved("ann") {
-			sim.Expect(t, "checksums are missing", checkpoint.NeedsSums(w.Folder("ann"), m.ID), false)
+			sim.Expect(t, "checksums are missing", tree.NeedsSums(w.Folder("ann"), m.ID), false)
 		}
 	})
 }
@@ -218,8 +218,8 @@ func TestOnlyAnAgentThatCanSetTrustedAttributesHasAWorkerThatSeesThem(t *testing
 			w.KeepData()
 			w.Deploy(sim.Service("ann", ownVolume, keys))
 			var sees atomic.Bool
-			w.Fake.Program(checkpoint.Command, func(_ context.Context, call enginetest.WorkerCall) int {
-				sees.Store(slices.Contains(call.Capabilities, checkpoint.CapForTrusted))
+			w.Fake.Program(tree.Command, func(_ context.Context, call enginetest.WorkerCall) int {
+				sees.Store(slices.Contains(call.Capabilities, tree.CapForTrusted))
 				return 1
 			})
 			w.Ended(w.Checkpoint("ann"))

@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
-	"github.com/drover/drover/internal/wake"
+	"github.com/drover/drover/internal/tasks/wake"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/core"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/queue"
@@ -74,11 +74,11 @@ func Open(c core.Core, eng Engine, dir, dataDir string) *Keeper {
 }
 
 // List returns an agent's checkpoints that can be read, newest first. Any others are logged.
-func (k *Keeper) List(agent string) []checkpoint.Manifest {
+func (k *Keeper) List(agent string) []tree.Manifest {
 	if k.CheckFolder() != nil || !k.Roster.Data(agent).HasCheckpoints {
 		return nil
 	}
-	list, err := checkpoint.List(k.Folder(agent))
+	list, err := tree.List(k.Folder(agent))
 	if err != nil {
 		k.Log.Error().Err(err).Str("agent", agent).Msg("some checkpoints cannot be read")
 	}
@@ -93,33 +93,33 @@ func (k *Keeper) Described(agent string) ([]api.Checkpoint, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	manifests, _ := checkpoint.List(k.Folder(agent)) // IDs reports a folder that cannot be read
+	manifests, _ := tree.List(k.Folder(agent)) // IDs reports a folder that cannot be read
 	for _, m := range manifests {
 		list = append(list, Describe(m))
 	}
-	ids, err := checkpoint.IDs(k.Folder(agent))
+	ids, err := tree.IDs(k.Folder(agent))
 	if err != nil {
 		return nil, api.Errorf(api.CheckpointFailed, "the checkpoints of %s cannot be read: %v", agent, err)
 	}
 	for _, id := range ids {
-		if slices.ContainsFunc(manifests, func(m checkpoint.Manifest) bool { return m.ID == id }) {
+		if slices.ContainsFunc(manifests, func(m tree.Manifest) bool { return m.ID == id }) {
 			continue
 		}
-		if _, err := checkpoint.Read(k.Folder(agent), id); errors.Is(err, checkpoint.ErrDamaged) {
-			list = append(list, api.Checkpoint{ID: id, CreatedAt: checkpoint.TimeOf(id), Paths: []string{}, Kept: true, Damaged: true})
+		if _, err := tree.Read(k.Folder(agent), id); errors.Is(err, tree.ErrDamaged) {
+			list = append(list, api.Checkpoint{ID: id, CreatedAt: tree.TimeOf(id), Paths: []string{}, Kept: true, Damaged: true})
 		}
 	}
 	return list, nil
 }
 
-// Get returns one checkpoint. One whose manifest cannot be read is checkpoint.ErrDamaged.
-func (k *Keeper) Get(agent, id string) (checkpoint.Manifest, error) {
+// Get returns one checkpoint. One whose manifest cannot be read is tree.ErrDamaged.
+func (k *Keeper) Get(agent, id string) (tree.Manifest, error) {
 	if err := k.CheckFolder(); err != nil {
-		return checkpoint.Manifest{}, err
+		return tree.Manifest{}, err
 	}
-	m, err := checkpoint.Read(k.Folder(agent), id)
+	m, err := tree.Read(k.Folder(agent), id)
 	switch {
-	case errors.Is(err, checkpoint.ErrNotFound):
+	case errors.Is(err, tree.ErrNotFound):
 		return m, api.Errorf(api.NotFound, "%s has no checkpoint %q; `drover checkpoint ls %[1]s` lists them", agent, id)
 	case err != nil:
 		return m, &failure{api.Errorf(api.CheckpointFailed, "%v; its copies are in %s", err, filepath.Join(k.Folder(agent), id)), err}
@@ -128,7 +128,7 @@ func (k *Keeper) Get(agent, id string) (checkpoint.Manifest, error) {
 }
 
 // find returns the ID of the newest checkpoint that matches, or "".
-func (k *Keeper) find(agent string, matches func(checkpoint.Manifest) bool) string {
+func (k *Keeper) find(agent string, matches func(tree.Manifest) bool) string {
 	list := k.List(agent)
 	if i := slices.IndexFunc(list, matches); i >= 0 {
 		return list[i].ID
@@ -137,17 +137,17 @@ func (k *Keeper) find(agent string, matches func(checkpoint.Manifest) bool) stri
 }
 
 // Describe returns a checkpoint as clients see it.
-func Describe(m checkpoint.Manifest) api.Checkpoint {
+func Describe(m tree.Manifest) api.Checkpoint {
 	return api.Checkpoint{
 		ID: m.ID, Reason: string(m.Reason), CreatedAt: m.CreatedAt.UTC(), Image: m.Image, ImageID: m.ImageID, Note: m.Note,
-		Paths: pathsOf(m.Sources), Files: m.Files, Bytes: m.Bytes, AddedBytes: m.AddedBytes, Kept: m.Kept || m.Reason == checkpoint.ReasonManual,
+		Paths: pathsOf(m.Sources), Files: m.Files, Bytes: m.Bytes, AddedBytes: m.AddedBytes, Kept: m.Kept || m.Reason == tree.ReasonManual,
 		Partial: m.Partial,
 	}
 }
 
 // infoOf is what a checkpoint says of the agent whose data it holds.
-func infoOf(e roster.Entry, reason checkpoint.Reason) checkpoint.Info {
-	info := checkpoint.Info{Reason: reason}
+func infoOf(e roster.Entry, reason tree.Reason) tree.Info {
+	info := tree.Info{Reason: reason}
 	if e.Good != nil {
 		info.Image, info.ImageID, info.SpecHash = e.Good.Spec.Image, e.Good.Image, e.Good.Hash
 	}
@@ -168,17 +168,17 @@ func (k *Keeper) withAdvice(ctx context.Context, agent string, err error) error 
 		return context.Cause(ctx)
 	case api.CodeOf(err) != api.Internal:
 		return err
-	case errors.Is(err, checkpoint.ErrNoRoom):
+	case errors.Is(err, tree.ErrNoRoom):
 		advice = "; make room in " + k.Dir + ", or remove some with `drover checkpoint rm`"
-	case errors.Is(err, checkpoint.ErrTooLarge):
+	case errors.Is(err, tree.ErrTooLarge):
 		advice = "; raise `checkpoint.max_size`, or exclude more"
-	case errors.Is(err, checkpoint.ErrBadArchive), errors.Is(err, checkpoint.ErrExists):
+	case errors.Is(err, tree.ErrBadArchive), errors.Is(err, tree.ErrExists):
 		code = api.Invalid
-	case errors.Is(err, checkpoint.ErrDamaged):
+	case errors.Is(err, tree.ErrDamaged):
 		advice = "; `drover checkpoint verify " + agent + "` checks the others, and `--path` restores what is whole of this one"
-	case errors.Is(err, checkpoint.ErrNotFound):
+	case errors.Is(err, tree.ErrNotFound):
 		code = api.NotFound
-	case errors.Is(err, checkpoint.ErrWorkerGone):
+	case errors.Is(err, tree.ErrWorkerGone):
 		if _, gone := k.Engine.Ping(ctx); gone != nil {
 			return gone
 		}

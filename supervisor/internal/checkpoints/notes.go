@@ -7,18 +7,18 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/drover/drover/internal/checkpoint"
+	"github.com/drover/drover/internal/worker/tree"
 )
 
 // pathsInNote is how many paths a note names.
 const pathsInNote = 20
 
 // notesOn returns a line on each thing that a person should know of a restore, or of its dry run.
-func notesOn(r checkpoint.RestoreResult, dryRun bool) (notes []string) {
+func notesOn(r tree.RestoreResult, dryRun bool) (notes []string) {
 	for _, missing := range r.Missing {
 		notes = append(notes, fmt.Sprintf("%s was left out: its source, %s, is gone or no longer mounted", missing.Target, missing.Name))
 	}
-	name := func(text string, paths checkpoint.Paths) {
+	name := func(text string, paths tree.Paths) {
 		if paths.Count > 0 {
 			notes = append(notes, text+": "+listOf(paths))
 		}
@@ -44,7 +44,7 @@ func notesOn(r checkpoint.RestoreResult, dryRun bool) (notes []string) {
 	return notes
 }
 
-func listOf(paths checkpoint.Paths) string {
+func listOf(paths tree.Paths) string {
 	var shown []string
 	for _, path := range paths.List[:min(len(paths.List), pathsInNote)] {
 		if !utf8.ValidString(path) || strings.ContainsFunc(path, func(r rune) bool { return r == ',' || !unicode.IsPrint(r) }) {

@@ -8,18 +8,18 @@ import (
 	"unicode/utf8"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 // withWorker runs a worker for one call.
-func (k *Keeper) withWorker(ctx context.Context, j job, call func(context.Context, *worker, func(checkpoint.Progress)) error) error {
+func (k *Keeper) withWorker(ctx context.Context, j job, call func(context.Context, *worker, func(tree.Progress)) error) error {
 	w, err := k.start(ctx, j)
 	if err != nil {
 		return err
 	}
 	defer w.close()
-	return w.do(ctx, nil, func(ctx context.Context, show func(checkpoint.Progress)) error { return call(ctx, w, show) })
+	return w.do(ctx, nil, func(ctx context.Context, show func(tree.Progress)) error { return call(ctx, w, show) })
 }
 
 // untilNotEvicted repeats a comparison each time that its worker has had to make way for a change.
@@ -33,7 +33,7 @@ func untilNotEvicted(ctx context.Context, compare func() error) error {
 
 // Diff compares a checkpoint with another or, if to is empty, with the live data.
 func (k *Keeper) Diff(ctx context.Context, e roster.Entry, id, to string) (api.Diff, error) {
-	subject, j := Subject{Entry: e, Next: e.Spec}, job{agent: e.Spec.Name, caps: checkpoint.CapsToRead, evictable: true}
+	subject, j := Subject{Entry: e, Next: e.Spec}, job{agent: e.Spec.Name, caps: tree.CapsToRead, evictable: true}
 	from, err := k.Get(j.agent, id)
 	if to == "" {
 		j.sources = subject.stillMounted(from.Sources)
@@ -43,10 +43,10 @@ func (k *Keeper) Diff(ctx context.Context, e roster.Entry, id, to string) (api.D
 	if err != nil {
 		return api.Diff{}, err
 	}
-	var result checkpoint.DiffResult
+	var result tree.DiffResult
 	err = untilNotEvicted(ctx, func() error {
-		return k.withWorker(ctx, j, func(ctx context.Context, w *worker, show func(checkpoint.Progress)) (err error) {
-			result, err = w.Diff(ctx, checkpoint.DiffRequest{ID: id, To: to, Mounts: w.mounts, Exclude: subject.settings().Exclude}, show)
+		return k.withWorker(ctx, j, func(ctx context.Context, w *worker, show func(tree.Progress)) (err error) {
+			result, err = w.Diff(ctx, tree.DiffRequest{ID: id, To: to, Mounts: w.mounts, Exclude: subject.settings().Exclude}, show)
 			return err
 		})
 	})
@@ -71,7 +71,7 @@ func (k *Keeper) Export(ctx context.Context, actor, agent, id string, out io.Wri
 		return err
 	}
 	k.record(actor, agent, "", api.DataExported, id)
-	return k.withWorker(ctx, job{agent: agent, caps: checkpoint.CapsToRead, evictable: true}, func(ctx context.Context, w *worker, show func(checkpoint.Progress)) error {
+	return k.withWorker(ctx, job{agent: agent, caps: tree.CapsToRead, evictable: true}, func(ctx context.Context, w *worker, show func(tree.Progress)) error {
 		// A reader that has stalled must not keep a restore waiting, so the worker writes to a pipe that ends with ctx.
 		from, into := io.Pipe()
 		copied := make(chan error, 1)
@@ -91,20 +91,20 @@ func (k *Keeper) Export(ctx context.Context, actor, agent, id string, out io.Wri
 // reportingReader counts each read as progress.
 type reportingReader struct {
 	io.Reader
-	show func(checkpoint.Progress)
+	show func(tree.Progress)
 }
 
 func (r reportingReader) Read(p []byte) (int, error) {
-	r.show(checkpoint.Progress{})
+	r.show(tree.Progress{})
 	return r.Reader.Read(p)
 }
 
 // Remove deletes a checkpoint, unless a change that is under way may have to go back to it.
 func (k *Keeper) Remove(ctx context.Context, actor, agent, id string) error {
-	if _, err := k.Get(agent, id); err != nil && !errors.Is(err, checkpoint.ErrDamaged) {
+	if _, err := k.Get(agent, id); err != nil && !errors.Is(err, tree.ErrDamaged) {
 		return err
 	}
-	return k.withWorker(ctx, job{agent: agent, caps: checkpoint.CapsToRemove}, func(ctx context.Context, w *worker, _ func(checkpoint.Progress)) error {
+	return k.withWorker(ctx, job{agent: agent, caps: tree.CapsToRemove}, func(ctx context.Context, w *worker, _ func(tree.Progress)) error {
 		if k.inUse(agent)[id] {
 			return api.Errorf(api.LeaseHeld, "a change of %s that is under way may have to go back to %s; try again once it has ended", agent, id)
 		}

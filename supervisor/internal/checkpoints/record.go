@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -139,12 +139,12 @@ func (k *Keeper) HasRecord(id string) (bool, error) {
 
 // SavedFor returns the checkpoint that format 2 saved before that container first started, if there is one.
 func (k *Keeper) SavedFor(agent, container string) string {
-	return k.find(agent, func(m checkpoint.Manifest) bool { return m.ForContainer == container })
+	return k.find(agent, func(m tree.Manifest) bool { return m.ForContainer == container })
 }
 
 // DropMarker removes the marker by which format 2 showed an unfinished restore.
 func (k *Keeper) DropMarker(agent string) error {
-	if err := os.Remove(filepath.Join(k.Folder(agent), checkpoint.MarkerName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(filepath.Join(k.Folder(agent), tree.MarkerName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	k.Roster.ShowData(agent, func(d *roster.Data) { d.Marker = "" })

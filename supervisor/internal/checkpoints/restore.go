@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/worker/tree"
 )
 
 // restore writes a checkpoint over the data, except what it must leave alone.
-func (w *worker) restore(ctx context.Context, s Subject, req checkpoint.RestoreRequest, show func(checkpoint.Progress)) (api.Restored, error) {
+func (w *worker) restore(ctx context.Context, s Subject, req tree.RestoreRequest, show func(tree.Progress)) (api.Restored, error) {
 	k := w.keeper
 	from, err := k.Get(w.agent, req.ID)
 	restored := api.Restored{Checkpoint: req.ID, TakenAt: from.CreatedAt.UTC(), DryRun: req.DryRun}
@@ -25,13 +25,13 @@ func (w *worker) restore(ctx context.Context, s Subject, req checkpoint.RestoreR
 	if err != nil {
 		return restored, untouched{err}
 	}
-	var result checkpoint.RestoreResult
-	err = w.do(ctx, show, func(ctx context.Context, show func(checkpoint.Progress)) (err error) {
+	var result tree.RestoreResult
+	err = w.do(ctx, show, func(ctx context.Context, show func(tree.Progress)) (err error) {
 		result, err = w.Restore(ctx, req, show)
 		return err
 	})
-	if errors.Is(err, checkpoint.ErrNoRoom) {
-		err = &failure{api.Errorf(api.CheckpointFailed, "there is no room for the restore, on the disk that holds the data of %s or in %s", w.agent, k.Dir), checkpoint.ErrNoRoom}
+	if errors.Is(err, tree.ErrNoRoom) {
+		err = &failure{api.Errorf(api.CheckpointFailed, "there is no room for the restore, on the disk that holds the data of %s or in %s", w.agent, k.Dir), tree.ErrNoRoom}
 	}
 	restored.FileCounts, restored.LeftAlone = countsOf(result.Changes), pathsOf(slices.Concat(result.Skipped, result.Missing))
 	restored.Failed = err == nil && len(result.Restored) == 0 && len(restored.LeftAlone) > 0
@@ -59,7 +59,7 @@ func (u untouched) Unwrap() error { return u.error }
 
 // narrow gives a request its mounts, and skips the sources that other containers can write now. For a restore by hand it
 // also leaves out what is no longer covered. It returns a line on each source that it skips.
-func (w *worker) narrow(ctx context.Context, s Subject, from checkpoint.Manifest, req *checkpoint.RestoreRequest) (notes []string, err error) {
+func (w *worker) narrow(ctx context.Context, s Subject, from tree.Manifest, req *tree.RestoreRequest) (notes []string, err error) {
 	h, err := w.keeper.host(ctx, nil)
 	if err != nil {
 		return nil, err
@@ -67,12 +67,12 @@ func (w *worker) narrow(ctx context.Context, s Subject, from checkpoint.Manifest
 	req.Mounts = slices.Clone(w.mounts)
 	var uncovered []spec.Skipped
 	if s.Load != nil {
-		var today []checkpoint.Source
+		var today []tree.Source
 		today, uncovered = s.coveredToday(h)
 		req.Mounts = nil
 		for _, m := range w.mounts {
-			if i := slices.IndexFunc(today, func(source checkpoint.Source) bool { return source.Name == m.Name }); i >= 0 {
-				req.Mounts = append(req.Mounts, checkpoint.Mount{Source: today[i], At: m.At})
+			if i := slices.IndexFunc(today, func(source tree.Source) bool { return source.Name == m.Name }); i >= 0 {
+				req.Mounts = append(req.Mounts, tree.Mount{Source: today[i], At: m.At})
 			}
 		}
 	}
@@ -81,18 +81,18 @@ func (w *worker) narrow(ctx context.Context, s Subject, from checkpoint.Manifest
 	}
 	for _, source := range from.Sources {
 		reason := h.whyShared(s.Spec, source)
-		if !slices.ContainsFunc(req.Mounts, func(m checkpoint.Mount) bool { return m.Name == source.Name }) {
+		if !slices.ContainsFunc(req.Mounts, func(m tree.Mount) bool { return m.Name == source.Name }) {
 			reason = cmp.Or(reason, whySkipped(uncovered, source))
 		}
 		if reason != "" {
-			req.Skip, notes = append(req.Skip, source.Name), append(notes, strings.Join(pathsOf([]checkpoint.Source{source}), ", ")+" was left alone: "+reason)
+			req.Skip, notes = append(req.Skip, source.Name), append(notes, strings.Join(pathsOf([]tree.Source{source}), ", ")+" was left alone: "+reason)
 		}
 	}
 	return notes, nil
 }
 
 // allBut returns the names of the sources that only leaves out. A nil list leaves out none.
-func allBut(sources []checkpoint.Source, only []string) (names []string) {
+func allBut(sources []tree.Source, only []string) (names []string) {
 	for _, source := range sources {
 		if only != nil && !slices.Contains(only, source.Name) {
 			names = append(names, source.Name)
@@ -102,15 +102,15 @@ func allBut(sources []checkpoint.Source, only []string) (names []string) {
 }
 
 // load restores the subject's checkpoint.
-func (w *worker) load(ctx context.Context, s Subject, req checkpoint.RestoreRequest, show func(checkpoint.Progress)) (api.Restored, error) {
+func (w *worker) load(ctx context.Context, s Subject, req tree.RestoreRequest, show func(tree.Progress)) (api.Restored, error) {
 	req.ID, req.Paths, req.Exclude, req.Skip = s.Load.ID, s.Load.Paths, s.settings().Exclude, allBut(w.sources, s.Load.Only)
 	return w.restore(ctx, s, req, show)
 }
 
 // refuseLoad fails a restore by hand that would do nothing, or that would leave out a bind which the agent still has.
-func refuseLoad(w *worker, result checkpoint.RestoreResult, restored api.Restored) error {
+func refuseLoad(w *worker, result tree.RestoreResult, restored api.Restored) error {
 	for _, missing := range result.Missing {
-		if slices.ContainsFunc(w.sources, func(s checkpoint.Source) bool { return s.Name == missing.Name }) {
+		if slices.ContainsFunc(w.sources, func(s tree.Source) bool { return s.Name == missing.Name }) {
 			return api.Errorf(api.Invalid, "%s, which %s mounts at %s, no longer exists on the host; make an empty folder or file there, and restore again",
 				missing.Name, w.agent, missing.Target)
 		}
@@ -122,7 +122,7 @@ func refuseLoad(w *worker, result checkpoint.RestoreResult, restored api.Restore
 	return nil
 }
 
-func countsOf(c checkpoint.Changes) api.FileCounts {
+func countsOf(c tree.Changes) api.FileCounts {
 	return api.FileCounts{Added: c.Added, Removed: c.Removed, Modified: c.Modified}
 }
 
@@ -136,16 +136,16 @@ func (k *Keeper) DryRun(ctx context.Context, s Subject, report func(string)) (re
 	if err != nil {
 		return api.Restored{}, err
 	}
-	sources = slices.DeleteFunc(sources, func(now checkpoint.Source) bool {
-		return !slices.ContainsFunc(from.Sources, func(saved checkpoint.Source) bool { return saved.Name == now.Name })
+	sources = slices.DeleteFunc(sources, func(now tree.Source) bool {
+		return !slices.ContainsFunc(from.Sources, func(saved tree.Source) bool { return saved.Name == now.Name })
 	})
 	err = untilNotEvicted(ctx, func() error {
-		w, err := k.start(ctx, job{agent: s.Spec.Name, sources: sources, caps: checkpoint.CapsToRead, evictable: true})
+		w, err := k.start(ctx, job{agent: s.Spec.Name, sources: sources, caps: tree.CapsToRead, evictable: true})
 		if err != nil {
 			return err
 		}
 		defer w.close()
-		restored, err = w.load(ctx, s, checkpoint.RestoreRequest{DryRun: true}, progress(report, "comparing the data of "+s.Spec.Name))
+		restored, err = w.load(ctx, s, tree.RestoreRequest{DryRun: true}, progress(report, "comparing the data of "+s.Spec.Name))
 		return err
 	})
 	return restored, err

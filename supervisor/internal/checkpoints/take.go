@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/ops"
@@ -13,18 +13,18 @@ import (
 
 // request is the stored request of a checkpoint that changes no container.
 type request struct {
-	Reason checkpoint.Reason `json:"reason"`
-	Note   string            `json:"note,omitempty"`
+	Reason tree.Reason `json:"reason"`
+	Note   string      `json:"note,omitempty"`
 }
 
 // Submit asks for a checkpoint of an agent that goes on as it is.
 func (k *Keeper) Submit(c api.Caller, agent, note string) (api.Operation, error) {
-	req := request{Reason: checkpoint.ReasonManual, Note: note}
+	req := request{Reason: tree.ReasonManual, Note: note}
 	switch {
 	case c.Role == api.Self:
-		req.Reason = checkpoint.ReasonAgent
+		req.Reason = tree.ReasonAgent
 	case c == ops.System:
-		req.Reason = checkpoint.ReasonSchedule
+		req.Reason = tree.ReasonSchedule
 	}
 	return k.Runner.Submit(ops.Submission{Kind: api.KindCheckpoint, Caller: c, Agent: agent, Request: req})
 }
@@ -61,7 +61,7 @@ func (d *Draft) takeLive(ctx context.Context, req request) (string, error) {
 		if err := k.EndStrayWorkers(ctx, d.agent); err != nil {
 			return "", err
 		}
-		if id := k.find(d.agent, func(m checkpoint.Manifest) bool { return m.OnceKey == d.op.ID }); id != "" {
+		if id := k.find(d.agent, func(m tree.Manifest) bool { return m.OnceKey == d.op.ID }); id != "" {
 			return id, nil
 		}
 	}
@@ -125,7 +125,7 @@ func (k *Keeper) updateAttention(op *ops.Op, req request, failure error) {
 	case !known:
 	case failure == nil:
 		k.Roster.ClearAttention(e, api.AttentionCheckpointFailed)
-	case req.Reason == checkpoint.ReasonSchedule:
+	case req.Reason == tree.ReasonSchedule:
 		k.Roster.RaiseOnce(e, attention.CheckpointFailed(op.ID))
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
@@ -66,17 +66,17 @@ func (k *Keeper) undo(u *Undo) (api.Restored, error) {
 	if err != nil {
 		return api.Restored{}, err
 	}
-	w, err := k.start(ctx, job{agent: agent, sources: from.Sources, caps: checkpoint.CapsToRestore, writes: true})
+	w, err := k.start(ctx, job{agent: agent, sources: from.Sources, caps: tree.CapsToRestore, writes: true})
 	if err != nil {
 		return api.Restored{}, err
 	}
 	defer w.close()
 	subject := Subject{Entry: u.Entry, Next: u.Spec}
 	exclude := subject.settings().Exclude
-	req := checkpoint.RestoreRequest{ID: id, Exclude: exclude, Skip: allBut(from.Sources, u.Only), Displaced: u.info()}
+	req := tree.RestoreRequest{ID: id, Exclude: exclude, Skip: allBut(from.Sources, u.Only), Displaced: u.info()}
 	mustKeep := w.mounts
 	if u.Watched {
-		mustKeep = slices.DeleteFunc(slices.Clone(w.mounts), func(m checkpoint.Mount) bool {
+		mustKeep = slices.DeleteFunc(slices.Clone(w.mounts), func(m tree.Mount) bool {
 			if !m.HostFolder {
 				req.MayLose = append(req.MayLose, m.Name)
 			}
@@ -110,12 +110,12 @@ func (k *Keeper) undo(u *Undo) (api.Restored, error) {
 }
 
 func cannotKeep(err error) bool {
-	return errors.Is(err, checkpoint.ErrNoRoom) || errors.Is(err, checkpoint.ErrTooDeep)
+	return errors.Is(err, tree.ErrNoRoom) || errors.Is(err, tree.ErrTooDeep)
 }
 
 // info describes a copy of what the new container leaves.
-func (u Undo) info() checkpoint.Info {
-	info := checkpoint.Info{Reason: checkpoint.ReasonDisplaced, Kept: !u.Watched}
+func (u Undo) info() tree.Info {
+	info := tree.Info{Reason: tree.ReasonDisplaced, Kept: !u.Watched}
 	if u.Ran != nil {
 		info.ImageID, info.SpecHash = u.Ran.ImageID, u.Ran.Labels[roster.LabelSpec]
 	}
@@ -127,17 +127,17 @@ func (u Undo) info() checkpoint.Info {
 
 // keepDisplaced saves what a failed container wrote, before a restore replaces it. It saves that only once, and never
 // saves data that is half restored. The restore itself saves whatever this copy lacks.
-func (w *worker) keepDisplaced(u *Undo, mounts []checkpoint.Mount, exclude []string) (id string, err error) {
+func (w *worker) keepDisplaced(u *Undo, mounts []tree.Mount, exclude []string) (id string, err error) {
 	k, info := w.keeper, u.info()
-	if id := k.find(w.agent, func(m checkpoint.Manifest) bool { return m.OnceKey == u.Member.New && u.Member.New != "" }); id != "" {
+	if id := k.find(w.agent, func(m tree.Manifest) bool { return m.OnceKey == u.Member.New && u.Member.New != "" }); id != "" {
 		return id, nil
 	}
 	if len(mounts) == 0 || u.Begun || u.Ran != nil && u.Ran.StartedAt.IsZero() {
 		return "", nil
 	}
 	info.OnceKey = u.Member.New
-	err = w.do(context.Background(), progress(u.Report, "keeping what the new container of "+w.agent+" wrote"), func(ctx context.Context, show func(checkpoint.Progress)) error {
-		saved, err := w.Save(ctx, checkpoint.SaveRequest{Mounts: mounts, Exclude: exclude, Reserve: checkpoint.LastReserve}, info, show)
+	err = w.do(context.Background(), progress(u.Report, "keeping what the new container of "+w.agent+" wrote"), func(ctx context.Context, show func(tree.Progress)) error {
+		saved, err := w.Save(ctx, tree.SaveRequest{Mounts: mounts, Exclude: exclude, Reserve: tree.LastReserve}, info, show)
 		id = saved.ID
 		return err
 	})

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/internal/tasks"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/ops"
@@ -109,11 +109,11 @@ func (k *Keeper) beginTending(agent string) bool {
 func (k *Keeper) tend(ctx context.Context, agent string) error {
 	list := k.List(agent)
 	k.showLosses(ctx, agent, list)
-	needsSums := func(m checkpoint.Manifest) bool { return checkpoint.NeedsSums(k.Folder(agent), m.ID) }
-	if len(k.expired(agent)) == 0 && !checkpoint.HasUnfinished(k.Folder(agent)) && !slices.ContainsFunc(list, needsSums) {
+	needsSums := func(m tree.Manifest) bool { return tree.NeedsSums(k.Folder(agent), m.ID) }
+	if len(k.expired(agent)) == 0 && !tree.HasUnfinished(k.Folder(agent)) && !slices.ContainsFunc(list, needsSums) {
 		return nil
 	}
-	return k.withWorker(ctx, job{agent: agent, caps: checkpoint.CapsToRemove, evictable: true}, func(ctx context.Context, w *worker, show func(checkpoint.Progress)) error {
+	return k.withWorker(ctx, job{agent: agent, caps: tree.CapsToRemove, evictable: true}, func(ctx context.Context, w *worker, show func(tree.Progress)) error {
 		for _, id := range k.expired(agent) {
 			if err := w.remove(ctx, api.System, id); err != nil {
 				return err
@@ -131,24 +131,24 @@ func (k *Keeper) tend(ctx context.Context, agent string) error {
 
 // showLosses raises an attention when a checkpoint has found the agent's data gone. It ends when the data is back, or when
 // a person has restored some, or has taken another checkpoint of it as it is.
-func (k *Keeper) showLosses(ctx context.Context, agent string, list []checkpoint.Manifest) {
+func (k *Keeper) showLosses(ctx context.Context, agent string, list []tree.Manifest) {
 	e, known := k.Roster.Get(agent)
 	if !known || len(list) == 0 {
 		return
 	}
-	losses := checkpoint.Losses(list)
-	if slices.ContainsFunc(losses, func(loss checkpoint.Loss) bool { return loss.IsAbsent }) {
+	losses := tree.Losses(list)
+	if slices.ContainsFunc(losses, func(loss tree.Loss) bool { return loss.IsAbsent }) {
 		covered, err := k.sources(ctx, Subject{Entry: e, Next: e.Spec})
 		if err != nil {
 			return
 		}
-		losses = slices.DeleteFunc(losses, func(loss checkpoint.Loss) bool {
-			return !slices.ContainsFunc(covered, func(s checkpoint.Source) bool { return s.Target == loss.Target })
+		losses = slices.DeleteFunc(losses, func(loss tree.Loss) bool {
+			return !slices.ContainsFunc(covered, func(s tree.Source) bool { return s.Target == loss.Target })
 		})
 	}
-	newest, i := list[0], slices.IndexFunc(losses, func(loss checkpoint.Loss) bool { return loss.IsNew })
+	newest, i := list[0], slices.IndexFunc(losses, func(loss tree.Loss) bool { return loss.IsNew })
 	switch {
-	case len(losses) == 0, newest.Reason == checkpoint.ReasonDisplaced && newest.Kept, i < 0 && newest.Reason == checkpoint.ReasonManual && !newest.Imported:
+	case len(losses) == 0, newest.Reason == tree.ReasonDisplaced && newest.Kept, i < 0 && newest.Reason == tree.ReasonManual && !newest.Imported:
 		k.Roster.ClearAttention(e, api.AttentionDataEmptied)
 	case i >= 0:
 		k.Roster.RaiseOnce(e, attention.DataEmptied(agent, losses[i].Target, losses[i].LastCopy))
@@ -164,7 +164,7 @@ func (k *Keeper) expired(agent string) []string {
 	if e.Previous != nil {
 		spared[e.Previous.Checkpoint] = true
 	}
-	retention := checkpoint.Retention{Now: time.Now(), Keep: Subject{Entry: e, Next: e.Spec}.settings().Kept(), Spare: spared}
+	retention := tree.Retention{Now: time.Now(), Keep: Subject{Entry: e, Next: e.Spec}.settings().Kept(), Spare: spared}
 	if e.Good != nil {
 		retention.ImageID = e.Good.Image
 	}
@@ -212,7 +212,7 @@ func (k *Keeper) submitScheduled(due map[string]dueTime, by time.Time) time.Time
 // lastScheduled passes over those that are dated in the future, which a wrong clock has left.
 func (k *Keeper) lastScheduled(agent string) time.Time {
 	for _, m := range k.List(agent) {
-		if m.Reason == checkpoint.ReasonSchedule && !m.CreatedAt.After(time.Now()) {
+		if m.Reason == tree.ReasonSchedule && !m.CreatedAt.After(time.Now()) {
 			return m.CreatedAt
 		}
 	}

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -34,7 +34,7 @@ var (
 // job says what a worker is for.
 type job struct {
 	agent     string
-	sources   []checkpoint.Source
+	sources   []tree.Source
 	fresh     []string // the binds among them that the next container would create
 	caps      []string
 	writes    bool // it restores
@@ -43,10 +43,10 @@ type job struct {
 
 // worker is the one container that may touch an agent's checkpoints at a time.
 type worker struct {
-	*checkpoint.Client
+	*tree.Client
 	job
 	keeper *Keeper
-	mounts []checkpoint.Mount // those of its sources that exist
+	mounts []tree.Mount // those of its sources that exist
 	stream engine.WorkerStream
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -116,12 +116,12 @@ func (w *worker) launch() error {
 		var err error
 		w.stream, err = k.Engine.StartWorker(w.ctx, w.blueprint(sources))
 		if err == nil {
-			w.Client = checkpoint.NewClient(w.stream, folderInWorker)
+			w.Client = tree.NewClient(w.stream, folderInWorker)
 			return nil
 		}
 		// Only the engine can tell whether a host's path or a volume exists. One that does not has no data.
 		absent, known := errors.AsType[*engine.MissingSourceError](err)
-		missing := slices.IndexFunc(sources, func(s checkpoint.Source) bool { return known && s.Name == absent.Source })
+		missing := slices.IndexFunc(sources, func(s tree.Source) bool { return known && s.Name == absent.Source })
 		if missing < 0 {
 			return err
 		}
@@ -129,9 +129,9 @@ func (w *worker) launch() error {
 	}
 }
 
-func (w *worker) blueprint(sources []checkpoint.Source) engine.Worker {
+func (w *worker) blueprint(sources []tree.Source) engine.Worker {
 	b := engine.Worker{
-		Args: []string{checkpoint.Command}, Capabilities: w.capabilities(),
+		Args: []string{tree.Command}, Capabilities: w.capabilities(),
 		Labels: map[string]string{roster.LabelInstance: w.keeper.Store.Instance(), labelDataOf: w.agent},
 		Mounts: []engine.WorkerMount{{OwnPath: w.keeper.Folder(w.agent), Target: folderInWorker, Writable: true}},
 	}
@@ -139,7 +139,7 @@ func (w *worker) blueprint(sources []checkpoint.Source) engine.Worker {
 	for i, source := range sources {
 		m := mountOf(source)
 		m.Target, m.Writable, m.Create = fmt.Sprintf("/sources/%d", i), w.writes, slices.Contains(w.fresh, source.Name)
-		b.Mounts, w.mounts = append(b.Mounts, m), append(w.mounts, checkpoint.Mount{Source: source, At: m.Target})
+		b.Mounts, w.mounts = append(b.Mounts, m), append(w.mounts, tree.Mount{Source: source, At: m.Target})
 	}
 	return b
 }
@@ -151,23 +151,23 @@ func (w *worker) capabilities() []string {
 	canSet := func(s spec.Spec) bool {
 		return s.Privileged || slices.ContainsFunc(s.CapAdd, func(name string) bool {
 			name = strings.TrimPrefix(strings.ToUpper(name), "CAP_")
-			return name == "ALL" || name == checkpoint.CapForTrusted
+			return name == "ALL" || name == tree.CapForTrusted
 		})
 	}
 	if known && (canSet(e.Spec) || e.Good != nil && canSet(e.Good.Spec)) {
-		return append(slices.Clip(w.caps), checkpoint.CapForTrusted)
+		return append(slices.Clip(w.caps), tree.CapForTrusted)
 	}
 	return w.caps
 }
 
 // do makes one call. It ends with ctx, with the worker, or when the worker has reported nothing for too long.
-func (w *worker) do(ctx context.Context, report func(checkpoint.Progress), call func(context.Context, func(checkpoint.Progress)) error) error {
+func (w *worker) do(ctx context.Context, report func(tree.Progress), call func(context.Context, func(tree.Progress)) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(w.ctx, func() { cancel(context.Cause(w.ctx)) })()
 	stall := time.AfterFunc(stallAfter, func() { cancel(errStalled) })
 	defer stall.Stop()
-	return w.keeper.withAdvice(ctx, w.agent, call(ctx, func(p checkpoint.Progress) {
+	return w.keeper.withAdvice(ctx, w.agent, call(ctx, func(p tree.Progress) {
 		stall.Reset(stallAfter)
 		if report != nil {
 			report(p)
@@ -177,7 +177,7 @@ func (w *worker) do(ctx context.Context, report func(checkpoint.Progress), call 
 
 // needsNewWorker reports whether a call that failed may work with another worker.
 func needsNewWorker(err error) bool {
-	return errors.Is(err, checkpoint.ErrWorkerGone) || errors.Is(err, checkpoint.ErrReplaced)
+	return errors.Is(err, tree.ErrWorkerGone) || errors.Is(err, tree.ErrReplaced)
 }
 
 // rest lets others end the worker.

@@ -11,9 +11,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/engine/enginetest"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/internal/tasks"
+	"github.com/drover/drover/internal/test/enginetest"
 )
 
 // host has one container, whose command "hang" runs until it is ended or released.

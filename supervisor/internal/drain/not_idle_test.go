@@ -9,7 +9,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/internal/test/enginetest"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/sim"
 )

@@ -9,8 +9,8 @@ import (
 
 	"github.com/drover/drover/audit"
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine/enginetest"
-	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/internal/test/enginetest"
+	"github.com/drover/drover/internal/test/storetest"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor"
 	"github.com/drover/drover/supervisor/internal/sim"

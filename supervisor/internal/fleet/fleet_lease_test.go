@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine/enginetest"
-	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/internal/test/enginetest"
+	"github.com/drover/drover/internal/test/storetest"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/sim"
 )

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/wake"
+	"github.com/drover/drover/internal/tasks/wake"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/change"
 	"github.com/drover/drover/supervisor/internal/ops"

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/internal/test/enginetest"
 	"github.com/drover/drover/supervisor/internal/fleet"
 	"github.com/drover/drover/supervisor/internal/sim"
 )

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/cron"
 	"github.com/drover/drover/internal/tasks"
+	"github.com/drover/drover/internal/tasks/cron"
 	"github.com/drover/drover/supervisor/internal/change"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"

@@ -6,7 +6,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/supervisor/internal/sim"
-	"github.com/drover/drover/supervisor/internal/usage"
+	"github.com/drover/drover/supervisor/internal/stats"
 )
 
 func TestAnIdleFleetCostsAtMostSixEngineCallsAMinuteAndNoWrite(t *testing.T) {
@@ -42,7 +42,7 @@ func TestStatsAreSampledOnlyWhileSomeoneLooks(t *testing.T) {
 		}
 		for range 10 {
 			w.Stats.All()
-			sim.Pass(usage.Interval + time.Second)
+			sim.Pass(stats.Interval + time.Second)
 		}
 		sim.Expect(t, "bob's samples", len(w.Stats.All()[1].Samples), 9)
 		sim.Pass(time.Minute)

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/drover/drover/internal/wake"
+	"github.com/drover/drover/internal/tasks/wake"
 )
 
 const (

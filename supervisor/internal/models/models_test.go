@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine/enginetest"
 	"github.com/drover/drover/internal/spec"
-	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/internal/test/enginetest"
+	"github.com/drover/drover/internal/test/storetest"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/sim"
 )

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/drover/drover/internal/share"
+	"github.com/drover/drover/internal/server/share"
 )
 
 // pool counts how much of a limited resource each sender uses. A sender is an agent's name, or empty for anyone else.

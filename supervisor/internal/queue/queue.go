@@ -9,7 +9,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/drover/drover/internal/wake"
+	"github.com/drover/drover/internal/tasks/wake"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/ops"
 )

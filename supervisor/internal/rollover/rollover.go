@@ -14,7 +14,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
-	"github.com/drover/drover/internal/wake"
+	"github.com/drover/drover/internal/tasks/wake"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/attention"

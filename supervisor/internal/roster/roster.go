@@ -15,7 +15,7 @@ import (
 	"github.com/drover/drover/audit"
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/wake"
+	"github.com/drover/drover/internal/tasks/wake"
 	"github.com/drover/drover/store"
 )
 

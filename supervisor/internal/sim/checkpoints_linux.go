@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/engine/enginetest"
-	"github.com/drover/drover/internal/storetest"
 	"github.com/drover/drover/internal/tasks"
+	"github.com/drover/drover/internal/test/enginetest"
+	"github.com/drover/drover/internal/test/storetest"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -40,7 +40,7 @@ var ErrWorkerDies = errors.New("the worker dies")
 func (w *World) KeepData() (host string) {
 	host = storetest.DirInMemory(w.T)
 	w.Fake.OnDisk(host)
-	w.Fake.Program(checkpoint.Command, w.serveCheckpoints)
+	w.Fake.Program(tree.Command, w.serveCheckpoints)
 	if filepath.Dir(w.Config.CheckpointDir) == filepath.Dir(w.Path) { // no test has chosen another
 		w.Config.CheckpointDir = filepath.Join(host, "checkpoints")
 	}
@@ -81,7 +81,7 @@ func (w *World) serveCheckpoints(life context.Context, c enginetest.WorkerCall) 
 		}
 		return err
 	}
-	err := checkpoint.ServeAround(life, in, c.Stdout, c.Disk.Path, func(verb string, restore *checkpoint.RestoreRequest, do func() error) error {
+	err := tree.ServeAround(life, in, c.Stdout, c.Disk.Path, func(verb string, restore *tree.RestoreRequest, do func() error) error {
 		in.busy <- struct{}{}
 		defer func() { <-in.busy }()
 		switch {
@@ -160,8 +160,8 @@ func (w *World) Restoring(agent string) string {
 	return ""
 }
 
-func (w *World) Saved(agent string) []checkpoint.Manifest {
-	return Must(checkpoint.List(w.Folder(agent)))
+func (w *World) Saved(agent string) []tree.Manifest {
+	return Must(tree.List(w.Folder(agent)))
 }
 
 // Reasons lists an agent's checkpoints in a line, oldest first.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/internal/test/enginetest"
 )
 
 var AsksIfWorking = XDrover(`"busy": ["working"]`, `"drain_timeout": "1m"`)

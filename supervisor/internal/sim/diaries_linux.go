@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/internal/test/enginetest"
+	"github.com/drover/drover/internal/worker/tree"
 )
 
 // DataWorld is a world whose agents keep a diary, with a copy on each of two mounts. Every container adds to it as it
@@ -201,12 +201,12 @@ func (w *DataWorld) CheckDataNow() {
 	}
 	for _, a := range w.Agents.List() {
 		w.Diary(a.Name)
-		if w.Record(a.Name).Phase != "" || checkpoint.HasUnfinished(w.Folder(a.Name)) {
+		if w.Record(a.Name).Phase != "" || tree.HasUnfinished(w.Folder(a.Name)) {
 			w.T.Errorf("the checkpoint folder of %s holds %v", a.Name, Must(os.ReadDir(w.Folder(a.Name))))
 		}
 		displaced := map[string]bool{}
 		for _, m := range w.Saved(a.Name) {
-			if text := w.DiaryIn(a.Name, m.ID); m.Reason == checkpoint.ReasonDisplaced && m.OnceKey != "" && !w.Pruned {
+			if text := w.DiaryIn(a.Name, m.ID); m.Reason == tree.ReasonDisplaced && m.OnceKey != "" && !w.Pruned {
 				Expect(w.T, "kept before: "+text, displaced[text], false)
 				displaced[text] = true
 			}
@@ -220,7 +220,7 @@ func (w *DataWorld) CheckNothingLost() {
 	w.diaries.Lock()
 	defer w.diaries.Unlock()
 	for _, left := range w.left {
-		holds := func(m checkpoint.Manifest) bool { return strings.HasPrefix(w.DiaryIn(left.agent, m.ID), left.text) }
+		holds := func(m tree.Manifest) bool { return strings.HasPrefix(w.DiaryIn(left.agent, m.ID), left.text) }
 		if !strings.HasPrefix(w.Diary(left.agent), left.text) && !slices.ContainsFunc(w.Saved(left.agent), holds) {
 			w.T.Errorf("%q is lost; the checkpoints are: %s", left.text, w.Reasons(left.agent))
 		}

@@ -20,7 +20,7 @@ import (
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/gateway"
 	"github.com/drover/drover/internal/gateway/standin"
-	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/internal/test/storetest"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 

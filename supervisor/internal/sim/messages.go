@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine/enginetest"
 	"github.com/drover/drover/internal/tasks"
+	"github.com/drover/drover/internal/test/enginetest"
 )
 
 // Prompts gives every image a prompt command that takes a second, and counts the texts that it is given.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/drover/drover/audit"
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/internal/test/enginetest"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor"

@@ -9,8 +9,8 @@ import (
 	"sync"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine/enginetest"
 	"github.com/drover/drover/internal/registry"
+	"github.com/drover/drover/internal/test/enginetest"
 	"github.com/drover/drover/supervisor/internal/releases"
 )
 

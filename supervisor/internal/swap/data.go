@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/checkpoint"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/history"
@@ -140,7 +140,7 @@ func (x *executor) sync() error {
 }
 
 // sourcesOf returns a checkpoint's mounts, or none if it cannot be read. Whatever needs its data then says so.
-func (s *Swapper) sourcesOf(agent, id string) []checkpoint.Source {
+func (s *Swapper) sourcesOf(agent, id string) []tree.Source {
 	saved, _ := s.Data.Get(agent, id)
 	return saved.Sources
 }

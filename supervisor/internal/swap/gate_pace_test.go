@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/internal/engine/enginetest"
+	"github.com/drover/drover/internal/test/enginetest"
 	"github.com/drover/drover/supervisor/internal/sim"
 )
 

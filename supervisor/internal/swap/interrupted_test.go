@@ -7,8 +7,8 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
-	"github.com/drover/drover/internal/engine/enginetest"
-	"github.com/drover/drover/internal/storetest"
+	"github.com/drover/drover/internal/test/enginetest"
+	"github.com/drover/drover/internal/test/storetest"
 	"github.com/drover/drover/supervisor/internal/sim"
 )
 

@@ -1,0 +1,133 @@
+package tree
+
+import (
+	"archive/tar"
+	"bufio"
+	"errors"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// exporter writes a checkpoint as a tar stream. Holes become zeros, since archive/tar cannot write them.
+type exporter struct {
+	meter      *meter
+	tar        *tar.Writer
+	firstNames map[inode]location
+}
+
+func export(meter *meter, dir, id string, w io.Writer) error {
+	if _, err := Read(dir, id); err != nil {
+		return err
+	}
+	buffered := bufio.NewWriterSize(w, chunkSize)
+	x := exporter{meter, tar.NewWriter(buffered), map[inode]location{}}
+	names := []string{manifestName, dataName}
+	if list, err := listPath(filepath.Join(dir, id)); err == nil {
+		names = slices.Insert(names, 1, filepath.Base(list))
+	}
+	for _, name := range names {
+		if err := x.add(unix.AT_FDCWD, filepath.Join(dir, id, name), location{&location{name: id}, name}); err != nil {
+			return err
+		}
+	}
+	if err := x.tar.Close(); err != nil {
+		return err
+	}
+	return buffered.Flush()
+}
+
+func (l location) String() string {
+	var names []string
+	for at := &l; at != nil; at = at.parent {
+		names = append(names, at.name)
+	}
+	slices.Reverse(names)
+	return strings.Join(names, "/")
+}
+
+func (x *exporter) add(folder int, name string, at location) error {
+	if err := x.meter.add(1, 0); err != nil {
+		return err
+	}
+	e, err := lookUp(folder, name)
+	if err != nil {
+		return err
+	}
+	h, err := e.pin()
+	if err != nil {
+		return &pathError{at.String(), err}
+	}
+	defer h.close()
+	header, err := x.header(e, h, at)
+	if err == nil {
+		err = x.tar.WriteHeader(header)
+	}
+	if err != nil {
+		return &pathError{at.String(), err}
+	}
+	switch header.Typeflag {
+	case tar.TypeReg:
+		f, err := h.open(unix.O_RDONLY)
+		if err != nil {
+			return err
+		}
+		defer closeFile(f)
+		_, err = io.CopyN(x.tar, f, e.size)
+		return err
+	case tar.TypeDir:
+		names, err := h.names()
+		parent := at
+		for i := 0; err == nil && i < len(names); i++ {
+			err = x.add(int(h), names[i], location{&parent, names[i]})
+		}
+		return err
+	}
+	return nil
+}
+
+func (x *exporter) header(e entry, h handle, at location) (*tar.Header, error) {
+	header := &tar.Header{
+		Format: tar.FormatPAX, Name: at.String(), PAXRecords: map[string]string{},
+		Mode: int64(e.mode &^ unix.S_IFMT), Uid: int(e.uid), Gid: int(e.gid), ModTime: timeOf(e.mtime),
+	}
+	if first, seen := x.firstNames[e.inode]; seen {
+		header.Typeflag, header.Linkname = tar.TypeLink, first.String()
+		return header, nil
+	}
+	if e.links > 1 && !e.isFolder() {
+		x.firstNames[e.inode] = at
+	}
+	attributes, err := h.xattrs()
+	if err != nil {
+		return nil, err
+	}
+	for name, value := range attributes {
+		header.PAXRecords[xattrKey+escapeXattr.Replace(name)] = value
+	}
+	switch e.kind() {
+	case KindFile:
+		header.Typeflag, header.Size = tar.TypeReg, e.size
+	case KindFolder:
+		header.Typeflag, header.Name = tar.TypeDir, header.Name+"/"
+	case KindFIFO:
+		header.Typeflag = tar.TypeFifo
+	case KindSymlink:
+		header.Typeflag = tar.TypeSymlink
+		header.Linkname, err = h.readLink()
+	default:
+		err = errors.New("a socket or a device cannot be exported")
+	}
+	return header, err
+}
+
+const xattrKey = "SCHILY.xattr."
+
+// A name is escaped as GNU tar does it, since the key of a PAX record cannot hold "=".
+var (
+	escapeXattr   = strings.NewReplacer("%", "%25", "=", "%3D")
+	unescapeXattr = strings.NewReplacer("%25", "%", "%3D", "=")
+)
