@@ -125,6 +125,14 @@ func describe(raw container.InspectResponse) Container {
 			c.Volumes[m.Destination] = m.Name
 		}
 	}
+	for _, entry := range raw.Config.Env {
+		name, _, _ := strings.Cut(entry, "=")
+		c.Variables = append(c.Variables, name)
+	}
+	for _, name := range c.Networks {
+		endpoint := raw.NetworkSettings.Networks[name]
+		c.Addresses = append(c.Addresses, strings.Fields(endpoint.IPAddress+" "+endpoint.GlobalIPv6Address)...)
+	}
 	for _, id := range []string{host.NetworkMode.ConnectedContainer(), host.IpcMode.Container(), host.PidMode.Container()} {
 		if id != "" && !slices.Contains(c.Joins, id) {
 			c.Joins = append(c.Joins, id)

@@ -109,6 +109,8 @@ type Container struct {
 	Joins        []string          // IDs of the containers whose network, IPC or PID namespace it shares
 	StopTimeout  time.Duration     // its own grace, or the engine's 10 s; an hour if it has no limit
 	Probe        Probe             // zero unless it has a process and a check
+	Variables    []string          // the names in its environment, its image's included
+	Addresses    []string          // its IP addresses, while it runs
 	Networks     []string          // the names of those that it is on now, sorted
 	Missing      []string          // the networks and ports that it should have, by the engine's record, and does not; see Lacks
 }

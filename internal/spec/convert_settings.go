@@ -24,6 +24,7 @@ func (p *parser) settings(value any) Settings {
 	if s.Rollover != nil && s.Rollover.Handover == "" {
 		p.refuse(SettingsKey+".rollover.handover", "missing: give the absolute path of the file in the container that the agent writes")
 	}
+	p.checkPreset(s.Preset)
 	if s.ProbeEvery > 0 && len(s.Probe) == 0 {
 		p.refuse(SettingsKey+".probe_every", "there is no `probe` command to run")
 	}
@@ -38,6 +39,7 @@ func (p *parser) decodeSettings(key string, value any) Settings {
 	var s Settings
 	p.fill(key, value, s.fields())
 	s.MayMessage = sorted(s.MayMessage)
+	s.Off = turnedOff(value, s)
 	return s
 }
 
@@ -119,6 +121,12 @@ func (p *parser) store(key string, value, field any) {
 			step = ""
 		}
 		*field, ok, want = releaseStep(step), ok && (step == "" || slices.Contains(releaseSteps, step)), "patch, minor, major or false"
+	case *nameOrOff:
+		on, isBoolean := boolean(value)
+		if !isBoolean {
+			*field = nameOrOff(text)
+		}
+		ok, want = ok && !on, "a name or false"
 	case *map[string]any:
 		*field, ok = value.(map[string]any)
 		want = "a mapping"

@@ -17,7 +17,7 @@ import (
 func (s Spec) Hash() string {
 	s.Settings = Settings{API: s.UsesAPI()}
 	s.PullPolicy, s.DependsOn, s.Definitions, s.Origin = "", nil, Definitions{}, Origin{}
-	s.FileImage = ""
+	s.FileImage, s.SafeDefaults = "", false
 	s.Volumes = slices.Clone(s.Volumes)
 	for i := range s.Volumes {
 		s.Volumes[i].CreatePath = false // all that tells a bind's short syntax from its long one
@@ -31,14 +31,19 @@ func (s Spec) Equal(other Spec) bool { return bytes.Equal(s.encode(), other.enco
 
 // Changed returns the paths of the Compose keys that differ, in order. It holds no values, which may be secrets.
 func Changed(old, next Spec) []string {
-	return differences("", old.tree(), next.tree())
+	return sorted(differences("", old.tree(), next.tree()))
 }
 
 // tree is the spec as plain JSON values, less its Origin and FileImage, which no key in a file sets.
 func (s Spec) tree() any {
-	s.Origin, s.FileImage = Origin{}, ""
-	var tree any
-	return *must(&tree, json.Unmarshal(s.encode(), &tree))
+	off := s.Settings.Off
+	s.Origin, s.FileImage, s.Settings.Off, s.SafeDefaults = Origin{}, "", nil, false
+	var tree map[string]any
+	must(tree, json.Unmarshal(s.encode(), &tree))
+	for _, key := range off {
+		tree[SettingsKey+"."+key] = false
+	}
+	return tree
 }
 
 func differences(path string, old, next any) []string {

@@ -135,7 +135,7 @@ func (p *parser) parse(model map[string]any) (Project, error) {
 	for _, service := range order {
 		for i, name := range p.agents[service] {
 			s := templates[service]
-			s.Name, s.Number = name, i+1
+			s.Name, s.Number, s.SafeDefaults = name, i+1, true
 			project.Specs = append(project.Specs, s)
 		}
 	}

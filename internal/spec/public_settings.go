@@ -10,12 +10,18 @@ import (
 
 // Public lists the settings that are set, as "key: value". A command shows only its program, and free text
 // only that it is set, since either may hold a secret.
-func (s Settings) Public() []string { return publicFields("", reflect.ValueOf(s)) }
+func (s Settings) Public() []string {
+	lines := publicFields("", reflect.ValueOf(s))
+	for _, key := range s.Off {
+		lines = append(lines, key+": false")
+	}
+	return lines
+}
 
 func publicFields(prefix string, settings reflect.Value) (lines []string) {
 	for field, value := range settings.Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		if value.IsZero() || name == "" || name == "gateway" {
+		if value.IsZero() || name == "" || name == "gateway" || name == "off" {
 			continue
 		}
 		key := prefix + name
@@ -42,7 +48,7 @@ func publicValue(key string, value any) string {
 		}
 		return program
 	case string:
-		if key != "follow" && key != "rollover.handover" && !strings.HasPrefix(key, "checkpoint.") {
+		if key != "follow" && key != "group" && key != "preset" && key != "rollover.handover" && !strings.HasPrefix(key, "checkpoint.") {
 			return "(set)"
 		}
 	case int64:

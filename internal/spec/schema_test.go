@@ -78,6 +78,9 @@ func valueTypes() map[string]schema {
 	number.Minimum = new(1)
 	step := value("|"+anyCase(slices.Concat(releaseSteps, no)...), "patch, minor, major or false", "boolean")
 	step.Not, step.Examples = &schema{Const: new(true)}, releaseSteps
+	yes := slices.DeleteFunc(slices.Clone(yesOrNo), func(word string) bool { return !booleans[word] })
+	name := schema{Type: []string{"string", "number", "boolean", "null"}}
+	name.Not = &schema{Type: []string{"string", "boolean"}, Pattern: `^(` + anyCase(yes...) + `)$`, Not: &schema{Const: new(false)}}
 	providerAPI := value("|"+anyCase(apis...), "anthropic, openai or gemini")
 	providerAPI.Examples = apis
 	paths := value(`/.*`, "an absolute path in the container")
@@ -86,7 +89,8 @@ func valueTypes() map[string]schema {
 		"boolean": value(anyCase(yesOrNo...), "true or false", "boolean"), "duration": duration, "timeout": timeout, "size": size, "number": number,
 		"text": {Type: []string{"string", "number", "boolean", "null"}}, "path": value(`|/.*`, "an absolute path in the container"),
 		"list":  {Type: []string{"array", "null"}, Items: &schema{Type: []string{"string", "number", "boolean"}}},
-		"paths": {Type: []string{"array", "null"}, Items: &paths}, "step": step, "api": providerAPI,
+		"paths": {Type: []string{"array", "null"}, Items: &paths}, "step": step,
+		"name": name, "api": providerAPI,
 	}
 }
 
@@ -152,6 +156,8 @@ func (g generator) property(key string, field any) (schema, []string) {
 		return named("number")
 	case *string:
 		return named("text")
+	case *nameOrOff:
+		return ref("name"), []string{"name or `false`"}
 	case *absolutePath:
 		return named("path")
 	case *absolutePaths:

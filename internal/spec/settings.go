@@ -40,6 +40,10 @@ type Settings struct {
 	Budget   Budget   `json:"budget,omitzero"`
 	Activity Activity `json:"activity,omitzero"`
 	Gateway  bool     `json:"gateway,omitempty"` // set by drover alone
+
+	Group  string   `json:"group,omitempty"`
+	Preset string   `json:"preset,omitempty"` // the name of a known image
+	Off    []string `json:"off,omitempty"`    // those of safeKeys that are false, or zero
 }
 
 // Rollover says how an agent hands over to a fresh copy of itself.

@@ -39,6 +39,9 @@ type Spec struct {
 	Settings    Settings     `json:"x-drover,omitzero"`
 	Definitions Definitions  `json:"definitions,omitzero"`
 	Origin      Origin       `json:"origin,omitzero"`
+	// SafeDefaults is set in a spec that tells an unset key from one that is turned off. Format 2 did not, so a project
+	// gets the defaults of safeKeys with its next apply.
+	SafeDefaults bool `json:"safe_defaults,omitempty"`
 }
 
 // Dependency is an agent that must be ready first.

@@ -91,6 +91,7 @@ func (f *Fake) create(bp engine.Blueprint) (*box, error) {
 		}
 	}
 	maps.Copy(b.env, bp.Env)
+	b.Variables = slices.Sorted(maps.Keys(b.env))
 	for _, name := range s.Shares() {
 		if other := f.find(name); other != nil { // otherwise the engine keeps the name, and the start fails
 			name = other.ID

@@ -60,7 +60,7 @@ func BeforeProbation(a *roster.Agent) roster.Revision {
 	}
 	back, today := a.Probation.Back, a.Good.Spec
 	s := &back.Spec
-	s.Environment, s.Secrets, s.Settings = today.Environment, today.Secrets, today.Settings
+	s.Environment, s.Secrets, s.Settings, s.SafeDefaults = today.Environment, today.Secrets, today.Settings, today.SafeDefaults
 	gateway := func(d spec.Dependency) bool { return d.Agent == spec.GatewayName(today.Project) }
 	s.DependsOn = slices.DeleteFunc(slices.Clone(s.DependsOn), gateway)
 	if i := slices.IndexFunc(today.DependsOn, gateway); i >= 0 {
