@@ -38,7 +38,7 @@ func TestDefaultsReachServicesAcrossFiles(t *testing.T) {
 			override:       defaults("{checkpoint: {exclude: [b]}}"),
 			"db.yaml":      defaults("{checkpoint: false}") + "services: {db: {image: db}, own: {image: own, x-drover: {checkpoint: {exclude: [c]}}}}",
 		}, `app {"checkpoint":{"exclude":["a","b"]}}
-db {}
+db {"off":["checkpoint"]}
 own {"checkpoint":{"exclude":["a","b","c"]}}`},
 		"!reset and !override": {files{"compose.yaml": defaults("{job: true, rollover: {handover: /h, approval: true}}") + oneService, override: defaults("{job: !reset null, rollover: !override {handover: /o}}")},
 			`app {"rollover":{"handover":"/o"}}`},
