@@ -31,7 +31,11 @@ func imageArchive(ref string, does Behaviour) (io.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	config, err := imageJSON(does, layer)
+	return archiveWith(ref, imageConfig(does), does.Platform, layer)
+}
+
+func archiveWith(ref string, settings container.Config, platform string, layer []byte) (io.Reader, error) {
+	config, err := configJSON(settings, platform, layer)
 	if err != nil {
 		return nil, err
 	}
@@ -40,6 +44,10 @@ func imageArchive(ref string, does Behaviour) (io.Reader, error) {
 }
 
 func imageJSON(does Behaviour, layer []byte) ([]byte, error) {
+	return configJSON(imageConfig(does), does.Platform, layer)
+}
+
+func configJSON(config container.Config, platform string, layer []byte) ([]byte, error) {
 	var image struct {
 		Architecture string           `json:"architecture"`
 		OS           string           `json:"os"`
@@ -50,9 +58,9 @@ func imageJSON(does Behaviour, layer []byte) ([]byte, error) {
 			DiffIDs []string `json:"diff_ids"`
 		} `json:"rootfs"`
 	}
-	image.Architecture, image.OS, image.Created, image.Config = runtime.GOARCH, "linux", time.Now(), imageConfig(does)
-	if does.Platform != "" {
-		image.OS, image.Architecture, _ = strings.Cut(does.Platform, "/")
+	image.Architecture, image.OS, image.Created, image.Config = runtime.GOARCH, "linux", time.Now(), config
+	if platform != "" {
+		image.OS, image.Architecture, _ = strings.Cut(platform, "/")
 	}
 	image.RootFS.Type, image.RootFS.DiffIDs = "layers", []string{digestOf(layer)}
 	return json.Marshal(image)

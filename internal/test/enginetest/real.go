@@ -60,11 +60,16 @@ func Name() string { return "drovertest-" + strings.ToLower(rand.Text()[:10]) }
 // does. It returns the ID. When the test ends, the image is removed with its tags and its containers.
 func Build(t testing.TB, ref string, does Behaviour) string {
 	t.Helper()
-	cli, ctx := Raw(t), context.Background()
 	archive, err := imageArchive(ref, does)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return load(t, ref, archive)
+}
+
+func load(t testing.TB, ref string, archive io.Reader) string {
+	t.Helper()
+	cli, ctx := Raw(t), context.Background()
 	loaded, err := cli.ImageLoad(ctx, archive, client.ImageLoadWithQuiet(true))
 	if err == nil {
 		err = errors.Join(jsonmessage.DisplayJSONMessagesStream(loaded.Body, io.Discard, 0, false, nil), loaded.Body.Close())
