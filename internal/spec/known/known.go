@@ -35,6 +35,10 @@ type Image struct {
 	Models      []string `yaml:"models"`       // the folders of its models, which can be downloaded again
 	ReadyURL    string   `yaml:"ready_url"`
 	Failures    []string `yaml:"failures"` // what it prints when it goes on after a failed start
+	Gateway     string   `yaml:"gateway"`  // what to do so that it calls the model gateway
+
+	Version    []string `yaml:"version"`     // the variables and labels in which a database's image tells its version
+	MajorParts int      `yaml:"major_parts"` // how many numbers of that make the major version, if more than one
 }
 
 //go:embed images.yaml
@@ -54,6 +58,9 @@ func Named(name string) Image { return find(func(i Image) bool { return i.Name =
 // For returns the entry for an image's reference. sets reports whether the container has a variable.
 func For(image string, sets func(variable string) bool) Image {
 	repository := Repository(image)
+	if strings.HasPrefix(repository, "docker.io/mcp/") { // tools that are named after what they connect to
+		return Image{}
+	}
 	byName := find(func(i Image) bool {
 		return slices.ContainsFunc(i.Repositories, func(end string) bool { return strings.HasSuffix("/"+repository, "/"+end) })
 	})
