@@ -129,6 +129,17 @@ func describe(raw container.InspectResponse) Container {
 		name, _, _ := strings.Cut(entry, "=")
 		c.Variables = append(c.Variables, name)
 	}
+	for port := range raw.Config.ExposedPorts {
+		if port.Proto() != "tcp" {
+			continue
+		}
+		c.Exposed = append(c.Exposed, port.Int())
+		if len(host.PortBindings[port]) > 0 && !host.NetworkMode.IsHost() {
+			c.Published = append(c.Published, port.Int())
+		}
+	}
+	slices.Sort(c.Exposed)
+	slices.Sort(c.Published)
 	for _, name := range c.Networks {
 		endpoint := raw.NetworkSettings.Networks[name]
 		c.Addresses = append(c.Addresses, strings.Fields(endpoint.IPAddress+" "+endpoint.GlobalIPv6Address)...)

@@ -86,7 +86,8 @@ func (d *Docker) hasProcess(ctx context.Context, id string) (bool, error) {
 // askWorker runs a worker and returns the number that it prints. The engine removes the worker when it exits,
 // because nothing else would if drover were killed meanwhile.
 func (d *Docker) askWorker(ctx context.Context, limit time.Duration, w Worker) (int, error) {
-	stream, err := d.startWorker(ctx, w, true)
+	w.AutoRemove = true
+	stream, err := d.startWorker(ctx, w)
 	if err != nil {
 		return 0, err
 	}

@@ -110,6 +110,8 @@ type Container struct {
 	StopTimeout  time.Duration     // its own grace, or the engine's 10 s; an hour if it has no limit
 	Probe        Probe             // zero unless it has a process and a check
 	Variables    []string          // the names in its environment, its image's included
+	Exposed      []int             // the TCP ports that it or its image exposes, the published ones included; sorted
+	Published    []int             // as it knows them, not the host
 	Addresses    []string          // its IP addresses, while it runs
 	Networks     []string          // the names of those that it is on now, sorted
 	Missing      []string          // the networks and ports that it should have, by the engine's record, and does not; see Lacks

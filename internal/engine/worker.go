@@ -22,7 +22,7 @@ import (
 // WorkerLabel is on every worker and on its image.
 const WorkerLabel = "drover.worker"
 
-// Worker is a short-lived container that runs drover's own binary. It has no network, no log, no restart
+// Worker is a short-lived container that runs drover's own binary. It has no network of its own, no log, no restart
 // policy and a read-only root. Its program must end when its input does: that is how it learns that drover has gone.
 type Worker struct {
 	Args         []string // drover's command line, without the program's name
@@ -31,6 +31,8 @@ type Worker struct {
 	Capabilities []string // such as "DAC_OVERRIDE"; it has no others, and only root can use them
 	Mounts       []WorkerMount
 	PIDsOf       string // the ID of a running container whose PID namespace it joins, and with which it ends
+	NetworkOf    string // the ID of a running container whose network namespace it joins
+	AutoRemove   bool   // the engine removes it when it exits, so its exit code cannot be had
 }
 
 // WorkerMount has one of Volume, HostPath and OwnPath, which must exist unless Create is set.
@@ -47,16 +49,20 @@ type WorkerMount struct {
 // StartWorker makes a worker and starts it, attached. When ctx ends, the stream is closed.
 // The container stays until RemoveWorker; after an error it may exist, and Workers finds it.
 func (d *Docker) StartWorker(ctx context.Context, w Worker) (WorkerStream, error) {
-	stream, err := d.startWorker(ctx, w, false)
+	stream, err := d.startWorker(ctx, w)
 	if err != nil {
 		return nil, err
 	}
 	return stream, nil
 }
 
-func (d *Docker) startWorker(ctx context.Context, w Worker, autoRemove bool) (*workerStream, error) {
+func (d *Docker) startWorker(ctx context.Context, w Worker) (*workerStream, error) {
 	config, host := workerConfig(w)
-	host.AutoRemove = autoRemove
+	if w.NetworkOf != "" {
+		if err := d.besideSockets(ctx, w.NetworkOf, host); err != nil {
+			return nil, err
+		}
+	}
 	if w.PIDsOf != "" {
 		if err := d.besideProcesses(ctx, w.PIDsOf, host); err != nil {
 			return nil, err
@@ -92,6 +98,19 @@ func (d *Docker) startWorker(ctx context.Context, w Worker, autoRemove bool) (*w
 	return nil, err
 }
 
+// besideSockets sets a worker up in the network namespace of a container.
+func (d *Docker) besideSockets(ctx context.Context, id string, worker *container.HostConfig) error {
+	c, err := d.inspect(ctx, id)
+	if err != nil {
+		return err
+	}
+	if runtime := c.HostConfig.Runtime; sandbox.MatchString(runtime) {
+		return api.Errorf(api.CommandFailed, "the runtime %s hides the container's ports", runtime)
+	}
+	worker.NetworkMode = container.NetworkMode("container:" + id)
+	return nil
+}
+
 // discardWorker tries briefly to remove a worker, also for a caller that has left.
 func (d *Docker) discardWorker(ctx context.Context, id string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), PingTimeout)
@@ -108,7 +127,7 @@ func workerConfig(w Worker) (*container.Config, *container.HostConfig) {
 	}
 	host := &container.HostConfig{
 		NetworkMode: network.NetworkNone, ReadonlyRootfs: true, LogConfig: container.LogConfig{Type: "none"},
-		CapDrop: []string{"ALL"}, CapAdd: w.Capabilities,
+		CapDrop: []string{"ALL"}, CapAdd: w.Capabilities, AutoRemove: w.AutoRemove,
 		// SELinux would keep it from the files and processes of the container that it works on.
 		SecurityOpt: []string{"no-new-privileges", "label=disable"},
 		// Under userns-remap, only the host's own root can use both a container's files and drover's.

@@ -25,6 +25,8 @@ type Settings struct {
 
 	Probation  api.Duration  `json:"probation,omitempty"`
 	Probe      []string      `json:"probe,omitempty"`
+	ReadyURL   string        `json:"ready_url,omitempty"`
+	FailOn     []string      `json:"fail_on,omitempty"`
 	ProbeEvery api.Duration  `json:"probe_every,omitempty"`
 	MaxBusy    api.Duration  `json:"max_busy,omitempty"`
 	MaxMemory  int64         `json:"max_memory,omitempty"`

@@ -27,6 +27,9 @@ type Behaviour struct {
 	CheckInterval time.Duration // zero for the engine's 30 s
 	ReadyAfter    time.Duration // until then, a health check fails; Forever never gets ready
 
+	Ports []Port // those that it listens on
+
+	Exposes  []int             // its EXPOSEs
 	Volumes  []string          // its VOLUMEs
 	Env      map[string]string // its ENV
 	Labels   map[string]string // its LABELs
@@ -36,6 +39,15 @@ type Behaviour struct {
 	// not block or use the fake. If Starts returns a code other than 0, the process exits with it.
 	Starts func(Disk) (exit int)
 	Stops  func(Disk)
+}
+
+// Port is a TCP port that a container listens on.
+type Port struct {
+	Number  int
+	Address string         // empty for all
+	After   time.Duration  // it opens that long after the start; Forever for one that opens only on demand
+	Status  int            // with which it answers HTTP; 0 if it is not HTTP
+	Paths   map[string]int // those that have another status
 }
 
 // Forever is longer than any test.

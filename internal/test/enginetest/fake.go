@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/worker/ports"
 )
 
 // Fake is an engine in memory. It uses only time, sync and channels, so it works in a testing/synctest
@@ -67,6 +68,7 @@ func NewFake() *Fake {
 		networks: map[string]network{}, pullFault: map[string]*api.Error{}, processes: map[*execution]bool{},
 		programs: map[string]func(context.Context, WorkerCall) int{},
 	}
+	f.programs[ports.Command] = f.portsProgram
 	f.link, f.cut = context.WithCancel(context.Background())
 	return f
 }

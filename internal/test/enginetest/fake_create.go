@@ -98,6 +98,7 @@ func (f *Fake) create(bp engine.Blueprint) (*box, error) {
 		}
 		b.Joins = append(b.Joins, name)
 	}
+	b.declarePorts()
 	f.mount(b)
 	f.connect(b)
 	f.containers[b.ID] = b

@@ -3,6 +3,7 @@ package enginetest
 import (
 	"context"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,7 +24,9 @@ type box struct {
 	output    []logLine
 	networks  map[string]int  // the generation of each that it is connected to
 	working   <-chan struct{} // of a worker: closed when its program has returned
-	portless  bool            // it has lost its published ports
+	callers   []netip.Addr
+	requests  []string
+	portless  bool // it has lost its published ports
 
 	run     *run // nil unless it is Up
 	stopped bool // through the API, which disarms the restart policy
@@ -37,6 +40,7 @@ type run struct {
 	ctx    context.Context // ends with it
 	end    context.CancelFunc
 	timers []*time.Timer
+	ports  []Port
 	stops  int      // that wait for it
 	held   []func() // what its process would have done while it was paused
 	leaked uint64   // bytes of memory, beyond what it starts with
@@ -59,7 +63,7 @@ func (b *box) snapshot() engine.Container {
 }
 
 func (b *box) begin(status engine.Status) {
-	b.Status, b.run = status, &run{began: time.Now()}
+	b.Status, b.run = status, &run{began: time.Now(), ports: b.does.Ports}
 	b.run.ctx, b.run.end = context.WithCancel(context.Background())
 }
 

@@ -62,6 +62,9 @@ func (c *Client) StartWorker(ctx context.Context, w engine.Worker) (engine.Worke
 					f.exit(b, code)
 				}
 				s.result = engine.WorkerError{Exit: b.ExitCode, Stderr: strings.TrimSpace(stderr.String())}
+				if w.AutoRemove && f.containers[b.ID] == b {
+					f.destroy(b)
+				}
 			})
 			s.ended()
 		})
@@ -91,6 +94,9 @@ func (f *Fake) createWorker(w engine.Worker) (*box, error) {
 			return nil, refused("cannot join the PID namespace of a non running container: %s", w.PIDsOf)
 		}
 		b.Joins = []string{other.ID}
+	}
+	if other := f.find(w.NetworkOf); w.NetworkOf != "" && (other == nil || !other.hasProcess()) {
+		return nil, refused("cannot join network of a non running container: %s", w.NetworkOf)
 	}
 	f.containers[id] = b
 	f.announce(b, "create")

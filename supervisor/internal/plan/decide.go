@@ -223,6 +223,9 @@ func replace(e roster.Entry, r Request, target roster.Revision, why api.Reason) 
 		return p.then(New, before...).then(New, Name, Start, Gate).then(New, after...).then(New, Accept).then(Whole, closing...)
 	}
 
+	if target.Spec.Allows("compare") {
+		p = p.then(Current, Note)
+	}
 	p = p.then(New, Create).then(Current, Park)
 	if e.IsTaken(e.Named) {
 		p.Reason = api.Takeover

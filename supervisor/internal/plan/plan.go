@@ -16,6 +16,7 @@ type Action string
 // The actions.
 const (
 	Create        Action = "create" // from the plan's target, under the temporary name
+	Note          Action = "note"   // what holds for it, to which Gate, Ready and Confirm then hold it or its successor
 	Park          Action = "park"   // rename it aside
 	Name          Action = "name"   // give it the agent's name
 	Demote        Action = "demote" // give it the temporary name
@@ -69,6 +70,7 @@ type Plan struct {
 	MayExit   bool            // exiting 0 passes the gate
 	Gated     bool            // its new container has passed a gate already
 	MinUptime time.Duration   // for a gate, where the spec's is shorter
+	Brief     bool            // no min_uptime is waited for, where a health check or a port shows that the container is ready
 	Advances  bool            // it moves on from a revision of drover's own
 	Stops     bool            // a step ends a running process
 	Migrates  bool            // it runs a job that may change its dependents' data, so they are drained first

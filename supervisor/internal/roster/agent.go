@@ -51,6 +51,9 @@ type Agent struct {
 	Ready           Life              `json:"ready,omitzero" owner:"swap"`     // passed drover's own run of the health check
 	Completed       Life              `json:"completed,omitzero" owner:"swap"` // ended as a finished job
 	StoppedByDrover Life              `json:"owed,omitzero" owner:"swap"`      // drover stopped it or has begun to, so its exit is no crash and no person's stop
+	Noted           *Note             `json:"noted,omitempty" owner:"swap"`
+	OnDemand        []int             `json:"on_demand,omitempty" owner:"swap"` // the ports that it does not open by itself
+	Tested          Tested            `json:"tested,omitzero" owner:"swap"`
 	Unproven        *Unproven         `json:"unproven,omitempty" owner:"swap"`
 	Open            *OpenRecord       `json:"open,omitempty" owner:"swap"`
 	Restored        *Restored         `json:"restored,omitempty" owner:"swap"`

@@ -38,8 +38,12 @@ func (x *executor) gate(role plan.Role) error {
 	if lacks := c.Lacks(s); len(lacks) > 0 { // the engine's doing, so nothing is rejected
 		return api.Errorf(api.EngineRefused, "the engine started it without its %s; try again", strings.Join(lacks, " and "))
 	}
+	var note roster.Note
+	if s.Allows("compare") {
+		note = x.noteFor(c, c.Labels[roster.LabelOperation])
+	}
 	stop := x.keepSight()
-	now, err := x.runTrial(context.Background(), c, s)
+	now, err := x.runTrial(context.Background(), c, s, note)
 	stop()
 	if failed, ok := errors.AsType[*failure](err); ok {
 		return x.reject(now, failed)
@@ -59,7 +63,7 @@ func (x *executor) awaitReady(c *engine.Container) error {
 		c.RestartCount = 0
 	}
 	s.Settings.Probe = nil // it is for gates, since it may cost a call to a model
-	now, err := x.runTrial(x.Wanted(), c, s)
+	now, err := x.runTrial(x.Wanted(), c, s, x.noteFor(c))
 	if failed, ok := errors.AsType[*failure](err); ok {
 		code := x.complete(failed, now)
 		return &NotUp{
@@ -115,7 +119,11 @@ func (x *executor) judgeReturn(c *engine.Container) (verdict.Verdict, error) {
 		return verdict.Verdict{Kind: verdict.NotStarted}, nil
 	}
 	s, _ := x.entry.SpecOf(c)
-	now, err := x.runTrial(x.Wanted(), c, s)
+	var failedIn []string
+	if f := x.entry.Failure; f != nil {
+		failedIn = append(failedIn, f.Operation)
+	}
+	now, err := x.runTrial(x.Wanted(), c, s, x.noteFor(c, failedIn...))
 	if failed, ok := errors.AsType[*failure](err); ok {
 		x.complete(failed, now)
 		return failed.Verdict, nil
@@ -127,7 +135,7 @@ func (x *executor) judgeReturn(c *engine.Container) (verdict.Verdict, error) {
 }
 
 // runTrial fails with a *failure only if the container itself is to blame. It gives up when wanted ends.
-func (x *executor) runTrial(wanted context.Context, c *engine.Container, s spec.Spec) (*engine.Container, error) {
+func (x *executor) runTrial(wanted context.Context, c *engine.Container, s spec.Spec, note roster.Note) (*engine.Container, error) {
 	ctx, cancel := context.WithCancelCause(x.Shutdown)
 	defer cancel(nil)
 	defer context.AfterFunc(x.halt, func() { cancel(context.Cause(x.halt)) })()
@@ -136,6 +144,7 @@ func (x *executor) runTrial(wanted context.Context, c *engine.Container, s spec.
 	x.Doing(api.PhaseGate, "waiting for "+x.Agent+" to be ready")
 	t := &trial{
 		Swapper: x.Swapper, spec: s, now: c, since: x.since, uptime: max(x.plan.MinUptime, s.MinUptime(c.Check != nil)), mayExit: x.plan.MayExit,
+		note: note, demands: demandsOn(c, note, x.entry.OnDemand, s.Settings.ReadyURL),
 		beforeProbe: func(ctx context.Context) {
 			x.Drain.AwaitUndrained(ctx, x.Agent)
 			x.Doing(api.PhaseGate, "running the probe of "+x.Agent)
@@ -144,6 +153,9 @@ func (x *executor) runTrial(wanted context.Context, c *engine.Container, s spec.
 			x.Up()
 			x.Doing(api.PhaseGate, "checking that "+x.Agent+" stays up")
 		},
+	}
+	if x.plan.Brief && (c.Check != nil || t.demands.any()) {
+		t.uptime = 0
 	}
 	err := t.run(ctx)
 	if err == nil && t.now.Up() {

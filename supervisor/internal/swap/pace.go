@@ -42,3 +42,8 @@ func pauseAt(elapsed, usual time.Duration) time.Duration {
 	}
 	return min(max(pause, shortestPause), longestPause)
 }
+
+// portPauseAt is how long a gate waits before it reads the container's sockets again.
+func portPauseAt(elapsed time.Duration) time.Duration {
+	return min(max(elapsed/100, 10*time.Millisecond), longestPause)
+}

@@ -37,6 +37,8 @@ func (x *executor) take(step plan.Step) error {
 	switch step.Do {
 	case plan.Create:
 		return x.create(ctx)
+	case plan.Note:
+		return x.note(c)
 	case plan.Park:
 		if err := context.Cause(x.halt); err != nil {
 			return err

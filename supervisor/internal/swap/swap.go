@@ -47,6 +47,7 @@ type Engine interface {
 	Remove(ctx context.Context, id string) error
 	SetPolicy(ctx context.Context, id, policy string) error
 	Logs(ctx context.Context, id string, q api.LogQuery, w io.Writer) error
+	StartWorker(ctx context.Context, w engine.Worker) (engine.WorkerStream, error)
 }
 
 // Swapper is what every swap shares.

@@ -1,8 +1,10 @@
 package swap
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"net/netip"
 	"time"
 
 	"github.com/drover/drover/internal/engine"
@@ -23,7 +25,15 @@ type trial struct {
 	mayExit     bool
 	onReady     func()
 	beforeProbe func(context.Context) // nil if the spec's probe is not to be run
-	lastCheck   string                // why the last health check failed
+	note        roster.Note
+	demands     demands
+
+	timeout    time.Duration // for it to be ready
+	lookout    *lookout
+	blindLooks int // that have failed
+	listening  []netip.AddrPort
+	found      finding // by the last look
+	lastCheck  string  // why the last health check failed
 }
 
 // AwaitHealthy waits until a running container passes its health check, for at most its ready_timeout.
@@ -39,12 +49,14 @@ func (s *Swapper) AwaitHealthy(ctx context.Context, e roster.Entry) error {
 // run returns nil once the container is ready and has stayed up, or has finished as a job.
 // It runs the health check itself, because the engine's first probe can be a whole interval away.
 func (t *trial) run(ctx context.Context) error {
+	defer func() { t.lookout.close() }()
 	first := t.now
-	timeout := roster.ReadyTimeout(t.spec, first)
-	ready := first.Check == nil
+	t.timeout = roster.ReadyTimeout(t.spec, first)
+	healthy, serves := first.Check == nil, !t.demands.any()
 	usual := t.startUps.usual(t.spec.Image)
-	var lastFailed time.Duration // since the start
-	if ready {
+	var lastFailed, compared time.Duration // since the start
+	readOutput := longestPause
+	if healthy && serves {
 		t.onReady()
 	}
 	probed := t.beforeProbe == nil || t.spec.Settings.Probe == nil
@@ -53,52 +65,62 @@ func (t *trial) run(ctx context.Context) error {
 		mayCheck := false
 		switch {
 		case t.now.Status == engine.Paused:
-			ready, t.lastCheck = false, "it is paused"
+			healthy, t.lastCheck = false, "it is paused"
 		case t.now.Failing():
-			ready, t.lastCheck = false, "the engine calls it unhealthy"
+			healthy, t.lastCheck = false, "the engine calls it unhealthy"
 		default:
 			mayCheck = true
 		}
+		var err error
+		ready, elapsed := healthy && serves, time.Since(t.since)
 		switch c := t.now; {
 		case t.mayExit && plan.ExitedAsJob(c, t.spec):
-			return nil
+			return t.checkOutput(ctx)
 		case c.Status != engine.Running && c.Status != engine.Paused || !c.StartedAt.Equal(first.StartedAt) || c == first && c.RestartCount > 0:
 			return failed(verdict.Exited)
 		case ready && !probed:
 			probed = true
-			if err := t.runProbe(ctx, t.since.Add(timeout)); err != nil {
+			if err := t.runProbe(ctx, t.since.Add(t.timeout)); err != nil {
 				return err
 			}
 			continue
-		case ready && time.Since(t.since) >= t.uptime:
-			return nil
-		case !ready && time.Since(t.since) >= timeout:
-			return &failure{Verdict: verdict.Verdict{Kind: verdict.NeverReady, Waited: timeout, Detail: t.lastCheck}}
+		case ready && elapsed >= t.uptime:
+			if compared < t.uptime { // it must still serve at the end
+				serves, err = t.compare(ctx)
+			}
+			if serves || err != nil {
+				return cmp.Or(err, t.checkOutput(ctx))
+			}
+		case !ready && elapsed >= t.timeout && (!healthy || compared >= t.timeout && t.found.unmet.Reached()):
+			return cmp.Or(t.checkOutput(ctx), t.notReady(healthy))
+		case elapsed >= readOutput:
+			readOutput, err = 2*elapsed, t.checkOutput(ctx)
 		}
-		if !ready && mayCheck {
-			asked := time.Since(t.since)
-			var err error
-			ready, err = t.checkHealth(ctx, t.since.Add(timeout))
-			if err != nil {
-				return err
-			}
-			if ready {
+		if !healthy && mayCheck && err == nil {
+			if healthy, err = t.checkHealth(ctx, t.since.Add(t.timeout)); healthy {
 				t.startUps.note(t.spec.Image, lastFailed)
-				t.onReady()
 			} else {
-				lastFailed = asked
+				lastFailed = elapsed
 			}
+		}
+		if healthy && !serves && err == nil {
+			compared = time.Since(t.since)
+			serves, err = t.compare(ctx)
+		}
+		if err != nil {
+			return err
 		}
 		wait := pauseAt(time.Since(t.since), usual)
-		if ready && !probed {
-			wait = 0
-		} else if ready {
-			wait = min(longestPause, t.uptime-time.Since(t.since))
+		if healthy && serves {
+			if wait = min(longestPause, t.uptime-time.Since(t.since)); !probed {
+				wait = 0
+			}
+			if !ready {
+				t.onReady()
+			}
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := t.pause(ctx, wait); err != nil {
+			return err
 		}
 		now, err := t.Engine.Inspect(ctx, first.ID)
 		if err != nil {
@@ -106,6 +128,15 @@ func (t *trial) run(ctx context.Context) error {
 		}
 		t.now = &now
 	}
+}
+
+func (t *trial) notReady(healthy bool) error {
+	v := verdict.Verdict{Kind: verdict.NeverReady, Detail: t.lastCheck}
+	if healthy {
+		v = t.found.unmet
+	}
+	v.Waited = t.timeout
+	return &failure{Verdict: v}
 }
 
 // checkHealth runs the health check once. Whether the container or the engine has gone, the next inspection tells.

@@ -26,6 +26,12 @@ const (
 	ProbeBroken Kind = "probe_broken"
 	ProbeSlow   Kind = "probe_slow"
 	ProbeFailed Kind = "probe_failed"
+
+	PortClosed   Kind = "port_closed"
+	LoopbackOnly Kind = "loopback_only"
+	BadAnswer    Kind = "bad_answer"
+	Printed      Kind = "printed"
+	Untested     Kind = "untested" // a test that a setting asks for could not be made
 )
 
 // What else can become of the container that comes back after a failure.
@@ -44,9 +50,9 @@ const worded Kind = "worded"
 // Verdict is one finding. Its zero value means that there is none.
 type Verdict struct {
 	Kind      Kind          `json:"kind"`
-	Code      *int          `json:"code,omitempty"`      // the exit code of the container, or of its probe
-	Waited    time.Duration `json:"waited,omitempty"`    // for its health check
-	Detail    string        `json:"detail,omitempty"`    // how that check last went
+	Code      *int          `json:"code,omitempty"`      // the exit code of the container, or of its probe; or an HTTP status
+	Waited    time.Duration `json:"waited,omitempty"`    // for it to be ready
+	Detail    string        `json:"detail,omitempty"`    // how its health check last went, or the port, request or line
 	Unwatched bool          `json:"unwatched,omitempty"` // it had worked while drover was away
 	Into      time.Duration `json:"into,omitempty"`      // how far into its probation, or its unwatched time; zero in a gate
 }
@@ -103,6 +109,18 @@ func (v Verdict) String() string {
 		return v.Detail
 	case v.Kind == NeverReady:
 		text = fmt.Sprintf("did not pass its health check within %s (%s)", v.Waited, v.Detail)
+	case v.Kind == PortClosed:
+		text = fmt.Sprintf("did not listen on %s within %s", v.Detail, v.Waited)
+	case v.Kind == LoopbackOnly:
+		text = fmt.Sprintf("listened on %s only on loopback, where nothing else can reach it", v.Detail)
+	case v.Kind == BadAnswer && v.Code == nil:
+		text = fmt.Sprintf("did not answer %s within %s", v.Detail, v.Waited)
+	case v.Kind == BadAnswer:
+		text = fmt.Sprintf("still answered %s with %d after %s", v.Detail, *v.Code, v.Waited)
+	case v.Kind == Printed:
+		text = fmt.Sprintf("printed a line that matches %q", v.Detail)
+	case v.Kind == Untested:
+		text = "could not be tested as its " + v.Detail + " asks"
 	case v.Kind == ProbeFailed:
 		text = "failed its probe, which " + command.Describe(command.ExitError(*v.Code))
 	case v.Kind != Exited || v.Code == nil:

@@ -1,0 +1,67 @@
+package swap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/worker/ports"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+const (
+	// labelPortsOf is on a lookout's worker, and names the agent.
+	labelPortsOf = "drover.ports-of"
+	// lookoutGrace is how much longer than its requests a worker may take, before it is given up.
+	lookoutGrace = 30 * time.Second
+)
+
+// lookout is a worker in the network namespace of one life of a container. The engine removes it once it is closed,
+// or drover has died.
+type lookout struct {
+	stream engine.WorkerStream
+	client *ports.Client
+}
+
+func (s *Swapper) startLookout(ctx context.Context, c *engine.Container) (*lookout, error) {
+	stream, err := s.Engine.StartWorker(ctx, engine.Worker{
+		Args: []string{ports.Command}, User: "65534:65534", NetworkOf: c.ID, AutoRemove: true,
+		Labels: map[string]string{roster.LabelInstance: s.Store.Instance(), labelPortsOf: c.Labels[roster.LabelAgent]},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &lookout{stream, ports.NewClient(stream)}, nil
+}
+
+func (l *lookout) look(timeout time.Duration, urls ...string) (ports.Sight, error) {
+	defer time.AfterFunc(timeout+lookoutGrace, l.close).Stop()
+	sight, err := l.client.Look(timeout, urls...)
+	if err != nil && !errors.Is(err, engine.ErrUnknown) {
+		err = fmt.Errorf("the worker that looks at its ports gave no answer: %w", err)
+	}
+	return sight, err
+}
+
+func (l *lookout) close() {
+	if l != nil {
+		_ = l.stream.Close() // it never fails
+	}
+}
+
+// Callers returns the addresses from which a running container has established incoming TCP connections, sorted,
+// loopback aside. It costs a worker's start. After an error, nothing is known.
+func (s *Swapper) Callers(ctx context.Context, c *engine.Container) (addresses []string, err error) {
+	l, err := s.startLookout(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	defer l.close()
+	sight, err := l.look(0)
+	for _, caller := range sight.Callers {
+		addresses = append(addresses, caller.String())
+	}
+	return addresses, err
+}

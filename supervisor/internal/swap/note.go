@@ -1,0 +1,152 @@
+package swap
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/spec/known"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+const (
+	// noteTimeout is how long the old container has to answer. A port that is not HTTP may never do so.
+	noteTimeout = 2 * time.Second
+	// startBytes is how much of a container's output counts as that of its start.
+	startBytes = 1 << 20
+)
+
+// note stores what holds for a container that is about to be stopped. What cannot be seen is asked of no successor.
+func (x *executor) note(c *engine.Container) error {
+	var n roster.Note
+	if last := x.entry.Noted; last != nil && x.returnsTo(last) {
+		n = *last
+	} else {
+		n = x.observe(x.Shutdown, x.entry, c)
+	}
+	if err := context.Cause(x.Shutdown); err != nil {
+		return err
+	}
+	n.Operation, n.Container = x.Op.ID, c.ID
+	return x.Set(x.Op, x.Agent, func(a *roster.Agent) { a.Noted = &n })
+}
+
+// returnsTo reports whether the plan leaves a failure for the revision that a note is about. What has failed is no
+// measure, so that is held to what it did itself.
+func (x *executor) returnsTo(n *roster.Note) bool {
+	p, f := x.entry.Probation, x.entry.Failure
+	return x.plan.Target.Key == n.Revision && (p != nil && p.Failed.Reached() || f != nil && f.SecondTry != nil && x.plan.Has(plan.Load))
+}
+
+func (s *Swapper) observe(ctx context.Context, e roster.Entry, c *engine.Container) roster.Note {
+	n := roster.Note{Container: c.ID, Revision: roster.KeyOf(c)}
+	image := e.Spec.Known(c.Variables...)
+	database := image.Kind == known.Database
+	if c.Status != engine.Running || e.IsJob() || e.Spec.IsGateway() || database && c.Check != nil {
+		return n
+	}
+	n.Quiet = s.notPrinted(ctx, c, image.Failures)
+	if !s.lendsNetwork(e.Spec.Name) { // or its ports may be another's, which follows only after the gate
+		n.Exposed = c.Exposed
+	}
+	if database {
+		image.ReadyURL = ""
+	} else if len(n.Exposed) == 0 && image.ReadyURL == "" {
+		return n
+	}
+	if err := s.observePorts(ctx, &n, c, image); err != nil {
+		s.Log.Warn().Err(err).Str("agent", e.Spec.Name).Msg("its ports cannot be looked at, so they are not compared")
+		n.Open, n.Unseen = nil, true
+	}
+	return n
+}
+
+func (s *Swapper) observePorts(ctx context.Context, n *roster.Note, c *engine.Container, image known.Image) error {
+	l, err := s.startLookout(ctx, c)
+	if err != nil {
+		return err
+	}
+	defer l.close()
+	sight, err := l.look(0)
+	if err != nil {
+		return err
+	}
+	var urls []string
+	for _, listener := range sight.Listening {
+		port := int(listener.Port())
+		// A database is there to be connected to, whether or not its image says so.
+		counts := slices.Contains(n.Exposed, port) || image.Kind == known.Database && len(c.Exposed) == 0 && len(c.Networks) > 0
+		if !counts || slices.ContainsFunc(n.Open, func(p roster.OpenPort) bool { return p.Number == port }) {
+			continue
+		}
+		_, outside := sight.Open(port)
+		n.Open = append(n.Open, roster.OpenPort{Number: port, Outside: outside})
+		if image.Kind != known.Database && slices.Contains(c.Published, port) {
+			urls = append(urls, frontPage(port))
+		}
+	}
+	if image.ReadyURL != "" {
+		urls = append(urls, image.ReadyURL)
+	}
+	if sight, err = l.look(noteTimeout, urls...); err != nil {
+		return err
+	}
+	for i, p := range n.Open {
+		n.Open[i].Answers = works(sight.Statuses[frontPage(p.Number)])
+	}
+	if succeeds(sight.Statuses[image.ReadyURL]) {
+		n.ReadyURL = image.ReadyURL
+	}
+	return nil
+}
+
+func frontPage(port int) string { return fmt.Sprintf("http://localhost:%d/", port) }
+func works(status int) bool     { return status > 0 && status < 500 }
+func succeeds(status int) bool  { return status/100 == 2 }
+
+// notPrinted returns those of the lines that a container started without. If its output cannot be read, that is none.
+func (s *Swapper) notPrinted(ctx context.Context, c *engine.Container, lines []string) []string {
+	if len(lines) == 0 {
+		return nil
+	}
+	var patterns []*regexp.Regexp
+	for _, line := range lines {
+		patterns = append(patterns, literal(line))
+	}
+	found, err := s.search(ctx, c, patterns, startBytes)
+	if err != nil {
+		return nil
+	}
+	var quiet []string
+	for i, line := range lines {
+		if !found[i] {
+			quiet = append(quiet, line)
+		}
+	}
+	return quiet
+}
+
+func (s *Swapper) lendsNetwork(agent string) bool {
+	return slices.ContainsFunc(s.Roster.All(), func(e roster.Entry) bool { return e.Spec.NetworkMode == spec.AgentPrefix+agent })
+}
+
+// noteFor returns the note that a container is held to: one that this change, or one of those operations, has made of
+// the container itself or of the one that it replaces.
+func (x *executor) noteFor(c *engine.Container, operations ...string) roster.Note {
+	if r := x.record(); r != nil {
+		operations = append(operations, r.Operation)
+	}
+	e, _ := x.Roster.Get(x.Agent)
+	if e.Agent == nil || e.Noted == nil {
+		return roster.Note{}
+	}
+	if n := e.Noted; slices.Contains(append(operations, x.Op.ID), n.Operation) && (n.Container == c.ID || n.Container == c.Labels[roster.LabelReplaces]) {
+		return *n
+	}
+	return roster.Note{}
+}
