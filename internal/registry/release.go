@@ -61,7 +61,8 @@ func Newer(present string, tags []string, within Step) []Release {
 // Uncompared says why there may be a newer image than present although Newer finds none. It is empty if there is no
 // sign of one.
 func Uncompared(present string, tags []string) string {
-	if !IsVersion(present) {
+	from, ok := parseVersion(present)
+	if !ok {
 		if withoutCommits(present) != present {
 			return "the tag " + present + " names a commit, and commits have no order"
 		}
@@ -76,7 +77,13 @@ func Uncompared(present string, tags []string) string {
 			alike, numbers = tag, others
 		}
 	}
-	if alike == "" {
+	var newest version
+	for _, tag := range tags {
+		if v, ok := parseVersion(tag); ok && v.mayFollow(from) && v.compare(newest) > 0 {
+			newest = v
+		}
+	}
+	if alike = cmp.Or(alike, newest.tag); alike == "" {
 		return ""
 	}
 	return "drover cannot tell whether " + alike + " is a later release of " + present

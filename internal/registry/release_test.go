@@ -17,6 +17,10 @@ func TestNewerTakesOnlyLaterTagsOfTheSameShape(t *testing.T) {
 		{"a variant", "7.2-alpine3.20", "7.2-alpine3.21 7.4-alpine3.20 7.4-alpine 7.4-rc1-alpine3.20 7.2.5-alpine3.20", "7.4-alpine3.20:minor"},
 		{"a variant with more numbers", "16-alpine3.20", "16-alpine3.21 17-alpine3.20", "17-alpine3.20:major"},
 		{"a pre-release", "2.0.0-rc1", "1.9.0 2.0.0 2.0.0-rc2 2.0.0-beta.3 2.1.0-rc1 2.1.0", "2.1.0:minor 2.0.0:patch 2.0.0-rc2:patch"},
+		{"a pre-release as Python writes it", "2026.12.0b3", "2026.12.0a9 2026.12.0b4 2026.12.0 2027.1.0b3", "2026.12.0:patch 2026.12.0b4:patch"},
+		{"commits after a dot", "main.1234567", "main.7654321", ""},
+		{"a version with its commit after a dot", "1.2.3.4f1f6b8", "1.2.3.5f1f6b8 1.2.4.0a1b2c3", "1.2.4.0a1b2c3:patch"},
+		{"pull requests", "pr-120", "pr-121", ""},
 		{"a line of betas", "1.0-beta", "1.1-beta 1.1", "1.1-beta:minor"},
 		{"two numbers", "7.2", "7.2.1 7.4 8.0", "8.0:major 7.4:minor"},
 		{"one number", "7", "6 8 10 7.2", "10:major 8:major"},
@@ -133,6 +137,11 @@ func TestUncomparedSaysWhenNoNewerReleaseIsNotTheWholeTruth(t *testing.T) {
 		{"sha-abcdef0", "", "names a commit"},
 		{"7.2-alpine3.20", "7.2-alpine3.21 7.4-alpine3.21", "whether 7.4-alpine3.21 is"},
 		{"2026.10.1-4f1f6b8", "2026.9.1-aaaaaa1 2026.10.1-4f1f6b8 2026.10.1-0b0b0b0", "whether 2026.10.1-0b0b0b0 is"},
+		{"v1.4.2", "1.4.2 1.4.1", ""},
+		{"v1.4.2", "1.10.0 1.5.0", "whether 1.10.0 is"},
+		{"1.4.2-bullseye", "1.4.2 1.4.2-bookworm 1.5.0-rc1", ""},
+		{"1.4.2-bullseye", "1.5.0 1.5.0-bookworm", "whether 1.5.0 is"},
+		{"2.0.0-preview.3", "2.0.0", "whether 2.0.0 is"},
 		{"0.9.1", "2026.1.1", "whether 2026.1.1 is"},
 	} {
 		if got := Uncompared(c.present, strings.Fields(c.tags)); !strings.Contains(got, c.want) || c.want == "" && got != "" {

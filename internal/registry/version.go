@@ -42,14 +42,21 @@ var (
 	correction = regexp.MustCompile(`^-(\d\d?)($|-.*)`)
 	// Packagers count their builds, as in 1.4.2-r3 and 1.4.2-ls120, or date them.
 	build      = regexp.MustCompile(`^(.*-(?:r|ls))(\d+)$|^(.*-)(` + stampPattern + `)$`)
-	prerelease = regexp.MustCompile(`^-?(alpha|beta|rc)[.-]?(\d+)($|-.*)`)
+	prerelease = regexp.MustCompile(`^(?:-?(alpha|beta|rc)[.-]?|(a|b))(\d+)($|-.*)`)
+	// Other ends of a tag that mean a build from before its version.
+	unfinished = regexp.MustCompile(`(?i)^[-.]?(alpha|beta|rc|dev|pre|nightly|snapshot|canary|next)`)
+	// The number of a pull request is no version.
+	pullRequest = regexp.MustCompile(`(?i)(^|[-_])(pr|mr|pull)[-_]?$`)
 )
 
 // withoutCommits puts commitMark in the place of each commit's hash. A hash has no order, even if it happens to be all digits.
 func withoutCommits(tag string) string {
 	return word.ReplaceAllStringFunc(tag, func(w string) string {
-		if commit.MatchString(w) && !stamp.MatchString(w) {
-			return commitMark
+		dot := strings.LastIndex(w, ".") + 1
+		before, last := w[:dot], w[dot:]
+		endsVersion := digits.MatchString(before) && digits.FindString(last) == last // as in 1.2.1234567
+		if commit.MatchString(last) && !stamp.MatchString(last) && !endsVersion {
+			return before + commitMark
 		}
 		return w
 	})
@@ -73,13 +80,16 @@ func parseVersion(tag string) (version, bool) {
 	if strings.Contains(parts[1], commitMark) && !stamp.MatchString(parts[2]) { // the 12 of sha-4f1f6b8-cuda12
 		return version{}, false
 	}
+	if pullRequest.MatchString(parts[1]) {
+		return version{}, false
+	}
 	v := version{tag: tag, prefix: parts[1], suffix: parts[3], dashed: strings.Contains(parts[2], "-")}
 	for _, number := range digits.FindAllString(parts[2], -1) {
 		v.padded = v.padded || len(number) > 1 && number[0] == '0'
 		v.numbers = append(v.numbers, strings.TrimLeft(number, "0"))
 	}
 	if early := prerelease.FindStringSubmatch(v.suffix); early != nil {
-		v.stage, v.attempt, v.suffix = early[1], strings.TrimLeft(early[2], "0"), early[3]
+		v.stage, v.attempt, v.suffix = early[1]+early[2], strings.TrimLeft(early[3], "0"), early[4]
 	}
 	if later := correction.FindStringSubmatch(v.suffix); later != nil && v.dated() && len(v.numbers) == 3 {
 		v.correction, v.suffix = later[1], later[2]
@@ -101,6 +111,17 @@ func (v version) dated() bool {
 func (v version) follows(from version) bool {
 	return v.numberedLike(from) && v.suffix == from.suffix && len(v.numbers) == len(from.numbers) && v.compare(from) > 0 &&
 		(v.stage == "" || slices.Equal(v.numbers, from.numbers))
+}
+
+// mayFollow reports whether v may be a later release in another shape: the project has added or dropped its v, no longer
+// builds that variant, or has finished that version.
+func (v version) mayFollow(from version) bool {
+	if v.stage != "" || v.suffix != "" && v.suffix != from.suffix || len(v.numbers) != len(from.numbers) {
+		return false
+	}
+	v.prefix, from.prefix = strings.TrimRight(v.prefix, "vV"), strings.TrimRight(from.prefix, "vV")
+	order := slices.CompareFunc(v.numbers, from.numbers, compareNumbers)
+	return v.numberedLike(from) && (order > 0 || order == 0 && v.suffix == "" && unfinished.MatchString(from.suffix))
 }
 
 // numberedLike tells apart the dates by which many repositories tag builds beside their versions: 20260903 is no release of 7.
