@@ -70,6 +70,7 @@ func (c *call) classify(r *http.Request, path string) (readAhead bool, _ *wire.E
 	c.g.mu.Lock()
 	defer c.g.mu.Unlock()
 	a := c.agent
+	c.lists = c.route.Kind == wire.Probe && wire.Reads(r.Method)
 	if c.route.Kind == wire.Poll {
 		i := slices.IndexFunc(a.Background, func(b *bill) bool { return b.Response == c.route.Response && b.Provider == c.to.Name })
 		switch {
@@ -91,7 +92,7 @@ func (c *call) classify(r *http.Request, path string) (readAhead bool, _ *wire.E
 		c.awaited = slices.Clone(a.Calls)
 	}
 	c.request.watch(r, c.route, c.awaited)
-	return c.route.Chat || (kind == wire.Inference || kind == wire.Embedding) && a.Budget.limitsTokens(), nil
+	return c.route.Chat || c.isWork && kind != wire.Poll && a.Budget.limitsTokens(), nil
 }
 
 // open checks the agent's limits, and adds the call to its open ones.

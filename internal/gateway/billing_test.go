@@ -48,6 +48,8 @@ func TestOpenRequestsReserveWhatTheyMayCost(t *testing.T) {
 		"Gemini's limit":       {20_000, script{path: "/gemini/models/m:generateContent", body: `{"generationConfig":{"maxOutputTokens":10000}}`}, 2},
 		"long requests":        {2000, script{path: "/openai/embeddings", body: strings.Repeat(" ", 4000)}, 2},
 		"one that allows more": {2000, script{body: `{"max_tokens":64000}`}, 1},
+		"an unknown route":     {2000, script{path: "/own/images/generations", body: "{}"}, 2},
+		"a prompt on one":      {20_000, script{path: "/own/messages", body: `{"messages":[],"max_tokens":10000}`}, 2},
 		"room for all":         {200_000, script{body: "{}"}, 100},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -280,4 +282,27 @@ func TestThirtyHangUpsCountWhatWasBilled(t *testing.T) {
 	await(func(c Counts) bool { return c.Requests == 30 })
 	close(answer)
 	equal(t, "counts", await(func(c Counts) bool { return !c.Estimated }), Counts{Requests: 30, Tokens: 30_000})
+}
+
+func TestAPromptOnAnUnknownRouteIsEstimatedIfItsUsageIsNotSeen(t *testing.T) {
+	for _, field := range []string{`"messages":[{}]`, `"contents":[{}]`, `"prompt":"hi"`, `"stream":true`} {
+		inBubble(t, func(b *bubble) {
+			b.call(script{path: "/own/converse", body: fmt.Sprintf("%-4000s", "{"+field+"}"), reply: "{}"})
+			equal(b, field, b.status("scout").Hour, Counts{Requests: 1, Tokens: 1000, Estimated: true})
+		})
+	}
+}
+
+func TestAnAgentThatIsRefusedTheListOfModelsNeedsAPerson(t *testing.T) {
+	inBubble(t, func(b *bubble) {
+		for _, status := range []int{401, 404, 402} {
+			b.call(script{method: "GET", path: "/openai/models", status: status})
+			b.call(script{path: "/openai/responses/input_tokens", status: 403})
+		}
+		equal(b, "refusals", len(b.status("scout").Refusals), 0)
+		b.call(script{method: "GET", path: "/openai/models", status: 401})
+		equal(b, "refusals after the third", len(b.status("scout").Refusals), 1)
+		b.call(script{path: chat})
+		equal(b, "refusals after a success", len(b.status("scout").Refusals), 0)
+	})
 }

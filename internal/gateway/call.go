@@ -21,6 +21,7 @@ type call struct {
 	to       upstream
 	route    wire.Route
 	isWork   bool
+	lists    bool        // the models
 	awaited  []*toolCall // the agent's unanswered tool calls when it began
 	request  requestBody
 	replying atomic.Bool // the body of the reply has begun
@@ -135,12 +136,18 @@ func (c *call) finish() {
 	if c.isWork {
 		c.g.disk.touch(a)
 	}
+	current, _ := a.provider(c.to.Name)
 	if c.reply == nil {
+		// An agent that is refused the list may never make another call. But a good key, too, may lack the right to it.
+		if c.lists && c.status >= http.StatusUnauthorized && c.status <= http.StatusForbidden && a.configured && current == c.to.Provider {
+			c.g.forbidden(a, current.Name, now)
+			c.g.disk.touch(a)
+		}
 		return
 	}
 	usage, estimated := c.spent()
 	c.charge(usage, estimated, now)
-	if c.route.Kind == wire.Inference && !estimated && usage.Tokens() > 0 {
+	if c.infers() && !estimated && usage.Tokens() > 0 {
 		c.learnCost(usage)
 	}
 	if !a.configured {
@@ -148,7 +155,6 @@ func (c *call) finish() {
 	}
 	failed := c.broken || c.reply.Failed
 	succeeded := c.status/100 == 2 && !failed
-	current, _ := a.provider(c.to.Name)
 	switch {
 	case current != c.to.Provider: // the provider's settings changed during the call, so its result says nothing about the new key
 	case succeeded:

@@ -19,13 +19,19 @@ func tokensIn(size int64) int64 { return (max(0, size) + bytesPerToken - 1) / by
 
 // likelyCost is what a call reserves: its request, and as long a reply as it allows or as the agent has lately had.
 func (c *call) likelyCost(size int64) int64 {
-	switch c.route.Kind {
-	case wire.Inference:
+	switch {
+	case c.infers():
 		return tokensIn(size) + max(cmp.Or(c.request.asked().MaxOutput(), usualReply), cmp.Or(c.agent.Surplus, usualReply))
-	case wire.Embedding:
+	case c.route.Kind == wire.Embedding:
 		return tokensIn(size)
 	}
-	return c.agent.Surplus
+	return max(c.agent.Surplus, usualReply)
+}
+
+// infers reports whether a model is to write a reply. On a route that the gateway does not know, only the request tells.
+func (c *call) infers() bool {
+	asked := c.request.asked()
+	return c.route.Kind == wire.Inference || c.route.Kind == wire.Unknown && (asked.Prompts || asked.Stream)
 }
 
 // learnCost notes by how much a call cost more than its request shows. A large value fades over the next calls.
@@ -74,7 +80,7 @@ func (c *call) spent() (u wire.Usage, estimated bool) {
 		u.Context = min(u.Context, tokensIn(c.request.size()))
 	}
 	switch {
-	case c.reply.Final, c.route.Kind == wire.Poll, c.route.Kind == wire.Unknown: // which may be an upload
+	case c.reply.Final, c.route.Kind == wire.Poll, c.route.Kind == wire.Unknown && !c.infers(): // which may be an upload
 		return u, false
 	case c.to.API == Gemini && c.complete && !c.reply.Failed && u.Tokens() > 0: // it gave no finishReason
 		return u, false
@@ -87,7 +93,7 @@ func (c *call) spent() (u wire.Usage, estimated bool) {
 		u.Input = tokensIn(c.request.size())
 		u.Context = u.Input
 	}
-	if c.route.Kind != wire.Inference {
+	if !c.infers() {
 		return u, true
 	}
 	u.Output = max(u.Output, tokensIn(c.reply.OutputBytes()))

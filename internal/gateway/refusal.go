@@ -21,7 +21,7 @@ func (g *Gateway) refused(a *agent, provider string, reason Reason, now time.Tim
 	g.log.Warn().Str("agent", a.Name).Str("provider", provider).Str("reason", string(reason)).Msg("the provider refused")
 }
 
-// forbidden counts a 403 whose cause the provider does not name.
+// forbidden counts a refusal that by itself says little, such as a 403 whose cause the provider does not name.
 func (g *Gateway) forbidden(a *agent, provider string, now time.Time) {
 	if a.Forbidden == nil {
 		a.Forbidden = map[string]int{}

@@ -91,6 +91,18 @@ func (c *Censor) whole(text []byte, least int) {
 	}
 }
 
+// begunAtEnd returns how many bytes at the end of a text could be the start of a long key.
+func (c *Censor) begunAtEnd(text []byte) int {
+	if key := c.exact[0]; len(key) >= distinctKey {
+		for n := min(len(text), len(key)-1); n > 0; n-- {
+			if bytes.HasSuffix(text, key[:n]) {
+				return n
+			}
+		}
+	}
+	return 0
+}
+
 func (c *Censor) reveals(word string) bool {
 	word = strings.ToLower(escapes.ReplaceAllStringFunc(word, decodeEscape))
 	for rest := word; len(rest) >= pieceLength; rest = rest[1:] {

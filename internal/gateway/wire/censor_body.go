@@ -42,7 +42,7 @@ var errorFields = sync.OnceValue(func() *field[censoredBody] {
 	kind := field[censoredBody]{value: func(b *censoredBody, v []byte) { b.inError = b.inError || namesError(v) }}
 	return compile(
 		schema[censoredBody]{"error": anything, "errors": anything}.under("", "response.", "choices.", "interaction."),
-		schema[censoredBody]{"detail": anything, "message": onlyText, "msg": onlyText, "type": kind, "object": kind})
+		schema[censoredBody]{"detail": anything, "message": onlyText, "msg": onlyText, "reason": onlyText, "error_description": onlyText, "type": kind, "object": kind})
 })
 
 func namesError(name []byte) bool {
@@ -54,11 +54,18 @@ func (b *censoredBody) Read(p []byte) (int, error) {
 		var n int
 		n, b.err = b.ReadCloser.Read(p)
 		good := b.beforeError(p[:n])
-		b.censor.whole(p[:good], distinctKey)
-		b.hold(p[good:n])
-		if good > 0 {
-			return good, nil
+		passed := p[:good]
+		if len(b.held) > 0 && good > 0 {
+			passed, b.held = append(b.held, passed...), nil
 		}
+		b.censor.whole(passed, distinctKey)
+		sure := len(passed) - b.censor.begunAtEnd(passed) // the rest of the key may come with the next read
+		b.held = append(b.held, passed[sure:]...)
+		b.hold(p[good:n])
+		if sure > 0 && len(passed) == good {
+			return sure, nil
+		}
+		b.ready = append(passed[:sure:sure], b.ready...)
 	}
 	if len(b.ready) == 0 {
 		return 0, b.err

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/url"
 	"strings"
@@ -65,6 +66,22 @@ func TestWhatIsNotTheKeyIsNotCensored(t *testing.T) {
 		}
 		if got := censored(t, c.key, c.status, strings.NewReader(c.body)); got != c.want {
 			t.Errorf("%.100q became %.100q", c.body, got)
+		}
+	}
+}
+
+func TestAKeyIsHiddenInAReplyOfAnyFormHoweverItIsSplit(t *testing.T) {
+	const secret = "sk-proj-QwErTyUiOp0987654321AsDfGh"
+	for _, form := range []string{"no such key: %s", `{"base":{"status":"yes, sk-%s"}}`, "data: %s\n\ndata: {\"error\":\"s\"}\n\ns"} {
+		text, want := fmt.Sprintf(form, secret), fmt.Sprintf(form, strings.Repeat("*", len(secret)))
+		readers := []io.Reader{iotest.OneByteReader(strings.NewReader(text)), iotest.DataErrReader(strings.NewReader(text))}
+		for cut := range len(text) {
+			readers = append(readers, io.MultiReader(strings.NewReader(text[:cut]), strings.NewReader(text[cut:])))
+		}
+		for i, reader := range readers {
+			if got, err := io.ReadAll(NewCensor(secret).Body(io.NopCloser(reader), 200)); err != nil || string(got) != want {
+				t.Fatalf("reader %d: got %q and %v, want %q", i, got, err, want)
+			}
 		}
 	}
 }

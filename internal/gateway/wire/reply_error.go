@@ -12,6 +12,8 @@ var (
 		"credit balance is too low", "api usage limits", // Anthropic
 		"credits are depleted", "spending cap", // Gemini
 		"key limit exceeded", "insufficient credits", // OpenRouter
+		"used all available credits", // xAI
+		"insufficient balance",       // MiniMax, Moonshot and Z.ai, whose status is 429 or 500
 	}
 )
 

@@ -34,6 +34,7 @@ func anthropicReply() *field[Reply] {
 	usage := schema[Reply]{
 		"input_tokens":                        input,
 		"output_tokens":                       output,
+		"total_tokens":                        total, // of other servers that speak this API
 		"cache_read_input_tokens":             cached,
 		"cache_creation_input_tokens":         number(func(r *Reply) *int64 { return &r.counts.cacheWrite }),
 		"server_tool_use.web_search_requests": serverUses, "server_tool_use.web_fetch_requests": serverUses,
@@ -99,6 +100,7 @@ func endIteration(r *Reply) {
 func endAnthropicUsage(r *Reply) {
 	top := r.counts.besideCache()
 	billed := top.plus(r.compactions)
+	billed.Output = max(billed.Output, r.counts.total-max(billed.Input, r.allSteps.Input, r.Usage.Input))
 	// With tools that the provider runs, the input is a sum over its own calls. The first of them had the conversation.
 	context := cmp.Or(r.lastContext, r.firstContext)
 	if r.serverTools && !r.compacted {
@@ -159,6 +161,12 @@ func openAIReply() *field[Reply] {
 	return compile(anyReply(), response.under("", "response."), message.under("choices.message.", "choices.delta."),
 		usage.under("usage.", "response.usage.", "choices.usage.", "x_groq.usage."), outputItem.under("output.", "item.", "response.output."),
 		schema[Reply]{
+			// Ollama's own routes end with these two.
+			"prompt_eval_count": number(func(r *Reply) *int64 { return &r.Usage.Input }),
+			"eval_count": {value: func(r *Reply, v []byte) {
+				readCount(&r.Usage.Output, v)
+				r.Final = true
+			}},
 			"choices.text": text, "delta": text, "output.content.text": text, "output.arguments": text,
 			"choices.finish_reason": {value: func(r *Reply, v []byte) { r.Failed = r.Failed || string(v) == "error" }},
 			"type": {value: func(r *Reply, v []byte) {

@@ -11,6 +11,7 @@ type Asked struct {
 	Stream     bool
 	WantsUsage bool // at the end of a chat stream
 	Background bool
+	Prompts    bool // it holds a conversation or a prompt
 	Continues  bool // a conversation that the provider holds
 
 	maxTokens, choices int64
@@ -79,12 +80,13 @@ func anyRequest() schema[Request] {
 	limit := field[Request]{value: func(r *Request, v []byte) { readCount(&r.maxTokens, v) }}
 	choices := field[Request]{value: func(r *Request, v []byte) { readCount(&r.choices, v) }}
 	continues := field[Request]{begin: func(r *Request, _ bool) { r.Continues = true }}
+	prompts := field[Request]{begin: func(r *Request, _ bool) { r.Prompts = true }}
 	fields := schema[Request]{
 		"maxOutputTokens": limit, "max_output_tokens": limit, "candidateCount": choices, "candidate_count": choices,
 	}.under("", "generationConfig.", "generation_config.")
 	maps.Copy(fields, schema[Request]{
 		"model": asksFor, "max_tokens": limit, "max_completion_tokens": limit, "n": choices,
-		"previous_response_id": continues, "conversation": continues,
+		"previous_response_id": continues, "conversation": continues, "messages": prompts, "contents": prompts, "prompt": prompts,
 		"stream":                       flag(func(r *Request) *bool { return &r.Stream }),
 		"stream_options.include_usage": flag(func(r *Request) *bool { return &r.WantsUsage }),
 		"background":                   flag(func(r *Request) *bool { return &r.Background }),

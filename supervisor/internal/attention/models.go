@@ -37,7 +37,7 @@ func UnknownCaller(from string) api.Attention {
 var refusalWords = map[gateway.Reason]string{
 	gateway.DeadKey:   "does not accept the key; apply a new one, and the next call clears this",
 	gateway.NoCredit:  "says that the account has no credit left, or has reached its spending limit",
-	gateway.Forbidden: "keeps refusing its calls with status 403; its logs may say why",
+	gateway.Forbidden: "keeps refusing its calls with status 401, 402 or 403; its logs may say why",
 }
 
 // ModelRefused is an agent whose providers refuse it. Without refusals it is None.
