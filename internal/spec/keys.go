@@ -36,7 +36,6 @@ var ignored = map[string]string{
 	"credential_spec":                    swarmOnly,
 	"label_file":                         "the server reads no files, so only `labels` count",
 	"pull_refresh_after":                 "use `drover upgrade --pull`, or x-drover.auto_upgrade",
-	ProjectKey:                           "it belongs at the top level; a service's own settings go under x-drover",
 	"deploy.endpoint_mode":               swarmOnly,
 	"deploy.labels":                      swarmOnly,
 	"deploy.mode":                        swarmOnly,

@@ -33,7 +33,9 @@ func strayIn(path string, mapping map[string]any, isService bool) *api.Error {
 	for _, key := range slices.Sorted(maps.Keys(mapping)) {
 		settings := Resembles(key, SettingsKey, 2) && hasKeyOf(mapping[key], new(Settings).fields())
 		switch inner, _ := mapping[key].(map[string]any); {
-		case isService && (key == SettingsKey || key == ProjectKey):
+		case isService && key == SettingsKey:
+		case key == ProjectKey && inner != nil:
+			return api.Invalidf(path+"."+key, "it belongs at the top level; a service's own settings go under %s", SettingsKey)
 		case isService && strings.HasPrefix(key, SettingsKey+"."):
 			return api.Invalidf(path+"."+key, "unknown key; write %s: {%s: …}", SettingsKey, strings.TrimPrefix(key, SettingsKey+"."))
 		case isService && (settings || Resembles(key, SettingsKey, 1) && key != "x-driver"):

@@ -58,16 +58,16 @@ func (s Spec) ModelURLs(secret string) map[string]string {
 		if value == nil {
 			continue
 		}
-		if provider, ok := strings.CutPrefix(*value, gateway.BaseURL(host, secretMark, "")); ok {
-			urls[name] = gateway.BaseURL(host, secret, provider)
+		if marked := gateway.BaseURL(host, secretMark, ""); strings.Contains(*value, marked) { // a list or a piece of JSON may hold several
+			urls[name] = strings.ReplaceAll(*value, marked, gateway.BaseURL(host, secret, ""))
 		}
 	}
 	return urls
 }
 
-// NoProxy returns the variables that keep a container's calls to its gateway away from its HTTP proxy. image is
+// NoProxy returns the variables that keep a container's calls to those hosts away from its HTTP proxy. image is
 // its image's environment. A container that names no proxy gets none, since they would hide those of its own files.
-func (s Spec) NoProxy(image []string) map[string]string {
+func (s Spec) NoProxy(image, direct []string) map[string]string {
 	env, proxied := map[string]string{}, false
 	for _, pair := range image {
 		name, value, _ := strings.Cut(pair, "=")
@@ -82,14 +82,14 @@ func (s Spec) NoProxy(image []string) map[string]string {
 	if !proxied {
 		return nil
 	}
-	withGateway := func(hosts string) string {
+	withDirect := func(hosts string) string {
 		if strings.TrimSpace(hosts) == "*" { // which means every host only when it stands alone
 			return hosts
 		}
-		return strings.TrimPrefix(hosts+","+GatewayName(s.Project), ",")
+		return strings.TrimPrefix(hosts+","+strings.Join(direct, ","), ",")
 	}
 	upper, lower := env["NO_PROXY"], env["no_proxy"] // clients differ on which they read first
-	return map[string]string{"NO_PROXY": withGateway(cmp.Or(upper, lower)), "no_proxy": withGateway(cmp.Or(lower, upper))}
+	return map[string]string{"NO_PROXY": withDirect(cmp.Or(upper, lower)), "no_proxy": withDirect(cmp.Or(lower, upper))}
 }
 
 // NamedNetworks returns the networks on which the container resolves other containers' names, as the engine

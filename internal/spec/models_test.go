@@ -105,7 +105,7 @@ func TestNoProxyGainsTheGatewayAndLosesNothing(t *testing.T) {
 		{`{"HTTP_PROXY": "http://p", "no_proxy": "*"}`, "", "*|*"},
 	} {
 		s := mustParse(t, withProviders(anthropicWith(realKey), `"environment": `+c.environment+", "+usesAnthropic)).Specs[0]
-		env := s.NoProxy(strings.Fields(c.image))
+		env := s.NoProxy(strings.Fields(c.image), []string{GatewayName(s.Project)})
 		if got := strings.ReplaceAll(env["NO_PROXY"]+"|"+env["no_proxy"], "lab-drover-gateway", "G"); got != c.want {
 			t.Errorf("%s on an image with %q: got %s, want %s", c.environment, c.image, got, c.want)
 		}
@@ -125,5 +125,13 @@ func TestAKeyThatIsReplacedWithNoURLBesideItIsNamed(t *testing.T) {
 		if got := fmt.Sprint(project.Warnings); strings.Contains(got, "no URL beside it") != warns || strings.Contains(got, realKey) {
 			t.Errorf("%s: the warnings are %s", environment, got)
 		}
+	}
+}
+
+func TestTheSecretIsFilledInWhereverAVariableNamesTheGateway(t *testing.T) {
+	const list = "http://ollama;http://lab-drover-gateway/{secret}/anthropic;http://lab-drover-gateway/{secret}/b;http://other/{secret}/"
+	s := mustParse(t, withProviders(anthropicWith(realKey), `"environment": {"URLS": "`+list+`"}, `+usesAnthropic)).Specs[0]
+	if got, want := s.ModelURLs("S")["URLS"], strings.Replace(list, "{secret}", "S", 2); got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

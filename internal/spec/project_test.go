@@ -75,7 +75,6 @@ func TestAKeyThatOthersLeaveWithoutEffectIsWarnedOf(t *testing.T) {
 		`"build": ".", "image": "", "pull_policy": "always"`:                           "services.scout.pull_policy: ignored",
 		`"build": ".", "pull_policy": "always"`:                                        "",
 		`"shm_size": 2`:                                                                "shm_size: 2 bytes",
-		`"x-drover-project": {"defaults": {"pinned": true}}`:                           "x-drover-project: ignored: it belongs at the top level",
 		`"build": ".", "pull_policy": "build"`:                                         "",
 		`"deploy": {"restart_policy": {"max_attempts": 3}}`:                            "max_attempts: ignored",
 		`"deploy": {"restart_policy": {"max_attempts": 3, "condition": "on-failure"}}`: "",

@@ -35,6 +35,7 @@ func TestASettingThatWouldBeMisreadIsRefusedWithItsCause(t *testing.T) {
 		service("x-Drover: {pinned: true}"):                         "did you mean x-drover?",
 		service("x-drover.pinned: true"):                            "write x-drover: {pinned: …}",
 		service("healthcheck: {test: a, x-drover: {pinned: true}}"): "indented too far",
+		service("x-drover-project: {defaults: {pinned: true}}"):     "line 2: services.app.x-drover-project: it belongs at the top level",
 		service("") + "  x-drover: {pinned: true}":                  "this is no service",
 		service("") + "x-drover-projct: {defaults: {pinned: true}}": "line 3: x-drover-projct: unknown key; did you mean x-drover-project?",
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"time"
 
@@ -15,24 +16,31 @@ import (
 )
 
 // Equip puts the agent's secret into the URLs of a container that is about to be made, and keeps those from its proxy.
+// So it does with the calls that carry its token to drover.
 func (g *Gateways) Equip(ctx context.Context, b *engine.Blueprint) {
 	rotation := g.rotationOf(b.Spec.Name)
 	if rotation != "" {
 		b.Labels[rotationLabel] = rotation
 	}
-	if !b.Spec.UsesModels() {
+	env, direct := map[string]string{}, []string(nil)
+	if b.Spec.UsesModels() {
+		env, direct = b.Spec.ModelURLs(g.secretAt(b.Spec.Name, rotation)), []string{spec.GatewayName(b.Spec.Project)}
+	}
+	if drover, err := url.Parse(b.Env["DROVER_URL"]); err == nil && drover.Scheme == "http" {
+		direct = append(direct, drover.Hostname())
+	}
+	if direct == nil {
 		return
 	}
-	env := b.Spec.ModelURLs(g.secretAt(b.Spec.Name, rotation))
-	maps.Copy(env, b.Spec.NoProxy(g.Roster.Describe(ctx, b.ImageID).Env))
+	maps.Copy(env, b.Spec.NoProxy(g.Roster.Describe(ctx, b.ImageID).Env, direct))
 	maps.Copy(env, b.Env)
 	b.Env = env
 }
 
 // ProbeEnv returns the variables with which a `probe` command's model calls do not make its agent busy.
 func (g *Gateways) ProbeEnv(s spec.Spec) (env []string) {
-	for name, url := range s.ModelURLs(g.secretOf(s.Name) + gateway.ProbeSuffix) {
-		env = append(env, name+"="+url)
+	for name, value := range s.ModelURLs(g.secretOf(s.Name) + gateway.ProbeSuffix) {
+		env = append(env, name+"="+value)
 	}
 	return env
 }

@@ -73,6 +73,15 @@ func TestAnAgentWithAProxyGoesStraightToItsGateway(t *testing.T) {
 	})
 }
 
+func TestAnAgentWithAProxySendsItsTokenStraightToDrover(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Config.AgentURL = "http://drover:7420"
+		w.Crash()
+		w.Deploy(sim.Service("ann", `"environment": {"HTTP_PROXY": "http://proxy"}`, sim.WithAPI))
+		sim.Expect(t, "NO_PROXY", w.Fake.Blueprint("ann").Env["NO_PROXY"], "drover")
+	})
+}
+
 func TestARefusedRemovalLeavesAGatewayItsKeys(t *testing.T) {
 	sim.Run(t, func(t *testing.T, w *sim.World) {
 		h := w.DeployModels(sim.ModelAgent("ann"))
