@@ -123,7 +123,8 @@ const (
 	SkipRejected   Reason = "rejected"
 	SkipHeld       Reason = "held"
 	SkipDeleted    Reason = "deleted"
-	SkipSuperseded Reason = "superseded" // a later request has decided otherwise
+	SkipSuperseded Reason = "superseded"    // a later request has decided otherwise
+	SkipMajor      Reason = "major_version" // the schedule takes no database across one
 )
 
 // Change is what happened to one agent or, in a dry run, would.

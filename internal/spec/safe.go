@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -22,9 +23,24 @@ func (s Spec) Known(variables ...string) known.Image {
 		return known.Named(s.Settings.Preset)
 	}
 	return known.For(s.Image, func(name string) bool {
-		_, set := s.Environment[name]
-		return set || slices.Contains(variables, name)
+		if folder, set := s.Environment[name]; set { // an env_file gives it to the database's users too, who do not mount it
+			return folder != nil && slices.ContainsFunc(s.Volumes, func(m Mount) bool { return within(path.Clean(*folder), path.Clean(m.Target)) })
+		}
+		return slices.Contains(variables, name)
 	})
+}
+
+// Upstreams returns the services that a known proxy depends on, and whose names it resolves only as it starts.
+func (s Spec) Upstreams() (agents []string) {
+	if len(s.DependsOn) == 0 || s.Known().Kind != known.Proxy {
+		return nil
+	}
+	for _, dep := range s.DependsOn {
+		if dep.Condition != ServiceCompleted {
+			agents = append(agents, dep.Agent)
+		}
+	}
+	return agents
 }
 
 // turnedOff returns those of safeKeys that a service's x-drover turns off.

@@ -27,7 +27,7 @@ type Image struct {
 	Name         string   `yaml:"name"` // as x-drover.preset takes it
 	Kind         Kind     `yaml:"kind"`
 	Repositories []string `yaml:"repositories"` // the last parts of their names
-	Variable     string   `yaml:"variable"`     // any image that sets it is one of these
+	Variable     string   `yaml:"variable"`     // it names the data's folder, and any image that sets it is one of these
 	Checked      string   `yaml:"checked"`      // the day on which the entry was compared with the project's source
 
 	Data        []string `yaml:"data"`         // the folders in which it keeps its own state

@@ -128,6 +128,9 @@ func (c *Client) ImageFor(ctx context.Context, ref, platform string) (engine.Ima
 			return engine.Image{}, missing("image", ref)
 		}
 		found := engine.Image{ID: img.id, Content: img.content, Labels: maps.Clone(img.does.Labels)}
+		for _, name := range slices.Sorted(maps.Keys(img.does.Env)) {
+			found.Env = append(found.Env, name+"="+img.does.Env[name])
+		}
 		if img.from != "" {
 			found.Digests = []string{img.pinned()}
 			found.FromRemote = ref == img.id || slices.Contains([]string{img.from, img.pinned()}, engine.NormalRef(ref))

@@ -36,6 +36,18 @@ func (f *Fake) connect(b *box) {
 	}
 }
 
+// freeAddress returns the lowest one, as the engine does.
+func (f *Fake) freeAddress() (address int) {
+	taken := map[int]bool{}
+	for _, b := range f.containers {
+		taken[b.address] = taken[b.address] || b.hasProcess()
+	}
+	for taken[address] {
+		address++
+	}
+	return address
+}
+
 func (f *Fake) lostNetwork(b *box) error {
 	for _, name := range slices.Sorted(maps.Keys(b.networks)) {
 		if now := f.networks[name]; now.gone || now.generation != b.networks[name] {

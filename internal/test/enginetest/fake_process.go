@@ -2,6 +2,7 @@ package enginetest
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
@@ -26,6 +27,7 @@ type box struct {
 	working   <-chan struct{} // of a worker: closed when its program has returned
 	callers   []netip.Addr
 	requests  []string
+	address   int  // while it has a process
 	portless  bool // it has lost its published ports
 
 	run     *run // nil unless it is Up
@@ -56,6 +58,9 @@ func (b *box) snapshot() engine.Container {
 	}
 	if b.hasProcess() {
 		c.Networks, c.Missing = b.wiring()
+		if len(c.Networks) > 0 {
+			c.Addresses = []string{fmt.Sprintf("10.0.%d.%d", b.address/256, b.address%256)}
+		}
 	} else {
 		c.Probe = engine.Probe{}
 	}
@@ -103,6 +108,7 @@ func (f *Fake) launch(b *box) error {
 		b.ExitCode = code // and no event
 		return err
 	}
+	b.address = f.freeAddress()
 	b.begin(engine.Running)
 	b.StartedAt = f.stamp()
 	b.ExitCode, b.OOMKilled, b.sick, b.Probe = 0, false, false, engine.Probe{}

@@ -51,6 +51,7 @@ func (c *Change) Forecast(earlier map[string]api.Outcome) (f Forecast, err error
 	}
 	f.Result = api.Change{Outcome: f.Plan.Outcome, Reason: f.Plan.Reason, Changed: c.changedKeys(f.Entry)}
 	f.Result.Notes, err = c.DataNotes()
+	f.Result.Notes = append(c.knownNotes(f), f.Result.Notes...)
 	if err = cmp.Or(f.Plan.Refusal, err); err != nil || !f.Plan.Has(plan.Create) {
 		return f, err
 	}

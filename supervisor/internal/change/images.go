@@ -20,6 +20,9 @@ const pullDeadline = time.Hour
 type ImageOptions struct {
 	Refresh bool // also if it is here already
 	DryRun  bool // never: a missing image has no ID
+
+	Upgrades   bool // the request is for whatever is newer
+	Unattended bool // no person has made it
 }
 
 // Images gets each image once for an operation, so that all its agents move to the same one.
@@ -34,7 +37,8 @@ type Images struct {
 	picks    map[string]plan.Pick // by agent
 	got      map[roster.Tag]gotImage
 	absent   map[roster.Tag]bool
-	tooYoung map[string]bool // the agents of which that has been said
+	tooYoung map[string]bool   // the agents of which that has been said
+	heldBack map[string]string // by agent: why it is kept from a new major version
 }
 
 type gotImage struct {
@@ -47,6 +51,7 @@ func (p *Path) NewImages(op *ops.Op, options ImageOptions, agents ...roster.Entr
 	s := &Images{
 		ImageOptions: options, engine: p.Engine, roster: p.Roster, op: op,
 		had: map[string]string{}, got: map[roster.Tag]gotImage{}, absent: map[roster.Tag]bool{}, tooYoung: map[string]bool{},
+		heldBack: map[string]string{},
 	}
 	for _, e := range agents {
 		if e.Agent != nil && e.Good != nil {
@@ -65,7 +70,8 @@ func (s *Images) outdatedFor(e roster.Entry) bool {
 // Current returns the revision that an agent's stored spec names now, or the one that was picked for it.
 func (s *Images) Current(ctx context.Context, e roster.Entry) (roster.Revision, error) {
 	if pick, made := s.pickFor(e); made {
-		return s.picked(ctx, e, pick)
+		target, err := s.picked(ctx, e, pick)
+		return s.withinMajor(ctx, e, target), err
 	}
 	if e.Good != nil && e.Good.Hash == e.Hash && !s.Refresh {
 		// A tag that was removed has not moved: the agent keeps the image that it has.
@@ -75,7 +81,7 @@ func (s *Images) Current(ctx context.Context, e roster.Entry) (roster.Revision, 
 		}
 	}
 	image, err := s.image(ctx, e.Spec, s.Refresh)
-	return s.aged(revision(e, e.Spec, e.Hash, image)), err // the hash as it was stored, and as its container is labelled
+	return s.withinMajor(ctx, e, s.aged(revision(e, e.Spec, e.Hash, image))), err // the hash as it was stored, and as its container is labelled
 }
 
 // forApply returns the revision that a new spec names. Its image is pulled again if any of the specs that are
@@ -86,7 +92,7 @@ func (s *Images) forApply(ctx context.Context, e roster.Entry, next spec.Spec, o
 		puller = others[i]
 	}
 	image, err := s.image(ctx, puller, s.Refresh || puller.PullPolicy == "always")
-	return s.aged(revision(e, next, next.Hash(), image)), err
+	return s.withinMajor(ctx, e, s.aged(revision(e, next, next.Hash(), image))), err
 }
 
 // revision pairs a spec with an image. If the tag was rebuilt only for another platform, the agent keeps its image.

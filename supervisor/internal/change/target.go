@@ -14,7 +14,7 @@ import (
 func (c *Change) ResolveTarget() error {
 	e, known := c.Roster.Get(c.Agent)
 	if c.Images == nil || !c.Images.DryRun && c.Images.outdatedFor(e) {
-		c.Images = c.NewImages(c.Op, ImageOptions{}, e)
+		c.Images = c.NewImages(c.Op, ImageOptions{Upgrades: c.AvoidsDistrusted(), Unattended: c.Unattended || c.Scheduled}, e)
 	}
 	var err error
 	c.followedFrom = nil

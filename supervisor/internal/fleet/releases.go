@@ -19,7 +19,7 @@ func (r *run) pickReleases(ctx context.Context) (err error) {
 	}
 	agents := slices.DeleteFunc(plan.Concerned(r.Roster.All(), r.req.Ask), func(e roster.Entry) bool { return e.Desired != api.StateRunning })
 	var notes []string
-	if r.req.Picks, notes, err = r.Releases.Picks(ctx, agents, r.op.Logins, r.req.Retry); err != nil {
+	if r.req.Picks, notes, err = r.Releases.Picks(ctx, agents, r.op.Logins, r.req.Ask); err != nil {
 		return err
 	}
 	for _, note := range notes {
@@ -39,7 +39,7 @@ func (r *run) pickReleases(ctx context.Context) (err error) {
 func (s *Schedule) pickReleases(ctx context.Context) (map[string]plan.Pick, error) {
 	f := s.fleet
 	agents := slices.DeleteFunc(f.Roster.All(), func(e roster.Entry) bool { return e.Desired != api.StateRunning })
-	picks, _, err := f.Releases.Picks(ctx, agents, nil, false)
+	picks, _, err := f.Releases.Picks(ctx, agents, nil, plan.Ask{Scheduled: true})
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/change"
 	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/plan"
 )
 
 // DefaultParallel is how many agents a run has down at once. More is no faster on one engine, and only adds downtime.
@@ -48,7 +49,7 @@ type run struct {
 func (f *Fleet) newRun(ctx context.Context, op *ops.Op, req Request) *run {
 	r := &run{
 		Fleet: f, op: op, req: req, lease: op.Claim(locks.FleetKey()),
-		images: f.Path.NewImages(op, change.ImageOptions{Refresh: req.Pull, DryRun: req.DryRun}, f.Roster.All()...),
+		images: f.Path.NewImages(op, change.ImageOptions{Refresh: req.Pull, DryRun: req.DryRun, Upgrades: req.Verb == plan.DoUpgrade, Unattended: req.Scheduled}, f.Roster.All()...),
 		free:   cmp.Or(req.Parallel, DefaultParallel), canaries: map[string]*item{}, proven: map[string]bool{},
 		byName: map[string]*item{}, outcomes: map[string]api.Outcome{}, undone: map[string]bool{},
 	}

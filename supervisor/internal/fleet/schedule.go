@@ -2,7 +2,9 @@ package fleet
 
 import (
 	"context"
+	"maps"
 	"regexp"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -76,7 +78,8 @@ func (s *Schedule) upgrade(ctx context.Context) {
 	}
 	req := Request{Picks: picks, Blocked: map[string]api.Row{}}
 	req.Ask = plan.Ask{Verb: plan.DoUpgrade, Scheduled: true, RunOptions: api.RunOptions{KeepGoing: true}}
-	agents, targets := s.pull(ctx, req)
+	images := f.Path.NewImages(nil, change.ImageOptions{Refresh: true, Unattended: true})
+	agents, targets := s.pull(ctx, req, images)
 	if ctx.Err() != nil {
 		return
 	}
@@ -92,6 +95,18 @@ func (s *Schedule) upgrade(ctx context.Context) {
 			req.Agents, req.Blocked[m.Agent] = append(req.Agents, m.Agent), row
 		}
 	}
+	// A database that is kept from a major version is reported when nothing else changes, so that it holds back no other.
+	quiet := len(req.Agents) == len(req.Blocked)
+	for _, name := range slices.Sorted(maps.Keys(targets)) {
+		why, reported := images.HeldBack(name), f.factsOf(name).Reported
+		if why == "" || causes[name] != "" || !quiet && why != reported {
+			continue
+		}
+		if causes[name] = why; why != reported {
+			req.Agents = append(req.Agents, name)
+			req.Blocked[name] = api.Row{Change: api.Change{Outcome: api.Skipped, Reason: api.SkipMajor, Notes: []string{why}}}
+		}
+	}
 	if req.Agents != nil && !s.submit(req) {
 		return
 	}
@@ -101,9 +116,8 @@ func (s *Schedule) upgrade(ctx context.Context) {
 }
 
 // pull gets the images of the agents that the schedule takes, and returns the fleet as it then is.
-func (s *Schedule) pull(ctx context.Context, req Request) ([]roster.Entry, map[string]plan.Target) {
+func (s *Schedule) pull(ctx context.Context, req Request, images *change.Images) ([]roster.Entry, map[string]plan.Target) {
 	f, targets := s.fleet, map[string]plan.Target{}
-	images := f.Path.NewImages(nil, change.ImageOptions{Refresh: true})
 	images.UsePicks(req.Picks)
 	defer s.pulling.Store(nil)
 	for _, e := range plan.Concerned(f.Roster.All(), req.Ask) {

@@ -81,6 +81,7 @@ func (h *Healer) round(ctx context.Context) {
 			h.forget(e.ID)
 		}
 		h.updateAttention(e, b)
+		h.noteAddresses(e)
 		switch {
 		case halted && slices.ContainsFunc(e.Own(), (*engine.Container).Up):
 			if mayHalt && h.next.Due(h.nextHalt) {

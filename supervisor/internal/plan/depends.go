@@ -217,7 +217,12 @@ func (g Graph) Dependents(name string) []string {
 }
 
 // RestartedWith returns the agents that restart when one does, and those that restart with them, nearest first.
-func (g Graph) RestartedWith(name string) []string { return g.reach(name, restartsWith) }
+// A proxy is among them, though it restarts only if the address has changed.
+func (g Graph) RestartedWith(name string) []string {
+	return g.reach(name, func(s spec.Spec, d spec.Dependency) bool {
+		return restartsWith(s, d) || slices.Contains(s.Upstreams(), d.Agent)
+	})
+}
 
 // DirectlyRestartedWith returns the agents that restart when one does.
 func (g Graph) DirectlyRestartedWith(name string) []string { return g.direct(name, restartsWith) }

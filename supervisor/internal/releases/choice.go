@@ -9,6 +9,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/registry"
+	"github.com/drover/drover/internal/spec/known"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
@@ -117,6 +118,20 @@ func (c choice) pick() (pick plan.Pick, made bool) {
 		pick.TooNew = cmp.Or(pick.TooNew, pick.From)
 	}
 	return pick, settings.MinAge > 0
+}
+
+// withinMajor leaves a database only the releases of its own major version, so that it still follows those.
+func (c choice) withinMajor() choice {
+	var variables []string
+	if c.agent.Named != nil {
+		variables = c.agent.Named.Variables
+	}
+	image := c.agent.Spec.Known(variables...)
+	c.newer = slices.DeleteFunc(slices.Clone(c.newer), func(r registry.Release) bool {
+		_, _, crosses := image.Crosses(known.Release{Tag: c.tag}, known.Release{Tag: r.Tag})
+		return crosses
+	})
+	return c
 }
 
 // outOfReach says why the agent does not take something newer that its registry lists, or once listed.

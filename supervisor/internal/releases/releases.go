@@ -139,17 +139,20 @@ func (f *Finder) List(ctx context.Context, q api.ReleaseQuery) ([]api.Releases, 
 }
 
 // Picks asks the registries afresh, and returns the picks of those agents that have `follow` or `min_age`.
-// With retry, a rejected release is not skipped. The notes tell a person which releases are left out, and why.
-func (f *Finder) Picks(ctx context.Context, agents []roster.Entry, logins api.Credentials, retry bool) (_ map[string]plan.Pick, notes []string, _ error) {
+// With ask.Retry, a rejected release is not skipped. The notes tell a person which releases are left out, and why.
+func (f *Finder) Picks(ctx context.Context, agents []roster.Entry, logins api.Credentials, ask plan.Ask) (_ map[string]plan.Pick, notes []string, _ error) {
 	agents = slices.DeleteFunc(slices.Clone(agents), func(e roster.Entry) bool {
 		return e.Spec.Settings.Follow == "" && e.Spec.Settings.MinAge == 0 || e.Spec.Settings.Pinned || neverPulled(e)
 	})
 	answers, picks := f.askAll(ctx, agents, logins, time.Now()), map[string]plan.Pick{}
 	err := f.Store.View(func(tx *store.Tx) error {
 		for _, e := range agents {
-			c, err := newChoice(tx, f.Roster, e, answers[questionOf(e)], retry)
+			c, err := newChoice(tx, f.Roster, e, answers[questionOf(e)], ask.Retry)
 			if err != nil {
 				return err
+			}
+			if ask.Scheduled && e.Spec.Settings.AutoUpgrade {
+				c = c.withinMajor()
 			}
 			pick, made := c.pick()
 			if made {

@@ -59,6 +59,7 @@ type Agent struct {
 	Restored        *Restored         `json:"restored,omitempty" owner:"swap"`
 
 	JobGivenUp      bool            `json:"job_given_up,omitempty" owner:"heal"` // it has failed too often to be run again unasked
+	Resolved        *Resolved       `json:"resolved,omitempty" owner:"heal"`     // only of a known proxy
 	UndrainDue      []string        `json:"undrain_due,omitempty" owner:"drain"` // the command that has yet to undo a drain
 	Vitals          Vitals          `json:"vitals,omitzero" owner:"vitals"`
 	Exec            *Exec           `json:"exec,omitempty" owner:"message"`

@@ -34,7 +34,7 @@ type Entry struct {
 	Ending      Ending    // of Named or, if that was stopped and then removed, of what it was
 	TagImage    string    // what the spec's image reference names now; empty if nothing
 	Detached    bool      // it shares the namespace of a container that has been replaced, so it must be replaced too
-	MustRestart bool      // it runs, and a dependency that it restarts with has started since
+	MustRestart bool      // it runs, and a dependency that it restarts with has started since, or an upstream has moved
 	Changing    bool      // someone is changing its containers, so Seen may lag
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/spec/known"
 	"github.com/drover/drover/store"
 )
 
@@ -34,7 +35,9 @@ func (r *Roster) MoveTag(ctx context.Context, s spec.Spec, before string, move f
 	ref := engine.NormalRef(s.Image)
 	was := readAll(r, pulledTags)[ref]
 	now := pulled{Since: time.Now().UTC(), Own: before == "" || was.Own && (was.Image == before || was.Image == "")}
-	if slices.ContainsFunc(r.All(), func(e Entry) bool { return e.Spec.Settings.MinAge > 0 && engine.NormalRef(e.Spec.Image) == ref }) {
+	if slices.ContainsFunc(r.All(), func(e Entry) bool {
+		return engine.NormalRef(e.Spec.Image) == ref && (e.Spec.Settings.MinAge > 0 || e.Spec.Known().Kind == known.Database)
+	}) {
 		r.setPulled(ref, now) // so that a crash cannot make the image look like a person's
 	}
 	if err = move(); err == nil {
@@ -64,6 +67,12 @@ func (r *Roster) TooYoung(s spec.Spec, imageID string) bool {
 	}
 	p := readAll(r, pulledTags)[engine.NormalRef(s.Image)]
 	return (p.Image == imageID || p.Image == "") && time.Since(p.Since) < time.Duration(s.Settings.MinAge)
+}
+
+// Pulled reports whether drover itself has pulled that image for the spec's tag.
+func (r *Roster) Pulled(s spec.Spec, imageID string) bool {
+	p, noted := readAll(r, pulledTags)[engine.NormalRef(s.Image)]
+	return noted && (p.Image == imageID || p.Image == "")
 }
 
 // setPulled stores a record, or deletes it if it is empty. While the store is failing, the write waits in memory.

@@ -140,7 +140,7 @@ func (r *Roster) entry(s *trackedAgent) Entry {
 		return e
 	}
 	e.Ending = r.traces[e.Named.ID].ending(e.Named)
-	e.MustRestart = e.Up() && e.RestartDue == e.Life()
+	e.MustRestart = e.Up() && e.RestartDue == e.Life() || r.hasStaleAddress(e)
 	if len(e.Named.Joins) == 0 {
 		return e
 	}

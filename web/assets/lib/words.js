@@ -121,6 +121,7 @@ const reasons = {
   rejected: 'its new revision is rejected',
   held: 'held for maintenance',
   dependency: 'because of an agent that it depends on',
+  major_version: 'the schedule takes no database across a major version',
   superseded: 'a later request decided otherwise',
 };
 export const reasonWords = (reason) => reason && (reasons[reason] ?? spaced(reason));
