@@ -12,6 +12,8 @@ services:
       # dontAsk refuses whatever would need approval and is not allowed in settings.json.
       prompt: [claude, -p, --continue, --permission-mode, dontAsk]
       drain_timeout: 1h
+      checkpoint:
+        exclude: [/home/node/.claude/.credentials.json] # its refresh token works once, so an older copy would sign it out
       rollover:
         handover: /work/HANDOVER.md
         # Without --continue, so that the handover begins a new conversation.

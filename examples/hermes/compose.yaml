@@ -3,15 +3,12 @@ name: hermes
 services:
   hermes:
     image: nousresearch/hermes-agent:stable
-    command: [gateway, run]
+    command: [gateway, run, --no-supervise] # or the image restarts a crashed gateway where drover cannot see it
     restart: unless-stopped
     volumes:
       - data:/opt/data
     x-drover:
-      checkpoint:
-        exclude: [/opt/data/.drain_request.json, /opt/data/whatsapp]
       min_uptime: 30s
-      probation: 10m
       busy_every: 5s
       drain_timeout: 30m
       # Idle only if the file says that no turn runs. gateway_busy will not do: it is false during a drain.

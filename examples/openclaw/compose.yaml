@@ -14,13 +14,7 @@ services:
     volumes:
       - ./state:/home/node/.openclaw
       - ./config:/home/node/.config/openclaw
-    healthcheck:
-      test: [CMD, node, -e, "fetch('http://127.0.0.1:18789/healthz').then((r) => process.exit(r.ok ? 0 : 1))"]
-      start_period: 2m
     x-drover:
-      checkpoint:
-        exclude: [/home/node/.openclaw/credentials/whatsapp] # rewinding these would break the pairing
-      probation: 10m
       busy_every: 25s # it allows three tries to suspend in a minute
       drain_timeout: 30m
       drain:

@@ -2,6 +2,7 @@ package compose
 
 import (
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -12,7 +13,12 @@ func TestTheExamplesOfRealAgentsLoad(t *testing.T) {
 		project, err := Load(t.Context(), Options{Files: []string{"../../../examples/" + name + "/compose.yaml"}})
 		check(t, err)
 		s := project.Specs[0].Settings
-		if len(project.Warnings) > 0 || s.Checkpoint == nil || s.Probation == 0 || s.Drain == nil || s.Undrain == nil || s.Prompt == nil {
+		if own := project.Specs[0]; own.Known().Name != name || !own.Allows("checkpoint") || !own.Allows("probation") {
+			t.Errorf("%s does not get the defaults of its image: %+v", name, s)
+		} else if name == "hermes" && !slices.Contains(own.Command, "--no-supervise") {
+			t.Errorf("with %q, Hermes would hide its crashes", own.Command)
+		}
+		if len(project.Warnings) > 0 || s.Drain == nil || s.Undrain == nil || s.Prompt == nil {
 			t.Errorf("%s has %+v, with the warnings %q", name, s, project.Warnings)
 		}
 		for _, command := range [][]string{s.Busy, s.Drain, s.Undrain, s.Prompt} {

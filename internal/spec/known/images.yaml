@@ -115,6 +115,7 @@
   ready_url: http://localhost:8642/health
   failures: [docker_config_migrate.py failed]
   gateway: set GEMINI_BASE_URL for Gemini or OPENROUTER_BASE_URL for OpenRouter, and take keys and URLs out of its own .env
+  advice: unless its command is `gateway run --no-supervise`, it restarts a crashed gateway where drover cannot see it
 - name: picoclaw
   kind: agent
   repositories: [picoclaw]

@@ -36,6 +36,7 @@ type Image struct {
 	ReadyURL    string   `yaml:"ready_url"`
 	Failures    []string `yaml:"failures"` // what it prints when it goes on after a failed start
 	Gateway     string   `yaml:"gateway"`  // what to do so that it calls the model gateway
+	Advice      string   `yaml:"advice"`   // what else the dry run says
 
 	Version    []string `yaml:"version"`     // the variables and labels in which a database's image tells its version
 	MajorParts int      `yaml:"major_parts"` // how many numbers of that make the major version, if more than one

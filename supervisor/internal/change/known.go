@@ -70,6 +70,9 @@ func (c *Change) knownNotes(f Forecast) []string {
 	if len(s.Settings.Models) > 0 && image.Gateway != "" {
 		notes = append(notes, "to point it at the gateway, "+image.Gateway)
 	}
+	if image.Advice != "" {
+		notes = append(notes, image.Advice)
+	}
 	return notes
 }
 
