@@ -24,6 +24,7 @@ type choice struct {
 	tag        string
 	seen       seen
 	rejected   map[string]bool // by reference, and by digest
+	bygone     []roster.Key    // what the service rejected before it was removed and applied again
 }
 
 func newChoice(tx *store.Tx, agents *roster.Roster, e roster.Entry, a answer, retry bool) (c choice, err error) {
@@ -33,6 +34,9 @@ func newChoice(tx *store.Tx, agents *roster.Roster, e roster.Entry, a answer, re
 		return c, nil
 	}
 	if c.seen, _, err = seenDigests.Get(tx, c.repository); err != nil || retry || len(a.newer) == 0 && !a.moved {
+		return c, err
+	}
+	if c.bygone, err = roster.RejectedByRemoved(tx, e.Spec); err != nil {
 		return c, err
 	}
 	c.rejected, err = rejectedReleases(tx, agents, e, c.repository)
@@ -73,7 +77,7 @@ func (c choice) rejects(tag string) bool {
 		return false
 	}
 	hash := c.agent.Spec.Following(c.ref(tag)).Hash()
-	return c.rejected[c.ref(tag)] || slices.ContainsFunc(c.agent.Rejected, func(k roster.Key) bool { return k.Hash == hash })
+	return c.rejected[c.ref(tag)] || slices.ContainsFunc(slices.Concat(c.agent.Rejected, c.bygone), func(k roster.Key) bool { return k.Hash == hash })
 }
 
 // oldEnough returns the newest of those digests that has been known for min_age, and can still be pulled.

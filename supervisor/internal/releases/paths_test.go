@@ -119,6 +119,27 @@ func TestEveryContainerOfAServiceGetsTheReleaseThatItFollowed(t *testing.T) {
 	})
 }
 
+func TestAReleaseThatWasRolledBackIsNotFollowedAfterARemoval(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		r := w.WithRegistry("")
+		file := sim.Service("ann", sim.Tagged("1.1"), sim.XDrover(`"follow": "minor", "min_uptime": "1s"`))
+		written := r.Publish("1.1", sim.Good)
+		w.Succeed(w.Apply(file))
+		r.Publish("1.2", sim.Good)
+		w.Succeed(upgradeAndPull(w))
+		w.Succeed(w.Act(api.KindRollback, "ann"))
+		for range 2 {
+			w.Succeed(w.Agents.Delete(sim.Admin, "ann", api.DeleteRequest{}))
+			w.Succeed(w.Apply(file))
+			w.Succeed(upgradeAndPull(w))
+			w.WantRunning("ann", written)
+		}
+		mended := r.Publish("1.3", sim.Good)
+		w.Succeed(upgradeAndPull(w))
+		w.WantRunning("ann", mended)
+	})
+}
+
 func TestWhatDroverPulledIsHeldToMinAgeOnEveryPath(t *testing.T) {
 	careful := func(keys ...string) string {
 		return sim.Service("bob", append(keys, sim.XDrover(`"min_age": "72h"`))...)

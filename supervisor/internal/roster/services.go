@@ -2,6 +2,7 @@ package roster
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/drover/drover/internal/engine"
@@ -14,12 +15,13 @@ import (
 
 const removedServices = store.Bucket[removed]("roster.removed") // by serviceOf
 
-// removed is what a removed agent ran, where its file alone would give another image.
+// removed is what a removed agent ran, where its file alone would give another image, and what it would not run.
 type removed struct {
 	Ref       string    `json:"ref"`
 	FileImage string    `json:"file_image,omitempty"`
 	Image     string    `json:"image"`
 	KeptUntil time.Time `json:"kept_until"` // when all that was pulled before the removal has reached min_age
+	Rejected  []Key     `json:"rejected,omitempty"`
 }
 
 func serviceOf(s spec.Spec) string { return s.Project + "/" + s.Service }
@@ -73,20 +75,43 @@ func NoteRemoval(tx *store.Tx, a *Agent) error {
 			return err
 		}
 	}
-	if a.Good == nil || a.Good.Spec.FileImage == "" && a.Spec.Settings.MinAge == 0 {
-		return nil
-	}
-	s := a.Good.Spec
-	last, _, err := removedServices.Get(tx, serviceOf(s))
-	if err != nil || last.FileImage == cmp.Or(s.FileImage, s.Image) && isLater(last.Ref, s.Image) {
+	note, _, err := removedServices.Get(tx, serviceOf(a.Spec))
+	if err != nil {
 		return err
 	}
-	until := time.Now().UTC().Add(time.Duration(a.Spec.Settings.MinAge))
-	return removedServices.Put(tx, serviceOf(s), removed{s.Image, s.FileImage, a.Good.Image, until})
+	if a.Spec.Settings.Follow != "" {
+		note.Rejected = append(slices.DeleteFunc(note.Rejected, a.Rejects), a.Rejected...)
+	}
+	if good := a.Good; good != nil && (good.Spec.FileImage != "" || a.Spec.Settings.MinAge > 0) {
+		if s := good.Spec; note.FileImage != cmp.Or(s.FileImage, s.Image) || !isLater(note.Ref, s.Image) {
+			until := time.Now().UTC().Add(time.Duration(a.Spec.Settings.MinAge))
+			note = removed{s.Image, s.FileImage, good.Image, until, note.Rejected}
+		}
+	}
+	return note.save(tx, a.Spec)
 }
 
-// ForgetRemoval drops that note, once an agent of the service has passed its gate on a tag that is new to it.
-func ForgetRemoval(tx *store.Tx, s spec.Spec) error { return removedServices.Delete(tx, serviceOf(s)) }
+// ForgetRemoval drops what that note says was run, once an agent of the service has passed its gate on a tag that is new to it.
+func ForgetRemoval(tx *store.Tx, s spec.Spec) error {
+	rejected, err := RejectedByRemoved(tx, s)
+	if err != nil {
+		return err
+	}
+	return removed{Rejected: rejected}.save(tx, s)
+}
+
+// RejectedByRemoved returns the revisions that the service's removed agents had rejected, if they followed releases.
+func RejectedByRemoved(tx *store.Tx, s spec.Spec) ([]Key, error) {
+	note, _, err := removedServices.Get(tx, serviceOf(s))
+	return note.Rejected, err
+}
+
+func (note removed) save(tx *store.Tx, s spec.Spec) error {
+	if note.Ref == "" && len(note.Rejected) == 0 {
+		return removedServices.Delete(tx, serviceOf(s))
+	}
+	return removedServices.Put(tx, serviceOf(s), note)
+}
 
 // specs returns all the specs that the agent has, is trying, or may go back to.
 func (a *Agent) specs() []spec.Spec {
