@@ -18,11 +18,22 @@ import (
 // Backup writes a consistent copy of the file to w. Held writes are not in it.
 // The copy is staged beside the file, so that a slow reader keeps no snapshot open.
 func (db *DB) Backup(w io.Writer) error {
+	return db.WithCopy(func(staged *io.SectionReader) error {
+		_, err := io.Copy(w, staged)
+		return err
+	})
+}
+
+// WithCopy gives use the copy that Backup writes.
+func (db *DB) WithCopy(use func(*io.SectionReader) error) error {
 	staged, err := db.stage()
 	if err != nil {
 		return api.Errorf(api.StoreUnavailable, "a backup needs room for a copy of %s: %v; free some space on that disk, then try again", db.path, err)
 	}
-	_, err = io.Copy(w, staged)
+	info, err := staged.Stat()
+	if err == nil {
+		err = use(io.NewSectionReader(staged, 0, info.Size()))
+	}
 	return errors.Join(err, staged.Close())
 }
 
@@ -108,11 +119,11 @@ func copyMarked(backup, path string, amendments []func(*Tx) error) error {
 		_, err := amended.writes.applyTo(tx)
 		return errors.Join(err, tx.Bucket([]byte(metaBucket)).Put([]byte(restoredKey), []byte("true")))
 	})
-	return errors.Join(err, file.Close(), giveToDirOwner(path))
+	return errors.Join(err, file.Close(), GiveToDirOwner(path))
 }
 
-// giveToDirOwner lets a service's own user open a file that root restored for it.
-func giveToDirOwner(path string) error {
+// GiveToDirOwner lets a service's own user open a file that root restored for it.
+func GiveToDirOwner(path string) error {
 	if os.Geteuid() != 0 {
 		return nil
 	}

@@ -65,5 +65,5 @@ func (db *DB) copyTo(path string) error {
 	if err := os.Rename(partial.Name(), path); err != nil {
 		return err
 	}
-	return errors.Join(giveToDirOwner(path), syncDir(path))
+	return errors.Join(GiveToDirOwner(path), syncDir(path))
 }

@@ -14,7 +14,7 @@ import (
 
 // Each file in testdata is a store of one format, as a kill left it. They stand for users' files, so they are never
 // made again: a change that fails their tests needs a migration. Their secrets were made for them alone.
-var fixtures = []string{"testdata/format1.db", "testdata/format2.db", "testdata/pulls.db"}
+var fixtures = []string{"testdata/format1.db", "testdata/format2.db", "testdata/pulls.db", "testdata/restoring.db"}
 
 // bootFrom boots drover on a copy of a fixture. The engine is down, so that nothing is healed before it has been looked at.
 func bootFrom(w *sim.World, fixture string) {
@@ -30,6 +30,15 @@ func TestAStoreRemembersWhatARemovedAgentFollowed(t *testing.T) {
 		bootFrom(w, "testdata/pulls.db")
 		written := spec.Spec{Project: "lab", Service: "ann", Image: sim.Image + ":1.0"}
 		sim.Expect(t, "the release", w.Roster().Followed(written), sim.Image+":1.1")
+	})
+}
+
+// restoring.db is of format 3, as the restore of a backup with data left it.
+func TestAStoreRemembersWhatARestoreHasYetToFill(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		bootFrom(w, "testdata/restoring.db")
+		status := w.Status().Backup
+		sim.Expect(t, "the status", fmt.Sprint(status.LastWhole.Year(), status.Restore), "2000 [/srv/ann/data is yet to be filled /srv/ann/state is yet to be filled]")
 	})
 }
 

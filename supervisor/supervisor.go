@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -22,6 +23,7 @@ import (
 	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/backup"
 	"github.com/drover/drover/supervisor/internal/change"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/command"
@@ -53,6 +55,7 @@ const (
 type Engine interface {
 	roster.Engine
 	swap.Engine
+	backup.Engine
 	change.Engine
 	checkpoints.Engine
 	command.Engine
@@ -80,6 +83,10 @@ type Config struct {
 	KeepOperations  int
 	UpgradeSchedule string // a cron expression, or empty
 
+	BackupSchedule string // likewise
+	// BackupTo calls write with where a scheduled backup goes, and fails unless all of it has arrived.
+	BackupTo func(ctx context.Context, write func(io.Writer) error) error
+
 	registry releases.Registry // tests put a fake here; nil means the images' own registries
 }
 
@@ -90,6 +97,7 @@ type Supervisor struct {
 	Fleet       *Fleet
 	Operations  *Operations
 	Checkpoints *Checkpoints
+	Backups     *backup.Backups
 	Models      *Models
 	Drain       *drain.Drain
 	Messages    *message.Messenger
@@ -128,8 +136,15 @@ func New(cfg Config) (*Supervisor, error) {
 	}
 
 	s := &Supervisor{core: c, Drain: drain.New(c, gateways), Releases: releases.New(c, eng, cfg.registry), Stats: stats.New(eng, c.Roster, c.Tasks)}
+	backupTimes, err := backup.NewSchedule(cfg.BackupSchedule, cfg.BackupTo)
+	if err != nil {
+		return nil, err
+	}
+	if s.Backups, err = backup.Open(c, eng, keeper, backupTimes); err != nil {
+		return nil, fmt.Errorf("read the state of backups: %w", err)
+	}
 	swapper := &swap.Swapper{Core: c, Engine: eng, Drain: s.Drain, Data: keeper, Outputs: outputs, Gateways: gateways, Equip: tokens.equip}
-	path := &change.Path{Core: c, Engine: eng, Drain: s.Drain, Swap: swapper, Data: keeper, ForgetAgent: func(tx *store.Tx, name string) error {
+	path := &change.Path{Core: c, Engine: eng, Drain: s.Drain, Swap: swapper, Data: keeper, Provide: s.Backups.Provide, ForgetAgent: func(tx *store.Tx, name string) error {
 		return errors.Join(rollover.Forget(tx, name), fleet.Forget(tx, name), releases.Forget(tx, name))
 	}}
 	runs := &fleet.Fleet{Core: c, Engine: eng, Path: path, Releases: s.Releases, Gateways: gateways}
@@ -147,7 +162,7 @@ func New(cfg Config) (*Supervisor, error) {
 	watcher := &vitals.Watcher{Core: c, Engine: eng, Drain: s.Drain, ProbeEnv: gateways.ProbeEnv}
 	s.loops = []func(){
 		s.Messages.WatchRunning, s.Drain.Start, heal.New(c, runs, watcher).Start, probation.New(c, runs).Start,
-		watcher.Start, s.schedule.Start, s.Models.start, keeper.Start,
+		watcher.Start, s.schedule.Start, s.Models.start, keeper.Start, s.Backups.Start,
 		func() { s.Rollovers.Start(gateways.ContextFullAt) },
 		func() { c.Roster.RemoveOldImages(c.Tasks) },
 	}
@@ -226,6 +241,7 @@ func (s *Supervisor) Status() api.Status {
 	status := api.Status{
 		Instance: s.core.Store.Instance(), Time: time.Now().UTC(), Halted: s.core.Halt.Active(),
 		Engine: s.core.Roster.Status(), Store: s.core.Store.Health(), NextUpgrade: s.schedule.Next(), UpgradePull: s.schedule.Pulling(),
+		Backup: s.Backups.Status(),
 	}
 	runs, err := s.core.Runner.List(0, 1, func(op ops.Summary) bool { return slices.Contains(fleet.RunKinds, op.Kind) && !op.Idle })
 	if err != nil {

@@ -39,7 +39,7 @@ var allowed = map[string][]string{
 	},
 	"A": {
 		"PUT /agents/{name}", "DELETE /agents/{name}", "POST /apply", "GET /tokens", "POST /tokens", "DELETE /tokens/{name}",
-		"GET /backup", "POST /notify/test", "GET /agents/{name}/checkpoints/{id}/export", "DELETE /agents/{name}/checkpoints/{id}",
+		"GET /backup", "POST /backup/stored", "POST /notify/test", "GET /agents/{name}/checkpoints/{id}/export", "DELETE /agents/{name}/checkpoints/{id}",
 		"POST /agents/{name}/checkpoints/import",
 	},
 	"S": {"POST /agents/{name}/busy", "POST /agents/{name}/idle", "PUT /agents/{name}/alert", "POST /agents/{name}/bootstrap"},

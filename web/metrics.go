@@ -94,6 +94,12 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	for _, receiver := range status.Notify {
 		gauge("notify_up", "Whether the last delivery to a receiver worked.", bit(receiver.OK), prometheus.Labels{"receiver": receiver.Name})
 	}
+	if last := status.Backup.LastWhole; last != nil {
+		gauge("backup_age_seconds", "The age of the last whole backup with data.", time.Since(*last).Seconds(), nil)
+	}
+	if status.Backup.Next != nil {
+		gauge("backup_failing", "Whether the last scheduled backup failed.", bit(status.Backup.Error != ""), nil)
+	}
 	if run := status.LastRun; run != nil && run.FinishedAt != nil {
 		gauge("last_run_success", "Whether the last fleet run succeeded.", bit(run.State == api.OpSucceeded), nil)
 		gauge("last_run_timestamp_seconds", "When the last fleet run ended.", float64(run.FinishedAt.Unix()), nil)

@@ -66,8 +66,8 @@ func TestMetricsTellTheFleetsState(t *testing.T) {
 	source := string(must(os.ReadFile("metrics.go")))
 	for _, file := range []string{"../examples/prometheus/alerts.yml", "../docs/operations.md"} {
 		for _, name := range regexp.MustCompile(`drover_\w+[a-z]\b`).FindAllString(string(must(os.ReadFile(file))), -1) {
-			// Only agents with checkpoints or models have the gauges that this scrape lacks.
-			optional := strings.HasPrefix(name, "drover_agent_checkpoint_") || strings.HasPrefix(name, "drover_agent_model_")
+			// The gauges that this scrape lacks need checkpoints, models or backups.
+			optional := strings.HasPrefix(name, "drover_agent_checkpoint_") || strings.HasPrefix(name, "drover_agent_model_") || strings.HasPrefix(name, "drover_backup_")
 			declared := optional && strings.Contains(source, `gauge("`+strings.TrimPrefix(name, "drover_")+`"`)
 			if !declared && !strings.Contains(text, "# TYPE "+name+" ") {
 				t.Errorf("%s names %s, which does not exist", file, name)

@@ -130,7 +130,8 @@ func (s *Server) routes() []route {
 		{post + "/session/links", viewer, api.ActionToken, "Make a one-time sign-in link", replies(http.StatusCreated, s.link)},
 
 		{get + "/status", viewer, "", "Read the state of drover itself", reads(s.status)},
-		{get + "/backup", admin, api.ActionBackup, "Download a consistent copy of the database", streams(mediaBinary, s.backup)},
+		{get + "/backup", admin, api.ActionBackup, "Download a consistent copy of the database, or of everything", streams(mediaBinary, s.backup).query("data")},
+		{post + "/backup/stored", admin, api.ActionBackup, "Say that a backup with data has been stored whole", does(s.backupStored)},
 		{post + "/notify/test", admin, actionNotify, "Send a test notification to every receiver", replies(http.StatusOK, s.testNotify)},
 		{get + "/openapi.json", viewer, "", "Read this document", reads(s.openAPI)},
 		{"GET /metrics", viewer, "", "Read metrics in Prometheus's text format", streams(mediaMetrics, s.metrics.write)},

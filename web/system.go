@@ -24,7 +24,20 @@ func (s *Server) testNotify(r *request, _ none) (api.List[api.Receiver], error) 
 
 // backup writes its audit entry first, so that a partial download is recorded too.
 func (s *Server) backup(r *request, out *stream) error {
+	withData := r.query.flag("data")
+	if r.query.err != nil {
+		return r.query.err
+	}
 	s.cfg.Audit.Record(api.Entry{Actor: r.caller.Name, Action: api.ActionBackup, Outcome: "requested"})
-	out.filename = "drover-" + time.Now().UTC().Format("20060102-150405") + ".db"
+	out.filename = "drover-" + time.Now().UTC().Format("20060102-150405")
+	if withData {
+		out.filename += ".tar"
+		return s.cfg.Supervisor.Backups.Send(r.ctx, out)
+	}
+	out.filename += ".db"
 	return s.cfg.Store.Backup(out)
+}
+
+func (s *Server) backupStored(r *request, receipt api.BackupReceipt) error {
+	return s.cfg.Supervisor.Backups.Stored(r.caller.Name, receipt.TakenAt)
 }

@@ -5,8 +5,10 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/archive"
 	"github.com/drover/drover/internal/test/enginetest"
 )
 
@@ -88,6 +90,7 @@ func (s *site) tour(planted string) (tokens []string) {
 		link = as[api.Link](s.call(s.admin, "POST /session/links", "").want(http.StatusCreated))
 		browser = s.signIn(`{"token": "` + token.Token + `"}`)
 		s.call(s.admin, "GET /backup", "").want(http.StatusOK)
+		s.tourBackupWithData()
 	})
 	tokens = append(tokens, lease.Token, token.Token, strings.SplitN(link.URL, "=", 2)[1], strings.SplitN(browser[1], "=", 2)[1], browser[3], s.tokenOf("solo"))
 	held := `{"key": "deploy", "token": "` + lease.Token + `"}`
@@ -204,4 +207,12 @@ func TestOnlyOperatorsReadAFailedGatesOutput(t *testing.T) {
 			t.Errorf("a viewer reads the output at %s: %s", path, body)
 		}
 	}
+}
+
+func (s *site) tourBackupWithData() {
+	saved := must(archive.ReadContents(strings.NewReader(s.call(s.admin, "GET /backup?data=true", "").want(http.StatusOK).body)))
+	s.call(s.admin, "POST /backup/stored", `{"taken_at": "`+saved.TakenAt.Format(time.RFC3339Nano)+`"}`).want(http.StatusNoContent)
+	s.eventually("the metrics show its age", func() bool {
+		return strings.Contains(s.call(s.viewer, "GET //metrics", "").body, "drover_backup_age_seconds ")
+	})
 }

@@ -51,6 +51,12 @@ groups:
         annotations:
           summary: The last apply, upgrade or fleet restart failed, or is only partly done. Run `drover ops`.
 
+      - alert: DroverBackupOld
+        expr: drover_backup_age_seconds > 2 * 86400 or drover_backup_failing == 1
+        labels: {severity: warning}
+        annotations:
+          summary: The scheduled backup has failed, or the last whole one is over two days old. Run `drover status`.
+
       - alert: DroverHalted
         expr: drover_halted == 1
         for: 30m

@@ -61,8 +61,8 @@ const (
 	ActionRollConfirm = "rollover_confirm"
 	ActionLock        = "lock" // forced, broken, expired; acquired and released for a maintenance hold
 	ActionToken       = "token"
-	ActionBackup      = "backup"
-	ActionRestore     = "restore"
+	ActionBackup      = "backup"  // requested, succeeded; on the schedule also failed, missed
+	ActionRestore     = "restore" // succeeded; for a mount: filled, kept, unchanged, failed
 )
 
 // Outcomes of entries other than an Outcome or an OpState.
@@ -75,6 +75,13 @@ const (
 	Crashed     = "crashed"
 	Killed      = "killed" // by `docker kill`
 	Exited      = "exited" // with code 0 under a restart policy that starts it again, or with any code while drover was down
+)
+
+// Outcomes of a backup's and a restore's entries.
+const (
+	BackupMissed  = "missed" // two times of the schedule
+	RestoreFilled = "filled"
+	RestoreKept   = "kept"
 )
 
 // StaysDown is the code of a crash after which the agent's restart policy lets nothing start it.

@@ -15,6 +15,20 @@ type Status struct {
 	AutoUpgrade int          `json:"auto_upgrade"`           // how many agents a scheduled upgrade covers
 	UpgradePull *Pull        `json:"upgrade_pull,omitempty"` // what a scheduled upgrade is waiting for, before its run begins
 	Notify      []Receiver   `json:"notify"`
+	Backup      BackupStatus `json:"backup"`
+}
+
+// BackupStatus is the state of the backups with data.
+type BackupStatus struct {
+	LastWhole *time.Time `json:"last_whole"`        // when the last one that is known to have arrived whole was taken
+	Next      *time.Time `json:"next"`              // on the schedule
+	Error     string     `json:"error,omitempty"`   // why the last scheduled one failed
+	Restore   []string   `json:"restore,omitempty"` // in words, what a restore has yet to fill, or has left as it was
+}
+
+// BackupReceipt is a client's word that it has stored a backup whole.
+type BackupReceipt struct {
+	TakenAt time.Time `json:"taken_at"` // as its contents.json says
 }
 
 // Pull is the fetching of an image that is under way.

@@ -9,36 +9,71 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/drover/drover/internal/archive"
 	"github.com/drover/drover/internal/cli/client"
 	"github.com/drover/drover/internal/cli/terminal"
 	"github.com/drover/drover/internal/server"
+	"github.com/drover/drover/internal/server/pipe"
 )
 
 func backupCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var withData bool
+	cmd := &cobra.Command{
 		Use:   "backup FILE",
-		Short: "Copy drover's database to a file, while the server runs",
+		Short: "Copy drover's database to a file, or with --data everything that a new host needs",
 		Long: `Copy drover's database to FILE, or to standard output for -, while the server runs.
-The copy holds the agents' specs with their secrets, so keep it private. It does not hold
-the agents' data or their checkpoints: "drover checkpoint export" copies those.`,
+With --data the copy is a tar archive that also holds the agents' volumes and bound files, and the
+images that no registry has. It stops no agent. Either copy holds secrets, so keep it private.`,
 		Args: takes(1, 1),
-		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
-			path := args[0]
-			if path == "-" {
-				if terminal.Is(a.stdout.Raw) {
-					return usagef("a backup is not text: redirect it to a file")
-				}
-				return c.Backup(ctx, a.stdout.Raw)
+	}
+	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		var contents archive.Contents
+		write := func(w io.Writer) (err error) {
+			if !withData {
+				return c.Backup(ctx, w)
 			}
-			if err := a.mayReplace(path); err != nil {
-				return err
-			}
-			if err := writeWhole(path, func(w io.Writer) error { return c.Backup(ctx, w) }); err != nil {
-				return err
-			}
-			a.notef("Wrote %s. It holds the agents' secrets: keep it private.", path)
-			return nil
-		}),
+			contents, err = c.BackupWithData(ctx, w)
+			return err
+		}
+		if err := a.writeBackup(args[0], write); err != nil || !withData {
+			return err
+		}
+		for _, left := range contents.LeftOut {
+			a.notef("%s.", left)
+		}
+		if err := c.BackupStored(ctx, contents.TakenAt); err != nil {
+			a.warn("the backup is whole, but `drover status` will not know of it: " + err.Error())
+		}
+		return nil
+	})
+	cmd.Flags().BoolVar(&withData, "data", false, "also copy the agents' data, and the images that no registry has")
+	return cmd
+}
+
+func (a *app) writeBackup(path string, write func(io.Writer) error) error {
+	if path == "-" {
+		if terminal.Is(a.stdout.Raw) {
+			return usagef("a backup is not text: redirect it to a file")
+		}
+		return write(a.stdout.Raw)
+	}
+	if err := a.mayReplace(path); err != nil {
+		return err
+	}
+	if err := writeWhole(path, write); err != nil {
+		return err
+	}
+	a.notef("Wrote %s. It holds the agents' secrets: keep it private.", path)
+	return nil
+}
+
+// backupGuardCommand is what the server runs beside a backup command.
+func backupGuardCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:    pipe.GuardCommand,
+		Short:  "Kill a backup command if the server dies",
+		Hidden: true,
+		RunE:   func(*cobra.Command, []string) error { return pipe.Guard(a.stdin) },
 	}
 }
 

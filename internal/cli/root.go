@@ -95,6 +95,6 @@ directory. They exit with 0 when done, 1 when they failed or were only partly do
 	section("Inside an agent", workCommand(a), busyCommand(a), idleCommand(a), bootstrapCommand(a), alertCommand(a), hookCommand(a))
 	section("The server", serveCommand(a), demoCommand(a), statusCommand(a), healthCommand(a), tokenCommand(a),
 		backupCommand(a), restoreCommand(a), notifyCommand(a))
-	root.AddCommand(versionCommand(a), processesCommand(a), portsCommand(a), checkpointWorkerCommand(a), gatewayCommand(a))
+	root.AddCommand(versionCommand(a), processesCommand(a), portsCommand(a), checkpointWorkerCommand(a), backupGuardCommand(a), gatewayCommand(a))
 	return root
 }

@@ -48,6 +48,8 @@ Every flag is also read from DROVER_<FLAG>: DROVER_LISTEN, DROVER_DATA_DIR, DROV
 	flags.StringVar(&cfg.AgentURL, "agent-url", "", "the `URL` at which agents reach the API, if Docker cannot mount drover's socket into them")
 	flags.StringArrayVar(&cfg.Notify, "notify", nil, "send notifications to this `URL`: a webhook, or a shoutrrr service such as ntfy://; may be repeated")
 	flags.StringVar(&cfg.UpgradeSchedule, "upgrade-schedule", "", "upgrade the agents that have auto_upgrade at the times of this `cron` line")
+	flags.StringVar(&cfg.BackupSchedule, "backup-schedule", "", "take a backup with data at the times of this `cron` line")
+	flags.StringVar(&cfg.BackupCommand, "backup-command", "", "pipe each scheduled backup to this `command`, such as 'restic backup --stdin'")
 	flags.StringVar(&cfg.CheckpointDir, "checkpoint-dir", "", "keep checkpoints in this `directory` (default: checkpoints/ in the data directory)")
 	flags.StringVar(&cfg.TLSCert, "tls-cert", "", "serve HTTPS with this certificate `file`")
 	flags.StringVar(&cfg.TLSKey, "tls-key", "", "the certificate's key `file`")

@@ -55,10 +55,27 @@ func (a *app) printStatus(s api.Status) {
 	} else if s.AutoUpgrade > 0 {
 		f.add("Next upgrade", "never: auto_upgrade is set for "+count(s.AutoUpgrade, "agent", "agents")+", but the server has no --upgrade-schedule")
 	}
+	f.add("Last backup", lastBackup(s.Backup))
+	if s.Backup.Error != "" {
+		f.add("", "the last scheduled one failed: "+s.Backup.Error)
+	}
+	if s.Backup.Next != nil {
+		f.add("Next backup", moment(*s.Backup.Next))
+	}
+	for _, line := range s.Backup.Restore {
+		f.add("Restore", line)
+	}
 	for _, receiver := range s.Notify {
 		f.add("Notify", receiver.Name+": "+health(receiver.Health))
 	}
 	a.table(f)
+}
+
+func lastBackup(b api.BackupStatus) string {
+	if b.LastWhole == nil {
+		return "none with data; `drover backup --data FILE` takes one"
+	}
+	return moment(*b.LastWhole)
 }
 
 func covered(agents int) string {

@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/drover/drover/internal/cli/client"
+	"github.com/drover/drover/internal/server/pipe"
 )
 
 // DefaultListen is the address of the API and the page, unless another is chosen.
@@ -16,13 +17,14 @@ const DefaultListen = "127.0.0.1:7420"
 
 // Config holds the settings of `drover serve`, and errors name them by their flags.
 type Config struct {
-	DataDir                     string
-	Listen, AgentURL, PublicURL string
-	Notify                      []string
-	UpgradeSchedule             string
-	CheckpointDir               string // by default, checkpoints in the data directory
-	TLSCert, TLSKey             string
-	KeepOperations, KeepAudit   int
+	DataDir                       string
+	Listen, AgentURL, PublicURL   string
+	Notify                        []string
+	UpgradeSchedule               string
+	BackupSchedule, BackupCommand string
+	CheckpointDir                 string // by default, checkpoints in the data directory
+	TLSCert, TLSKey               string
+	KeepOperations, KeepAudit     int
 
 	Version string
 	Log     zerolog.Logger
@@ -33,6 +35,8 @@ func (cfg Config) Check() error {
 	switch {
 	case (cfg.TLSCert == "") != (cfg.TLSKey == ""):
 		return errors.New("--tls-cert and --tls-key go together")
+	case (cfg.BackupSchedule == "") != (cfg.BackupCommand == ""):
+		return errors.New("--backup-schedule and --backup-command go together")
 	case cfg.KeepOperations < 1 || cfg.KeepAudit < 1:
 		return errors.New("--keep-operations and --keep-audit must be at least 1")
 	}
@@ -42,8 +46,19 @@ func (cfg Config) Check() error {
 	if _, err := client.New(cfg.AgentURL, ""); cfg.AgentURL != "" && err != nil {
 		return fmt.Errorf("--agent-url: %w", err)
 	}
+	if _, err := cfg.backupCommand(); err != nil {
+		return err
+	}
 	_, err := cfg.tlsConfig()
 	return err
+}
+
+func (cfg Config) backupCommand() (pipe.Command, error) {
+	command, err := pipe.Parse(cfg.BackupCommand, cfg.Log)
+	if err != nil && cfg.BackupCommand != "" {
+		return command, fmt.Errorf("--backup-command: %w", err)
+	}
+	return command, nil
 }
 
 // tlsConfig is nil without a certificate.

@@ -33,22 +33,31 @@ const keepAll = 1<<31 - 1
 
 // ResetAdmin replaces the admin token in a data directory whose server is stopped, and returns the new one.
 func ResetAdmin(dir string) (token string, err error) {
+	err = withAccess(dir, func(access *auth.Service) (err error) {
+		token, err = access.ResetAdmin(filepath.Join(dir, TokenFile))
+		return err
+	})
+	return token, err
+}
+
+// withAccess opens the tokens of a data directory whose server is stopped.
+func withAccess(dir string, use func(*auth.Service) error) (err error) {
 	if _, err := os.Stat(filepath.Join(dir, DatabaseFile)); err != nil {
-		return "", api.Errorf(api.Invalid, "%v; name the server's directory with --data-dir", err)
+		return api.Errorf(api.Invalid, "%v; name the server's directory with --data-dir", err)
 	}
 	db, err := store.Open(filepath.Join(dir, DatabaseFile), store.Options{Log: zerolog.Nop()})
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
 	record, err := audit.Open(db, audit.Options{Log: zerolog.Nop(), Keep: keepAll})
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer record.Close()
 	access, err := auth.Open(db, record)
 	if err != nil {
-		return "", err
+		return err
 	}
-	return access.ResetAdmin(filepath.Join(dir, TokenFile))
+	return use(access)
 }

@@ -94,11 +94,16 @@ func (s *Server) open(cfg Config) error {
 	if err != nil {
 		return err
 	}
+	backupCommand, err := cfg.backupCommand()
+	if err != nil {
+		return err
+	}
 	s.supervisor, err = supervisor.New(supervisor.Config{
 		Store: db, Locks: leases, Audit: auditLog, Engine: docker, Log: s.log,
 		AgentDir: filepath.Join(s.dir, AgentFolder), AgentURL: cfg.AgentURL,
 		DataDir: s.dir, CheckpointDir: checkpointDir,
 		KeepOperations: cfg.KeepOperations, UpgradeSchedule: cfg.UpgradeSchedule,
+		BackupSchedule: cfg.BackupSchedule, BackupTo: backupCommand.Run,
 	})
 	if err != nil {
 		return err

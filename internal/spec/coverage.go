@@ -145,7 +145,7 @@ func (s Spec) whyNoData(m Mounted) string {
 
 func whyProtected(c Covered, around Surroundings) string {
 	bound := c.boundPath(c.Subpath)
-	if slices.Contains(systemFolders, bound) || slices.ContainsFunc(systemTrees, func(tree string) bool { return within(bound, tree) }) {
+	if IsSystemPath(bound) {
 		return bound + " is part of the host's system"
 	}
 	for _, folder := range around.Protected {

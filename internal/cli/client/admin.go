@@ -5,8 +5,10 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/archive"
 )
 
 // Health returns nil if the server answers /healthz. It needs no token.
@@ -47,6 +49,22 @@ func (c *Client) RevokeToken(ctx context.Context, name string) error {
 // Backup writes a consistent copy of the database to w.
 func (c *Client) Backup(ctx context.Context, w io.Writer) error {
 	return c.copy(ctx, http.MethodGet, api.Prefix+"/backup", nil, w)
+}
+
+// BackupWithData writes a backup of everything to w, and returns what it holds.
+func (c *Client) BackupWithData(ctx context.Context, w io.Writer) (contents archive.Contents, err error) {
+	err = c.stream(ctx, http.MethodGet, api.Prefix+"/backup?data=true", nil, nil, func(r io.Reader) (err error) {
+		if contents, err = archive.ReadContents(io.TeeReader(r, w)); err == nil {
+			_, err = io.CopyBuffer(struct{ io.Writer }{w}, r, make([]byte, 1<<20))
+		}
+		return err
+	})
+	return contents, err
+}
+
+// BackupStored tells the server that a backup with data has been stored whole.
+func (c *Client) BackupStored(ctx context.Context, takenAt time.Time) error {
+	return c.copy(ctx, http.MethodPost, api.Prefix+"/backup/stored", api.BackupReceipt{TakenAt: takenAt}, io.Discard)
 }
 
 // NotifyTest sends a test notification to every receiver.

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
+	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/store"
@@ -19,26 +21,36 @@ func (s *Service) EnsureAdmin(tokenFile string) error {
 	if len(s.admins()) > 0 {
 		return nil
 	}
-	_, err := s.replaceAdmin(tokenFile, "created")
+	_, err := s.replaceAdmin(adminName, tokenFile, "created")
 	return err
 }
 
 // ResetAdmin replaces the token named admin, and writes the new one to tokenFile.
 func (s *Service) ResetAdmin(tokenFile string) (token string, err error) {
-	return s.replaceAdmin(tokenFile, "reset")
+	return s.replaceAdmin(adminName, tokenFile, "reset")
+}
+
+// AddAdmin writes a further admin token to tokenFile, unless that holds a token which works. It replaces no other.
+func (s *Service) AddAdmin(tokenFile string) error {
+	text, _ := os.ReadFile(tokenFile) // a new host has none
+	if _, works := s.Bearer(strings.TrimSpace(string(text))); works {
+		return nil
+	}
+	_, err := s.replaceAdmin(adminName+"-restored-"+time.Now().UTC().Format("20060102-150405"), tokenFile, "created")
+	return err
 }
 
 // replaceAdmin writes the file first: in the other order, a crash in between would leave a store
 // whose only admin token nobody knows.
-func (s *Service) replaceAdmin(tokenFile, outcome string) (string, error) {
+func (s *Service) replaceAdmin(name, tokenFile, outcome string) (string, error) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	c, secret := mint(kindToken, adminName, api.Admin)
+	c, secret := mint(kindToken, name, api.Admin)
 	if err := writeSecret(tokenFile, secret); err != nil {
 		return "", fmt.Errorf("writing the admin token: %w", err)
 	}
 	err := s.db.Update(func(tx *store.Tx) error {
-		if err := s.drop(tx, s.credentialsOf(adminName)...); err != nil {
+		if err := s.drop(tx, s.credentialsOf(name)...); err != nil {
 			return err
 		}
 		if err := s.add(tx, c); err != nil {

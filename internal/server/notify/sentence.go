@@ -55,6 +55,14 @@ func headline(e api.Entry) string {
 		return fmt.Sprintf("%s %s, and its restart policy leaves it down", e.Agent, howItEnded(e))
 	case e.Action == api.ActionDependency && (e.Outcome == string(api.Failed) || e.Outcome == string(api.RolledBack)):
 		return fmt.Sprintf("%s failed (%s) when %s's operation on another agent needed it to run or restart", e.Agent, words(cmp.Or(e.Details.Code, e.Outcome)), e.Actor)
+	case e.Action == api.ActionBackup && e.Outcome == string(api.Failed):
+		return "the scheduled backup failed"
+	case e.Action == api.ActionBackup && e.Outcome == api.BackupMissed:
+		return "the backup schedule was missed twice or more, so a backup is taken now"
+	case e.Action == api.ActionRestore && e.Outcome == string(api.Failed):
+		return "the restore is unfinished"
+	case e.Action == api.ActionRestore && e.Outcome == api.RestoreKept:
+		return "the restore overwrote nothing"
 	case e.Action == api.ActionEngine && e.Outcome == api.Unavailable:
 		return "the Docker engine cannot be reached"
 	case e.Action == api.ActionStore && e.Outcome == api.Unavailable:

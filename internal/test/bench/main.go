@@ -53,6 +53,7 @@ var rows = []row{
 	{"scale", "boot, listing and upgrade with ten times the agents", (*bench).scaleRow},
 	{"checkpoint", "what saving and restoring an agent's data add to its downtime, beside rsync, tar and restic", (*bench).checkpointRow},
 	{"checkpoint-scale", "checkpoints of ten times the files", (*bench).checkpointScaleRow},
+	{"backup", "a backup with data, beside tar, and what it adds to a restic repository", (*bench).backupRow},
 	{"gateway", "the model gateway, beside a direct call, a bare Go proxy and nginx", (*bench).gatewayRow},
 	{"soak", "restarts, leases and streams for a long time; runs only when named", (*bench).soakRow},
 }

@@ -110,7 +110,7 @@ func (f *Fake) checkSource(m engine.WorkerMount) error {
 	if m.Volume != "" && f.volumes[m.Volume] == nil {
 		return &engine.MissingSourceError{Source: m.Volume, Err: missing("volume", m.Volume)}
 	}
-	if m.Volume == "" && f.disk != "" {
+	if m.Volume == "" && f.disk != "" && !m.Create {
 		if _, err := os.Stat(f.realPath(m.HostPath + m.OwnPath)); err != nil {
 			return engine.Refused("bind source path does not exist: " + m.HostPath + m.OwnPath)
 		}

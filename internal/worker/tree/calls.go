@@ -61,6 +61,25 @@ type SaveRequest struct {
 	// log into its database. So the first pass copies such a database even if it could link it, which lets the
 	// second pass patch the copy instead of copying the whole file while the agent is down.
 	WillStop bool
+	// Scratch says that the checkpoint is only made to be packed, so it is not synced.
+	Scratch bool
+	// LinkTo, for a scratch checkpoint, names the folders beside this one to whose checkpoints it may link.
+	LinkTo []string
+}
+
+// PackRequest says which copy to write as tar entries.
+type PackRequest struct {
+	ID      string
+	Source  string // its name
+	Section string // the entries are SECTION/data and what is under it
+}
+
+// FillRequest says where to unpack what [Client.Pack] wrote.
+type FillRequest struct {
+	Section string
+	At      string   // a folder in the worker's container
+	Below   []string // the names that lead from there to the place to fill; none of them may be a link
+	IsFile  bool
 }
 
 // RestoreRequest says what to restore.

@@ -87,7 +87,24 @@ func (c *Client) Export(ctx context.Context, id string, w io.Writer) error {
 // Import makes a checkpoint, with the same ID, of what [Client.Export] wrote. It fails with [ErrBadArchive], [ErrExists] or
 // [ErrNoRoom], and then leaves nothing behind.
 func (c *Client) Import(ctx context.Context, req ImportRequest, archive io.Reader) (Manifest, error) {
-	r, err := c.call(ctx, request{Verb: verbImport, Import: req}, nil, nil)
+	return c.upload(ctx, request{Verb: verbImport, Import: req}, archive)
+}
+
+// Pack writes the copy of one source to w as tar entries, without a tar stream's end.
+func (c *Client) Pack(ctx context.Context, req PackRequest, w io.Writer) error {
+	_, err := c.call(ctx, request{Verb: verbPack, Pack: req}, nil, w)
+	return err
+}
+
+// Fill unpacks what [Client.Pack] wrote into a place that is missing or empty, and syncs it. Any other place is left as
+// it is, with [ErrExists]. It can be cut at any point and repeated. Until it has succeeded, nothing may use the place.
+func (c *Client) Fill(ctx context.Context, req FillRequest, entries io.Reader) error {
+	_, err := c.upload(ctx, request{Verb: verbFill, Fill: req}, entries)
+	return err
+}
+
+func (c *Client) upload(ctx context.Context, req request, archive io.Reader) (Manifest, error) {
+	r, err := c.call(ctx, req, nil, nil)
 	for err == nil && r.Manifest.ID == "" {
 		var piece []byte // a cancelled call may still be sending the one before
 		if piece, err = io.ReadAll(io.LimitReader(archive, 1<<20)); err != nil {

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"errors"
+	"fmt"
 	"io"
 	"path/filepath"
 	"slices"
@@ -38,6 +39,23 @@ func export(meter *meter, dir, id string, w io.Writer) error {
 		return err
 	}
 	return buffered.Flush()
+}
+
+func pack(meter *meter, dir string, req PackRequest, w io.Writer) error {
+	m, err := Read(dir, req.ID)
+	if err != nil {
+		return err
+	}
+	source, has := m.source(req.Source)
+	if !has {
+		return fmt.Errorf("%s in checkpoint %s: %w", req.Source, req.ID, ErrNotFound)
+	}
+	buffered := bufio.NewWriterSize(w, chunkSize)
+	x := exporter{meter, tar.NewWriter(buffered), map[inode]location{}}
+	if err := x.add(unix.AT_FDCWD, copyPath(dir, req.ID, source), location{&location{name: req.Section}, dataName}); err != nil {
+		return err
+	}
+	return errors.Join(x.tar.Flush(), buffered.Flush())
 }
 
 func (l location) String() string {

@@ -27,6 +27,8 @@ const (
 	verbVerify      verb = "verify"
 	verbImport      verb = "import"
 	verbImportPiece verb = "import piece"
+	verbPack        verb = "pack"
+	verbFill        verb = "fill"
 	verbSync        verb = "sync"
 	verbLastWrite   verb = "last write"
 )
@@ -42,6 +44,8 @@ type request struct {
 	Restore RestoreRequest
 	Diff    DiffRequest
 	Import  ImportRequest
+	Pack    PackRequest
+	Fill    FillRequest
 	Piece   []byte
 	Mounts  []Mount
 }

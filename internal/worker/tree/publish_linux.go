@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 )
 
 // newTree makes the folder in which a checkpoint is built.
@@ -33,12 +34,8 @@ func newTree(dir string, room *room) (string, error) {
 
 // publish syncs a tree, and makes it the newest checkpoint by one rename. It gives the manifest an ID if it has none.
 func publish(ctx context.Context, dir, tree string, m Manifest) (Manifest, error) {
-	for m.ID == "" {
-		var suffix [2]byte
-		_, _ = rand.Read(suffix[:]) // it never fails
-		if id := fmt.Sprintf("%s-%x", m.CreatedAt.Format(idTime), suffix); checkExists(dir, id) != nil {
-			m.ID = id
-		}
+	if m.ID == "" {
+		m.ID = freeID(dir, m.CreatedAt)
 	}
 	m.Sequence = 1
 	if older, _ := List(dir); len(older) > 0 { // one that cannot be read has no place in the order
@@ -71,4 +68,14 @@ func writeManifest(checkpoint string, m Manifest) error {
 		return err
 	}
 	return os.Rename(temp, filepath.Join(checkpoint, manifestName))
+}
+
+func freeID(dir string, at time.Time) string {
+	for {
+		var suffix [2]byte
+		_, _ = rand.Read(suffix[:]) // it never fails
+		if id := fmt.Sprintf("%s-%x", at.Format(idTime), suffix); checkExists(dir, id) != nil {
+			return id
+		}
+	}
 }

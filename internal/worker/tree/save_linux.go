@@ -105,7 +105,7 @@ func checkMount(mount Mount) (stat, error) {
 func (d *draft) pass(meter *meter, first, final bool) error {
 	var older []Manifest
 	if first {
-		older, _ = List(d.dir) // one that cannot be read is just not linked to
+		older = d.linkable()
 	}
 	// A pass that is cut may have changed any copy, so only the stamps that it collected hold afterwards.
 	known := d.totals.stamps
@@ -128,6 +128,21 @@ func (d *draft) pass(meter *meter, first, final bool) error {
 	}
 	d.finishedAt = time.Now().UTC()
 	return nil
+}
+
+// linkable lists the checkpoints that a first pass may link to, each with its path from the draft's folder as its ID.
+func (d *draft) linkable() (older []Manifest) {
+	if !d.req.Scratch {
+		older, _ = List(d.dir) // one that cannot be read is just not linked to
+	}
+	for _, folder := range d.req.LinkTo {
+		list, _ := List(filepath.Join(d.dir, "..", folder)) // likewise
+		for _, m := range list {
+			m.ID = filepath.Join("..", folder, m.ID)
+			older = append(older, m)
+		}
+	}
+	return older
 }
 
 func (d *draft) copySource(s *draftSource, m *mirror, older []Manifest) (err error) {
@@ -196,6 +211,13 @@ func (d *draft) commit(ctx context.Context, info Info) (Manifest, error) {
 			continue // a single file that is excluded
 		}
 		m.Sources = append(m.Sources, source)
+	}
+	if d.req.Scratch {
+		m.ID, m.Sequence = freeID(d.dir, m.CreatedAt), 1
+		if err := errors.Join(writeManifest(d.path, m), os.Chmod(d.path, 0o755)); err != nil {
+			return Manifest{}, err
+		}
+		return m, os.Rename(d.path, filepath.Join(d.dir, m.ID))
 	}
 	if err := d.totals.stamps.write(d.path); err != nil {
 		return Manifest{}, err

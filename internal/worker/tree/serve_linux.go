@@ -31,7 +31,9 @@ func ServeAround(ctx context.Context, in io.Reader, out io.Writer, locate func(s
 }
 
 func (r *request) relocate(locate func(string) string) {
-	r.Dir = locate(r.Dir)
+	if r.Dir = locate(r.Dir); r.Verb == verbFill {
+		r.Fill.At = locate(r.Fill.At)
+	}
 	for _, mounts := range [][]Mount{r.Save.Mounts, r.Restore.Mounts, r.Diff.Mounts, r.Mounts} {
 		for i := range mounts {
 			mounts[i].At = locate(mounts[i].At)
@@ -138,6 +140,10 @@ func readJobs(ctx context.Context, in io.Reader, jobs chan<- job) error {
 	}
 }
 
+func (j job) importArchive(meter *meter, archive io.Reader) (Manifest, error) {
+	return importArchive(meter, j.Dir, j.Import, archive)
+}
+
 var errNoFirstPass = errors.New("no first pass has finished")
 
 func (w *worker) do(j job, send func(reply)) (r reply, err error) {
@@ -167,7 +173,12 @@ func (w *worker) do(j job, send func(reply)) (r reply, err error) {
 		err = export(meter, j.Dir, j.ID, dataWriter{j.ctx, send})
 	case verbImport:
 		w.upload.abandon()
-		w.upload = startUpload(j.Dir, j.Import)
+		w.upload = startUpload(j.importArchive)
+	case verbPack:
+		err = pack(meter, j.Dir, j.Pack, dataWriter{j.ctx, send})
+	case verbFill:
+		w.upload.abandon()
+		w.upload = startUpload(j.Fill.unpack)
 	case verbImportPiece:
 		if w.upload == nil {
 			return r, errors.New("no import has begun")
@@ -204,7 +215,7 @@ func (w *worker) firstPass(meter *meter, dir string, req SaveRequest, final bool
 	if err == nil {
 		err = w.draft.pass(meter, true, final)
 	}
-	if err == nil && !final {
+	if err == nil && !final && !req.Scratch {
 		err = syncFileSystem(dir) // now, so that the commit has little left to write while the agent is down
 	}
 	if err != nil {

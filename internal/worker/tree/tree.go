@@ -147,6 +147,9 @@ type Content struct {
 	Inode string `json:"inode"`
 }
 
+// IsFile reports whether the source is a single file.
+func (c Content) IsFile() bool { return c.Inode == "" }
+
 // anchors are the paths in the container from which a pattern with a slash is matched.
 func (s Source) anchors() []string { return slices.Concat([]string{s.Target}, s.Paths, s.Within) }
 

@@ -14,13 +14,13 @@ type upload struct {
 	err      error
 }
 
-func startUpload(dir string, req ImportRequest) *upload {
+func startUpload(unpack func(*meter, io.Reader) (Manifest, error)) *upload {
 	ctx, cancel := context.WithCancel(context.Background())
 	archive, pieces := io.Pipe()
 	u := &upload{pieces: pieces, cancel: cancel, done: make(chan struct{})}
 	go func() {
 		defer close(u.done)
-		u.manifest, u.err = importArchive(&meter{ctx: ctx, report: func(Progress) {}}, dir, req, archive)
+		u.manifest, u.err = unpack(&meter{ctx: ctx, report: func(Progress) {}}, archive)
 		_ = archive.Close() // it never fails
 	}()
 	return u

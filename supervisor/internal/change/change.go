@@ -46,6 +46,8 @@ type Path struct {
 	Drain  *drain.Drain
 	Swap   *swap.Swapper
 	Data   *checkpoints.Keeper
+	// Provide gives an agent what a restored backup holds for it. Nothing may start the agent before that has succeeded.
+	Provide func(ctx context.Context, agent string, giveUp bool, say func(string)) error
 	// ForgetAgent deletes what other packages keep under the name of an agent that is being removed.
 	ForgetAgent func(tx *store.Tx, name string) error
 }

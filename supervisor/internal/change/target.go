@@ -12,6 +12,11 @@ import (
 
 // ResolveTarget chooses the revision that the change is for, and makes sure that its image is here.
 func (c *Change) ResolveTarget() error {
+	if !c.LeavesDown() && (c.Images == nil || !c.Images.DryRun) {
+		if err := c.Provide(c.Context(), c.Agent, c.AcceptData, func(why string) { c.observer.Waiting(api.PhaseWaiting, why) }); err != nil {
+			return err
+		}
+	}
 	e, known := c.Roster.Get(c.Agent)
 	if c.Images == nil || !c.Images.DryRun && c.Images.outdatedFor(e) {
 		c.Images = c.NewImages(c.Op, ImageOptions{Upgrades: c.AvoidsDistrusted(), Unattended: c.Unattended || c.Scheduled}, e)

@@ -142,7 +142,7 @@ func writeSynced(path, text string) error {
 func (k *Keeper) agentFolders() (agents []string) {
 	folders, _ := os.ReadDir(k.Dir) // each call that needs one of them reports the error
 	for _, folder := range folders {
-		if _, known := k.Roster.Get(folder.Name()); folder.IsDir() && (known || tree.HoldsAny(k.Folder(folder.Name()))) {
+		if _, known := k.Roster.Get(folder.Name()); folder.IsDir() && (known || folder.Name() == backupFolder || tree.HoldsAny(k.Folder(folder.Name()))) {
 			agents = append(agents, folder.Name())
 		}
 	}

@@ -183,6 +183,9 @@ func (k *Keeper) withAdvice(ctx context.Context, agent string, err error) error 
 			return gone
 		}
 	}
+	if agent == backupFolder {
+		agent = "the backup"
+	}
 	return &failure{api.Errorf(code, "the data of %s: %v%s", agent, err, advice), err}
 }
 

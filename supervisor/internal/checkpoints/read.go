@@ -114,7 +114,7 @@ func (k *Keeper) Remove(ctx context.Context, actor, agent, id string) error {
 
 func (w *worker) remove(ctx context.Context, actor, id string) error {
 	err := w.Remove(ctx, id)
-	if err == nil {
+	if err == nil && w.agent != backupFolder {
 		w.keeper.record(actor, w.agent, "", string(api.Removed), id)
 	}
 	return err

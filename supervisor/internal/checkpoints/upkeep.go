@@ -156,6 +156,10 @@ func (k *Keeper) showLosses(ctx context.Context, agent string, list []tree.Manif
 }
 
 func (k *Keeper) expired(agent string) []string {
+	if agent == backupFolder { // no backup is under way, or there would be a worker
+		ids, _ := tree.IDs(k.Folder(agent)) // the next backup reports the error
+		return ids
+	}
 	e, known := k.Roster.Get(agent)
 	if !known { // a removed agent keeps its checkpoints
 		return nil

@@ -116,7 +116,7 @@ func (w *worker) launch() error {
 		var err error
 		w.stream, err = k.Engine.StartWorker(w.ctx, w.blueprint(sources))
 		if err == nil {
-			w.Client = tree.NewClient(w.stream, folderInWorker)
+			w.Client = tree.NewClient(w.stream, w.dir())
 			return nil
 		}
 		// Only the engine can tell whether a host's path or a volume exists. One that does not has no data.
@@ -129,11 +129,22 @@ func (w *worker) launch() error {
 	}
 }
 
+// dir is where the worker sees its folder. A backup's sees those of all agents too, to link to their checkpoints.
+func (w *worker) dir() string {
+	if w.agent == backupFolder {
+		return folderInWorker + "/" + backupFolder
+	}
+	return folderInWorker
+}
+
 func (w *worker) blueprint(sources []tree.Source) engine.Worker {
 	b := engine.Worker{
 		Args: []string{tree.Command}, Capabilities: w.capabilities(),
 		Labels: map[string]string{roster.LabelInstance: w.keeper.Store.Instance(), labelDataOf: w.agent},
 		Mounts: []engine.WorkerMount{{OwnPath: w.keeper.Folder(w.agent), Target: folderInWorker, Writable: true}},
+	}
+	if w.agent == backupFolder {
+		b.Mounts[0].OwnPath = w.keeper.Dir
 	}
 	w.mounts = nil
 	for i, source := range sources {
@@ -273,6 +284,9 @@ func (k *Keeper) EndStrayWorkers(ctx context.Context, agent string) (err error) 
 	}
 	if k.CheckFolder() != nil { // its pause is read once it is back
 		return nil
+	}
+	if agent == backupFolder {
+		return k.endBackupPauses(ctx)
 	}
 	k.showFolder(agent)
 	return k.endPause(ctx, agent)

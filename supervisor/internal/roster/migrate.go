@@ -22,3 +22,21 @@ func (r *Roster) migrate() {
 		}
 	}
 }
+
+// Rewrite replaces each record in a database that no roster has open, or deletes it where with returns nil.
+func Rewrite(tx *store.Tx, with func(Agent) (*Agent, error)) error {
+	var all []Agent
+	err := agents.Scan(tx, store.Range{}, func(_ string, a Agent) bool {
+		all = append(all, a)
+		return true
+	})
+	for i := 0; err == nil && i < len(all); i++ {
+		var next *Agent
+		if next, err = with(all[i]); next != nil && err == nil {
+			err = agents.Put(tx, all[i].Spec.Name, *next)
+		} else if err == nil {
+			err = agents.Delete(tx, all[i].Spec.Name)
+		}
+	}
+	return err
+}

@@ -105,11 +105,19 @@ function deadReceiver(receiver) {
   };
 }
 
+function backupTroubles({ error, restore }) {
+  return [
+    error && { key: 'backup', tone: 'warn', glyph: 'warning', title: 'The last scheduled backup failed', text: advice(error) },
+    restore && { key: 'restore', tone: 'warn', glyph: 'warning', title: 'Not all of the backup is restored', text: restore.map((line) => [line, h('br')]) },
+  ];
+}
+
 export function troubles() {
   if (!fleet.ready) return [];
   const others = [
     ...fleet.agents.map(agentTrouble),
     partialRun(fleet.status.last_run),
+    ...backupTroubles(fleet.status.backup),
     ...fleet.unfinished.filter(awaitsApproval).map(approval),
     ...(fleet.status.notify ?? []).filter((receiver) => !receiver.ok).map(deadReceiver),
   ].filter(Boolean);

@@ -116,11 +116,13 @@ function underWay() {
 }
 
 function runs() {
-  const { last_run: last, next_upgrade: next, upgrade_pull: pull } = fleet.status;
+  const { last_run: last, next_upgrade: next, upgrade_pull: pull, backup } = fleet.status;
   return h('div.runs',
     last && isFinal(last) && h('a', { href: runURL(last.id), title: countWords(last.result) },
       h('span.muted', `Last ${opName(last).toLowerCase()}`), state(opLook(last)),
       h('span.muted', `${last.result.successes} of ${last.result.total}, `, ago(last.finished_at))),
     pull && state(['info', 'spinner', `Scheduled upgrade: pulling ${pull.image} for ${since(pull.since)}`]),
-    !pull && next && h('span.muted', { title: date(next) }, `Next upgrade in ${until(next)}`));
+    !pull && next && h('span.muted', { title: date(next) }, `Next upgrade in ${until(next)}`),
+    h('span.muted', { title: backup.next ? `The next is at ${date(backup.next)}` : 'drover backup --data FILE takes one' },
+      backup.last_whole ? ['Last backup ', ago(backup.last_whole)] : 'No backup with data'));
 }

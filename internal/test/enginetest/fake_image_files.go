@@ -1,0 +1,42 @@
+package enginetest
+
+import (
+	"archive/tar"
+	"context"
+	"io"
+	"sync"
+
+	"github.com/drover/drover/internal/engine"
+)
+
+// savedImages holds every image that a fake has saved, by ID, so that another fake can load it.
+var savedImages sync.Map
+
+// SaveImage is as engine.Docker's. Its archive only names the image.
+func (c *Client) SaveImage(ctx context.Context, id string) (io.ReadCloser, error) {
+	return read(ctx, c, "SaveImage", func() (io.ReadCloser, error) {
+		img := c.f.images[id]
+		if img == nil {
+			return nil, engine.ErrNotFound
+		}
+		savedImages.Store(id, img.does)
+		saved, err := archiveOf(map[string][]byte{id: nil})
+		return io.NopCloser(saved), err
+	})
+}
+
+// LoadImage is as engine.Docker's.
+func (c *Client) LoadImage(ctx context.Context, saved io.Reader) (string, error) {
+	h, err := tar.NewReader(saved).Next()
+	if err != nil {
+		return "", err
+	}
+	return read(ctx, c, "LoadImage", func() (string, error) {
+		does, found := savedImages.Load(h.Name)
+		if !found {
+			return "", engine.ErrNotFound
+		}
+		c.f.images[h.Name] = &image{id: h.Name, content: h.Name, does: does.(Behaviour)}
+		return h.Name, nil
+	})
+}
