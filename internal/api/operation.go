@@ -138,6 +138,7 @@ type Change struct {
 
 	From       string    `json:"from,omitempty"`       // the version that it ran, where a container was replaced or tried
 	To         string    `json:"to,omitempty"`         // and the version of the new one
+	Tested     string    `json:"tested,omitempty"`     // how the new container passed its gate; it completes "it …"
 	Checkpoint string    `json:"checkpoint,omitempty"` // the one that was taken
 	Restored   *Restored `json:"restored,omitempty"`
 }

@@ -102,6 +102,9 @@ func (r reporter) printRow(row api.Row) {
 	} else if keys != "" {
 		r.printf("    %s: %s", changed, keys)
 	}
+	if row.Tested != "" {
+		r.printf("    tested: it %s", terminal.OneLine(row.Tested))
+	}
 	for _, note := range slices.DeleteFunc(slices.Concat(dataLines(row.Change), row.Notes), isKeptNote) {
 		if r.op.Error == nil || r.op.Result.Run != nil || !strings.Contains(r.op.Error.Message, note) {
 			r.printf("    %s", terminal.OneLine(note))

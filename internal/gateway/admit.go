@@ -103,9 +103,11 @@ func (c *call) open(r *http.Request) *wire.Error {
 	c.began = c.g.now(a)
 	if spends {
 		if over := c.g.overBudget(a, c.began); over != nil {
+			a.outage = Outage{At: c.began, Budget: true}
 			return over.refusal(a.Name, c.began)
 		}
 		if refusal := a.allReserved(c.began); refusal != nil {
+			a.outage = Outage{At: c.began, Budget: true}
 			return refusal
 		}
 	}

@@ -11,6 +11,7 @@ type agent struct {
 	configured bool
 	memory
 	ledger
+	outage    Outage
 	open      map[*call]struct{}
 	uncounted int64 // open requests that the ledger does not hold yet
 }
@@ -81,7 +82,7 @@ func (g *Gateway) status() (s Status, next time.Time) {
 		hour, whole := a.window(now, time.Hour), a.window(now, day)
 		as := AgentStatus{
 			Busy: a.busy(now), Hour: sum(hour), Day: sum(whole), LastCall: a.LastBegan, Context: a.Context,
-			ContextFullAt: a.ContextFullAt, OverBudget: g.overBudget(a, now), Refusals: slices.Clone(a.Refusals),
+			ContextFullAt: a.ContextFullAt, OverBudget: g.overBudget(a, now), Refusals: slices.Clone(a.Refusals), Outage: a.outage,
 		}
 		abandoned := a.abandoned()
 		as.Hour.add(abandoned)

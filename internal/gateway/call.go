@@ -155,6 +155,11 @@ func (c *call) finish() {
 	}
 	failed := c.broken || c.reply.Failed
 	succeeded := c.status/100 == 2 && !failed
+	if succeeded {
+		a.outage = Outage{}
+	} else if c.broken || c.status/100 == 2 || c.status == http.StatusTooManyRequests || c.status >= http.StatusInternalServerError || c.reply.NoCredit(c.status) {
+		a.outage = Outage{At: now}
+	}
 	switch {
 	case current != c.to.Provider: // the provider's settings changed during the call, so its result says nothing about the new key
 	case succeeded:

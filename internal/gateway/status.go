@@ -23,6 +23,13 @@ type AgentStatus struct {
 	ContextFullAt time.Time   `json:"context_full_at,omitzero"`
 	OverBudget    *OverBudget `json:"over_budget,omitempty"`
 	Refusals      []Refusal   `json:"refusals,omitempty"` // at most one for each provider
+	Outage        Outage      `json:"outage,omitzero"`
+}
+
+// Outage is the agent's last call that failed through no fault of its own, unless one has succeeded since.
+type Outage struct {
+	At     time.Time `json:"at"`
+	Budget bool      `json:"budget,omitempty"` // the gateway refused it; otherwise the provider was out of service
 }
 
 // Cause is why an agent is busy. A newer gateway may give others, which mean busy too.

@@ -40,6 +40,7 @@ func (p *parser) decodeSettings(key string, value any) Settings {
 	p.fill(key, value, s.fields())
 	s.MayMessage = sorted(s.MayMessage)
 	s.Off = turnedOff(value, s)
+	p.checkGate(key, s)
 	return s
 }
 

@@ -28,6 +28,7 @@ func (s *Settings) fields() fields {
 		"auto_upgrade": &s.AutoUpgrade, "follow": (*releaseStep)(&s.Follow), "prereleases": &s.Prereleases, "min_age": &s.MinAge, "pinned": &s.Pinned,
 		"max_busy": &s.MaxBusy, "max_memory": (*byteSize)(&s.MaxMemory), "probe_every": &s.ProbeEvery,
 		"api": &s.API, "prompt": (*command)(&s.Prompt), "prompt_timeout": (*timeout)(&s.PromptTimeout), "may_message": &s.MayMessage,
+		"compare": new(bool), "ready_url": &s.ReadyURL, "fail_on": &s.FailOn, // Off holds a compare that is false
 		"group": (*nameOrOff)(&s.Group), "preset": (*nameOrOff)(&s.Preset),
 		"checkpoint": &s.Checkpoint, "rollover": &s.Rollover, "models": &s.Models, "budget": &s.Budget, "activity": &s.Activity,
 	}

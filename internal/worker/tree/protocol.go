@@ -31,11 +31,14 @@ const (
 	verbFill        verb = "fill"
 	verbSync        verb = "sync"
 	verbLastWrite   verb = "last write"
+
+	verbChangedSince verb = "changed since"
 )
 
 // request is one call, or the cancellation of the call with the same number.
 type request struct {
 	Number  uint64
+	Since   time.Time `json:",omitzero"`
 	Verb    verb
 	Dir     string
 	ID      string

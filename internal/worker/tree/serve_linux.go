@@ -190,6 +190,8 @@ func (w *worker) do(j job, send func(reply)) (r reply, err error) {
 		r.Verify, err = verify(meter, j.Dir, j.ID)
 	case verbSync:
 		err = syncMounts(j.Mounts)
+	case verbChangedSince:
+		r.Time, err = changeSince(meter, j.Mounts, j.Since)
 	case verbLastWrite:
 		r.Time, err = lastWrite(meter, j.Mounts)
 	case verbRemove:

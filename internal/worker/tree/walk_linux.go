@@ -2,6 +2,7 @@ package tree
 
 import (
 	"errors"
+	"io/fs"
 	"path/filepath"
 	"time"
 
@@ -62,7 +63,9 @@ func walk(meter *meter, e entry, depth int, visit func(entry) error) error {
 	if !e.exists() || e.mountPoint && depth > 0 {
 		return nil
 	}
-	if err := errors.Join(meter.add(1, 0), visit(e)); err != nil || !e.isFolder() || depth > maxDepth {
+	if err := errors.Join(meter.add(1, 0), visit(e)); errors.Is(err, fs.SkipDir) {
+		return nil
+	} else if err != nil || !e.isFolder() || depth > maxDepth {
 		return err
 	}
 	folder, err := e.pin()

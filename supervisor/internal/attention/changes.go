@@ -15,9 +15,12 @@ func RestoreFailed(agent, operation string) api.Attention {
 }
 
 // FailedGate is an agent whose old container came back. moved and data may be empty; data completes "its data …".
-func FailedGate(operation, moved string, cause, previous verdict.Verdict, data string, rewindOwed bool) api.Attention {
+func FailedGate(operation, moved string, cause, previous verdict.Verdict, excuse verdict.Excuse, data string, rewindOwed bool) api.Attention {
 	at := say(api.AttentionRolledBack, operation, "%sthe new container %s; the previous one %s%s",
 		unlessEmpty("%s: ", moved), cause, previous.OfReturn(), unlessEmpty(". Its data %s", data))
+	if excuse != "" {
+		at.Message += "." + strings.TrimSuffix(excuse.Sentence(), ".")
+	}
 	if rewindOwed {
 		at.Message += ". It is down until the data that the new container left can be rewound, which drover keeps trying"
 	}

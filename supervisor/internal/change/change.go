@@ -182,6 +182,12 @@ func (c *Change) Prepare() (err error) {
 	if errors.Is(err, errStale) { // it keeps its revision
 		return c.Prepare()
 	}
+	if e, decision := c.preview(); err == nil && decision.Has(plan.Note) {
+		c.Swap.NoteAhead(c.Context(), c.Op.ID, e)
+	}
+	if e, decision := c.preview(); err == nil && decision.Has(plan.Note) {
+		c.Swap.NoteAhead(c.Context(), c.Op.ID, e)
+	}
 	return err
 }
 

@@ -143,6 +143,9 @@ func (c *Change) act(before roster.Entry, decision plan.Plan) error {
 	if errors.Is(failure, swap.ErrUnusable) && !decision.Has(plan.Create) || errors.Is(failure, swap.ErrNoRecord) && c.staysWithoutRecord(e, failure) {
 		return errStale
 	}
+	if c.beginsAgain(before, after) {
+		return errStale
+	}
 	if failure != nil {
 		defer c.addData(after)
 		return c.failed(errors.Join(failure, c.fallBack(after)))

@@ -15,7 +15,7 @@ import (
 // readSwap reads how the operation's swap ended from the agent's record, so the result is the same whether the
 // operation, the healer or a later process finished it. The change is not over if no new container passed or failed.
 func (c *Change) readSwap(e roster.Entry) error {
-	if f := e.Failure; f != nil && f.Operation == c.Op.ID {
+	if f := e.Failure; f != nil && f.Operation == c.Op.ID && !f.BeginsAgain(c.Op.ID) {
 		c.over, c.result = true, api.Change{Outcome: api.Failed, ExitCode: f.ExitCode, Logs: f.Logs}
 		next := "its container is kept, stopped, for `drover logs " + c.Agent + "`"
 		if e.Good != nil {
@@ -26,7 +26,7 @@ func (c *Change) readSwap(e roster.Entry) error {
 		}
 		c.addData(e)
 		advice := c.dataAdvice(e)
-		if !c.StaysOnRevision() {
+		if advice += f.Excuse.Sentence(); !c.StaysOnRevision() && f.Excuse == "" {
 			advice += " Once the cause is mended, apply again or use --retry"
 		}
 		return api.Errorf(api.GateFailed, "the new container of %s %s; %s.%s", c.Agent, f.Cause, next, advice)
@@ -35,6 +35,9 @@ func (c *Change) readSwap(e roster.Entry) error {
 		return nil
 	}
 	c.over, c.result = true, plan.SwapResult(e, c.Request.Request)
+	if e.Tested.Container == e.Container {
+		c.result.Tested = e.Tested.How
+	}
 	c.addData(e)
 	if p := e.Probation; p != nil && p.Operation == c.Op.ID && p.Failed.Unwatched {
 		c.result.Outcome, c.result.Reason, c.result.ExitCode = api.Failed, "", p.Failed.Code
@@ -44,6 +47,18 @@ func (c *Change) readSwap(e roster.Entry) error {
 		return nil
 	}
 	return c.Edit(c.Op, c.Agent, history.RolledBack)
+}
+
+// beginsAgain reports whether the swap that began from before has failed only for a port that opens on demand. If so, it
+// drops what that has used up.
+func (c *Change) beginsAgain(before, after roster.Entry) bool {
+	if !after.Failure.BeginsAgain(c.Op.ID) || before.Failure != nil && before.Failure.Container == after.Failure.Container {
+		return false
+	}
+	c.Op.Note("%s was tried twice, because its previous container does not open its port by itself either", c.Agent)
+	c.draft.Close()
+	c.draft, c.copiedAgain = nil, false
+	return true
 }
 
 // alreadyGone ends a change whose agent was deleted while it waited. A removal still counts as one, so that no

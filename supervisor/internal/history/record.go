@@ -120,7 +120,7 @@ func Passed(tx *store.Tx, a *roster.Agent, got Acceptance) (mended bool, err err
 		previous := *before
 		previous.Checkpoint = got.Checkpoint
 		a.Previous = &previous
-		a.Probation = nextProbation(a, probation, got.Operation)
+		a.Probation = nextProbation(a, probation, got)
 	}
 	if i := slices.IndexFunc(list, func(e Entry) bool { return e.Ended == api.EndCurrent }); i >= 0 && a.Previous != nil {
 		list[i].Revision, list[i].Ended, list[i].EndedAt = *a.Previous, api.EndReplaced, now
@@ -134,13 +134,22 @@ func Passed(tx *store.Tx, a *roster.Agent, got Acceptance) (mended bool, err err
 
 // nextProbation returns the probation that a new revision begins, if any. A change of settings neither ends an image's
 // probation nor becomes its way back.
-func nextProbation(a *roster.Agent, last *roster.Probation, operation string) *roster.Probation {
-	now, lasts := time.Now().UTC(), time.Duration(a.Good.Spec.Settings.Probation)
-	next := &roster.Probation{Since: now, SeenAt: now, Until: now.Add(lasts), Operation: operation, Back: *a.Previous}
+func nextProbation(a *roster.Agent, last *roster.Probation, got Acceptance) *roster.Probation {
+	now, lasts := time.Now().UTC(), a.Good.Spec.Probation()
+	next := &roster.Probation{Since: now, SeenAt: now, Until: now.Add(lasts), Operation: got.Operation, Back: *a.Previous}
+	var old roster.Note
+	if a.Noted != nil && a.Noted.Operation == got.Operation {
+		old = *a.Noted
+	}
+	next.Service = old.Service && !a.IsJob() && (a.JobRevision == roster.Key{} || a.Rejects(a.JobRevision))
 	if last != nil && a.Good.Image == a.Previous.Image && last.Back.Image != a.Good.Image {
 		if next.Back = last.Back; !last.Failed.Reached() {
 			return last
 		}
+	}
+	// Unasked, only a new image is watched, and only where the old one is worth going back to.
+	if a.Good.Spec.Settings.Probation == 0 && (next.Back.Image == a.Good.Image || old.Restless || a.IsJob() || a.JobRevision == a.Previous.Key && !a.Rejects(a.JobRevision)) {
+		return nil
 	}
 	if lasts == 0 || a.Desired != api.StateRunning {
 		return nil
@@ -150,9 +159,14 @@ func nextProbation(a *roster.Agent, last *roster.Probation, operation string) *r
 
 // Failed records a failed gate, and rejects the revision. One whose spec is no longer known has no image's name.
 func Failed(tx *store.Tx, a *roster.Agent, failure roster.Failure, tried roster.Revision, by Maker, checkpoint string) error {
+	before := slices.Clone(a.Rejected)
 	a.Failure, a.Moved = &failure, move(a.Good, tried, by, checkpoint)
 	reject(a, tried.Key, tried.ByContent())
 	FallBack(a)
+	failure.Rejected = append(slices.DeleteFunc(slices.Clone(a.Rejected), func(k roster.Key) bool { return slices.Contains(before, k) }), failure.Rejected...)
+	if failure.Excuse != "" {
+		Excuse(a, failure.Excuse)
+	}
 	list, err := Read(tx, a)
 	if err != nil || tried.Spec.Image == "" || a.Good != nil && a.Good.Key == tried.Key {
 		return err
@@ -161,6 +175,12 @@ func Failed(tx *store.Tx, a *roster.Agent, failure roster.Failure, tried roster.
 	tried.Checkpoint = ""
 	list = add(list, Entry{Revision: tried, Actor: by.Actor, Operation: by.Operation, At: now, Ended: api.EndFailedGate, EndedAt: now}, a.Good)
 	return revisions.Put(tx, a.Spec.Name, list)
+}
+
+// Excuse takes back what the last failed gate has rejected. Its data is not to blame either, so no more of it is rewound.
+func Excuse(a *roster.Agent, why verdict.Excuse) {
+	a.Rejected = slices.DeleteFunc(a.Rejected, func(k roster.Key) bool { return slices.Contains(a.Failure.Rejected, k) })
+	a.Failure.Excuse, a.Failure.SecondTry = why, nil
 }
 
 // MayRewind records what a second try would rewind, should the previous container fail on the data as it is. nil drops that.

@@ -10,6 +10,7 @@ import (
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/verdict"
 )
 
 // Refresh asks the gateways of those agents afresh, for Busy.
@@ -37,6 +38,18 @@ func (g *Gateways) Busy(e roster.Entry) (with string, since time.Time) {
 		return drain.CallsUnseen, c.lost
 	}
 	return "", since
+}
+
+// Outage returns when a call of the agent last failed through no fault of its own, and why. It does not ask the gateway.
+func (g *Gateways) Outage(e roster.Entry) (why verdict.Excuse, at time.Time) {
+	if len(specsInUse(e)) == 0 {
+		return "", at
+	}
+	outage := g.peek(e.Spec.Project).status.Agents[e.Spec.Name].Outage
+	if outage.Budget {
+		return verdict.OverBudget, outage.At
+	}
+	return verdict.Outage, outage.At
 }
 
 // ContextFullAt is when the agent's latest request that reached its rollover.at began, or zero.

@@ -43,8 +43,9 @@ type Watcher struct {
 
 // sight is when a revision on probation was last seen to run, and whether it still did in the last round.
 type sight struct {
-	at   time.Time
-	runs bool
+	at     time.Time
+	runs   bool
+	outage time.Time // the last of its model, which the gateway forgets once it is over
 }
 
 type retry struct {
@@ -113,7 +114,7 @@ func worksWell(e roster.Entry) bool {
 
 // watch judges a revision, and counts the time for which it is seen to run.
 func (w *Watcher) watch(e roster.Entry, last sight) sight {
-	p, now := *e.Probation, sight{at: last.at}
+	p, now := *e.Probation, sight{at: last.at, outage: last.outage}
 	if w.unsettled(e) {
 		return now
 	}
@@ -132,8 +133,11 @@ func (w *Watcher) watch(e roster.Entry, last sight) sight {
 			return change(tx, a)
 		})
 	}
-	cause := plan.FailsProbation(e, w.Roster.Get)
-	over := e.Spec.Settings.Probation == 0 || e.Rejects(p.Back.Key) || plan.Finished(e) || now.runs && unseen == 0 && w.next.Due(p.Until)
+	if _, at := w.runs.Path.Swap.Gateways.Outage(e); at.After(now.outage) {
+		now.outage = at
+	}
+	cause := plan.FailsProbation(e, w.Roster.Get, now.outage)
+	over := e.Spec.Probation() == 0 || e.Rejects(p.Back.Key) || plan.Finished(e) || now.runs && unseen == 0 && w.next.Due(p.Until)
 	switch {
 	case cause.Reached() || over:
 		edit(func(tx *store.Tx, a *roster.Agent) error { return w.end(tx, a, cause) })

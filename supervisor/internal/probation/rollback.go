@@ -82,7 +82,7 @@ func (w *Watcher) rollBack(_ context.Context, op *ops.Op) error {
 	result, told := op.Record().Result, w.about(op.Agent, op.ID, req)
 	e, known := w.Roster.Get(op.Agent)
 	switch code := api.CodeOf(err); {
-	case !known || onlyWaits(err) || result.Outcome == api.Unchanged:
+	case !known || onlyWaits(err) || failedInOutage(e, op.ID) || result.Outcome == api.Unchanged:
 	case err == nil && result.Restored != nil:
 		w.conclude(req, op.Agent, told.RolledBack(checkpoints.Sentence(*result.Restored), ""))
 	case err == nil:
@@ -101,6 +101,12 @@ func (w *Watcher) rollBack(_ context.Context, op *ops.Op) error {
 		}))
 	}
 	return err
+}
+
+// failedInOutage reports whether the old release has failed its gate for want of its model. No rewind would mend that.
+func failedInOutage(e roster.Entry, operation string) bool {
+	f := e.Failure
+	return f != nil && f.Operation == operation && (f.Excuse == verdict.Outage || f.Excuse == verdict.OverBudget)
 }
 
 func mayRewind(e roster.Entry, cause verdict.Verdict) bool {

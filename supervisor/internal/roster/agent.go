@@ -129,7 +129,15 @@ type Failure struct {
 	Unconfirmed bool            `json:"unconfirmed,omitempty"` // the container that came back has yet to be tested
 	Previous    verdict.Verdict `json:"previous,omitzero"`     // what that found
 
+	Rejected []Key          `json:"rejected,omitempty"` // what was not rejected before it
+	Excuse   verdict.Excuse `json:"excuse,omitempty"`   // why that has been taken back
+
 	SecondTry *SecondTry `json:"second_try,omitempty"` // owed once the previous container has failed too
+}
+
+// BeginsAgain reports whether the failure is that operation's, and only showed that a port opens on demand.
+func (f *Failure) BeginsAgain(operation string) bool {
+	return f != nil && f.Operation == operation && f.Excuse == verdict.OnDemand
 }
 
 // SecondTry is a rewind of what the first try after a failed gate left as it was.

@@ -6,6 +6,9 @@ type Note struct {
 	Container string `json:"container"`
 	Revision  Key    `json:"revision"` // the one for which it held
 
+	Service  bool `json:"service,omitempty"`  // it ran, and was not known to be a job
+	Restless bool `json:"restless,omitempty"` // it kept exiting, or was failing
+
 	Exposed  []int      `json:"exposed,omitempty"` // the TCP ports that it published or exposed
 	Open     []OpenPort `json:"open,omitempty"`    // those that it listened on
 	ReadyURL string     `json:"ready_url,omitempty"`

@@ -10,7 +10,8 @@ import (
 type Probation struct {
 	Since     time.Time       `json:"since"`
 	Until     time.Time       `json:"until"`
-	Operation string          `json:"operation"` // that brought the revision
+	Operation string          `json:"operation"`         // that brought the revision
+	Service   bool            `json:"service,omitempty"` // the revision replaced a service, so it must not end as a job does
 	Failed    verdict.Verdict `json:"failed,omitzero"`
 
 	Back    Revision  `json:"back,omitzero"`     // the one before the revision on trial

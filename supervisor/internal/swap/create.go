@@ -14,6 +14,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/verdict"
 )
 
 // A create whose client died holds its name for a while before any listing shows it.
@@ -29,6 +30,8 @@ type Gateways interface {
 	Starting(e roster.Entry)
 	Erase(op *ops.Op) error
 	ProbeEnv(s spec.Spec) []string
+	Refresh(ctx context.Context, agents []string)
+	Outage(e roster.Entry) (verdict.Excuse, time.Time)
 }
 
 func (x *executor) create(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
@@ -43,13 +44,53 @@ func (x *executor) gate(role plan.Role) error {
 		note = x.noteFor(c, c.Labels[roster.LabelOperation])
 	}
 	stop := x.keepSight()
-	now, err := x.runTrial(context.Background(), c, s, note)
+	t, err := x.runGate(role, s, note)
 	stop()
+	if t == nil { // the start has dealt with it
+		return err
+	}
+	now := t.now
+	if err == nil {
+		err = x.passed(t)
+	}
 	if failed, ok := errors.AsType[*failure](err); ok {
 		return x.reject(now, failed)
 	}
 	x.on[role], x.gated = now, true
 	return err
+}
+
+// runGate tries a new container. One that exits 0 to be restarted, as its policy would let it, gets that once.
+func (x *executor) runGate(role plan.Role, s spec.Spec, note roster.Note) (*trial, error) {
+	for again := false; ; again = true {
+		c := x.on[role]
+		t := x.newTrial(c, s, note)
+		if t.startedAgain = again; s.SafeDefaults && s.Settings.ReadyTimeout == nil {
+			t.migrates = func(ctx context.Context) bool { return x.migrates(ctx, c) }
+		}
+		err := x.runTrial(context.Background(), t)
+		if again || !FailedGate(err) || !s.SafeDefaults || plan.EndsOnSuccess(s) || t.now.Status != engine.Exited || t.now.ExitCode != 0 {
+			return t, err
+		}
+		if t.checkOutput(x.Shutdown) != nil || !x.endedByItself(t.now) {
+			return t, err
+		}
+		if err := x.start(context.Background(), role); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// endedByItself tells a container's own exit from a person's `docker stop`, whose events may take a moment to arrive.
+func (x *executor) endedByItself(c *engine.Container) bool {
+	const eventLag = 2 * time.Second
+	ctx, cancel := context.WithTimeout(x.Shutdown, eventLag)
+	defer cancel()
+	_, err := x.refresh(ctx, c.ID)
+	return err == nil && x.Roster.Await(ctx, func() (bool, error) {
+		e, _ := x.Roster.Get(x.Agent)
+		return e.Ending.Cause == roster.Itself, nil
+	}) == nil
 }
 
 // awaitReady holds a container that was only started again to the same test as the gate, and rejects nothing.
@@ -63,7 +104,9 @@ func (x *executor) awaitReady(c *engine.Container) error {
 		c.RestartCount = 0
 	}
 	s.Settings.Probe = nil // it is for gates, since it may cost a call to a model
-	now, err := x.runTrial(x.Wanted(), c, s, x.noteFor(c))
+	t := x.newTrial(c, s, x.noteFor(c))
+	err := x.runTrial(x.Wanted(), t)
+	now := t.now
 	if failed, ok := errors.AsType[*failure](err); ok {
 		code := x.complete(failed, now)
 		return &NotUp{
@@ -90,6 +133,9 @@ func (x *executor) confirmReturn(c *engine.Container) error {
 			return nil
 		}
 		history.Returned(a, fate)
+		if excuseAfter(a, c, fate); f.Excuse == verdict.OnDemand {
+			return nil
+		}
 		if fate.Kind == verdict.Passed {
 			a.Ready = roster.LifeOf(c)
 		}
@@ -103,7 +149,7 @@ func (x *executor) confirmReturn(c *engine.Container) error {
 		if a.Restored != nil && a.Restored.Operation == f.Operation {
 			data = checkpoints.Sentence(a.Restored.Restored)
 		}
-		return x.Roster.Raise(tx, a, api.System, attention.FailedGate(f.Operation, moved, f.Cause, fate, data, f.SecondTry != nil))
+		return x.Roster.Raise(tx, a, api.System, attention.FailedGate(f.Operation, moved, f.Cause, fate, f.Excuse, data, f.SecondTry != nil))
 	})
 }
 
@@ -123,9 +169,10 @@ func (x *executor) judgeReturn(c *engine.Container) (verdict.Verdict, error) {
 	if f := x.entry.Failure; f != nil {
 		failedIn = append(failedIn, f.Operation)
 	}
-	now, err := x.runTrial(x.Wanted(), c, s, x.noteFor(c, failedIn...))
+	t := x.newTrial(c, s, x.noteFor(c, failedIn...))
+	err := x.runTrial(x.Wanted(), t)
 	if failed, ok := errors.AsType[*failure](err); ok {
-		x.complete(failed, now)
+		x.complete(failed, t.now)
 		return failed.Verdict, nil
 	}
 	if err != nil && x.Wanted().Err() != nil {
@@ -134,14 +181,7 @@ func (x *executor) judgeReturn(c *engine.Container) (verdict.Verdict, error) {
 	return verdict.Verdict{Kind: verdict.Passed}, err
 }
 
-// runTrial fails with a *failure only if the container itself is to blame. It gives up when wanted ends.
-func (x *executor) runTrial(wanted context.Context, c *engine.Container, s spec.Spec, note roster.Note) (*engine.Container, error) {
-	ctx, cancel := context.WithCancelCause(x.Shutdown)
-	defer cancel(nil)
-	defer context.AfterFunc(x.halt, func() { cancel(context.Cause(x.halt)) })()
-	defer context.AfterFunc(wanted, func() { cancel(context.Cause(wanted)) })()
-
-	x.Doing(api.PhaseGate, "waiting for "+x.Agent+" to be ready")
+func (x *executor) newTrial(c *engine.Container, s spec.Spec, note roster.Note) *trial {
 	t := &trial{
 		Swapper: x.Swapper, spec: s, now: c, since: x.since, uptime: max(x.plan.MinUptime, s.MinUptime(c.Check != nil)), mayExit: x.plan.MayExit,
 		note: note, demands: demandsOn(c, note, x.entry.OnDemand, s.Settings.ReadyURL),
@@ -157,21 +197,32 @@ func (x *executor) runTrial(wanted context.Context, c *engine.Container, s spec.
 	if x.plan.Brief && (c.Check != nil || t.demands.any()) {
 		t.uptime = 0
 	}
+	return t
+}
+
+// runTrial fails with a *failure only if the container itself is to blame. It gives up when wanted ends.
+func (x *executor) runTrial(wanted context.Context, t *trial) error {
+	ctx, cancel := context.WithCancelCause(x.Shutdown)
+	defer cancel(nil)
+	defer context.AfterFunc(x.halt, func() { cancel(context.Cause(x.halt)) })()
+	defer context.AfterFunc(wanted, func() { cancel(context.Cause(wanted)) })()
+
+	x.Doing(api.PhaseGate, "waiting for "+x.Agent+" to be ready")
 	err := t.run(ctx)
 	if err == nil && t.now.Up() {
-		return t.now, nil
+		return nil
 	}
 	// A halt, or an engine that shuts down, stops containers and that says nothing about them.
 	if x.halt.Err() != nil {
-		return t.now, context.Cause(x.halt)
+		return context.Cause(x.halt)
 	}
 	if ctx.Err() != nil {
-		return t.now, context.Cause(ctx)
+		return context.Cause(ctx)
 	}
 	if gone := x.sameEngine(ctx); gone != nil {
-		return t.now, gone
+		return gone
 	}
-	return t.now, err
+	return err
 }
 
 // sameEngine fails unless the engine has been up since the plan began. That no call has failed proves nothing:

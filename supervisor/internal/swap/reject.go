@@ -43,6 +43,7 @@ func (x *executor) reject(c *engine.Container, f *failure) error {
 	}
 	record.ExitCode = x.complete(f, c)
 	record.Cause = f.Verdict
+	x.excuseNow(c, &record)
 	if r := x.record(); r != nil {
 		next := roster.Rewind
 		if r.Phase == roster.Unwatched {

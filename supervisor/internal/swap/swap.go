@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -63,7 +64,8 @@ type Swapper struct {
 	// Shutdown ends when drover, shutting down, can wait for a gate no longer. The next boot takes it up again.
 	Shutdown context.Context
 
-	startUps startUps
+	startUps   startUps
+	earlyNotes sync.Map // by agent
 }
 
 // Observer hears how an agent's change goes. It cannot end or steer it.

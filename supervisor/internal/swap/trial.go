@@ -18,17 +18,20 @@ import (
 // trial is one container's way through its gate.
 type trial struct {
 	*Swapper
-	spec        spec.Spec
-	now         *engine.Container
-	since       time.Time
-	uptime      time.Duration
-	mayExit     bool
-	onReady     func()
-	beforeProbe func(context.Context) // nil if the spec's probe is not to be run
-	note        roster.Note
-	demands     demands
+	spec         spec.Spec
+	now          *engine.Container
+	since        time.Time
+	uptime       time.Duration
+	mayExit      bool
+	onReady      func()
+	beforeProbe  func(context.Context) // nil if the spec's probe is not to be run
+	note         roster.Note
+	migrates     func(context.Context) bool // nil if its time is fixed
+	startedAgain bool                       // after it had exited 0
+	demands      demands
 
 	timeout    time.Duration // for it to be ready
+	waitedOn   bool          // for longer than that was at first
 	lookout    *lookout
 	blindLooks int // that have failed
 	listening  []netip.AddrPort
@@ -79,7 +82,9 @@ func (t *trial) run(ctx context.Context) error {
 		case c.Status != engine.Running && c.Status != engine.Paused || !c.StartedAt.Equal(first.StartedAt) || c == first && c.RestartCount > 0:
 			return failed(verdict.Exited)
 		case ready && !probed:
-			probed = true
+			if probed = true; t.waitedOn { // the migration has used up the probe's time
+				t.timeout = elapsed + roster.ReadyTimeout(t.spec, first)
+			}
 			if err := t.runProbe(ctx, t.since.Add(t.timeout)); err != nil {
 				return err
 			}
@@ -92,7 +97,9 @@ func (t *trial) run(ctx context.Context) error {
 				return cmp.Or(err, t.checkOutput(ctx))
 			}
 		case !ready && elapsed >= t.timeout && (!healthy || compared >= t.timeout && t.found.unmet.Reached()):
-			return cmp.Or(t.checkOutput(ctx), t.notReady(healthy))
+			if err = t.checkOutput(ctx); err == nil && !t.waitsOn(ctx) {
+				return t.notReady(healthy)
+			}
 		case elapsed >= readOutput:
 			readOutput, err = 2*elapsed, t.checkOutput(ctx)
 		}

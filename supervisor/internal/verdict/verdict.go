@@ -53,6 +53,7 @@ type Verdict struct {
 	Code      *int          `json:"code,omitempty"`      // the exit code of the container, or of its probe; or an HTTP status
 	Waited    time.Duration `json:"waited,omitempty"`    // for it to be ready
 	Detail    string        `json:"detail,omitempty"`    // how its health check last went, or the port, request or line
+	Loops     bool          `json:"loops,omitempty"`     // the exit was one of several
 	Unwatched bool          `json:"unwatched,omitempty"` // it had worked while drover was away
 	Into      time.Duration `json:"into,omitempty"`      // how far into its probation, or its unwatched time; zero in a gate
 }
@@ -124,6 +125,8 @@ func (v Verdict) String() string {
 	case v.Kind == ProbeFailed:
 		text = "failed its probe, which " + command.Describe(command.ExitError(*v.Code))
 	case v.Kind != Exited || v.Code == nil:
+	case v.Loops:
+		text = fmt.Sprintf("kept crashing, and last exited %d,", *v.Code)
 	case into != "":
 		text = fmt.Sprintf("exited %d,", *v.Code)
 	case *v.Code == 0:

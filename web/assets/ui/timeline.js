@@ -27,6 +27,7 @@ function dataDetails({ checkpoint, restored }) {
 // changeDetails is what a person needs to know about one change beyond its outcome.
 export const changeDetails = (change) => [
   change.changed?.length > 0 && h('p.muted', 'Changed: ', h('code', change.changed.join(', '))),
+  change.tested && h('p.muted', `Tested: it ${change.tested}.`),
   dataDetails(change),
   change.notes?.map((note) => h('p.muted', advice(note))),
   change.logs && h('figure.output',
