@@ -15,13 +15,14 @@ import (
 
 func demoShipCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "ship good|broken|migrating",
+		Use:   "ship good|broken|stuck|migrating",
 		Short: "Build a new version of the demo's image, and upgrade its agents",
 		Long: `Build a new version of the running demo's image, and upgrade its agents to it.
   good       works
   broken     exits as it starts, so the old container comes back
+  stuck      stays up but never opens its port, so the old container comes back
   migrating  changes its data and then exits, so the old data comes back too`,
-		ValidArgs: []string{string(demo.Good), string(demo.Broken), string(demo.Migrating)},
+		ValidArgs: []string{string(demo.Good), string(demo.Broken), string(demo.Stuck), string(demo.Migrating)},
 		Args:      cobra.MatchAll(takes(1, 1), cobra.OnlyValidArgs),
 	}
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {

@@ -25,6 +25,7 @@ func (p *parser) settings(value any) Settings {
 		p.refuse(SettingsKey+".rollover.handover", "missing: give the absolute path of the file in the container that the agent writes")
 	}
 	p.checkPreset(s.Preset)
+	p.checkFailOn(s.FailOn)
 	if s.ProbeEvery > 0 && len(s.Probe) == 0 {
 		p.refuse(SettingsKey+".probe_every", "there is no `probe` command to run")
 	}
@@ -40,7 +41,6 @@ func (p *parser) decodeSettings(key string, value any) Settings {
 	p.fill(key, value, s.fields())
 	s.MayMessage = sorted(s.MayMessage)
 	s.Off = turnedOff(value, s)
-	p.checkGate(key, s)
 	return s
 }
 
@@ -122,6 +122,11 @@ func (p *parser) store(key string, value, field any) {
 			step = ""
 		}
 		*field, ok, want = releaseStep(step), ok && (step == "" || slices.Contains(releaseSteps, step)), "patch, minor, major or false"
+	case *ownURL:
+		if !isOff(value) {
+			*field = ownURL(text)
+		}
+		ok, want = ok && (*field == "" || isOwnURL(text)), "a URL on the container's own port, such as http://localhost:8080/ready, or false"
 	case *nameOrOff:
 		on, isBoolean := boolean(value)
 		if !isBoolean {

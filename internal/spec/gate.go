@@ -20,15 +20,12 @@ func (s Spec) Probation() time.Duration {
 	return time.Duration(s.Settings.Probation)
 }
 
-func (p *parser) checkGate(key string, s Settings) {
-	if s.ReadyURL != "" && !isOwnURL(s.ReadyURL) {
-		p.refuse(key+".ready_url", "it is asked from inside the container, so write it as in http://localhost:8080/ready, with the container's own port")
-	}
-	for _, pattern := range s.FailOn {
+func (p *parser) checkFailOn(patterns []string) {
+	for _, pattern := range patterns {
 		if compiled, err := regexp.Compile(pattern); err != nil {
-			p.refuse(key+".fail_on", "%v; write \\ before a character that stands for itself", err)
+			p.refuse(SettingsKey+".fail_on", "%v; write \\ before a character that stands for itself", err)
 		} else if compiled.MatchString("") {
-			p.refuse(key+".fail_on", "%q matches an empty line, so no release could pass", pattern)
+			p.refuse(SettingsKey+".fail_on", "%q matches an empty line, so no release could pass", pattern)
 		}
 	}
 }

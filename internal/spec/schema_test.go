@@ -81,6 +81,8 @@ func valueTypes() map[string]schema {
 	yes := slices.DeleteFunc(slices.Clone(yesOrNo), func(word string) bool { return !booleans[word] })
 	name := schema{Type: []string{"string", "number", "boolean", "null"}}
 	name.Not = &schema{Type: []string{"string", "boolean"}, Pattern: `^(` + anyCase(yes...) + `)$`, Not: &schema{Const: new(false)}}
+	url := value(`|https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?([/?].*)?|`+anyCase(no...), "a URL such as http://localhost:8080/ready, or false", "boolean")
+	url.Not = &schema{Const: new(true)}
 	providerAPI := value("|"+anyCase(apis...), "anthropic, openai or gemini")
 	providerAPI.Examples = apis
 	paths := value(`/.*`, "an absolute path in the container")
@@ -90,7 +92,7 @@ func valueTypes() map[string]schema {
 		"text": {Type: []string{"string", "number", "boolean", "null"}}, "path": value(`|/.*`, "an absolute path in the container"),
 		"list":  {Type: []string{"array", "null"}, Items: &schema{Type: []string{"string", "number", "boolean"}}},
 		"paths": {Type: []string{"array", "null"}, Items: &paths}, "step": step,
-		"name": name, "api": providerAPI,
+		"name": name, "url": url, "api": providerAPI,
 	}
 }
 
@@ -156,6 +158,8 @@ func (g generator) property(key string, field any) (schema, []string) {
 		return named("number")
 	case *string:
 		return named("text")
+	case *ownURL:
+		return ref("url"), []string{"URL or `false`"}
 	case *nameOrOff:
 		return ref("name"), []string{"name or `false`"}
 	case *absolutePath:

@@ -15,6 +15,7 @@ type (
 	absolutePaths []string
 	command       []string // a program and its arguments
 	nameOrOff     string   // empty for false
+	ownURL        string   // of the container itself, or empty for false
 	releaseStep   string   // one of releaseSteps, or empty for false
 )
 
@@ -28,7 +29,7 @@ func (s *Settings) fields() fields {
 		"auto_upgrade": &s.AutoUpgrade, "follow": (*releaseStep)(&s.Follow), "prereleases": &s.Prereleases, "min_age": &s.MinAge, "pinned": &s.Pinned,
 		"max_busy": &s.MaxBusy, "max_memory": (*byteSize)(&s.MaxMemory), "probe_every": &s.ProbeEvery,
 		"api": &s.API, "prompt": (*command)(&s.Prompt), "prompt_timeout": (*timeout)(&s.PromptTimeout), "may_message": &s.MayMessage,
-		"compare": new(bool), "ready_url": &s.ReadyURL, "fail_on": &s.FailOn, // Off holds a compare that is false
+		"compare": new(bool), "ready_url": (*ownURL)(&s.ReadyURL), "fail_on": &s.FailOn, // Off holds a compare that is false
 		"group": (*nameOrOff)(&s.Group), "preset": (*nameOrOff)(&s.Preset),
 		"checkpoint": &s.Checkpoint, "rollover": &s.Rollover, "models": &s.Models, "budget": &s.Budget, "activity": &s.Activity,
 	}

@@ -47,10 +47,19 @@ func Work(ctx context.Context, c *client.Client, name string, out *log.Logger) e
 	switch Release(os.Getenv("DEMO_RELEASE")) {
 	case Broken:
 		return errors.New("cannot load /etc/agent/model.toml: this build is broken on purpose")
+	case Stuck:
+		a.log.Print("waiting for a plugin that will never load: this build is stuck on purpose")
+		<-ctx.Done()
+		return nil
 	case Migrating:
 		a.log.Print("migrating my memory to format 2, which older builds refuse")
 		return errors.Join(migrateMemory(), errors.New("this build crashes after its migration, on purpose"))
 	}
+	status, err := serveStatus(name)
+	if err != nil {
+		return err
+	}
+	defer status.Close() //nolint:errcheck // the process ends next
 	for rest := time.Duration(0); client.Sleep(ctx, rest); rest = between(time.Second, 3*time.Second) {
 		rolling, err := a.handOver(ctx)
 		if err == nil && !rolling {

@@ -46,6 +46,7 @@ const service = `{
   "environment": {"DEMO_ROLE": %q},
   "networks": {"default": {}},
   "pull_policy": "never",
+  "expose": ["` + statusPort + `"],
   "volumes": [{"type": "volume", "source": %q, "target": %q}],
   "x-drover": {
     "checkpoint": true,
@@ -54,6 +55,7 @@ const service = `{
     "budget": {"tokens_per_hour": 2000000},
     "activity": {"settle": "500ms"},
     "min_uptime": "2s",
+    "ready_timeout": "10s",
     "drain_timeout": "1m",
     "prompt": ["/drover", "demo", "agent", "reply"],
     "rollover": {
@@ -104,6 +106,7 @@ type Release string
 const (
 	Good      Release = "good"
 	Broken    Release = "broken"    // it exits as it starts
+	Stuck     Release = "stuck"     // it stays up, and never gets to work
 	Migrating Release = "migrating" // it migrates its data, and then exits
 )
 

@@ -115,13 +115,16 @@ Open the page (the link works once; "%[2]s open" makes another):
 
   %[1]s
 
-Four things to try in another terminal, with the page in view:
+Five things to try in another terminal, with the page in view:
 
   # Ship an upgrade. Each agent finishes its task first.
   %[2]s demo ship good
 
   # Ship a broken one. One agent tries it and gets its old container back; the others are not touched.
   %[2]s demo ship broken
+
+  # Ship one that stays up without working. It never opens the port that the old one had open.
+  %[2]s demo ship stuck
 
   # Ship one that migrates its data and then crashes. The old container comes back on its old data.
   %[2]s demo ship migrating

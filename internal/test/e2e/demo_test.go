@@ -28,7 +28,7 @@ func TestTheDemoDoesWhatItPrintsAndLeavesNothingBehind(t *testing.T) {
 	demo := background(t, cmd)
 	project := regexp.MustCompile(`demo-\w+`).FindString(demo.line(": created"))
 	demo.line("/#signin=")
-	good, broken, migrating, send := demo.line("ship good"), demo.line("ship broken"), demo.line("ship migrating"), demo.line("send scout")
+	good, broken, stuck, migrating, send := demo.line("ship good"), demo.line("ship broken"), demo.line("ship stuck"), demo.line("ship migrating"), demo.line("send scout")
 	drover := strings.Fields(good)[0]
 	paste := func(line string) result {
 		shell := exec.Command("sh", "-c", line)
@@ -39,8 +39,9 @@ func TestTheDemoDoesWhatItPrintsAndLeavesNothingBehind(t *testing.T) {
 	eventually(t, "the agents' calls of the stand-in are counted", func() bool {
 		return strings.Contains(paste(drover+" usage scout").stdout, "stand-in")
 	})
-	paste(good).expect(t, 0, "3 succeeded")
+	paste(good).expect(t, 0, "3 succeeded", "tested: it listened on port 8080")
 	paste(broken).expect(t, 1, "rolled back", "broken on purpose", "1 of 3 agents processed")
+	paste(stuck).expect(t, 1, "rolled back", "stuck on purpose", "did not listen on port 8080")
 	paste(migrating).expect(t, 1, "rolled back", "migrating my memory", "data rewound to", "1 brought back, 1 deleted, 1 rewritten")
 	paste(send).expect(t, 0, "I am the scout")
 	paste(drover+" rollover writer").expect(t, 0, "rolled over")

@@ -41,9 +41,10 @@ type Behaviour struct {
 	Stops  func(Disk)
 }
 
-// Port is a TCP port that a container listens on.
+// Port is a port that a container listens on.
 type Port struct {
 	Number  int
+	UDP     bool
 	Address string         // empty for all
 	After   time.Duration  // it opens that long after the start; Forever for one that opens only on demand
 	Status  int            // with which it answers HTTP; 0 if it is not HTTP

@@ -74,7 +74,7 @@ func (n namespace) each(fn func(*box, Port)) {
 				continue
 			}
 			for _, p := range b.run.ports {
-				if time.Since(b.run.began) >= p.After {
+				if !p.UDP && time.Since(b.run.began) >= p.After {
 					fn(b, p)
 				}
 			}

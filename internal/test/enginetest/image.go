@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/go-connections/nat"
 
 	"github.com/drover/drover/internal/engine"
 )
@@ -88,10 +89,32 @@ func imageConfig(does Behaviour) container.Config {
 	for name, value := range does.Env {
 		config.Env = append(config.Env, name+"="+value)
 	}
+	config.ExposedPorts = nat.PortSet{}
+	for _, port := range does.Exposes {
+		config.ExposedPorts[nat.Port(fmt.Sprint(port, "/tcp"))] = struct{}{}
+	}
+	if does.Ports != nil {
+		config.Env = append(config.Env, "AGENT_PORTS="+portsVariable(does.Ports))
+	}
 	for _, target := range does.Volumes {
 		config.Volumes[target] = struct{}{}
 	}
 	return config
+}
+
+func portsVariable(ports []Port) (text string) {
+	for _, p := range ports {
+		network := "tcp"
+		if p.UDP {
+			network = "udp"
+		}
+		text += fmt.Sprintf("%s %s:%d %s %d", network, p.Address, p.Number, p.After, p.Status)
+		for path, status := range p.Paths {
+			text += fmt.Sprintf(" %s=%d", path, status)
+		}
+		text += ";"
+	}
+	return text
 }
 
 // agentLayer holds the test agent and nothing else.

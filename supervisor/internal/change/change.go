@@ -185,9 +185,6 @@ func (c *Change) Prepare() (err error) {
 	if e, decision := c.preview(); err == nil && decision.Has(plan.Note) {
 		c.Swap.NoteAhead(c.Context(), c.Op.ID, e)
 	}
-	if e, decision := c.preview(); err == nil && decision.Has(plan.Note) {
-		c.Swap.NoteAhead(c.Context(), c.Op.ID, e)
-	}
 	return err
 }
 

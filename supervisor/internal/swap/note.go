@@ -69,38 +69,6 @@ func (x *executor) recall(c *engine.Container) roster.Note {
 	return x.observe(x.Shutdown, x.entry, c)
 }
 
-// earlyNote is what NoteAhead has seen of one life.
-type earlyNote struct {
-	roster.Note
-	life roster.Life
-}
-
-// NoteAhead looks at an agent's container for that operation's Note step. It comes before the drain, which may change how
-// the agent answers, and keeps the time short between the end of the drain and the stop.
-func (s *Swapper) NoteAhead(ctx context.Context, operation string, e roster.Entry) {
-	if _, noted := s.earlyNoteOf(operation, e.Spec.Name, e.Named); noted || !e.Running() {
-		return
-	}
-	if n := s.observe(ctx, e, e.Named); ctx.Err() == nil && !n.Unseen {
-		n.Operation = operation
-		s.earlyNotes.Store(e.Spec.Name, earlyNote{n, e.Life()})
-	}
-}
-
-func (s *Swapper) earlyNoteOf(operation, agent string, c *engine.Container) (roster.Note, bool) {
-	stored, _ := s.earlyNotes.Load(agent)
-	early, _ := stored.(earlyNote)
-	return early.Note, early.Operation == operation && early.life == roster.LifeOf(c)
-}
-
-func (x *executor) recall(c *engine.Container) roster.Note {
-	defer x.earlyNotes.Delete(x.Agent)
-	if n, noted := x.earlyNoteOf(x.Op.ID, x.Agent, c); noted && c.Status == engine.Running {
-		return n
-	}
-	return x.observe(x.Shutdown, x.entry, c)
-}
-
 // returnsTo reports whether the plan leaves a failure for the revision that a note is about. What has failed is no
 // measure, so that is held to what it did itself.
 func (x *executor) returnsTo(n *roster.Note) bool {

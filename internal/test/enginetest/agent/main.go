@@ -59,6 +59,8 @@ func command(name string, args []string) (err error) {
 		_, err = os.Stat(readyFile)
 	case "sicken": // the health check fails until the next start
 		err = os.Remove(readyFile)
+	case "open": // the ports that open on demand
+		err = signalMain(syscall.SIGQUIT)
 	case "crash": // the main process exits 1
 		err = signalMain(syscall.SIGHUP)
 	case "echo":
@@ -93,6 +95,7 @@ func run() error {
 	if err := errors.Join(keepData(false), migrateCarelessly()); err != nil {
 		return err
 	}
+	openPorts()
 	ready := func() { _ = os.WriteFile(readyFile, nil, 0o666) } // a user other than root cannot, and is never ready
 	if wait := duration(os.Getenv("AGENT_READY_AFTER")); wait > 0 {
 		time.AfterFunc(wait, ready)
