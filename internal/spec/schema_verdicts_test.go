@@ -44,7 +44,7 @@ func TestTheSchemaAndTheParserAgreeOnEveryKeyAndKindOfValue(t *testing.T) {
 	validator := jsonschema.NewCompiler().MustCompile(schemaFile)
 	var committed schema
 	must(0, json.Unmarshal(must(os.ReadFile(schemaFile)), &committed))
-	values := strings.Split(`null|true|false|Yes|"off"|maybe|""|0|1|"7"|"0600"|"500.000"|2000000|"2000000"|-1|1.5|0s|30s|1h30m|1.5h|-5s|3d|500m|10GiB|2 g|10gigs|patch|Minor|/data|data|http://localhost:80/a?b|https://[::1]|http://db/ready|http://localhost.example|[]|[a, 1]|[/a]|[[a]]|[null]|{a: b}`, "|")
+	values := strings.Split(`null|true|false|Yes|"off"|maybe|""|0|1|"7"|"0600"|"500.000"|2000000|"2000000"|-1|1.5|0s|30s|1h30m|1.5h|-5s|3d|500m|10GiB|2 g|10gigs|patch|Minor|/data|data|"http://localhost:80/a?b"|"https://[::1]"|http://db/ready|http://localhost.example|[]|[a, 1]|[/a]|[[a]]|[null]|{a: b}`, "|")
 	for _, key := range leaves("", committed.Definitions["settings"].Properties) {
 		for _, value := range values {
 			settings := fromYAML(t, nested(key, value))

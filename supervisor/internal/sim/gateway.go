@@ -40,6 +40,7 @@ type Gateway struct {
 	Dir    string
 	drover atomic.Pointer[Process]
 	Mute   atomic.Bool // this life of it opens no link
+	Outage atomic.Bool // its provider answers 529
 	wg     sync.WaitGroup
 
 	mu      sync.Mutex
@@ -123,7 +124,11 @@ func (h *Gateway) follow(c engine.Container) {
 
 func (h *Gateway) RoundTrip(r *http.Request) (*http.Response, error) {
 	reply := httptest.NewRecorder()
-	standin.Server{Key: ModelKey}.ServeHTTP(reply, r)
+	if h.Outage.Load() {
+		reply.WriteHeader(529)
+	} else {
+		standin.Server{Key: ModelKey}.ServeHTTP(reply, r)
+	}
 	return reply.Result(), nil
 }
 

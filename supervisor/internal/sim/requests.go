@@ -98,7 +98,7 @@ func HaltThenResume(w *World) {
 
 // DeployOnDB deploys db and those services twice, so that each has a previous revision.
 func (w *World) DeployOnDB(dependents ...string) {
-	db := Service("db", OnDBImage, XDrover(`"auto_upgrade": true`, `"rollover": {"prompt": ["/agent", "cat"], "handover": "`+HandoverFile+`"}`))
+	db := Service("db", OnDBImage, XDrover(`"auto_upgrade": true`, `"probation": "0s"`, `"rollover": {"prompt": ["/agent", "cat"], "handover": "`+HandoverFile+`"}`))
 	for range 2 {
 		w.Fake.Build(DBImage, Good)
 		w.Deploy(append(dependents, db)...)

@@ -17,6 +17,9 @@ func (x *executor) excuseNow(c *engine.Container, f *roster.Failure) {
 	if last != nil && last.SecondTry != nil && r != nil && r.Member(x.Agent).Loads == last.SecondTry.Checkpoint && last.Cause.SameTest(f.Cause) {
 		f.Excuse, f.Rejected = verdict.OldFailsToo, last.Rejected // only this second try has given the old one its own data
 	}
+	if f.Cause.Kind == verdict.Untested {
+		f.Excuse = verdict.NoTest
+	}
 	if c.StartedAt.IsZero() {
 		return
 	}

@@ -51,6 +51,20 @@ func (l *lookout) close() {
 	}
 }
 
+// RemoveOldLookouts removes those that the last drover made and did not start, which the engine leaves. It must return
+// before this one starts any.
+func (s *Swapper) RemoveOldLookouts(ctx context.Context) {
+	workers, err := s.Engine.Workers(ctx, map[string]string{roster.LabelInstance: s.Store.Instance()})
+	for _, w := range workers {
+		if _, isLookout := w.Labels[labelPortsOf]; isLookout {
+			err = errors.Join(err, s.Engine.RemoveWorker(ctx, w.ID))
+		}
+	}
+	if err != nil {
+		s.Log.Debug().Err(err).Msg("a worker may stay until the next start")
+	}
+}
+
 // Callers returns the addresses from which a running container has established incoming TCP connections, sorted,
 // loopback aside. It costs a worker's start. After an error, nothing is known.
 func (s *Swapper) Callers(ctx context.Context, c *engine.Container) (addresses []string, err error) {

@@ -49,6 +49,8 @@ type Engine interface {
 	SetPolicy(ctx context.Context, id, policy string) error
 	Logs(ctx context.Context, id string, q api.LogQuery, w io.Writer) error
 	StartWorker(ctx context.Context, w engine.Worker) (engine.WorkerStream, error)
+	Workers(ctx context.Context, labels map[string]string) ([]engine.Summary, error)
+	RemoveWorker(ctx context.Context, id string) error
 }
 
 // Swapper is what every swap shares.

@@ -8,6 +8,7 @@ const (
 	OldFailsToo Excuse = "old_fails_too"
 	Outage      Excuse = "outage"
 	OverBudget  Excuse = "over_budget"
+	NoTest      Excuse = "no_test"
 	OnDemand    Excuse = "on_demand" // the old container does not open the port by itself either, so the change begins again
 )
 
@@ -15,6 +16,7 @@ var excuses = map[Excuse]string{
 	OldFailsToo: "the previous release fails the same test",
 	Outage:      "its model's provider was out of service",
 	OverBudget:  "its model calls were refused for its budget",
+	NoTest:      "the test could not be made",
 	OnDemand:    "that port opens on demand",
 }
 
