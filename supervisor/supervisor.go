@@ -165,6 +165,7 @@ func New(cfg Config) (*Supervisor, error) {
 		watcher.Start, s.schedule.Start, s.Models.start, keeper.Start, s.Backups.Start,
 		func() { s.Rollovers.Start(gateways.ContextFullAt) },
 		func() { c.Roster.RemoveOldImages(c.Tasks) },
+		func() { c.Tasks.Go(swapper.RemoveOldLookouts) },
 	}
 	return s, nil
 }

@@ -91,7 +91,7 @@ func TestNoGoodUpgradeFailsForADefault(t *testing.T) {
 		"also-on-demand": {
 			old: serving(frontPage, port{Number: 1455}), next: web, keys: published + ", expose: [1455]", says: "has not opened port 1455",
 		},
-		"only-on-demand": same(serving(port{Number: 8080, After: enginetest.Forever}), published+", x-drover: {ready_timeout: 2s, min_uptime: 1s}", "has not opened port 8080"),
+		"only-on-demand": same(serving(port{Number: 8080, After: enginetest.Forever}), published+", x-drover: {ready_timeout: 2s, min_uptime: 1s}", "only stayed up"),
 		"udp":            same(enginetest.Behaviour{Ports: []port{{Number: 5353, UDP: true}}}, `network_mode: bridge, ports: ["127.0.0.1::5353/udp"]`, "only stayed up for 5 s"),
 		"loopback":       same(serving(port{Number: 8080, Address: "127.0.0.1"}), "network_mode: none", "listened on port 8080"),
 		"host":           same(onHost, "network_mode: host", fmt.Sprint("listened on port ", hostPort)),

@@ -156,7 +156,9 @@ func (w *Watcher) end(tx *store.Tx, a *roster.Agent, cause verdict.Verdict) erro
 	entry := api.Entry{Actor: api.System, Action: api.ActionProbation, Agent: a.Spec.Name, Operation: a.Probation.Operation, Outcome: "ended"}
 	entry.Details.From, entry.Details.To = history.Versions(&a.Probation.Back, *a.Good)
 	if !cause.Reached() {
-		history.EndProbation(a)
+		if history.EndProbation(a); a.Spec.Settings.Probation == 0 { // nobody has asked for it, and nothing has happened
+			return nil
+		}
 		return w.Audit.Append(tx, entry)
 	}
 	history.FailProbation(a, cause)

@@ -107,7 +107,7 @@ func TestAWorkerThatWasNeverStartedIsRemoved(t *testing.T) {
 	sim.Run(t, func(t *testing.T, w *sim.World) {
 		deploy(w, web)
 		left := sim.Must(w.Fake.Client(nil).StartWorker(t.Context(), engine.Worker{
-			Args: []string{"ends"}, Labels: map[string]string{"drover.instance": w.Status().Instance, "drover.ports-of": "ann"},
+			Args: []string{"ends"}, Labels: map[string]string{"drover.instance": w.Status().Instance, "drover.lookout": "the last"},
 		}))
 		w.Crash()
 		sim.Pass(time.Minute)
@@ -165,12 +165,12 @@ func TestAPortThatOpensOnDemandIsRememberedUntilItOpensByItself(t *testing.T) {
 			deploy(w, serving())
 			op, _ := upgrade(serving())
 			sim.Expect(t, fmt.Sprint("the run, cut after ", crashAfter), sim.Outcomes(op), "ann recreated image_drift")
-			sim.ExpectText(t, sim.RowOf(op, "ann").Tested, "has not opened port 8080")
 			sim.Expect(t, "attention", w.Attention("ann"), "")
 
 			crashAfter = 0
 			op, took := upgrade(serving())
 			sim.Expect(t, "the next passes at once", op.State == api.OpSucceeded && took < 10*time.Second, true)
+			sim.ExpectText(t, sim.RowOf(op, "ann").Tested, "has not opened port 8080")
 			upgrade(web)
 			op, _ = upgrade(serving())
 			sim.ExpectFailure(t, api.GateFailed, op)

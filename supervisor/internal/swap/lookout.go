@@ -2,6 +2,7 @@ package swap
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -12,11 +13,13 @@ import (
 )
 
 const (
-	// labelPortsOf is on a lookout's worker, and names the agent.
-	labelPortsOf = "drover.ports-of"
+	// labelLookout is on a lookout's worker, and names the process that has made it.
+	labelLookout = "drover.lookout"
 	// lookoutGrace is how much longer than its requests a worker may take, before it is given up.
 	lookoutGrace = 30 * time.Second
 )
+
+var thisProcess = rand.Text()
 
 // lookout is a worker in the network namespace of one life of a container. The engine removes it once it is closed,
 // or drover has died.
@@ -28,7 +31,7 @@ type lookout struct {
 func (s *Swapper) startLookout(ctx context.Context, c *engine.Container) (*lookout, error) {
 	stream, err := s.Engine.StartWorker(ctx, engine.Worker{
 		Args: []string{ports.Command}, User: "65534:65534", NetworkOf: c.ID, AutoRemove: true,
-		Labels: map[string]string{roster.LabelInstance: s.Store.Instance(), labelPortsOf: c.Labels[roster.LabelAgent]},
+		Labels: map[string]string{roster.LabelInstance: s.Store.Instance(), labelLookout: thisProcess},
 	})
 	if err != nil {
 		return nil, err
@@ -51,12 +54,14 @@ func (l *lookout) close() {
 	}
 }
 
-// RemoveOldLookouts removes those that the last drover made and did not start, which the engine leaves. It must return
-// before this one starts any.
+// RemoveOldLookouts removes those that an earlier drover made and did not start, which the engine leaves.
 func (s *Swapper) RemoveOldLookouts(ctx context.Context) {
+	if s.Roster.AwaitEngine(ctx) != nil {
+		return
+	}
 	workers, err := s.Engine.Workers(ctx, map[string]string{roster.LabelInstance: s.Store.Instance()})
 	for _, w := range workers {
-		if _, isLookout := w.Labels[labelPortsOf]; isLookout {
+		if maker := w.Labels[labelLookout]; maker != "" && maker != thisProcess {
 			err = errors.Join(err, s.Engine.RemoveWorker(ctx, w.ID))
 		}
 	}
