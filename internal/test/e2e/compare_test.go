@@ -79,6 +79,8 @@ func TestNoGoodUpgradeFailsForADefault(t *testing.T) {
 	}
 	web, onHost := serving(frontPage), enginetest.Behaviour{Exposes: []int{hostPort}, Ports: []port{{Number: hostPort, Address: "127.0.0.1"}}}
 	job := enginetest.Behaviour{Exposes: []int{8080}, Ports: []port{frontPage}, Exits: true}
+	database := serving(frontPage)
+	database.Env = map[string]string{"PGDATA": "/data"}
 	table := map[string]difference{ // no image has a shell
 		"slow":     {old: web, next: serving(port{Number: 8080, Status: 200, After: 7 * time.Second}), keys: published, says: "answered GET / on port 8080 with 200"},
 		"login":    {old: web, next: serving(port{Number: 8080, Status: 401}), keys: published, says: "with 401"},
@@ -99,7 +101,7 @@ func TestNoGoodUpgradeFailsForADefault(t *testing.T) {
 		"behind-tunnel":  same(web, `network_mode: "service:tunnel"`, "stayed up"),
 		"read-only":      same(web, published+", read_only: true, cap_drop: [ALL], user: '1000'", "with 200"),
 		"job":            same(job, published, "ran to its end"),
-		"database":       same(web, published+", environment: {PGDATA: /data}", "listened on port 8080 and stayed up"),
+		"database":       same(database, published, "listened on port 8080 and stayed up"),
 	}
 	s := serve(t)
 	rows := s.applyDifferences(table, func() {
