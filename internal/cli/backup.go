@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -96,11 +98,25 @@ func writeWhole(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return usagef("cannot write in %s: %v", filepath.Dir(path), errors.Unwrap(err))
 	}
-	if err = errors.Join(write(file), file.Sync(), file.Close()); err == nil {
+	if err = errors.Join(writeAndSync(file, write), file.Close()); err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {
 		return errors.Join(err, os.Remove(file.Name()))
 	}
 	return nil
+}
+
+// writeAndSync also syncs while write is at work, so that little is left for the end.
+func writeAndSync(file *os.File, write func(io.Writer) error) (err error) {
+	written := make(chan error, 1)
+	go func() { written <- write(file) }()
+	for {
+		select {
+		case failed := <-written:
+			return errors.Join(failed, err, file.Sync())
+		case <-time.After(100 * time.Millisecond):
+			err = cmp.Or(err, file.Sync())
+		}
+	}
 }

@@ -158,7 +158,7 @@ func TestAStackComesBackOnAnEmptyHostThroughRestic(t *testing.T) {
 	oldToken, started := s.token, s.inspect(s.name("db")).State.StartedAt
 
 	s.terminate()
-	s.flags = []string{"--backup-schedule", "@every 1s", "--backup-command", "restic backup --stdin"}
+	s.flags = []string{"--backup-schedule", "@every 5s", "--backup-command", "restic backup --stdin"}
 	var rows int
 	eventually(t, "rows are written", func() bool { rows, _ = strconv.Atoi(s.query("select count(*) from b")); return rows > 0 })
 	s.boot()
@@ -236,6 +236,9 @@ func needRoot(t *testing.T) {
 }
 
 func TestABackupNeedsNoPrivilegesOfDroversOwn(t *testing.T) {
+	if os.Getenv("DROVER_CONFINED") == "" {
+		t.Skip("slow: .ci/deep runs it")
+	}
 	needRoot(t)
 	t.Parallel()
 	for name, confine := range map[string]func(s *server, root, socket string) []string{

@@ -72,6 +72,9 @@ type PackRequest struct {
 	ID      string
 	Source  string // its name
 	Section string // the entries are SECTION/data and what is under it
+	// Pipe names a FIFO in the checkpoint folder that the client has open. The entries go there, since the engine takes
+	// several times as long to pass them on. A worker that shares no kernel with the client cannot open it, and sends them.
+	Pipe string
 }
 
 // FillRequest says where to unpack what [Client.Pack] wrote.

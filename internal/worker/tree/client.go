@@ -90,9 +90,10 @@ func (c *Client) Import(ctx context.Context, req ImportRequest, archive io.Reade
 	return c.upload(ctx, request{Verb: verbImport, Import: req}, archive)
 }
 
-// Pack writes the copy of one source to w as tar entries, without a tar stream's end.
-func (c *Client) Pack(ctx context.Context, req PackRequest, w io.Writer) error {
-	_, err := c.call(ctx, request{Verb: verbPack, Pack: req}, nil, w)
+// Pack writes the copy of one source to w as tar entries, without a tar stream's end. If the worker writes them to
+// req.Pipe instead, it calls opened first.
+func (c *Client) Pack(ctx context.Context, req PackRequest, w io.Writer, opened func()) error {
+	_, err := c.call(ctx, request{Verb: verbPack, Pack: req}, func(Progress) { opened() }, w)
 	return err
 }
 

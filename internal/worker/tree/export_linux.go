@@ -3,9 +3,11 @@ package tree
 import (
 	"archive/tar"
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -41,7 +43,8 @@ func export(meter *meter, dir, id string, w io.Writer) error {
 	return buffered.Flush()
 }
 
-func pack(meter *meter, dir string, req PackRequest, w io.Writer) error {
+// pack reports progress once at most, to say that it has opened the pipe.
+func pack(ctx context.Context, dir string, req PackRequest, send func(reply)) (err error) {
 	m, err := Read(dir, req.ID)
 	if err != nil {
 		return err
@@ -50,8 +53,15 @@ func pack(meter *meter, dir string, req PackRequest, w io.Writer) error {
 	if !has {
 		return fmt.Errorf("%s in checkpoint %s: %w", req.Source, req.ID, ErrNotFound)
 	}
-	buffered := bufio.NewWriterSize(w, chunkSize)
-	x := exporter{meter, tar.NewWriter(buffered), map[inode]location{}}
+	var w io.Writer = dataWriter{ctx, send}
+	if pipe, noReader := os.OpenFile(filepath.Join(dir, req.Pipe), os.O_WRONLY|unix.O_NONBLOCK, 0); noReader == nil {
+		defer func() { err = errors.Join(err, pipe.Close()) }()
+		_, _ = unix.FcntlInt(pipe.Fd(), unix.F_SETPIPE_SZ, 1<<20) // it only saves time
+		send(reply{Progress: &Progress{}})
+		w = pipe
+	}
+	buffered := bufio.NewWriterSize(w, 4*chunkSize)
+	x := exporter{&meter{ctx: ctx, report: func(Progress) {}}, tar.NewWriter(buffered), map[inode]location{}}
 	if err := x.add(unix.AT_FDCWD, copyPath(dir, req.ID, source), location{&location{name: req.Section}, dataName}); err != nil {
 		return err
 	}
@@ -94,7 +104,9 @@ func (x *exporter) add(folder int, name string, at location) error {
 			return err
 		}
 		defer closeFile(f)
-		_, err = io.CopyN(x.tar, f, e.size)
+		buf := buffers.Get().(*buffer)
+		defer buffers.Put(buf)
+		_, err = io.CopyBuffer(x.tar, io.LimitReader(f, e.size), buf[:]) // if it is short, the next header fails
 		return err
 	case tar.TypeDir:
 		names, err := h.names()

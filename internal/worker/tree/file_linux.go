@@ -57,7 +57,7 @@ func (m *mirror) mirrorFile(n node) error {
 // sumOfCopy returns the checksum of "to", if it is known or there is time to read it.
 func (m *mirror) sumOfCopy(n node) (checksum, error) {
 	key := keyOf(m.names)
-	if sum := m.save.sums[key]; sum != noSum || !m.save.hashes {
+	if sum := m.save.sums[key]; sum != noSum || !m.save.hashes || m.save.scratch {
 		return sum, nil
 	}
 	made, err := lookUp(n.to.folder, n.to.name)

@@ -19,7 +19,7 @@ import (
 func (f *fixture) pack() []byte {
 	var entries bytes.Buffer
 	f.req.Scratch = true
-	check(f.t, f.Pack(f.ctx, PackRequest{ID: f.save().ID, Source: "vol", Section: "s"}, &entries))
+	check(f.t, f.Pack(f.ctx, PackRequest{ID: f.save().ID, Source: "vol", Section: "s"}, &entries, nil))
 	return entries.Bytes()
 }
 

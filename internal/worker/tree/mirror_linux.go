@@ -62,6 +62,7 @@ type savePass struct {
 	folder   string       // of the source's copy
 	list     func(record) // takes the checkpoint's list
 	hashes   bool         // the agent is up, so there is time to read whole files for their checksums
+	scratch  bool         // nothing will read the checksums of its own copies
 	sums     sums         // of "to", where they are known
 	baseSums sums
 	copies   map[inode]struct{} // the inodes that this save made for the agent's hard links

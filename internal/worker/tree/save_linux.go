@@ -113,7 +113,7 @@ func (d *draft) pass(meter *meter, first, final bool) error {
 	defer func() { slices.Sort(d.totals.stamps) }()
 	copyAll := func(list func(record)) error {
 		for i := range d.sources {
-			save := &savePass{final: final, hashes: first && !final, list: list}
+			save := &savePass{final: final, hashes: first && !final, scratch: d.req.Scratch, list: list}
 			if err := d.copySource(&d.sources[i], &mirror{meter: meter, known: known, save: save, room: d.room}, older); err != nil {
 				return err
 			}

@@ -175,7 +175,7 @@ func (w *worker) do(j job, send func(reply)) (r reply, err error) {
 		w.upload.abandon()
 		w.upload = startUpload(j.importArchive)
 	case verbPack:
-		err = pack(meter, j.Dir, j.Pack, dataWriter{j.ctx, send})
+		err = pack(j.ctx, j.Dir, j.Pack, send)
 	case verbFill:
 		w.upload.abandon()
 		w.upload = startUpload(j.Fill.unpack)

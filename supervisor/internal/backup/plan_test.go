@@ -80,6 +80,9 @@ func TestABackupThatNamesAPlaceItShouldNotIsRefused(t *testing.T) {
 		"does not name":             {{Name: "a", Definition: bind}},
 		"twice":                     {{Name: "/srv/a"}, {Name: "/srv/a"}},
 	} {
+		for i := range mounts {
+			mounts[i].Agents = []string{"ann"}
+		}
 		if err := (&Staged{Contents: archive.Contents{Mounts: mounts}}).place(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v: %v", mounts, err)
 		}

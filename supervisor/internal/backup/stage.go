@@ -89,6 +89,8 @@ func (s *Staged) place() error {
 		switch m.Name = s.moves.apply(m.Name); {
 		case !m.OnHost() && (!volumeName.MatchString(m.Name) || m.IsFile), m.OnHost() && path.Clean(m.Name) != m.Name:
 			return fmt.Errorf("the backup is damaged: %.300q is neither a volume nor a plain path", m.Name)
+		case len(m.Agents) == 0:
+			return fmt.Errorf("the backup is damaged: no agent mounts %s", m)
 		case m.OnHost() && spec.IsSystemPath(m.Name):
 			return fmt.Errorf("it would fill %s, which is part of the host's system", m.Name)
 		case !m.OnHost() && (spec.Mounted{Kind: spec.KindVolume, Source: m.Name}).Place(m.Definition.DriverOpts) != m.Name:

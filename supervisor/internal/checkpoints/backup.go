@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -188,8 +189,24 @@ func (k *Keeper) endBackupPauses(ctx context.Context) error {
 
 // Pack writes the copy of one source as tar entries.
 func (c *Copier) Pack(ctx context.Context, req tree.PackRequest, out io.Writer) error {
+	req.Pipe = ".tmp-0" // which a sweep removes
+	var pipe *os.File
+	if path := filepath.Join(c.w.keeper.Folder(backupFolder), req.Pipe); syscall.Mkfifo(path, 0o600) == nil { // it only saves time
+		defer os.Remove(path) //nolint:errcheck // see above
+		pipe, _ = os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	}
+	defer pipe.Close() //nolint:errcheck // read-only, and it may be nil
 	return c.w.do(ctx, nil, func(ctx context.Context, show func(tree.Progress)) error {
-		return c.w.Pack(ctx, req, reportingWriter{out, show})
+		defer context.AfterFunc(ctx, func() { _ = pipe.Close() })() // it ends the copy below
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		out := reportingWriter{out, show}
+		err := c.w.Pack(ctx, req, out, func() {
+			if _, err := io.CopyBuffer(out, struct{ io.Reader }{pipe}, make([]byte, 1<<20)); err != nil {
+				cancel(err)
+			}
+		})
+		return cmp.Or(context.Cause(ctx), err)
 	})
 }
 
