@@ -357,3 +357,15 @@ func TestABackupCommandNeverSeesTheEndOfACutStream(t *testing.T) {
 		t.Errorf("a backup counts as whole, as of %s", last)
 	}
 }
+
+func TestPageShowsTheLastBackupAndAFailure(t *testing.T) {
+	t.Parallel()
+	s := serve(t, "--backup-schedule", "@every 5s", "--backup-command", "false")
+	s.image("app", enginetest.Behaviour{})
+	s.mustApply(`services: {app: {image: "${P}-app", network_mode: none, x-drover: {min_uptime: 100ms}}}`)
+	b := signedIn(t, s, api.Viewer)
+	b.sees(".runs", "No backup with data")
+	b.sees(".notices", "The last scheduled backup failed", "exit status 1")
+	s.must("backup", "--data", "all.tar")
+	b.sees(".runs", "Last backup")
+}

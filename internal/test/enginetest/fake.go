@@ -49,8 +49,9 @@ type Fake struct {
 
 	ignoresMissing bool
 
-	noMemory      bool // it has no memory cgroup
-	dropsNetworks bool // as Docker 29 does when a start fails on a port
+	noMemory      bool   // it has no memory cgroup
+	loadsAs       string // see LoadUnderNewID
+	dropsNetworks bool   // as Docker 29 does when a start fails on a port
 	networks      map[string]network
 	pullFault     map[string]*api.Error // by reference
 	processes     map[*execution]bool   // those that run, also if the engine has forgotten them

@@ -2,6 +2,7 @@ package enginetest
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"io"
 	"sync"
@@ -36,7 +37,17 @@ func (c *Client) LoadImage(ctx context.Context, saved io.Reader) (string, error)
 		if !found {
 			return "", engine.ErrNotFound
 		}
-		c.f.images[h.Name] = &image{id: h.Name, content: h.Name, does: does.(Behaviour)}
-		return h.Name, nil
+		id := cmp.Or(c.f.loadsAs, h.Name)
+		c.f.images[id] = &image{id: id, content: id, does: does.(Behaviour)}
+		return id, nil
 	})
+}
+
+// LoadUnderNewID has an image that is loaded get another ID than it had, as on an engine with another image store.
+func (f *Fake) LoadUnderNewID() (id string) {
+	f.locked(func() {
+		id = "sha256:" + f.newID()
+		f.loadsAs = id
+	})
+	return id
 }

@@ -202,3 +202,17 @@ func TestTheScheduleMakesUpForAMissedTimeAndTellsOfTwo(t *testing.T) {
 		sim.ExpectRefusal(t, api.Invalid, w.Backups.Stored("admin", time.Now()))
 	})
 }
+
+func TestAnImageThatThisEngineKnowsByAnotherIDIsStillTheAgentsRelease(t *testing.T) {
+	run(t, func(t *testing.T, w *sim.DataWorld) {
+		w.Ship(sim.Good)
+		w.Succeed(w.Apply(sim.Service("ann")))
+		saved := backUp(w)
+		loseHost(w)
+		restore(w, saved)
+		here := w.Fake.LoadUnderNewID()
+		w.Boot()
+		expectBack(w, here, "")
+		sim.Expect(t, "an apply", sim.RowOf(w.Succeed(w.Apply(sim.Service("ann"))), "ann").Outcome, api.Unchanged)
+	})
+}
