@@ -47,7 +47,7 @@ func (k *Checkpoints) Restore(c api.Caller, name, id string, req api.RestoreRequ
 	if err != nil {
 		return api.Operation{}, err
 	}
-	if _, err := k.keeper.Get(e.Spec.Name, id); err != nil {
+	if _, err := k.keeper.Parts(e.Spec.Name, id); err != nil {
 		return api.Operation{}, err
 	}
 	load := &checkpoints.Load{ID: id}
@@ -66,7 +66,7 @@ func (k *Checkpoints) Diff(ctx context.Context, name, id, to string) (api.Diff, 
 	if err != nil {
 		return api.Diff{}, err
 	}
-	return k.keeper.Diff(ctx, e, id, to)
+	return k.keeper.Diff(ctx, e.Spec.Name, id, to)
 }
 
 // Export writes a checkpoint to w as a tar stream. If there is no such checkpoint, it writes nothing.

@@ -50,8 +50,7 @@ type dataScenario func(t *testing.T, w *sim.DataWorld, c sim.Cut) (sim.Request, 
 
 // cutWithData is sim.CutEverywhere with diaries, the worker's calls and prunes.
 func cutWithData(t *testing.T, kind api.Kind, play dataScenario) {
-	t.Parallel()
-	withChecks := func(t *testing.T, plain *sim.World, c sim.Cut) (sim.Request, sim.Check) {
+	cutWithWorkers(t, kind, 1, func(t *testing.T, plain *sim.World, c sim.Cut) (sim.Request, sim.Check) {
 		w := sim.WithDiaries(plain)
 		ask, check := play(t, w, c)
 		return ask, func(op api.Operation, accepted bool) {
@@ -61,7 +60,12 @@ func cutWithData(t *testing.T, kind api.Kind, play dataScenario) {
 			w.CheckDataNow()
 			w.CheckNothingLost()
 		}
-	}
+	})
+}
+
+// cutWithWorkers plays a scenario at every point or, unless all are asked for, at every nth.
+func cutWithWorkers(t *testing.T, kind api.Kind, nth int, withChecks sim.Scenario) {
+	t.Parallel()
 	var mu sync.Mutex
 	var points []string
 	sim.PlayCut(t, kind, sim.Cut{Counts: func(point string) bool { // uncut, to learn the points
@@ -75,7 +79,7 @@ func cutWithData(t *testing.T, kind api.Kind, play dataScenario) {
 	sim.Expect(t, "the scenario has several points", len(points) > 8, true)
 	for n, point := range points {
 		for _, c := range cutsAt(n, point) {
-			if c.Counts = leavesATrace; !t.Failed() {
+			if c.Counts = leavesATrace; !t.Failed() && (sim.AllCuts || n%nth == 0) {
 				sim.PlayCut(t, kind, c, withChecks)
 			}
 		}

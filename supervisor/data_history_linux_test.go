@@ -19,21 +19,36 @@ import (
 func TestDataStaysWholeUnderRandomRequestsAndFaults(t *testing.T) {
 	sim.EachSeed(t, 6, nil, func(t *testing.T, seed uint64) {
 		sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
-			h := &dataHistory{DataWorld: w, rand: rand.New(rand.NewPCG(seed, 1))}
-			t.Cleanup(func() {
-				if t.Failed() {
-					t.Log(strings.Join(h.story, ", "))
-				}
-			})
-			h.play()
+			h := newDataHistory(w.World, seed)
+			h.onPrune = func() { w.Pruned = true }
+			w.Begin(sim.XDrover(`"checkpoint": {"every": "1m"}`, `"min_uptime": "300ms"`), `"restart": "always"`)
+			others := newOtherWriters(w, h)
+			h.play(h.requests(w))
+			others.check()
+			w.Ship(sim.Good)
+			w.Succeed(w.Act(api.KindStart, "ann"))
+			sim.Expect(t, "ann runs", w.Runs("ann"), true)
+			w.Succeed(w.Act(api.KindStop, "ann")) // so that the schedule rests for the last checks
 		})
 	})
 }
 
 type dataHistory struct {
-	*sim.DataWorld
-	rand  *rand.Rand
-	story []string
+	*sim.World
+	rand    *rand.Rand
+	story   []string
+	onPrune func()
+	between func() // two events
+}
+
+func newDataHistory(w *sim.World, seed uint64) *dataHistory {
+	h := &dataHistory{World: w, rand: rand.New(rand.NewPCG(seed, 1)), onPrune: func() {}, between: func() {}}
+	w.T.Cleanup(func() {
+		if w.T.Failed() {
+			w.T.Log(strings.Join(h.story, ", "))
+		}
+	})
+	return h
 }
 
 type dataEvent struct {
@@ -41,9 +56,9 @@ type dataEvent struct {
 	play func()
 }
 
-func (h *dataHistory) play() {
-	h.Begin(sim.XDrover(`"checkpoint": {"every": "1m"}`, `"min_uptime": "300ms"`), `"restart": "always"`)
-	requests, faults := h.requests(), h.faults()
+// play takes turns at requests and faults, and lets things settle.
+func (h *dataHistory) play(requests []dataEvent) {
+	faults := h.faults()
 	for i := 0; i < 50 && !h.T.Failed(); i++ {
 		deck := requests
 		if i%2 == 1 {
@@ -54,15 +69,12 @@ func (h *dataHistory) play() {
 		wait := time.Duration(h.rand.ExpFloat64() * float64(400*time.Millisecond)).Round(time.Millisecond)
 		h.story = append(h.story, fmt.Sprint(event.name, " ", wait))
 		sim.Pass(wait)
+		h.between()
 	}
 	h.Intercept(nil)
 	sim.Pass(10 * time.Minute)
-	h.Ship(sim.Good)
-	h.Succeed(h.Act(api.KindStart, "ann"))
-	sim.Expect(h.T, "ann runs", h.Runs("ann"), true)
 	sim.Expect(h.T, "something panicked", strings.Contains(h.Logs.String(), "a bug in drover"), false)
-	sim.Expect(h.T, "what drover took for a person's doing", h.Audited("ann", api.ActionFollow), "")
-	h.Succeed(h.Act(api.KindStop, "ann")) // so that the schedule rests for the last checks
+	sim.Expect(h.T, "what drover took for a person's doing", len(h.Entries(api.AuditQuery{Action: api.ActionFollow})), 0)
 }
 
 // ask takes any answer but one without a code.
@@ -72,17 +84,17 @@ func (h *dataHistory) ask(_ api.Operation, err error) {
 	}
 }
 
-func (h *dataHistory) requests() []dataEvent {
+func (h *dataHistory) requests(w *sim.DataWorld) []dataEvent {
 	return []dataEvent{
-		{"a good release", func() { h.Ship(sim.Good); h.ask(h.Upgrade()) }},
-		{"a broken release", func() { h.Ship(sim.Broken); h.ask(h.Upgrade()) }},
-		{"a broken release, by name", func() { h.Ship(sim.Broken); h.ask(h.Act(api.KindRestart, "ann")) }},
+		{"a good release", func() { w.Ship(sim.Good); h.ask(h.Upgrade()) }},
+		{"a broken release", func() { w.Ship(sim.Broken); h.ask(h.Upgrade()) }},
+		{"a broken release, by name", func() { w.Ship(sim.Broken); h.ask(h.Act(api.KindRestart, "ann")) }},
 		{"rollback --data", func() { h.ask(h.RollBackWithData("ann")) }},
 		{"checkpoint", func() { h.ask(h.Checkpoint("ann")) }},
 		{"restore", func() {
 			list := h.Saved("ann")
 			id := list[h.rand.IntN(len(list))].ID
-			h.Allow(h.DiaryIn("ann", id))
+			w.Allow(w.DiaryIn("ann", id))
 			h.ask(h.Restore("ann", id))
 		}},
 		{"stop", func() { h.ask(h.Act(api.KindStop, "ann")) }},
@@ -97,7 +109,7 @@ func (h *dataHistory) faults() []dataEvent {
 		{"kill -9", h.Crash},
 		{"SIGTERM", func() { h.Terminate(); h.Boot() }},
 		{"reboot", func() { h.Kill(); h.Fake.Reboot(); h.Boot() }},
-		{"prune", func() { h.Pruned = true; h.Fake.PruneContainers() }},
+		{"prune", func() { h.onPrune(); h.Fake.PruneContainers() }},
 		{"halt", func() {
 			h.ask(h.Fleet.Halt(sim.Admin))
 			outage()

@@ -23,7 +23,7 @@ func (a *Agents) Revisions(name string) ([]api.Revision, error) {
 		return err
 	})
 	for i := range list {
-		if _, gone := a.keeper.Get(e.Spec.Name, list[i].Checkpoint); gone != nil {
+		if _, gone := a.keeper.Parts(e.Spec.Name, list[i].Checkpoint); gone != nil {
 			list[i].Checkpoint = ""
 		}
 	}

@@ -17,7 +17,7 @@ import (
 // first, and stop last. A project's rollback takes back what its last change changed, or is refused as a whole. Among
 // names, one that is refused fails alone.
 func (a *Agents) ActOnSeveral(c api.Caller, kind api.Kind, req api.SeveralRequest) (op api.Operation, err error) {
-	several := fleet.Several{ActRequest: req.ActRequest, Refused: map[string]error{}}
+	several := fleet.Several{ActRequest: req.ActRequest, Refused: map[string]error{}, Project: req.Project != ""}
 	switch {
 	case (req.Project == "") == (len(req.Agents) == 0):
 		err = api.Invalidf("agents", "give either agents or a project")

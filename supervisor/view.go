@@ -7,6 +7,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/supervisor/internal/attention"
+	"github.com/drover/drover/supervisor/internal/group"
 	"github.com/drover/drover/supervisor/internal/heal"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
@@ -20,8 +21,10 @@ func (a *Agents) Changed() <-chan struct{} { return a.Roster.Changed() }
 func (a *Agents) List() []api.Agent {
 	all, approvals, reachable := a.Roster.All(), a.roller.Approvals(), a.Roster.Status().OK
 	views := make([]api.Agent, len(all))
+	groups := group.Find(all)
 	for i, e := range all {
 		views[i] = a.view(e, approvals[e.Spec.Name], reachable)
+		views[i].Group = groups.Of(e.Spec.Name).Name
 	}
 	return views
 }
@@ -33,7 +36,7 @@ func (a *Agents) Get(name string) (api.Agent, error) {
 		return api.Agent{}, err
 	}
 	view := a.view(e, a.roller.Approvals()[e.Spec.Name], a.Roster.Status().OK)
-	view.Spec, view.Settings = e.Spec.Public(), e.Spec.Settings.Public()
+	view.Spec, view.Settings, view.Group = e.Spec.Public(), e.Spec.Settings.Public(), group.Find(a.Roster.All()).Of(e.Spec.Name).Name
 	return view, nil
 }
 

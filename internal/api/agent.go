@@ -52,6 +52,7 @@ type Agent struct {
 	Spec           *Spec      `json:"spec,omitempty"`    // left out of listings
 
 	Health       string   `json:"health,omitempty"`        // the engine's verdict, if it runs and has a health check
+	Group        string   `json:"group,omitempty"`         // of services whose data goes back together
 	DependsOn    []string `json:"depends_on,omitempty"`    // agents' names
 	RestartsWith []string `json:"restarts_with,omitempty"` // the dependencies whose start makes drover restart it
 	Settings     []string `json:"settings,omitempty"`      // of x-drover, as "key: value", without commands' arguments; left out of listings

@@ -18,6 +18,18 @@ type Checkpoint struct {
 	// Partial marks a displaced copy of only the files that changed while a restore ran. Restoring it deletes nothing.
 	Partial bool `json:"partial,omitempty"`
 	Damaged bool `json:"damaged,omitempty"` // its manifest cannot be read, so only its ID and time are known
+	// Of a group's checkpoint, whose counts are those of all its parts:
+	Group []string         `json:"group,omitempty"` // the members
+	Parts []CheckpointPart `json:"parts,omitempty"`
+}
+
+// CheckpointPart is one member's data in a checkpoint of its group.
+type CheckpointPart struct {
+	Agent   string   `json:"agent"`
+	Paths   []string `json:"paths"`
+	Files   int64    `json:"files"`
+	Bytes   int64    `json:"bytes"`
+	Missing bool     `json:"missing,omitempty"` // it has been removed, or cannot be read
 }
 
 // CheckpointVerdict is what reading all of a checkpoint found.
@@ -76,6 +88,7 @@ type Restored struct {
 	FileCounts           // what it brought back, deleted and rewrote
 	LeftAlone  []string  `json:"left_alone,omitempty"` // the mounts that it did not restore, as shared or gone
 	Failed     bool      `json:"failed,omitempty"`     // it could not begin, or left every mount alone, and the data is as it was; Notes says why
+	Spared     bool      `json:"spared,omitempty"`     // it was not tried, since the data may hold work that a rewind would lose; Failed is set too
 	DryRun     bool      `json:"dry_run,omitempty"`
 	Notes      []string  `json:"notes,omitempty"` // what it left alone, or could not keep
 	// AlsoDisplaced are the partial checkpoints that hold what it wrote over and Displaced lacks.

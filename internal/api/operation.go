@@ -70,6 +70,8 @@ type Result struct {
 	*Run      // of an operation on several agents
 	*Exchange // message, for its creator and admins only
 	*Roll     // rollover
+
+	Mates []Row `json:"mates,omitempty"` // of an operation on one agent: the other members of its group, if that changed as one
 }
 
 // Outcome is what happened to one agent.
@@ -111,6 +113,7 @@ const (
 	Rollback    Reason = "rollback"
 	Restore     Reason = "restore"
 	LostNetwork Reason = "lost_network" // its own network or ports, or the container whose network it shared
+	Grouped     Reason = "group"        // its group changed as one; as a skip, its group cannot
 	Dependency  Reason = "dependency"   // one that it restarts with has started; as a skip, one that it needs is not ready
 )
 
@@ -136,6 +139,7 @@ type Change struct {
 	Changed  []string `json:"changed,omitempty"`   // the spec's keys that differ, without their values
 	Notes    []string `json:"notes,omitempty"`     // warnings, and the other lines of a plan
 
+	Group      string    `json:"group,omitempty"`      // that it changed with, as one
 	From       string    `json:"from,omitempty"`       // the version that it ran, where a container was replaced or tried
 	To         string    `json:"to,omitempty"`         // and the version of the new one
 	Tested     string    `json:"tested,omitempty"`     // how the new container passed its gate; it completes "it …"

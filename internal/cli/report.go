@@ -167,6 +167,7 @@ func outcome(change api.Change) string {
 var reasons = map[api.Reason]string{
 	api.NewRelease:  "a new release",
 	api.Rotated:     "its gateway URLs were rotated",
+	api.Grouped:     "with its group",
 	api.LostNetwork: "it had lost its network",
 	api.MaxBusy:     "busy for longer than max_busy",
 	api.MaxMemory:   "above max_memory",

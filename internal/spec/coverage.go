@@ -36,9 +36,10 @@ func (c Covered) Path() string { return path.Join(c.Target, c.Subpath) }
 
 // Skipped is a mount, or one part of it, that checkpoints leave out.
 type Skipped struct {
-	Path   string // in the container
-	Source string
-	Reason string // such as "it is read-only"
+	Path        string // in the container
+	Source      string
+	Reason      string // such as "it is read-only"
+	HoldsNoData bool   // nothing that the agent writes there outlasts it
 }
 
 // The host's own folders, which are never covered. Nothing inside systemTrees is covered either, but a folder inside systemFolders may be.
@@ -90,6 +91,7 @@ func (s Spec) Coverage(mounts []Mounted, around Surroundings) (Coverage, error) 
 			}
 			if reason != "" {
 				skip(c.Path(), m.Source, reason)
+				coverage.Skipped[len(coverage.Skipped)-1].HoldsNoData = s.whyNoData(m) != ""
 				continue
 			}
 			for _, other := range mounts {

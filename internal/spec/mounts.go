@@ -158,3 +158,12 @@ func within(name, dir string) bool {
 
 // overlap reports whether one of two clean paths is within the other. An unknown path overlaps nothing.
 func overlap(a, b string) bool { return a != "" && b != "" && (within(a, b) || within(b, a)) }
+
+// Location names where a mount's data is, as a path: the host's own for a folder, and one under "volume" for a volume.
+// It is empty for an anonymous volume that is not made yet.
+func (m Mounted) Location() string {
+	if bound := m.boundPath(""); bound != "" || m.Source == "" {
+		return bound
+	}
+	return path.Join("volume", m.Source, m.VolumeSubpath)
+}

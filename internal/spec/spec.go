@@ -7,6 +7,7 @@ package spec
 
 import (
 	"cmp"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -66,6 +67,14 @@ type Origin struct {
 	ConfigFiles string `json:"config_files,omitempty"`
 	EnvFiles    string `json:"env_files,omitempty"`
 	DependsOn   string `json:"depends_on,omitempty"`
+	// ServiceEnvFiles, which no label has, is the files that the services name as env_file.
+	ServiceEnvFiles string `json:"service_env_files,omitempty"`
+}
+
+// Files returns the paths of the files that Compose itself reads.
+func (o Origin) Files() []string {
+	all := strings.Join([]string{o.ConfigFiles, o.EnvFiles, o.ServiceEnvFiles, path.Join(o.WorkingDir, ".env")}, ",")
+	return slices.DeleteFunc(strings.Split(all, ","), func(file string) bool { return !path.IsAbs(file) })
 }
 
 // Following returns the spec with a release in place of its image.

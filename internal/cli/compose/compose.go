@@ -43,6 +43,7 @@ type Project struct {
 	options     Options
 	model       *types.Project
 	resolved    spec.Tally // of what services take from files and variables
+	envFiles    []string   // that the services name
 	withEnvFile []string   // the services that had an env_file
 }
 
@@ -120,6 +121,7 @@ func (p *Project) load(ctx context.Context, warnings *collector) error {
 		}
 	}
 	origin := spec.Origin{WorkingDir: dir, ConfigFiles: absolute(found.ConfigPaths), EnvFiles: absolute(p.options.EnvFiles)}
+	origin.ServiceEnvFiles = absolute(slices.Compact(slices.Sorted(slices.Values(p.envFiles))))
 	if p.Request.Project, err = encode(p.model, origin, projectSettings); err != nil {
 		return err
 	}

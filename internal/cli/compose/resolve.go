@@ -63,7 +63,7 @@ func (p *Project) resolveEnvironment(s *types.ServiceConfig) error {
 		if err := p.disk.readVariables(file.Path, file.Format, vars, lookup); err != nil && (bool(file.Required) || !errors.Is(err, fs.ErrNotExist)) {
 			return err
 		}
-		p.withEnvFile = append(p.withEnvFile, s.Name)
+		p.withEnvFile, p.envFiles = append(p.withEnvFile, s.Name), append(p.envFiles, file.Path)
 	}
 	s.Environment, s.EnvFiles = vars.ToMappingWithEquals().OverrideBy(own), nil
 	for name, value := range s.Environment {

@@ -85,6 +85,12 @@ type FillRequest struct {
 	IsFile  bool
 }
 
+// Estimate is the size of a save that has not been made.
+type Estimate struct {
+	Bytes      map[string]int64 // by the name of each source
+	Free, Disk int64            // the free bytes of the checkpoint folder's disk, and all of them
+}
+
 // RestoreRequest says what to restore.
 type RestoreRequest struct {
 	ID string

@@ -10,7 +10,7 @@ import (
 // so the time of its inode counts too. A time that lies ahead says nothing.
 func changeSince(meter *meter, mounts []Mount, since time.Time) (at time.Time, err error) {
 	for _, mount := range mounts {
-		err = errors.Join(err, walkPath(meter, mount.At, func(e entry) error {
+		err = errors.Join(err, walkPath(meter, mount.At, func(_ []string, e entry) error {
 			if IsLog(e.name) {
 				return fs.SkipDir
 			}

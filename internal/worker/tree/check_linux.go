@@ -101,7 +101,7 @@ func (in *inspection) checkCounts(also func(entry)) error {
 	var files, bytes int64
 	for _, source := range in.manifest.Sources {
 		seen := map[inode]bool{}
-		err := walkPath(in.meter, copyPath(in.dir, in.manifest.ID, source), func(e entry) error {
+		err := walkPath(in.meter, copyPath(in.dir, in.manifest.ID, source), func(_ []string, e entry) error {
 			if e.isFolder() {
 				return nil
 			}

@@ -31,6 +31,12 @@ func NewClient(conn io.ReadWriter, dir string) *Client {
 	return &Client{dir: dir, busy: make(chan struct{}, 1), enc: gob.NewEncoder(conn), dec: gob.NewDecoder(conn)}
 }
 
+// Estimate measures what a save would hold, and the disk that it would go to.
+func (c *Client) Estimate(ctx context.Context, req SaveRequest, progress func(Progress)) (Estimate, error) {
+	r, err := c.call(ctx, request{Verb: verbEstimate, Save: req}, progress, nil)
+	return r.Estimate, err
+}
+
 // FirstPass copies the data while the agent runs. It fails with [ErrNoRoom], [ErrTooLarge] or [ErrTooDeep], and then
 // leaves nothing behind. It begins with a [Client.Sweep]. It checks each older copy that it links to, and works out the
 // checksum of each new one.
@@ -180,7 +186,7 @@ func (c *Client) call(ctx context.Context, req request, progress func(Progress),
 		case r := <-replies:
 			switch {
 			case r.Err != nil:
-				return reply{}, r.Err
+				return r, r.Err
 			case r.Last:
 				return r, nil
 			case r.Progress != nil && progress != nil:

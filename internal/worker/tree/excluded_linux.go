@@ -57,7 +57,7 @@ func giveBack(meter *meter, top entry, to record) error {
 		defer h.close()
 		return os.NewSyscallError("chown", unix.Fchownat(int(h), "", int(to.uid), int(to.gid), unix.AT_EMPTY_PATH))
 	}
-	err := walk(meter, top, 0, func(e entry) error {
+	err := walk(meter, nil, top, func(_ []string, e entry) error {
 		if e.inode == top.inode || e.uid != top.uid || e.gid != top.gid {
 			return nil
 		}

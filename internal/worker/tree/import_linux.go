@@ -55,7 +55,7 @@ func importArchive(meter *meter, dir string, req ImportRequest, archive io.Reade
 	if in.manifest.ID = m.ID; in.Damaged > 0 {
 		return m, fmt.Errorf("%w: %w", ErrBadArchive, in.verdict())
 	}
-	m.Info = Info{Reason: ReasonManual, Image: m.Image, ImageID: m.ImageID, SpecHash: m.SpecHash, Note: m.Note}
+	m.Info = Info{Reason: ReasonManual, Image: m.Image, ImageID: m.ImageID, SpecHash: m.SpecHash, Note: m.Note, Group: m.Group, Parts: m.Parts}
 	m.Imported, m.AddedBytes = true, m.Bytes
 	rebind(m.Sources, req.Sources)
 	return publish(meter.ctx, dir, im.path, m)
@@ -68,7 +68,7 @@ func rebind(saved, mounted []Source) {
 	}
 	for i, s := range saved {
 		for _, now := range mounted {
-			if now.Target == s.Target && now.Container == s.Container && !named(mounted, s.Name) && !named(saved, now.Name) {
+			if now.Target == s.Target && !named(mounted, s.Name) && !named(saved, now.Name) {
 				saved[i].Name, saved[i].HostFolder = now.Name, now.HostFolder
 			}
 		}

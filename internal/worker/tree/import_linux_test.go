@@ -8,6 +8,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -32,7 +33,7 @@ func TestAnExportComesBackOnAnotherVolume(t *testing.T) {
 	to.req.Mounts[0].Name = "another volume"
 	archive := from.export(saved)
 	m := must(to.load(archive))
-	if m.ID != saved.ID || m.Info != (Info{Reason: ReasonManual, Note: "a note"}) {
+	if m.ID != saved.ID || !reflect.DeepEqual(m.Info, Info{Reason: ReasonManual, Note: "a note"}) {
 		t.Errorf("imported %+v", m)
 	}
 	to.restore(to.whole(m))

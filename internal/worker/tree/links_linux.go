@@ -12,12 +12,12 @@ const maxLinks = 40
 // links finds what exclusions name through the symbolic links in the live data. It reads links, and follows none.
 type links struct {
 	mounts []Mount
-	found  map[string][]string // by container: patterns for Source.Resolved
+	found  []string // patterns for Source.Resolved
 }
 
 // followPatterns finds what each pattern's leading names, up to its first wildcard, lead to.
 func followPatterns(mounts []Mount, lists ...[]string) *links {
-	l := &links{mounts, map[string][]string{}}
+	l := &links{mounts: mounts}
 	for _, mount := range mounts {
 		for _, text := range slices.Concat(slices.Concat(lists...), mount.Exclude) {
 			text, negated := strings.CutPrefix(strings.TrimRight(cleanPattern(text), " "), "!")
@@ -33,7 +33,7 @@ func followPatterns(mounts []Mount, lists ...[]string) *links {
 				anchors = append(anchors, "/")
 			}
 			for _, anchor := range anchors {
-				l.follow(mount.Container, path.Join(anchor, literal), rest, negated)
+				l.follow(path.Join(anchor, literal), rest, negated)
 			}
 		}
 	}
@@ -41,31 +41,29 @@ func followPatterns(mounts []Mount, lists ...[]string) *links {
 }
 
 // follow adds a pattern for where a path leads, followed by rest, if that is elsewhere. It reports whether that is new.
-func (l *links) follow(container, from, rest string, negated bool) bool {
-	to := l.resolve(container, from)
+func (l *links) follow(from, rest string, negated bool) bool {
+	to := l.resolve(from)
 	if _, holdsLink := namesUnder(to, from); to == from || to == "/" || holdsLink && len(rest) <= 1 {
 		return false
 	}
-	pattern := escapeWildcards.Replace(to) + rest
+	pattern := Literal(to) + rest
 	if negated {
 		pattern = "!" + pattern
 	}
-	if slices.Contains(l.found[container], pattern) {
+	if slices.Contains(l.found, pattern) {
 		return false
 	}
-	l.found[container] = append(l.found[container], pattern)
+	l.found = append(l.found, pattern)
 	return true
 }
 
-var escapeWildcards = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, ` `, `\ `)
-
 // resolve returns where a path in a container leads. It returns the path itself if its links never end.
-func (l *links) resolve(container, from string) string {
+func (l *links) resolve(from string) string {
 	at, todo := "/", strings.Split(from, "/")
 	for followed := 0; len(todo) > 0; {
 		next := path.Join(at, todo[0])
 		todo = todo[1:]
-		target := l.readLink(container, next)
+		target := l.readLink(next)
 		if target == "" {
 			at = next
 			continue
@@ -81,14 +79,14 @@ func (l *links) resolve(container, from string) string {
 }
 
 // readLink returns "" unless a path is a symbolic link in one of the container's mounts.
-func (l *links) readLink(container, name string) string {
+func (l *links) readLink(name string) string {
 	var (
 		in    cursor
 		names []string
 	)
 	defer in.close()
 	for _, mount := range l.mounts {
-		if under, ok := namesUnder(mount.Target, name); ok && mount.Container == container && (in.top == "" || len(under) < len(names)) {
+		if under, ok := namesUnder(mount.Target, name); ok && (in.top == "" || len(under) < len(names)) {
 			in.top, names = mount.At, under
 		}
 	}
@@ -110,7 +108,7 @@ func (l *links) readLink(container, name string) string {
 
 // resolved returns a source that also excludes what has been found.
 func (l *links) resolved(source Source) Source {
-	for _, pattern := range l.found[source.Container] {
+	for _, pattern := range l.found {
 		if !slices.Contains(source.Resolved, pattern) {
 			source.Resolved = append(slices.Clip(source.Resolved), pattern)
 		}

@@ -93,7 +93,7 @@ func (p *partial) begin() error {
 	if err != nil {
 		return err
 	}
-	m, err := publish(context.Background(), p.dir, temp, Manifest{CreatedAt: time.Now().UTC(), Info: p.info, Partial: true})
+	m, err := publish(context.Background(), p.dir, temp, Manifest{CreatedAt: time.Now().UTC(), Info: p.info.alone(), Partial: true})
 	if err != nil {
 		return errors.Join(err, removePath(context.Background(), temp))
 	}
@@ -183,4 +183,9 @@ func (p *partial) finish() error {
 		return nil
 	}
 	return err
+}
+
+func (i Info) alone() Info {
+	i.SharedID, i.Group, i.Parts = "", nil, nil
+	return i
 }

@@ -13,6 +13,7 @@ type verb string
 
 const (
 	verbCancel      verb = "cancel"
+	verbEstimate    verb = "estimate"
 	verbFirstPass   verb = "first pass"
 	verbSecondPass  verb = "second pass"
 	verbCommit      verb = "commit"
@@ -64,6 +65,7 @@ type reply struct {
 	Restore  RestoreResult
 	Diff     DiffResult
 	Verify   VerifyResult
+	Estimate Estimate
 	Time     time.Time
 }
 

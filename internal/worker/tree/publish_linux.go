@@ -1,11 +1,10 @@
 package tree
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -34,7 +33,7 @@ func newTree(dir string, room *room) (string, error) {
 
 // publish syncs a tree, and makes it the newest checkpoint by one rename. It gives the manifest an ID if it has none.
 func publish(ctx context.Context, dir, tree string, m Manifest) (Manifest, error) {
-	if m.ID == "" {
+	if m.ID = cmp.Or(m.ID, m.SharedID); m.ID == "" {
 		m.ID = freeID(dir, m.CreatedAt)
 	}
 	m.Sequence = 1
@@ -72,9 +71,7 @@ func writeManifest(checkpoint string, m Manifest) error {
 
 func freeID(dir string, at time.Time) string {
 	for {
-		var suffix [2]byte
-		_, _ = rand.Read(suffix[:]) // it never fails
-		if id := fmt.Sprintf("%s-%x", at.Format(idTime), suffix); checkExists(dir, id) != nil {
+		if id := NewID(at); checkExists(dir, id) != nil {
 			return id
 		}
 	}

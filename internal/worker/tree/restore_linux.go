@@ -119,7 +119,7 @@ func (r *restoration) rehearse() error {
 				if n.from.exists() {
 					p.excluded = append(p.excluded, excludedRecord(p.source.Folder, m.names, n.from.stat))
 				}
-				if n.to.kind() == KindSymlink && r.links.follow(p.source.Container, m.scope.containerPath(m.names), "", false) {
+				if n.to.kind() == KindSymlink && r.links.follow(m.scope.containerPath(m.names), "", false) {
 					again = true
 				}
 			}

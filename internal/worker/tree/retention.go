@@ -25,7 +25,7 @@ type Retention struct {
 // Expired returns the IDs that retention drops, oldest first.
 //
 // For each of the reasons change, agent and displaced, the newest three stay. Of the scheduled ones, Keep do. Manual
-// and kept checkpoints always stay, and do not count against those limits. Beyond the limits, these stay too:
+// and kept checkpoints always stay, and do not count against those limits. Those taken by default have no place. Beyond the limits, these stay too:
 //
 //   - a displaced copy that may hold someone else's work, until it is 30 days old
 //   - the newest copy from before the present image
@@ -48,7 +48,7 @@ func (r Retention) Expired(list []Manifest) []string {
 		left, limited := places[m.Reason]
 		switch {
 		case !limited || m.Kept:
-		case left > 0:
+		case left > 0 && !m.ByDefault:
 			places[m.Reason]--
 		case m.mayHoldOthersWork() && r.Now.Sub(m.CreatedAt) < othersWorkStays:
 		case !spared[m.ID] && !r.Spare[m.ID]:
@@ -81,14 +81,14 @@ func Losses(newestFirst []Manifest) (losses []Loss) {
 	if len(list) == 0 {
 		return nil
 	}
-	seen := map[[2]string]bool{}
+	seen := map[string]bool{}
 	for i, older := range list[1:] {
 		for _, source := range older.Sources {
 			then, _ := older.contentOf(source)
 			now, has := list[0].contentOf(source)
 			replaced := then.Inode != now.Inode && then.Inode != "" && now.Inode != ""
-			if place := [2]string{source.Container, source.Target}; !seen[place] && then.Files > 0 && (now.Files == 0 || replaced && now.Bytes < then.Bytes/2) {
-				seen[place] = true
+			if !seen[source.Target] && then.Files > 0 && (now.Files == 0 || replaced && now.Bytes < then.Bytes/2) {
+				seen[source.Target] = true
 				losses = append(losses, Loss{Target: source.Target, LastCopy: older.ID, IsNew: i == 0, IsAbsent: !has})
 			}
 		}
@@ -100,7 +100,7 @@ func Losses(newestFirst []Manifest) (losses []Loss) {
 func (m Manifest) contentOf(source Source) (c Content, has bool) {
 	for _, s := range m.Sources {
 		switch {
-		case s.Target != source.Target || s.Container != source.Container:
+		case s.Target != source.Target:
 		case s.Content != nil:
 			return *s.Content, true
 		default: // an earlier release counted only all sources together

@@ -158,7 +158,7 @@ func (d *draft) copySource(s *draftSource, m *mirror, older []Manifest) (err err
 	m.excluded = func(n node) {
 		save.list(excludedRecord(s.Folder, m.names, n.from.stat))
 		if n.from.kind() == KindSymlink {
-			d.links.follow(s.Container, m.scope.containerPath(m.names), "", false)
+			d.links.follow(m.scope.containerPath(m.names), "", false)
 		}
 	}
 	var base string

@@ -25,9 +25,9 @@ func TestManifestIsOpenAndDataIsClosed(t *testing.T) {
 	f := newFixture(t)
 	f.write("a", "12345", "x/b", "678")
 	check(t, os.Link(f.path("a"), f.path("x/a")))
-	info := Info{ReasonDisplaced, "app:1", "sha256:1", "rev", "hash", "a note", "container", true, "key"}
+	info := Info{ReasonDisplaced, "app:1", "sha256:1", "rev", "hash", "a note", "container", true, true, "key", "20260101-000000-abcd", []string{"a", "b"}, []string{"a"}}
 	m := must(f.Save(f.ctx, f.req, info, nil))
-	if m.Info != info || m.Files != 3 || m.Bytes != 8 || m.AddedBytes != 8 || m.Sources[0].Folder != "data" {
+	if !reflect.DeepEqual(m.Info, info) || m.ID != info.SharedID || m.Files != 3 || m.Bytes != 8 || m.AddedBytes != 8 || m.Sources[0].Folder != "data" {
 		t.Errorf("saved %+v", m)
 	}
 	if list := must(List(f.dir)); !reflect.DeepEqual(list, []Manifest{m}) {

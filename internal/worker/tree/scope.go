@@ -209,3 +209,8 @@ func namesUnder(top, p string) ([]string, bool) {
 func namesOf(p string) []string {
 	return strings.FieldsFunc(path.Clean("/"+p), func(r rune) bool { return r == '/' })
 }
+
+// Literal returns the pattern that matches just that path.
+func Literal(name string) string { return escapeWildcards.Replace(name) }
+
+var escapeWildcards = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, ` `, `\ `)

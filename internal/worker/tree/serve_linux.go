@@ -155,6 +155,8 @@ func (w *worker) do(j job, send func(reply)) (r reply, err error) {
 		return r, err
 	}
 	switch j.Verb {
+	case verbEstimate:
+		r.Estimate, err = estimate(meter, j.Dir, j.Save)
 	case verbFirstPass:
 		err = w.firstPass(meter, j.Dir, j.Save, false)
 	case verbSecondPass:

@@ -20,6 +20,7 @@ package tree
 
 import (
 	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -86,10 +87,17 @@ type Info struct {
 	Note     string `json:"note,omitempty"`
 	// ForContainer, which only format 2 wrote, is the new container that the data was saved for.
 	ForContainer string `json:"for_container,omitempty"`
+	// ByDefault marks one that no setting asked for. It stays only while a way back needs it.
+	ByDefault bool `json:"by_default,omitempty"`
 	// Kept exempts the checkpoint from retention. A manual one is exempt anyway.
 	Kept bool `json:"kept,omitempty"`
 	// OnceKey, if set, makes a repeated [Client.Save] return the checkpoint that already has this key.
 	OnceKey string `json:"once_key,omitempty"`
+
+	// A group's checkpoint has a part in the folder of each member that has data, all under one ID.
+	SharedID string   `json:"shared_id,omitempty"`
+	Group    []string `json:"group,omitempty"` // its members
+	Parts    []string `json:"parts,omitempty"` // those that have a part
 }
 
 // Manifest describes a whole checkpoint.
@@ -115,8 +123,6 @@ type Source struct {
 	Name string `json:"name"`
 	// HostFolder is set for a bind, and for a volume that is backed by one. People and other programs may write there.
 	HostFolder bool `json:"host_folder,omitempty"`
-	// Container tells apart the containers that the paths below are in, if a checkpoint has the mounts of several.
-	Container string `json:"container,omitempty"`
 	// Target is where the agent's container mounts it.
 	Target string `json:"target"`
 	// Within are the targets of the mounts that this one lies on top of. A pattern is also matched from there.
@@ -176,6 +182,13 @@ var tempPattern = regexp.MustCompile(`^\.tmp-(\d{1,10}|\d{8}-\d{6}-[0-9a-f]{4}|`
 func TimeOf(id string) time.Time {
 	at, _ := time.Parse(idTime, id[:min(len(id), len(idTime))]) // any other name has no time
 	return at
+}
+
+// NewID returns an ID for a checkpoint of that time.
+func NewID(at time.Time) string {
+	var suffix [2]byte
+	_, _ = rand.Read(suffix[:]) // it never fails
+	return fmt.Sprintf("%s-%x", at.UTC().Format(idTime), suffix)
 }
 
 const idTime = "20060102-150405"

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"path/filepath"
@@ -58,14 +59,16 @@ func (c *cursor) keepOpen(count int) {
 
 func (c *cursor) close() { c.keepOpen(0) }
 
-// walk calls visit for an entry and for everything under it, but for other mounts and what goes away meanwhile.
-func walk(meter *meter, e entry, depth int, visit func(entry) error) error {
-	if !e.exists() || e.mountPoint && depth > 0 {
+// walk calls visit for an entry and for everything under it, but for other mounts and what goes away meanwhile. names
+// lead to the entry. With fs.SkipDir, visit leaves out what is under it.
+func walk(meter *meter, names []string, e entry, visit func([]string, entry) error) error {
+	if !e.exists() || e.mountPoint && len(names) > 0 {
 		return nil
 	}
-	if err := errors.Join(meter.add(1, 0), visit(e)); errors.Is(err, fs.SkipDir) {
+	switch err := cmp.Or(meter.add(1, 0), visit(names, e)); {
+	case errors.Is(err, fs.SkipDir):
 		return nil
-	} else if err != nil || !e.isFolder() || depth > maxDepth {
+	case err != nil || !e.isFolder() || len(names) > maxDepth:
 		return err
 	}
 	folder, err := e.pin()
@@ -76,28 +79,28 @@ func walk(meter *meter, e entry, depth int, visit func(entry) error) error {
 		return err
 	}
 	defer folder.close()
-	names, err := folder.names()
-	for i := 0; err == nil && i < len(names); i++ {
+	inside, err := folder.names()
+	for i := 0; err == nil && i < len(inside); i++ {
 		var child entry
-		if child, err = lookUp(int(folder), names[i]); err == nil {
-			err = walk(meter, child, depth+1, visit)
+		if child, err = lookUp(int(folder), inside[i]); err == nil {
+			err = walk(meter, append(names, inside[i]), child, visit)
 		}
 	}
 	return err
 }
 
 // walkPath is walk for a path of the worker's own.
-func walkPath(meter *meter, path string, visit func(entry) error) error {
+func walkPath(meter *meter, path string, visit func([]string, entry) error) error {
 	top, err := lookUp(unix.AT_FDCWD, filepath.Clean(path))
 	if err != nil {
 		return err
 	}
-	return walk(meter, top, 0, visit)
+	return walk(meter, nil, top, visit)
 }
 
 func lastWrite(meter *meter, mounts []Mount) (newest time.Time, err error) {
 	for _, mount := range mounts {
-		err = errors.Join(err, walkPath(meter, mount.At, func(e entry) error {
+		err = errors.Join(err, walkPath(meter, mount.At, func(_ []string, e entry) error {
 			if t := timeOf(e.mtime); t.After(newest) {
 				newest = t.UTC()
 			}

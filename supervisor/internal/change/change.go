@@ -12,6 +12,7 @@ package change
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
@@ -20,6 +21,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/core"
 	"github.com/drover/drover/supervisor/internal/drain"
+	"github.com/drover/drover/supervisor/internal/group"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
@@ -60,12 +62,13 @@ type Request struct {
 	Takeover    bool
 	Force       bool
 	StopTimeout *api.Duration
-	GivesWayTo  []string          // the agents that need its port or its data, if it is stopped for them
-	Load        *checkpoints.Load // the checkpoint to restore; a rollback finds its own
-	Back        history.Back      // how far a rollback goes
-	AcceptData  bool              // give up a restore that cannot finish
-	Images      *Images           // if other changes share them
-	Turn        *drain.Turn       // the agent's turn, if the caller has it
+	GivesWayTo  []string            // the agents that need its port or its data, if it is stopped for them
+	Load        *checkpoints.Load   // the checkpoint to restore; a rollback finds its own
+	Back        history.Back        // how far a rollback goes
+	AcceptData  bool                // give up a restore that cannot finish
+	Images      *Images             // if other changes share them
+	Turn        *drain.Turn         // the agent's turn, if the caller has it
+	Groups      func() group.Groups // the fleet's, if the caller knows them
 }
 
 // Observer hears how a change goes. It cannot end or steer it.
@@ -83,6 +86,7 @@ type Change struct {
 	Request
 	observer  Observer
 	ownsTurn  bool
+	group     *Group     // if it changes as one with others
 	asWritten *spec.Spec // Spec, before a followed release took the place of its image
 
 	preparation
@@ -97,6 +101,7 @@ type Change struct {
 type preparation struct {
 	draft        *checkpoints.Draft
 	copiedAgain  bool
+	found        *roster.Entry           // the container that it is to take over, as an agent
 	unmanaged    map[string]roster.Entry // its dependencies that drover does not manage
 	keepRevision bool                    // a dependency holds the new one back
 	followedFrom *spec.Spec              // the stored spec, if the target is a newer release of it
@@ -107,6 +112,9 @@ type preparation struct {
 func (p *Path) New(place *queue.Place, r Request, observer Observer) *Change {
 	if observer == nil {
 		observer = onOperation{place.Op}
+	}
+	if r.Groups == nil {
+		r.Groups = sync.OnceValue(func() group.Groups { return group.Find(p.Roster.All(), r.Incoming...) })
 	}
 	return &Change{Path: p, Place: place, Request: r, observer: observer, ownsTurn: r.Turn == nil, asWritten: r.Spec}
 }
@@ -176,7 +184,10 @@ func (c *Change) Prepare() (err error) {
 	if c.notes, err = c.DataNotes(); err != nil {
 		return err
 	}
-	if err = c.awaitDependencies(); err == nil {
+	if err = c.checkAlone(c.preview()); err == nil {
+		err = c.awaitDependencies()
+	}
+	if err == nil {
 		err = c.copyData()
 	}
 	if errors.Is(err, errStale) { // it keeps its revision
@@ -190,6 +201,7 @@ func (c *Change) Prepare() (err error) {
 
 // Quiesce takes the agent's turn and drains it, if the change is going to need that.
 func (c *Change) Quiesce() error {
+	c.draft.Wait()
 	e, known := c.Roster.Get(c.Agent)
 	if known && c.Removes() && c.Keep && !c.Force {
 		c.Drain.BeforeLettingGo(c.Context(), e)
@@ -197,19 +209,24 @@ func (c *Change) Quiesce() error {
 	if c.over || c.Force || !known || !c.AlwaysDrains() && !c.Preview().Drains() || c.Fleet && c.Locks.Held(locks.StartKey(c.Agent)) {
 		return nil
 	}
-	if c.Turn == nil {
-		options := drain.Options{Dependents: c.graph().Dependents(c.Agent), EvenIfDown: c.Preview().Migrates}
-		if c.Takeover {
-			options.Adopting = c.Incoming
-		}
-		options.NoLongerNeeded = func() bool { return c.NoLongerWaits(c.Preview()) }
-		c.Turn = c.Drain.NewTurn(c.Op, e, options)
-	}
-	err := c.Turn.Drain(c.Context(), func(why string) { c.observer.Waiting(api.PhaseDraining, why) })
+	err := c.drain(e, drain.Options{
+		Dependents: c.graph().Dependents(c.Agent), EvenIfDown: c.Preview().Migrates, NoLongerNeeded: func() bool { return c.NoLongerWaits(c.Preview()) },
+	})
 	if api.CodeOf(err) == api.Busy && c.Preview().CutsWork() {
 		c.Force, c.DrainTimedOut = true, true
 		return nil
 	}
 	c.result = SkipFor(err)
 	return err
+}
+
+// drain waits for the agent's turn, and then until it is idle. The options count only the first time.
+func (c *Change) drain(e roster.Entry, options drain.Options) error {
+	if c.Takeover {
+		options.Adopting = c.Incoming
+	}
+	if c.Turn == nil {
+		c.Turn = c.Drain.NewTurn(c.Op, e, options)
+	}
+	return c.Turn.Drain(c.Context(), func(why string) { c.observer.Waiting(api.PhaseDraining, why) })
 }

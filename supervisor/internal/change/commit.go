@@ -3,6 +3,7 @@ package change
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -25,7 +26,7 @@ func (c *Change) Commit() error {
 	if c.over {
 		return nil
 	}
-	release, err := c.takeLease()
+	release, err := lock((*Change).takeLease, c)
 	if err != nil {
 		return err
 	}
@@ -41,16 +42,54 @@ func (c *Change) Commit() error {
 	return c.act(e, decision)
 }
 
-func (c *Change) takeLease() (release func(), err error) {
-	key := locks.StartKey(c.Agent)
+// lock takes the start locks of the changes' agents, each by calling take, and those of the other members of any record
+// that one of them is in. All go in the order of their names, so that no two callers wait for each other.
+func lock(take func(*Change, *locks.Claim) error, changes ...*Change) (release func(), err error) {
+	c := changes[0]
+	needed := func() (names []string) {
+		for _, c := range changes {
+			names = append(append(names, c.Agent), c.Roster.Data(c.Agent).Record.Agents()...)
+		}
+		return slices.Compact(slices.Sorted(slices.Values(names)))
+	}
+	var undo []func()
+	release = func() {
+		for _, do := range slices.Backward(undo) {
+			do()
+		}
+	}
+	names := needed()
+	for _, name := range names {
+		claim := c.Locks.Queue(locks.StartKey(name), c.Op.ID)
+		undo = append(undo, claim.Release)
+		if i := slices.IndexFunc(changes, func(c *Change) bool { return c.Agent == name }); i >= 0 {
+			err = take(changes[i], claim)
+		} else {
+			err = claim.Lock(c.Swap.Shutdown)
+		}
+		if err != nil {
+			release()
+			return nil, err
+		}
+	}
+	if slices.ContainsFunc(needed(), func(name string) bool { return !slices.Contains(names, name) }) { // a record was left open meanwhile
+		release()
+		return lock(take, changes...)
+	}
+	for _, name := range names {
+		undo = append(undo, c.Roster.Change(name))
+	}
+	return release, nil
+}
+
+func (c *Change) takeLease(claim *locks.Claim) error {
 	var wait time.Duration
 	if c.WaitsForHolds() {
 		wait = HoldWait
 	}
-	if c.Locks.Held(key) {
+	if c.Locks.Held(locks.StartKey(c.Agent)) {
 		c.observer.Waiting(api.PhaseWaiting, "waiting for the maintenance hold on "+c.Agent)
 	}
-	claim := c.Locks.Queue(key, c.Op.ID)
 	degraded, err := claim.Take(c.Context(), wait)
 	if degraded {
 		c.Op.Degrade()
@@ -58,12 +97,8 @@ func (c *Change) takeLease() (release func(), err error) {
 	if err == nil {
 		err = c.Check()
 	}
-	if c.result = SkipFor(err); err != nil {
-		claim.Release()
-		return nil, err
-	}
-	done := c.Roster.Change(c.Agent)
-	return func() { done(); claim.Release() }, nil
+	c.result = SkipFor(err)
+	return err
 }
 
 // decide looks at the agent under its lease, and checks that what was prepared is what the decision needs.
@@ -89,8 +124,11 @@ func (c *Change) decide() (e roster.Entry, decision plan.Plan, err error) {
 		return e, decision, halt.Err
 	case decision.Refusal != nil:
 		return e, decision, decision.Refusal
-	case c.targetOutdated(e), decision.Drains() && !c.Force && !c.Turn.StillIdle(e, leased):
+	case c.targetOutdated(e), decision.Drains() && !c.Force && !c.Together && !c.Turn.StillIdle(e, leased):
 		return e, decision, errStale
+	}
+	if err := c.checkAlone(e, decision); err != nil {
+		return e, decision, err
 	}
 	if err := c.checkDependencies(e, decision); err != nil {
 		return e, decision, err
@@ -196,12 +234,11 @@ func (c *Change) recover() (roster.Entry, error) {
 // Finish completes or undoes whatever swap of the agent was cut off. It takes only the in-process lock, so that it
 // never runs beside a live swap, and waits for no drain or maintenance hold.
 func (c *Change) Finish() error {
-	claim := c.Locks.Queue(locks.StartKey(c.Agent), c.Op.ID)
-	defer claim.Release()
-	if err := claim.Lock(c.Swap.Shutdown); err != nil {
+	release, err := lock(func(c *Change, claim *locks.Claim) error { return claim.Lock(c.Swap.Shutdown) }, c)
+	if err != nil {
 		return err
 	}
-	defer c.Roster.Change(c.Agent)()
+	defer release()
 	e, err := c.recover()
 	if err != nil || e.Agent == nil {
 		return err
@@ -213,11 +250,26 @@ func (c *Change) Finish() error {
 }
 
 func (c *Change) job() swap.Job {
+	job := c.ownJob()
+	if c.group != nil {
+		for _, mate := range c.group.members {
+			job.Mates = append(job.Mates, mate.ownJob())
+		}
+	}
+	return job
+}
+
+func (c *Change) ownJob() swap.Job {
 	return swap.Job{
 		Place: c.Place, Agent: c.Agent, Observer: c.observer, StopTimeout: c.StopTimeout, Draft: c.draft,
-		BeforeStart: func() error {
-			c.Turn.AcceptOwnWork() // so that the fresh agent can work during its gate
-			return c.markRestartsDue()
+		BeforeStart: func(agent string) error {
+			// A fresh agent may work during its gate. A group's work waits for the verdict, but for that of a probe.
+			if e, _ := c.Roster.Get(agent); c.group == nil {
+				c.Turn.AcceptWorkOf(agent)
+			} else if e.Spec.Settings.Probe != nil {
+				c.group.lead().Turn.AcceptWorkOf(agent)
+			}
+			return c.markRestartsDue(agent)
 		},
 	}
 }

@@ -1,11 +1,15 @@
 package change
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
@@ -15,9 +19,27 @@ import (
 // lostFilesShown bounds the list of files that a new container would lose.
 const lostFilesShown = 50
 
+// subject is the data that the change saves, with that of its mates.
 func (c *Change) subject(e roster.Entry, decision plan.Plan) checkpoints.Subject {
-	s := checkpoints.Subject{Entry: e, Next: decision.Target.Spec, Incoming: c.Incoming}
-	if decision.Has(plan.Load) {
+	s := c.ownSubject(e, decision)
+	if c.group != nil {
+		for _, mate := range c.group.members {
+			if mate != c {
+				s.Mates = append(s.Mates, mate.ownSubject(mate.preview()))
+			}
+		}
+	}
+	return s
+}
+
+func (c *Change) ownSubject(e roster.Entry, decision plan.Plan) checkpoints.Subject {
+	s := checkpoints.Subject{Entry: e, Next: *cmp.Or(c.Spec, &e.Spec), Incoming: c.Incoming, ForChange: true}
+	if decision.Has(plan.Create) {
+		s.Next = decision.Target.Spec
+	}
+	if c.group != nil && slices.Contains(c.group.loaders, c.Agent) {
+		s.Load = c.group.load
+	} else if c.group == nil && decision.Has(plan.Load) {
 		s.Load = c.Load
 	}
 	return s
@@ -29,7 +51,7 @@ func (c *Change) copyData() error {
 	if !decision.Has(plan.Save) {
 		return nil
 	}
-	if decision.Has(plan.Load) {
+	if decision.Has(plan.Load) && decision.Has(plan.Create) {
 		lost, err := c.LostFiles(e, decision)
 		if err != nil {
 			return err
@@ -38,8 +60,15 @@ func (c *Change) copyData() error {
 	}
 	defer func() { c.draft.Rest() }()
 	err := c.ownDraft().FirstPass(c.Context(), c.subject(e, decision))
-	if api.CodeOf(err) == api.CheckpointFailed && c.staysWithoutRecord(e, err) {
+	switch {
+	case errors.Is(err, checkpoints.ErrNoWorker):
+		c.NoCheckpoint, c.Together = true, false
+		c.Op.Note("%s is unprotected: its data is not saved, since %v", c.Agent, checkpoints.ErrNoWorker)
+		return nil
+	case api.CodeOf(err) == api.CheckpointFailed && c.staysWithoutRecord(e, err):
 		return errStale
+	case errors.Is(err, tree.ErrNoRoom) && !decision.Has(plan.Load):
+		return fmt.Errorf("%w. To go on without a checkpoint, use --no-checkpoint, or set `x-drover.checkpoint: false`", err)
 	}
 	return err
 }
@@ -86,7 +115,14 @@ func (c *Change) DataNotes() ([]string, error) {
 	if c.Spec == nil || e.Good != nil && c.Spec.Equal(e.Spec) && !c.Images.DryRun {
 		return nil, nil
 	}
-	return c.Data.CoverageNotes(c.Context(), checkpoints.Subject{Entry: e, Next: *c.Spec, Incoming: c.Incoming})
+	s := checkpoints.Subject{Entry: e, Next: *c.Spec, Incoming: c.Incoming, ForChange: true}
+	for _, name := range c.Groups().Of(c.Agent).Names() {
+		if mate, _ := c.Roster.Get(name); name != c.Agent {
+			mate.Agent = cmp.Or(mate.Agent, &roster.Agent{Spec: spec.Spec{Name: name}})
+			s.Mates = append(s.Mates, checkpoints.Subject{Entry: mate})
+		}
+	}
+	return c.Data.CoverageNotes(c.Context(), s)
 }
 
 // addData completes the result of a swap with its versions, and with what became of the data.
@@ -109,9 +145,9 @@ func (c *Change) dataAdvice(e roster.Entry) string {
 	case c.GoesBack() && !c.Restores && c.Target.Checkpoint != "":
 		return " If it refuses the data that the newer release has written, `drover rollback " + c.Agent + " --data` also brings back the data that it last had."
 	case result.Restored != nil:
-		return " Its data " + checkpoints.Sentence(*result.Restored) + "."
-	case result.Checkpoint == "" && !c.NoCheckpoint && e.Spec.Settings.Checkpoint == nil && checkpoints.HasData(e.Spec):
-		return " Its data is as the new container left it: " + checkpoints.SettingHint + "."
+		return " Its data " + checkpoints.Sentence(c.Agent, *result.Restored) + "."
+	case result.Checkpoint == "" && len(e.Spec.Volumes)+len(e.Volumes) > 0:
+		return " Its data was not saved, and is as the new container left it."
 	}
 	return ""
 }

@@ -37,6 +37,7 @@ func (c *Change) lookAtUnmanaged() error {
 
 func (c *Change) lookup(name string) (roster.Entry, bool) {
 	if e, known := c.Roster.Get(name); known {
+		e.Changing = e.Changing && (c.group == nil || c.group.Member(name).Agent == "") // a mate is changed by this very change
 		return e, true
 	}
 	e, seen := c.unmanaged[name]
@@ -132,8 +133,8 @@ func (c *Change) holdBack(e roster.Entry, need plan.Need) (err error) {
 
 // markRestartsDue is called before each start. It marks the running agents that restart with this one, so that they are
 // restarted even if the operation fails or drover crashes.
-func (c *Change) markRestartsDue() error {
-	for _, name := range c.graph().DirectlyRestartedWith(c.Agent) {
+func (c *Change) markRestartsDue(started string) error {
+	for _, name := range c.graph().DirectlyRestartedWith(started) {
 		dependent, known := c.Roster.Get(name)
 		if !known || !dependent.Up() || dependent.RestartDue == dependent.Life() {
 			continue

@@ -23,13 +23,7 @@ func (c *Change) Forecast(earlier map[string]api.Outcome) (f Forecast, err error
 	if err := c.ResolveTarget(); err != nil {
 		return f, err
 	}
-	e, known := c.Roster.Get(c.Agent)
-	if !known {
-		e, err = c.Roster.Look(c.Context(), c.Agent)
-	}
-	if err == nil && c.Spec != nil {
-		e, _, err = c.adopt(e)
-	}
+	e, err := c.foresee()
 	switch {
 	case err != nil:
 		return f, err
@@ -52,18 +46,34 @@ func (c *Change) Forecast(earlier map[string]api.Outcome) (f Forecast, err error
 	f.Result = api.Change{Outcome: f.Plan.Outcome, Reason: f.Plan.Reason, Changed: c.changedKeys(f.Entry)}
 	f.Result.Notes, err = c.DataNotes()
 	f.Result.Notes = append(c.knownNotes(f), f.Result.Notes...)
-	if err = cmp.Or(f.Plan.Refusal, err); err != nil || !f.Plan.Has(plan.Create) {
+	if err = cmp.Or(f.Plan.Refusal, err); err != nil {
 		return f, err
 	}
-	f.Result.From, f.Result.To = history.Versions(e.Good, f.Plan.Target)
+	if f.Plan.Has(plan.Create) {
+		f.Result.From, f.Result.To = history.Versions(e.Good, f.Plan.Target)
+	} else if !f.Plan.Has(plan.Load) {
+		return f, nil
+	}
 	return f, c.forecastWayBack(&f)
+}
+
+// foresee returns the agent as the change would take it on.
+func (c *Change) foresee() (e roster.Entry, err error) {
+	e, known := c.Roster.Get(c.Agent)
+	if !known {
+		e, err = c.Roster.Look(c.Context(), c.Agent)
+	}
+	if err == nil && c.Spec != nil {
+		e, _, err = c.adopt(e)
+	}
+	return e, err
 }
 
 // forecastWayBack adds which revision a rollback goes to, and what a restore does to the data.
 func (c *Change) forecastWayBack(f *Forecast) error {
 	result := &f.Result
 	if c.GoesBack() {
-		which, err := c.Back.Notes(c.Store, f.Entry.Agent)
+		which, err := c.back(f.Entry).Notes(c.Store, f.Entry.Agent)
 		if err != nil {
 			return err
 		}
@@ -76,23 +86,24 @@ func (c *Change) forecastWayBack(f *Forecast) error {
 		}
 		result.Notes = append(result.Notes, "its image is no longer on this host, and "+how)
 	}
-	if !f.Plan.Has(plan.Load) {
+	s := c.subject(f.Entry, f.Plan)
+	if s.Load == nil {
 		return nil
 	}
-	restored, err := c.Data.DryRun(c.Context(), c.subject(f.Entry, f.Plan), c.Op.Say)
-	if err != nil {
+	restored, err := c.Data.DryRun(c.Context(), s, c.Op.Say)
+	if result.Restored = &restored; err != nil || !f.Plan.Has(plan.Create) {
 		return err
 	}
 	lost, err := c.LostFiles(f.Entry, f.Plan)
-	result.Notes, result.Restored = append(result.Notes, lost...), &restored
+	result.Notes = append(result.Notes, lost...)
 	return err
 }
 
-// DryRun makes the forecast of a rollback or a restore the result of its operation.
-func (c *Change) DryRun() error {
+// DryRun returns the forecast of a rollback or a restore.
+func (c *Change) DryRun() (api.Change, error) {
 	f, err := c.Forecast(nil)
 	if c.result = f.Result; err == nil && f.Plan.Has(plan.Create) {
 		c.result.Outcome = api.Planned
 	}
-	return c.Op.SetResult(c.result, cmp.Or(err, c.skipError()))
+	return c.result, cmp.Or(err, c.skipError())
 }

@@ -2,6 +2,7 @@ package change
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/store"
@@ -29,7 +30,17 @@ func (c *Change) readSwap(e roster.Entry) error {
 		if advice += f.Excuse.Sentence(); !c.StaysOnRevision() && f.Excuse == "" {
 			advice += " Once the cause is mended, apply again or use --retry"
 		}
+		if f.Container == e.Container {
+			return api.Errorf(api.GateFailed, "%s, started again with its group, %s; the group went back, and %[1]s %[3]s.%s", c.Agent, f.Cause, f.Previous.OfReturn(), advice)
+		}
 		return api.Errorf(api.GateFailed, "the new container of %s %s; %s.%s", c.Agent, f.Cause, next, advice)
+	}
+	if e.Moved != nil && e.Moved.Operation == c.Op.ID && e.Moved.To == "" { // it has kept its container
+		if c.over, c.result = true, (api.Change{Outcome: api.Unchanged}); e.Up() {
+			c.result = api.Change{Outcome: api.Restarted, Reason: api.Grouped}
+		}
+		c.addData(e)
+		return nil
 	}
 	if e.Named == nil || e.Named.ID != e.Container || e.Named.Labels[roster.LabelOperation] != c.Op.ID {
 		return nil
@@ -89,7 +100,7 @@ func (c *Change) Result(err error) (api.Change, error) {
 		return api.Change{Outcome: api.Skipped, Reason: later.Reason(), Notes: []string{later.Error()}}, nil
 	}
 	result := c.result
-	result.Notes = c.notes
+	result.Notes = slices.Concat(c.notes, c.draft.Notes())
 	return result, err
 }
 

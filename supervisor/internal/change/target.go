@@ -31,7 +31,7 @@ func (c *Change) ResolveTarget() error {
 		c.Target, err = c.Images.forApply(c.Context(), e, *c.Spec, c.Incoming)
 	case !known:
 	case c.GoesBack():
-		c.Target, err = c.RollbackTarget(e, c.Back, c.Restores)
+		c.Target, err = c.RollbackTarget(e, c.back(e), c.Restores && c.Back.Before == "")
 		c.Load = &checkpoints.Load{ID: c.Target.Checkpoint}
 	case c.TargetsStoredSpec() && c.keepsRevision(e), c.StaysOnRevision() && e.Good != nil:
 		c.Target = *e.Good
@@ -76,7 +76,7 @@ func (c *Change) markDistrusted() {
 func (c *Change) targetOutdated(e roster.Entry) bool {
 	switch {
 	case c.GoesBack():
-		now, err := c.Back.Target(c.Store, e.Agent)
+		now, err := c.back(e).Target(c.Store, e.Agent)
 		return err != nil || now.Key != c.Target.Key || now.Checkpoint != c.Target.Checkpoint
 	case c.StaysOnRevision():
 		return e.Good != nil && e.Good.Key != c.Target.Key
@@ -100,6 +100,8 @@ func (c *Change) preview() (roster.Entry, plan.Plan) {
 	e, known := c.Roster.Get(c.Agent)
 	switch {
 	case known:
+	case c.found != nil:
+		e = *c.found
 	case c.Spec != nil:
 		e.Agent = c.newAgent()
 	default:
@@ -117,13 +119,24 @@ func (c *Change) AlreadyApplied() bool {
 		e.Fallback == nil && !plan.NeedsRecovery(e, false) && plan.Decide(e, c.Request.Request).Outcome == api.Unchanged && c.Spec.Equal(e.Spec)
 }
 
+// back is how far the rollback goes.
+func (c *Change) back(e roster.Entry) history.Back {
+	if c.Restores {
+		return c.Back.WithData(e.Agent)
+	}
+	return c.Back
+}
+
 // RollbackTarget returns the revision that a rollback is for. With data, that must have been saved.
 func (p *Path) RollbackTarget(e roster.Entry, back history.Back, data bool) (roster.Revision, error) {
+	if data {
+		back = back.WithData(e.Agent)
+	}
 	target, err := back.Target(p.Store, e.Agent)
 	if err != nil || !data {
 		return target, err
 	}
-	if _, err := p.Data.Get(e.Spec.Name, target.Checkpoint); err != nil {
+	if _, err := p.Data.Parts(e.Spec.Name, target.Checkpoint); err != nil {
 		return target, api.Errorf(api.Invalid, "there is no checkpoint of the data that %s last had on that revision; "+
 			"`drover checkpoint ls %[1]s` lists those that `drover checkpoint restore` can bring back", e.Spec.Name)
 	}

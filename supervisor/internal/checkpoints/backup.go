@@ -36,7 +36,7 @@ func Mounts(e roster.Entry) []spec.Mounted {
 
 // Host returns drover's own folders as the engine sees them, and the driver options of each volume.
 func (k *Keeper) Host(ctx context.Context) (own []string, volumes map[string]map[string]string, err error) {
-	h, err := k.host(ctx, nil)
+	h, err := k.host(ctx, Subject{})
 	return h.protected, h.volumes, err
 }
 
@@ -150,10 +150,7 @@ func (c *Copier) pausedSecondPass(ctx context.Context, seen []roster.Entry) (err
 		defer k.Roster.Change(e.Spec.Name)() // so that the pause is not mistaken for a person's
 	}
 	defer func() {
-		failed := k.endBackupPauses(context.Background())
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		w.leftPaused, err = failed != nil, errors.Join(err, failed)
+		err = errors.Join(err, k.untilUnpaused(backupFolder, k.endBackupPauses(context.Background())))
 	}()
 	ctx, cancel := context.WithTimeoutCause(ctx, BackupPauseLimit, api.Errorf(api.CheckpointFailed,
 		"the data of %s changes too fast to be copied within a pause of %s", running[0].Spec.Name, BackupPauseLimit))

@@ -18,9 +18,11 @@ import (
 // Subject is the data that a checkpoint is to hold: that of an agent as it is, and as it is about to be.
 type Subject struct {
 	roster.Entry
-	Next     spec.Spec   // the agent's own spec, if nothing is to change
-	Incoming []spec.Spec // all the specs that the same apply stores
-	Load     *Load
+	Next      spec.Spec   // the agent's own spec, if nothing is to change
+	Incoming  []spec.Spec // all the specs that the same apply stores
+	Load      *Load
+	Mates     []Subject // the other members of its group, if they are saved with it
+	ForChange bool      // a new container is why it is saved
 }
 
 // Load is a checkpoint that is to be written over the data.
@@ -38,12 +40,17 @@ func (s Subject) present() spec.Spec {
 	return s.Spec
 }
 
-// settings are the next spec's, or else the present one's. What either excludes is excluded.
+// settings are the next spec's, or else the present one's. What either excludes is excluded, and so is what a known
+// image must never have rewound.
 func (s Subject) settings() spec.Checkpoint {
 	now, next := s.present().Settings.Checkpoint, s.Next.Settings.Checkpoint
 	settings := *cmp.Or(next, now, &spec.Checkpoint{})
 	if now != nil && next != nil && !slices.Equal(now.Exclude, next.Exclude) {
 		settings.Exclude = slices.Concat(now.Exclude, next.Exclude)
+	}
+	image := s.Next.Known()
+	if settings.Exclude = slices.Concat(image.NeverRewind, settings.Exclude); s.byDefault() && s.Load == nil {
+		settings.Exclude = append(settings.Exclude, image.Models...)
 	}
 	return settings
 }
@@ -90,6 +97,7 @@ func (s Subject) freshBinds() (names []string) {
 func (s Subject) coverage(h host) ([]tree.Source, []spec.Skipped, error) {
 	settings := s.settings()
 	sources, skipped, err := h.cover(s.Next, settings, s.mountsFor(s.Next))
+	sources, skipped = s.withoutComposeFiles(h, sources, skipped)
 	named := func(skipped spec.Skipped) bool {
 		return skipped.Source != "" && slices.Contains(settings.Paths, skipped.Path)
 	}
@@ -108,15 +116,20 @@ func (s Subject) presentCoverage(h host) ([]tree.Source, []spec.Skipped) {
 		settings.Paths = own.Paths
 	}
 	sources, skipped, _ := h.cover(s.present(), settings, s.mounts())
-	return sources, skipped
+	return s.withoutComposeFiles(h, sources, skipped)
 }
 
 // sources returns what a checkpoint holds of the present container's mounts and the next one's.
 func (k *Keeper) sources(ctx context.Context, s Subject) ([]tree.Source, error) {
-	h, err := k.host(ctx, s.Incoming)
+	h, err := k.host(ctx, s)
 	if err != nil {
 		return nil, err
 	}
+	sources, err := s.sources(h)
+	return k.ownShare(h, s, sources), err
+}
+
+func (s Subject) sources(h host) ([]tree.Source, error) {
 	next, _, err := s.coverage(h)
 	now, _ := s.presentCoverage(h)
 	return merged(slices.Concat(now, next)), err
@@ -218,20 +231,17 @@ func whySkipped(skipped []spec.Skipped, source tree.Source) string {
 }
 
 // CoverageNotes returns the lines with which an apply or its dry run says what an agent's checkpoints hold. It fails
-// if `paths` names what cannot be covered. An agent that has data and no checkpoints is told of them once.
+// if `paths` names what cannot be covered.
 func (k *Keeper) CoverageNotes(ctx context.Context, s Subject) (notes []string, err error) {
-	if s.Next.Settings.Checkpoint == nil {
-		if s.Good == nil && HasData(s.Next) {
-			notes = []string{"a failed upgrade would not bring its data back; " + SettingHint}
-		}
-		return notes, nil
+	if s.Next.Settings.Checkpoint == nil && (!s.Next.Allows("checkpoint") || !s.hasData()) {
+		return nil, nil
 	}
-	for _, pattern := range s.Next.Settings.Checkpoint.Exclude {
+	for _, pattern := range s.settings().Exclude {
 		if err := tree.CheckPattern(pattern); err != nil {
 			return nil, api.Errorf(api.Invalid, "%s: x-drover.checkpoint.%v; write \\[ for a bracket that is part of a name", s.Next.Name, err)
 		}
 	}
-	h, err := k.host(ctx, s.Incoming)
+	h, err := k.host(ctx, s)
 	if err != nil {
 		return nil, err
 	}
@@ -245,12 +255,15 @@ func (k *Keeper) CoverageNotes(ctx context.Context, s Subject) (notes []string, 
 	} else {
 		notes = append(notes, "its checkpoints cover "+strings.Join(covered, ", "))
 	}
+	if image := s.Next.Known(); image.Models != nil && s.byDefault() {
+		notes = append(notes, "its checkpoints leave out its models, in "+strings.Join(image.Models, ", "))
+	}
 	for _, skipped := range leftOut {
-		if skipped.Path != engine.APIMount {
+		if skipped.Path != engine.APIMount && (!s.byDefault() || !skipped.HoldsNoData) {
 			notes = append(notes, fmt.Sprintf("its checkpoints leave out %s: %s", skipped.Path, skipped.Reason))
 		}
 	}
-	if h, err = k.withRunning(ctx, s.Entry, h); err != nil {
+	if h, err = k.withRunning(ctx, s, h); err != nil {
 		return nil, err
 	}
 	_, leftOut, _ = s.coverage(h) // it is only a warning, since those containers may be gone by then
@@ -259,19 +272,18 @@ func (k *Keeper) CoverageNotes(ctx context.Context, s Subject) (notes []string, 
 			notes = append(notes, fmt.Sprintf("for now, a restore would leave %s alone: %s", skipped.Path, skipped.Reason))
 		}
 	}
-	if slices.ContainsFunc(s.Next.DependsOn, func(d spec.Dependency) bool { return d.Agent != spec.GatewayName(s.Next.Project) }) {
-		notes = append(notes, "a checkpoint cannot undo what it, or a job, changes in a service that it depends on")
+	if slices.ContainsFunc(s.Next.DependsOn, func(d spec.Dependency) bool {
+		return d.Agent != spec.GatewayName(s.Next.Project) && !s.hasMate(d.Agent)
+	}) {
+		notes = append(notes, "a checkpoint cannot undo what it, or a job, changes in a service that it depends on outside its group")
 	}
 	return notes, nil
 }
 
-// SettingHint names the setting to those who lack it.
-const SettingHint = "`x-drover.checkpoint: true` has drover save the data first, and restore it after a failed gate"
-
-// HasData reports whether a spec mounts anything that a checkpoint could cover. A gateway cannot have checkpoints.
-func HasData(s spec.Spec) bool {
-	coverage, _ := s.Coverage(s.Mounts(), spec.Surroundings{}) // only `paths` can be refused
-	return len(coverage.Covered) > 0 && !s.IsGateway()
+// hasData reports whether the agent mounts anything that a checkpoint could cover.
+func (s Subject) hasData() bool {
+	coverage, _ := s.Next.Coverage(s.mountsFor(s.Next), spec.Surroundings{}) // only `paths` can be refused
+	return len(coverage.Covered) > 0
 }
 
 // errNothingCovered is the refusal of a checkpoint that would be empty.

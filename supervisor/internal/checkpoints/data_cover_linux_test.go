@@ -33,7 +33,7 @@ func TestAMountThatAnotherAgentWritesIsLeftOutAndCannotBeNamed(t *testing.T) {
 	sim.Run(t, func(t *testing.T, w *sim.World) {
 		w.KeepData()
 		w.Fake.Build(sim.Image, sim.Good)
-		bob := sim.Service("bob", bindsAnnsState)
+		bob := sim.Service("bob", bindsAnnsState, sim.XDrover(`"group": false`))
 		sim.ExpectText(t, allNotes(w.Succeed(w.Apply(sim.Diarist("ann"), bob))), "cover /data", "leave out /state", "bob")
 		undisturbed := w.Untouched("ann")
 		sim.ExpectText(t, w.FailureOf(w.Apply(sim.Diarist("ann", sim.Environment("new"), sim.CheckpointWith(`"paths": ["/state"]`)), bob)), "/state", "bob")
@@ -206,25 +206,23 @@ func TestRemovingAnAgentKeepsItsCheckpointsAndSaysWhere(t *testing.T) {
 	})
 }
 
-func TestAnAgentWithDataAndNoCheckpointIsToldOfTheSettingAndCostsNoMoreCalls(t *testing.T) {
+func TestAnAgentWithCheckpointsTurnedOffIsToldSoAndCostsNoMoreCalls(t *testing.T) {
 	calls := func(ann string) (n int) {
 		sim.Run(t, func(t *testing.T, w *sim.World) {
 			w.KeepData()
 			w.Fake.Build(sim.Image, sim.Good)
-			first := w.Succeed(w.Apply(ann))
+			w.Succeed(w.Apply(ann))
 			sim.Pass(time.Second)
 			w.Fake.Build(sim.Image, sim.Broken)
 			count := w.CountCalls()
 			failed := sim.ExpectFailure(t, api.GateFailed, w.Ended(w.Upgrade()))
 			sim.Expect(t, "calls about workers", count("Workers", "StartWorker", "RemoveWorker", "Pause", "Diff"), 0)
 			n = count("Prepare", "Create", "Rename", "Stop", "Start", "Remove")
-			for _, text := range []string{allNotes(first), failed.Error.Message} {
-				sim.Expect(t, text+" names the setting", strings.Contains(text, "x-drover.checkpoint"), strings.Contains(ann, "volumes"))
-			}
+			sim.Expect(t, "it is told", strings.Contains(failed.Error.Message, "was not saved"), strings.Contains(ann, "volumes"))
 		})
 		return n
 	}
-	sim.Expect(t, "its calls", calls(sim.Diarist("ann", sim.XDrover())), calls(sim.Service("ann")))
+	sim.Expect(t, "its calls", calls(sim.Diarist("ann", sim.XDrover(`"checkpoint": false`))), calls(sim.Service("ann")))
 }
 
 func TestAJobThatFailsItsMigrationGetsItsDataBack(t *testing.T) {

@@ -1,10 +1,12 @@
 package checkpoints
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/docker/go-units"
 
@@ -23,9 +25,10 @@ type Draft struct {
 	toPause  string // the container that is to be paused for the second pass, rather than stopped
 	subject  Subject
 	sources  []tree.Source
-	worker   *worker // nil until the first pass, or if nothing is covered
-	wasStale bool    // Ready has said no
-	saved    string  // the ID that it was given
+	worker   *worker  // nil until the first pass, or if nothing is covered
+	tooLarge []string // a line on each source that is left out for its size
+	wasStale bool     // Ready has said no
+	saved    string   // the ID that it was given
 }
 
 // NewDraft returns a draft that has copied nothing. report says what it is doing.
@@ -62,7 +65,7 @@ func (d *Draft) hasFirstPass(ctx context.Context, s Subject) (bool, error) {
 	}
 	if !reflect.DeepEqual(sources, d.sources) || !reflect.DeepEqual(s.Load, d.subject.Load) || d.worker != nil && !d.worker.resume() {
 		d.endWorker()
-		d.sources = sources
+		d.sources, d.tooLarge = sources, nil
 	}
 	d.subject = s
 	return d.worker != nil || sources == nil && s.Load == nil, nil
@@ -76,11 +79,17 @@ func (d *Draft) FirstPass(ctx context.Context, s Subject) error {
 	if d.sources == nil {
 		return errNothingCovered(d.agent)
 	}
+	select {
+	case d.keeper.copying <- struct{}{}:
+		defer func() { <-d.keeper.copying }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 	err := d.copy(ctx)
 	if errors.Is(err, tree.ErrReplaced) {
 		err = d.copy(ctx)
 	}
-	return err
+	return d.unlessNoWorkerRuns(ctx, err)
 }
 
 // copy makes the first pass, with a new worker.
@@ -100,14 +109,18 @@ func (d *Draft) copy(ctx context.Context) error {
 		return err
 	}
 	d.worker = w
+	req := tree.SaveRequest{Mounts: w.mounts, Exclude: s.settings().Exclude, MaxSize: s.settings().MaxSize, WillStop: d.toPause == "" && s.Up()}
 	if s.Load != nil {
+		from, _ := d.keeper.Get(d.agent, s.Load.ID) // the load reports that
+		req.Reserve, req.Exclude = tree.LastReserve, slices.Concat(req.Exclude, slices.DeleteFunc(from.Exclude, func(pattern string) bool {
+			return !slices.Contains(s.Next.Known().Models, pattern)
+		}))
 		_, err = w.load(ctx, s, tree.RestoreRequest{DryRun: true}, show)
 	}
+	if err == nil && s.byDefault() {
+		err = d.limit(ctx, &req)
+	}
 	if err == nil {
-		req := tree.SaveRequest{Mounts: w.mounts, Exclude: s.settings().Exclude, MaxSize: s.settings().MaxSize, WillStop: d.toPause == "" && s.Up()}
-		if s.Load != nil {
-			req.Reserve = tree.LastReserve
-		}
 		err = w.do(ctx, show, func(ctx context.Context, show func(tree.Progress)) error { return w.FirstPass(ctx, req, show) })
 	}
 	if err != nil {
@@ -143,23 +156,24 @@ func (d *Draft) endWorker() {
 	}
 }
 
-// Save makes the checkpoint of a stopped agent.
-// The ID is empty if nothing is covered.
-func (d *Draft) Save() (id string, err error) {
-	if d.sources == nil {
-		return "", nil
+// HasData reports whether there is anything to save.
+func (d *Draft) HasData() bool { return len(d.sources) > len(d.tooLarge) || d.subject.Load != nil }
+
+// SavedAs reports whether the draft has become that checkpoint. It accepts nil.
+func (d *Draft) SavedAs(id string) bool { return d != nil && d.saved == id && id != "" }
+
+// Wait says that the draft's change waits for something else. If that takes long, its worker ends. It accepts nil.
+func (d *Draft) Wait() {
+	if d != nil && d.worker != nil {
+		d.worker.endAfterRest()
 	}
-	ctx := context.Background()
-	if err := d.finish(ctx, d.secondPass); err != nil {
-		return "", err
-	}
-	return d.commit(ctx, d.info())
 }
 
 func (d *Draft) info() tree.Info {
 	info := infoOf(d.subject.Entry, tree.ReasonChange)
-	if d.subject.Load != nil {
-		info.Reason, info.Kept = tree.ReasonDisplaced, d.subject.Good != nil
+	info.ByDefault = d.subject.byDefault()
+	if d.subject.Load != nil || slices.ContainsFunc(d.subject.Mates, func(mate Subject) bool { return mate.Load != nil }) {
+		info.Reason, info.Kept, info.ByDefault = tree.ReasonDisplaced, d.subject.Good != nil, false
 	}
 	return info
 }
@@ -182,7 +196,7 @@ func (d *Draft) secondPass(ctx context.Context) error {
 	return d.worker.do(ctx, progress(d.report, "saving the data of "+d.agent), d.worker.SecondPass)
 }
 
-func (d *Draft) commit(ctx context.Context, info tree.Info) (string, error) {
+func (d *Draft) commit(ctx context.Context, info tree.Info) error {
 	var saved tree.Manifest
 	err := d.worker.do(ctx, nil, func(ctx context.Context, _ func(tree.Progress)) (err error) {
 		saved, err = d.worker.Commit(ctx, info)
@@ -190,7 +204,7 @@ func (d *Draft) commit(ctx context.Context, info tree.Info) (string, error) {
 	})
 	d.keeper.scheduleUpkeep(d.agent, d.op.ID)
 	d.saved = saved.ID
-	return saved.ID, err
+	return err
 }
 
 // Load writes the subject's checkpoint over the data, which has just been saved.
@@ -213,5 +227,5 @@ func (d *Draft) Load(saved string) (api.Restored, error) {
 	return restored, err
 }
 
-// Loads returns the checkpoint that Load writes.
-func (d *Draft) Loads() string { return d.subject.Load.ID }
+// Loads returns the checkpoint that Load writes, or "".
+func (d *Draft) Loads() string { return cmp.Or(d.subject.Load, &Load{}).ID }

@@ -11,7 +11,6 @@ import (
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/internal/worker/tree"
-	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 // host is what coverage depends on, beyond an agent's own spec and mounts.
@@ -84,8 +83,9 @@ func sourceOf(c spec.Covered, mounts []spec.Mounted) tree.Source {
 	return source
 }
 
-// host holds what other agents can write, whether they run or not, and drover's own folders.
-func (k *Keeper) host(ctx context.Context, incoming []spec.Spec) (h host, err error) {
+// host holds what agents outside the subject's group can write, whether they run or not, and drover's own folders.
+func (k *Keeper) host(ctx context.Context, of Subject) (h host, err error) {
+	incoming := of.Incoming
 	h = host{others: map[string][]spec.Mounted{}, realPath: realPath}
 	if h.volumes, err = k.Engine.VolumeOptions(ctx); err != nil {
 		return h, err
@@ -101,6 +101,9 @@ func (k *Keeper) host(ctx context.Context, incoming []spec.Spec) (h host, err er
 		for _, c := range e.Own() {
 			h.others[e.Spec.Name] = append(h.others[e.Spec.Name], e.Spec.CompleteMounts(mounted(c.Mounts))...)
 		}
+	}
+	if of.Mates != nil {
+		maps.DeleteFunc(h.others, func(name string, _ []spec.Mounted) bool { return name == of.Spec.Name || of.hasMate(name) })
 	}
 	own := slices.DeleteFunc([]string{k.Dir, k.DataDir}, func(dir string) bool { return dir == "" })
 	if k.Roster.Self() == "" {
@@ -119,12 +122,16 @@ func (k *Keeper) host(ctx context.Context, incoming []spec.Spec) (h host, err er
 	return h, err
 }
 
-// withRunning adds the running containers that are not the agent's own, and no worker.
-func (k *Keeper) withRunning(ctx context.Context, e roster.Entry, h host) (host, error) {
+// withRunning adds the running containers that are neither the group's nor a worker.
+func (k *Keeper) withRunning(ctx context.Context, s Subject, h host) (host, error) {
 	containers, err := k.Engine.List(ctx)
 	h.others = maps.Clone(h.others)
+	ours := append(s.Own(), s.Foreign)
+	for _, mate := range s.Mates {
+		ours = append(append(ours, mate.Own()...), mate.Foreign)
+	}
 	for _, c := range containers {
-		own := slices.ContainsFunc(append(e.Own(), e.Foreign), func(own *engine.Container) bool { return own != nil && own.ID == c.ID })
+		own := slices.ContainsFunc(ours, func(own *engine.Container) bool { return own != nil && own.ID == c.ID })
 		if _, isWorker := c.Labels[engine.WorkerLabel]; c.Up() && !own && !isWorker && c.ID != k.Roster.Self() {
 			h.others[c.Name] = slices.Concat(h.others[c.Name], mounted(c.Mounts))
 		}

@@ -63,6 +63,24 @@ func (k *Keeper) ChangedDatabases(ctx context.Context, e roster.Entry, id string
 
 // Verify reads all of a checkpoint. Damage is a result, not an error.
 func (k *Keeper) Verify(ctx context.Context, agent, id string) (api.CheckpointVerdict, error) {
+	all := api.CheckpointVerdict{Checkpoint: id, Problems: []string{}}
+	parts, err := k.holders(agent, id)
+	for _, name := range parts {
+		part, err := k.verifyPart(ctx, name, id)
+		if api.CodeOf(err) == api.NotFound {
+			part.Damaged, part.Problems = 1, []string{"its part is gone"}
+		} else if err != nil {
+			return all, err
+		}
+		all.Files, all.Bytes, all.Damaged, all.WithoutChecksum = all.Files+part.Files, all.Bytes+part.Bytes, all.Damaged+part.Damaged, all.WithoutChecksum+part.WithoutChecksum
+		for _, problem := range part.Problems {
+			all.Problems = append(all.Problems, placeFor(agent, name, problem))
+		}
+	}
+	return all, err
+}
+
+func (k *Keeper) verifyPart(ctx context.Context, agent, id string) (api.CheckpointVerdict, error) {
 	found := api.CheckpointVerdict{Checkpoint: id, Problems: []string{}}
 	if _, err := k.Get(agent, id); errors.Is(err, tree.ErrDamaged) {
 		found.Damaged, found.Problems = 1, []string{"its manifest cannot be read"}

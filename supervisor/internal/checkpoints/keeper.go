@@ -4,6 +4,7 @@
 package checkpoints
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
@@ -43,6 +44,8 @@ type Keeper struct {
 	Dir     string // holds a folder for each agent
 	DataDir string // drover's own, which no checkpoint may cover
 	changed wake.Signal
+	copying chan struct{} // holds a token for each first pass
+	records sync.Mutex    // held while one is renamed
 
 	folder struct {
 		sync.Mutex      // taken before mu
@@ -64,7 +67,7 @@ type Keeper struct {
 // absent does not keep the server from starting.
 func Open(c core.Core, eng Engine, dir, dataDir string) *Keeper {
 	k := &Keeper{
-		Core: c, Engine: eng, Dir: dir, DataDir: dataDir,
+		Core: c, Engine: eng, Dir: dir, DataDir: dataDir, copying: make(chan struct{}, copiesAtOnce),
 		workers: map[string]*worker{}, strays: map[string]bool{}, recheck: map[string]time.Time{},
 		clearing: map[string]bool{}, upkeepDue: map[string]string{}, tending: map[string]bool{},
 	}
@@ -85,26 +88,33 @@ func (k *Keeper) List(agent string) []tree.Manifest {
 	return list
 }
 
-// Described returns all of an agent's checkpoints as clients see them: newest first, and then the damaged ones.
+// Described returns all of an agent's checkpoints as clients see them, its group's included: newest first, and then the
+// damaged ones.
 func (k *Keeper) Described(agent string) ([]api.Checkpoint, error) {
-	list := []api.Checkpoint{}
-	if err := k.CheckFolder(); !k.Roster.Data(agent).HasCheckpoints {
+	list, mates := []api.Checkpoint{}, k.groupOf(agent).Names()
+	hasSome := func(name string) bool { return k.Roster.Data(name).HasCheckpoints }
+	if err := k.CheckFolder(); !hasSome(agent) && !slices.ContainsFunc(mates, hasSome) {
 		return list, nil
 	} else if err != nil {
 		return nil, err
 	}
 	manifests, _ := tree.List(k.Folder(agent)) // IDs reports a folder that cannot be read
+	for _, mate := range mates {
+		for _, m := range k.List(mate) {
+			if slices.Contains(m.Group, agent) && !slices.ContainsFunc(manifests, func(own tree.Manifest) bool { return own.ID == m.ID }) {
+				at := slices.IndexFunc(manifests, func(other tree.Manifest) bool { return other.CreatedAt.Before(m.CreatedAt) })
+				manifests = slices.Insert(manifests, cmp.Or(at+1, len(manifests)+1)-1, m)
+			}
+		}
+	}
 	for _, m := range manifests {
-		list = append(list, Describe(m))
+		list = append(list, k.describeFor(agent, m))
 	}
 	ids, err := tree.IDs(k.Folder(agent))
 	if err != nil {
 		return nil, api.Errorf(api.CheckpointFailed, "the checkpoints of %s cannot be read: %v", agent, err)
 	}
 	for _, id := range ids {
-		if slices.ContainsFunc(manifests, func(m tree.Manifest) bool { return m.ID == id }) {
-			continue
-		}
 		if _, err := tree.Read(k.Folder(agent), id); errors.Is(err, tree.ErrDamaged) {
 			list = append(list, api.Checkpoint{ID: id, CreatedAt: tree.TimeOf(id), Paths: []string{}, Kept: true, Damaged: true})
 		}

@@ -1,6 +1,7 @@
 package checkpoints
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -23,20 +24,34 @@ var errPauseTooLong = api.Errorf(api.CheckpointFailed,
 // since no pause outlasts a reboot.
 func (k *Keeper) pauseLink(agent string) string { return filepath.Join(k.Folder(agent), "paused") }
 
-func (d *Draft) pausedSecondPass(ctx context.Context) (err error) {
-	if d.toPause == "" {
-		return d.secondPass(ctx)
+// pausedSecondPasses makes the second passes while all the agents are paused. A worker may have died since the first,
+// or a bind been replaced. The agents then run on while new ones make that again.
+func pausedSecondPasses(ctx context.Context, drafts []*Draft) error {
+	err := whilePaused(ctx, drafts, drafts)
+	if !needsNewWorker(err) {
+		return err
 	}
-	k := d.keeper
+	if err := eachWithData(drafts, func(d *Draft) error { return d.copy(ctx) }); err != nil {
+		return err
+	}
+	return whilePaused(ctx, drafts, drafts)
+}
+
+// whilePaused pauses the first of rest, and goes on with the others. Once all are paused, it makes the second passes.
+func whilePaused(ctx context.Context, rest, all []*Draft) (err error) {
+	if len(rest) == 0 {
+		return eachWithData(all, func(d *Draft) error { return d.secondPass(ctx) })
+	}
+	d, k := rest[0], rest[0].keeper
+	if d.toPause == "" {
+		return whilePaused(ctx, rest[1:], all)
+	}
 	defer k.Roster.Change(d.agent)() // so that the pause is not mistaken for a person's
-	if err := os.Symlink(d.toPause, k.pauseLink(d.agent)); err != nil {
+	if err := cmp.Or(os.MkdirAll(k.Folder(d.agent), 0o700), os.Symlink(d.toPause, k.pauseLink(d.agent))); err != nil {
 		return k.withAdvice(ctx, d.agent, err)
 	}
 	defer func() {
-		failed := k.unpause(context.Background(), d.agent, d.toPause)
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		d.worker.leftPaused, err = failed != nil, errors.Join(err, failed)
+		err = errors.Join(err, k.untilUnpaused(d.agent, k.unpause(context.Background(), d.agent, d.toPause)))
 	}()
 	ctx, cancel := context.WithTimeoutCause(ctx, PauseLimit, errPauseTooLong)
 	defer cancel()
@@ -46,7 +61,18 @@ func (d *Draft) pausedSecondPass(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return d.secondPass(ctx)
+	return whilePaused(ctx, rest[1:], all)
+}
+
+// untilUnpaused has upkeep end the pauses of that folder, if ending them has failed. It returns that failure.
+func (k *Keeper) untilUnpaused(folder string, failure error) error {
+	if failure != nil {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.strays[folder] = true
+		k.changed.Notify()
+	}
+	return failure
 }
 
 func (k *Keeper) unpause(ctx context.Context, agent, container string) error {

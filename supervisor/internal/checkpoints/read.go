@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/drover/drover/internal/api"
@@ -32,7 +34,31 @@ func untilNotEvicted(ctx context.Context, compare func() error) error {
 }
 
 // Diff compares a checkpoint with another or, if to is empty, with the live data.
-func (k *Keeper) Diff(ctx context.Context, e roster.Entry, id, to string) (api.Diff, error) {
+func (k *Keeper) Diff(ctx context.Context, agent, id, to string) (api.Diff, error) {
+	all := api.Diff{From: id, To: to, Changes: []api.FileChange{}}
+	parts, err := k.Parts(agent, id)
+	for _, name := range parts {
+		e, known := k.Roster.Get(name)
+		if !known {
+			return all, roster.NoSuchAgent(name)
+		}
+		diff, err := k.diffPart(ctx, e, id, to)
+		if err != nil {
+			return all, err
+		}
+		all.Added, all.Removed, all.Modified = all.Added+diff.Added, all.Removed+diff.Removed, all.Modified+diff.Modified
+		for _, c := range diff.Changes {
+			c.Path = placeFor(agent, name, c.Path)
+			all.Changes = append(all.Changes, c)
+		}
+		for _, path := range diff.NotCompared {
+			all.NotCompared = append(all.NotCompared, placeFor(agent, name, path))
+		}
+	}
+	return all, err
+}
+
+func (k *Keeper) diffPart(ctx context.Context, e roster.Entry, id, to string) (api.Diff, error) {
 	subject, j := Subject{Entry: e, Next: e.Spec}, job{agent: e.Spec.Name, caps: tree.CapsToRead, evictable: true}
 	from, err := k.Get(j.agent, id)
 	if to == "" {
@@ -68,6 +94,9 @@ func asText(path string) string {
 // Export writes a checkpoint as a tar stream.
 func (k *Keeper) Export(ctx context.Context, actor, agent, id string, out io.Writer) error {
 	if _, err := k.Get(agent, id); err != nil {
+		if parts, _ := k.holders(agent, id); parts != nil && !slices.Contains(parts, agent) {
+			return api.Errorf(api.Invalid, "the data in %s is that of %s, in the group of %s; export it from there", id, strings.Join(parts, " and "), agent)
+		}
 		return err
 	}
 	k.record(actor, agent, "", api.DataExported, id)
@@ -99,17 +128,21 @@ func (r reportingReader) Read(p []byte) (int, error) {
 	return r.Reader.Read(p)
 }
 
-// Remove deletes a checkpoint, unless a change that is under way may have to go back to it.
+// Remove deletes a checkpoint with all its parts, unless a change that is under way may have to go back to it.
 func (k *Keeper) Remove(ctx context.Context, actor, agent, id string) error {
-	if _, err := k.Get(agent, id); err != nil && !errors.Is(err, tree.ErrDamaged) {
-		return err
-	}
-	return k.withWorker(ctx, job{agent: agent, caps: tree.CapsToRemove}, func(ctx context.Context, w *worker, _ func(tree.Progress)) error {
-		if k.inUse(agent)[id] {
-			return api.Errorf(api.LeaseHeld, "a change of %s that is under way may have to go back to %s; try again once it has ended", agent, id)
+	parts, err := k.holders(agent, id)
+	for _, name := range parts {
+		if _, gone := k.Get(name, id); err != nil || api.CodeOf(gone) == api.NotFound {
+			continue
 		}
-		return w.remove(ctx, actor, id)
-	})
+		err = k.withWorker(ctx, job{agent: name, caps: tree.CapsToRemove}, func(ctx context.Context, w *worker, _ func(tree.Progress)) error {
+			if m, _ := k.Get(name, id); slices.ContainsFunc(append(m.Group, name), func(member string) bool { return k.inUse(member)[id] }) {
+				return api.Errorf(api.LeaseHeld, "a change of %s that is under way may have to go back to %s; try again once it has ended", agent, id)
+			}
+			return w.remove(ctx, actor, id)
+		})
+	}
+	return err
 }
 
 func (w *worker) remove(ctx context.Context, actor, id string) error {

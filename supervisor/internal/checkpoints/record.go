@@ -25,9 +25,9 @@ func (k *Keeper) recordPath(r *roster.Record) string {
 }
 
 // WriteRecord opens a record, or replaces what an open one says. It needs room on the disk.
-func (k *Keeper) WriteRecord(r roster.Record) (*roster.Record, error) {
+func (k *Keeper) WriteRecord(r roster.Record) error {
 	if err := k.openFolder(true); err != nil {
-		return nil, err
+		return err
 	}
 	text, err := json.Marshal(r)
 	if err == nil {
@@ -42,34 +42,55 @@ func (k *Keeper) WriteRecord(r roster.Record) (*roster.Record, error) {
 	}
 	if err != nil {
 		_ = os.Remove(draft) // it counts for nothing, and may not be there
-		return nil, api.Errorf(api.CheckpointFailed, "the record of this change cannot be written: %v", err)
+		return api.Errorf(api.CheckpointFailed, "the record of this change cannot be written: %v", err)
 	}
-	return k.settled(r, cmp.Or(r.Seen, time.Now()))
+	r.Seen = cmp.Or(r.Seen, time.Now())
+	k.stamp(&r)
+	return k.syncRecords(&r)
 }
 
 // EnterPhase changes a record's phase. It needs no room.
-func (k *Keeper) EnterPhase(r *roster.Record, phase roster.Phase) (*roster.Record, error) {
+func (k *Keeper) EnterPhase(r *roster.Record, phase roster.Phase) error {
+	return cmp.Or(k.touch(r, func(roster.Phase) roster.Phase { return phase }), k.syncRecords(r))
+}
+
+// SawRecord notes that drover sees the record's new containers.
+func (k *Keeper) SawRecord(r *roster.Record) {
+	_ = k.touch(r, func(now roster.Phase) roster.Phase { return now }) // an earlier time only makes a rewind less likely
+}
+
+// LostSight notes that the new containers, if they are still on trial, have worked while drover was not looking.
+func (k *Keeper) LostSight(r *roster.Record) {
+	_ = k.touch(r, func(now roster.Phase) roster.Phase { // if this fails, so does whatever would rewind
+		if now == roster.New {
+			return roster.Unwatched
+		}
+		return now
+	})
+}
+
+// touch gives a record the present time, and the phase that follows from the one that it has by now: its members' gates
+// run at once.
+func (k *Keeper) touch(r *roster.Record, phase func(now roster.Phase) roster.Phase) error {
+	k.records.Lock()
+	r = cmp.Or(k.Roster.Data(r.Members[0].Agent).Record, r)
 	next := *r
-	next.Phase = phase
-	if err := os.Rename(k.recordPath(r), k.recordPath(&next)); err != nil {
-		return r, k.stuck(r, err)
+	next.Phase, next.Seen = phase(r.Phase), time.Now()
+	err := os.Rename(k.recordPath(r), k.recordPath(&next))
+	if err == nil {
+		k.stamp(&next)
 	}
-	return k.settled(next, time.Now())
+	k.records.Unlock()
+	return k.stuck(r, err)
 }
 
-// settled syncs a record's name, and shows the record.
-func (k *Keeper) settled(r roster.Record, seen time.Time) (*roster.Record, error) {
-	shown := k.SawRecord(&r, seen)
-	return shown, k.stuck(shown, syncFolder(filepath.Join(k.Dir, recordsName)))
+func (k *Keeper) stamp(r *roster.Record) {
+	_ = os.Chtimes(k.recordPath(r), r.Seen, r.Seen) // an earlier time only makes a rewind less likely
+	k.showRecord(r, r)
 }
 
-// SawRecord notes when drover last saw the record's new containers.
-func (k *Keeper) SawRecord(r *roster.Record, at time.Time) *roster.Record {
-	next := *r
-	next.Seen = at
-	_ = os.Chtimes(k.recordPath(r), at, at) // an earlier time only makes a rewind less likely
-	k.showRecord(r, &next)
-	return &next
+func (k *Keeper) syncRecords(r *roster.Record) error {
+	return k.stuck(r, syncFolder(filepath.Join(k.Dir, recordsName)))
 }
 
 // CloseRecord removes a record.
@@ -81,7 +102,7 @@ func (k *Keeper) CloseRecord(r *roster.Record) error {
 	for _, m := range r.Members {
 		k.scheduleUpkeep(m.Agent, r.Operation)
 	}
-	return k.stuck(r, syncFolder(filepath.Join(k.Dir, recordsName)))
+	return k.syncRecords(r)
 }
 
 func (k *Keeper) stuck(r *roster.Record, err error) error {

@@ -60,7 +60,7 @@ func (u untouched) Unwrap() error { return u.error }
 // narrow gives a request its mounts, and skips the sources that other containers can write now. For a restore by hand it
 // also leaves out what is no longer covered. It returns a line on each source that it skips.
 func (w *worker) narrow(ctx context.Context, s Subject, from tree.Manifest, req *tree.RestoreRequest) (notes []string, err error) {
-	h, err := w.keeper.host(ctx, nil)
+	h, err := w.keeper.host(ctx, Subject{Entry: s.Entry, Mates: s.Mates})
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (w *worker) narrow(ctx context.Context, s Subject, from tree.Manifest, req 
 			}
 		}
 	}
-	if h, err = w.keeper.withRunning(ctx, s.Entry, h); err != nil {
+	if h, err = w.keeper.withRunning(ctx, s, h); err != nil {
 		return nil, err
 	}
 	for _, source := range from.Sources {
@@ -152,7 +152,10 @@ func (k *Keeper) DryRun(ctx context.Context, s Subject, report func(string)) (re
 }
 
 // Sentence says in words what a restore did. It completes "its data …".
-func Sentence(r api.Restored) string {
+func Sentence(agent string, r api.Restored) string {
+	if r.Spared {
+		return fmt.Sprintf("was not rewound, since others may have written to it; `drover checkpoint restore %s %s` rewinds it", agent, r.Checkpoint)
+	}
 	if r.Failed {
 		return "could not be restored to the checkpoint " + r.Checkpoint + ", and is as the new container left it"
 	}

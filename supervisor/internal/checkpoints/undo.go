@@ -19,10 +19,9 @@ const undoTries = 3
 // Undo describes a change whose new container is being given up.
 type Undo struct {
 	roster.Entry
-	Member    roster.Member
-	Ran       *engine.Container // the new one, if it is still there
-	Operation string
-	Only      []string // the names of the sources to restore; with none, the data is only saved
+	Record *roster.Record
+	Ran    *engine.Container // the new one, if it is still there
+	Only   []string          // the names of the sources to restore; with none, the data is only saved
 	// Watched says that the container failed a gate that drover watched, so that its volumes hold nobody else's work.
 	Watched bool
 	Begun   bool         // an earlier restore may have written
@@ -34,7 +33,7 @@ type Undo struct {
 // since the old container can still start on the data as it is. One that may have begun and cannot finish fails with
 // api.RestoreFailed.
 func (k *Keeper) Undo(u Undo) (api.Restored, error) {
-	agent, id := u.Spec.Name, u.Member.Checkpoint
+	agent, id := u.Spec.Name, u.member().Checkpoint
 	restored, err := k.undo(&u)
 	for try := 1; try < undoTries && needsNewWorker(err); try++ {
 		restored, err = k.undo(&u)
@@ -53,15 +52,15 @@ func (k *Keeper) Undo(u Undo) (api.Restored, error) {
 		restored.Checkpoint, restored.Failed, restored.Notes = id, true, append(restored.Notes, cause.Message)
 	}
 	if restored.Failed && len(u.Only) > 0 {
-		k.record(api.System, agent, u.Operation, string(api.Failed), id)
+		k.record(api.System, agent, u.Record.Operation, string(api.Failed), id)
 	} else if len(u.Only) > 0 {
-		k.record(api.System, agent, u.Operation, api.DataRestored, id)
+		k.record(api.System, agent, u.Record.Operation, api.DataRestored, id)
 	}
 	return restored, nil
 }
 
 func (k *Keeper) undo(u *Undo) (api.Restored, error) {
-	ctx, agent, id := context.Background(), u.Spec.Name, u.Member.Checkpoint // never cancelled, since that would leave the data half restored
+	ctx, agent, id := context.Background(), u.Spec.Name, u.member().Checkpoint // never cancelled, since that would leave the data half restored
 	from, err := k.Get(agent, id)
 	if err != nil {
 		return api.Restored{}, err
@@ -72,6 +71,11 @@ func (k *Keeper) undo(u *Undo) (api.Restored, error) {
 	}
 	defer w.close()
 	subject := Subject{Entry: u.Entry, Next: u.Spec}
+	for _, name := range u.Record.Agents() {
+		if e, known := k.Roster.Get(name); known && name != agent {
+			subject.Mates = append(subject.Mates, Subject{Entry: e, Next: e.Spec})
+		}
+	}
 	exclude := subject.settings().Exclude
 	req := tree.RestoreRequest{ID: id, Exclude: exclude, Skip: allBut(from.Sources, u.Only), Displaced: u.info()}
 	mustKeep := w.mounts
@@ -92,7 +96,7 @@ func (k *Keeper) undo(u *Undo) (api.Restored, error) {
 		return api.Restored{}, &failure{api.Errorf(api.CheckpointFailed, "what it would replace cannot be kept, and may be someone's work (%v)", err), err}
 	}
 	if err != nil || len(u.Only) == 0 && !u.Begun {
-		return api.Restored{Checkpoint: id, Displaced: displaced, Failed: true}, err
+		return api.Restored{Checkpoint: id, Displaced: displaced, Failed: true, Spared: err == nil}, err
 	}
 	req.Held = []string{displaced}
 	for _, m := range k.List(agent) { // an earlier restore may have written any of them
@@ -113,13 +117,15 @@ func cannotKeep(err error) bool {
 	return errors.Is(err, tree.ErrNoRoom) || errors.Is(err, tree.ErrTooDeep)
 }
 
+func (u Undo) member() roster.Member { return u.Record.Member(u.Spec.Name) }
+
 // info describes a copy of what the new container leaves.
 func (u Undo) info() tree.Info {
 	info := tree.Info{Reason: tree.ReasonDisplaced, Kept: !u.Watched}
 	if u.Ran != nil {
 		info.ImageID, info.SpecHash = u.Ran.ImageID, u.Ran.Labels[roster.LabelSpec]
 	}
-	if u.Failure != nil && u.Failure.Container == u.Member.New {
+	if u.Failure != nil && u.Failure.Container == u.member().New {
 		info.Image = u.Failure.Image
 	}
 	return info
@@ -129,13 +135,17 @@ func (u Undo) info() tree.Info {
 // saves data that is half restored. The restore itself saves whatever this copy lacks.
 func (w *worker) keepDisplaced(u *Undo, mounts []tree.Mount, exclude []string) (id string, err error) {
 	k, info := w.keeper, u.info()
-	if id := k.find(w.agent, func(m tree.Manifest) bool { return m.OnceKey == u.Member.New && u.Member.New != "" }); id != "" {
+	alone := len(u.Record.Members) == 1
+	if info.OnceKey = u.member().New; !alone { // a member that keeps its container has the same one in each change
+		info.OnceKey, info.SharedID, info.Group = u.Record.ID, u.Record.Displaced, u.Record.Agents()
+		info.Parts = slices.DeleteFunc(u.Record.Agents(), func(name string) bool { return u.Record.Member(name).NoData })
+	}
+	if id := k.find(w.agent, func(m tree.Manifest) bool { return m.OnceKey == info.OnceKey && m.OnceKey != "" }); id != "" {
 		return id, nil
 	}
-	if len(mounts) == 0 || u.Begun || u.Ran != nil && u.Ran.StartedAt.IsZero() {
+	if len(mounts) == 0 || u.Begun || alone && u.Ran != nil && u.Ran.StartedAt.IsZero() {
 		return "", nil
 	}
-	info.OnceKey = u.Member.New
 	err = w.do(context.Background(), progress(u.Report, "keeping what the new container of "+w.agent+" wrote"), func(ctx context.Context, show func(tree.Progress)) error {
 		saved, err := w.Save(ctx, tree.SaveRequest{Mounts: mounts, Exclude: exclude, Reserve: tree.LastReserve}, info, show)
 		id = saved.ID

@@ -1,6 +1,7 @@
 package checkpoints
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -12,8 +13,10 @@ import (
 	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/attention"
+	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/queue"
+	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 const (
@@ -155,24 +158,41 @@ func (k *Keeper) showLosses(ctx context.Context, agent string, list []tree.Manif
 	}
 }
 
+// expired returns the checkpoints that retention drops. A group's goes only once it would for every member that has a part.
 func (k *Keeper) expired(agent string) []string {
 	if agent == backupFolder { // no backup is under way, or there would be a worker
 		ids, _ := tree.IDs(k.Folder(agent)) // the next backup reports the error
 		return ids
 	}
+	return slices.DeleteFunc(k.expiredAlone(agent), func(id string) bool {
+		m, _ := k.Get(agent, id) // without it, it is the agent's alone
+		return slices.ContainsFunc(m.Group, func(member string) bool {
+			_, gone := k.Get(member, id)
+			return k.needed(member)[id] || gone == nil && member != agent && !slices.Contains(k.expiredAlone(member), id)
+		})
+	})
+}
+
+func (k *Keeper) expiredAlone(agent string) []string {
 	e, known := k.Roster.Get(agent)
 	if !known { // a removed agent keeps its checkpoints
 		return nil
 	}
-	spared := k.inUse(agent)
-	if e.Previous != nil {
-		spared[e.Previous.Checkpoint] = true
-	}
-	retention := tree.Retention{Now: time.Now(), Keep: Subject{Entry: e, Next: e.Spec}.settings().Kept(), Spare: spared}
+	retention := tree.Retention{Now: time.Now(), Keep: Subject{Entry: e, Next: e.Spec}.settings().Kept(), Spare: k.needed(agent)}
 	if e.Good != nil {
 		retention.ImageID = e.Good.Image
 	}
 	return retention.Expired(k.List(agent))
+}
+
+// needed returns the checkpoints that are in use, that the agent's last result names, or that `rollback --data` goes back to.
+func (k *Keeper) needed(agent string) map[string]bool {
+	needed := k.inUse(agent)
+	if e, known := k.Roster.Get(agent); known {
+		back, _ := history.Back{}.WithData(e.Agent).Target(k.Store, e.Agent) // there may be no way back
+		needed[back.Checkpoint], needed[cmp.Or(e.Moved, &roster.Move{}).Checkpoint] = true, true
+	}
+	return needed
 }
 
 // dueTime is when an agent's next scheduled checkpoint is due, for one interval.
@@ -213,10 +233,11 @@ func (k *Keeper) submitScheduled(due map[string]dueTime, by time.Time) time.Time
 	return by
 }
 
-// lastScheduled passes over those that are dated in the future, which a wrong clock has left.
+// lastScheduled counts those of the agent's group too. It passes over those that are dated in the future, which a wrong clock has left.
 func (k *Keeper) lastScheduled(agent string) time.Time {
-	for _, m := range k.List(agent) {
-		if m.Reason == tree.ReasonSchedule && !m.CreatedAt.After(time.Now()) {
+	list, _ := k.Described(agent) // the checkpoint that follows reports that
+	for _, m := range list {
+		if m.Reason == string(tree.ReasonSchedule) && !m.CreatedAt.After(time.Now()) {
 			return m.CreatedAt
 		}
 	}

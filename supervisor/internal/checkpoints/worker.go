@@ -22,6 +22,7 @@ const labelDataOf = "drover.data-of"
 const (
 	folderInWorker = "/checkpoints"
 	exitWait       = 10 * time.Second // for a worker to discard an unfinished tree
+	longestRest    = 30 * time.Second // of a worker whose change waits
 	lateWorker     = time.Minute      // the engine may still create a worker this long after the request
 	stallAfter     = 15 * time.Minute // without a report of progress
 )
@@ -53,10 +54,10 @@ type worker struct {
 	closed chan struct{}
 
 	// Under the keeper's mu.
-	idle       bool // it waits between two calls, so whoever needs a worker may end it
-	evicted    bool
-	closing    bool
-	leftPaused bool // the agent has yet to be unpaused
+	idle    bool // it waits between two calls, so whoever needs a worker may end it
+	rests   int  // counts them
+	evicted bool
+	closing bool
 }
 
 // start waits until the agent has no other worker. It ends one that is idle rather than wait for it: that one's
@@ -122,8 +123,11 @@ func (w *worker) launch() error {
 		// Only the engine can tell whether a host's path or a volume exists. One that does not has no data.
 		absent, known := errors.AsType[*engine.MissingSourceError](err)
 		missing := slices.IndexFunc(sources, func(s tree.Source) bool { return known && s.Name == absent.Source })
-		if missing < 0 {
+		switch {
+		case errors.Is(err, engine.ErrUnknown), errors.Is(err, engine.ErrDiskFull):
 			return err
+		case missing < 0:
+			return notStarted{err}
 		}
 		sources = slices.Delete(sources, missing, missing+1)
 	}
@@ -195,8 +199,30 @@ func needsNewWorker(err error) bool {
 func (w *worker) rest() {
 	w.keeper.mu.Lock()
 	defer w.keeper.mu.Unlock()
-	w.idle = true
+	w.idle, w.rests = true, w.rests+1
 	w.keeper.changed.Notify()
+}
+
+// endAfterRest ends a resting worker if that rest lasts long.
+func (w *worker) endAfterRest() {
+	k := w.keeper
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	rest := w.rests
+	k.Tasks.Go(func(ctx context.Context) {
+		select {
+		case <-ctx.Done():
+		case <-w.closed:
+		case <-time.After(longestRest):
+			k.mu.Lock()
+			over := w.idle && w.rests == rest
+			w.evicted = w.evicted || over
+			k.mu.Unlock()
+			if over {
+				w.close()
+			}
+		}
+	})
 }
 
 // resume ends a rest, and reports whether the worker is still there.
@@ -233,7 +259,7 @@ func (w *worker) close() {
 	defer k.mu.Unlock()
 	w.evicted = true
 	delete(k.workers, w.agent)
-	if !gone || w.leftPaused {
+	if !gone {
 		k.strays[w.agent], k.recheck[w.agent] = true, time.Now().Add(lateWorker)
 	}
 	k.changed.Notify()

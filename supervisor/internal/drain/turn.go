@@ -181,6 +181,9 @@ func (t *Turn) RefuseWork() {
 // AcceptOwnWork accepts the agent's own holds again.
 func (t *Turn) AcceptOwnWork() { t.accept(func(name string) bool { return name == t.name }) }
 
+// AcceptWorkOf does the same for one of its dependents.
+func (t *Turn) AcceptWorkOf(agent string) { t.accept(func(name string) bool { return name == agent }) }
+
 // AcceptAllWork accepts its dependents' too.
 func (t *Turn) AcceptAllWork() { t.accept(func(string) bool { return true }) }
 

@@ -71,6 +71,7 @@ type Several struct {
 	Agents  []roster.Entry
 	Refused map[string]error // further names, which the run only reports
 	Notes   []string
+	Project bool // they are those of a project, so some may have no data to go back to
 }
 
 // SubmitSeveral admits an action on several agents, as one operation.
@@ -85,7 +86,7 @@ func (f *Fleet) SubmitSeveral(c api.Caller, kind api.Kind, several Several) (api
 	var specs []spec.Spec
 	for _, e := range several.Agents {
 		req.Agents, specs = append(req.Agents, e.Spec.Name), append(specs, e.Spec)
-		if act.Data && e.Previous.Checkpoint == "" {
+		if act.Data && e.Previous.Checkpoint == "" && several.Project {
 			req.NoData = append(req.NoData, e.Spec.Name)
 		}
 	}
@@ -126,10 +127,7 @@ func (f *Fleet) registerActions() {
 				if err != nil {
 					return err
 				}
-				if req.DryRun {
-					return f.Path.New(f.Queue.Of(op), req.request(a.verb), nil).DryRun()
-				}
-				return f.RunOne(op, req.request(a.verb))
+				return f.runOne(op, req.request(a.verb), req.DryRun)
 			},
 		})
 	}
@@ -158,24 +156,35 @@ func (f *Fleet) enterAction(op *ops.Op, a action) {
 
 // RunOne is a run of one: it changes the operation's agent, after the jobs that its new revision waits for, and before
 // the agents that restart with it. That agent's result is the operation's, and the others' become its notes.
-func (f *Fleet) RunOne(op *ops.Op, req change.Request) error {
-	ask := plan.Ask{Verb: req.Verb, ByName: true, Agents: []string{op.Agent}, RunOptions: api.RunOptions{KeepGoing: true, Force: req.Force, Retry: req.Retry}}
+func (f *Fleet) RunOne(op *ops.Op, req change.Request) error { return f.runOne(op, req, false) }
+
+func (f *Fleet) runOne(op *ops.Op, req change.Request, dry bool) error {
+	ask := plan.Ask{Verb: req.Verb, ByName: true, Agents: []string{op.Agent}, RunOptions: api.RunOptions{
+		KeepGoing: true, Force: req.Force, Retry: req.Retry, NoCheckpoint: req.NoCheckpoint, DryRun: dry,
+	}}
 	if req.Spec != nil {
 		ask.Specs = []spec.Spec{*req.Spec}
 	}
 	r := f.newRun(op.Context(), op, Request{Ask: ask})
 	defer r.close()
 	r.own = &item{run: r}
-	req.Images = r.images
+	r.byName[op.Agent], req.Images, req.Groups = r.own, r.images, r.groups
 	r.own.Change = f.Path.New(f.Queue.Of(op), req, r.own)
-
-	targets, err := map[string]plan.Target{}, r.own.Begin()
+	var err error
+	if !dry {
+		err = r.own.Begin()
+	}
+	targets := map[string]plan.Target{}
 	if err == nil && !r.own.Over() {
 		err = r.own.ResolveTarget()
 		targets = r.targets(func(e roster.Entry) bool { return err == nil && e.Spec.Name != op.Agent })
-		targets[op.Agent] = plan.Target{Revision: r.own.Target, Err: err}
+		targets[op.Agent] = r.own.target(err)
 	}
-	r.makeItems(plan.Run(f.Roster.All(), ask, targets))
+	if r.follow(plan.Run(f.Roster.All(), ask, targets)); dry {
+		r.items = r.own.unit
+		r.forecast((*item).DryRun, (*item).countInOwn)
+		return cmp.Or(r.ownFailure, context.Cause(r.ctx))
+	}
 	if err != nil || r.own.Over() {
 		r.own.end(r.own.Result(err))
 	}
@@ -198,6 +207,11 @@ func (it *item) countInOwn(result api.Change, err error) {
 		return
 	case errors.Is(err, ops.ErrShutdown), err == nil && result.Outcome == api.Unchanged:
 		return
+	case result.Group != "":
+		row := api.Row{Agent: it.Agent, Change: asCounted(result, err), Error: ops.ErrorOf(err)}
+		if r.op.Update(func(record *ops.Record) { record.Result.Mates = append(slices.Clip(record.Result.Mates), row) }); r.req.DryRun {
+			return
+		}
 	case err != nil:
 		r.op.Note("its %s %s: %v", it.member.Why, it.Agent, ops.WithoutEngineText(ops.ErrorOf(err)))
 	default:

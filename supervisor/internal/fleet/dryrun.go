@@ -25,13 +25,13 @@ func (r *run) dryRun() error {
 			it.expect()
 		}
 	}
-	r.reorder()
-	for _, it := range r.items {
-		if r.ctx.Err() != nil {
-			break
-		}
+	if err := r.reorder(); err != nil {
+		return err
+	}
+	r.forecast(func(it *item) (api.Change, error) {
 		it.Undone = r.undoneAmong(it.dependencies())
-		result, err := it.forecast(r.outcomes)
+		return it.forecast(r.outcomes)
+	}, func(it *item, result api.Change, err error) {
 		r.undone[it.Agent] = it.UndoesRollback
 		row := api.Row{Agent: it.Agent, Change: result}
 		if err != nil {
@@ -39,8 +39,18 @@ func (r *run) dryRun() error {
 		}
 		r.outcomes[it.Agent] = row.Outcome
 		r.op.Update(func(record *ops.Record) { tally(record.Result.Run, row) })
-	}
+	})
 	return r.finalError()
+}
+
+// forecast calls tell with the forecast for each item, in order.
+func (r *run) forecast(forecast func(*item) (api.Change, error), tell func(*item, api.Change, error)) {
+	r.noteGroups()
+	for _, it := range r.items {
+		if r.ctx.Err() == nil && it == it.unit[0] {
+			it.forecastUnit(forecast, tell)
+		}
+	}
 }
 
 // forecast is the item's row in a plan. outcomes holds those of the items before it.

@@ -12,6 +12,7 @@ import (
 	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/change"
+	"github.com/drover/drover/supervisor/internal/group"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 )
@@ -21,7 +22,9 @@ type item struct {
 	*change.Change
 	run    *run
 	member plan.Member
-	after  []string // the agents that must be done first
+	after  []string    // the agents that must be done first
+	unit   []*item     // those that it changes with, itself included, in the order in which they start
+	group  group.Group // that they are, if they are several
 	row    api.Row
 
 	// Under run.mu.
@@ -68,7 +71,9 @@ func (it *item) unblocked() bool {
 }
 
 func (it *item) looksBusy() bool {
-	return it.stops && !it.Force && (it.Drain.Working(it.Agent) != nil || it.Locks.Claimed(locks.TurnKey(it.Agent)))
+	return slices.ContainsFunc(it.unit, func(it *item) bool {
+		return (it.stops || it.isGrouped()) && !it.Force && (it.Drain.Working(it.Agent) != nil || it.Locks.Claimed(locks.TurnKey(it.Agent)))
+	})
 }
 
 // scheduleNotes say why the schedule skipped an agent.
@@ -77,8 +82,9 @@ var scheduleNotes = map[api.Reason]string{
 	api.SkipSuperseded: "its auto_upgrade was turned off after this run was scheduled",
 }
 
-func (it *item) perform() (api.Change, error) {
-	defer it.Close()
+// heldByDependency tells the item's change which of its dependencies the run has left undone. The schedule then leaves it
+// on its image.
+func (it *item) heldByDependency() (api.Change, error) {
 	r := it.run
 	e, known := r.Roster.Get(it.Agent)
 	r.mu.Lock()
@@ -90,7 +96,16 @@ func (it *item) perform() (api.Change, error) {
 			return plan.HeldBack(e, plan.Need{Agent: name, Why: "failed its own upgrade"})
 		}
 	}
-	if r.own != nil && it.member.Why == plan.Dependent && (!known || !plan.RestartsForDependency(e)) {
+	return api.Change{}, nil
+}
+
+func (it *item) perform() (api.Change, error) {
+	defer it.Close()
+	if result, err := it.heldByDependency(); err != nil {
+		return result, err
+	}
+	e, known := it.Roster.Get(it.Agent)
+	if it.run.own != nil && it.member.Why == plan.Dependent && (!known || !plan.RestartsForDependency(e)) {
 		return api.Change{Outcome: api.Unchanged}, nil
 	}
 	var result api.Change

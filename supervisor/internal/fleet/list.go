@@ -28,7 +28,7 @@ func (r *run) list() error {
 		}
 		r.op.Update(func(record *ops.Record) { record.Result.Total, record.Result.Remaining = len(rows), rows })
 		if !r.req.DryRun {
-			if err := r.op.Commit(func(tx *store.Tx) error { return r.op.Save(tx, func(*ops.Record) {}) }); err != nil {
+			if err := r.save(); err != nil {
 				return err
 			}
 		}
@@ -41,7 +41,7 @@ func (r *run) list() error {
 	for _, row := range result.Remaining {
 		r.req.Chosen = append(r.req.Chosen, row.Agent)
 	}
-	r.makeItems(plan.Run(r.Roster.All(), r.req.Ask, nil))
+	r.follow(plan.Run(r.Roster.All(), r.req.Ask, nil))
 	return nil
 }
 
@@ -108,48 +108,67 @@ func (r *run) noteOrphans() {
 	}
 }
 
-// makeItems makes an item for each member, with its place in its agent's order.
-func (r *run) makeItems(units []plan.Unit) {
-	rows := map[string]api.Row{}
-	if result := r.op.Record().Result; result.Run != nil {
-		for _, row := range result.Remaining {
-			rows[row.Agent] = row
-		}
-	}
-	for m := range plan.Members(units) {
-		it := r.own
-		if it == nil || m.Agent != it.Agent {
-			it = r.newItem(m, rows[m.Agent])
-		}
-		r.items, r.byName[m.Agent] = append(r.items, it), it
-	}
-	r.follow(units)
-}
-
-// follow puts the items in the order of the units.
+// follow has an item for each member of the units, in their order. A group that changes as one may bring in members that
+// the run had not chosen, or has counted already.
 func (r *run) follow(units []plan.Unit) {
-	r.items = r.items[:0]
+	r.items = nil
 	for _, unit := range units {
+		first := len(r.items)
 		for _, m := range unit.Members {
 			it := r.byName[m.Agent]
-			it.member, it.after, r.items = m, unit.After, append(r.items, it)
+			if it == nil || it.done && len(unit.Members) > 1 && !r.undone[m.Agent] {
+				it = r.newItem(m)
+				r.byName[m.Agent] = it
+			}
+			it.member, it.after, it.group, r.items = m, unit.After, unit.Group, append(r.items, it)
+		}
+		for _, it := range r.items[first:] {
+			it.unit = slices.Clone(r.items[first:])
 		}
 	}
+}
+
+// rowOf returns an agent's row among those that remain. It adds one if there is none.
+func (r *run) rowOf(agent string) (row api.Row) {
+	r.op.Update(func(record *ops.Record) {
+		run := record.Result.Run
+		if i := slices.IndexFunc(run.Remaining, func(row api.Row) bool { return row.Agent == agent }); i >= 0 {
+			row = run.Remaining[i]
+		} else {
+			row = api.Row{Agent: agent}
+			run.Total, run.Remaining = run.Total+1, append(run.Remaining, row)
+		}
+	})
+	return row
 }
 
 // reorder plans the run again, now that its items have their images.
-func (r *run) reorder() {
-	targets := map[string]plan.Target{}
+func (r *run) reorder() error {
+	targets, before := map[string]plan.Target{}, r.op.Record().Result.Total
 	for _, it := range r.items {
 		if !it.done {
-			targets[it.Agent] = plan.Target{Revision: it.Target, Distrusted: r.Roster.Distrusted(it.Target.Image)}
+			targets[it.Agent] = it.target(nil)
 		}
 	}
-	r.follow(plan.Run(r.Roster.All(), r.req.Ask, targets))
+	if r.follow(plan.Run(r.Roster.All(), r.req.Ask, targets)); r.req.DryRun || r.op.Record().Result.Total == before {
+		return nil
+	}
+	return r.save()
 }
 
-func (r *run) newItem(m plan.Member, row api.Row) *item {
-	it := &item{run: r, row: row}
+func (r *run) save() error {
+	return r.op.Commit(func(tx *store.Tx) error { return r.op.Save(tx, func(*ops.Record) {}) })
+}
+
+func (it *item) target(err error) plan.Target {
+	return plan.Target{Revision: it.Target, Distrusted: it.Roster.Distrusted(it.Target.Image), Restores: it.Restores, Err: err}
+}
+
+func (r *run) newItem(m plan.Member) *item {
+	it := &item{run: r, row: api.Row{Agent: m.Agent}}
+	if r.own == nil {
+		it.row = r.rowOf(m.Agent)
+	}
 	req := change.Request{Request: m.Request, Spec: m.Spec, Takeover: r.req.Takeover, Force: r.req.Force && !r.req.ByName}
 	kind := queue.FleetRestart
 	switch {
@@ -164,7 +183,7 @@ func (r *run) newItem(m plan.Member, row api.Row) *item {
 	case m.Spec != nil:
 		kind = queue.Apply
 	}
-	req.Incoming, req.Images = r.req.Specs, r.images
+	req.Incoming, req.Images, req.Groups = r.req.Specs, r.images, r.groups
 	place := r.Queue.PartOf(r.op, m.Agent)
 	if place == nil {
 		place = r.Queue.EnterPart(r.ctx, r.op, m.Agent, kind)

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/supervisor/internal/plan"
@@ -21,8 +22,10 @@ func (it *item) imageDistrusted() bool {
 }
 
 func (it *item) failedBefore() bool {
-	e, known := it.run.Roster.Get(it.Agent)
-	return known && e.RejectsImage(it.image)
+	return slices.ContainsFunc(it.unit, func(member *item) bool {
+		e, known := it.run.Roster.Get(member.Agent)
+		return known && e.RejectsImage(it.image)
+	})
 }
 
 // distrustedError is why an agent is skipped when its image has not passed on the canary.

@@ -11,6 +11,7 @@ import (
 	"github.com/drover/drover/internal/tasks/wake"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/change"
+	"github.com/drover/drover/supervisor/internal/group"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 )
@@ -28,6 +29,7 @@ type run struct {
 	req    Request
 	lease  *locks.Claim // nil for a resume and for a request by name, which need none
 	images *change.Images
+	groups func() group.Groups
 	items  []*item
 	byName map[string]*item
 	ctx    context.Context // ends with the operation's, or when the run begins no more agents
@@ -53,6 +55,7 @@ func (f *Fleet) newRun(ctx context.Context, op *ops.Op, req Request) *run {
 		free:   cmp.Or(req.Parallel, DefaultParallel), canaries: map[string]*item{}, proven: map[string]bool{},
 		byName: map[string]*item{}, outcomes: map[string]api.Outcome{}, undone: map[string]bool{},
 	}
+	r.groups = sync.OnceValue(func() group.Groups { return plan.Groups(f.Roster.All(), req.Ask) })
 	r.images.UsePicks(req.Picks)
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
 	return r
@@ -92,7 +95,9 @@ func (r *run) perform() error {
 			}
 		}
 	}
-	r.reorder()
+	if err := r.reorder(); err != nil {
+		return err
+	}
 	var changed, pruned []*item
 	for _, it := range r.items {
 		if it.Removes() {
@@ -153,8 +158,8 @@ func (r *run) dispatch(items []*item) {
 	ctx := r.ctx
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	launch := func(it *item) { wg.Go(func() { it.guard(it.perform) }) }
-	waiting := slices.DeleteFunc(items, func(it *item) bool { return it.done })
+	launch := func(it *item) { wg.Go(it.performUnit) }
+	waiting := slices.DeleteFunc(items, func(it *item) bool { return it.lead() != it || it.done && !it.isGrouped() })
 	for len(waiting) > 0 && ctx.Err() == nil {
 		moved := r.moved.Next()
 		var later, busy []*item

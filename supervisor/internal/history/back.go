@@ -13,14 +13,26 @@ import (
 
 // Back says how far a rollback goes. Its zero value is the previous revision.
 type Back struct {
-	To           int  // a revision's number
-	KeepSettings bool // only the image goes back: that of To, or else the last other one
-	Probation    bool // to the revision before the one on trial
+	To           int    // a revision's number
+	KeepSettings bool   // only the image goes back: that of To, or else the last other one
+	Probation    bool   // to the revision before the one on trial, with today's environment
+	Before       string // the operation that is taken back, for a member that goes back with another
+}
+
+// WithData is the way back for a rollback with data. A later change of settings has saved none, so only the image goes back.
+func (b Back) WithData(a *roster.Agent) Back {
+	if b == (Back{}) && a.Previous != nil && a.Previous.Checkpoint == "" && a.Previous.Image == a.Good.Image {
+		b.KeepSettings = true
+	}
+	return b
 }
 
 // Target returns the revision that a rollback is for.
 func (b Back) Target(db *store.DB, a *roster.Agent) (target roster.Revision, err error) {
 	name := a.Spec.Name
+	if b.Before != "" {
+		return b.before(db, a)
+	}
 	if b.Probation {
 		return BeforeProbation(a), nil
 	}
@@ -58,7 +70,10 @@ func BeforeProbation(a *roster.Agent) roster.Revision {
 	if a.Probation == nil {
 		return *a.Good
 	}
-	back, today := a.Probation.Back, a.Good.Spec
+	return withSecrets(a.Probation.Back, a.Good.Spec)
+}
+
+func withSecrets(back roster.Revision, today spec.Spec) roster.Revision {
 	s := &back.Spec
 	s.Environment, s.Secrets, s.Settings, s.SafeDefaults = today.Environment, today.Secrets, today.Settings, today.SafeDefaults
 	gateway := func(d spec.Dependency) bool { return d.Agent == spec.GatewayName(today.Project) }
@@ -101,6 +116,8 @@ func (b Back) find(db *store.DB, a *roster.Agent) (entry Entry, found bool, err 
 
 func (b Back) matches(a *roster.Agent, e Entry) bool {
 	switch {
+	case b.Before != "":
+		return false
 	case b.To != 0:
 		return e.Number == b.To
 	case b.KeepSettings:

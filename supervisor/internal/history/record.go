@@ -132,6 +132,14 @@ func Passed(tx *store.Tx, a *roster.Agent, got Acceptance) (mended bool, err err
 	return true, revisions.Put(tx, a.Spec.Name, list)
 }
 
+// Kept records that a member which keeps its container has come through a change of its group.
+func Kept(a *roster.Agent, got Acceptance) {
+	a.Moved = &roster.Move{Operation: got.Operation, Checkpoint: got.Checkpoint}
+	if got.Restored {
+		MayRewind(a, nil)
+	}
+}
+
 // nextProbation returns the probation that a new revision begins, if any. A change of settings neither ends an image's
 // probation nor becomes its way back.
 func nextProbation(a *roster.Agent, last *roster.Probation, got Acceptance) *roster.Probation {
@@ -161,7 +169,9 @@ func nextProbation(a *roster.Agent, last *roster.Probation, got Acceptance) *ros
 func Failed(tx *store.Tx, a *roster.Agent, failure roster.Failure, tried roster.Revision, by Maker, checkpoint string) error {
 	before := slices.Clone(a.Rejected)
 	a.Failure, a.Moved = &failure, move(a.Good, tried, by, checkpoint)
-	reject(a, tried.Key, tried.ByContent())
+	if !failure.Spared {
+		reject(a, tried.Key, tried.ByContent())
+	}
 	FallBack(a)
 	failure.Rejected = append(slices.DeleteFunc(slices.Clone(a.Rejected), func(k roster.Key) bool { return slices.Contains(before, k) }), failure.Rejected...)
 	if failure.Excuse != "" {

@@ -1,6 +1,10 @@
 package ops
 
-import "github.com/drover/drover/internal/api"
+import (
+	"slices"
+
+	"github.com/drover/drover/internal/api"
+)
 
 // Sees reports whether a caller may know that an operation exists.
 func Sees(c api.Caller, s Summary) bool {
@@ -43,6 +47,10 @@ func (r Record) For(c api.Caller) api.Operation {
 			row := &r.Result.Agents[i]
 			row.Logs, row.Error = "", WithoutEngineText(row.Error)
 		}
+	}
+	r.Result.Mates = slices.Clone(r.Result.Mates)
+	for i, row := range r.Result.Mates {
+		r.Result.Mates[i].Logs, r.Result.Mates[i].Error = "", WithoutEngineText(row.Error)
 	}
 	if r.Result.Roll != nil && c.Agent != r.Agent {
 		r.Result.Request = ""

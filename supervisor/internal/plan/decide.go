@@ -8,12 +8,22 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 // Decide returns the steps that meet a request. Recovery has run on e, so there is no temporary container,
 // and a parked one only during a halt or beside a foreign one.
 func Decide(e roster.Entry, r Request) Plan {
+	e.Detached = e.Detached || r.Detaches && e.Named != nil
+	p := decideAlone(e, r)
+	if r.Together && p.Refusal == nil && !p.Has(Create) {
+		return keepInGroup(e, r, p)
+	}
+	return p
+}
+
+func decideAlone(e roster.Entry, r Request) Plan {
 	switch {
 	case r.Verb == DoStop:
 		return stop(e)
@@ -45,18 +55,20 @@ func Decide(e roster.Entry, r Request) Plan {
 		return endProbation(e, r)
 	case r.Verb == DoRestore:
 		return goBack(e, r, api.Restore)
-	case r.Verb == DoStart && e.Running() && len(e.Lacks) == 0:
+	case r.Verb == DoStart && e.Running() && len(e.Lacks) == 0 && !r.Along:
 		p := Plan{Outcome: api.Unchanged, Desired: api.StateRunning}
 		if betweenCrashes(e) {
 			return p.then(Current, r.ready()...)
 		}
 		return p
+	case r.Along && stoppedOnPurpose(e) && !rejected(e, r) && Behind(e, r.Target.Key):
+		return withoutStart(replace(e, r, r.Target, api.ImageDrift))
 	case stoppedOnPurpose(e) && (r.Fleet || r.Verb == DoApply):
 		return skip(api.SkipStopped)
 	case r.Fleet && r.Verb != DoApply && e.Spec.Settings.Pinned:
 		return skip(api.SkipPinned)
 	case r.Fleet && r.Verb != DoApply && Finished(e):
-		if !r.Awaited || !Behind(e, r.Target.Key) {
+		if !r.Awaited && !r.Along || !Behind(e, r.Target.Key) {
 			return skip(api.SkipCompleted)
 		}
 		r.Verb = DoUpgrade // the job runs on its new revision, or not at all
@@ -238,10 +250,12 @@ func replace(e roster.Entry, r Request, target roster.Revision, why api.Reason) 
 // dataSteps come between the old container's stop and the new one's start, and after its gate. Making the same revision
 // again, as healing does, changes no data and takes no checkpoint. A first start is never rewound, so it has no record.
 func dataSteps(e roster.Entry, r Request, target roster.Revision) (before, after []Action) {
-	wanted := target.Spec.Settings.Checkpoint != nil || e.Good != nil && e.Good.Spec.Settings.Checkpoint != nil
+	wanted := target.Spec.Settings.Checkpoint != nil || e.Good != nil && e.Good.Spec.Settings.Checkpoint != nil ||
+		target.Spec.Allows("checkpoint") && imageOf(e) != "" && imageOf(e) != target.Image && mayHaveData(e, target.Spec)
 	switch {
 	case r.Restores:
 		return []Action{Save, Load, ToNew}, []Action{Sync, ToKept}
+	case r.Together:
 	case !wanted || r.NoCheckpoint || e.Good != nil && e.Good.Key == target.Key:
 		return nil, nil
 	case e.Container == "":
@@ -250,13 +264,22 @@ func dataSteps(e roster.Entry, r Request, target roster.Revision) (before, after
 	return []Action{Save, ToNew}, []Action{Sync, ToKept}
 }
 
+func mayHaveData(e roster.Entry, next spec.Spec) bool {
+	return len(e.Volumes) > 0 || next.VolumesFrom != nil || slices.ContainsFunc(slices.Concat(next.Volumes, e.Spec.Volumes), func(m spec.Mount) bool {
+		return !m.ReadOnly && m.Type != spec.KindTmpfs
+	})
+}
+
 // goBack replaces the container whether or not it has drifted.
 func goBack(e roster.Entry, r Request, why api.Reason) Plan {
 	p := replace(e, r, r.Target, why)
 	if e.Desired == api.StateRunning || p.Refusal != nil {
 		return p
 	}
-	// A stopped agent stays stopped, so it goes back without a gate, to a revision that once passed one.
+	return withoutStart(p) // a stopped agent stays stopped, so it goes back without a gate, to a revision that once passed one
+}
+
+func withoutStart(p Plan) Plan {
 	steps := p.Steps
 	p.Steps = nil
 	for _, step := range steps {

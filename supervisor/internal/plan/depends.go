@@ -56,7 +56,7 @@ func Needs(e roster.Entry, r Request, p Plan, get Lookup) []Need {
 	advances := r.advances(p)
 	var needs []Need
 	for _, dep := range s.DependsOn {
-		if dep.Condition == spec.ServiceCompleted && r.GoesBack() { // going back needs no migration
+		if slices.Contains(r.With, dep.Agent) || dep.Condition == spec.ServiceCompleted && r.GoesBack() { // going back needs no migration
 			continue
 		}
 		need := Need{Agent: dep.Agent}

@@ -1,15 +1,26 @@
 package plan
 
-import "slices"
+import (
+	"cmp"
+	"slices"
 
-// waits holds, by agent, those that must be done first.
-type waits map[string][]string
+	"github.com/drover/drover/supervisor/internal/group"
+)
+
+// waits holds, for each unit, those that must be done first. A unit goes by the name of its first member.
+type waits struct {
+	before map[string][]string
+	firsts map[string]string // by member of a unit of several
+}
+
+func (w waits) unitOf(agent string) string { return cmp.Or(w.firsts[agent], agent) }
 
 // add leaves out an order that would close a cycle. Specs that were stored one at a time can form one,
 // and a run must still end.
 func (w waits) add(agent, first string) {
-	if !w.leadsTo(first, agent, map[string]bool{}) && !slices.Contains(w[agent], first) {
-		w[agent] = append(w[agent], first)
+	agent, first = w.unitOf(agent), w.unitOf(first)
+	if !w.leadsTo(first, agent, map[string]bool{}) && !slices.Contains(w.before[agent], first) {
+		w.before[agent] = append(w.before[agent], first)
 	}
 }
 
@@ -18,12 +29,17 @@ func (w waits) leadsTo(from, to string, seen map[string]bool) bool {
 		return from == to
 	}
 	seen[from] = true
-	return slices.ContainsFunc(w[from], func(next string) bool { return w.leadsTo(next, to, seen) })
+	return slices.ContainsFunc(w.before[from], func(next string) bool { return w.leadsTo(next, to, seen) })
 }
 
 // order decides which members go before which, and returns their units in such an order.
-func (r *run) order(members []Member) (units []Unit) {
-	w, byName := waits{}, map[string]*Member{}
+func (r *run) order(members []Member, together group.Groups) (units []Unit) {
+	w, byName := waits{map[string][]string{}, map[string]string{}}, map[string]*Member{}
+	for _, g := range together {
+		for _, name := range g.Names() {
+			w.firsts[name] = g.Members[0].Agent
+		}
+	}
 	for i, m := range members {
 		byName[m.Agent] = &members[i]
 	}
@@ -42,20 +58,33 @@ func (r *run) order(members []Member) (units []Unit) {
 		r.orderByContested(w, members)
 		r.orderByRejections(w, members)
 	}
+	placed := map[string]bool{}
 	var place func(name string)
 	place = func(name string) {
-		if m := byName[name]; m != nil {
-			delete(byName, name)
-			for _, first := range w[name] {
-				place(first)
-			}
-			units = append(units, Unit{Members: []Member{*m}, After: w[name]})
+		if placed[name] {
+			return
 		}
+		placed[name] = true
+		unit := Unit{Members: []Member{*byName[name]}, Group: together.Of(name)}
+		for _, first := range w.before[name] {
+			place(first)
+			unit.After = append(unit.After, first)
+			unit.After = append(unit.After, others(together.Of(first))...)
+		}
+		for _, other := range others(unit.Group) {
+			unit.Members = append(unit.Members, *byName[other])
+		}
+		units = append(units, unit)
 	}
 	for _, m := range members {
-		place(m.Agent)
+		place(w.unitOf(m.Agent))
 	}
 	return units
+}
+
+// others returns a group's members but its first.
+func others(g group.Group) []string {
+	return g.Names()[min(1, len(g.Members)):]
 }
 
 // dependenciesAmong returns the members that an agent depends on, directly or through agents that are not in the run.

@@ -23,18 +23,22 @@ const (
 	Stop          Action = "stop"
 	Start         Action = "start"
 	Remove        Action = "remove"
-	Ready         Action = "ready"   // wait for its health check and its min_uptime
-	Gate          Action = "gate"    // the same, and a failure rejects its revision
-	Confirm       Action = "confirm" // the same for a container that came back after a failed gate; then tell a person
-	Accept        Action = "accept"  // record it as the agent's container
-	Open          Action = "open"    // the record of a change with a checkpoint
-	Save          Action = "save"    // finish the checkpoint of the data that it is about to get
-	Load          Action = "load"    // write a chosen checkpoint over that data
-	Sync          Action = "sync"    // wait until what it wrote is on disk
-	Undo          Action = "undo"    // restore what was saved for it, as far as the first try calls for
-	Close         Action = "close"   // the record
-	Find          Action = "find"    // the record that the store knows of, or make one of what format 2 left
-	ToOld         Action = "to-old"  // this and the next four change the record's phase
+	Ready         Action = "ready"    // wait for its health check and its min_uptime
+	Gate          Action = "gate"     // the same, and a failure rejects its revision
+	Confirm       Action = "confirm"  // the same for a container that came back after a failed gate; then tell a person
+	Await         Action = "await"    // the same for one that others start after, whatever comes of it
+	Recheck       Action = "recheck"  // fail its gate after all, if it has ended since
+	GiveUp        Action = "give-up"  // record that it goes back because another member has failed
+	Displace      Action = "displace" // save what it has written, before any member's data is restored
+	Accept        Action = "accept"   // record it as the agent's container
+	Open          Action = "open"     // the record of a change with a checkpoint
+	Save          Action = "save"     // finish the checkpoint of the data that it is about to get
+	Load          Action = "load"     // write a chosen checkpoint over that data
+	Sync          Action = "sync"     // wait until what it wrote is on disk
+	Undo          Action = "undo"     // restore what was saved for it, as far as the first try calls for
+	Close         Action = "close"    // the record
+	Find          Action = "find"     // the record that the store knows of, or make one of what format 2 left
+	ToOld         Action = "to-old"   // this and the next four change the record's phase
 	ToNew         Action = "to-new"
 	ToRewind      Action = "to-rewind"
 	ToRetreat     Action = "to-retreat"
@@ -68,7 +72,9 @@ type Plan struct {
 	Desired   api.State       // to be stored before the first step; empty to leave it
 	Policy    string          // what PolicyTries sets
 	MayExit   bool            // exiting 0 passes the gate
-	Gated     bool            // its new container has passed a gate already
+	MustEnd   bool            // only exiting 0 passes the gate
+	Culprit   string          // for GiveUp: the member that has failed
+	Blamed    bool            // for GiveUp: its revision is rejected too
 	MinUptime time.Duration   // for a gate, where the spec's is shorter
 	Brief     bool            // no min_uptime is waited for, where a health check or a port shows that the container is ready
 	Advances  bool            // it moves on from a revision of drover's own

@@ -43,6 +43,11 @@ type Request struct {
 	Restores       bool            // a checkpoint is written over its data
 	DrainTimedOut  bool            // it goes ahead although the agent is busy, which only some repairs may
 	Keep           bool            // a delete leaves the container
+
+	Together bool     // its group changes as one, so it is stopped and saved whatever else is asked
+	Along    bool     // it shares the image that another member leaves, so it moves even if it does not run
+	Detaches bool     // its group replaces a container whose namespace it shares
+	With     []string // the members that its group starts, and that it therefore need not wait for
 }
 
 // TargetsStoredSpec reports whether the target is the stored spec, with the image that its tag names now.

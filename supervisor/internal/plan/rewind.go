@@ -18,12 +18,15 @@ type Setback struct {
 	Probation time.Duration // as its spec sets it
 	Alone     bool          // it is no member of a group
 	Asked     bool          // its spec, or a person, asked for the checkpoint
+	Outsiders bool          // something outside its group writes the same data
+	Partial   bool          // a mount is left out of the checkpoint for its size
 }
 
 // Mount is one of a checkpoint's.
 type Mount struct {
 	Name            string
 	HostFolder      bool // people and other programs may write there too
+	KnownData       bool // a known image keeps its state there
 	DatabaseChanged bool // a SQLite file in it differs from the checkpoint's
 }
 
@@ -32,11 +35,16 @@ type Mount struct {
 // rewound if the old release does not come up then.
 func Rewinds(s Setback, mounts []Mount) (first []string, secondTry bool) {
 	first = []string{}
-	if s.Worked {
+	switch {
+	case s.Outsiders:
+		return first, false
+	case s.Worked:
 		return first, s.After <= max(s.Probation, shortestWindow)
+	case s.Partial:
+		return first, true
 	}
 	for _, m := range mounts {
-		if !m.HostFolder || !s.Alone || s.Asked || m.DatabaseChanged {
+		if !m.HostFolder || !s.Alone || s.Asked || m.KnownData || m.DatabaseChanged {
 			first = append(first, m.Name)
 		}
 	}

@@ -3,9 +3,11 @@ package plan
 import (
 	"iter"
 	"slices"
+	"sync"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/supervisor/internal/group"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -33,13 +35,15 @@ func (a Ask) Applies() bool { return a.Verb == DoApply && !a.ByName }
 type Target struct {
 	roster.Revision
 	Distrusted bool  // its image has failed on some agent, and has passed on none
+	Restores   bool  // a checkpoint is to be written over its data
 	Err        error // its image cannot be had
 }
 
 // Unit is agents that change as one.
 type Unit struct {
-	Members []Member
-	After   []string // the agents of the units that must be done first
+	Members []Member    // in the order in which they start
+	Group   group.Group // if there are several
+	After   []string    // the agents of the units that must be done first
 }
 
 // Member is one agent's part in a run.
@@ -65,6 +69,7 @@ const (
 	Asked     Why = "asked"
 	Job       Why = "job"       // another's new revision waits for it
 	Dependent Why = "dependent" // it restarts with another
+	Grouped   Why = "group member"
 	Pruned    Why = "pruned"
 )
 
@@ -75,21 +80,57 @@ func Run(agents []roster.Entry, ask Ask, targets map[string]Target) []Unit {
 	if r.Chosen == nil {
 		r.Chosen = r.choose()
 	}
-	members := make([]Member, len(r.Chosen))
-	for i, name := range r.Chosen {
-		members[i] = r.member(name)
+	var members []Member
+	for _, name := range r.Chosen {
+		members = append(members, r.member(name))
 	}
-	return r.order(members)
+	together := slices.DeleteFunc(slices.Clone(r.groups()), func(g group.Group) bool { return !r.changesAsOne(g) })
+	for _, g := range together {
+		for _, name := range g.Names() {
+			if !slices.Contains(r.Chosen, name) {
+				members = append(members, r.member(name))
+			}
+		}
+	}
+	return r.order(members, together)
+}
+
+// Groups returns the groups as they are once the run has stored its specs, and pruned what it is to prune.
+func Groups(agents []roster.Entry, ask Ask) group.Groups { return newRun(agents, ask, nil).groups() }
+
+// changesAsOne reports whether the run stops that group. Without a checkpoint there is no reason to.
+func (r *run) changesAsOne(g group.Group) bool {
+	var parts []Part
+	for _, m := range g.Members {
+		e, known := r.byName[m.Agent]
+		t, resolved := r.targets[m.Agent]
+		part, chosen := Part{Member: m, Entry: e}, resolved && t.Err == nil && slices.Contains(r.Chosen, m.Agent) && !r.startsAsItIs(m.Agent)
+		if chosen && !known && r.Takeover { // its present image is not known yet
+			return !g.TooLarge && !r.NoCheckpoint
+		} else if chosen && known {
+			part.Plan = Decide(e, r.member(m.Agent).Request)
+		}
+		parts = append(parts, part)
+	}
+	return !g.TooLarge && !r.NoCheckpoint && Together(parts)
 }
 
 // Concerned returns the agents whose targets decide who is in a run, or that it may pull for: those that were asked
-// for, and the jobs that they wait for.
+// for, the jobs that they wait for, and the members of their groups that share their images.
 func Concerned(agents []roster.Entry, ask Ask) (concerned []roster.Entry) {
 	r := newRun(agents, ask, nil)
 	if !r.mayAdvance() {
 		return nil
 	}
-	for _, name := range r.withJobs(r.asked(), func(string, string) bool { return true }) {
+	names := r.withJobs(r.asked(), func(string, string) bool { return true })
+	for _, name := range names {
+		for _, other := range r.groups().Of(name).Names() {
+			if !slices.Contains(names, other) && imageOf(r.byName[other]) == imageOf(r.byName[name]) {
+				names = append(names, other)
+			}
+		}
+	}
+	for _, name := range names {
 		if e, known := r.byName[name]; known {
 			concerned = append(concerned, e)
 		}
@@ -110,6 +151,7 @@ type run struct {
 	specs   map[string]*spec.Spec
 	graph   Graph
 	targets map[string]Target
+	groups  func() group.Groups
 }
 
 func newRun(agents []roster.Entry, ask Ask, targets map[string]Target) *run {
@@ -120,6 +162,9 @@ func newRun(agents []roster.Entry, ask Ask, targets map[string]Target) *run {
 	for i, s := range ask.Specs {
 		r.specs[s.Name] = &ask.Specs[i]
 	}
+	r.groups = sync.OnceValue(func() group.Groups {
+		return group.Find(slices.DeleteFunc(slices.Clone(agents), r.prunes), ask.Specs...)
+	})
 	return r
 }
 
@@ -206,7 +251,14 @@ func (r *run) withJobs(names []string, needs func(agent, job string) bool) []str
 
 // waitsForJob reports whether an agent moves to a new revision, and the job has yet to run on its own.
 func (r *run) waitsForJob(agent, job string) bool {
-	return r.mayAdvance() && r.gated(r.member(agent)) && r.drifted(job) && !ranOn(r.byName[job], r.targets[agent].Image)
+	return r.mayAdvance() && !r.startsAsItIs(agent) && r.gated(r.member(agent)) && r.drifted(job) && !ranOn(r.byName[job], r.targets[agent].Image)
+}
+
+// startsAsItIs reports whether the run only starts a member of a group. That is no reason to stop the others, so it keeps
+// its image.
+func (r *run) startsAsItIs(agent string) bool {
+	e, known := r.byName[agent]
+	return r.Verb == DoStart && known && e.Good != nil && e.Good.Hash == e.Hash && r.groups().Of(agent).Members != nil
 }
 
 // gated reports whether a member is to try its target.
@@ -234,8 +286,10 @@ func (r *run) member(name string) Member {
 	*q = Request{Verb: r.Verb, Fleet: true, Scheduled: r.Scheduled, Retry: r.Retry, NoCheckpoint: r.NoCheckpoint, AwaitReady: r.Verb != DoResume}
 	awaited := r.graph.Awaited(name)
 	switch {
-	case r.Applies() && m.Spec == nil:
+	case r.Applies() && m.Spec == nil && (!known || r.prunes(e)):
 		m.Why, q.Verb = Pruned, DoDelete
+	case r.Applies() && m.Spec == nil:
+		m.Why, q.Verb = Grouped, DoRestartDependent
 	case r.ByName && slices.Contains(r.Agents, name):
 		q.Fleet = false
 	case !r.ByName && (r.Applies() || !known || r.Verb == DoResume || r.covers(e)):
@@ -244,7 +298,11 @@ func (r *run) member(name string) Member {
 	default:
 		m.Why, q.Verb = Dependent, DoRestartDependent
 	}
+	if m.Why == Job && !r.mayAdvance() { // it is here only for its group
+		m.Why, q.Verb = Dependent, DoRestartDependent
+	}
 	t := r.targets[name]
+	q.Restores = t.Restores
 	q.Target, q.Distrusted, q.Awaited = t.Revision, t.Distrusted && q.AvoidsDistrusted(), awaited && !e.Up()
 	return m
 }

@@ -52,7 +52,7 @@ func (w *Watcher) submitRollback(e roster.Entry) {
 // or that a person has stopped, is no longer owed that.
 func (w *Watcher) trySecond(e roster.Entry) {
 	try := e.Failure.SecondTry
-	if _, err := w.runs.Path.Data.Get(e.Spec.Name, try.Checkpoint); worksWell(e) || e.Desired == api.StateStopped || api.CodeOf(err) == api.NotFound {
+	if _, err := w.runs.Path.Data.Parts(e.Spec.Name, try.Checkpoint); worksWell(e) || e.Desired == api.StateStopped || api.CodeOf(err) == api.NotFound {
 		w.Roster.Update(e.Spec.Name, func(_ *store.Tx, a *roster.Agent) error {
 			history.MayRewind(a, nil)
 			return nil
@@ -84,7 +84,7 @@ func (w *Watcher) rollBack(_ context.Context, op *ops.Op) error {
 	switch code := api.CodeOf(err); {
 	case !known || onlyWaits(err) || failedInOutage(e, op.ID) || result.Outcome == api.Unchanged:
 	case err == nil && result.Restored != nil:
-		w.conclude(req, op.Agent, told.RolledBack(checkpoints.Sentence(*result.Restored), ""))
+		w.conclude(req, op.Agent, told.RolledBack(checkpoints.Sentence(op.Agent, *result.Restored), ""))
 	case err == nil:
 		w.conclude(req, op.Agent, told.RolledBack("", req.Checkpoint))
 	case code == api.CheckpointFailed || code == api.RestoreFailed || code == api.Invalid && w.has(op.Agent, req.Checkpoint): // a full disk, or another writer
@@ -119,7 +119,7 @@ func mayRewind(e roster.Entry, cause verdict.Verdict) bool {
 }
 
 func (w *Watcher) has(agent, checkpoint string) bool {
-	_, err := w.runs.Path.Data.Get(agent, checkpoint)
+	_, err := w.runs.Path.Data.Parts(agent, checkpoint)
 	return api.CodeOf(err) != api.NotFound && checkpoint != ""
 }
 

@@ -125,6 +125,7 @@ type Failure struct {
 	Cause       verdict.Verdict `json:"cause"`
 	ExitCode    *int            `json:"exit_code,omitempty"`
 	Logs        string          `json:"logs,omitempty"`
+	Spared      bool            `json:"spared,omitempty"` // its revision is not rejected
 	RolledBack  bool            `json:"rolled_back"`
 	Unconfirmed bool            `json:"unconfirmed,omitempty"` // the container that came back has yet to be tested
 	Previous    verdict.Verdict `json:"previous,omitzero"`     // what that found

@@ -20,7 +20,10 @@ type Record struct {
 	ID        string    `json:"id"`
 	Operation string    `json:"operation"`
 	Opened    time.Time `json:"opened"`
-	Members   []Member  `json:"members"` // in the order in which they start
+	Members   []Member  `json:"members"`             // in the order in which they start
+	Displaced string    `json:"displaced,omitempty"` // in a group: the ID for the copy of what the new containers leave
+	Outsiders bool      `json:"outsiders,omitempty"` // something outside the group writes its data
+	Partial   bool      `json:"partial,omitempty"`   // a mount is left out of its checkpoint for its size
 
 	Phase Phase     `json:"-"` // in its file's name, so that it can change on a full disk
 	Seen  time.Time `json:"-"` // its file's time: drover's last sight of the new containers
@@ -53,6 +56,13 @@ type Member struct {
 	Loads     string        `json:"loads,omitempty"`    // the checkpoint that is written over the data first
 	Advances  bool          `json:"advances,omitempty"` // it moves on from a revision of drover's own
 	Asked     bool          `json:"asked,omitempty"`    // its spec asks for checkpoints
+
+	// In a group:
+	Wave     int  `json:"wave,omitempty"`
+	Keeps    bool `json:"keeps,omitempty"`   // it keeps its container, which is both Old and New
+	NoData   bool `json:"no_data,omitempty"` // no part of the checkpoint is in its folder
+	Database bool `json:"database,omitempty"`
+	MustEnd  bool `json:"must_end,omitempty"` // it is a job that another member waits for
 }
 
 // Member returns that agent's part. The record must have one.
@@ -105,4 +115,14 @@ func (r *Roster) ShowData(name string, edit func(*Data)) {
 	if now != before {
 		r.NotifyOf(name)
 	}
+}
+
+// Agents returns the names of the members. It accepts nil.
+func (r *Record) Agents() (names []string) {
+	if r != nil {
+		for _, m := range r.Members {
+			names = append(names, m.Agent)
+		}
+	}
+	return names
 }

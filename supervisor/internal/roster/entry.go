@@ -169,3 +169,11 @@ func (s *Seen) derive(a *Agent, before Seen) {
 		s.Lacks = s.Named.Lacks(made)
 	}
 }
+
+// Variables returns the names in the named container's environment, if there is one.
+func (s Seen) Variables() []string {
+	if s.Named == nil {
+		return nil
+	}
+	return s.Named.Variables
+}

@@ -123,8 +123,9 @@ func (w *World) checkStill(c enginetest.WorkerCall, call string) {
 	if !slices.Contains([]string{CallSecondPass, CallSave, CallHalfRestore, CallRestore}, call) {
 		return
 	}
+	record := w.Record(c.Labels["drover.data-of"])
 	for _, other := range w.Fake.Containers() {
-		if agentOf(other) == c.Labels["drover.data-of"] && other.Status == engine.Running {
+		if slices.Contains(append(record.Agents(), c.Labels["drover.data-of"]), agentOf(other)) && other.Status == engine.Running {
 			w.T.Errorf("%s, while %s runs", call, other.Name)
 		}
 	}

@@ -144,7 +144,7 @@ func (x *executor) describeGood(ctx context.Context) error {
 func (x *executor) blueprint(image string, carry map[string]string) engine.Blueprint {
 	target := x.plan.Target
 	b := engine.Blueprint{
-		Name: x.Agent + roster.SuffixNew, Spec: target.Spec, Image: image, ImageID: target.Image, Carry: carry,
+		Name: x.Agent + roster.SuffixNew, Spec: x.joiningMates(target.Spec), Image: image, ImageID: target.Image, Carry: carry,
 		Labels: map[string]string{
 			roster.LabelInstance:  x.Store.Instance(),
 			roster.LabelAgent:     x.Agent,

@@ -1,6 +1,7 @@
 package swap
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -10,7 +11,9 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/internal/worker/tree"
+	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/history"
@@ -18,39 +21,59 @@ import (
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// open opens the record of the plan's change. The file comes first: a mark in the store without one only says that the
+// open opens the record of the crew's change. The file comes first: a mark in the store without one only says that the
 // record has been closed.
-func (x *executor) open() (err error) {
-	e, p := x.entry, x.plan
-	m := roster.Member{
-		Agent: x.Agent, Gated: p.Has(plan.Gate), MayExit: p.MayExit, MinUptime: p.MinUptime, Advances: p.Advances,
-		Asked: p.Target.Spec.Settings.Checkpoint != nil || e.Good != nil && e.Good.Spec.Settings.Checkpoint != nil,
+func (c crew) open(outsiders bool) error {
+	r := roster.Record{Operation: c[0].Op.ID, Opened: time.Now().UTC(), Phase: roster.Old, Outsiders: outsiders}
+	var loads string
+	for _, x := range c {
+		loads, r.Partial = cmp.Or(loads, x.Draft.Loads()), r.Partial || x.Draft.LacksLargeMount()
 	}
-	if p.Has(plan.Load) {
-		m.Loads = x.Draft.Loads()
+	for _, x := range c {
+		e, p := x.entry, x.plan
+		m := roster.Member{
+			Agent: x.Agent, Gated: p.Has(plan.Start), MayExit: p.MayExit, MinUptime: p.MinUptime, Advances: p.Advances, Loads: loads,
+			Asked: p.Target.Spec.Settings.Checkpoint != nil || e.Good != nil && e.Good.Spec.Settings.Checkpoint != nil,
+			Wave:  x.member.Wave, Keeps: !p.Has(plan.Create), NoData: !x.Draft.HasData(), Database: x.member.Database,
+		}
+		m.MustEnd = slices.ContainsFunc(c, func(other *executor) bool { return other.waitsFor(x.Agent) })
+		if m.MayExit = m.MayExit || m.MustEnd; p.Has(plan.Park) || m.Keeps {
+			m.Old = e.Container
+		}
+		r.Members = append(r.Members, m)
 	}
-	if p.Has(plan.Park) {
-		m.Old = e.Named.ID
-	}
-	if err := x.openAs(roster.Record{Operation: x.Op.ID, Opened: time.Now().UTC(), Phase: roster.Old, Members: []roster.Member{m}}); err != nil {
+	if err := c[0].openAs(r); err != nil {
 		return errors.Join(ErrNoRecord, err)
 	}
 	return nil
 }
 
+// waitsFor reports whether the agent starts only once that job has completed.
+func (x *executor) waitsFor(job string) bool {
+	return slices.ContainsFunc(x.entry.Spec.DependsOn, func(d spec.Dependency) bool { return d.Agent == job && d.Condition == spec.ServiceCompleted })
+}
+
 func (x *executor) openAs(r roster.Record) (err error) {
 	r.ID = strings.ToLower(rand.Text())
-	if _, err = x.Data.WriteRecord(r); err != nil {
+	if err = x.Data.WriteRecord(r); err != nil {
 		return err
 	}
 	return x.mark(r.Members, &roster.OpenRecord{ID: r.ID})
 }
 
-func (x *executor) mark(members []roster.Member, open *roster.OpenRecord) (err error) {
-	for _, m := range members {
-		err = errors.Join(err, x.Set(x.Op, m.Agent, func(a *roster.Agent) { a.Open, a.Unproven = open, nil }))
-	}
-	return err
+func (x *executor) mark(members []roster.Member, open *roster.OpenRecord) error {
+	return x.Op.Commit(func(tx *store.Tx) (err error) {
+		for _, m := range members {
+			if _, known := x.Roster.Get(m.Agent); !known {
+				continue
+			}
+			err = errors.Join(err, x.Roster.Edit(tx, m.Agent, func(a *roster.Agent) error {
+				a.Open, a.Unproven = open, nil
+				return nil
+			}))
+		}
+		return err
+	})
 }
 
 // record returns the agent's open record, or nil.
@@ -70,10 +93,7 @@ func (x *executor) heldBack(why error) error {
 }
 
 func (x *executor) enter(phase roster.Phase) error {
-	return x.withRecord(func(r *roster.Record) error {
-		_, err := x.Data.EnterPhase(r, phase)
-		return err
-	})
+	return x.withRecord(func(r *roster.Record) error { return x.Data.EnterPhase(r, phase) })
 }
 
 func (x *executor) close() error {
@@ -85,21 +105,31 @@ func (x *executor) close() error {
 	})
 }
 
-// save is the second pass of the checkpoint, once the old container has stopped.
-func (x *executor) save(c *engine.Container) (err error) {
-	if x.saved, err = x.Draft.Save(); err != nil || !x.plan.Has(plan.Open) {
+// save is the second pass of the checkpoint, once every old container has stopped.
+func (c crew) save() error {
+	var drafts []*checkpoints.Draft
+	for _, x := range c {
+		drafts = append(drafts, x.Draft)
+	}
+	id, err := checkpoints.Save(drafts...)
+	for _, x := range c {
+		x.saved = id
+	}
+	if err != nil || len(c) == 1 && !c[0].plan.Has(plan.Open) {
 		return err
 	}
-	return x.withRecord(func(open *roster.Record) error {
+	return c[0].withRecord(func(open *roster.Record) error {
 		r := *open
-		r.Members = slices.Clone(r.Members)
-		for i, m := range r.Members {
-			if m.Agent == x.Agent {
-				r.Members[i].New, r.Members[i].Checkpoint = c.ID, x.saved
+		if r.Members = slices.Clone(r.Members); len(c) > 1 {
+			r.Displaced = tree.NewID(time.Now().Add(time.Second))
+		}
+		for i, x := range c {
+			m := &r.Members[i]
+			if m.New, m.Checkpoint = m.Old, id; !m.Keeps {
+				m.New = x.on[plan.New].ID
 			}
 		}
-		_, err := x.Data.WriteRecord(r)
-		return err
+		return c[0].Data.WriteRecord(r)
 	})
 }
 
@@ -112,6 +142,9 @@ func (x *executor) checkpoint() string {
 }
 
 func (x *executor) load() error {
+	if x.Draft.Loads() == "" { // no part of the checkpoint is this member's
+		return nil
+	}
 	if err := x.enter(roster.Restoring); err != nil {
 		return err
 	}
@@ -119,7 +152,17 @@ func (x *executor) load() error {
 	if err != nil {
 		return err
 	}
-	return x.Set(x.Op, x.Agent, func(a *roster.Agent) { noteRestored(a, x.Op.ID, restored) })
+	return x.noteRestored(x.Op.ID, restored)
+}
+
+// noteRestored stores what a restore did, for the agent and for the members that have no data of their own to tell of.
+func (x *executor) noteRestored(operation string, restored api.Restored) (err error) {
+	for _, m := range cmp.Or(x.record(), &roster.Record{}).Members {
+		if m.Agent == x.Agent || m.NoData {
+			err = errors.Join(err, x.Set(x.Op, m.Agent, func(a *roster.Agent) { noteRestored(a, operation, restored) }))
+		}
+	}
+	return err
 }
 
 func noteRestored(a *roster.Agent, operation string, restored api.Restored) {
@@ -129,7 +172,7 @@ func noteRestored(a *roster.Agent, operation string, restored api.Restored) {
 
 // sync comes before a release is accepted, so that a power cut cannot leave it on files that are empty.
 func (x *executor) sync() error {
-	if x.plan.Has(plan.Save) {
+	if x.Draft.SavedAs(x.checkpoint()) {
 		return x.Draft.Sync(context.Background())
 	}
 	sources := x.sourcesOf(x.Agent, x.checkpoint())
@@ -146,14 +189,14 @@ func (s *Swapper) sourcesOf(agent, id string) []tree.Source {
 }
 
 // undo makes the first try on the data that was saved for a container which is not to stay. c is nil if that is gone.
-func (x *executor) undo(r *roster.Record, c *engine.Container) (err error) {
-	m, failure := r.Member(x.Agent), x.entry.Failure
+// Without restores, it only saves what the new containers have written.
+func (x *executor) undo(r *roster.Record, c *engine.Container, restores bool) (err error) {
+	m, failed := r.Member(x.Agent), x.crew.failed(r)
 	if m.Checkpoint == "" { // nothing was covered
 		return nil
 	}
-	failed := failure != nil && failure.Container == m.New
 	u := checkpoints.Undo{
-		Entry: x.entry, Member: m, Operation: r.Operation, Watched: failed && r.Phase != roster.Retreat, Begun: r.Phase == roster.Restoring,
+		Entry: x.entry, Record: r, Watched: failed != nil && r.Phase != roster.Retreat, Begun: r.Phase == roster.Restoring,
 		Begin: func() error { return x.enter(roster.Restoring) }, Report: func(doing string) { x.Doing(api.PhaseDown, doing) },
 	}
 	if c != nil {
@@ -161,26 +204,46 @@ func (x *executor) undo(r *roster.Record, c *engine.Container) (err error) {
 			return err
 		}
 	}
+	if !restores {
+		_, err := x.Data.Undo(u)
+		return err
+	}
 	var secondTry bool
 	if u.Only, secondTry, err = x.firstTry(r, m); err != nil {
 		return err
 	}
 	restored, err := x.Data.Undo(u)
+	if err == nil && (len(u.Only) > 0 || r.Phase != roster.Retreat) {
+		err = x.noteRestored(r.Operation, restored)
+	}
 	if err != nil {
 		return err
 	}
-	return x.Set(x.Op, x.Agent, func(a *roster.Agent) {
-		if len(u.Only) > 0 {
-			noteRestored(a, r.Operation, restored)
+	// Half a group is never rewound.
+	if len(u.Only) > 0 && restored.Failed && len(r.Members) > 1 && r.Phase == roster.Rewind {
+		return cmp.Or(x.enter(roster.Retreat), errLookAgain)
+	}
+	if !secondTry || m.Loads != "" || !restored.Failed && len(restored.LeftAlone) == 0 {
+		return nil
+	}
+	try := &roster.SecondTry{Checkpoint: m.Checkpoint}
+	if !restored.Failed && len(r.Members) == 1 {
+		try.Paths = restored.LeftAlone
+	}
+	for _, other := range failed {
+		err = errors.Join(err, x.Set(x.Op, other.Agent, func(a *roster.Agent) { history.MayRewind(a, try) }))
+	}
+	return err
+}
+
+// failed returns the members whose containers in that record have failed, or have gone back with one that did.
+func (c crew) failed(r *roster.Record) (failed crew) {
+	for _, x := range c {
+		if f := x.entry.Failure; f != nil && f.Container == r.Member(x.Agent).New && f.Operation == r.Operation {
+			failed = append(failed, x)
 		}
-		switch {
-		case !failed || !secondTry || m.Loads != "":
-		case restored.Failed:
-			history.MayRewind(a, &roster.SecondTry{Checkpoint: m.Checkpoint})
-		case len(restored.LeftAlone) > 0:
-			history.MayRewind(a, &roster.SecondTry{Checkpoint: m.Checkpoint, Paths: restored.LeftAlone})
-		}
-	})
+	}
+	return failed
 }
 
 // firstTry gathers what plan.Rewinds decides by.
@@ -189,15 +252,22 @@ func (x *executor) firstTry(r *roster.Record, m roster.Member) (only []string, s
 		Worked: r.Phase == roster.Retreat, After: time.Since(r.Opened), Probation: time.Duration(x.entry.Spec.Settings.Probation),
 		Alone: len(r.Members) == 1, Asked: m.Asked || m.Loads != "" || r.Phase == roster.Restoring, // what has begun is finished
 	}
+	if m.Loads == "" && r.Phase != roster.Restoring {
+		setback.Outsiders, setback.Partial = r.Outsiders, r.Partial
+	}
 	var databases []string
-	if !setback.Worked && !setback.Asked {
+	own := x.entry.Spec.Known().Data
+	if setback.Alone && !setback.Worked && !setback.Asked {
 		if databases, err = x.Data.ChangedDatabases(context.Background(), x.entry, m.Checkpoint); errors.Is(err, engine.ErrUnknown) {
 			return nil, false, err
 		}
 	}
 	mounts := []plan.Mount{{Name: "what " + m.Checkpoint + " held"}} // so that a checkpoint which cannot be read is reported
 	for i, source := range x.sourcesOf(x.Agent, m.Checkpoint) {
-		mounts = append(mounts[:i], plan.Mount{Name: source.Name, HostFolder: source.HostFolder, DatabaseChanged: slices.Contains(databases, source.Name)})
+		mounts = append(mounts[:i], plan.Mount{
+			Name: source.Name, HostFolder: source.HostFolder, DatabaseChanged: slices.Contains(databases, source.Name),
+			KnownData: slices.Contains(own, source.Target),
+		})
 	}
 	only, secondTry = plan.Rewinds(setback, mounts)
 	return only, secondTry, nil

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/roster"
 	"github.com/drover/drover/supervisor/internal/verdict"
@@ -44,6 +45,24 @@ func excuseAfter(a *roster.Agent, c *engine.Container, fate verdict.Verdict) {
 		history.Excuse(a, f.Excuse)
 	case hasOwnData(a, c):
 		history.Excuse(a, verdict.OldFailsToo)
+	}
+}
+
+// excuseMates takes the blame from the members that went back with the agent, if its own release has lost it.
+func (x *executor) excuseMates() {
+	own, _ := x.Roster.Get(x.Agent)
+	if own.Agent == nil || own.Failure == nil || own.Failure.Excuse == "" {
+		return
+	}
+	for _, e := range x.Roster.All() {
+		if f := e.Failure; f != nil && f.Operation == own.Failure.Operation && f.Cause.Kind == verdict.WithGroup && f.Cause.Detail == x.Agent {
+			x.Roster.Update(e.Spec.Name, func(_ *store.Tx, a *roster.Agent) error {
+				if a.Failure != nil {
+					history.Excuse(a, own.Failure.Excuse)
+				}
+				return nil
+			})
+		}
 	}
 }
 

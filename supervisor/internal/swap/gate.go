@@ -1,6 +1,7 @@
 package swap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,7 +57,7 @@ func (x *executor) gate(role plan.Role) error {
 	if failed, ok := errors.AsType[*failure](err); ok {
 		return x.reject(now, failed)
 	}
-	x.on[role], x.gated = now, true
+	x.on[role] = now
 	return err
 }
 
@@ -120,6 +121,32 @@ func (x *executor) awaitReady(c *engine.Container) error {
 	return x.Set(x.Op, x.Agent, func(a *roster.Agent) { a.Ready = roster.LifeOf(now) })
 }
 
+// awaitReturn gives an old container the time to get ready before those that need it start. If it does not, its
+// healing or confirmReturn says so.
+func (x *executor) awaitReturn(c *engine.Container) error {
+	err := x.awaitReady(c)
+	if _, notUp := errors.AsType[*NotUp](err); notUp || x.Wanted().Err() != nil {
+		return nil
+	}
+	return err
+}
+
+// recheck fails a member that has ended after its gate, while the members after it were tried.
+func (x *executor) recheck(passed *engine.Container) error {
+	now, err := x.refresh(context.Background(), passed.ID)
+	if err != nil {
+		return err
+	}
+	s, _ := x.entry.SpecOf(now)
+	if now.Up() && now.Status != engine.Restarting && now.StartedAt.Equal(passed.StartedAt) || x.plan.MayExit && plan.ExitedAsJob(now, s) {
+		return nil
+	}
+	if err := cmp.Or(context.Cause(x.halt), x.sameEngine(context.Background())); err != nil {
+		return err
+	}
+	return x.reject(now, failed(verdict.Exited))
+}
+
 // confirmReturn tests the container that came back after a failed gate. Only then is a person told of the rollback,
 // with what was seen.
 func (x *executor) confirmReturn(c *engine.Container) error {
@@ -127,6 +154,7 @@ func (x *executor) confirmReturn(c *engine.Container) error {
 	if err != nil {
 		return err
 	}
+	defer x.excuseMates()
 	return x.Edit(x.Op, x.Agent, func(tx *store.Tx, a *roster.Agent) error {
 		f := a.Failure
 		if f == nil {
@@ -139,7 +167,8 @@ func (x *executor) confirmReturn(c *engine.Container) error {
 		if fate.Kind == verdict.Passed {
 			a.Ready = roster.LifeOf(c)
 		}
-		if a.Probation != nil && a.Probation.Failed.Reached() { // the probation tells of both its tries
+		// A probation tells of both its tries, and a group's failure is told by the member that failed.
+		if a.Probation != nil && a.Probation.Failed.Reached() || f.Cause.Kind == verdict.WithGroup && !fate.Failed() {
 			return nil
 		}
 		var moved, data string
@@ -147,7 +176,7 @@ func (x *executor) confirmReturn(c *engine.Container) error {
 			moved = a.Moved.String()
 		}
 		if a.Restored != nil && a.Restored.Operation == f.Operation {
-			data = checkpoints.Sentence(a.Restored.Restored)
+			data = checkpoints.Sentence(x.Agent, a.Restored.Restored)
 		}
 		return x.Roster.Raise(tx, a, api.System, attention.FailedGate(f.Operation, moved, f.Cause, fate, f.Excuse, data, f.SecondTry != nil))
 	})
@@ -194,7 +223,7 @@ func (x *executor) newTrial(c *engine.Container, s spec.Spec, note roster.Note) 
 			x.Doing(api.PhaseGate, "checking that "+x.Agent+" stays up")
 		},
 	}
-	if x.plan.Brief && (c.Check != nil || t.demands.any()) {
+	if t.mustEnd = x.plan.MustEnd; x.plan.Brief && (c.Check != nil || t.demands.any()) {
 		t.uptime = 0
 	}
 	return t
@@ -207,6 +236,7 @@ func (x *executor) runTrial(wanted context.Context, t *trial) error {
 	defer context.AfterFunc(x.halt, func() { cancel(context.Cause(x.halt)) })()
 	defer context.AfterFunc(wanted, func() { cancel(context.Cause(wanted)) })()
 
+	defer context.AfterFunc(x.mates.Context(), func() { cancel(context.Cause(x.mates.Context())) })()
 	x.Doing(api.PhaseGate, "waiting for "+x.Agent+" to be ready")
 	err := t.run(ctx)
 	if err == nil && t.now.Up() {

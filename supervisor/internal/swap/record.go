@@ -40,33 +40,69 @@ func Repaired(a *roster.Agent, before *engine.Container) { a.Restarts += 1 + bef
 func SetLooping(a *roster.Agent, looping bool) { a.Looping = looping }
 
 // accept gives c its restart policy, and records it as the agent's container. A verdict against it begins its rollback.
-func (x *executor) accept(c *engine.Container, against verdict.Verdict) error {
-	s, known := x.entry.SpecOf(c)
-	if policy := s.RestartPolicy(); known && c.Policy == "no" && policy != "no" {
-		if err := x.Engine.SetPolicy(context.Background(), c.ID, policy); err != nil {
+func (x *executor) accept(c *engine.Container, gated bool, against verdict.Verdict) error {
+	write, err := x.acceptance(c, gated, against)
+	if err != nil {
+		return err
+	}
+	return x.Op.Commit(write)
+}
+
+// acceptAll accepts the new containers of a record in one write, so that no crash leaves a group on two releases.
+func (c crew) acceptAll() error {
+	return c[0].withRecord(func(r *roster.Record) error {
+		var writes []func(*store.Tx) error
+		for _, x := range c {
+			m, now := r.Member(x.Agent), x.entry.Named
+			if x.plan.MayExit = m.MayExit; now == nil || now.ID != m.New || !m.Keeps && x.entry.Container == m.New {
+				continue
+			}
+			write, err := x.acceptance(now, m.Gated, verdict.Verdict{})
+			if err != nil {
+				return err
+			}
+			writes = append(writes, write)
+		}
+		return c[0].Op.Commit(func(tx *store.Tx) (err error) {
+			for _, write := range writes {
+				err = errors.Join(err, write(tx))
+			}
 			return err
-		}
-	}
-	var loaded string
+		})
+	})
+}
+
+// acceptance gives c its restart policy, and returns the write that makes it the agent's container.
+func (x *executor) acceptance(c *engine.Container, gated bool, against verdict.Verdict) (func(*store.Tx) error, error) {
+	var m roster.Member
+	got := history.Acceptance{Maker: x.makerOf(c), Container: c, Image: x.imageOf(c), Checkpoint: x.checkpoint(), Gated: gated}
 	if r := x.record(); r != nil {
-		loaded = r.Member(x.Agent).Loads
+		m = r.Member(x.Agent)
 	}
-	got := history.Acceptance{
-		Maker: x.makerOf(c), Container: c, Image: x.imageOf(c), Checkpoint: x.checkpoint(), Gated: x.gated, Restored: loaded != "",
-	}
-	return x.Edit(x.Op, x.Agent, func(tx *store.Tx, a *roster.Agent) error {
-		Adopt(a, c)
-		if loaded != "" && (a.Restored == nil || a.Restored.Operation != got.Operation) { // that write was lost
-			from, _ := x.Data.Get(x.Agent, loaded) // without it, only the time is not known
-			noteRestored(a, got.Operation, api.Restored{Checkpoint: loaded, TakenAt: from.CreatedAt, Displaced: got.Checkpoint, Notes: []string{"its counts were lost in a crash"}})
+	s, known := x.entry.SpecOf(c)
+	if policy := s.RestartPolicy(); known && !m.Keeps && c.Policy == "no" && policy != "no" {
+		if err := x.Engine.SetPolicy(context.Background(), c.ID, policy); err != nil {
+			return nil, err
 		}
+	}
+	got.Restored = m.Loads != ""
+	edit := func(tx *store.Tx, a *roster.Agent) error {
 		switch {
-		case x.gated && c.Up():
+		case gated && c.Up():
 			a.Ready = roster.LifeOf(c)
-		case x.gated && x.plan.MayExit && plan.ExitedAsJob(c, s):
+		case gated && x.plan.MayExit && plan.ExitedAsJob(c, s):
 			a.Completed = roster.LifeOf(c)
-		case !c.Up() && (!a.Spec.Settings.Job || !plan.ExitedAsJob(c, a.Spec)):
+		case !m.Keeps && !c.Up() && (!a.Spec.Settings.Job || !plan.ExitedAsJob(c, a.Spec)):
 			Stopping(a, c)
+		}
+		if m.Keeps {
+			history.Kept(a, got)
+			return nil
+		}
+		Adopt(a, c)
+		if got.Restored && (a.Restored == nil || a.Restored.Operation != got.Operation) { // that write was lost
+			from, _ := x.Data.Get(x.Agent, m.Loads) // without it, only the time is not known
+			noteRestored(a, got.Operation, api.Restored{Checkpoint: m.Loads, TakenAt: from.CreatedAt, Displaced: got.Checkpoint, Notes: []string{"its counts were lost in a crash"}})
 		}
 		if mended, err := history.Passed(tx, a, got); !mended || err != nil {
 			return err
@@ -75,11 +111,17 @@ func (x *executor) accept(c *engine.Container, against verdict.Verdict) error {
 			history.FailProbation(a, against)
 		}
 		return x.Roster.Clear(tx, a, api.System, api.AttentionRolledBack, api.AttentionCrashLoop)
-	})
+	}
+	return func(tx *store.Tx) error {
+		return x.Roster.Edit(tx, x.Agent, func(a *roster.Agent) error { return edit(tx, a) })
+	}, nil
 }
 
 func (x *executor) makerOf(c *engine.Container) history.Maker {
 	operation := c.Labels[roster.LabelOperation]
+	if r := x.record(); r != nil && r.Member(x.Agent).Keeps {
+		operation = r.Operation
+	}
 	return history.Maker{Operation: operation, Actor: x.Runner.ActorOf(operation)}
 }
 

@@ -8,35 +8,38 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/supervisor/internal/attention"
+	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
-// maxRounds ends a recovery that someone else keeps undoing. An undisturbed one needs eight.
+// maxRounds ends a recovery that someone else keeps undoing. An undisturbed one needs nine.
 const maxRounds = 20
 
 // sightEvery is how often a gate notes in its record that drover still sees the new container.
 const sightEvery = 10 * time.Second
 
 // Recover looks at the agent and finishes or undoes whatever swap it finds, then returns what it last saw.
-// started reports whether that took a start.
+// started reports whether that took a start of the agent.
 func (s *Swapper) Recover(job Job) (e roster.Entry, started bool, err error) {
 	for range maxRounds {
 		if e, err = s.look(job.Agent); err != nil || e.Agent == nil {
 			return e, started, err
 		}
-		var moves []plan.Move
-		if moves, err = s.nextMoves(job, e); err == nil && moves == nil {
+		var c crew
+		var stages []plan.Stage
+		if c, stages, err = s.nextStages(job, e); err == nil && stages == nil {
 			return e, started, nil
 		}
-		for i := 0; i < len(moves) && err == nil; i++ {
-			member := job
-			member.Agent, started = moves[i].Entry.Spec.Name, started || moves[i].Has(plan.Start)
-			err = s.Run(member, moves[i].Entry, moves[i].Plan)
+		starts := func(m plan.Move) bool { return m.Entry.Spec.Name == job.Agent && m.Has(plan.Start) }
+		if started = started || slices.ContainsFunc(slices.Concat(stages...), starts); err == nil {
+			err = c.unlessRefused(c.take(stages, true))
 		}
 		if api.CodeOf(err) == api.RestoreFailed {
 			s.Roster.RaiseOnce(e, attention.RestoreFailed(job.Agent, job.Op.ID))
@@ -47,6 +50,17 @@ func (s *Swapper) Recover(job Job) (e roster.Entry, started bool, err error) {
 	}
 	return e, started, errors.Join(api.Errorf(api.EngineRefused,
 		"the containers of %s keep changing while drover recovers them; is another tool managing them?", job.Agent), err)
+}
+
+// unlessRefused gives up a trial that the engine refuses to go on with, as when a network was pruned while all were
+// stopped. Nothing is rejected.
+func (c crew) unlessRefused(err error) error {
+	r := c[0].record()
+	if api.CodeOf(err) != api.EngineRefused || r == nil || r.Phase != roster.New {
+		return err
+	}
+	c[0].Op.Note("the new containers were given up: %v", ops.WithoutEngineText(ops.ErrorOf(err)))
+	return cmp.Or(c[0].enter(roster.Rewind), errLookAgain)
 }
 
 // errLookAgain means that recovery has changed what it decides by.
@@ -65,35 +79,49 @@ func (s *Swapper) look(agent string) (roster.Entry, error) {
 	return s.Roster.Look(context.Background(), agent)
 }
 
-func (s *Swapper) nextMoves(job Job, e roster.Entry) ([]plan.Move, error) {
-	x, halted := s.newExecutor(job, e, plan.Plan{}), s.Halt.Stops(e.Spec)
-	if job.AcceptsData && e.HeldBack() {
-		return nil, cmp.Or(x.acceptData(), errLookAgain)
-	}
-	if x.onlyManifestTells() {
-		return nil, cmp.Or(x.find(), errLookAgain)
-	}
-	if e.Record == nil {
-		if p := plan.Recover(e, halted); len(p.Steps) > 0 {
-			return []plan.Move{{Entry: e, Plan: p}}, nil
+func (s *Swapper) nextStages(job Job, e roster.Entry) (crew, []plan.Stage, error) {
+	alone := s.newCrew(job, e)
+	x := alone[0]
+	switch {
+	case job.AcceptsData && e.HeldBack():
+		return nil, nil, cmp.Or(x.acceptData(), errLookAgain)
+	case x.onlyManifestTells():
+		return nil, nil, cmp.Or(x.find(), errLookAgain)
+	case e.Record != nil:
+	default:
+		if p := plan.Recover(e, s.Halt.Stops(e.Spec)); len(p.Steps) > 0 {
+			return alone, []plan.Stage{{{Entry: e, Plan: p}}}, nil
 		}
-		return nil, nil
+		return nil, nil, nil
 	}
-	var members []roster.Entry
-	for _, m := range e.Record.Members {
-		member, err := e, error(nil)
-		if m.Agent != job.Agent {
-			member, err = s.look(m.Agent)
-		}
-		if err != nil || member.Agent == nil {
-			return nil, cmp.Or(err, x.heldBack(roster.NoSuchAgent(m.Agent)))
-		}
-		members = append(members, member)
-		if unwatched, err := s.workedUnwatched(e.Record, member); unwatched || err != nil {
-			return nil, cmp.Or(err, x.enter(roster.Unwatched), errLookAgain)
+	members, looks := make([]roster.Entry, len(e.Record.Members)), errgroup.Group{}
+	for i, m := range e.Record.Members {
+		if members[i] = e; m.Agent != job.Agent {
+			looks.Go(func() (err error) {
+				members[i], err = s.look(m.Agent)
+				return err
+			})
 		}
 	}
-	return plan.RecoverRecord(e.Record, members, halted), nil
+	if err := looks.Wait(); err != nil {
+		return nil, nil, err
+	}
+	record := *e.Record
+	for i, member := range slices.Backward(members) {
+		if member.Agent == nil && record.Phase != roster.Old { // its data may be half restored
+			return nil, nil, x.heldBack(roster.NoSuchAgent(record.Members[i].Agent))
+		} else if member.Agent == nil {
+			record.Members = slices.Delete(slices.Clone(record.Members), i, i+1)
+			continue
+		}
+		if unwatched, err := s.workedUnwatched(e.Record, member); err != nil {
+			return nil, nil, err
+		} else if unwatched {
+			return nil, nil, cmp.Or(x.enter(roster.Unwatched), errLookAgain)
+		}
+	}
+	members = slices.DeleteFunc(members, func(member roster.Entry) bool { return member.Agent == nil })
+	return s.newCrew(job, members...), plan.RecoverRecord(&record, members, s.Halt.Active()), nil
 }
 
 // powerCutCode is the exit code that the engine gives a container which it finds dead at its boot. It then does not
@@ -131,9 +159,9 @@ func (x *executor) keepSight() (stop func()) {
 		for r := x.record(); r != nil && r.Phase == roster.New; r = x.record() {
 			ended := tasks.Sleep(ctx, sightEvery) != nil
 			if time.Since(r.Seen) > plan.UnwatchedAfter+sightEvery {
-				_, _ = x.Data.EnterPhase(r, roster.Unwatched) // if this fails, so does whatever would rewind
+				x.Data.LostSight(r)
 			} else if x.Roster.Status().OK && x.Shutdown.Err() == nil {
-				x.Data.SawRecord(r, time.Now())
+				x.Data.SawRecord(r)
 			}
 			if ended {
 				return

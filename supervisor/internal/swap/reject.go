@@ -37,38 +37,51 @@ func (f *failure) Error() string { return f.String() }
 //
 // A release that has worked unwatched is treated as one that has failed its probation, so its work is not simply rewound.
 func (x *executor) reject(c *engine.Container, f *failure) error {
-	replaces, tried, by := c.Labels[roster.LabelReplaces] != "", x.revisionOf(c), x.makerOf(c)
-	record := roster.Failure{
-		Operation: by.Operation, Container: c.ID, Image: tried.Spec.Image, Logs: x.lastLines(c, f), RolledBack: replaces, Unconfirmed: replaces,
-	}
+	record := roster.Failure{Container: c.ID, Logs: x.lastLines(c, f)}
 	record.ExitCode = x.complete(f, c)
 	record.Cause = f.Verdict
 	x.excuseNow(c, &record)
 	if r := x.record(); r != nil {
 		next := roster.Rewind
-		if r.Phase == roster.Unwatched {
+		if r.Phase == roster.Unwatched || r.Phase == roster.Retreat {
 			next, f.Unwatched, f.Into = roster.Retreat, true, time.Since(r.Opened)
 		}
-		if f.Unwatched && r.Member(x.Agent).Advances {
-			return cmp.Or[error](x.accept(c, f.Verdict), f)
+		if r.Phase == roster.Unwatched && r.Member(x.Agent).Advances {
+			return cmp.Or[error](x.accept(c, false, f.Verdict), f)
 		}
 		if err := x.enter(next); err != nil {
 			return err
 		}
 	}
+	x.log.Warn().Stringer("cause", f.Verdict).Msg("the new container failed its gate")
+	return cmp.Or[error](x.recordFailure(c, record), f)
+}
+
+// giveUp records that a member's new container goes back because another member has failed. c is nil if that is gone.
+func (x *executor) giveUp(r *roster.Record, c *engine.Container) error {
+	m := r.Member(x.Agent)
+	if c == nil {
+		c = &engine.Container{Summary: engine.Summary{ID: m.New, Labels: map[string]string{roster.LabelOperation: r.Operation}}}
+	}
+	cause := verdict.Verdict{Kind: verdict.WithGroup, Detail: x.plan.Culprit}
+	return x.recordFailure(c, roster.Failure{Container: m.New, Cause: cause, Spared: !x.plan.Blamed || c.ImageID == ""})
+}
+
+func (x *executor) recordFailure(c *engine.Container, f roster.Failure) error {
+	tried, by, keeps := x.revisionOf(c), x.makerOf(c), c.ID == x.entry.Container
+	replaces := !keeps && c.Labels[roster.LabelReplaces] != ""
+	f.Operation, f.Image, f.RolledBack, f.Unconfirmed = by.Operation, tried.Spec.Image, replaces || keeps, replaces || keeps
 	if replaces {
 		if err := x.rename(context.Background(), c, roster.SuffixNew); err != nil {
 			return err
 		}
 	}
-	x.log.Warn().Stringer("cause", f.Verdict).Msg("the new container failed its gate")
-	err := x.Edit(x.Op, x.Agent, func(tx *store.Tx, a *roster.Agent) error {
+	return x.Edit(x.Op, x.Agent, func(tx *store.Tx, a *roster.Agent) error {
 		if a.Container == "" {
 			a.Volumes = c.Volumes
 		}
-		return history.Failed(tx, a, record, tried, by, x.checkpoint())
+		return history.Failed(tx, a, f, tried, by, x.checkpoint())
 	})
-	return cmp.Or[error](err, f)
 }
 
 // complete adds to a verdict what the container's state shows, and returns its exit code if it has exited.

@@ -11,6 +11,8 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/supervisor/internal/group"
+	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 	"github.com/drover/drover/supervisor/internal/verdict"
@@ -26,9 +28,12 @@ type executor struct {
 	on    map[plan.Role]*engine.Container
 	halt  context.Context
 	since time.Time // from when min_uptime counts
-	gated bool
-	saved string // the checkpoint that the plan has taken
-	boot  string // the engine's run in which the plan began
+	saved string    // the checkpoint that the plan has taken
+	boot  string    // the engine's run in which the plan began
+
+	crew   crew // that it is in
+	member group.Member
+	mates  *ops.Scope // ends when another member fails
 }
 
 func (x *executor) take(step plan.Step) error {
@@ -61,17 +66,26 @@ func (x *executor) take(step plan.Step) error {
 	case plan.Confirm:
 		return x.confirmReturn(c)
 	case plan.Accept:
-		return x.accept(c, verdict.Verdict{})
+		if step.On == plan.Whole {
+			return x.crew.acceptAll()
+		}
+		return x.accept(c, x.plan.Has(plan.Gate), verdict.Verdict{})
+	case plan.Await:
+		return x.awaitReturn(c)
+	case plan.Recheck:
+		return x.recheck(c)
+	case plan.GiveUp:
+		return x.withRecord(func(r *roster.Record) error { return x.giveUp(r, c) })
 	case plan.Save:
-		return x.save(c)
+		return x.crew.save()
 	case plan.Load:
 		return x.load()
 	case plan.Open:
-		return x.open()
+		return x.crew.open(false)
 	case plan.Sync:
 		return x.sync()
-	case plan.Undo:
-		return x.withRecord(func(r *roster.Record) error { return x.undo(r, c) })
+	case plan.Undo, plan.Displace:
+		return x.withRecord(func(r *roster.Record) error { return x.undo(r, c, step.Do == plan.Undo) })
 	case plan.Close:
 		return x.close()
 	case plan.Find:
@@ -191,7 +205,7 @@ func (x *executor) start(ctx context.Context, role plan.Role) error {
 		return err
 	}
 	x.Doing(api.PhaseDown, "starting "+x.Agent)
-	if err := x.BeforeStart(); err != nil {
+	if err := x.BeforeStart(x.Agent); err != nil {
 		return err
 	}
 	x.Gateways.Starting(x.entry)
@@ -211,7 +225,7 @@ func (x *executor) start(ctx context.Context, role plan.Role) error {
 		return x.markUnusable(c, role)
 	case err == nil || errors.Is(err, engine.ErrUnknown) || errors.Is(err, engine.ErrNotFound) || errors.Is(err, engine.ErrNoNetwork):
 		return err
-	case role == plan.Parked:
+	case x.returns(role):
 		// It gets its name all the same, and healing keeps trying. Left parked, it would block the change that mends it.
 		x.log.Warn().Err(err).Msg("the previous container does not start")
 		return x.recordStop(c)
@@ -224,6 +238,12 @@ func (x *executor) start(ctx context.Context, role plan.Role) error {
 	return err
 }
 
+// returns reports whether a container is an old one that comes back.
+func (x *executor) returns(role plan.Role) bool {
+	r := x.record()
+	return role == plan.Parked || r != nil && r.Phase == roster.Old
+}
+
 // markUnusable lets a parked container have its name all the same, so that healing can replace it.
 func (x *executor) markUnusable(c *engine.Container, role plan.Role) error {
 	err := x.Set(x.Op, x.Agent, func(a *roster.Agent) {
@@ -232,7 +252,7 @@ func (x *executor) markUnusable(c *engine.Container, role plan.Role) error {
 			a.StoppedByDrover = roster.LifeOf(c)
 		}
 	})
-	if err != nil || role == plan.Parked {
+	if err != nil || x.returns(role) {
 		return err
 	}
 	return ErrUnusable

@@ -86,38 +86,36 @@ type Job struct {
 	StopTimeout *api.Duration
 	Draft       *checkpoints.Draft // ready, if the plan saves
 	AcceptsData bool               // give up a restore that cannot finish
-	// BeforeStart is called when nothing of the agent runs and a container is about to be started.
-	BeforeStart func() error
+	// BeforeStart is called when nothing of an agent runs and a container of it is about to be started.
+	BeforeStart func(agent string) error
+	Mates       []Job // the jobs of the other members of its group, if the caller has them
 }
 
 // Run takes a plan's steps, up to the first that fails. Cancelling an operation does not reach them:
 // half a swap is worse than a whole one. Whatever Run returns, Recover must follow.
 func (s *Swapper) Run(job Job, e roster.Entry, p plan.Plan) error {
-	x := s.newExecutor(job, e, p)
 	defer job.Draft.Rest() // recovery may need the agent's worker next
-	if p.Has(plan.Gate) || p.Has(plan.Ready) || p.Has(plan.Confirm) {
-		var err error
-		if x.boot, err = s.Engine.Boot(context.Background()); err != nil {
+	x := s.newCrew(job, e)[0]
+	x.plan = p
+	return x.run(p.Steps)
+}
+
+func (x *executor) run(steps []plan.Step) (err error) {
+	if p := x.plan; x.boot == "" && (p.Has(plan.Gate) || p.Has(plan.Ready) || p.Has(plan.Confirm) || p.Has(plan.Await) || p.Has(plan.Recheck)) {
+		if x.boot, err = x.Engine.Boot(context.Background()); err != nil {
 			return err
 		}
 	}
-	for _, step := range p.Steps {
+	for _, step := range steps {
 		x.log.Debug().Str("step", string(step.Do)).Str("container", string(step.On)).Send()
 		if err := x.take(step); err != nil {
 			if explainsItself(err) || step.On == plan.Whole {
 				return err
 			}
-			return fmt.Errorf("%s the %s container of %s: %w", step.Do, step.On, job.Agent, err)
+			return fmt.Errorf("%s the %s container of %s: %w", step.Do, step.On, x.Agent, err)
 		}
 	}
 	return nil
-}
-
-func (s *Swapper) newExecutor(job Job, e roster.Entry, p plan.Plan) *executor {
-	return &executor{
-		Swapper: s, Job: job, entry: e, plan: p, halt: s.Halt.Context(e.Spec), since: time.Now(), log: job.Op.LogFor(job.Agent), gated: p.Gated,
-		on: map[plan.Role]*engine.Container{plan.Current: e.Named, plan.New: e.Temp, plan.Parked: e.Parked},
-	}
 }
 
 // explainsItself reports whether an error needs no word on the step that it came from.

@@ -23,6 +23,7 @@ type trial struct {
 	since        time.Time
 	uptime       time.Duration
 	mayExit      bool
+	mustEnd      bool // it is a job, and passes only by completing
 	onReady      func()
 	beforeProbe  func(context.Context) // nil if the spec's probe is not to be run
 	note         roster.Note
@@ -89,7 +90,11 @@ func (t *trial) run(ctx context.Context) error {
 				return err
 			}
 			continue
-		case ready && elapsed >= t.uptime:
+		case t.mustEnd && elapsed >= t.timeout:
+			if !t.waitsOn(ctx) {
+				return &failure{Verdict: verdict.Verdict{Kind: verdict.NeverEnded, Waited: t.timeout}}
+			}
+		case ready && elapsed >= t.uptime && !t.mustEnd:
 			if compared < t.uptime { // it must still serve at the end
 				serves, err = t.compare(ctx)
 			}
@@ -118,7 +123,7 @@ func (t *trial) run(ctx context.Context) error {
 			return err
 		}
 		wait := pauseAt(time.Since(t.since), usual)
-		if healthy && serves {
+		if healthy && serves && !t.mustEnd {
 			if wait = min(longestPause, t.uptime-time.Since(t.since)); !probed {
 				wait = 0
 			}

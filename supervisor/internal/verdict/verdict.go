@@ -32,6 +32,8 @@ const (
 	BadAnswer    Kind = "bad_answer"
 	Printed      Kind = "printed"
 	Untested     Kind = "untested" // a test that a setting asks for could not be made
+	NeverEnded   Kind = "never_ended"
+	WithGroup    Kind = "with_group" // the member that Detail names has failed
 )
 
 // What else can become of the container that comes back after a failure.
@@ -122,6 +124,10 @@ func (v Verdict) String() string {
 		text = fmt.Sprintf("printed a line that matches %q", v.Detail)
 	case v.Kind == Untested:
 		text = "could not be tested as its " + v.Detail + " asks"
+	case v.Kind == NeverEnded:
+		text = fmt.Sprintf("did not complete within %s", v.Waited)
+	case v.Kind == WithGroup:
+		text = "went back with its group, because " + v.Detail + " failed"
 	case v.Kind == ProbeFailed:
 		text = "failed its probe, which " + command.Describe(command.ExitError(*v.Code))
 	case v.Kind != Exited || v.Code == nil:
