@@ -40,7 +40,7 @@ func TestAWorkerAsksItsOwnPortsAndFollowsNoRedirect(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer silent.Close()
+	t.Cleanup(func() { _ = silent.Close() })
 	ours, theirs := net.Pipe()
 	ended := make(chan error)
 	go func() { ended <- Serve(t.Context(), Own{}, theirs, theirs) }()

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/test/enginetest"
 	"github.com/drover/drover/supervisor/internal/sim"
@@ -86,5 +87,19 @@ func TestWithNoSettingCrashesInAProvidersOutageDoNotCount(t *testing.T) {
 		gateway.Outage.Store(false)
 		gateway.Call("ann", sim.PlainCall)
 		w.WantStaysUp("ann", next)
+	})
+}
+
+func TestTheReleaseThatComesBackIsHeldToWhatItDidItself(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		web := enginetest.Behaviour{Exposes: []int{80}, Ports: []enginetest.Port{{Number: 80}}}
+		ann := sim.Service("ann", `"restart": "no"`)
+		w.Fake.Build(sim.Image, web)
+		w.Succeed(w.Apply(ann))
+		w.Fake.Build(sim.Image, web)
+		w.Succeed(w.Upgrade())
+		crashing(1)(w) // so it listens on nothing when it is replaced
+		back := sim.Must(w.Operations.List(sim.Admin, api.OperationQuery{Kind: api.KindProbation})).Items[0]
+		sim.ExpectText(t, back.Result.Tested, "listened on port 80")
 	})
 }

@@ -214,3 +214,14 @@ func TestAReleaseThatExitsToBeRestartedGetsThatOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestThePortsOfAnAgentThatSharesItsNetworkAreNotItsOwn(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Fake.Build(sim.DBImage, web)
+		w.Deploy(sim.Service("tunnel", published), sim.Service("app", sim.OnDBImage, `"network_mode": "service:tunnel"`))
+		w.Fake.Build(sim.Image, sim.Good)
+		began := time.Now()
+		w.Succeed(w.Upgrade())
+		sim.Expect(t, "it waited for no port", time.Since(began) < time.Minute, true)
+	})
+}

@@ -25,10 +25,8 @@ func openPorts() {
 			case <-time.After(duration(words[2])):
 			case <-demand:
 			}
-			if err := servePort(words[0], words[1], words[3], words[4:]); err != nil {
-				fmt.Fprintln(os.Stderr, err)
-				os.Exit(1)
-			}
+			fmt.Fprintln(os.Stderr, servePort(words[0], words[1], words[3], words[4:]))
+			os.Exit(1)
 		}()
 	}
 }
