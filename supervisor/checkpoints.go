@@ -9,6 +9,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/fleet"
+	"github.com/drover/drover/supervisor/internal/layer"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -17,7 +18,7 @@ const maxNote = 2000
 // Checkpoints saves, compares and restores copies of agents' data.
 type Checkpoints struct {
 	agents *Agents
-	keeper *checkpoints.Keeper
+	keeper *layer.Keeper
 }
 
 // List returns an agent's checkpoints, newest first. It reads only the checkpoint folder.
@@ -47,7 +48,7 @@ func (k *Checkpoints) Restore(c api.Caller, name, id string, req api.RestoreRequ
 	if err != nil {
 		return api.Operation{}, err
 	}
-	if _, err := k.keeper.Parts(e.Spec.Name, id); err != nil {
+	if _, err := k.keeper.Parts(e.Spec.Name, id); err != nil && !k.keeper.StandsAlone(e.Spec.Name, id) {
 		return api.Operation{}, err
 	}
 	load := &checkpoints.Load{ID: id}

@@ -57,7 +57,7 @@ func (a *Agents) addProject(several *fleet.Several, kind api.Kind, project strin
 	if err == nil && kind == api.KindRollback {
 		several.Agents, several.Notes, err = a.lastChanged(project, several.Agents)
 	}
-	saved := func(e roster.Entry) bool { return e.Previous != nil && e.Previous.Checkpoint != "" }
+	saved := a.fleet.Path.SavedLastChange
 	for _, e := range several.Agents {
 		one := several.ActRequest
 		if one.Data && !saved(e) && slices.ContainsFunc(several.Agents, saved) {

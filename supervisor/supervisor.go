@@ -33,6 +33,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/halt"
 	"github.com/drover/drover/supervisor/internal/heal"
 	"github.com/drover/drover/supervisor/internal/history"
+	"github.com/drover/drover/supervisor/internal/layer"
 	"github.com/drover/drover/supervisor/internal/message"
 	"github.com/drover/drover/supervisor/internal/models"
 	"github.com/drover/drover/supervisor/internal/ops"
@@ -60,6 +61,7 @@ type Engine interface {
 	checkpoints.Engine
 	command.Engine
 	fleet.Engine
+	layer.Engine
 	message.Engine
 	models.Engine
 	rollover.Engine
@@ -143,7 +145,7 @@ func New(cfg Config) (*Supervisor, error) {
 	if s.Backups, err = backup.Open(c, eng, keeper, backupTimes); err != nil {
 		return nil, fmt.Errorf("read the state of backups: %w", err)
 	}
-	swapper := &swap.Swapper{Core: c, Engine: eng, Drain: s.Drain, Data: keeper, Outputs: outputs, Gateways: gateways, Equip: tokens.equip}
+	swapper := &swap.Swapper{Core: c, Engine: eng, Drain: s.Drain, Data: keeper, Layers: layer.New(keeper, eng), Outputs: outputs, Gateways: gateways, Equip: tokens.equip}
 	path := &change.Path{Core: c, Engine: eng, Drain: s.Drain, Swap: swapper, Data: keeper, Provide: s.Backups.Provide, ForgetAgent: func(tx *store.Tx, name string) error {
 		return errors.Join(rollover.Forget(tx, name), fleet.Forget(tx, name), releases.Forget(tx, name))
 	}}
@@ -158,7 +160,7 @@ func New(cfg Config) (*Supervisor, error) {
 	s.Rollovers.Register()
 	s.Agents = &Agents{Core: c, engine: eng, fleet: runs, drain: s.Drain, roller: s.Rollovers, keeper: keeper, outputs: outputs, tokens: tokens, gateways: gateways}
 	s.Fleet, s.Operations = &Fleet{runs}, &Operations{c, s.Messages}
-	s.Checkpoints, s.Models = &Checkpoints{s.Agents, keeper}, &Models{s.Agents, gateways}
+	s.Checkpoints, s.Models = &Checkpoints{s.Agents, swapper.Layers}, &Models{s.Agents, gateways}
 	watcher := &vitals.Watcher{Core: c, Engine: eng, Drain: s.Drain, ProbeEnv: gateways.ProbeEnv}
 	s.loops = []func(){
 		s.Messages.WatchRunning, s.Drain.Start, heal.New(c, runs, watcher).Start, probation.New(c, runs).Start,

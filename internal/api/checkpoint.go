@@ -14,7 +14,9 @@ type Checkpoint struct {
 	Files      int64     `json:"files"`
 	Bytes      int64     `json:"bytes"`
 	AddedBytes int64     `json:"added_bytes"` // what it does not share with an older one
-	Kept       bool      `json:"kept"`        // it stays until it is removed
+	// OutsideFiles is how many of Files were outside any volume of a container that was replaced.
+	OutsideFiles int64 `json:"outside_files,omitempty"`
+	Kept         bool  `json:"kept"` // it stays until it is removed
 	// Partial marks a displaced copy of only the files that changed while a restore ran. Restoring it deletes nothing.
 	Partial bool `json:"partial,omitempty"`
 	Damaged bool `json:"damaged,omitempty"` // its manifest cannot be read, so only its ID and time are known
@@ -111,5 +113,6 @@ const (
 	DataAccepted = "accepted" // a person gave up an unfinished restore
 	DataExported = "exported"
 	DataImported = "imported"
+	DataNotKept  = "not_kept" // a replaced container's files outside volumes; details.name is that container
 	DataUnpaused = "unpaused" // a checkpoint was cut off, and may have left the agent paused
 )

@@ -48,7 +48,7 @@ func TestPageSavesComparesAndRestoresAnAgentsData(t *testing.T) {
 		b.sees("dialog", `Added /data/<b>two\nlines`, "Modified /data/config 5 B → 7 B")
 		b.press("Close")
 		b.press("Restore " + id)
-		b.sees("dialog", "0 brought back, 1 deleted, 1 rewritten", "would be lost: /scratch")
+		b.sees("dialog", "0 brought back, 1 deleted, 1 rewritten", "kept in a checkpoint (up to 1GiB): /scratch")
 		b.press("Restore data")
 		b.sees("main", "Succeeded", "Data rewound to "+id, "The data from before the restore")
 		if holds(oddName) {

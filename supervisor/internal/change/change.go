@@ -90,6 +90,7 @@ type Change struct {
 	asWritten *spec.Spec // Spec, before a followed release took the place of its image
 
 	preparation
+	files             files
 	begun             bool
 	startedByRecovery bool // recovery has started its container
 	result            api.Change

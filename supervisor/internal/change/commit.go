@@ -261,7 +261,7 @@ func (c *Change) job() swap.Job {
 
 func (c *Change) ownJob() swap.Job {
 	return swap.Job{
-		Place: c.Place, Agent: c.Agent, Observer: c.observer, StopTimeout: c.StopTimeout, Draft: c.draft,
+		Place: c.Place, Agent: c.Agent, Observer: c.observer, StopTimeout: c.StopTimeout, Draft: c.draft, PutBack: c.files.choice,
 		BeforeStart: func(agent string) error {
 			// A fresh agent may work during its gate. A group's work waits for the verdict, but for that of a probe.
 			if e, _ := c.Roster.Get(agent); c.group == nil {

@@ -5,19 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
+	"github.com/drover/drover/supervisor/internal/layer"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
-
-// lostFilesShown bounds the list of files that a new container would lose.
-const lostFilesShown = 50
 
 // subject is the data that the change saves, with that of its mates.
 func (c *Change) subject(e roster.Entry, decision plan.Plan) checkpoints.Subject {
@@ -51,7 +48,7 @@ func (c *Change) copyData() error {
 	if !decision.Has(plan.Save) {
 		return nil
 	}
-	if decision.Has(plan.Load) && decision.Has(plan.Create) {
+	if decision.Has(plan.Load) && decision.Has(plan.Create) && !layer.Applies(decision.Target.Spec) {
 		lost, err := c.LostFiles(e, decision)
 		if err != nil {
 			return err
@@ -134,6 +131,7 @@ func (c *Change) addData(e roster.Entry) {
 	if e.Restored != nil && e.Restored.Operation == c.Op.ID {
 		result.Restored = &e.Restored.Restored
 	}
+	c.addFiles(e)
 	if c.over {
 		c.notes = append(c.notes, c.Swap.VolumeNotes(e, c.Op.ID)...)
 	}
@@ -150,22 +148,4 @@ func (c *Change) dataAdvice(e roster.Entry) string {
 		return " Its data was not saved, and is as the new container left it."
 	}
 	return ""
-}
-
-// LostFiles returns a line on the files outside volumes that go with the agent's container, if there are any.
-func (c *Change) LostFiles(e roster.Entry, decision plan.Plan) ([]string, error) {
-	if e.Named == nil {
-		return nil, nil
-	}
-	lost, err := c.Engine.Diff(c.Context(), e.Named.ID)
-	for _, file := range slices.Concat(decision.Target.Spec.Configs, decision.Target.Spec.Secrets) { // copied in again
-		lost = slices.DeleteFunc(lost, func(path string) bool { return path == file.Target })
-	}
-	if len(lost) == 0 {
-		return nil, err
-	}
-	if len(lost) > lostFilesShown {
-		lost = append(lost[:lostFilesShown], fmt.Sprintf("and %d more (see `docker diff %s`)", len(lost)-lostFilesShown, e.Spec.Name))
-	}
-	return []string{"these files are outside any volume, and would be lost: " + strings.Join(lost, ", ")}, err
 }

@@ -2,6 +2,7 @@ package change
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/locks"
@@ -87,15 +88,17 @@ func (c *Change) forecastWayBack(f *Forecast) error {
 		result.Notes = append(result.Notes, "its image is no longer on this host, and "+how)
 	}
 	s := c.subject(f.Entry, f.Plan)
-	if s.Load == nil {
+	if s.Load != nil {
+		restored, err := c.Data.DryRun(c.Context(), s, c.Op.Say)
+		if result.Restored = &restored; err != nil {
+			return err
+		}
+	}
+	if s.Load == nil && c.files.choice == nil || !f.Plan.Has(plan.Create) {
 		return nil
 	}
-	restored, err := c.Data.DryRun(c.Context(), s, c.Op.Say)
-	if result.Restored = &restored; err != nil || !f.Plan.Has(plan.Create) {
-		return err
-	}
 	lost, err := c.LostFiles(f.Entry, f.Plan)
-	result.Notes = append(result.Notes, lost...)
+	result.Notes = slices.Concat(result.Notes, c.files.notes(f.Entry, "would be"), lost)
 	return err
 }
 

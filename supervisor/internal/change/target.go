@@ -1,6 +1,8 @@
 package change
 
 import (
+	"cmp"
+
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/locks"
@@ -31,7 +33,7 @@ func (c *Change) ResolveTarget() error {
 		c.Target, err = c.Images.forApply(c.Context(), e, *c.Spec, c.Incoming)
 	case !known:
 	case c.GoesBack():
-		c.Target, err = c.RollbackTarget(e, c.back(e), c.Restores && c.Back.Before == "")
+		c.Target, err = c.RollbackTarget(e, c.back(e), c.wantsData() && c.Back.Before == "")
 		c.Load = &checkpoints.Load{ID: c.Target.Checkpoint}
 	case c.TargetsStoredSpec() && c.keepsRevision(e), c.StaysOnRevision() && e.Good != nil:
 		c.Target = *e.Good
@@ -46,7 +48,7 @@ func (c *Change) ResolveTarget() error {
 	if err != nil {
 		return err
 	}
-	return c.keepRollback(e)
+	return cmp.Or(c.keepRollback(e), c.chooseFiles())
 }
 
 // specFor returns the spec to store. As long as the file's tag is unchanged, the agent keeps a release that it has
@@ -121,8 +123,8 @@ func (c *Change) AlreadyApplied() bool {
 
 // back is how far the rollback goes.
 func (c *Change) back(e roster.Entry) history.Back {
-	if c.Restores {
-		return c.Back.WithData(e.Agent)
+	if c.wantsData() {
+		return c.withData(e, c.Back)
 	}
 	return c.Back
 }
@@ -130,13 +132,13 @@ func (c *Change) back(e roster.Entry) history.Back {
 // RollbackTarget returns the revision that a rollback is for. With data, that must have been saved.
 func (p *Path) RollbackTarget(e roster.Entry, back history.Back, data bool) (roster.Revision, error) {
 	if data {
-		back = back.WithData(e.Agent)
+		back = p.withData(e, back)
 	}
 	target, err := back.Target(p.Store, e.Agent)
 	if err != nil || !data {
 		return target, err
 	}
-	if _, err := p.Data.Parts(e.Spec.Name, target.Checkpoint); err != nil {
+	if _, err := p.Data.Parts(e.Spec.Name, target.Checkpoint); err != nil && !p.HasOnlyFiles(e, target) {
 		return target, api.Errorf(api.Invalid, "there is no checkpoint of the data that %s last had on that revision; "+
 			"`drover checkpoint ls %[1]s` lists those that `drover checkpoint restore` can bring back", e.Spec.Name)
 	}

@@ -222,7 +222,7 @@ func TestAnAgentWithCheckpointsTurnedOffIsToldSoAndCostsNoMoreCalls(t *testing.T
 		})
 		return n
 	}
-	sim.Expect(t, "its calls", calls(sim.Diarist("ann", sim.XDrover(`"checkpoint": false`))), calls(sim.Service("ann")))
+	sim.Expect(t, "its calls", calls(sim.Diarist("ann", sim.XDrover(`"checkpoint": false`))), calls(sim.Service("ann", sim.XDrover(`"checkpoint": false`))))
 }
 
 func TestAJobThatFailsItsMigrationGetsItsDataBack(t *testing.T) {

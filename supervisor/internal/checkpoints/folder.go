@@ -32,6 +32,9 @@ func (k *Keeper) Folder(agent string) string { return filepath.Join(k.Dir, agent
 // drover does not know which checkpoints there are, nor whether a change is unfinished.
 func (k *Keeper) CheckFolder() error { return k.openFolder(false) }
 
+// ClaimFolder is CheckFolder for a caller that is about to write there.
+func (k *Keeper) ClaimFolder() error { return k.openFolder(true) }
+
 // openFolder is CheckFolder. With toWrite it also makes a folder that is new this drover's.
 func (k *Keeper) openFolder(toWrite bool) error {
 	k.folder.Lock()

@@ -20,7 +20,7 @@ func notesOn(r tree.RestoreResult, dryRun bool) (notes []string) {
 	}
 	name := func(text string, paths tree.Paths) {
 		if paths.Count > 0 {
-			notes = append(notes, text+": "+listOf(paths))
+			notes = append(notes, text+": "+ListOf(paths))
 		}
 	}
 	if dryRun {
@@ -44,7 +44,8 @@ func notesOn(r tree.RestoreResult, dryRun bool) (notes []string) {
 	return notes
 }
 
-func listOf(paths tree.Paths) string {
+// ListOf names some paths, on one line whatever they hold.
+func ListOf(paths tree.Paths) string {
 	var shown []string
 	for _, path := range paths.List[:min(len(paths.List), pathsInNote)] {
 		if !utf8.ValidString(path) || strings.ContainsFunc(path, func(r rune) bool { return r == ',' || !unicode.IsPrint(r) }) {

@@ -86,7 +86,7 @@ func (f *Fleet) SubmitSeveral(c api.Caller, kind api.Kind, several Several) (api
 	var specs []spec.Spec
 	for _, e := range several.Agents {
 		req.Agents, specs = append(req.Agents, e.Spec.Name), append(specs, e.Spec)
-		if act.Data && e.Previous.Checkpoint == "" && several.Project {
+		if act.Data && !f.Path.SavedLastChange(e) && several.Project {
 			req.NoData = append(req.NoData, e.Spec.Name)
 		}
 	}

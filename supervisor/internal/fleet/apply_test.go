@@ -148,7 +148,7 @@ func TestATakeoverIsAskedForPlannedAndKeepsTheDataThereAndBack(t *testing.T) {
 		undisturbed := w.Untouched("db")
 		sim.ExpectText(t, sim.ExpectFailure(t, api.NameTaken, w.Ended(w.Apply(sim.Service("db")))).Error.Message, "--takeover")
 		planned := w.Succeed(w.ApplyWith(func(r *api.ApplyRequest) { r.Takeover, r.DryRun = true, true }, sim.Service("db")))
-		sim.ExpectText(t, fmt.Sprint(planned.Result.Agents[0].Notes), "lost: /root/.login]")
+		sim.ExpectText(t, fmt.Sprint(planned.Result.Agents[0].Notes), "would be kept in a checkpoint (up to 1GiB): /root/.login]")
 		sim.Expect(t, "agents", len(w.Agents.List()), 0)
 		undisturbed()
 

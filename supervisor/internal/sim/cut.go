@@ -46,7 +46,7 @@ type Check func(op api.Operation, accepted bool)
 var AllCuts = os.Getenv("DROVER_ALL_CUTS") != ""
 
 // reads are the engine's calls that change nothing.
-var reads = []string{"Boot", "Check", "Diff", "Events", "ExecInspect", "Image", "Images", "Inspect", "List", "Logs", "Ping", "ReadFile", "Usage", "Workers"}
+var reads = []string{"Archive", "MountPoints", "Boot", "Check", "Diff", "Events", "ExecInspect", "Image", "Images", "Inspect", "List", "Logs", "Ping", "ReadFile", "Usage", "Workers"}
 
 // leavesATrace reports whether dying at a point leaves the engine or the store otherwise than dying at the one before it.
 func leavesATrace(point string) bool {

@@ -72,6 +72,9 @@ func (x *executor) create(ctx context.Context) error {
 	if err := x.recordVolumes(offered, &c); err != nil {
 		return err
 	}
+	if err := x.putLayerBack(ctx, id); err != nil {
+		return err
+	}
 	if _, err := x.Roster.Keep(ctx, target.Spec, c.ImageID); err != nil { // the tag may have moved just now
 		return err
 	}

@@ -129,6 +129,9 @@ func (x *executor) rename(ctx context.Context, c *engine.Container, suffix strin
 // remove sets aside a swap's container that the engine will not remove, so that the agent does not stay down for it.
 func (x *executor) remove(ctx context.Context, c *engine.Container) error {
 	x.keepOutput(c)
+	if err := x.keepLayer(c); err != nil {
+		return err
+	}
 	err := x.Engine.Remove(ctx, c.ID)
 	if api.CodeOf(err) != api.EngineRefused || x.plan.Outcome == api.Removed {
 		return err

@@ -17,6 +17,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/core"
 	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/history"
+	"github.com/drover/drover/supervisor/internal/layer"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/queue"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -59,6 +60,7 @@ type Swapper struct {
 	Engine   Engine
 	Drain    *drain.Drain
 	Data     *checkpoints.Keeper
+	Layers   *layer.Keeper
 	Outputs  history.Outputs
 	Gateways Gateways
 	// Equip adds what a cooperating agent needs to reach the API.
@@ -85,6 +87,7 @@ type Job struct {
 	Agent       string // the place's, or another member of its record
 	StopTimeout *api.Duration
 	Draft       *checkpoints.Draft // ready, if the plan saves
+	PutBack     *layer.Choice      // files outside volumes that its new container gets
 	AcceptsData bool               // give up a restore that cannot finish
 	// BeforeStart is called when nothing of an agent runs and a container of it is about to be started.
 	BeforeStart func(agent string) error

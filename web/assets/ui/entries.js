@@ -2,7 +2,7 @@
 import { capital, joined, plural, spaced } from '../lib/format.js';
 import { countWords, opLook, outcomeLook, reasonWords, versionWords } from '../lib/words.js';
 
-const alarming = ['refused', 'raised', 'unavailable', 'forced', 'broken', 'expired', 'cancelled', 'killed', 'exited', 'gave_up', 'lost', 'accepted', 'unpaused'];
+const alarming = ['refused', 'raised', 'unavailable', 'forced', 'broken', 'expired', 'cancelled', 'killed', 'exited', 'gave_up', 'lost', 'accepted', 'unpaused', 'not_kept'];
 const titles = {
   fleet_agent: 'Part of a run', dependency: 'For an operation on another agent', notify: 'Notification', checkpoint_restore: 'Restore',
   probation: 'Probation rollback', probation_end: 'End of probation', release: 'New release',
