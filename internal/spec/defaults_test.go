@@ -2,6 +2,7 @@ package spec
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 )
 
@@ -57,5 +58,13 @@ func TestAMistakeInTheDefaultsIsNamedWhereItWasMade(t *testing.T) {
 		{withDefaults(`{"rollover": {"approval": true}}`, `{"rollover": {"handover": "/h"}}`), "services.b.x-drover.rollover.handover", "missing"},
 	} {
 		expectRefusal(t, c[0], c[1], c[2])
+	}
+}
+
+func TestAGroupThatOnlyOneServiceNamesIsWarnedOf(t *testing.T) {
+	warnings := mustParse(t, `{"name": "lab", "services": {"app": {"image": "a", "x-drover": {"group": "Shop"}},
+		"db": {"image": "b", "x-drover": {"group": "shop"}}, "cache": {"image": "c", "x-drover": {"group": "shop"}}}}`).Warnings
+	if len(warnings) != 1 || !strings.Contains(warnings[0], `services.app.x-drover.group: no other service names the group "Shop"`) {
+		t.Errorf("the warnings are %q", warnings)
 	}
 }

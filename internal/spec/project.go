@@ -131,6 +131,7 @@ func (p *parser) parse(model map[string]any) (Project, error) {
 	if p.err != nil {
 		return Project{}, p.err
 	}
+	p.warnOfLoneGroups(names, templates)
 	project := Project{Name: p.project.Name, Services: names, Warnings: p.warnings}
 	for _, service := range order {
 		for i, name := range p.agents[service] {

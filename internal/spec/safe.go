@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -63,4 +64,17 @@ func (p *parser) checkPreset(name string) {
 		names = append(names, image.Name)
 	}
 	p.refuse(SettingsKey+".preset", "drover knows no image named %q; the names are %s", name, strings.Join(names, ", "))
+}
+
+// warnOfLoneGroups catches a misspelt name, which would part a service from its database without a word.
+func (p *parser) warnOfLoneGroups(services []string, specs map[string]Spec) {
+	members := map[string]int{}
+	for _, s := range specs {
+		members[s.Settings.Group]++
+	}
+	for _, p.service = range services {
+		if name := specs[p.service].Settings.Group; name != "" && members[name] == 1 && len(p.agents[p.service]) == 1 && p.singleAgent == "" {
+			p.warn(SettingsKey+".group", fmt.Sprintf("no other service names the group %q, so its data is saved and rewound alone; check the spelling, or write `group: false`", name))
+		}
+	}
 }
