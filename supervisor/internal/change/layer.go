@@ -96,8 +96,13 @@ func (c *Change) chooseFiles() error {
 
 // notes say what is put back. was completes "these files …".
 func (f files) notes(e roster.Entry, was string) (notes []string) {
-	if f.choice != nil {
-		notes = append(notes, fmt.Sprintf("these files outside volumes %s put back from the checkpoint %s: %s", was, f.choice.Set.ID, layer.ListOf(f.names)))
+	if f.choice != nil && len(f.names) > len(f.choice.Hidden) {
+		hidden := slices.Sorted(slices.Values(f.choice.Hidden))
+		isHidden := func(name string) bool {
+			_, found := slices.BinarySearch(hidden, name)
+			return found
+		}
+		notes = append(notes, fmt.Sprintf("these files outside volumes %s put back from the checkpoint %s: %s", was, f.choice.Set.ID, layer.ListOf(slices.DeleteFunc(slices.Clone(f.names), isHidden))))
 	}
 	if f.only && len(e.Spec.Volumes)+len(e.Volumes) > 0 {
 		notes = append(notes, "its volumes stay as they are")

@@ -248,7 +248,7 @@ func TestNothingIsPutBackIntoAMountOrOverASession(t *testing.T) {
 		w.Succeed(w.Apply(sim.Service("ann", claw, sim.DiaryVolumes("ann"))))
 		w.Fake.WriteFile("ann", "/data/rows", "live")
 		id := newest(w, "ann")
-		sim.ExpectText(t, notesOf(w.Succeed(w.Restore("ann", id))), "now has a mount there", "/data/rows")
+		sim.ExpectText(t, notesOf(w.Succeed(w.Restore("ann", id))), "now has a mount there", "has them: /data/rows", id+": "+login)
 		sim.Expect(t, "the files", fileIn(w, "ann", login)+" "+fileIn(w, "ann", session)+" "+fileIn(w, "ann", "/data/rows"), "one none live")
 		w.Succeed(w.Restore("ann", id, session))
 		sim.Expect(t, "a session that a person names", fileIn(w, "ann", session), "one")

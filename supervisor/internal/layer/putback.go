@@ -20,6 +20,8 @@ type Choice struct {
 	Agent string
 	Set   Set
 	Paths []string // in the container; none means all
+
+	Hidden []string // once it is put back: the files that a mount kept out
 }
 
 // takes returns whether an entry is put into a container of that spec. What is excluded today stays out, and so do a known

@@ -71,7 +71,7 @@ func (x *executor) putLayerBack(ctx context.Context, id string) error {
 		return nil
 	}
 	hidden, err := x.Layers.PutBack(ctx, *x.PutBack, id, x.plan.Target.Spec)
-	if hidden != nil {
+	if x.PutBack.Hidden = hidden; hidden != nil {
 		x.Op.Note("these were not put back into %s, which now has a mount there; `drover checkpoint export %[1]s %s` has them: %s", x.Agent, x.PutBack.Set.ID, layer.ListOf(hidden))
 	}
 	return err
