@@ -3,6 +3,7 @@ package supervisor_test
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/drover/drover/internal/api"
@@ -14,7 +15,7 @@ import (
 
 // Each file in testdata is a store of one format, as a kill left it. They stand for users' files, so they are never
 // made again: a change that fails their tests needs a migration. Their secrets were made for them alone.
-var fixtures = []string{"testdata/format1.db", "testdata/format2.db", "testdata/pulls.db", "testdata/restoring.db"}
+var fixtures = []string{"testdata/format1.db", "testdata/format2.db", "testdata/pulls.db", "testdata/restoring.db", "testdata/format3.db"}
 
 // bootFrom boots drover on a copy of a fixture. The engine is down, so that nothing is healed before it has been looked at.
 func bootFrom(w *sim.World, fixture string) {
@@ -22,6 +23,22 @@ func bootFrom(w *sim.World, fixture string) {
 	sim.Must(0, os.WriteFile(w.Path, sim.Must(os.ReadFile(fixture)), 0o600))
 	w.Fake.Down()
 	w.Boot()
+}
+
+// format3.db holds a group whose upgrade was cut in its gate, after one that failed and one that passed.
+func TestAFormat3StoreOpensWhole(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		bootFrom(w, "testdata/format3.db")
+		app := sim.Must(w.Roster().Find("app"))
+		sim.Expect(t, "the group", w.Agent("worker").Group+" "+w.Agent("db").Group, "app app")
+		sim.Expect(t, "without its record's folder, it is held back", app.HeldBack(), true)
+		sim.Expect(t, "its way back has data", app.Previous.Checkpoint != "" && app.Probation.Back.Checkpoint == app.Previous.Checkpoint, true)
+		sim.ExpectText(t, w.History("migrate"), "failed_gate")
+		sim.ExpectText(t, strings.Join(w.Agent("caller").Settings, ", "), "compare: false")
+		for _, e := range w.Roster().All() {
+			sim.Expect(t, "the hash of "+e.Spec.Name+", computed again", e.Spec.Hash(), e.Hash)
+		}
+	})
 }
 
 // pulls.db is of format 3. It holds the tags that drover pulled for an agent that followed a release, and was then removed.

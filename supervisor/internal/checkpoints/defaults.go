@@ -16,10 +16,9 @@ import (
 )
 
 // The limits of a checkpoint that no setting has asked for.
-var (
-	largeMount  int64 = 5 << 30  // a larger one is left out, unless it is a database's
-	mostToSpare int64 = 10 << 30 // a tenth of the disk stays free, or this much
-)
+var largeMount int64 = 5 << 30 // a larger one is left out, unless it is a database's
+
+const mostToSpare = 10 << 30 // a tenth of the disk stays free, or this much
 
 // copiesAtOnce is how many first passes run at a time.
 const copiesAtOnce = 4

@@ -1,0 +1,163 @@
+package checkpoints_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/test/enginetest"
+	"github.com/drover/drover/internal/worker/tree"
+	"github.com/drover/drover/supervisor/internal/sim"
+)
+
+// refusesV2 is a release that exits on data that version 2 has written.
+var refusesV2 = enginetest.Behaviour{Check: true, Starts: func(disk enginetest.Disk) int {
+	if strings.Contains(disk.Read("/data/diary"), "v2 ") {
+		return 1
+	}
+	return 0
+}}
+
+// beginOn runs ann on that first release. The old release is going to be tried on the new one's data.
+func beginOn(w *sim.DataWorld, first enginetest.Behaviour, keys ...string) (old string) {
+	old = w.Ship(first)
+	w.Succeed(w.Apply(sim.Diarist("ann", keys...)))
+	w.Fake.OnStart(w.CheckNeverTwice)
+	w.Note("ann", "early work")
+	return old
+}
+
+// shipV2 builds a release that marks the data as it starts.
+func shipV2(w *sim.DataWorld, does enginetest.Behaviour) string {
+	does.Starts = func(disk enginetest.Disk) int {
+		for _, file := range []string{"/data/diary", "/state/diary"} {
+			disk.Write(file, disk.Read(file)+"v2 migrated; ")
+		}
+		return 0
+	}
+	return w.Fake.Build(sim.Image, does)
+}
+
+func TestAHostFolderIsRewoundOnlyIfTheOldReleaseNeedsIt(t *testing.T) {
+	for rewound, first := range map[bool]enginetest.Behaviour{false: sim.Good, true: refusesV2} {
+		sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
+			old := beginOn(w, first, sim.XDrover(), `"restart": "always"`)
+			shipV2(w, sim.Broken)
+			op := sim.ExpectFailure(t, api.GateFailed, w.Ended(w.Upgrade()))
+			sim.Expect(t, "it was spared at first", sim.RowOf(op, "ann").Restored.Spared, true)
+			sim.Pass(3 * time.Minute)
+			w.WantRunning("ann", old)
+			sim.Expect(t, "it is rewound", !strings.Contains(w.Diary("ann"), "v2"), rewound)
+			sim.ExpectText(t, w.Diary("ann"), "early work")
+		})
+	}
+}
+
+func TestASecondTryIsOwedThroughACrashAndAFullDisk(t *testing.T) {
+	sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
+		old := beginOn(w, refusesV2, sim.XDrover(), `"restart": "always"`)
+		shipV2(w, sim.Broken)
+		w.Before(sim.CallSave, func() { w.Failing(sim.CallFirstPass, syscall.ENOSPC) })
+		w.Ended(w.Upgrade())
+		sim.Pass(5 * time.Minute)
+		sim.ExpectText(t, fmt.Sprint(sim.Must(w.Roster().Find("ann")).Attention), "It is down until")
+		w.Intercept(nil)
+		w.Crash()
+		w.WantStaysUp("ann", old)
+	})
+}
+
+func TestAFailedProbationKeepsTheDataIfTheOldReleaseWorksOnIt(t *testing.T) {
+	for rewound, first := range map[bool]enginetest.Behaviour{false: sim.Good, true: refusesV2} {
+		sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
+			old := beginOn(w, first, sim.XDrover(`"checkpoint": true`, `"probation": "10m"`))
+			shipV2(w, sim.Good)
+			w.Succeed(w.Upgrade())
+			w.Note("ann", "86 rows")
+			w.Fake.Crash("ann", 1)
+			w.WantStaysUp("ann", old)
+			sim.Expect(t, "the rows are gone", !strings.Contains(w.Diary("ann"), "86 rows"), rewound)
+			sim.ExpectText(t, w.Agent("ann").Attention.Message, map[bool]string{false: "drover checkpoint restore ann", true: "which undid"}[rewound])
+			sim.Expect(t, "a checkpoint has them", slices.ContainsFunc(w.Saved("ann"), func(m tree.Manifest) bool { return strings.Contains(w.DiaryIn("ann", m.ID), "86 rows") }), true)
+		})
+	}
+}
+
+func TestAProbationsRollbackWaitsForRoom(t *testing.T) {
+	sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
+		old := beginOn(w, sim.Good, sim.XDrover(`"checkpoint": true`, `"probation": "10m"`))
+		shipV2(w, sim.Good)
+		w.Succeed(w.Upgrade())
+		w.Failing(sim.CallFirstPass, syscall.ENOSPC)
+		w.Fake.Crash("ann", 1)
+		sim.Pass(3 * time.Minute)
+		sim.ExpectText(t, w.Agent("ann").Attention.Message, "keeps trying")
+		w.Intercept(nil)
+		sim.Pass(10 * time.Minute)
+		w.WantRunning("ann", old)
+	})
+}
+
+func TestAProbationGoesBackToTheImageBeforeWithTodaysKey(t *testing.T) {
+	sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
+		settings := sim.XDrover(`"checkpoint": true`, `"probation": "10m"`)
+		old := beginOn(w, sim.Good, settings, sim.Environment("revoked"))
+		shipV2(w, sim.Good)
+		w.Succeed(w.Upgrade())
+		w.Succeed(w.Apply(sim.Diarist("ann", settings, sim.Environment("rotated"))))
+		w.Fake.Crash("ann", 1)
+		w.WantStaysUp("ann", old)
+		sim.Expect(t, "its key", *w.Fake.Blueprint("ann").Spec.Environment["MODEL"], "rotated")
+	})
+}
+
+func TestACrashAfterAChangeOfVariablesRewindsNothingAndAsksForAPerson(t *testing.T) {
+	sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
+		settings := sim.XDrover(`"checkpoint": true`, `"probation": "10m"`)
+		image := beginOn(w, sim.Good, settings, sim.Environment("revoked"))
+		w.Succeed(w.Apply(sim.Diarist("ann", settings, sim.Environment("rotated"))))
+		w.Note("ann", "137 commits")
+		w.Fake.Crash("ann", 1)
+		w.WantStaysUp("ann", image)
+		sim.ExpectText(t, w.Diary("ann")+*w.Fake.Blueprint("ann").Spec.Environment["MODEL"], "137 commits", "rotated")
+		sim.ExpectText(t, w.Agent("ann").Attention.Message, "never brings those back")
+	})
+}
+
+func TestWorkThatDroverDidNotWatchIsNeverRewoundByItself(t *testing.T) {
+	for stays, first := range map[bool]enginetest.Behaviour{false: sim.Good, true: refusesV2} {
+		sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
+			old := beginOn(w, first, slowGate, `"restart": "always"`)
+			next := shipV2(w, sim.Good)
+			op, onTrial := killInGate(w)
+			sim.Pass(24 * time.Hour)
+			w.Note("ann", "a day's work")
+			w.Fake.Behave(onTrial.ID, sim.Broken)
+			w.Fake.Crash(onTrial.ID, 1)
+			w.Boot()
+			sim.ExpectFailure(t, api.GateFailed, w.Ended(op, nil))
+			sim.Pass(20 * time.Minute)
+			sim.ExpectText(t, w.Diary("ann"), "a day's work")
+			sim.Expect(t, "its image", w.Container("ann").ImageID, map[bool]string{false: old, true: next}[stays])
+			w.Succeed(w.Act(api.KindStop, "ann"))
+		})
+	}
+}
+
+func TestAPruneAndAKillInAGateWithNoCheckpointPassNoRelease(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Deploy(sim.Service("ann"), sim.Service("bob"))
+		old := w.Container("ann").ImageID
+		w.Fake.Build(sim.Image, enginetest.Behaviour{Check: true, ReadyAfter: enginetest.Forever})
+		op := w.DieAfter("Start", 1, w.Upgrade)
+		w.Fake.PruneContainers()
+		w.Boot()
+		sim.ExpectFailure(t, api.GateFailed, w.Ended(op, nil))
+		w.WantStaysUp("ann", old)
+		w.WantRunning("bob", old)
+	})
+}
