@@ -189,8 +189,10 @@ func (k *Keeper) expiredAlone(agent string) []string {
 func (k *Keeper) needed(agent string) map[string]bool {
 	needed := k.inUse(agent)
 	if e, known := k.Roster.Get(agent); known {
-		back, _ := history.Back{}.WithData(e.Agent).Target(k.Store, e.Agent) // there may be no way back
-		needed[back.Checkpoint], needed[cmp.Or(e.Moved, &roster.Move{}).Checkpoint] = true, true
+		for _, revision := range e.Revisions() {
+			needed[revision.Checkpoint] = true
+		}
+		needed[cmp.Or(e.Moved, &roster.Move{}).Checkpoint] = true
 	}
 	return needed
 }

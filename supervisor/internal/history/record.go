@@ -90,7 +90,7 @@ type Acceptance struct {
 // same revision once more, with no gate, which shows nothing about earlier failures.
 func Passed(tx *store.Tx, a *roster.Agent, got Acceptance) (mended bool, err error) {
 	list, err := Read(tx, a)
-	before, probation := a.Good, a.Probation
+	before, earlier, probation := a.Good, a.Previous, a.Probation
 	Adopt(a, got.Container)
 	Describe(a, got.Image)
 	if a.Good == nil || err != nil {
@@ -119,7 +119,11 @@ func Passed(tx *store.Tx, a *roster.Agent, got Acceptance) (mended bool, err err
 	if before != nil {
 		previous := *before
 		previous.Checkpoint = got.Checkpoint
-		a.Previous = &previous
+		if a.Previous = &previous; before.Image != a.Good.Image {
+			a.LastImage = nil
+		} else if earlier != nil && earlier.Image != before.Image {
+			a.LastImage = earlier
+		}
 		a.Probation = nextProbation(a, probation, got)
 	}
 	if i := slices.IndexFunc(list, func(e Entry) bool { return e.Ended == api.EndCurrent }); i >= 0 && a.Previous != nil {

@@ -40,7 +40,7 @@ func Rewinds(s Setback, mounts []Mount) (first []string, secondTry bool) {
 		return first, false
 	case s.Worked:
 		return first, s.After <= max(s.Probation, shortestWindow)
-	case s.Partial:
+	case s.Partial && !s.Alone:
 		return first, true
 	}
 	for _, m := range mounts {
