@@ -13,7 +13,6 @@ import (
 	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/attention"
-	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/queue"
 	"github.com/drover/drover/supervisor/internal/roster"

@@ -228,7 +228,7 @@ func replace(e roster.Entry, r Request, target roster.Revision, why api.Reason) 
 		if e.Named != nil {
 			p = p.then(Current, Stop, Remove)
 		}
-		if e.Good != nil && e.Good.Key == target.Key && !r.Restores {
+		if e.Good != nil && e.Good.Key == target.Key && !r.Restores && !r.Together {
 			p.MayExit = true
 			return p.then(New, Name, Accept, Start).then(New, r.ready()...)
 		}

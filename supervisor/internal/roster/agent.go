@@ -34,7 +34,7 @@ type Agent struct {
 	Fallback        *spec.Spec `json:"fallback,omitempty" owner:"history"` // the spec to put back if the swap under way fails
 	Good            *Revision  `json:"good,omitempty" owner:"history"`     // what Container was made from
 	Previous        *Revision  `json:"previous,omitempty" owner:"history"`
-	LastImage *Revision `json:"last_image,omitempty" owner:"history"` // the last one with another image, once Previous has the same
+	LastImage       *Revision  `json:"last_image,omitempty" owner:"history"` // the last one with another image, once Previous has the same
 	Rejected        []Key      `json:"rejected,omitempty" owner:"history"`
 	Failure         *Failure   `json:"failure,omitempty" owner:"history"`
 	Moved           *Move      `json:"moved,omitempty" owner:"history"`
