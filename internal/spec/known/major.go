@@ -34,7 +34,8 @@ func (i Image) Crosses(from, to Release) (was, now string, crosses bool) {
 			continue
 		}
 		was, now = strings.Join(a[:parts], "."), strings.Join(b[:parts], ".")
-		return was, now, was != now && !(year.MatchString(a[0]) && year.MatchString(b[0]))
+		areDates := year.MatchString(a[0]) && year.MatchString(b[0])
+		return was, now, was != now && !areDates
 	}
 	return "", "", false
 }
