@@ -216,3 +216,21 @@ func TestAnImageThatThisEngineKnowsByAnotherIDIsStillTheAgentsRelease(t *testing
 		sim.Expect(t, "an apply", sim.RowOf(w.Succeed(w.Apply(sim.Service("ann"))), "ann").Outcome, api.Unchanged)
 	})
 }
+
+func TestAGroupIsPausedAsOneAndAStrangerApart(t *testing.T) {
+	run(t, func(t *testing.T, w *sim.DataWorld) {
+		w.Ship(sim.Good)
+		together := sim.XDrover(`"group": "stack"`)
+		w.Succeed(w.Apply(sim.Diarist("ann", together), sim.Diarist("bob", together), sim.Diarist("eve")))
+		var pauses []string
+		w.Intercept(func(call string, do func() error) error {
+			if call == sim.CallSecondPass {
+				paused := slices.DeleteFunc([]string{"ann", "bob", "eve"}, func(name string) bool { return w.Container(name).Status != engine.Paused })
+				pauses = append(pauses, strings.Join(paused, " and "))
+			}
+			return do()
+		})
+		backUp(w)
+		sim.Expect(t, "the pauses", strings.Join(pauses, ", "), "ann and bob, eve")
+	})
+}

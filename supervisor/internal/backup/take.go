@@ -13,8 +13,10 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/archive"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
+	"github.com/drover/drover/supervisor/internal/group"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -105,7 +107,16 @@ func (t *taking) run(ctx context.Context, deliver func(write func(io.Writer) err
 	})
 }
 
-func groupsOf([]roster.Entry) func(string) []string { return func(string) []string { return nil } }
+// groupsOf also finds those among the specs of an earlier release, which are upgraded one by one until their next apply.
+func groupsOf(agents []roster.Entry) func(agent string) []string {
+	var specs []spec.Spec
+	for _, e := range agents {
+		specs = append(specs, e.Spec)
+		specs[len(specs)-1].SafeDefaults = true
+	}
+	groups := group.Find(agents, specs...)
+	return func(agent string) []string { return groups.Of(agent).Names() }
+}
 
 // realPath follows links where drover can read them, so that two names of one folder are seen to be the same.
 func realPath(name string) string {
