@@ -12,6 +12,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/core"
 	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/fleet"
+	"github.com/drover/drover/supervisor/internal/group"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/models"
 	"github.com/drover/drover/supervisor/internal/rollover"
@@ -60,7 +61,29 @@ func (a *Agents) check(kind api.Kind, e roster.Entry, req api.ActRequest) error 
 		return nil
 	}
 	target, err := a.fleet.Path.RollbackTarget(e, history.Back{To: req.To, KeepSettings: req.KeepSettings}, req.Data)
+	if api.CodeOf(err) == api.Invalid && req.To == 0 {
+		return cmp.Or(a.mateToAsk(e, req.Data), err)
+	}
 	return cmp.Or(err, a.gateways.CheckProviders(target.Spec))
+}
+
+// mateToAsk is the refusal for a member that has no way back of its own, if another member's would take its group back.
+func (a *Agents) mateToAsk(e roster.Entry, data bool) error {
+	g, flag := group.Find(a.Roster.All()).Of(e.Spec.Name), ""
+	if data {
+		flag = " --data"
+	}
+	for _, m := range slices.Backward(g.Members) { // those that start last are the services that people know
+		mate, known := a.Roster.Get(m.Agent)
+		if !known || mate.Good == nil {
+			continue
+		}
+		if back, err := a.fleet.Path.RollbackTarget(mate, history.Back{}, data); err == nil && back.Image != mate.Good.Image {
+			return api.Errorf(api.Invalid, "%s has no such change of its own to take back; it goes back with its group, %s, by `drover rollback %s%s`",
+				e.Spec.Name, g.Name, m.Agent, flag)
+		}
+	}
+	return nil
 }
 
 // Put creates or updates an agent from one Compose service.
@@ -92,7 +115,7 @@ func (a *Agents) Delete(c api.Caller, name string, req api.DeleteRequest) (api.O
 		notes = []string{"drover only forgets it; its container stays as it is"}
 	}
 	if len(a.keeper.List(e.Spec.Name)) > 0 {
-		notes = append(notes, "its checkpoints stay, in "+a.keeper.Folder(e.Spec.Name))
+		notes = append(notes, "its checkpoints stay, in "+a.keeper.Folder(e.Spec.Name)+"; `drover checkpoint ls "+e.Spec.Name+"` lists them")
 	}
 	more, admit := a.gateways.Removing(e, req.Keep)
 	return a.fleet.SubmitOne(c, api.KindDelete, e.Spec, fleet.Action{ActRequest: api.ActRequest{Force: req.Force}, Keep: req.Keep, Admit: admit}, append(notes, more...))

@@ -5,11 +5,14 @@ import (
 	"context"
 	"io"
 	"path"
+	"slices"
+	"strings"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/fleet"
 	"github.com/drover/drover/supervisor/internal/layer"
+	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -23,11 +26,11 @@ type Checkpoints struct {
 
 // List returns an agent's checkpoints, newest first. It reads only the checkpoint folder.
 func (k *Checkpoints) List(name string) ([]api.Checkpoint, error) {
-	e, err := k.agents.Roster.Find(name)
+	owner, err := k.owner(name)
 	if err != nil {
 		return nil, err
 	}
-	return k.keeper.Described(e.Spec.Name)
+	return k.keeper.Described(owner)
 }
 
 // Create takes a checkpoint, with no restart.
@@ -72,11 +75,11 @@ func (k *Checkpoints) Diff(ctx context.Context, name, id, to string) (api.Diff, 
 
 // Export writes a checkpoint to w as a tar stream. If there is no such checkpoint, it writes nothing.
 func (k *Checkpoints) Export(ctx context.Context, c api.Caller, name, id string, w io.Writer) error {
-	e, err := k.findWithEngine(name)
-	if err != nil {
+	owner, err := k.owner(name)
+	if err := cmp.Or(err, k.agents.Roster.NeedEngine()); err != nil {
 		return err
 	}
-	return k.keeper.Export(ctx, c.Name, e.Spec.Name, id, w)
+	return k.keeper.Export(ctx, c.Name, owner, id, w)
 }
 
 // Import makes a checkpoint of what Export wrote.
@@ -90,20 +93,39 @@ func (k *Checkpoints) Import(ctx context.Context, c api.Caller, name string, arc
 
 // Verify reads all of a checkpoint, and compares it with its list of files.
 func (k *Checkpoints) Verify(ctx context.Context, name, id string) (api.CheckpointVerdict, error) {
-	e, err := k.findWithEngine(name)
-	if err != nil {
+	owner, err := k.owner(name)
+	if err := cmp.Or(err, k.agents.Roster.NeedEngine()); err != nil {
 		return api.CheckpointVerdict{}, err
 	}
-	return k.keeper.Verify(ctx, e.Spec.Name, id)
+	return k.keeper.Verify(ctx, owner, id)
 }
 
 // Delete removes a checkpoint.
 func (k *Checkpoints) Delete(ctx context.Context, c api.Caller, name, id string) error {
-	e, err := k.findWithEngine(name)
-	if err != nil {
+	owner, err := k.owner(name)
+	if err := cmp.Or(err, k.agents.Roster.NeedEngine()); err != nil {
 		return err
 	}
-	return k.keeper.Remove(ctx, c.Name, e.Spec.Name, id)
+	return k.keeper.Remove(ctx, c.Name, owner, id)
+}
+
+// owner returns the full name of an agent, or of a removed one that has left checkpoints.
+func (k *Checkpoints) owner(name string) (string, error) {
+	if _, known := k.agents.Roster.Get(name); known {
+		return name, nil
+	}
+	removed := k.keeper.OfRemoved()
+	if slices.Contains(removed, name) {
+		return name, nil
+	}
+	e, err := k.agents.Roster.Find(name)
+	switch {
+	case err == nil:
+		return e.Spec.Name, nil
+	case api.CodeOf(err) == api.NotFound && removed != nil:
+		return "", api.Errorf(api.NotFound, "%s. These agents have been removed, and have left checkpoints: %s", ops.ErrorOf(err).Message, strings.Join(removed, ", "))
+	}
+	return "", err
 }
 
 // findWithEngine finds an agent, and fails if the engine is unreachable. Workers run on the engine.

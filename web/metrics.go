@@ -115,7 +115,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		gauge("agent_drifted", "Whether an upgrade would replace the agent.", bit(a.Drift != nil), labels)
 		gauge("agent_restarts", "Restarts after a crash or an unhealthy spell.", float64(a.Restarts), labels)
 		if saved, _ := cfg.Supervisor.Checkpoints.List(a.Name); len(saved) > 0 { // it fails only if the agent has just been removed
-			gauge("agent_checkpoint_bytes", "An estimate of the disk space that the agent's checkpoints take.", float64(bytesOnDisk(saved)), labels)
+			gauge("agent_checkpoint_bytes", "The size of the agent's checkpoints, or its group's, counting shared files once.", float64(api.BytesOnDisk(saved)), labels)
 			gauge("agent_checkpoint_age_seconds", "The age of the agent's newest checkpoint.", time.Since(saved[0].CreatedAt).Seconds(), labels)
 		}
 		if u := a.Usage; u != nil && u.Current {
@@ -135,16 +135,6 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	for _, state := range agentStates {
 		gauge("agents", "Agents in each state.", inState[state], prometheus.Labels{"state": state})
 	}
-}
-
-// bytesOnDisk is an estimate. It counts all of the oldest checkpoint, since those that it shared files with may be gone.
-func bytesOnDisk(newestFirst []api.Checkpoint) int64 {
-	oldest := len(newestFirst) - 1
-	total := newestFirst[oldest].Bytes
-	for _, c := range newestFirst[:oldest] {
-		total += c.AddedBytes
-	}
-	return total
 }
 
 func bit(set bool) float64 {

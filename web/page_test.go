@@ -4,7 +4,9 @@ import (
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -104,5 +106,24 @@ func TestPageServesNoFolderAndNothingOutsideItsFiles(t *testing.T) {
 		if code := getPage(target, "").Code; code != http.StatusNotFound {
 			t.Errorf("%s: %d, want 404", target, code)
 		}
+	}
+}
+
+func TestPageWordsEveryAttentionCode(t *testing.T) {
+	sources, _ := filepath.Glob("../internal/api/*.go") // the pattern is sound
+	words, found := pageFiles(t)["assets/ui/attention.js"], 0
+	for _, source := range sources {
+		text, err := os.ReadFile(source)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, code := range regexp.MustCompile(`\bAttention\w+ += "(\w+)"`).FindAllStringSubmatch(string(text), -1) {
+			if found++; !strings.Contains(words, code[1]+": [") && !strings.Contains(words, "code === '"+code[1]+"'") {
+				t.Errorf("the page has no words for %s", code[1])
+			}
+		}
+	}
+	if found == 0 {
+		t.Error("no codes were found")
 	}
 }

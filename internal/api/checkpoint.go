@@ -25,6 +25,14 @@ type Checkpoint struct {
 	Parts []CheckpointPart `json:"parts,omitempty"`
 }
 
+// BytesOnDisk is the size of all of an agent's checkpoints, with each file that they share counted once.
+func BytesOnDisk(all []Checkpoint) (total int64) {
+	for _, c := range all {
+		total += c.AddedBytes
+	}
+	return total
+}
+
 // CheckpointPart is one member's data in a checkpoint of its group.
 type CheckpointPart struct {
 	Agent   string   `json:"agent"`
@@ -84,6 +92,7 @@ type FileChange struct {
 // Restored says what a restore did to an agent's data or, in a dry run, would do.
 type Restored struct {
 	Checkpoint string    `json:"checkpoint"`          // what it rewound to
+	Of         string    `json:"of,omitempty"`        // the member whose data it was, if the agent has none of its own in its group's checkpoint
 	TakenAt    time.Time `json:"taken_at"`            // when that was taken
 	Undid      Duration  `json:"undid,omitempty"`     // how much time lay between that and the rewind
 	Displaced  string    `json:"displaced,omitempty"` // the checkpoint that holds what it wrote over

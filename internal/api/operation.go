@@ -140,12 +140,17 @@ type Change struct {
 	Notes    []string `json:"notes,omitempty"`     // warnings, and the other lines of a plan
 
 	Group      string    `json:"group,omitempty"`      // that it changed with, as one
+	Culprit    string    `json:"culprit,omitempty"`    // the other member whose failure took it back
+	NotBack    bool      `json:"not_back,omitempty"`   // its group went back, and it has not been seen to come up again
 	From       string    `json:"from,omitempty"`       // the version that it ran, where a container was replaced or tried
 	To         string    `json:"to,omitempty"`         // and the version of the new one
 	Tested     string    `json:"tested,omitempty"`     // how the new container passed its gate; it completes "it …"
 	Checkpoint string    `json:"checkpoint,omitempty"` // the one that was taken
 	Restored   *Restored `json:"restored,omitempty"`
 }
+
+// LeftWithGroup stands between a member's name and the cause for which its whole group was held back.
+const LeftWithGroup = " was left as it is, with the rest of its group: "
 
 // Exchange is a message and its reply.
 type Exchange struct {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"strconv"
+	"strings"
 
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
@@ -25,7 +26,7 @@ func checkpointCommand(a *app) *cobra.Command {
 	}
 	cmd := group("checkpoint", "Save, compare and restore agents' data", append(commands, checkpointImportCommand(a))...)
 	cmd.Long = `Save, compare and restore agents' data. A checkpoint is a copy of an agent's volumes and bind mounts.
-With "x-drover: {checkpoint: true}", drover also takes one before it replaces the agent's container.`
+drover takes one by itself before it gives an agent a new image. That of a group holds the data of all its members.`
 	return cmd
 }
 
@@ -57,8 +58,9 @@ func checkpointListCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "ls [NAME]",
 		Short: "List an agent's checkpoints, newest first",
-		Long:  "List an agent's checkpoints, newest first.\n" + ownNameHelp,
-		Args:  takes(0, 1),
+		Long: "List an agent's checkpoints, newest first. One that has been removed goes by its full name.\n" +
+			"ADDED is what a checkpoint does not share with an older one.\n" + ownNameHelp,
+		Args: takes(0, 1),
 		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			name, err := a.nameOrSelf(ctx, c, args)
 			if err != nil {
@@ -75,7 +77,7 @@ func checkpointListCommand(a *app) *cobra.Command {
 
 func (a *app) printCheckpoints(name string, list []api.Checkpoint) {
 	if len(list) == 0 {
-		a.printf("%s has no checkpoints. With `x-drover: {checkpoint: true}` it gets one at each change.", name)
+		a.printf("%s has no checkpoints. `drover checkpoint create %[1]s` takes one now.", name)
 		return
 	}
 	rows := [][]string{{"ID", "TAKEN", "REASON", "IMAGE", "FILES", "SIZE", "ADDED", "NOTE"}}
@@ -83,6 +85,9 @@ func (a *app) printCheckpoints(name string, list []api.Checkpoint) {
 		reason, image := c.Reason, cmp.Or(c.Image, "-")
 		if c.Partial {
 			reason += ", partial"
+		}
+		if c.Group != nil {
+			reason += ", group"
 		}
 		if c.Damaged {
 			reason = "damaged"
@@ -93,8 +98,17 @@ func (a *app) printCheckpoints(name string, list []api.Checkpoint) {
 			image += " (" + shortID(c.ImageID) + ")"
 		}
 		rows = append(rows, []string{c.ID, moment(c.CreatedAt), reason, image, strconv.FormatInt(c.Files, 10), size(c.Bytes), size(c.AddedBytes), c.Note})
+		for _, part := range c.Parts {
+			if part.Missing {
+				rows = append(rows, []string{"  " + part.Agent, "", "", "", "-", "-", "", "this part is gone, so the checkpoint cannot be restored"})
+			} else {
+				rows = append(rows, []string{"  " + part.Agent, "", "", "", strconv.FormatInt(part.Files, 10), size(part.Bytes), "", strings.Join(part.Paths, " ")})
+			}
+		}
 	}
 	a.table(rows)
+	a.printf("")
+	a.printf("Together they take %s.", size(api.BytesOnDisk(list)))
 }
 
 func size(bytes int64) string { return units.BytesSize(float64(bytes)) }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -62,37 +63,65 @@ func (a *app) announceRestore(ctx context.Context, c *client.Client, name, id st
 
 func printRestorePlan(printf func(string, ...any), op api.Operation, will string) {
 	notes := op.Result.Notes
-	if r := op.Result.Restored; r != nil {
-		printf("%s: its data %s be rewound to %s", op.Agent, will, rewoundTo(*r))
+	if op.Result.Group != "" {
+		printGroupData(printf, rowsOf(op), will)
+	} else if r := op.Result.Restored; r != nil {
+		printf("%s: its data %s: %s", op.Agent, rewindWords(op.Agent, *r, "", will), fileCounts(*r))
 		notes = append(r.Notes, notes...)
 	}
 	for _, note := range notes {
 		printf("    %s", terminal.OneLine(note))
 	}
+	for _, mate := range op.Result.Mates {
+		for _, note := range mate.Notes {
+			printf("    %s: %s", mate.Agent, terminal.OneLine(note))
+		}
+	}
 }
 
-func rewoundTo(r api.Restored) string {
-	return fmt.Sprintf("%s, taken %s: %d brought back, %d deleted, %d rewritten", r.Checkpoint, moment(r.TakenAt), r.Added, r.Removed, r.Modified)
+// rewindWords completes "the data …". was and would are the verbs for a restore and for its dry run.
+func rewindWords(agent string, r api.Restored, was, would string) string {
+	switch {
+	case r.Spared:
+		return fmt.Sprintf("%snot rewound, since it may hold others' work; `drover checkpoint restore %s %s` rewinds it", was, agent, r.Checkpoint)
+	case r.Failed:
+		return "could not be rewound to " + r.Checkpoint + ", and is as the new release left it"
+	case r.DryRun:
+		was = would + " be "
+	}
+	text := fmt.Sprintf("%srewound to %s, taken %s", was, r.Checkpoint, moment(r.TakenAt))
+	if r.Undid > 0 {
+		text += ", undoing " + span(time.Duration(r.Undid))
+	}
+	return text
+}
+
+func fileCounts(r api.Restored) string {
+	return fmt.Sprintf("%d brought back, %d deleted, %d rewritten", r.Added, r.Removed, r.Modified)
+}
+
+func displacedWords(r api.Restored) string {
+	if r.Failed {
+		return "a copy of the data as the new release left it is in the checkpoint " + r.Displaced
+	}
+	return "the data from before the restore is in the checkpoint " + r.Displaced
 }
 
 // dataLines say what a change saved of an agent's data, what it rewound it to, and where the data from before the restore is.
-func dataLines(change api.Change) (lines []string) {
-	r := change.Restored
-	if id := change.Checkpoint; id != "" && change.Outcome != api.Saved && (r == nil || id != r.Checkpoint && id != r.Displaced) {
+func dataLines(row api.Row) (lines []string) {
+	r := row.Restored
+	if id := row.Checkpoint; id != "" && row.Outcome != api.Saved && (r == nil || id != r.Checkpoint && id != r.Displaced) {
 		lines = append(lines, "data saved as the checkpoint "+id)
 	}
-	switch {
-	case r == nil:
+	if r == nil {
 		return lines
-	case r.DryRun:
-		lines = append(lines, "data would be rewound to "+rewoundTo(*r))
-	case r.Failed:
-		lines = append(lines, "data could not be rewound to "+r.Checkpoint+", and is as the new container left it")
-	default:
-		lines = append(lines, "data rewound to "+rewoundTo(*r))
 	}
-	if r.Displaced != "" {
-		lines = append(lines, "the data from before the restore is in the checkpoint "+r.Displaced)
+	line := "data " + rewindWords(row.Agent, *r, "", "would")
+	if !r.Failed {
+		line += ": " + fileCounts(*r)
+	}
+	if lines = append(lines, line); r.Displaced != "" {
+		lines = append(lines, displacedWords(*r))
 	}
 	return append(lines, r.Notes...)
 }

@@ -122,8 +122,14 @@ func (p *progress) show(op api.Operation) {
 	if run.DryRun {
 		return
 	}
-	for ; !p.json && p.rows < len(run.Agents); p.rows++ {
-		reporter{p.app, op, p.notef}.printRow(run.Agents[p.rows])
+	if !p.json {
+		// A group's rows arrive one by one, so they wait for a later row, or for the run's end.
+		end := len(run.Agents)
+		for end > p.rows && run.Agents[end-1].Group != "" && run.Agents[end-1].Group == run.Agents[len(run.Agents)-1].Group {
+			end--
+		}
+		reporter{p.app, op, p.notef}.printRows(run.Agents[min(p.rows, end):end])
+		p.rows = max(p.rows, end)
 	}
 	quiet := true
 	for _, row := range run.Remaining {

@@ -21,7 +21,7 @@ func psCommand(a *app) *cobra.Command {
 
 BUSY says how long an agent has been working on a task. DRIFT says that its image or spec has
 changed since its container was made, so an upgrade would replace it. ATTENTION says why it
-needs a person.`
+needs a person. The agents of a project that have the same GROUP are upgraded and rewound as one.`
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 		agents, err := agentsOf(ctx, c, project)
 		if err != nil {
@@ -97,6 +97,12 @@ func (a *app) printAgents(ctx context.Context, agents []api.Agent) {
 		rows[0] = slices.Insert(rows[0], beforeImage, "TOKENS 24H")
 		for i, agent := range agents {
 			rows[i+1] = slices.Insert(rows[i+1], beforeImage, dayTokens(agent.Usage))
+		}
+	}
+	if slices.ContainsFunc(agents, func(agent api.Agent) bool { return agent.Group != "" }) {
+		rows[0] = slices.Insert(rows[0], 1, "GROUP")
+		for i, agent := range agents {
+			rows[i+1] = slices.Insert(rows[i+1], 1, cmp.Or(agent.Group, "-"))
 		}
 	}
 	a.table(rows)

@@ -27,10 +27,14 @@ func (r reporter) report(shown int) {
 		r.reportRun(shown)
 	case op.Kind == api.KindMessage && result.Exchange != nil:
 		r.reportReply(op)
-	case result.Restored != nil && result.Restored.DryRun:
+	case op.Kind == api.KindRestore && isDryRun(op):
 		printRestorePlan(r.printf, op, "would")
 		r.printf("Dry run: nothing was changed.")
-	case result.Outcome == api.Planned:
+	case result.Group != "":
+		if r.printGroup(rowsOf(op)); isDryRun(op) {
+			r.printf("Dry run: nothing was changed.")
+		}
+	case isDryRun(op):
 		r.printRow(api.Row{Agent: op.Agent, Change: result.Change})
 		r.printf("Dry run: nothing was changed.")
 	case result.Outcome == api.Failed && op.Error != nil && reflect.DeepEqual(result.Change, api.Change{Outcome: api.Failed, Reason: result.Reason}):
@@ -47,9 +51,7 @@ func (r reporter) report(shown int) {
 
 func (r reporter) reportRun(shown int) {
 	op, run := r.op, r.op.Result.Run
-	for _, row := range run.Agents[min(shown, len(run.Agents)):] {
-		r.printRow(row)
-	}
+	r.printRows(run.Agents[min(shown, len(run.Agents)):])
 	for _, row := range run.Remaining {
 		if op.State.Final() && len(row.Notes) > 0 {
 			r.printf("%s: %s", row.Agent, terminal.OneLine(strings.Join(row.Notes, "; ")))
@@ -93,7 +95,7 @@ func (r reporter) printRow(row api.Row) {
 	if row.Outcome == api.Planned {
 		row.Outcome, changed = api.Outcome(planned[api.Recreated]), "would change"
 	}
-	if run := r.op.Result.Run; run != nil && run.DryRun {
+	if isDryRun(r.op) {
 		row.Outcome, cause = cmp.Or(api.Outcome(planned[row.Outcome]), row.Outcome), r.printf
 	}
 	r.printf("%s: %s", row.Agent, outcome(row.Change))
@@ -105,14 +107,14 @@ func (r reporter) printRow(row api.Row) {
 	if row.Tested != "" {
 		r.printf("    tested: it %s", terminal.OneLine(row.Tested))
 	}
-	for _, note := range slices.DeleteFunc(slices.Concat(dataLines(row.Change), row.Notes), isKeptNote) {
+	for _, note := range slices.DeleteFunc(slices.Concat(dataLines(row), row.Notes), isKeptNote) {
 		if r.op.Error == nil || r.op.Result.Run != nil || !strings.Contains(r.op.Error.Message, note) {
 			r.printf("    %s", terminal.OneLine(note))
 		}
 	}
-	if row.Error != nil {
+	if row.Error != nil && row.Error.Message != "" {
 		cause("    %s", terminal.OneLine(row.Error.Message))
-	} else if hint := skipHints[row.Reason]; hint != "" && (r.op.Result.Run != nil || r.op.Error == nil) { // a lone operation's error says as much
+	} else if hint := skipHints[row.Reason]; hint != "" && row.Error == nil && (r.op.Result.Run != nil || r.op.Error == nil) { // a lone operation's error says as much
 		r.printf("    %s", hint)
 	}
 	for line := range strings.Lines(row.Logs) {

@@ -63,6 +63,9 @@ func describe(agent api.Agent, waits []string) facts {
 	f.add("Name", agent.Name)
 	f.add("Project", agent.Project)
 	f.add("Service", agent.Service)
+	if agent.Group != "" {
+		f.add("Group", agent.Group+", which is upgraded and rewound as one")
+	}
 	f.add("State", state(agent))
 	f.add("Health", agent.Health)
 	f.add("Lacks", agent.Lacks...)

@@ -96,9 +96,9 @@ func failure(op api.Operation, rowsPrinted bool) error {
 	return &exitError{code, errors.New(text)}
 }
 
-// causeIsInARow reports whether a run's error only quotes one agent's.
+// causeIsInARow reports whether the error of a run, or of a group's change, only quotes one agent's.
 func causeIsInARow(op api.Operation) bool {
-	return op.Result.Run != nil && slices.ContainsFunc(op.Result.Agents, func(row api.Row) bool {
+	return op.Result.Group != "" && (op.Kind != api.KindRestore || !isDryRun(op)) || op.Result.Run != nil && slices.ContainsFunc(op.Result.Agents, func(row api.Row) bool {
 		return row.Error != nil && strings.Contains(op.Error.Message, row.Error.Message)
 	})
 }

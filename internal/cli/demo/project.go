@@ -49,7 +49,6 @@ const service = `{
   "expose": ["` + statusPort + `"],
   "volumes": [{"type": "volume", "source": %q, "target": %q}],
   "x-drover": {
-    "checkpoint": true,
     "api": true,
     "models": ["stand-in"],
     "budget": {"tokens_per_hour": 2000000},

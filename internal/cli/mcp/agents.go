@@ -11,7 +11,7 @@ func (s *server) addAgentTools() {
 	add(s, tool{"list_agents", "List the agents", viewers, reads,
 		"Start here. Gives the state of drover itself (halted, Docker, its store, the last fleet run) and a line for each agent: " +
 			"state, image, whether it is busy, whether it has drifted from its image or spec, its use of models, and why it needs a person. " +
-			"Agents that need a person come first."}, s.listAgents)
+			"Agents that need a person come first. Those of a project with the same group are upgraded and rewound as one."}, s.listAgents)
 	add(s, tool{"get_agent", "Read an agent", viewersAndAgents, reads,
 		"Gives one agent in full: state, restarts, last exit, what waits for it, the parts of its spec that hold no secret, " +
 			"and its revisions (the versions that it ran) and checkpoints (copies of its data), newest first. An agent can read only itself."}, s.getAgent)
@@ -29,6 +29,7 @@ type fleet struct {
 type agentRow struct {
 	Name      string         `json:"name"`
 	Project   string         `json:"project"`
+	Group     string         `json:"group,omitempty"`
 	Image     string         `json:"image"`
 	State     api.State      `json:"state"`
 	Desired   api.State      `json:"desired"`
@@ -50,7 +51,7 @@ func (s *server) listAgents(ctx context.Context, in skipInput) (fleet, error) {
 	all, err := s.Client.Agents(ctx)
 	needy, others := []agentRow{}, []agentRow{}
 	for _, a := range all.Items {
-		row := agentRow{Name: a.Name, Project: a.Project, Image: a.Image, State: a.State, Desired: a.Desired, Busy: a.Busy,
+		row := agentRow{Name: a.Name, Project: a.Project, Group: a.Group, Image: a.Image, State: a.State, Desired: a.Desired, Busy: a.Busy,
 			Paused: a.Paused, Pinned: a.Pinned, Restarts: a.Restarts, StartedAt: a.StartedAt, Drift: a.Drift, Attention: a.Attention,
 			Usage: a.Usage}
 		if a.Attention != nil {

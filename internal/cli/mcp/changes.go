@@ -16,6 +16,7 @@ func (s *server) addChangeTools() {
 			"Use dry_run first. Gives an operation to poll."}, s.upgradeAgents)
 	add(s, tool{"rollback_agent", "Roll an agent back", operators, disrupts,
 		"Returns one agent to an earlier revision once it is idle. get_agent lists the revisions. " +
+			"What changed with it in its group goes back too, and is in result.mates. " +
 			"Use dry_run first. Gives an operation to poll."}, s.rollbackAgent)
 	add(s, tool{"take_checkpoint", "Take a checkpoint", operatorsAndAgents, adds,
 		"Saves a copy of an agent's data with no restart, so that a person can rewind to it. Take one before risky work. " +
@@ -56,7 +57,7 @@ type rollbackInput struct {
 	agentInput
 	To           uint32 `json:"to,omitempty" jsonschema:"a revision's number; the previous one unless given"`
 	KeepSettings bool   `json:"keep_settings,omitempty" jsonschema:"go back to the image only and keep today's settings, so that no revoked key returns"`
-	Data         bool   `json:"data,omitempty" jsonschema:"also rewind the agent's data to what that revision last had"`
+	Data         bool   `json:"data,omitempty" jsonschema:"also rewind the agent's data, or its whole group's, to what that revision last had"`
 	DryRun       bool   `json:"dry_run,omitempty" jsonschema:"only say what would happen"`
 }
 

@@ -37,6 +37,8 @@ func (s *server) withNextStep(op api.Operation) operation {
 	}
 	ownRoll := op.Kind == api.KindRollover && op.Agent == s.Caller.Agent
 	switch {
+	case op.State.Final() && op.Result.Culprit != "":
+		return operation{op, "Another member of its group failed, which result.culprit names. The cause and the logs are in that one's row of result.mates."}
 	case op.State.Final():
 		return operation{Operation: op}
 	case op.State == api.OpPending && client.AwaitsApproval(op):

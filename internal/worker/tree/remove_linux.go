@@ -83,18 +83,22 @@ func removePath(ctx context.Context, path string) error {
 }
 
 // removeCheckpoint renames a checkpoint first, so that a cut leaves no half of one.
-func removeCheckpoint(ctx context.Context, dir, id string) error {
+func removeCheckpoint(meter *meter, dir, id string) error {
 	if err := checkExists(dir, id); err != nil {
 		return err
 	}
-	doomed := filepath.Join(dir, tempPrefix+id)
+	doomed, heirs := filepath.Join(dir, tempPrefix+id), heirsOf(meter, dir, id)
 	if err := os.Rename(filepath.Join(dir, id), doomed); err != nil {
 		return err
 	}
 	if err := syncFolder(dir); err != nil {
 		return err
 	}
-	return removePath(ctx, doomed)
+	err := removePath(meter.ctx, doomed)
+	for _, heir := range heirs { // only now is there room on a full disk
+		_ = writeManifest(filepath.Join(dir, heir.ID), heir) // the old one stays whole, and only its count is low
+	}
+	return err
 }
 
 // sweep removes every unfinished tree but the one at spare.

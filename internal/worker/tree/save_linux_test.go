@@ -200,3 +200,23 @@ func TestRemoveAndSweep(t *testing.T) {
 	})
 	f.wantOnly(second, third)
 }
+
+func TestTheFilesOfARemovedCheckpointCountForTheNextThatHasThem(t *testing.T) {
+	f := newFixture(t)
+	f.write("oldest", "1", "changes", "22")
+	first := f.save()
+	f.write("later", "4444", "changes", "88888888")
+	second, third, fourth := f.save(), f.save(), f.save()
+	for _, step := range []struct {
+		gone Manifest
+		want int64
+	}{{second, 12}, {first, 13}} {
+		check(t, f.Remove(f.ctx, step.gone.ID))
+		if next, last := must(Read(f.dir, third.ID)), must(Read(f.dir, fourth.ID)); next.AddedBytes != step.want || last.AddedBytes != 0 {
+			t.Errorf("they add %d and %d bytes, want %d and 0", next.AddedBytes, last.AddedBytes, step.want)
+		}
+	}
+	if got := must(f.Verify(f.ctx, third.ID, nil)); got.Damaged > 0 {
+		t.Errorf("verifying gave %+v", got)
+	}
+}

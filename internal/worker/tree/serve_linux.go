@@ -197,7 +197,7 @@ func (w *worker) do(j job, send func(reply)) (r reply, err error) {
 	case verbLastWrite:
 		r.Time, err = lastWrite(meter, j.Mounts)
 	case verbRemove:
-		err = removeCheckpoint(j.ctx, j.Dir, j.ID)
+		err = removeCheckpoint(meter, j.Dir, j.ID)
 	case verbSweep:
 		var inUse string
 		if w.draft != nil {

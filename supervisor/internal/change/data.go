@@ -142,6 +142,7 @@ func (c *Change) dataAdvice(e roster.Entry) string {
 	switch result := c.result; {
 	case c.GoesBack() && !c.Restores && c.Target.Checkpoint != "":
 		return " If it refuses the data that the newer release has written, `drover rollback " + c.Agent + " --data` also brings back the data that it last had."
+	case result.Restored != nil && c.Together: // a group's data is told of once, from all its rows
 	case result.Restored != nil:
 		return " Its data " + checkpoints.Sentence(c.Agent, *result.Restored) + "."
 	case result.Checkpoint == "" && len(e.Spec.Volumes)+len(e.Volumes) > 0:

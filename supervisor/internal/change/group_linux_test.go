@@ -92,7 +92,11 @@ func TestIfAnyMemberFailsAllGoBack(t *testing.T) {
 				if culprit != "app" { // whose worker fails too
 					sim.Expect(t, "the attentions", w.Attention("db")+w.Attention("migrate")+w.Attention("app")+w.Attention("worker"), api.AttentionRolledBack)
 					sim.ExpectText(t, op.Error.Message, culprit)
+					sim.Expect(t, "the culprits", sim.RowOf(op, "app").Culprit+","+sim.RowOf(op, culprit).Culprit, culprit+",")
 					sim.Expect(t, "its own", w.Attention(culprit), api.AttentionRolledBack)
+				}
+				for _, row := range op.Result.Agents {
+					sim.Expect(t, row.Agent+" is not back", row.NotBack, false)
 				}
 				untouched := w.Untouched("db", "app", "worker")
 				sim.Expect(t, "the next upgrade", sim.Outcomes(w.Ended(w.Upgrade())), "app skipped rejected, migrate skipped rejected, worker skipped rejected")
@@ -138,6 +142,8 @@ func TestOneRollbackTakesTheStackBackDaysLater(t *testing.T) {
 				sim.ExpectText(t, strings.Join(dry.Result.Notes, "\n"), "form the group app", "stops worker, app, db")
 				sim.Expect(t, "what the database would lose", dry.Result.Mates[0].Agent+fmt.Sprint(dry.Result.Mates[0].Restored.Modified), "db1")
 
+				sim.ExpectText(t, strings.Join(dry.Result.Mates[0].Restored.Notes, "\n"), "would be rewound: /data/table")
+				sim.ExpectText(t, w.FailureOf(w.RollBackWithData("db")), "`drover rollback worker --data`")
 				op := w.Succeed(w.RollBackWithData(name))
 				w.WantRelease(old)
 				sim.Expect(t, "it has the new release's data", hasNewData(w), false)

@@ -11,6 +11,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/queue"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/verdict"
 )
 
 // readSwap reads how the operation's swap ended from the agent's record, so the result is the same whether the
@@ -25,6 +26,11 @@ func (c *Change) readSwap(e roster.Entry) error {
 		if f.RolledBack {
 			c.result.Outcome, next = api.RolledBack, "the previous container "+f.Previous.OfReturn()
 		}
+		if f.Cause.Kind == verdict.WithGroup {
+			c.result.Culprit = f.Cause.Detail
+		}
+		isBack := slices.Contains([]verdict.Kind{verdict.Passed, verdict.Completed, verdict.LeftStopped}, f.Previous.Kind)
+		c.result.NotBack = c.Together && (f.RolledBack || e.Good != nil) && !isBack
 		c.addData(e)
 		advice := c.dataAdvice(e)
 		if advice += f.Excuse.Sentence(); !c.StaysOnRevision() && f.Excuse == "" {
@@ -39,6 +45,7 @@ func (c *Change) readSwap(e roster.Entry) error {
 		if c.over, c.result = true, (api.Change{Outcome: api.Unchanged}); e.Up() {
 			c.result = api.Change{Outcome: api.Restarted, Reason: api.Grouped}
 		}
+		c.result.NotBack = e.Desired == api.StateRunning && !e.Up() && !e.Done()
 		c.addData(e)
 		return nil
 	}

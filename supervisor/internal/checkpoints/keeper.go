@@ -98,7 +98,10 @@ func (k *Keeper) Described(agent string) ([]api.Checkpoint, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	manifests, _ := tree.List(k.Folder(agent)) // IDs reports a folder that cannot be read
+	manifests, _ := tree.List(k.Folder(agent))     // IDs reports a folder that cannot be read
+	if oldest := len(manifests) - 1; oldest >= 0 { // an earlier release did not count again after a removal
+		manifests[oldest].AddedBytes = manifests[oldest].Bytes
+	}
 	for _, mate := range mates {
 		for _, m := range k.List(mate) {
 			if slices.Contains(m.Group, agent) && !slices.ContainsFunc(manifests, func(own tree.Manifest) bool { return own.ID == m.ID }) {

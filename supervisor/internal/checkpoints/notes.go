@@ -25,6 +25,7 @@ func notesOn(r tree.RestoreResult, dryRun bool) (notes []string) {
 	}
 	if dryRun {
 		name("these files would be deleted, and kept in a displaced checkpoint", r.Deleted)
+		name("these files would be rewound", rewound(r.Changes))
 		name("these are excluded, and would get their earlier owner back", r.ExcludedReowned)
 	} else {
 		name("these are excluded, and got their earlier owner back", r.ExcludedReowned)
@@ -42,6 +43,21 @@ func notesOn(r tree.RestoreResult, dryRun bool) (notes []string) {
 		notes = append(notes, fmt.Sprintf("%d of the files that the new container wrote could not be kept, for lack of room", r.Lost))
 	}
 	return notes
+}
+
+// rewound returns the files that a restore brings back or rewrites.
+func rewound(changes tree.Changes) tree.Paths {
+	paths := tree.Paths{Count: changes.Added + changes.Modified}
+	for _, c := range changes.List {
+		switch {
+		case c.Action == tree.Removed:
+		case c.Kind == tree.KindFolder:
+			paths.Count--
+		default:
+			paths.List = append(paths.List, c.Path)
+		}
+	}
+	return paths
 }
 
 // ListOf names some paths, on one line whatever they hold.

@@ -78,7 +78,16 @@ func (it *item) performGroup() error {
 		}
 	}
 	// The member that has failed goes first, so that its error is the run's.
-	slices.SortStableFunc(endings, func(a, b ending) int { return len(b.result.Logs) - len(a.result.Logs) })
+	rank := func(e ending) int {
+		switch {
+		case e.err == nil:
+			return 2
+		case e.result.Culprit != "":
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(endings, func(a, b ending) int { return cmp.Or(rank(a)-rank(b), len(b.result.Logs)-len(a.result.Logs)) })
 	for _, e := range endings {
 		if plan.Starts(e.result.Outcome) || e.result.Outcome == api.RolledBack {
 			e.storeFiles(e.checkFiles())

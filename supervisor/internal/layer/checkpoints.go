@@ -6,8 +6,10 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"os"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/worker/tree"
@@ -39,6 +41,20 @@ func (k *Keeper) Described(agent string) ([]api.Checkpoint, error) {
 		}
 	}
 	return list, nil
+}
+
+// OfRemoved returns the names of the agents that have been removed, and have left checkpoints.
+func (k *Keeper) OfRemoved() (agents []string) {
+	folders, _ := os.ReadDir(k.Dir) // without it, none is known
+	for _, folder := range folders {
+		if _, known := k.Roster.Get(folder.Name()); known || !folder.IsDir() || strings.HasPrefix(folder.Name(), ".") {
+			continue
+		}
+		if left, _ := k.Described(folder.Name()); len(left) > 0 { // a folder that cannot be read is someone else's
+			agents = append(agents, folder.Name())
+		}
+	}
+	return agents
 }
 
 func (s Set) alone() api.Checkpoint {

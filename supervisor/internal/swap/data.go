@@ -158,8 +158,12 @@ func (x *executor) load() error {
 // noteRestored stores what a restore did, for the agent and for the members that have no data of their own to tell of.
 func (x *executor) noteRestored(operation string, restored api.Restored) (err error) {
 	for _, m := range cmp.Or(x.record(), &roster.Record{}).Members {
+		told := restored
+		if m.Agent != x.Agent {
+			told.Of = x.Agent
+		}
 		if m.Agent == x.Agent || m.NoData {
-			err = errors.Join(err, x.Set(x.Op, m.Agent, func(a *roster.Agent) { noteRestored(a, operation, restored) }))
+			err = errors.Join(err, x.Set(x.Op, m.Agent, func(a *roster.Agent) { noteRestored(a, operation, told) }))
 		}
 	}
 	return err

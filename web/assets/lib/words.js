@@ -33,7 +33,8 @@ export const imageWords = (agent) => (agent.container_image ? `${agent.container
 const kinds = { put: 'Update', delete: 'Remove', fleet_restart: 'Fleet restart', checkpoint_restore: 'Restore', probation: 'Probation rollback' };
 export const kindName = (kind) => kinds[kind] ?? capital(kind);
 export const opName = (op) => (op.result.upgrade ? 'Upgrade' : kindName(op.kind));
-export const opLabel = (op) => [opName(op), isPlan(op) && '(plan)', op.agent].filter(Boolean).join(' ');
+const several = ({ kind, result }) => ['start', 'stop', 'restart', 'rollback'].includes(kind) && result.total > 0 && `of ${plural(result.total, 'agent')}`;
+export const opLabel = (op) => [opName(op), isPlan(op) && '(plan)', op.agent || several(op)].filter(Boolean).join(' ');
 
 export const versionWords = ({ from, to }) => (from && to && from !== to ? `${from} → ${to}` : (to ?? ''));
 
@@ -56,7 +57,7 @@ export function waiterWords(waiter) {
 }
 
 export const isFinal = (op) => ['succeeded', 'failed', 'cancelled'].includes(op.state);
-export const isPlan = ({ result }) => Boolean(result.dry_run || result.outcome === 'planned' || result.restored?.dry_run);
+export const isPlan = ({ result }) => Boolean(result.dry_run) || [result, ...(result.mates ?? [])].some((row) => row.outcome === 'planned' || row.restored?.dry_run);
 export const isRun = (op) => op.result.total !== undefined;
 export const awaitsApproval = (op) => op.state === 'pending' && op.result.needs_approval && !op.result.approved_by;
 
@@ -114,6 +115,7 @@ const reasons = {
   takeover: 'taken over',
   rollback: 'earlier revision',
   restore: 'data restored',
+  group: 'with its group',
   paused: 'paused by a person',
   busy: 'busy',
   stopped: 'stopped on purpose',
@@ -150,7 +152,7 @@ const stops = {
 };
 
 // cause says why an operation did not succeed.
-export const cause = (op) => op.error?.message ?? stops[op.result.stopped_early] ?? '';
+export const cause = (op) => (op.result.mates?.find((row) => row.agent === op.result.culprit) ?? op).error?.message ?? stops[op.result.stopped_early] ?? '';
 
 // progress is what an unfinished operation does, or whom it waits for.
 function progress(op) {

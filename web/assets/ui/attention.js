@@ -59,6 +59,7 @@ export function agentTrouble(agent) {
     message_failed: ['warn', 'cross', 'has failed on a message', [details, dismissButton(agent)]],
     rolled_back: ['warn', 'undo', 'was rolled back', [details, agent.rejected && retryButton(agent), dismissButton(agent)]],
     restore_failed: ['bad', 'warning', 'is kept down, with its data half restored', [details, acceptDataButton(agent)]],
+    data_emptied: ['bad', 'warning', 'has lost its data', [here().view !== 'agents' && linkButton('Checkpoints', agentURL(agent.name)), checkpointButton(agent)]],
     checkpoint_failed: ['warn', 'warning', 'has missed a checkpoint', [details, checkpointButton(agent)]],
     name_taken: ['bad', 'ban', 'cannot start, because another container has its name', null],
     alert: ['warn', 'hand', 'asks for a person', dismissButton(agent)],

@@ -2,6 +2,7 @@
 import { dryRun, get, path, post, withQuery } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { bytes, date, joined, plural, shortID } from '../lib/format.js';
+import { rowsOf } from '../lib/groups.js';
 import { watch } from '../lib/live.js';
 import { cause, rewindWords } from '../lib/words.js';
 import { checkpointButton, forceOption, open, operatorButton } from './actions.js';
@@ -23,10 +24,14 @@ export function checkpointsPanel(signal, current) {
       h('td.name',
         h('strong', checkpoint.damaged ? 'Damaged' : reasons[checkpoint.reason] ?? checkpoint.reason), ' ',
         checkpoint.partial && tag(['quiet', 'undo', 'Partial'], 'It holds only the files that changed while a restore ran'),
+        checkpoint.group && tag(['quiet', 'fleet', 'Group'], `It is of ${checkpoint.group.join(', ')}, which are restored as one`),
         checkpoint.kept && tag(['quiet', 'pin', 'Kept'], 'It stays until someone removes it'),
         h('p.muted', h('code', checkpoint.id), ' · ', ago(checkpoint.created_at)),
+        checkpoint.parts?.map((part) => part.missing
+          ? h('p.error', `The part of ${part.agent} is gone, so it cannot be restored.`)
+          : h('p.muted', joined(part.agent, part.paths.join(', '), bytes(part.bytes)))),
         h('p', checkpoint.note)),
-      cell('Version', h('div', checkpoint.image || 'Before its first start', h('p.muted', h('code', shortID(checkpoint.image_id))))),
+      cell('Version', h('div', checkpoint.image || (checkpoint.group ? '' : 'Before its first start'), h('p.muted', h('code', shortID(checkpoint.image_id))))),
       cell('Size', h('div', { title: `${bytes(checkpoint.added_bytes)} of it is not shared with an older one` },
         bytes(checkpoint.bytes), h('p.muted', plural(checkpoint.files, 'file')))),
       h('td.controls',
@@ -35,11 +40,13 @@ export function checkpointsPanel(signal, current) {
 
   function content(items) {
     if (!items) return loading(list);
-    if (!items.length) return empty('No checkpoints', 'With this setting, its data is saved at each change, and comes back if a release fails:', 'x-drover: {checkpoint: true}');
+    if (!items.length) return empty('No checkpoints', 'Unless that is turned off, drover takes one before each new image. To take one now:', `drover checkpoint create ${name}`);
     const hidden = all ? 0 : items.length - FEW;
     return [
       table('checkpoints', ['Checkpoint', 'Version', 'Size', h('span.unseen', 'Actions')], (hidden > 0 ? items.slice(0, FEW) : items).map(row)),
-      hidden > 0 && h('div.pager', button(`Show ${hidden} more`, () => (all = true))),
+      h('div.pager',
+        h('span.muted', `Together they take ${bytes(items.reduce((sum, item) => sum + item.added_bytes, 0))}.`),
+        hidden > 0 && button(`Show ${hidden} more`, () => (all = true))),
     ];
   }
 
@@ -88,7 +95,7 @@ const diffSummary = ({ added, removed, modified, changes: listed, not_compared: 
     added + removed + modified > listed.length && `the first ${listed.length} are listed`,
     left && `not compared, since only one side has it: ${left.join(', ')}`);
 
-function proposeRestore(name, { id, created_at: taken }) {
+function proposeRestore(name, { id, created_at: taken, group }) {
   const route = path`agents/${name}/checkpoints/${id}/restore`;
   const shown = new AbortController();
   let progress;
@@ -97,13 +104,15 @@ function proposeRestore(name, { id, created_at: taken }) {
     const op = planned.data;
     if (planned.error || op?.error) return h('p.error', advice(planned.error ?? cause(op)));
     if (op?.state !== 'succeeded') return h('p.muted', progress || 'Comparing…');
-    const { restored, notes = [] } = op.result;
-    return h('div', restored && h('strong', `Files: ${rewindWords(restored)}`), [...(restored?.notes ?? []), ...notes].map((note) => h('p', advice(note))));
+    return rowsOf(op).map(({ agent, restored, notes = [] }) =>
+      h('div', restored && h('strong', `Files${group ? ` of ${agent}` : ''}: ${rewindWords(restored)}`), [...(restored?.notes ?? []), ...notes].map((note) => h('p', advice(note)))));
   }
   ask({
-    title: `Restore the data of ${name}?`,
+    title: `Restore the data of ${name}${group ? ' and its group' : ''}?`,
     body: () => [
-      h('p', `Its data is rewound to ${date(taken)}, in a new container with the same image and spec.`),
+      h('p', group
+        ? `${group.join(', ')} are stopped, and the data of all is rewound to ${date(taken)}. They keep their images and specs.`
+        : `Its data is rewound to ${date(taken)}, in a new container with the same image and spec.`),
       box('What will be rewound', plan()),
       h('p', 'The present data is kept as a checkpoint, and comes back if the agent does not come up. If it is busy, drover waits for its task to end.'),
       forceOption(),

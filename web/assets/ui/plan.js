@@ -71,7 +71,7 @@ function planRows({ rows, error }, request) {
   if (!rows.length) return h('p.muted', request.pull ? 'No image or spec has changed yet. The pull may bring newer images.' : 'Nothing to do: no agent needs this.');
   return h('ul', rows.map((row) => {
     const [tone, glyph, label] = changes(row) ? ['info', row.outcome === 'recreated' ? 'up' : 'restart', row.outcome] : outcomeLook(row);
-    const detail = joined(reasonWords(row.reason), versionWords(row), row.changed?.join(', '), row.error?.message, ...(row.notes ?? []));
+    const detail = joined(reasonWords(row.reason), row.group && `group ${row.group}`, versionWords(row), row.changed?.join(', '), row.error?.message, ...(row.notes ?? []));
     return h('li', { key: row.agent }, state([tone, glyph, steps[row.outcome] ?? label]), h('strong', row.agent), h('span.muted', advice(detail)));
   }));
 }

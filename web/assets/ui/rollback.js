@@ -2,11 +2,12 @@
 import { dryRun, get, path, post } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { joined, since } from '../lib/format.js';
+import { rowsOf } from '../lib/groups.js';
 import { cause, endingWords, outcomeWords, reasonWords, versionWords } from '../lib/words.js';
 import { forceOption, operatorButton } from './actions.js';
 import { ask } from './dialog.js';
 import { advice, checkbox, fetched, select } from './parts.js';
-import { changeDetails } from './timeline.js';
+import { changeDetails, dataDetails } from './timeline.js';
 import { track } from './toasts.js';
 
 export const rollbackButton = (agent) => operatorButton('Roll back', () => propose(agent), { glyph: 'undo', name: `Roll back ${agent.name}` });
@@ -42,7 +43,7 @@ function propose({ name, busy }) {
       h('div',
         checkbox('Keep today’s settings, so that only the image goes back', request.keep_settings, set('keep_settings')),
         checkbox('Also rewind its data to what that revision last had', request.data, set('data'))),
-      h('div.plan.files', { tabindex: 0, role: 'group', 'aria-label': 'What will change' }, describe(name, plan)),
+      h('div.plan.files', { tabindex: 0, role: 'group', 'aria-label': 'What will change' }, describe(plan)),
       h('p', 'Upgrades then skip the revision that it leaves. ', busy ? 'It is busy now, so' : 'If it is busy,', ' drover waits for its task to end.'),
       forceOption(),
     ],
@@ -53,12 +54,12 @@ function propose({ name, busy }) {
   });
 }
 
-function describe(name, { data: op, error, progress }) {
+function describe({ data: op, error, progress }) {
   if (error || op?.error) return h('p.error', advice(error ?? cause(op)));
   if (!op) return h('p.muted', progress || 'Making the plan…');
-  const { result } = op;
+  const rows = rowsOf(op);
   return h('div',
-    h('strong', `${name}: ${versionWords(result) || joined(outcomeWords(result), reasonWords(result.reason))}`),
-    changeDetails(result),
-    h('p.muted', result.restored ? 'The present data is kept as a checkpoint.' : 'Its data stays as it is.'));
+    rows.map((row) => [h('p', h('strong', `${row.agent}: ${versionWords(row) || joined(row.reason === 'group' ? 'Stopped and started' : outcomeWords(row), reasonWords(row.reason))}`)), changeDetails(row)]),
+    op.result.group && dataDetails(rows),
+    h('p.muted', rows.some((row) => row.restored) ? 'The present data is kept as a checkpoint.' : 'Its data stays as it is.'));
 }

@@ -94,6 +94,7 @@ function container(agent) {
   const exit = agent.last_exit;
   return facts([
     ['Service', `${agent.project} / ${agent.service}`],
+    ['Group', agent.group && `${agent.group}: ${fleet.agents.filter((other) => other.project === agent.project && other.group === agent.group).map((other) => other.name).join(', ')}`],
     ['Version', agent.version],
     ['Image in its file', code(agent.file_image)],
     ['Probation', agent.probation_until && `until ${date(agent.probation_until)}`],

@@ -2,6 +2,7 @@
 import { h } from '../lib/dom.js';
 import { fleet } from '../lib/fleet.js';
 import { date, joined, plural, since, until } from '../lib/format.js';
+import { byGroup } from '../lib/groups.js';
 import { watch } from '../lib/live.js';
 import { agentURL, logsURL, remember, runURL } from '../lib/routes.js';
 import { may } from '../lib/session.js';
@@ -39,7 +40,7 @@ export function fleetView({ signal, query }) {
 
   function row(agent, withUsage) {
     const [cpuSpark, memorySpark] = (isUp(agent) && sparks.get(agent.name)) || [];
-    return h('tr', { key: agent.name },
+    return h('tr', { key: agent.name, class: agent.group && 'member' },
       h('td.name', h('a', { href: agentURL(agent.name) }, agent.name), h('p.muted', { title: imageWords(agent) }, agent.container_image ?? agent.image),
         agent.container_image && h('p.muted', { title: agent.image }, `spec: ${agent.image}`)),
       h('td.condition', state(stateLook(agent)), h('p.muted', stateDetail(agent))),
@@ -58,7 +59,11 @@ export function fleetView({ signal, query }) {
       h('section.card', { key: name },
         h('header', h('h2', name), h('span.muted', plural(agents.length, 'agent')),
           may('operator') && h('div.actions', h('a', { href: logsURL(name), 'aria-label': `Logs of ${name}` }, 'Logs'))),
-        table('agents', [...columns, h('span.unseen', 'Actions')], agents.map((agent) => row(agent, withUsage)))));
+        table('agents', [...columns, h('span.unseen', 'Actions')], byGroup(agents).flatMap(([group, members]) => [
+          group && h('tr.group', { key: `group ${group}` },
+            h('td', { colspan: columns.length + 1 }, h('strong', `Group ${group}`), h('span.muted', ' · upgraded and rewound as one'))),
+          ...members.map((agent) => row(agent, withUsage)),
+        ]))));
   }
 
   function setFilter(text) {
@@ -90,7 +95,7 @@ function matcher(filter = '') {
   const words = filter.toLowerCase().split(/\s+/);
   return (agent) => {
     const drift = agent.drift && `drifted ${reasonWords(agent.drift)}`;
-    const text = joined(agent.name, agent.project, imageWords(agent), stateLook(agent)[2], agent.paused && 'paused', agent.busy && 'busy', agent.pinned && 'pinned', agent.gateway && 'gateway', drift).toLowerCase();
+    const text = joined(agent.name, agent.project, agent.group, imageWords(agent), stateLook(agent)[2], agent.paused && 'paused', agent.busy && 'busy', agent.pinned && 'pinned', agent.gateway && 'gateway', drift).toLowerCase();
     return words.every((word) => text.includes(word));
   };
 }

@@ -28,7 +28,7 @@ export function runView({ signal, id }) {
       heading(opTitle(op), [`By ${op.actor}, `, ago(op.created_at), isFinal(op) && ` · took ${took}`, ' · ', h('code', op.id)],
         linkButton('Audit entries', withQuery('#/audit', { operation: op.id }))),
       h('div.notices.verdict', verdict(op), caveats(op)),
-      isRun(op) ? run(op) : single(withReply(op)),
+      isRun(op) ? run(op) : op.result.group ? card('Its group', null, timeline(op)) : single(withReply(op)),
     ];
   }
   return { title: 'Run', render };
@@ -38,10 +38,11 @@ function verdict(op) {
   const [tone, glyph, title] = opLook(op);
   const fellShort = isFinal(op) && op.state !== 'succeeded';
   const counts = isRun(op) && countWords(op.result);
+  const told = op.result.group || op.result.agents?.some((row) => row.group && row.error && cause(op).includes(row.error.message)); // in the group's rows
   const standing = isPlan(op) ? 'A dry run: this is what would happen. Nothing was changed.' : summary(op);
   return notice({
     tone, glyph, title,
-    text: fellShort ? [counts, counts && h('br'), advice(cause(op))] : standing,
+    text: fellShort ? [counts, !told && [counts && h('br'), advice(cause(op))]] : standing,
     actions: [
       cancelButton(op),
       op.state === 'pending' && (awaitsApproval(op) ? approveButton(op.id) : confirmButton(op)),
