@@ -38,7 +38,7 @@ func (r result) wantOnceInOrder(t *testing.T, phrases ...string) {
 
 func TestAGroupsFailureIsOneIncident(t *testing.T) {
 	rows := failedGroup()
-	run := fleetRun(api.OpFailed, api.Run{Agents: rows})
+	run := fleetRun(api.OpFailed, api.Run{Agents: rows, Counts: api.Counts{Successes: 1}})
 	run.Error = rows[0].Error
 	one := api.Operation{Kind: api.KindRestart, Agent: "worker", State: api.OpFailed, Error: rows[1].Error,
 		Result: api.Result{Change: rows[1].Change, Mates: []api.Row{rows[2], rows[0]}}}
@@ -53,7 +53,9 @@ func TestAGroupsFailureIsOneIncident(t *testing.T) {
 			"worker: rolled back (with its group)", "rewound to c1", "undoing 15s", "7 rewritten", "checkpoint c2")
 		r.lacks(t, "went back with its group")
 	}
-	e.run(t, "upgrade").wantOnceInOrder(t, "The group shop", "app: rolled back", "worker: rolled back", "rewound to c1")
+	followed := e.run(t, "upgrade")
+	followed.wantOnceInOrder(t, "The group shop", "app: rolled back", "worker: rolled back", "rewound to c1")
+	followed.lacks(t, "partly")
 
 	rows[1].NotBack = true
 	e.run(t, "ops", "op_1").wantOnceInOrder(t, "NOT UP", "worker did not come up again", "went back with its group")

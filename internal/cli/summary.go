@@ -62,6 +62,17 @@ func untouched(rows []api.Row) (n int) {
 	return n
 }
 
+// backWithGroup counts the members that were only started again, in a group whose change has failed.
+func backWithGroup(rows []api.Row) (n int) {
+	for _, row := range rows {
+		failedMate := func(mate api.Row) bool { return mate.Group == row.Group && mate.Error != nil }
+		if row.Group != "" && row.Outcome == api.Restarted && slices.ContainsFunc(rows, failedMate) {
+			n++
+		}
+	}
+	return n
+}
+
 // failure is nil if a finished operation succeeded, and otherwise says how far it came and why.
 // If its rows were printed, it does not repeat a cause that one of them gave.
 func failure(op api.Operation, rowsPrinted bool) error {
@@ -75,7 +86,7 @@ func failure(op api.Operation, rowsPrinted bool) error {
 		text = title(op) + " was cancelled"
 	case run != nil && run.DryRun:
 		text = title(op) + " would fail"
-	case run != nil && run.Successes > untouched(run.Agents):
+	case run != nil && run.Successes > untouched(run.Agents)+backWithGroup(run.Agents):
 		text = title(op) + " was only partly done"
 	}
 	if run != nil && run.DryRun {

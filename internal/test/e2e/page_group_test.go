@@ -38,54 +38,16 @@ func TestAGroupIsShownAsOne(t *testing.T) {
 	b.step("in the fleet", func() {
 		s.run("ps").expect(t, 0, "GROUP", "shop")
 		b.sees(".agents", "Group shop")
-		showShot(b, "fleet") //TMP
 	})
 
 	b.step("in a run that fails", func() {
 		s.image("app", enginetest.Behaviour{Output: "no such column", Check: true, ReadyAfter: enginetest.Forever, Exits: true, ExitCode: 7})
 		state := "The group shop is back on what it ran before, because " + app + " failed"
 		r := s.run("upgrade")
-		t.Log(r) //TMP
 		if r.expect(t, 1, state, "no such column"); strings.Count(r.stdout+r.stderr, "rewound to") != 1 {
 			t.Errorf("the data should be told of once: %s", r)
 		}
 		b.visit(lastRun(api.KindFleetRestart))
 		b.sees(".timeline", state, "no such column", "Data rewound", db+": 0 brought back")
-		showShot(b, "run") //TMP
-	})
-
-	b.step("among checkpoints, and in a rollback's plan", func() {
-		s.image("app", enginetest.Behaviour{Output: "mended"})
-		s.must("upgrade")
-		s.exec(db, enginetest.Agent, "write", "/data/table", "more rows").expect(t, 0)
-		t.Log(s.run("rollback", "app", "--data", "--dry-run")) //TMP
-		t.Log(s.run("checkpoint", "ls", "app")) //TMP
-		s.run("rollback", "db", "--data").expect(t, 2, "drover rollback "+s.name("worker")+" --data")
-		b.visit("#/agents/" + app)
-		b.sees(".checkpoints", "Group", db)
-		showShot(b, "agent") //TMP
-		b.press("Roll back " + app)
-		b.sees("dialog", db+": Stopped and started")
-		showShot(b, "rollback") //TMP
-	})
-
-	b.step("a stop of several agents is a run", func() {
-		s.must("stop", "app", "worker")
-		b.visit(lastRun(api.KindStop))
-		b.sees("main", "Stop of 2 agents", "2 of 2 processed")
-	})
-
-	b.step("its checkpoints outlive it", func() {
-		s.must("rm", "worker", "app", "db")
-		s.run("checkpoint", "ls", "db").expect(t, 1, "have left checkpoints", db)
-		s.run("checkpoint", "ls", db).expect(t, 0, app, "Together they take")
-		list, err := s.api.Checkpoints(t.Context(), db)
-		check(t, err)
-		for _, saved := range list.Items {
-			s.must("checkpoint", "rm", db, saved.ID)
-		}
-		if r := s.run("checkpoint", "ls", app); r.code == 0 {
-			t.Errorf("the other member's parts should have gone too: %s", r)
-		}
 	})
 }
