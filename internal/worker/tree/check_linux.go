@@ -69,6 +69,10 @@ func (in *inspection) eachListed(each func(Source, record, entry) error) error {
 		e, err := copies.lookUp(r.names())
 		return cmp.Or(err, in.meter.add(1, 0), each(source, r, e))
 	})
+	// Whatever counts each source by itself also writes a list.
+	if errors.Is(err, errNoList) && slices.ContainsFunc(in.manifest.Sources, func(s Source) bool { return s.Content != nil }) {
+		err = fmt.Errorf("%w: its list of files is missing", ErrDamaged)
+	}
 	if errors.Is(err, ErrDamaged) {
 		return fmt.Errorf("checkpoint %s %w", in.manifest.ID, err)
 	}
@@ -164,9 +168,13 @@ func (in *inspection) verify() error {
 			in.problemAt(source, "", "is missing")
 		}
 	}
+	var listed int64
 	err := in.eachListed(func(source Source, r record, e entry) error {
 		if r.kind == kindExcluded || r.path == "" && !e.exists() {
 			return nil
+		}
+		if r.kind != KindFolder {
+			listed++
 		}
 		if fault := in.fault(r, e, true); fault != "" {
 			in.problemAt(source, r.path, fault)
@@ -188,6 +196,8 @@ func (in *inspection) verify() error {
 		}
 	case err != nil:
 		return err
+	case in.Damaged == 0 && listed < in.manifest.Files:
+		in.problem("its list names only %d of its %d files", listed, in.manifest.Files)
 	}
 	return cmp.Or(in.checkCounts(read), in.meter.ctx.Err())
 }

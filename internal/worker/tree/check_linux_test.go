@@ -23,6 +23,8 @@ func TestADamagedCopyIsRefusedBeforeTheFirstWrite(t *testing.T) {
 		`"/data/x/b" is missing`:   func(copied string) { check(t, os.RemoveAll(copied+"/x")) },
 		`"/data/empty" is missing`: func(copied string) { check(t, os.Remove(copied+"/empty")) },
 		`"/data/y" is not in its`:  func(copied string) { check(t, os.WriteFile(copied+"/y", nil, 0o644)) },
+		"list of files is missing": func(copied string) { check(t, os.Remove(copied+"/../../"+listName)) },
+		`"/data/a" is not in its`:  func(copied string) { check(t, os.Truncate(copied+"/../../"+listName, 0)) },
 		"line 1 of its list":       func(copied string) { check(t, os.WriteFile(copied+"/../../"+listName, []byte("?\n"), 0o600)) },
 	} {
 		f := newFixture(t)

@@ -109,7 +109,7 @@ func (im *importer) readManifest(h *tar.Header, content io.Reader, dir string) e
 		return badArchive("it starts with %.300q, and not with a checkpoint's %s", h.Name, manifestName)
 	}
 	if checkExists(dir, id) == nil {
-		return fmt.Errorf("checkpoint %s: %w", id, ErrExists)
+		return fmt.Errorf("checkpoint %s: %w; to replace a damaged one, first remove it with `drover checkpoint rm`", id, ErrExists)
 	}
 	var m Manifest
 	if err := json.NewDecoder(content).Decode(&m); err != nil {
