@@ -69,3 +69,12 @@ func TestTheFlagsAboutDataReachTheServer(t *testing.T) {
 		}
 	}
 }
+
+func TestARollbacksDryRunNamesBothVersionsAndWhatItWouldDelete(t *testing.T) {
+	e, _ := scripted(t, map[string][]any{"POST /agents/ann/rollback": {api.Operation{
+		Kind: api.KindRollback, Agent: "ann", State: api.OpSucceeded, Result: api.Result{Change: api.Change{
+			Outcome: api.Planned, From: "v2", To: "v1", Restored: &api.Restored{Checkpoint: "c1", DryRun: true, Notes: []string{"would be deleted: /a"}},
+		}},
+	}}})
+	e.run(t, "rollback", "ann", "--data", "--dry-run").want(t, 0, "v2 → v1", "would be rewound to c1", "would be deleted: /a")
+}
