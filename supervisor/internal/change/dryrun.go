@@ -90,9 +90,10 @@ func (c *Change) forecastWayBack(f *Forecast) error {
 	s := c.subject(f.Entry, f.Plan)
 	if s.Load != nil {
 		restored, err := c.Data.DryRun(c.Context(), s, c.Op.Say)
-		if result.Restored = &restored; err != nil {
+		if err != nil {
 			return err
 		}
+		result.Restored = &restored
 	}
 	if s.Load == nil && c.files.choice == nil || !f.Plan.Has(plan.Create) {
 		return nil

@@ -138,7 +138,11 @@ func (p *Path) RollbackTarget(e roster.Entry, back history.Back, data bool) (ros
 	if err != nil || !data {
 		return target, err
 	}
-	if _, err := p.Data.Parts(e.Spec.Name, target.Checkpoint); err != nil && !p.HasOnlyFiles(e, target) {
+	switch _, err := p.Data.Parts(e.Spec.Name, target.Checkpoint); {
+	case err == nil || p.HasOnlyFiles(e, target):
+	case api.CodeOf(err) != api.NotFound: // its disk is absent, or it is damaged
+		return target, err
+	default:
 		return target, api.Errorf(api.Invalid, "there is no checkpoint of the data that %s last had on that revision; "+
 			"`drover checkpoint ls %[1]s` lists those that `drover checkpoint restore` can bring back", e.Spec.Name)
 	}

@@ -49,7 +49,7 @@ func (k *Keeper) openFolder(toWrite bool) error {
 			k.changed.Notify()
 		}
 		for _, e := range k.Roster.All() {
-			k.Roster.ShowData(e.Spec.Name, func(d *roster.Data) { d.HasCheckpoints, d.Record = d.HasCheckpoints || usesCheckpoints(e), nil })
+			k.Roster.ShowData(e.Spec.Name, func(d *roster.Data) { d.Record = nil })
 		}
 		return api.Errorf(api.CheckpointFailed, "%v. If its disk is not mounted, mount it. To use the folder as it is, run `echo %s > %s`",
 			err, k.Store.Instance(), filepath.Join(k.Dir, idName))
@@ -105,10 +105,6 @@ func (k *Keeper) isNewBesideStore() bool {
 
 func hasHadCheckpoints(e roster.Entry) bool {
 	return e.Restored != nil || e.Previous != nil && e.Previous.Checkpoint != ""
-}
-
-func usesCheckpoints(e roster.Entry) bool {
-	return e.Spec.Settings.Checkpoint != nil || e.Unproven != nil || e.Open != nil
 }
 
 func (k *Keeper) writeID() error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/test/enginetest"
+	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/sim"
 )
 
@@ -70,6 +71,21 @@ func TestAnAbsentDiskIsNotTakenForANewFolder(t *testing.T) {
 	}
 }
 
+func TestAnAbsentDiskIsNeverReadAsNoCheckpoints(t *testing.T) {
+	sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
+		beginOn(w, sim.Good, sim.XDrover())
+		shipV2(w, sim.Good)
+		w.Succeed(w.Upgrade())
+		w.Kill()
+		mount := unmount(w.World)
+		w.Boot()
+		sim.ExpectText(t, sim.ExpectRefusal(t, api.CheckpointFailed, sim.ErrOf(w.Checkpoints.List("ann"))), "not mounted")
+		sim.ExpectText(t, w.FailureOf(w.RollBackWithData("ann")), "not mounted")
+		mount()
+		w.Succeed(w.RollBackWithData("ann"))
+	})
+}
+
 func TestAFolderWithoutAnIDIsAdoptedUnlessItIsEmpty(t *testing.T) {
 	sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
 		w.Begin()
@@ -118,5 +134,14 @@ func TestACheckpointWhoseManifestCannotBeReadIsListedAsDamaged(t *testing.T) {
 		sim.ExpectText(t, w.FailureOf(w.Restore("ann", id)), "is damaged")
 		sim.Expect(t, "its problems", sim.Must(w.Checkpoints.Verify(t.Context(), "ann", id)).Damaged, 1)
 		sim.Expect(t, "removing it", w.Checkpoints.Delete(t.Context(), sim.Admin, "ann", id), nil)
+	})
+}
+
+func TestADryRunThatFailsForeseesNoRewind(t *testing.T) {
+	sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
+		id := beginWithCheckpoint(w)
+		w.Failing(sim.CallDryRestore, tree.ErrDamaged)
+		op := w.Ended(w.Checkpoints.Restore(sim.Admin, "ann", id, api.RestoreRequest{DryRun: true}))
+		sim.Expect(t, "it failed, and foresaw nothing", op.Error != nil && op.Result.Restored == nil, true)
 	})
 }

@@ -93,10 +93,10 @@ func (k *Keeper) List(agent string) []tree.Manifest {
 func (k *Keeper) Described(agent string) ([]api.Checkpoint, error) {
 	list, mates := []api.Checkpoint{}, k.groupOf(agent).Names()
 	hasSome := func(name string) bool { return k.Roster.Data(name).HasCheckpoints }
-	if err := k.CheckFolder(); !hasSome(agent) && !slices.ContainsFunc(mates, hasSome) {
-		return list, nil
-	} else if err != nil {
+	if err := k.CheckFolder(); err != nil {
 		return nil, err
+	} else if !hasSome(agent) && !slices.ContainsFunc(mates, hasSome) {
+		return list, nil
 	}
 	manifests, _ := tree.List(k.Folder(agent))     // IDs reports a folder that cannot be read
 	if oldest := len(manifests) - 1; oldest >= 0 { // an earlier release did not count again after a removal
