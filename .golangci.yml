@@ -41,7 +41,7 @@ linters:
             - { pkg: github.com/drover/drover/web, desc: imports run from web to the supervisor }
             - { pkg: github.com/drover/drover/internal/cli, desc: the commands are clients }
         plan:
-          files: ["**/supervisor/internal/plan/**", "!$test"]
+          files: ["**/supervisor/internal/plan/**", "**/supervisor/internal/group/**", "!$test"]
           deny:
             - { pkg: context, desc: plan does no I/O }
             - { pkg: os, desc: plan does no I/O }
