@@ -58,9 +58,13 @@ func (a *Agents) addProject(several *fleet.Several, kind api.Kind, project strin
 		several.Agents, several.Notes, err = a.lastChanged(project, several.Agents)
 	}
 	saved := a.fleet.Path.SavedLastChange
+	if err == nil && kind == api.KindRollback && several.Data && !slices.ContainsFunc(several.Agents, saved) {
+		return cmp.Or(a.fleet.Path.Data.CheckFolder(), error(api.Errorf(api.Invalid, "the last change of %s saved no data; roll it back without --data, "+
+			"or name an agent to go back to its last image with the data that it had then", project)))
+	}
 	for _, e := range several.Agents {
 		one := several.ActRequest
-		if one.Data && !saved(e) && slices.ContainsFunc(several.Agents, saved) {
+		if kind == api.KindRollback && one.Data && !saved(e) {
 			one.Data, several.Notes = false, append(several.Notes, "no data of "+e.Spec.Name+" was saved by that change, so only its revision goes back")
 		}
 		err = cmp.Or(err, a.check(kind, e, one))

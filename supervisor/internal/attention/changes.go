@@ -27,6 +27,12 @@ func FailedGate(operation, moved string, cause, previous verdict.Verdict, excuse
 	return at
 }
 
+// RewoundAfterAll is an agent whose old release came up only once drover had rewound what it spared at first. data
+// completes "its data …".
+func RewoundAfterAll(operation, data string) api.Attention {
+	return say(api.AttentionRolledBack, operation, "the new container failed, and the previous release did not come up on what that had left, so its data %s", data)
+}
+
 // Probation is a revision that has failed after it had worked. Its methods say what came of that.
 type Probation struct {
 	Agent, Operation, Moved string

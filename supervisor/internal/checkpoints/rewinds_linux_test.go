@@ -53,6 +53,7 @@ func TestAHostFolderIsRewoundOnlyIfTheOldReleaseNeedsIt(t *testing.T) {
 			w.WantRunning("ann", old)
 			sim.Expect(t, "it is rewound", !strings.Contains(w.Diary("ann"), "v2"), rewound)
 			sim.ExpectText(t, w.Diary("ann"), "early work")
+			sim.ExpectText(t, fmt.Sprint(w.Agent("ann").Attention), map[bool]string{false: "was not rewound", true: "which undid"}[rewound])
 		})
 	}
 }
@@ -159,5 +160,18 @@ func TestAPruneAndAKillInAGateWithNoCheckpointPassNoRelease(t *testing.T) {
 		sim.ExpectFailure(t, api.GateFailed, w.Ended(op, nil))
 		w.WantStaysUp("ann", old)
 		w.WantRunning("bob", old)
+	})
+}
+
+func TestAProjectsRollbackWithDataIsRefusedIfItsLastChangeSavedNone(t *testing.T) {
+	sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
+		beginOn(w, sim.Good, sim.XDrover())
+		shipV2(w, sim.Good)
+		w.Succeed(w.Upgrade())
+		w.Succeed(w.Apply(sim.Diarist("ann", sim.XDrover(), sim.Environment("rotated"))))
+		undisturbed := w.Untouched("ann")
+		_, err := w.Agents.ActOnSeveral(sim.Admin, api.KindRollback, api.SeveralRequest{Project: sim.Must(w.Roster().Find("ann")).Spec.Project, ActRequest: api.ActRequest{Data: true}})
+		sim.ExpectText(t, sim.ExpectRefusal(t, api.Invalid, err), "saved no data")
+		undisturbed()
 	})
 }

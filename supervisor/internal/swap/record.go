@@ -7,6 +7,8 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/attention"
+	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -104,11 +106,16 @@ func (x *executor) acceptance(c *engine.Container, gated bool, against verdict.V
 			from, _ := x.Data.Get(x.Agent, m.Loads) // without it, only the time is not known
 			noteRestored(a, got.Operation, api.Restored{Checkpoint: m.Loads, TakenAt: from.CreatedAt, Displaced: got.Checkpoint, Notes: []string{"its counts were lost in a crash"}})
 		}
+		secondTry := got.Restored && got.Actor == api.System && a.Failure != nil && a.Failure.SecondTry != nil
 		if mended, err := history.Passed(tx, a, got); !mended || err != nil {
 			return err
 		}
 		if a.Looping = false; against.Reached() {
 			history.FailProbation(a, against)
+		}
+		if secondTry { // nobody has asked for it, and it may have undone a person's work
+			told := attention.RewoundAfterAll(got.Operation, checkpoints.Sentence(x.Agent, a.Restored.Restored))
+			return errors.Join(x.Roster.Clear(tx, a, api.System, api.AttentionCrashLoop), x.Roster.Raise(tx, a, api.System, told))
 		}
 		return x.Roster.Clear(tx, a, api.System, api.AttentionRolledBack, api.AttentionCrashLoop)
 	}
