@@ -3,7 +3,11 @@ package enginetest
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -28,36 +32,40 @@ const databaseUser = 999
 // PostgresImage makes an image of this host's PostgreSQL at ref, as Build does, or skips the test. It returns the ID.
 //
 // On an empty PostgresData it makes the database "postgres", which the user "postgres" may enter from anywhere with
-// no password. Its health check passes once it takes connections. It also has sh, psql and pgbench, so an image of it
-// can be a client: set PGHOST, and an entrypoint.
+// no password. Its health check passes once it takes connections. It also has sh, sleep, psql, pg_dump and pgbench.
 func PostgresImage(t testing.TB, ref string) string {
 	t.Helper()
-	servers, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres") // the pattern is valid
-	if len(servers) == 0 {
-		Missing(t, "PostgreSQL: apt install postgresql")
-	}
-	bin := filepath.Dir(servers[0])
-	layer := cachedLayer(t, bin, func(l *hostLayer) {
-		for _, name := range []string{"bin/postgres", "bin/initdb", "bin/psql", "bin/pgbench", "bin/pg_isready", "lib/plpgsql.so", "lib/dict_snowball.so"} {
-			l.program(filepath.Join(bin, "..", name))
-		}
-		l.program("/bin/sh")
-		l.folder(filepath.Join("/usr/share/postgresql", filepath.Base(filepath.Dir(bin))))
-		l.copy("/usr/share/zoneinfo/UTC", "/usr/share/zoneinfo/UTC")
-		l.add("/etc/passwd", []byte("root:x:0:0::/:/bin/sh\npostgres:x:999:999::/:/bin/sh\n"))
-		l.ownFolder(PostgresData)
-		l.ownFolder("/var/run/postgresql")
-	})
+	return loadFromHost(t, ref, PostgresArchive)
+}
+
+// PostgresArchive is the image of PostgresImage, as `docker load` takes it.
+func PostgresArchive(ref string) (io.Reader, error) {
 	const start = `if [ ! -s "$PGDATA/PG_VERSION" ]; then
 	initdb --no-sync --no-locale --encoding=UTF8 --auth=trust && echo "host all all all trust" >>"$PGDATA/pg_hba.conf" || exit
 fi
 exec postgres -c "listen_addresses=*" -c shared_buffers=16MB "$@"`
-	return loadDatabase(t, ref, layer, container.Config{
+	return hostArchive(ref, postgresLayer, container.Config{
 		Entrypoint: []string{"/bin/sh", "-c", start, "postgres"}, StopSignal: "SIGINT", Volumes: map[string]struct{}{PostgresData: {}},
-		Env:         []string{"PATH=/bin:" + bin, "PGDATA=" + PostgresData, "PGUSER=postgres", "TZ=UTC"},
-		Healthcheck: &container.HealthConfig{Test: []string{"CMD", "pg_isready", "-h", "127.0.0.1"}},
+		Env:         []string{"PATH=/bin:" + postgresPrograms(), "PGDATA=" + PostgresData, "PGUSER=postgres", "TZ=UTC"},
+		Healthcheck: databaseCheck("pg_isready", "-h", "127.0.0.1"),
 	})
 }
+
+func postgresPrograms() string {
+	servers, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres") // the pattern is valid
+	return filepath.Dir(append(servers, "/usr/lib/postgresql/VERSION/bin/postgres")[0])
+}
+
+var postgresLayer = layerOnce(func(l *hostLayer) {
+	bin := postgresPrograms()
+	for _, name := range []string{"postgres", "initdb", "psql", "pgbench", "pg_dump", "pg_isready", "../lib/plpgsql.so", "../lib/dict_snowball.so"} {
+		l.program(filepath.Join(bin, name))
+	}
+	l.folder(filepath.Join("/usr/share/postgresql", filepath.Base(filepath.Dir(bin))))
+	l.copy("/usr/share/zoneinfo/UTC", "/usr/share/zoneinfo/UTC")
+	l.ownFolder(PostgresData)
+	l.ownFolder("/var/run/postgresql")
+})
 
 // RedisImage makes an image of this host's Redis at ref, as Build does, or skips the test. It returns the ID.
 //
@@ -65,31 +73,58 @@ exec postgres -c "listen_addresses=*" -c shared_buffers=16MB "$@"`
 // drover knows it for a database only if the repository in ref ends in /redis.
 func RedisImage(t testing.TB, ref string) string {
 	t.Helper()
-	// Debian's server is this program under another name, so the package with the service is not needed.
-	server, err := exec.LookPath("redis-check-rdb")
-	if err != nil {
-		Missing(t, "Redis: apt install redis-tools")
-	}
-	layer := cachedLayer(t, server, func(l *hostLayer) {
-		l.copy(server, "/usr/bin/redis-server")
-		l.libraries(server)
-		l.program("/usr/bin/redis-cli")
-		l.program("/bin/sh")
-		l.ownFolder(RedisData)
-	})
-	return loadDatabase(t, ref, layer, container.Config{
-		Entrypoint: []string{"redis-server", "--protected-mode", "no"}, WorkingDir: RedisData, Volumes: map[string]struct{}{RedisData: {}},
-		Env:         []string{"PATH=/bin:/usr/bin"},
-		Healthcheck: &container.HealthConfig{Test: []string{"CMD", "redis-cli", "-e", "ping"}},
+	return loadFromHost(t, ref, func(ref string) (io.Reader, error) {
+		return hostArchive(ref, redisLayer, container.Config{
+			Entrypoint: []string{"redis-server", "--protected-mode", "no"}, WorkingDir: RedisData, Volumes: map[string]struct{}{RedisData: {}},
+			Env: []string{"PATH=/bin:/usr/bin"}, Healthcheck: databaseCheck("redis-cli", "-e", "ping"),
+		})
 	})
 }
 
-func loadDatabase(t testing.TB, ref string, layer []byte, config container.Config) string {
+var redisLayer = layerOnce(func(l *hostLayer) {
+	const server = "/usr/bin/redis-check-rdb" // Debian's server is this under another name, so the package with the service is not needed
+	l.copy(server, "/usr/bin/redis-server")
+	l.libraries(server)
+	l.program("/usr/bin/redis-cli")
+	l.ownFolder(RedisData)
+})
+
+// ClientImage makes an image that runs a shell script, as Build does, or skips the test. It returns the ID.
+// It has sleep, psql, pg_isready and redis-cli, and the container's command is the script's arguments.
+func ClientImage(t testing.TB, ref, script string) string {
 	t.Helper()
-	config.User, config.Labels = "999:999", map[string]string{buildLabel: rand.Text()}
-	config.Healthcheck.Interval, config.Healthcheck.StartPeriod = 500*time.Millisecond, 2*time.Minute
-	archive, err := archiveWith(ref, config, "", layer)
+	return loadFromHost(t, ref, func(ref string) (io.Reader, error) {
+		return hostArchive(ref, clientLayer, container.Config{
+			Entrypoint: []string{"/bin/sh", "-c", script, "client"}, Env: []string{"PATH=/bin:/usr/bin:" + postgresPrograms(), "PGUSER=postgres"},
+		})
+	})
+}
+
+var clientLayer = layerOnce(func(l *hostLayer) {
+	l.program(filepath.Join(postgresPrograms(), "psql"))
+	l.program(filepath.Join(postgresPrograms(), "pg_isready"))
+	l.program("/usr/bin/redis-cli")
+})
+
+func databaseCheck(command ...string) *container.HealthConfig {
+	return &container.HealthConfig{Test: append([]string{"CMD"}, command...), Interval: 500 * time.Millisecond, StartPeriod: 2 * time.Minute}
+}
+
+func hostArchive(ref string, makeLayer func() ([]byte, error), config container.Config) (io.Reader, error) {
+	layer, err := makeLayer()
 	if err != nil {
+		return nil, fmt.Errorf("making an image of this host's files: %w", err)
+	}
+	config.User, config.Labels = "999:999", map[string]string{buildLabel: rand.Text()}
+	return archiveWith(ref, config, "", layer)
+}
+
+func loadFromHost(t testing.TB, ref string, makeArchive func(ref string) (io.Reader, error)) string {
+	t.Helper()
+	archive, err := makeArchive(ref)
+	if errors.Is(err, fs.ErrNotExist) {
+		Missing(t, "PostgreSQL and Redis (apt install postgresql redis-tools): "+err.Error())
+	} else if err != nil {
 		t.Fatal(err)
 	}
 	return load(t, ref, archive)
@@ -97,30 +132,26 @@ func loadDatabase(t testing.TB, ref string, layer []byte, config container.Confi
 
 // hostLayer is a layer of this host's files.
 type hostLayer struct {
-	t   testing.TB
+	err error // the first
 	tar *tar.Writer
 	has map[string]bool
 }
 
-var hostLayers sync.Map
-
-func cachedLayer(t testing.TB, key string, fill func(*hostLayer)) []byte {
-	if layer, made := hostLayers.Load(key); made {
-		return layer.([]byte)
-	}
-	var layer bytes.Buffer
-	l := &hostLayer{t, tar.NewWriter(&layer), map[string]bool{}}
-	fill(l)
-	l.check(l.tar.Close())
-	hostLayers.Store(key, layer.Bytes())
-	return layer.Bytes()
+// layerOnce makes a layer with a shell, and what fill adds.
+func layerOnce(fill func(*hostLayer)) func() ([]byte, error) {
+	return sync.OnceValues(func() ([]byte, error) {
+		var layer bytes.Buffer
+		l := &hostLayer{tar: tar.NewWriter(&layer), has: map[string]bool{}}
+		l.program("/bin/sh")
+		l.program("/bin/sleep")
+		l.add("/etc/passwd", []byte("root:x:0:0::/:/bin/sh\npostgres:x:999:999::/:/bin/sh\n"))
+		fill(l)
+		l.check(l.tar.Close())
+		return layer.Bytes(), l.err
+	})
 }
 
-func (l *hostLayer) check(err error) {
-	if err != nil {
-		l.t.Fatalf("making an image of this host's files: %v", err)
-	}
-}
+func (l *hostLayer) check(err error) { l.err = cmp.Or(l.err, err) }
 
 func (l *hostLayer) add(path string, content []byte) {
 	l.check(l.tar.WriteHeader(&tar.Header{Name: path[1:], Mode: 0o755, Size: int64(len(content))}))
