@@ -67,7 +67,7 @@ func (s *server) newestCheckpoint(service, reason string) (id string) {
 func TestAReleaseThatMigratesAndCrashesLeavesTheOldContainerOnItsOldData(t *testing.T) {
 	t.Parallel()
 	h := newHerdWithData(t, enginetest.Behaviour{Check: true}, "scout")
-	h.image("agent", release(2, killedUpgrades[1].does))
+	h.image("agent", release(2, killedUpgrades[false]))
 
 	if r := h.run("upgrade"); r.code != 1 {
 		t.Fatalf("the upgrade should fail: %s", r)

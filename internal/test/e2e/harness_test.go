@@ -34,6 +34,9 @@ const patience = 3 * time.Minute
 
 var binaryDir string
 
+// binaryVariable names a drover that is built already, as it is for a test that another has started.
+const binaryVariable = "DROVER_TEST_BINARY"
+
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so more of them run at once than a small machine has cores. -parallel overrides this.
 	if err := flag.Set("test.parallel", strconv.Itoa(max(runtime.GOMAXPROCS(0), 4))); err != nil {
@@ -49,11 +52,13 @@ var buildBinary = sync.OnceValues(func() (path string, err error) {
 	if binaryDir, err = os.MkdirTemp("", "drover-e2e"); err != nil {
 		return "", err
 	}
-	path = filepath.Join(binaryDir, "drover")
-	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "../../..")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building drover: %w\n%s", err, output)
+	if path = os.Getenv(binaryVariable); path == "" {
+		path = filepath.Join(binaryDir, "drover")
+		build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "../../..")
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if output, err := build.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("building drover: %w\n%s", err, output)
+		}
 	}
 	// Every apply asks Compose for its version, and Debian's Compose 1 takes over half a second to give one that
 	// drover cannot use. So commands find this in its place, unless their test calls ownCompose.

@@ -32,7 +32,8 @@ func isolate(t *testing.T) {
 	cgroup, tmp := enginetest.Name(), t.TempDir()
 	only := "^" + strings.ReplaceAll(t.Name(), "/", "$/^") + "$"
 	cmd := exec.Command("sh", "-ec", script, "sh", os.Args[0], "-test.v", "-test.run", only)
-	cmd.Env = append(os.Environ(), cgroupVariable+"="+cgroup, "TMPDIR="+tmp, "DOCKER_HOST=unix://"+filepath.Join(tmp, "docker.sock"))
+	cmd.Env = append(os.Environ(), cgroupVariable+"="+cgroup, binaryVariable+"="+binary(t),
+		"TMPDIR="+tmp, "DOCKER_HOST=unix://"+filepath.Join(tmp, "docker.sock"))
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = t.Output(), t.Output(), diesWithTest()
 	cmd.SysProcAttr.Cloneflags, cmd.SysProcAttr.Unshareflags = syscall.CLONE_NEWPID|syscall.CLONE_NEWNET, syscall.CLONE_NEWNS
 	defer removeCgroups(t, cgroup)

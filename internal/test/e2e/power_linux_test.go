@@ -22,15 +22,15 @@ import (
 var diskLayouts = [][]string{{"."}, {".", "docker", "docker/volumes", "drover"}}
 
 // The agents of a host. The engine starts two of them after a cut, and drover the third.
-var poweredAgents = []struct{ service, restart, source string }{
-	{"scout", "unless-stopped", "scout"},
-	{"writer", "unless-stopped", "${HOME_FOLDER}"},
-	{"critic", "", "critic"},
+var poweredAgents = []struct{ service, restart, source, settings string }{
+	{"scout", "unless-stopped", "scout", ""},
+	{"writer", "unless-stopped", "${HOME_FOLDER}", "checkpoint: true"}, // or its host folder would be spared
+	{"critic", "", "critic", ""},
 }
 
 // TestPowerCutsDuringAndAfterUpgrades cuts a host's power, starts it again, and expects the run to end as if nothing
 // had happened: every agent runs once, on all of its notes, in the form of its release. The releases neither sync
-// the notes that they migrate, nor notice a migration that was cut.
+// the notes that they migrate, nor notice a migration that was cut. Nor does the job of a group on PostgreSQL.
 //
 // DROVER_POWER_CUTS sets how many cuts there are, and DROVER_SEED repeats their timing.
 func TestPowerCutsDuringAndAfterUpgrades(t *testing.T) {
@@ -50,17 +50,70 @@ func TestPowerCutsDuringAndAfterUpgrades(t *testing.T) {
 	}
 	binary(t) // here, where there is a network to fetch modules from
 
-	hosts := min(cuts, 2+cuts/40, 4) // a round mostly waits
-	for i := range hosts {
-		t.Run(strconv.Itoa(i), func(t *testing.T) {
+	// A round mostly waits, so four hosts share the cuts. The two with a group, whose rounds are longer, get a third.
+	ofGroups := (cuts + 2) / 3
+	for i := range 4 {
+		name, share := "agents", (cuts-ofGroups+i%2)/2
+		if i >= 2 {
+			name, share = "group", (ofGroups+i%2)/2
+		}
+		if share == 0 {
+			continue
+		}
+		t.Run(fmt.Sprint(name, i%2), func(t *testing.T) {
 			if t.Parallel(); os.Getenv(cgroupVariable) == "" {
 				isolate(t)
 				return
 			}
-			h := newHost(t, diskLayouts[i%len(diskLayouts)]...)
-			newNoteTakers(h).sweep((cuts+i)/hosts, rand.New(rand.NewPCG(seed, uint64(i))))
+			h, random := newHost(t, diskLayouts[i%2]...), rand.New(rand.NewPCG(seed, uint64(i)))
+			if name == "group" {
+				h.sweepCuts(h.stack(quickGates), share, random)
+			} else {
+				h.sweepCuts(newNoteTakers(h), share, random)
+			}
 		})
 	}
+}
+
+// sweepCuts upgrades the agents again and again, until there have been so many cuts. One release in three is broken.
+func (h *host) sweepCuts(agents swept, cuts int, random *rand.Rand) {
+	lasts := map[bool]time.Duration{} // how long an upgrade takes, by whether it is good; the first is not cut
+	for release := 2; cuts > 0; release++ {
+		good := release%3 != 0
+		agents.ship(release, good)
+		h.sync() // all that came before the upgrade is safe
+		op, err := h.api.FleetRestart(context.Background(), api.FleetRequest{OnlyDrifted: true})
+		check(h.t, err)
+
+		hit := false
+		// One time in three, the recovery is cut too.
+		for again := lasts[good] > 0; again && cuts > 0; again = !op.State.Final() && random.IntN(3) == 0 {
+			op = h.cutAfter(op, time.Duration(1.25*random.Float64()*float64(lasts[good])))
+			cuts, hit = cuts-1, hit || !op.State.Final()
+		}
+		op = h.wait(op, nil)
+		if !hit {
+			lasts[good] = op.FinishedAt.Sub(op.CreatedAt)
+		}
+		agents.expectEnd(op, good)
+		h.t.Logf("release %d, good %v: whole", release, good)
+	}
+}
+
+// cutAfter cuts the power after a delay, and starts the host again. It returns the operation as it was before the cut.
+func (h *host) cutAfter(op api.Operation, delay time.Duration) api.Operation {
+	moment := time.After(delay)
+	op, err := h.api.Wait(context.Background(), op.ID, delay)
+	check(h.t, err)
+	<-moment
+	h.cutPower()
+	h.t.Logf("cut after %s, when the run was %s", delay.Round(time.Millisecond), op.State)
+	h.powerOn()
+	now, err := h.api.Operation(context.Background(), op.ID)
+	if check(h.t, err); op.State.Final() && now.State != op.State {
+		h.t.Fatalf("the run had %s before the cut, and is now %s", op.State, now.State)
+	}
+	return op
 }
 
 // noteTakers are a host's agents, with what they should have.
@@ -68,16 +121,17 @@ type noteTakers struct {
 	*host
 	release int    // the last good one
 	imageID string // of that release
+	shipped stackRelease
 	notes   int
 }
 
 func newNoteTakers(h *host) *noteTakers {
 	n := &noteTakers{host: h, release: 1}
-	n.imageID = n.ship(1, true)
+	n.imageID = n.build(1, true)
 	compose := "volumes: {scout: {}, critic: {}}\nservices:\n"
 	for _, a := range poweredAgents {
-		compose += fmt.Sprintf("  %s: {image: %s, network_mode: none, restart: %q, volumes: [%q], x-drover: {min_uptime: 100ms, checkpoint: true}}\n",
-			a.service, n.ref("agent"), a.restart, a.source+":/data")
+		compose += fmt.Sprintf("  %s: {image: %s, network_mode: none, restart: %q, volumes: [%q], x-drover: {min_uptime: 100ms, %s}}\n",
+			a.service, n.ref("agent"), a.restart, a.source+":/data", a.settings)
 	}
 	n.env = append(n.env, "HOME_FOLDER="+filepath.Join(n.root, "home", "writer"))
 	n.mustApply(compose)
@@ -88,13 +142,28 @@ func newNoteTakers(h *host) *noteTakers {
 	return n
 }
 
-// ship builds a release. One that is not good migrates too, and then crashes.
-func (n *noteTakers) ship(release int, good bool) (image string) {
+// build makes a release. One that is not good migrates too, and then crashes.
+func (n *noteTakers) build(release int, good bool) (image string) {
 	does := enginetest.Behaviour{Check: true, Env: map[string]string{"AGENT_CARELESS_RELEASE": strconv.Itoa(release)}}
 	if !good {
 		does.ReadyAfter, does.Exits, does.ExitCode = enginetest.Forever, true, 1
 	}
 	return n.image("agent", does)
+}
+
+func (n *noteTakers) ship(release int, good bool) {
+	n.shipped = stackRelease{release, n.build(release, good)}
+	n.addNote()
+}
+
+func (n *noteTakers) expectEnd(op api.Operation, good bool) {
+	if total := len(poweredAgents); good {
+		n.expectRun(op, api.OpSucceeded, allRecreated(total), "")
+		n.release, n.imageID = n.shipped.number, n.shipped.image
+	} else {
+		n.expectRun(op, api.OpFailed, api.Counts{Total: total, Processed: 1, Failures: 1}, api.StopAgentFailed)
+	}
+	n.expectWhole()
 }
 
 func (n *noteTakers) folder(service string) string {
@@ -114,56 +183,6 @@ func (n *noteTakers) addNote() {
 		check(n.t, os.WriteFile(path, []byte(text), 0o644))
 	}
 	n.notes++
-}
-
-// sweep upgrades the agents again and again, until there have been so many cuts. One release in three is broken.
-func (n *noteTakers) sweep(cuts int, random *rand.Rand) {
-	lasts := map[bool]time.Duration{} // how long an upgrade takes, by whether it is good; the first is not cut
-	for release := 2; cuts > 0; release++ {
-		good := release%3 != 0
-		image := n.ship(release, good)
-		n.addNote()
-		n.sync() // all that came before the upgrade is safe
-		op, err := n.api.FleetRestart(context.Background(), api.FleetRequest{OnlyDrifted: true})
-		check(n.t, err)
-
-		hit := false
-		// One time in three, the recovery is cut too.
-		for again := lasts[good] > 0; again && cuts > 0; again = !op.State.Final() && random.IntN(3) == 0 {
-			op = n.cutAfter(op, time.Duration(1.25*random.Float64()*float64(lasts[good])))
-			cuts, hit = cuts-1, hit || !op.State.Final()
-		}
-		op = n.wait(op, nil)
-		if !hit {
-			lasts[good] = op.FinishedAt.Sub(op.CreatedAt)
-		}
-
-		total := len(poweredAgents)
-		if good {
-			n.expectRun(op, api.OpSucceeded, allRecreated(total), "")
-			n.release, n.imageID = release, image
-		} else {
-			n.expectRun(op, api.OpFailed, api.Counts{Total: total, Processed: 1, Failures: 1}, api.StopAgentFailed)
-		}
-		n.expectWhole()
-		n.t.Logf("release %d, good %v: whole", release, good)
-	}
-}
-
-// cutAfter cuts the power after a delay, and starts the host again. It returns the operation as it was before the cut.
-func (n *noteTakers) cutAfter(op api.Operation, delay time.Duration) api.Operation {
-	moment := time.After(delay)
-	op, err := n.api.Wait(context.Background(), op.ID, delay)
-	check(n.t, err)
-	<-moment
-	n.cutPower()
-	n.t.Logf("cut after %s, when the run was %s", delay.Round(time.Millisecond), op.State)
-	n.powerOn()
-	now, err := n.api.Operation(context.Background(), op.ID)
-	if check(n.t, err); op.State.Final() && now.State != op.State {
-		n.t.Fatalf("the run had %s before the cut, and is now %s", op.State, now.State)
-	}
-	return op
 }
 
 // expectWhole checks that each agent runs in its only container, on the last good release and on all of its data.
