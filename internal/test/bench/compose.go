@@ -11,17 +11,16 @@ import (
 	"strings"
 )
 
-// findCompose checks Compose's version, and installs it as `docker compose` for the programs that the
-// benchmark runs. That is how users call it, and how `drover apply` does, for its config hashes.
+// findCompose checks Compose's version, and installs it as `docker compose`, which is how `drover apply` calls it
+// for its config hashes.
 func (b *bench) findCompose(ctx context.Context) error {
-	version, err := output(b.command(ctx, b.compose, "version", "--short"))
+	version, err := b.composeVersion(ctx)
 	if err != nil {
 		return err
 	}
 	if strings.HasPrefix(version, "1.") {
 		return fmt.Errorf("%s is version %s: give -compose version 2 or later", b.compose, version)
 	}
-	fmt.Println("Compose", version)
 	path, err := exec.LookPath(b.compose)
 	if err != nil {
 		return err
@@ -38,9 +37,22 @@ func (b *bench) findCompose(ctx context.Context) error {
 	return os.Symlink(path, filepath.Join(plugins, "docker-compose"))
 }
 
-func (f *fleet) composeUp(ctx context.Context, args ...string) error {
-	_, err := output(f.command(ctx, "docker", append([]string{"compose", "-f", f.file, "up", "-d"}, args...)...))
+// composeVersion prints it too.
+func (b *bench) composeVersion(ctx context.Context) (string, error) {
+	version, err := output(b.command(ctx, b.compose, "version", "--short"))
+	if err == nil {
+		fmt.Println("Compose", version)
+	}
+	return version, err
+}
+
+func (f *fleet) runCompose(ctx context.Context, args ...string) error {
+	_, err := output(f.command(ctx, f.compose, append([]string{"-f", f.file}, args...)...))
 	return err
+}
+
+func (f *fleet) composeUp(ctx context.Context, args ...string) error {
+	return f.runCompose(ctx, append([]string{"up", "-d"}, args...)...)
 }
 
 // composed calls use with a new fleet that Compose runs, and removes it afterwards.

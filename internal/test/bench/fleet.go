@@ -19,6 +19,7 @@ import (
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/network"
+	"github.com/docker/docker/api/types/volume"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -36,6 +37,10 @@ type agentKind struct {
 	interval      time.Duration // between health checks
 	startInterval time.Duration // the same until a new container first passes, unless 0
 	readyAfter    time.Duration
+	// With hasData, an agent has no health check. It answers on a published port, and keeps 200 small files in a volume,
+	// which it writes anew as it stops.
+	hasData  bool
+	settings string // its x-drover
 }
 
 var dockerDefault = agentKind{interval: defaultInterval}
@@ -61,7 +66,7 @@ type fleet struct {
 // withFleet calls use with a project's file and image, and then removes all that the project has on the engine.
 func (b *bench) withFleet(ctx context.Context, agents int, kind agentKind, use func(*fleet) error) (err error) {
 	f := &fleet{bench: b, name: "bench-" + strings.ToLower(rand.Text()[:8]), kind: kind}
-	f.file = filepath.Join(b.dir, f.name+".yaml")
+	f.file = filepath.Join(b.dir, f.name, "compose.yaml") // the folder names the project
 	health := kind.health()
 	test, err := json.Marshal(health.Test)
 	if err != nil {
@@ -71,12 +76,20 @@ func (b *bench) withFleet(ctx context.Context, agents int, kind agentKind, use f
 	if health.StartInterval > 0 {
 		check += fmt.Sprintf(", start_period: %s, start_interval: %s", health.StartPeriod, health.StartInterval)
 	}
-	file := fmt.Appendf(nil, "name: %s\nservices:\n", f.name)
+	services, volumes := "", ""
 	for i := range agents {
-		f.services = append(f.services, fmt.Sprint("agent", i))
-		file = fmt.Appendf(file, "  %s: {image: %s, pull_policy: never, healthcheck: {%s}}\n", f.services[i], f.name, check)
+		name, keys := fmt.Sprint("agent", i), "healthcheck: {"+check+"}"
+		if kind.hasData {
+			volumes += name + ": {}, "
+			keys = fmt.Sprintf(`volumes: ["%s:/data"], ports: ["127.0.0.1::8080"], environment: {AGENT_RELEASE: 1, AGENT_PORTS: "tcp :8080 0s 200"}`, name)
+		}
+		if kind.settings != "" {
+			keys += ", x-drover: {" + kind.settings + "}"
+		}
+		f.services = append(f.services, name)
+		services += fmt.Sprintf("  %s: {image: %s, pull_policy: never, %s}\n", name, f.name, keys)
 	}
-	if err := os.WriteFile(f.file, file, 0o600); err != nil {
+	if err := errors.Join(os.Mkdir(filepath.Dir(f.file), 0o700), os.WriteFile(f.file, []byte("volumes: {"+volumes+"}\nservices:\n"+services), 0o600)); err != nil {
 		return err
 	}
 	defer also(&err, f.remove)
@@ -154,6 +167,11 @@ func (f *fleet) remove() error {
 		if failure := f.docker.NetworkRemove(ctx, n.ID); failure != nil {
 			fmt.Printf("left behind: %v\n", failure)
 		}
+	}
+	volumes, failure := f.docker.VolumeList(ctx, volume.ListOptions{Filters: f.filter()})
+	err = errors.Join(err, failure)
+	for _, v := range volumes.Volumes {
+		err = errors.Join(err, f.docker.VolumeRemove(ctx, v.Name, false))
 	}
 	for _, id := range f.images {
 		if _, failure := f.docker.ImageRemove(ctx, id, image.RemoveOptions{Force: true}); !errdefs.IsNotFound(failure) {

@@ -27,7 +27,7 @@ const module = "github.com/drover/drover"
 type bench struct {
 	drover, compose, etcd, redis, nginx string // programs
 	baseline                            string // another drover, if any
-	rounds, agents, files               int
+	rounds, agents, files, scale        int
 	burst, idle, soak                   time.Duration
 
 	dir    string // holds every file that the run makes
@@ -46,6 +46,8 @@ var rows = []row{
 		upgradeRow(agentKind{interval: defaultInterval, startInterval: time.Second, readyAfter: 3 * time.Second})},
 	{"upgrade-30s", "an upgrade with Docker's default health check, every 30 s", upgradeRow(dockerDefault)},
 	{"upgrade-1s", "an upgrade with a health check every second", upgradeRow(agentKind{interval: time.Second})},
+	{"upgrade-defaults", "an upgrade of agents with a volume, a port and no settings, beside Compose and the defaults turned off", (*bench).defaultsRow},
+	{"stack", "an upgrade of an app and its worker on PostgreSQL, beside Compose with rsync, with pg_dump and alone", (*bench).stackRow},
 	{"apply", "applying an unchanged project, beside Compose", (*bench).applyRow},
 	{"list", "GET /agents, beside the engine's container list", (*bench).listRow},
 	{"leases", "leases, beside etcd, Redis and a bare Echo handler", (*bench).leasesRow},
@@ -77,12 +79,13 @@ func run() (err error) {
 
 	b := &bench{}
 	flag.StringVar(&b.drover, "drover", "", "drover's `program` (default: built from this tree)")
-	flag.StringVar(&b.compose, "compose", "docker-compose", "Compose's `program`, version 2 or later")
+	flag.StringVar(&b.compose, "compose", "docker-compose", "Compose's `program`; most rows need version 2 or later")
 	flag.StringVar(&b.etcd, "etcd", "etcd", "etcd's `program`")
 	flag.StringVar(&b.redis, "redis", "redis-server", "Redis's `program`")
 	flag.StringVar(&b.nginx, "nginx", "nginx", "nginx's `program`")
 	flag.StringVar(&b.baseline, "baseline", "", "an older drover's `program`, whose upgrade the checkpoint row times too")
 	flag.IntVar(&b.files, "files", 24_600, "files in the checkpoint rows' data, whose database grows with them")
+	flag.IntVar(&b.scale, "scale", 40, "size of the stack row's database, as pgbench -s takes it")
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each comparison")
 	flag.IntVar(&b.agents, "agents", 20, "agents in a fleet")
 	flag.DurationVar(&b.burst, "burst", 3*time.Second, "length of one round of requests")
@@ -90,7 +93,7 @@ func run() (err error) {
 	flag.DurationVar(&b.soak, "soak", 30*time.Minute, "how long the soak row lasts")
 	flag.Usage = usage
 	flag.Parse()
-	if min(b.rounds, b.agents) < 1 || min(b.burst, b.idle, b.soak) < time.Millisecond {
+	if min(b.rounds, b.agents, b.scale) < 1 || min(b.burst, b.idle, b.soak) < time.Millisecond {
 		return errors.New("counts and durations must be above zero")
 	}
 	if b.files <= changedRows {

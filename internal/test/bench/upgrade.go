@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/events"
@@ -20,22 +21,7 @@ func (b *bench) compareUpgrades(ctx context.Context, kind agentKind) error {
 	if err := b.findCompose(ctx); err != nil {
 		return err
 	}
-	measures := []measure{{name: "wall, s"}, {name: "median downtime, s"}, {name: "fewest up", rate: true}, {name: "cores busy before"}, {name: "during"}}
-	return b.compare(ctx, measures,
-		&contender{name: "drover upgrade", round: func(ctx context.Context) (values []float64, err error) {
-			err = b.supervised(ctx, b.agents, kind, func(d *drover, f *fleet) (err error) {
-				values, err = f.timeUpgrade(ctx, func() error { return d.run(ctx, "upgrade") })
-				return err
-			})
-			return values, err
-		}},
-		&contender{name: "compose up -d --wait", round: func(ctx context.Context) (values []float64, err error) {
-			err = b.composed(ctx, kind, func(f *fleet) (err error) {
-				values, err = f.timeUpgrade(ctx, func() error { return f.composeUp(ctx, "--wait") })
-				return err
-			})
-			return values, err
-		}},
+	return b.compare(ctx, upgradeMeasures, b.droverUpgrades("drover upgrade", kind), b.composeUpgrades(kind, "--wait"),
 		&contender{name: "bare engine calls", round: func(ctx context.Context) (values []float64, err error) {
 			err = b.bare(ctx, b.agents, kind, func(f *fleet) (err error) {
 				values, err = f.timeUpgrade(ctx, func() error { return f.bareUpgrade(ctx) })
@@ -43,6 +29,37 @@ func (b *bench) compareUpgrades(ctx context.Context, kind agentKind) error {
 			})
 			return values, err
 		}})
+}
+
+// defaultsRow shows what the checkpoint, the comparison of ports and the probation cost.
+func (b *bench) defaultsRow(ctx context.Context) error {
+	if _, err := b.composeVersion(ctx); err != nil {
+		return err
+	}
+	kind, off := agentKind{hasData: true}, agentKind{hasData: true, settings: "checkpoint: false, compare: false, probation: 0s"}
+	return b.compare(ctx, upgradeMeasures, b.droverUpgrades("drover upgrade", kind), b.droverUpgrades("with the defaults off", off), b.composeUpgrades(kind))
+}
+
+var upgradeMeasures = []measure{{name: "wall, s"}, {name: "median downtime, s"}, {name: "fewest up", rate: true}, {name: "cores busy before"}, {name: "during"}}
+
+func (b *bench) droverUpgrades(name string, kind agentKind) *contender {
+	return &contender{name: name, round: func(ctx context.Context) (values []float64, err error) {
+		err = b.supervised(ctx, b.agents, kind, func(d *drover, f *fleet) (err error) {
+			values, err = f.timeUpgrade(ctx, func() error { return d.run(ctx, "upgrade") })
+			return err
+		})
+		return values, err
+	}}
+}
+
+func (b *bench) composeUpgrades(kind agentKind, flags ...string) *contender {
+	return &contender{name: strings.Join(append([]string{"compose up -d"}, flags...), " "), round: func(ctx context.Context) (values []float64, err error) {
+		err = b.composed(ctx, kind, func(f *fleet) (err error) {
+			values, err = f.timeUpgrade(ctx, func() error { return f.composeUp(ctx, flags...) })
+			return err
+		})
+		return values, err
+	}}
 }
 
 // timeUpgrade moves the tag and runs upgrade. It gives the seconds that this took, the agents' median downtime, the fewest
