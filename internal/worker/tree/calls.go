@@ -57,8 +57,8 @@ type SaveRequest struct {
 	Exclude []string
 	MaxSize int64 // the limit on Manifest.Bytes; 0 means none
 	Reserve int64 // the bytes to leave free; 0 means DefaultReserve
-	// WillStop says that the agent is stopped between the passes, and not just paused. As it stops, SQLite writes its
-	// log into its database. So the first pass copies such a database even if it could link it, which lets the
+	// WillStop says that the agent is stopped between the passes, and not just paused. As it stops, a database writes
+	// what it has held back. So the first pass copies its large files even if it could link them, which lets the
 	// second pass patch the copy instead of copying the whole file while the agent is down.
 	WillStop bool
 	// Scratch says that the checkpoint is only made to be packed, so it is not synced.

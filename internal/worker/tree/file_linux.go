@@ -69,7 +69,7 @@ func (m *mirror) sumOfCopy(n node) (checksum, error) {
 
 // linkToBase links "to" to the older checkpoint's copy, if that equals the live file and has not been damaged since.
 func (m *mirror) linkToBase(n node) bool {
-	if m.save.willStop && hasUnwrittenLog(n.from) {
+	if m.save.willStop && mayChangeAtStop(n.from) {
 		return false
 	}
 	if same, err := m.claim(n, n.base); !same || err != nil {

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -108,13 +109,16 @@ func TestLargeFileIsMendedBlockByBlock(t *testing.T) {
 
 func TestOpenDatabaseIsCopiedBeforeTheAgentStops(t *testing.T) {
 	f := newFixture(t)
-	f.write("db", strings.Repeat("1", spanSize), "db-wal", "1")
+	f.write("db", strings.Repeat("1", spanSize), "db-wal", "1", "busy table", strings.Repeat("2", 2*spanSize), "old table", strings.Repeat("3", 4*spanSize))
+	for _, name := range []string{"db", "old table"} {
+		must(0, os.Chtimes(filepath.Join(f.live, name), time.Time{}, time.Now().Add(-24*time.Hour)))
+	}
 	f.save()
 	if m := f.save(); m.AddedBytes != 0 {
 		t.Errorf("for an agent that is only paused, %d bytes were added", m.AddedBytes)
 	}
 	f.req.WillStop = true
-	if m := f.save(); m.AddedBytes != spanSize {
+	if m := f.save(); m.AddedBytes != 3*spanSize {
 		t.Errorf("for an agent that stops, %d bytes were added", m.AddedBytes)
 	}
 }

@@ -3,6 +3,7 @@ package tree
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -65,11 +66,12 @@ func changesDatabase(a, b entry) bool {
 	return isDatabase(a) || isDatabase(b)
 }
 
-// hasUnwrittenLog reports whether e looks like a large SQLite database that will change when it is closed.
-func hasUnwrittenLog(e entry) bool {
+// mayChangeAtStop reports whether e is a large file that a database may write as it stops: one that has been written
+// lately, or that has a SQLite log which is not empty.
+func mayChangeAtStop(e entry) bool {
 	if e.fileSize() < spanSize {
 		return false
 	}
 	log, err := lookUp(e.folder, e.name+"-wal")
-	return err == nil && log.fileSize() > 0
+	return err == nil && log.fileSize() > 0 || time.Since(timeOf(e.mtime)) < time.Hour
 }

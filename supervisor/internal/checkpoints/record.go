@@ -24,29 +24,42 @@ func (k *Keeper) recordPath(r *roster.Record) string {
 	return filepath.Join(k.Dir, recordsName, r.ID+"."+string(r.Phase))
 }
 
-// WriteRecord opens a record, or replaces what an open one says. It needs room on the disk.
-func (k *Keeper) WriteRecord(r roster.Record) error {
+// OpenRecord opens a record. It needs room on the disk.
+func (k *Keeper) OpenRecord(r roster.Record) error {
 	if err := k.openFolder(true); err != nil {
 		return err
 	}
-	text, err := json.Marshal(r)
-	if err == nil {
-		err = os.MkdirAll(filepath.Join(k.Dir, recordsName), 0o700)
+	if err := errors.Join(os.MkdirAll(filepath.Join(k.Dir, recordsName), 0o700), syncFolder(k.Dir)); err != nil {
+		return unwritten(err)
 	}
+	if err := k.WriteRecord(r); err != nil {
+		return err
+	}
+	return k.syncRecords(&r)
+}
+
+// WriteRecord replaces what an open record says. That is on the disk with its next phase: agents are down meanwhile,
+// and OLD needs none of it. It needs room on the disk.
+func (k *Keeper) WriteRecord(r roster.Record) error {
 	draft := filepath.Join(k.Dir, recordsName, r.ID)
+	text, err := json.Marshal(r)
 	if err == nil {
 		err = writeSynced(draft, string(text))
 	}
 	if err == nil {
-		err = cmp.Or(os.Rename(draft, k.recordPath(&r)), syncFolder(k.Dir))
+		err = os.Rename(draft, k.recordPath(&r))
 	}
 	if err != nil {
 		_ = os.Remove(draft) // it counts for nothing, and may not be there
-		return api.Errorf(api.CheckpointFailed, "the record of this change cannot be written: %v", err)
+		return unwritten(cmp.Or(k.CheckFolder(), err))
 	}
 	r.Seen = cmp.Or(r.Seen, time.Now())
 	k.stamp(&r)
-	return k.syncRecords(&r)
+	return nil
+}
+
+func unwritten(err error) error {
+	return api.Errorf(api.CheckpointFailed, "the record of this change cannot be written: %v", err)
 }
 
 // EnterPhase changes a record's phase. It needs no room.

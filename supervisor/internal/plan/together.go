@@ -110,3 +110,14 @@ func Begin(members []Part) (stages []Stage) {
 	// A container can join the namespace only of one that has been made.
 	return slices.Concat(atOnce(only(Note)), inWaves(only(Create)), atOnce(only(Park, PolicyOff)), lastWaveFirst(only(Stop, Remove)))
 }
+
+// Names returns the stage that gives the members' new containers their names.
+func Names(members []Part) []Stage {
+	var moves []Move
+	for _, m := range members {
+		if m.Plan.Has(Create) {
+			moves = append(moves, Move{Entry: m.Entry, Plan: Plan{}.then(New, Name)})
+		}
+	}
+	return atOnce(moves)
+}

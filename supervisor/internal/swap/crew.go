@@ -80,6 +80,9 @@ func (c crew) take(stages []plan.Stage, ownPlans bool) error {
 			if movers, steps[x] = append(movers, x), move.Steps; ownPlans {
 				x.plan = move.Plan
 			}
+			if err := x.noteBoot(); err != nil {
+				return err
+			}
 		}
 		if err := movers.each(func(x *executor) error { return x.run(steps[x]) }); err != nil {
 			return err
@@ -114,7 +117,10 @@ func (s *Swapper) Begin(job Job, parts []plan.Part, outsiders bool) error {
 			return err
 		}
 	}
-	return c[0].enter(roster.New)
+	if err := c[0].enter(roster.New); err != nil {
+		return err
+	}
+	return c.take(plan.Names(parts), false) // recovery would, but with one more look at every member
 }
 
 // joiningMates has a spec join the namespaces of its mates' new containers, which do not have their names yet.

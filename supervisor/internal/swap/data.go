@@ -55,7 +55,7 @@ func (x *executor) waitsFor(job string) bool {
 
 func (x *executor) openAs(r roster.Record) (err error) {
 	r.ID = strings.ToLower(rand.Text())
-	if err = x.Data.WriteRecord(r); err != nil {
+	if err = x.Data.OpenRecord(r); err != nil {
 		return err
 	}
 	return x.mark(r.Members, &roster.OpenRecord{ID: r.ID})

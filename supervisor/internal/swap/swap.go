@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -103,11 +104,21 @@ func (s *Swapper) Run(job Job, e roster.Entry, p plan.Plan) error {
 	return x.run(p.Steps)
 }
 
-func (x *executor) run(steps []plan.Step) (err error) {
-	if p := x.plan; x.boot == "" && (p.Has(plan.Gate) || p.Has(plan.Ready) || p.Has(plan.Confirm) || p.Has(plan.Await) || p.Has(plan.Recheck)) {
-		if x.boot, err = x.Engine.Boot(context.Background()); err != nil {
-			return err
-		}
+// noteBoot asks the engine once for the whole crew, before the first plan that judges a container.
+func (x *executor) noteBoot() error {
+	if x.boot != "" || !slices.ContainsFunc([]plan.Action{plan.Gate, plan.Ready, plan.Confirm, plan.Await, plan.Recheck}, x.plan.Has) {
+		return nil
+	}
+	boot, err := x.Engine.Boot(context.Background())
+	for _, member := range x.crew {
+		member.boot = boot
+	}
+	return err
+}
+
+func (x *executor) run(steps []plan.Step) error {
+	if err := x.noteBoot(); err != nil {
+		return err
 	}
 	for _, step := range steps {
 		x.log.Debug().Str("step", string(step.Do)).Str("container", string(step.On)).Send()
