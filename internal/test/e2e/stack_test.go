@@ -54,7 +54,7 @@ func TestAStackWithNoSettingsGoesForwardAndBackAsOne(t *testing.T) {
 
 	k.sql("insert into notes values ('after the upgrade'); checkpoint")
 	started := s.inspect(s.name("db")).State.StartedAt
-	s.run("rollback", "app", "--data", "--dry-run").expect(t, 0, "would change as one", s.name("db"), enginetest.PostgresData)
+	s.run("rollback", "app", "--data", "--dry-run").expect(t, 0, "would change as one", s.name("db"), "would be rewound to")
 	if s.inspect(s.name("db")).State.StartedAt != started {
 		t.Fatal("the dry run has restarted the database")
 	}
