@@ -59,6 +59,7 @@ type Request struct {
 	plan.Request
 	Spec        *spec.Spec  // what is to be stored
 	Incoming    []spec.Spec // all the specs that the operation is to store
+	Leaving     []string    // the agents that the operation stops before this change, and then prunes
 	Takeover    bool
 	Force       bool
 	StopTimeout *api.Duration

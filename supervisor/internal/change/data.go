@@ -30,7 +30,7 @@ func (c *Change) subject(e roster.Entry, decision plan.Plan) checkpoints.Subject
 }
 
 func (c *Change) ownSubject(e roster.Entry, decision plan.Plan) checkpoints.Subject {
-	s := checkpoints.Subject{Entry: e, Next: *cmp.Or(c.Spec, &e.Spec), Incoming: c.Incoming, ForChange: true}
+	s := checkpoints.Subject{Entry: e, Next: *cmp.Or(c.Spec, &e.Spec), Incoming: c.Incoming, Leaving: c.Leaving, ForChange: true}
 	if decision.Has(plan.Create) {
 		s.Next = decision.Target.Spec
 	}
@@ -112,7 +112,7 @@ func (c *Change) DataNotes() ([]string, error) {
 	if c.Spec == nil || e.Good != nil && c.Spec.Equal(e.Spec) && !c.Images.DryRun {
 		return nil, nil
 	}
-	s := checkpoints.Subject{Entry: e, Next: *c.Spec, Incoming: c.Incoming, ForChange: true}
+	s := checkpoints.Subject{Entry: e, Next: *c.Spec, Incoming: c.Incoming, Leaving: c.Leaving, ForChange: true}
 	for _, name := range c.Groups().Of(c.Agent).Names() {
 		if mate, _ := c.Roster.Get(name); name != c.Agent {
 			mate.Agent = cmp.Or(mate.Agent, &roster.Agent{Spec: spec.Spec{Name: name}})

@@ -73,6 +73,11 @@ func (g *Group) Outsiders() (string, error) {
 			own = append(own, c.Addresses...)
 		}
 	}
+	for _, name := range g.members[0].Leaving {
+		if e, _ := g.members[0].Roster.Get(name); e.Named != nil {
+			own = append(own, e.Named.Addresses...)
+		}
+	}
 	err := g.Each(func(c *Change) error {
 		p := parts[slices.Index(g.members, c)]
 		writers, err := c.Data.OtherWriters(c.Context(), c.subject(p.Entry, p.Plan))

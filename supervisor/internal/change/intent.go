@@ -124,7 +124,7 @@ func (c *Change) storeIntent(e roster.Entry, decision plan.Plan) (roster.Entry, 
 	if next == nil && !starts && !desires && !makesJob && (declined || !c.HasEarlier()) {
 		return e, nil
 	}
-	write := c.Op.Commit
+	write, gaveWay := c.Op.Commit, c.gaveWay()
 	if next != nil {
 		write = c.Store.Update
 	}
@@ -136,7 +136,7 @@ func (c *Change) storeIntent(e roster.Entry, decision plan.Plan) (roster.Entry, 
 		return c.Roster.Edit(tx, c.Agent, func(a *roster.Agent) error {
 			if desires {
 				Desire(a, decision.Desired)
-				a.GaveWay = c.gaveWay()
+				a.GaveWay = gaveWay
 			}
 			if makesJob {
 				MarkJob(a, decision.Target.Key)
@@ -161,7 +161,13 @@ func (c *Change) gaveWay() *roster.GaveWay {
 	if c.GivesWayTo == nil {
 		return nil
 	}
-	return &roster.GaveWay{Operation: c.Op.ID, To: c.GivesWayTo}
+	gave := &roster.GaveWay{Operation: c.Op.ID, To: c.GivesWayTo}
+	for _, name := range gave.To {
+		if next, known := c.Roster.Get(name); known && next.Container != "" && next.MadeBy != c.Op.ID {
+			gave.Beside = append(gave.Beside, next.Container)
+		}
+	}
+	return gave
 }
 
 // fallBack puts the old spec back after a swap that failed before its gate.

@@ -20,6 +20,7 @@ type Subject struct {
 	roster.Entry
 	Next      spec.Spec   // the agent's own spec, if nothing is to change
 	Incoming  []spec.Spec // all the specs that the same apply stores
+	Leaving   []string    // the agents that it stops first, and then prunes
 	Load      *Load
 	Mates     []Subject // the other members of its group, if they are saved with it
 	ForChange bool      // a new container is why it is saved

@@ -94,7 +94,7 @@ func (k *Keeper) host(ctx context.Context, of Subject) (h host, err error) {
 		h.others[s.Name] = s.Mounts(incoming...)
 	}
 	for _, e := range k.Roster.All() {
-		if e.GaveWay != nil { // it is stopped, and about to be pruned
+		if e.GaveWay != nil || slices.Contains(of.Leaving, e.Spec.Name) { // it is stopped first, and then pruned
 			continue
 		}
 		h.others[e.Spec.Name] = append(h.others[e.Spec.Name], e.Spec.Mounts()...)
@@ -131,7 +131,8 @@ func (k *Keeper) withRunning(ctx context.Context, s Subject, h host) (host, erro
 		ours = append(append(ours, mate.Own()...), mate.Foreign)
 	}
 	for _, c := range containers {
-		own := slices.ContainsFunc(ours, func(own *engine.Container) bool { return own != nil && own.ID == c.ID })
+		own := slices.ContainsFunc(ours, func(own *engine.Container) bool { return own != nil && own.ID == c.ID }) ||
+			s.hasMate(c.Name) || slices.Contains(s.Leaving, c.Name) // a mate that is yet to be taken over has only its name
 		if _, isWorker := c.Labels[engine.WorkerLabel]; c.Up() && !own && !isWorker && c.ID != k.Roster.Self() {
 			h.others[c.Name] = slices.Concat(h.others[c.Name], mounted(c.Mounts))
 		}

@@ -113,8 +113,9 @@ func (r *run) noteOrphans() {
 func (r *run) follow(units []plan.Unit) {
 	r.items = nil
 	for _, unit := range units {
-		first := len(r.items)
+		first, leaving := len(r.items), []string(nil)
 		for _, m := range unit.Members {
+			leaving = append(leaving, m.Displaces...)
 			it := r.byName[m.Agent]
 			if it == nil || it.done && len(unit.Members) > 1 && !r.undone[m.Agent] {
 				it = r.newItem(m)
@@ -123,7 +124,7 @@ func (r *run) follow(units []plan.Unit) {
 			it.member, it.after, it.group, r.items = m, unit.After, unit.Group, append(r.items, it)
 		}
 		for _, it := range r.items[first:] {
-			it.unit = slices.Clone(r.items[first:])
+			it.unit, it.Leaving = slices.Clone(r.items[first:]), leaving
 		}
 	}
 }

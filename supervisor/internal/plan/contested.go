@@ -73,7 +73,8 @@ func Replaced(e roster.Entry, get Lookup) (replaced, known bool) {
 		case !exists:
 		case next.Changing || next.At.IsZero() || NeedsRecovery(next, false):
 			known = false
-		case next.Good != nil && contested(next.Good.Spec, e.Spec) != "":
+		case next.Good == nil || slices.Contains(e.GaveWay.Beside, next.Container):
+		case next.MadeBy == e.GaveWay.Operation || contested(next.Good.Spec, e.Spec) != "":
 			return true, true
 		}
 	}

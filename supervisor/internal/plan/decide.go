@@ -17,6 +17,10 @@ import (
 func Decide(e roster.Entry, r Request) Plan {
 	e.Detached = e.Detached || r.Detaches && e.Named != nil
 	p := decideAlone(e, r)
+	// One that has never passed a gate, such as a command line that only prints its usage, would take a good release down.
+	if r.Together && r.Fleet && p.Has(Gate) && e.Good == nil && e.FailedFirstGate() && !r.Awaited && !r.Retry {
+		p = skip(api.SkipRejected)
+	}
 	if r.Together && p.Refusal == nil && !p.Has(Create) {
 		return keepInGroup(e, r, p)
 	}

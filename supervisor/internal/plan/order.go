@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	"github.com/drover/drover/supervisor/internal/group"
 )
@@ -56,6 +57,7 @@ func (r *run) order(members []Member, together group.Groups) (units []Unit) {
 	}
 	if r.Applies() {
 		r.orderByContested(w, members)
+		r.displaceMates(members)
 		r.orderByRejections(w, members)
 	}
 	placed := map[string]bool{}
@@ -122,6 +124,28 @@ func (r *run) orderByContested(w waits, members []Member) {
 			} else if contested(*m.Spec, *other.Spec) == "" {
 				m.Holders = append(m.Holders, other.Agent)
 				w.add(m.Agent, other.Agent)
+			}
+		}
+	}
+}
+
+// displaceMates has an agent that is to be pruned stop before a member of its present group gets a new image. It would
+// run the old release on the new one's data, and as a writer from outside it would keep that data from being rewound.
+func (r *run) displaceMates(members []Member) {
+	present := sync.OnceValue(func() group.Groups { return group.Find(r.agents) })
+	for i := range members {
+		old := &members[i]
+		if old.Why != Pruned || r.NoCheckpoint {
+			continue
+		}
+		g := present().Of(old.Agent)
+		for j := range members {
+			m, e := &members[j], r.byName[members[j].Agent]
+			if g.Member(old.Agent).Database || g.Member(m.Agent).Agent == "" || !r.gated(*m) || slices.Contains(m.Displaces, old.Agent) {
+				continue
+			}
+			if (Part{Entry: e, Plan: Decide(e, m.Request)}).Moves() {
+				m.Displaces, old.Successors = append(m.Displaces, old.Agent), append(old.Successors, m.Agent)
 			}
 		}
 	}

@@ -79,7 +79,7 @@ func HoldsBack(members []Part, scheduled bool) string {
 			if !p.Moves() || !p.Shares(other) || !other.Plan.Has(Start) || other.Moves() && other.Plan.Target.Image == p.Plan.Target.Image {
 				continue
 			}
-			why, settings := "give both the same `image` and `follow`", other.Entry.Spec.Settings
+			why, settings := "give both the same `image` and `follow`, turn its profile on, or stop it", other.Entry.Spec.Settings
 			switch {
 			case settings.Pinned && !other.Moves():
 				why = "it is pinned"

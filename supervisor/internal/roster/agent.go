@@ -115,6 +115,7 @@ type Taken struct {
 type GaveWay struct {
 	Operation string   `json:"operation"`
 	To        []string `json:"to"`
+	Beside    []string `json:"beside,omitempty"` // the containers that those had then
 }
 
 // Failure is the last failed gate. It is stored because recovery may be the one to learn of it,
