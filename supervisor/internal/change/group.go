@@ -186,9 +186,7 @@ func (g *Group) takeAlong(mover *Change, own plan.Part, parts []plan.Part) (err 
 			}
 			c.Verb, c.Back, c.Retry = plan.DoRollback, back, true
 		case own.Moves() && own.Shares(other) && !mover.GoesBack():
-			if c.Along = true; c.Verb == plan.DoRestartDependent {
-				c.Verb, c.Retry = plan.DoUpgrade, mover.Retry || mover.Verb == plan.DoApply
-			}
+			c.Follow(mover.Request.Request)
 		}
 		return c.ResolveTarget()
 	})

@@ -84,8 +84,19 @@ func (s *Schedule) upgrade(ctx context.Context) {
 		return
 	}
 	causes, outcomes := map[string]string{}, map[string]api.Outcome{}
-	for m := range plan.Members(plan.Run(agents, req.Ask, targets)) {
+	units, held := plan.Run(agents, req.Ask, targets), map[string]string{}
+	for _, unit := range units {
+		why := unit.HoldsBack(f.Roster.Get)
+		for _, m := range unit.Members {
+			held[m.Agent] = why
+		}
+	}
+	for m := range plan.Members(units) {
 		row, cause := f.foresee(m, targets[m.Agent].Err, plan.GraphOf(agents, nil), outcomes)
+		if why := held[m.Agent]; why != "" && plan.Starts(row.Outcome) {
+			row, cause = api.Row{Change: api.Change{Outcome: api.Skipped, Reason: api.Grouped}}, why
+			row.Error = api.Errorf(api.Invalid, "%s was left as it is, with the rest of its group: %s", m.Agent, why)
+		}
 		causes[m.Agent], outcomes[m.Agent] = cause, row.Outcome
 		switch {
 		case m.Why != plan.Asked:

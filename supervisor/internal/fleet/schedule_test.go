@@ -129,6 +129,26 @@ func TestAnAgentThatAJobHoldsBackIsReportedOnce(t *testing.T) {
 	})
 }
 
+func TestAGroupThatIsHeldBackIsReportedOnce(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.KeepData()
+		home := `"volumes": [{"type": "bind", "source": "/srv/home", "target": "/data"}]`
+		stack := func(worker string) []string {
+			return []string{sim.Service("app", home, sim.XDrover(`"group": "g"`, `"auto_upgrade": true`)), sim.Service("worker", home, sim.XDrover(`"group": "g"`, worker))}
+		}
+		deployScheduled(w, stack(`"auto_upgrade": false`)...)
+		next := w.Fake.Publish(sim.Image, sim.Good)
+		run := night(w)
+		sim.Expect(t, "the first night", sim.Outcomes(run), "app skipped group")
+		sim.ExpectText(t, sim.RowOf(run, "app").Error.Message, "worker has the same image", "auto_upgrade")
+		sim.Expect(t, "the second", sim.Outcomes(night(w)), "")
+		w.Succeed(w.Apply(stack(`"auto_upgrade": true`)...))
+		night(w)
+		w.WantRunning("app", next)
+		w.WantRunning("worker", next)
+	})
+}
+
 func TestTheScheduleLeavesAPausedAgentAloneAndSaysSo(t *testing.T) {
 	sim.Run(t, func(t *testing.T, w *sim.World) {
 		w.Fake.Publish("example/plain", enginetest.Behaviour{})

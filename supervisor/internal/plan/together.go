@@ -69,6 +69,35 @@ func Together(members []Part) bool {
 	return len(members) > 1 && slices.ContainsFunc(members, func(p Part) bool { return p.StopsGroup(members) })
 }
 
+// Follow makes the request that of a member whose image another member leaves.
+func (r *Request) Follow(mover Request) {
+	if r.Along = true; r.Verb == DoRestartDependent {
+		r.Verb, r.Retry = DoUpgrade, mover.Retry || mover.Verb == DoApply
+	}
+}
+
+// HoldsBack foresees why an upgrade would leave the unit's group as it is, if it would.
+func (u Unit) HoldsBack(get Lookup) string {
+	var parts []Part
+	for _, m := range u.Members {
+		if e, known := get(m.Agent); known {
+			parts = append(parts, Part{u.Group.Member(m.Agent), e, Decide(e, m.Request)})
+		}
+	}
+	if len(u.Members) == 1 || len(parts) < len(u.Members) {
+		return ""
+	}
+	together := slices.Clone(parts)
+	for i, m := range u.Members {
+		if mover := slices.IndexFunc(parts, func(p Part) bool { return p.Moves() && p.Shares(parts[i]) }); mover >= 0 {
+			m.Request.Follow(u.Members[mover].Request)
+		}
+		m.Request.Together = true
+		together[i].Plan = Decide(parts[i].Entry, m.Request)
+	}
+	return HoldsBack(together, u.Members[0].Request.Scheduled)
+}
+
 // HoldsBack says why a group must stay as it is, if it must: two releases of one image would run on the same data.
 func HoldsBack(members []Part, scheduled bool) string {
 	for _, p := range members {
