@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
@@ -37,7 +38,7 @@ func (c *Change) Forecast(earlier map[string]api.Outcome) (f Forecast, err error
 		return f, err
 	}
 	var need *plan.Need
-	if f.Entry, f.Plan, need = plan.Foresee(e, c.Request.Request, earlier, c.lookup); need != nil {
+	if f.Entry, f.Plan, need = plan.Foresee(e, c.Request.Request, earlier, c.lookAhead); need != nil {
 		if result, _ := plan.HeldBack(e, *need); result.Outcome == api.Failed {
 			return Forecast{}, api.Errorf(api.NotRunning, "%s could not be created, because its dependency %s %s", c.Agent, need.Agent, need.Why)
 		}
@@ -56,6 +57,16 @@ func (c *Change) Forecast(earlier map[string]api.Outcome) (f Forecast, err error
 		return f, nil
 	}
 	return f, c.forecastWayBack(&f)
+}
+
+// lookAhead is lookup for a dry run. An apply stores the new spec of a stopped agent, though it does not start it.
+func (c *Change) lookAhead(name string) (roster.Entry, bool) {
+	e, known := c.lookup(name)
+	if i := slices.IndexFunc(c.Incoming, func(s spec.Spec) bool { return s.Name == name }); i >= 0 && e.Agent != nil && e.Desired == api.StateStopped {
+		e.Agent = new(*e.Agent)
+		history.SetSpec(e.Agent, c.Incoming[i])
+	}
+	return e, known
 }
 
 // foresee returns the agent as the change would take it on.
