@@ -104,3 +104,16 @@ func TestTheDryRunOfATakeoverTakesNoMateForAStranger(t *testing.T) {
 		sim.Expect(t, "it warns of its mate", strings.Contains(notes, "shared with"), false)
 	})
 }
+
+func TestAMemberWithNoPartOfACheckpointTellsWhatItsGroupRestored(t *testing.T) {
+	sim.RunWithStack(t, func(t *testing.T, w *sim.Stack) {
+		w.Ship(sim.Good)
+		w.Succeed(w.Upgrade())
+		services := sim.StackServices()
+		services[3] = strings.Replace(services[3], `"command"`, strings.Replace(sharedHome, "app", "worker", 1)+`, "command"`, 1)
+		w.Succeed(w.Apply(services...))
+		restored := w.Succeed(w.RollBackWithData("worker")).Result.Restored
+		sim.Expect(t, "it knows when the checkpoint was taken", restored.TakenAt.IsZero(), false)
+		sim.Expect(t, "it speaks of a crash", strings.Contains(fmt.Sprint(restored.Notes), "crash"), false)
+	})
+}

@@ -152,7 +152,14 @@ func (x *executor) load() error {
 	if err != nil {
 		return err
 	}
-	return x.noteRestored(x.Op.ID, restored)
+	told := restored
+	told.Of = x.Agent
+	for _, mate := range x.crew {
+		if mate.Draft.HasData() && mate.Draft.Loads() == "" { // it has got its data since the checkpoint
+			err = errors.Join(err, x.Set(x.Op, mate.Agent, func(a *roster.Agent) { noteRestored(a, x.Op.ID, told) }))
+		}
+	}
+	return errors.Join(err, x.noteRestored(x.Op.ID, restored))
 }
 
 // noteRestored stores what a restore did, for the agent and for the members that have no data of their own to tell of.
