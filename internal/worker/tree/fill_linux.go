@@ -22,8 +22,11 @@ const (
 	filledName  = ".drover-filled"
 )
 
-// notData are the names that a folder may hold and still count as empty.
-var notData = []string{fillingName, "lost+found", ".gitkeep"}
+// notData are the names that a folder may hold and still count as empty, as a new disk or a fresh clone does.
+var notData = []string{fillingName, "lost+found", ".gitkeep", ".keep", ".gitignore", ".DS_Store"}
+
+// emptyDepth bounds the search for data. Folders that go deeper count as data.
+const emptyDepth = 32
 
 // unpack returns a manifest only to mark the upload's end.
 func (req FillRequest) unpack(meter *meter, entries io.Reader) (Manifest, error) {
@@ -139,14 +142,14 @@ func (req FillRequest) fillFile(meter *meter, folder handle, entries io.Reader) 
 }
 
 func (req FillRequest) fillFolder(meter *meter, folder handle, entries io.Reader) error {
-	names, err := folder.names()
+	resumed, err := lookUp(int(folder), filledName)
 	if err != nil {
 		return err
 	}
 	staging, staged := filepath.Join(folder.path(), fillingName), filepath.Join(folder.path(), filledName)
-	if !slices.Contains(names, filledName) {
-		if slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(notData, name) }) {
-			return errors.Join(ErrExists, removePath(meter.ctx, staging))
+	if !resumed.exists() {
+		if err := expectEmpty(folder, emptyDepth); err != nil {
+			return errors.Join(err, removePath(meter.ctx, staging))
 		}
 		if err := req.stage(meter, folder, entries); err != nil {
 			return err
@@ -185,14 +188,80 @@ func (req FillRequest) fillFolder(meter *meter, folder handle, entries io.Reader
 	return setAttributes(folder, top.stat, attributes) // that removal has changed its time
 }
 
-// moveEntries leaves an entry whose name is taken. It looks first, since some file systems have no rename that refuses.
+// expectEmpty fails with ErrExists unless a folder holds only notData, and folders that do likewise. A person, git and
+// the engine all make such folders ahead of the data.
+func expectEmpty(folder handle, depth int) error {
+	names, err := folder.names()
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if slices.Contains(notData, name) {
+			continue
+		}
+		e, err := lookUp(int(folder), name)
+		if err != nil {
+			return err
+		}
+		if !e.isFolder() || e.mountPoint || depth == 0 {
+			return ErrExists
+		}
+		inner, err := e.pin()
+		if err != nil {
+			return err
+		}
+		err = expectEmpty(inner, depth-1)
+		if inner.close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// moveEntries overwrites nothing. It looks first, since some file systems have no rename that refuses.
 func moveEntries(from, to handle) error {
 	names, err := from.names()
 	for i := 0; err == nil && i < len(names); i++ {
-		var there entry
-		if there, err = lookUp(int(to), names[i]); err == nil && !there.exists() {
-			err = os.NewSyscallError("rename", unix.Renameat(int(from), names[i], int(to), names[i]))
-		}
+		err = moveEntry(from, to, names[i])
 	}
 	return err
+}
+
+// moveEntry merges two folders. Anything else takes the place only of a folder with nothing in it.
+func moveEntry(from, to handle, name string) error {
+	saved, err := lookUp(int(from), name)
+	if err != nil {
+		return err
+	}
+	there, err := lookUp(int(to), name)
+	switch {
+	case err != nil:
+		return err
+	case there.exists() && !there.isFolder(), name == filledName && there.exists():
+		return nil
+	case there.isFolder() && saved.isFolder():
+		return mergeFolders(saved, there)
+	case there.isFolder():
+		if err := there.unlink(); err != nil {
+			return fmt.Errorf("the folder %.300q is in the way of a %s: %w", name, saved.kind(), err)
+		}
+	}
+	return os.NewSyscallError("rename", unix.Renameat(int(from), name, int(to), name))
+}
+
+func mergeFolders(saved, there entry) error {
+	from, err := saved.pin()
+	if err != nil {
+		return err
+	}
+	defer from.close()
+	to, err := there.pin()
+	if err != nil {
+		return err
+	}
+	defer to.close()
+	if err := moveEntries(from, to); err != nil {
+		return err
+	}
+	return copyAttributes(from, to, saved.stat)
 }

@@ -76,6 +76,21 @@ func TestAFillOverwritesNothing(t *testing.T) {
 	to.wantFiles("used/b", "mine", "file", "mine", "cloned/.gitkeep", "mine", "cloned/a", "saved", "new", "saved")
 }
 
+func TestAFolderWithOnlyFoldersAndPlaceholdersIsFilled(t *testing.T) {
+	from, to := newFixture(t), newFixture(t)
+	from.write("pg/base/rows", "saved", "conf", "saved")
+	check(t, os.Chmod(from.path("pg"), 0o710))
+	entries := from.pack()
+	to.write("cloned/.gitignore", "*", "cloned/pg/.keep", "", "used/pg/base/other", "mine")
+	check(t, errors.Join(os.Mkdir(to.path("cloned/pg/base"), 0o755), os.Mkdir(to.path("cloned/conf"), 0o755)))
+	check(t, to.fill(entries, "cloned"))
+	wantError(t, to.fill(entries, "used"), ErrExists)
+	to.wantFiles("cloned/.gitignore", "*", "cloned/pg/.keep", "", "cloned/pg/base/rows", "saved", "cloned/conf", "saved", "used/pg/base/other", "mine")
+	if mode := sysStat(to.path("cloned/pg")).Mode & 0o777; mode != 0o710 {
+		t.Errorf("a folder that was there has the mode %o", mode)
+	}
+}
+
 func TestAFillThatWasCutCanBeRepeated(t *testing.T) {
 	from := newFixture(t)
 	from.write("a", strings.Repeat("1", 2<<20), "b", "2")
