@@ -56,7 +56,7 @@ reads the database that it replaces.`,
 		case o.moves != nil:
 			return usagef("--map needs a backup that was taken with --data")
 		}
-		restore, err := server.PlanRestore(args[0], a.dataDir(), o.exact)
+		restore, err := server.PlanRestore(args[0], a.dataDir(), o.exact, o.dryRun)
 		if err != nil {
 			return fmt.Errorf("nothing was restored: %w", err)
 		}

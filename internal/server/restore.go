@@ -21,8 +21,8 @@ type Restore struct {
 	amendments  []func(*store.Tx) error
 }
 
-// PlanRestore changes nothing. The server must be stopped. With exact, the backup is compared with nothing.
-func PlanRestore(backup, dir string, exact bool) (*Restore, error) {
+// PlanRestore changes nothing. The server must be stopped, but for a dry run. With exact, the backup is compared with nothing.
+func PlanRestore(backup, dir string, exact, dryRun bool) (*Restore, error) {
 	r := &Restore{backup: backup, dir: dir}
 	return r, store.Read(backup, func(old *store.Tx) error {
 		c := comparison{Restore: r, old: old, settled: map[record]bool{}}
@@ -31,9 +31,13 @@ func PlanRestore(backup, dir string, exact bool) (*Restore, error) {
 				break
 			}
 			// A database that cannot be read must not keep its backup from replacing it.
-			if err := store.Read(path, c.with); errors.Is(err, store.ErrHeld) {
+			switch err := store.Read(path, c.with); {
+			case errors.Is(err, store.ErrHeld) && dryRun:
+				r.Warnings = append(r.Warnings, "a server is running, so this does not show what was revoked, removed or stopped since the backup")
+				return c.listStarts()
+			case errors.Is(err, store.ErrHeld):
 				return err
-			} else if err != nil {
+			case err != nil:
 				r.Warnings = append(r.Warnings, fmt.Sprintf("whatever this database had revoked, removed or stopped may come back: %v", err))
 			}
 		}

@@ -39,7 +39,7 @@ func PlanDataRestore(backup io.Reader, dir string, moves []string, exact, dryRun
 		return nil, err
 	}
 	r = &DataRestore{Contents: staged.Contents, staged: staged}
-	if r.Restore, err = PlanRestore(staged.Database(), dir, exact); err != nil {
+	if r.Restore, err = PlanRestore(staged.Database(), dir, exact, dryRun); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
 	r.amendments = slices.Insert(r.amendments, 0, staged.Amend)

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -62,7 +63,7 @@ func (h host) backup() string {
 // restore expects those tokens afterwards.
 func (h host) restore(backup, want string) *Restore {
 	h.t.Helper()
-	r, err := PlanRestore(backup, h.dir, false)
+	r, err := PlanRestore(backup, h.dir, false, false)
 	h.check(err)
 	_, err = r.Run()
 	h.check(err)
@@ -76,6 +77,19 @@ func (h host) restore(backup, want string) *Restore {
 		h.t.Errorf("the tokens are %q, want %q", got, want)
 	}
 	return r
+}
+
+func TestOnlyADryRunWorksBesideARunningServer(t *testing.T) {
+	h := host{t, t.TempDir()}
+	backup := h.backup()
+	h.run(func(*store.DB, *auth.Service) {
+		if r, err := PlanRestore(backup, h.dir, false, true); err != nil || len(r.Warnings) != 1 {
+			t.Errorf("a dry run: %+v, %v", r, err)
+		}
+		if _, err := PlanRestore(backup, h.dir, false, false); !errors.Is(err, store.ErrHeld) {
+			t.Errorf("a restore: %v", err)
+		}
+	})
 }
 
 func TestARestoreDropsWhatWasRevokedAndNothingThatWasOnlyUnknown(t *testing.T) {
