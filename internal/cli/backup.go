@@ -94,7 +94,7 @@ func (a *app) mayReplace(path string) error {
 
 // writeWhole replaces path with a file of mode 0600, once all of the new content is on the disk.
 func writeWhole(path string, write func(io.Writer) error) error {
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial") // a kill leaves it behind
 	if err != nil {
 		return usagef("cannot write in %s: %v", filepath.Dir(path), errors.Unwrap(err))
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/drover/drover/internal/archive"
 	"github.com/drover/drover/internal/server"
+	"github.com/drover/drover/internal/worker/tree"
 )
 
 // restoreOptions are the flags of `drover restore`.
@@ -51,8 +53,10 @@ reads the database that it replaces.`,
 		switch {
 		case archive.Begins(backup):
 			return a.restoreData(backup, o)
+		case isCompressed(backup):
+			return usagef("nothing was restored: the backup is compressed; unpack it, as in `zcat FILE | drover restore -`")
 		case args[0] == "-":
-			return usagef("nothing was restored: standard input is not a backup with data; name the file of any other")
+			return usagef("nothing was restored: standard input is not from `drover backup --data`; a backup of the database alone must be given as a file")
 		case o.moves != nil:
 			return usagef("--map needs a backup that was taken with --data")
 		}
@@ -70,6 +74,12 @@ reads the database that it replaces.`,
 	cmd.Flags().BoolVar(&o.exact, "exact", false, "also bring back the tokens and agents that were revoked, removed or stopped since the backup")
 	cmd.Flags().StringArrayVar(&o.moves, "map", nil, "move the host paths at and under OLD to NEW, written `OLD=NEW`; may be repeated")
 	return cmd
+}
+
+// isCompressed knows the first bytes of gzip, zstd, xz and bzip2.
+func isCompressed(r *bufio.Reader) bool {
+	start, _ := r.Peek(3) // any error has cut it short
+	return slices.Contains([]string{"\x1f\x8b\x08", "\x28\xb5\x2f", "\xfd7z", "BZh"}, string(start))
 }
 
 // untilCancelled lets Ctrl-C end a long read.
@@ -98,6 +108,11 @@ func (a *app) restoreData(backup io.Reader, o restoreOptions) (err error) {
 			about += " on " + device
 		}
 		a.printf("  %s (%s, for %s)", oneLine(m.String()), oneLine(about), oneLine(strings.Join(m.Agents, ", ")))
+	}
+	for _, m := range restore.Mounts {
+		if m.OnHost() && m.Written && tree.HoldsData(m.Name) {
+			a.warn(oneLine(m.Name) + " holds data, which its agents will run on. To get the backup's, move that away before `drover serve`.")
+		}
 	}
 	for _, left := range restore.LeftOut {
 		a.printf("%s.", oneLine(left.String()))

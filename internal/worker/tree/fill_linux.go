@@ -188,6 +188,20 @@ func (req FillRequest) fillFolder(meter *meter, folder handle, entries io.Reader
 	return setAttributes(folder, top.stat, attributes) // that removal has changed its time
 }
 
+// HoldsData reports whether a fill would leave a path as it is, as far as this process can see.
+func HoldsData(path string) bool {
+	e, err := lookUp(unix.AT_FDCWD, path)
+	if err == nil && e.kind() == KindSymlink {
+		e, err = lookUp(unix.AT_FDCWD, path+"/.")
+	}
+	if err != nil || !e.isFolder() {
+		return e.fileSize() > 0
+	}
+	folder, err := e.pin()
+	defer folder.close()
+	return err == nil && errors.Is(expectEmpty(folder, emptyDepth), ErrExists)
+}
+
 // expectEmpty fails with ErrExists unless a folder holds only notData, and folders that do likewise. A person, git and
 // the engine all make such folders ahead of the data.
 func expectEmpty(folder handle, depth int) error {

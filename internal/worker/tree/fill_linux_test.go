@@ -83,6 +83,11 @@ func TestAFolderWithOnlyFoldersAndPlaceholdersIsFilled(t *testing.T) {
 	entries := from.pack()
 	to.write("cloned/.gitignore", "*", "cloned/pg/.keep", "", "used/pg/base/other", "mine")
 	check(t, errors.Join(os.Mkdir(to.path("cloned/pg/base"), 0o755), os.Mkdir(to.path("cloned/conf"), 0o755)))
+	for name, want := range map[string]bool{"cloned": false, "missing": false, "cloned/pg/.keep": false, "used": true, "used/pg/base/other": true} {
+		if HoldsData(to.path(name)) != want {
+			t.Errorf("that %s holds data should be %t", name, want)
+		}
+	}
 	check(t, to.fill(entries, "cloned"))
 	wantError(t, to.fill(entries, "used"), ErrExists)
 	to.wantFiles("cloned/.gitignore", "*", "cloned/pg/.keep", "", "cloned/pg/base/rows", "saved", "cloned/conf", "saved", "used/pg/base/other", "mine")

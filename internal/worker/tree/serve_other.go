@@ -12,3 +12,6 @@ import (
 func Serve(context.Context, io.Reader, io.Writer) error {
 	return errors.New("the checkpoint worker runs only on Linux")
 }
+
+// HoldsData sees nothing here, since only a worker can tell what it would fill.
+func HoldsData(string) bool { return false }
