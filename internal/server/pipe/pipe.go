@@ -74,9 +74,17 @@ func (c Command) Run(ctx context.Context, write func(io.Writer) error) error {
 	cmd := exec.CommandContext(ctx, c.words[0], c.words[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = from, &output, &output, time.Second
 	cmd.SysProcAttr, cmd.Cancel = &syscall.SysProcAttr{Setpgid: true, Pgid: guard.Process.Pid}, func() error { killAll(); return nil }
-	if err := errors.Join(cmd.Start(), from.Close()); err != nil {
-		return err
+	if err := cmd.Start(); err != nil {
+		return errors.Join(err, from.Close())
 	}
+	// A write succeeds once the pipe has it, so only what is left there shows that the command stopped early.
+	exited, unread := make(chan error, 1), make(chan bool, 1)
+	go func() {
+		exited <- cmd.Wait()
+		n, _ := from.Read(make([]byte, 1))
+		_ = from.Close() // read-only
+		unread <- n > 0
+	}()
 
 	in := &input{pipe: into, stall: stall}
 	if err = write(in); err == nil {
@@ -85,14 +93,16 @@ func (c Command) Run(ctx context.Context, write func(io.Writer) error) error {
 	if err != nil && !in.broken {
 		killAll()
 	}
-	exit := cmd.Wait()
-	switch {
+	exit := <-exited
+	killAll()
+	_ = into.Close() // it ends the read above, and may be closed already
+	switch stoppedEarly := <-unread; {
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
 	case err != nil && !in.broken:
 	case exit != nil && !errors.Is(exit, exec.ErrWaitDelay):
 		err = fmt.Errorf("%s failed (%w); drover's log has its output", name, exit)
-	case in.broken:
+	case in.broken || stoppedEarly:
 		err = fmt.Errorf("%s ended before it had read all of the backup", name)
 	}
 	c.log.Info().Err(err).Str("output", strings.TrimSpace(string(output))).Msg("the backup command has ended")

@@ -38,6 +38,22 @@ func TestACommandSeesTheEndOnlyOfAWholeStream(t *testing.T) {
 	}
 }
 
+func TestACommandThatLeavesAnyByteUnreadHasFailed(t *testing.T) {
+	command, err := Parse("dd bs=1 count=1", zerolog.Nop())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for size, fails := range map[int]bool{1: false, 2: true, 1 << 20: true} {
+		err := command.Run(t.Context(), func(w io.Writer) error {
+			_, err := w.Write(make([]byte, size))
+			return err
+		})
+		if (err != nil) != fails || fails && !strings.Contains(err.Error(), "before it had read all") {
+			t.Errorf("of %d bytes: %v", size, err)
+		}
+	}
+}
+
 func TestALineThatCannotRunIsRefusedAtOnce(t *testing.T) {
 	for line, want := range map[string]string{
 		"cat | cat": "no shell", "cat >file": "no shell", "cat 'open": "quotes", " ": "empty", "no-such-program": "not found",
