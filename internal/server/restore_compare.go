@@ -126,6 +126,10 @@ func (c *comparison) keep(words string, amend func(*store.Tx) error) {
 }
 
 func (c *comparison) listStarts() error {
+	if _, halted, err := flags.Get(c.old, haltFlag); halted || err != nil {
+		c.Warnings = append(c.Warnings, "the fleet was halted at the backup, so no agent starts until `drover resume`")
+		return err
+	}
 	return store.Bucket[stored](agents).Scan(c.old, store.Range{}, func(name string, then stored) bool {
 		if then.Desired == api.StateRunning && !c.settled[record{agents, name}] {
 			c.Starts = append(c.Starts, name)

@@ -79,6 +79,19 @@ func (h host) restore(backup, want string) *Restore {
 	return r
 }
 
+func TestABackupOfAHaltedFleetPromisesNoStart(t *testing.T) {
+	h := host{t, t.TempDir()}
+	h.run(func(db *store.DB, _ *auth.Service) {
+		h.check(db.Update(func(tx *store.Tx) error {
+			return errors.Join(rawBucket(agents).Put(tx, "ann", []byte(`{"desired":"running"}`)), flags.Put(tx, haltFlag, []byte(`"op"`)))
+		}))
+	})
+	r, err := PlanRestore(h.backup(), t.TempDir(), false, true)
+	if err != nil || r.Starts != nil || !strings.Contains(strings.Join(r.Warnings, ""), "drover resume") {
+		t.Errorf("%+v, %v", r, err)
+	}
+}
+
 func TestOnlyADryRunWorksBesideARunningServer(t *testing.T) {
 	h := host{t, t.TempDir()}
 	backup := h.backup()
