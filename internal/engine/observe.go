@@ -125,6 +125,7 @@ func describe(raw container.InspectResponse) Container {
 			c.Volumes[m.Destination] = m.Name
 		}
 	}
+	c.ImageName = raw.Config.Image
 	for _, entry := range raw.Config.Env {
 		name, _, _ := strings.Cut(entry, "=")
 		c.Variables = append(c.Variables, name)

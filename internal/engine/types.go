@@ -98,6 +98,7 @@ func (s *Summary) Up() bool {
 // Container is what an inspection tells.
 type Container struct {
 	Summary
+	ImageName    string    // what it was made from, which may be an ID, and may name another image by now
 	StartedAt    time.Time // zero if it never ran
 	FinishedAt   time.Time // of its last exit, also once it runs again; zero if there was none
 	ExitCode     int

@@ -81,7 +81,7 @@ func (f *Fake) create(bp engine.Blueprint) (*box, error) {
 		Container: engine.Container{
 			Summary: engine.Summary{ID: f.newID(), Name: bp.Name, ImageID: img.id, Content: img.content, Labels: merge(img.does.Labels, s.Labels, bp.Labels), Status: engine.Created},
 			Policy:  cmp.Or(s.Restart, "no"), Check: checkOf(img.does, s.Healthcheck), Volumes: map[string]string{},
-			StopTimeout: (s.StopTimeout() + time.Second - 1).Truncate(time.Second),
+			StopTimeout: (s.StopTimeout() + time.Second - 1).Truncate(time.Second), ImageName: bp.Image,
 		},
 		serial: f.serial, blueprint: bp, does: img.does, env: merge(img.does.Env), mounts: map[string]string{}, files: files{},
 	}

@@ -397,6 +397,25 @@ func TestATakeoverThatBringsABadReleaseGivesTheStackBack(t *testing.T) {
 	})
 }
 
+func TestATakeoverThatBringsANewReleaseCanBeRolledBackWithItsData(t *testing.T) {
+	sim.Run(t, func(t *testing.T, plain *sim.World) {
+		w := sim.WithStack(plain)
+		w.DockerRun("app", `"volumes": [{"type": "bind", "source": "/srv/app", "target": "/data"}]`)
+		w.DockerRun("worker")
+		db, _, err := spec.ParseService("db", "lab", "db", []byte(`{"image": "`+sim.PostgresImage+`", "volumes": [{"type": "bind", "source": "/srv/db", "target": "/data"}]}`))
+		sim.Must(w.Fake.Run(sim.Must(db, err)))
+		old := w.Container("app").ImageID
+		w.OneImage = true
+		w.Ship(sim.Good)
+		w.Succeed(w.TakeOver(sim.StackServices()...))
+		sim.Expect(t, "it has the new release's data", hasNewData(w), true)
+		sim.Pass(time.Hour)
+		w.Succeed(w.RollBackWithData("app"))
+		w.WantRelease(old)
+		sim.Expect(t, "it still has", hasNewData(w), false)
+	})
+}
+
 // An agent, its replicas and its command line, which joins its network, share one folder.
 func TestServicesThatShareAHomeAreSavedOnceAndGoBackTogether(t *testing.T) {
 	sim.Run(t, func(t *testing.T, w *sim.World) {

@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -83,13 +84,25 @@ type Acceptance struct {
 	Image      engine.Image
 	Checkpoint string // holds the data that it was given
 	Gated      bool
-	Restored   bool // that data was a checkpoint's
+	Restored   bool             // that data was a checkpoint's
+	TakenOver  *roster.Revision // what the container ran that it replaces, if drover did not make that
+}
+
+// TakenOver returns the revision of a container that drover did not make: its image, under the agent's spec.
+func TakenOver(s spec.Spec, c *engine.Container, image engine.Image) *roster.Revision {
+	if !strings.HasPrefix(c.ImageID, "sha256:"+strings.TrimPrefix(c.ImageName, "sha256:")) {
+		s = withImage(s, spec.Spec{Image: c.ImageName, Platform: s.Platform})
+	}
+	return new(roster.Revision{Key: roster.Key{Image: c.ImageID, Hash: s.Hash()}, Spec: s}.Described(image))
 }
 
 // Passed records an acceptance. A new revision enters the history and begins its probation. mended is false for the
 // same revision once more, with no gate, which shows nothing about earlier failures.
 func Passed(tx *store.Tx, a *roster.Agent, got Acceptance) (mended bool, err error) {
 	list, err := Read(tx, a)
+	if old := got.TakenOver; old != nil && a.Good == nil && old.Image != got.Container.ImageID { // it is the way back
+		a.Good, list = old, add(list, Entry{Revision: *old, Ended: api.EndCurrent}, nil)
+	}
 	before, earlier, probation := a.Good, a.Previous, a.Probation
 	Adopt(a, got.Container)
 	Describe(a, got.Image)

@@ -88,6 +88,9 @@ func (x *executor) acceptance(c *engine.Container, gated bool, against verdict.V
 		}
 	}
 	got.Restored = m.Loads != ""
+	if old := x.entry.Parked; known && x.entry.IsTaken(old) {
+		got.TakenOver = history.TakenOver(s, old, x.imageOf(old))
+	}
 	edit := func(tx *store.Tx, a *roster.Agent) error {
 		switch {
 		case gated && c.Up():
