@@ -72,7 +72,7 @@ func TestAFormat2StoreOpensWhole(t *testing.T) {
 		sim.Expect(t, "talker's message is overdue", talker.Exec.Overdue && w.Attention("talker") == api.AttentionStuck, true)
 		sim.Expect(t, "it is due a new container", talker.Unusable, talker.Container)
 		sim.Expect(t, "and a restart, twice over", talker.RestartDue == talker.Exec.Life && talker.Vitals.OverMemory == talker.Exec.Life, true)
-		sim.Expect(t, "elder gave way", fmt.Sprint(*record("elder").GaveWay), "{"+cutApply+" [heir]}")
+		sim.Expect(t, "elder gave way", fmt.Sprint(*record("elder").GaveWay), "{"+cutApply+" [heir] []}")
 		text, _, err := w.Rollovers.Bootstrap(t.Context(), api.Caller{Agent: "roller", Container: "a fresh one"})
 		sim.Expect(t, "the staged bootstrap", sim.Must(text, err), "Carry on.\n\nhalf of $(the report) is done")
 
