@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -26,6 +27,8 @@ type item struct {
 	unit   []*item     // those that it changes with, itself included, in the order in which they start
 	group  group.Group // that they are, if they are several
 	row    api.Row
+
+	telling sync.Mutex // a member that recovers its whole group hears of all its mates at once
 
 	// Under run.mu.
 	image string // the one that it moves to, if it is to be gated
@@ -210,6 +213,8 @@ func (it *item) Doing(phase api.Phase, progress string) {
 		it.Op.Say(progress)
 		return
 	}
+	it.telling.Lock()
+	defer it.telling.Unlock()
 	same := len(it.row.Timeline) > 0 && it.row.Timeline[len(it.row.Timeline)-1].Phase == phase
 	if same && it.row.Progress == progress {
 		return
