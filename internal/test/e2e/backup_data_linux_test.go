@@ -236,9 +236,7 @@ func needRoot(t *testing.T) {
 }
 
 func TestABackupNeedsNoPrivilegesOfDroversOwn(t *testing.T) {
-	if os.Getenv("DROVER_CONFINED") == "" {
-		t.Skip("slow: .ci/deep runs it")
-	}
+	onlyInDeep(t)
 	needRoot(t)
 	t.Parallel()
 	for name, confine := range map[string]func(s *server, root, socket string) []string{

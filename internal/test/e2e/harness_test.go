@@ -48,6 +48,13 @@ func TestMain(m *testing.M) {
 	}
 }
 
+// onlyInDeep skips a test that is too slow for the gate. Add its name to the part "slow" of .ci/deep.
+func onlyInDeep(t *testing.T) {
+	if os.Getenv("DROVER_SLOW") == "" {
+		t.Skip("slow: .ci/deep runs it")
+	}
+}
+
 var buildBinary = sync.OnceValues(func() (path string, err error) {
 	if binaryDir, err = os.MkdirTemp("", "drover-e2e"); err != nil {
 		return "", err

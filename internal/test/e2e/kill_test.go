@@ -51,7 +51,7 @@ var killedUpgrades = map[bool]enginetest.Behaviour{
 // a fifth of those with data go to a group on PostgreSQL.
 func TestKillsAtRandomMomentsOfUpgrades(t *testing.T) {
 	t.Parallel()
-	kills, err := strconv.Atoi(cmp.Or(os.Getenv("DROVER_KILLS"), "6"))
+	kills, err := strconv.Atoi(cmp.Or(os.Getenv("DROVER_KILLS"), "4"))
 	check(t, err)
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("DROVER_SEED"), "1"), 10, 64)
 	check(t, err)

@@ -64,6 +64,7 @@ func TestAStackWithNoSettingsGoesForwardAndBackAsOne(t *testing.T) {
 }
 
 func TestAStackWaitsForADatabaseWithNoHealthCheckAndSparesOneThatOthersUse(t *testing.T) {
+	onlyInDeep(t)
 	t.Parallel()
 	s := serve(t)
 	k := s.stack("")

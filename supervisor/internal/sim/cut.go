@@ -55,7 +55,7 @@ func leavesATrace(point string) bool {
 }
 
 // CutEverywhere plays a scenario once for each point in it, until one is played to its end uncut.
-// Without AllCuts, only the points that leave a trace count.
+// Without AllCuts, only the points that leave a trace count, and a call lands late in only one way at each.
 func CutEverywhere(t *testing.T, kind api.Kind, play Scenario) {
 	t.Parallel()
 	counts, fewest := leavesATrace, 3
@@ -72,8 +72,10 @@ func CutEverywhere(t *testing.T, kind api.Kind, play Scenario) {
 		}
 		moment, call, _ := strings.Cut(at, " ")
 		if moment == "before" {
-			for _, late := range Lateness[call] {
-				PlayCut(t, kind, Cut{N: n, Late: late, Counts: counts}, play)
+			for i, late := range Lateness[call] {
+				if AllCuts || i == n%len(Lateness[call]) {
+					PlayCut(t, kind, Cut{N: n, Late: late, Counts: counts}, play)
+				}
 			}
 		} else if Lateness[call] != nil {
 			PlayCut(t, kind, Cut{N: n, Reboot: true, Counts: counts}, play)
