@@ -18,7 +18,7 @@ linters:
           deny:
             - { pkg: go.etcd.io/bbolt, desc: only store opens the database }
         echo:
-          files: ["!$test", "!**/web/*.go"]
+          files: ["!$test", "!**/web/*.go", "!**/internal/test/bench/*.go"]
           deny:
             - { pkg: github.com/labstack/echo, desc: only web serves HTTP }
         test-helpers:
