@@ -60,6 +60,21 @@ func TestAMigrationThatWasCutIsRewoundAndNotResumed(t *testing.T) {
 	})
 }
 
+func TestAMigrationIsRewoundEvenIfAPowerCutMadeTheEngineForgetItsStart(t *testing.T) {
+	sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
+		w.Begin()
+		next := w.Ship(sim.Good)
+		op := w.DieAfter("Rename", 2, w.Upgrade) // the start comes next
+		looksNew := w.Container("ann")
+		sim.Expect(t, "its image", looksNew.ImageID, next)
+		w.Fake.Reboot()
+		w.Boot()
+		w.Succeed(op, nil)
+		w.WantRunning("ann", next)
+		sim.Expect(t, "it was started on the data as it was found", w.Container("ann").ID == looksNew.ID, false)
+	})
+}
+
 func TestAReleaseThatStillRunsIsNotRewoundForACrashOfDrover(t *testing.T) {
 	for _, away := range []time.Duration{time.Second, 24 * time.Hour} {
 		sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {

@@ -138,6 +138,9 @@ func (r recovery) goOn() []Stage {
 		giveUp = r.whole(ToRetreat)
 	}
 	accepted := r.first(isAccepted) >= 0 // it has failed after it worked unwatched, and a rollback follows
+	// The engine notes a start only once the program runs, so a power cut can leave a container that has run looking
+	// new. A new container that is still up shows that there was none, since it has no restart policy.
+	mayHaveRun := r.record.StartUnsure && r.first(func(e roster.Entry, m roster.Member) bool { return !m.Keeps && newOf(e, m) == Current && e.Up() }) < 0
 	var names, trials, checks, syncs []Move
 	for i, e := range r.members {
 		m := r.record.Members[i]
@@ -163,7 +166,7 @@ func (r recovery) goOn() []Stage {
 			continue
 		case goesOn(e, m.MayExit):
 			add(&trials, Current, Gate)
-		case e.Up(), !e.Named.StartedAt.IsZero() && !unwatched && !m.Keeps:
+		case e.Up(), (!e.Named.StartedAt.IsZero() || mayHaveRun) && !unwatched && !m.Keeps:
 			return giveUp
 		default:
 			add(&trials, Current, Start, Gate)

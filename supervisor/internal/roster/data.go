@@ -27,6 +27,8 @@ type Record struct {
 
 	Phase Phase     `json:"-"` // in its file's name, so that it can change on a full disk
 	Seen  time.Time `json:"-"` // its file's time: drover's last sight of the new containers
+	// StartUnsure says that drover may have asked for a start without hearing how that ended.
+	StartUnsure bool `json:"-"`
 }
 
 // Phase says whose data the members have.

@@ -93,7 +93,12 @@ func (x *executor) heldBack(why error) error {
 }
 
 func (x *executor) enter(phase roster.Phase) error {
-	return x.withRecord(func(r *roster.Record) error { return x.Data.EnterPhase(r, phase) })
+	return x.withRecord(func(r *roster.Record) error {
+		if phase == roster.New {
+			x.trials.Store(r.Members[0].Agent, r.ID)
+		}
+		return x.Data.EnterPhase(r, phase)
+	})
 }
 
 func (x *executor) close() error {

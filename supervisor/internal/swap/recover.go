@@ -107,6 +107,8 @@ func (s *Swapper) nextStages(job Job, e roster.Entry) (crew, []plan.Stage, error
 		return nil, nil, err
 	}
 	record := *e.Record
+	known, _ := s.trials.Load(record.Members[0].Agent)
+	record.StartUnsure = known != record.ID
 	for i, member := range slices.Backward(members) {
 		if member.Agent == nil && record.Phase != roster.Old { // its data may be half restored
 			return nil, nil, x.heldBack(roster.NoSuchAgent(record.Members[i].Agent))

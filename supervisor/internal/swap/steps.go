@@ -221,6 +221,9 @@ func (x *executor) start(ctx context.Context, role plan.Role) error {
 			c, x.on[role] = started, started
 		}
 	}
+	if r := x.record(); r != nil && errors.Is(err, engine.ErrUnknown) {
+		x.trials.Delete(r.Members[0].Agent)
+	}
 	switch {
 	case x.halt.Err() != nil:
 		return errors.Join(context.Cause(x.halt), x.recordStop(c), x.Engine.Stop(ctx, c.ID, HaltGrace))

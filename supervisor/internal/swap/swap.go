@@ -71,6 +71,7 @@ type Swapper struct {
 
 	startUps   startUps
 	earlyNotes sync.Map // by agent
+	trials     sync.Map // by a record's first agent: its ID, while this drover knows how each of its starts has ended
 }
 
 // Observer hears how an agent's change goes. It cannot end or steer it.
