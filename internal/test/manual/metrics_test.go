@@ -5,7 +5,6 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,18 +14,14 @@ import (
 // metrics reads the calls of gauge and counter in web/metrics.go. A scrape would not do, since it lacks each gauge that
 // has no value at the time.
 func metrics(t *testing.T) string {
-	found := map[string][]string{}
-	ast.Walk(metricFinder{t, found, new([]string)}, must(parser.ParseFile(token.NewFileSet(), "", read("web/metrics.go"), 0)))
 	rows := [][]string{{"Metric", "Labels", "Value"}}
-	for _, name := range slices.Sorted(maps.Keys(found)) {
-		rows = append(rows, found[name])
-	}
+	ast.Walk(metricFinder{t, &rows, new([]string)}, must(parser.ParseFile(token.NewFileSet(), "", read("web/metrics.go"), 0)))
 	return table(rows)
 }
 
 type metricFinder struct {
 	t      *testing.T
-	rows   map[string][]string
+	rows   *[][]string
 	labels *[]string // the keys of the variable of that name, in the block that is being read
 }
 
@@ -52,8 +47,7 @@ func (f metricFinder) Visit(node ast.Node) ast.Visitor {
 		default:
 			return f
 		}
-		name := "drover_" + f.text(node.Args[0])
-		f.rows[name] = []string{code(name), strings.Join(labels, ", "), f.text(node.Args[1])}
+		*f.rows = append(*f.rows, []string{code("drover_" + f.text(node.Args[0])), strings.Join(labels, ", "), f.text(node.Args[1])})
 	}
 	return f
 }
