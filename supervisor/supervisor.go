@@ -40,6 +40,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/probation"
 	"github.com/drover/drover/supervisor/internal/queue"
 	"github.com/drover/drover/supervisor/internal/releases"
+	"github.com/drover/drover/supervisor/internal/report"
 	"github.com/drover/drover/supervisor/internal/rollover"
 	"github.com/drover/drover/supervisor/internal/roster"
 	"github.com/drover/drover/supervisor/internal/stats"
@@ -106,6 +107,7 @@ type Supervisor struct {
 	Rollovers   *rollover.Roller
 	Stats       *stats.Sampler
 	Releases    *releases.Finder
+	Reports     *report.Reporter
 
 	core       core.Core
 	loops      []func() // each starts one package's background work
@@ -161,6 +163,9 @@ func New(cfg Config) (*Supervisor, error) {
 	s.Agents = &Agents{Core: c, engine: eng, fleet: runs, drain: s.Drain, roller: s.Rollovers, keeper: keeper, outputs: outputs, tokens: tokens, gateways: gateways}
 	s.Fleet, s.Operations = &Fleet{runs}, &Operations{c, s.Messages}
 	s.Checkpoints, s.Models = &Checkpoints{s.Agents, swapper.Layers}, &Models{s.Agents, gateways}
+	s.Reports = &report.Reporter{
+		Core: c, Outputs: outputs, Gateways: gateways, Releases: s.Releases, Agents: s.Agents.List, Backups: s.Backups.Status, Started: time.Now(),
+	}
 	watcher := &vitals.Watcher{Core: c, Engine: eng, Drain: s.Drain, ProbeEnv: gateways.ProbeEnv}
 	s.loops = []func(){
 		s.Messages.WatchRunning, s.Drain.Start, heal.New(c, runs, watcher).Start, probation.New(c, runs).Start,

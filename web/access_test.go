@@ -22,7 +22,7 @@ var allowed = map[string][]string{
 	"AOVS":   {"GET /agents/{name}", "GET /agents/{name}/checkpoints", "GET /agents/{name}/revisions", "GET /agents/{name}/usage"},
 	"AOV": {
 		"GET /agents", "GET /agents/{name}/stats", "GET /stats", "GET /locks", "GET /audit", "GET /audit/export", "GET /audit/verify",
-		"GET /events", "GET /status", "GET /openapi.json", "GET /metrics", "POST /session/links", "GET /releases",
+		"GET /events", "GET /status", "GET /openapi.json", "GET /metrics", "POST /session/links", "GET /releases", "GET /report",
 	},
 	"AOSX": {
 		"POST /agents/{name}/messages", "POST /operations/{id}/cancel", "POST /operations/{id}/confirm",

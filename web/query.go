@@ -24,6 +24,7 @@ var parameters = map[string]*schema{
 	"timestamps": {Type: "boolean"},
 	"previous":   {Type: "integer", Description: "The output of a replaced container: 1 for the last, up to 3."},
 	"refresh":    {Type: "boolean", Description: "Ask the registries again, even if their last answers are under 15 minutes old."},
+	"cached":     {Type: "boolean", Description: "Ask no registry, and tell only of the releases that drover has already heard of."},
 	"data":       {Type: "boolean", Description: "A tar archive that also holds the agents' data, and the images that no registry has."},
 	"force":      {Type: "boolean", Description: "Do not wait for a busy agent."},
 	"keep":       {Type: "boolean", Description: "Leave the container running."},

@@ -129,6 +129,7 @@ func (s *Server) routes() []route {
 		{del + "/session", anyone, "", "Sign a browser out", does(s.signOut)},
 		{post + "/session/links", viewer, api.ActionToken, "Make a one-time sign-in link", replies(http.StatusCreated, s.link)},
 
+		{get + "/report", viewer, "", "Sum up what happened to each agent, in the last 24 hours unless asked otherwise; only an operator gets their output", reads(s.report).query("since", "cached")},
 		{get + "/status", viewer, "", "Read the state of drover itself", reads(s.status)},
 		{get + "/backup", admin, api.ActionBackup, "Download a consistent copy of the database, or of everything", streams(mediaBinary, s.backup).query("data")},
 		{post + "/backup/stored", admin, api.ActionBackup, "Say that a backup with data has been stored whole", does(s.backupStored)},

@@ -102,7 +102,7 @@ func (s *site) tour(planted string) (tokens []string) {
 		read[api.Operation](s, s.viewer, "/operations/"+op.ID)
 	}
 	for _, path := range []string{
-		"/agents", "/agents/solo", "/agents/solo/stats", "/stats", "/locks", "/tokens", "/session", "/status",
+		"/agents", "/agents/solo", "/agents/solo/stats", "/stats", "/locks", "/tokens", "/session", "/status", "/report?since=12h",
 		"/audit", "/audit/export", "/audit/verify", "/events", "/openapi.json", "//metrics", "//healthz",
 	} {
 		s.call(s.admin, "GET "+path, "").want(http.StatusOK)

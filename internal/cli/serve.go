@@ -47,6 +47,8 @@ Every flag is also read from DROVER_<FLAG>: DROVER_LISTEN, DROVER_DATA_DIR, DROV
 	flags.StringVar(&cfg.PublicURL, "public-url", "", "the `URL` at which people reach the page, if it differs from --listen")
 	flags.StringVar(&cfg.AgentURL, "agent-url", "", "the `URL` at which agents reach the API, if Docker cannot mount drover's socket into them")
 	flags.StringArrayVar(&cfg.Notify, "notify", nil, "send notifications to this `URL`: a webhook, or a shoutrrr service such as ntfy://; may be repeated")
+	flags.BoolVar(&cfg.NotifyOutput, "notify-output", false, "let notifications hold the line of an agent's output that explains a failure, which may hold a secret")
+	flags.StringVar(&cfg.ReportSchedule, "report-schedule", "", "send what happened since the last report to each --notify, at the times of this `cron` line; on quiet days too")
 	flags.StringVar(&cfg.UpgradeSchedule, "upgrade-schedule", "", "upgrade the agents that have auto_upgrade at the times of this `cron` line")
 	flags.StringVar(&cfg.BackupSchedule, "backup-schedule", "", "take a backup with data at the times of this `cron` line")
 	flags.StringVar(&cfg.BackupCommand, "backup-command", "", "pipe each scheduled backup to this `command`, such as 'restic backup --stdin'")

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 
 	"github.com/rs/zerolog"
 
 	"github.com/drover/drover/internal/cli/client"
 	"github.com/drover/drover/internal/server/pipe"
+	"github.com/drover/drover/internal/tasks/cron"
 )
 
 // DefaultListen is the address of the API and the page, unless another is chosen.
@@ -20,6 +22,8 @@ type Config struct {
 	DataDir                       string
 	Listen, AgentURL, PublicURL   string
 	Notify                        []string
+	NotifyOutput                  bool
+	ReportSchedule                string
 	UpgradeSchedule               string
 	BackupSchedule, BackupCommand string
 	CheckpointDir                 string // by default, checkpoints in the data directory
@@ -37,6 +41,8 @@ func (cfg Config) Check() error {
 		return errors.New("--tls-cert and --tls-key go together")
 	case (cfg.BackupSchedule == "") != (cfg.BackupCommand == ""):
 		return errors.New("--backup-schedule and --backup-command go together")
+	case cfg.ReportSchedule != "" && strings.TrimSpace(strings.Join(cfg.Notify, "")) == "":
+		return errors.New("--report-schedule needs --notify, which says where the report goes")
 	case cfg.KeepOperations < 1 || cfg.KeepAudit < 1:
 		return errors.New("--keep-operations and --keep-audit must be at least 1")
 	}
@@ -49,8 +55,19 @@ func (cfg Config) Check() error {
 	if _, err := cfg.backupCommand(); err != nil {
 		return err
 	}
+	if _, err := cfg.reportTimes(); err != nil {
+		return err
+	}
 	_, err := cfg.tlsConfig()
 	return err
+}
+
+// reportTimes is nil without a schedule.
+func (cfg Config) reportTimes() (cron.Schedule, error) {
+	if cfg.ReportSchedule == "" {
+		return nil, nil
+	}
+	return cron.Parse("--report-schedule", cfg.ReportSchedule)
 }
 
 func (cfg Config) backupCommand() (pipe.Command, error) {

@@ -108,6 +108,10 @@ func (s *Server) open(cfg Config) error {
 	if err != nil {
 		return err
 	}
+	s.notifier.Reports = notify.Reports{From: s.supervisor.Reports, WithOutput: cfg.NotifyOutput}
+	if s.notifier.Reports.Schedule, err = cfg.reportTimes(); err != nil {
+		return err
+	}
 	s.web, err = web.New(web.Config{
 		Supervisor: s.supervisor, Locks: leases, Audit: auditLog, Store: db, Auth: access, Notify: s.notifier,
 		Log: s.log, Version: s.version, PublicURL: publicURL,

@@ -47,6 +47,7 @@ func Serve(ctx context.Context, cfg Config, in io.Reader, out io.Writer) error {
 		&sdk.ServerOptions{Instructions: about, Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}},
 	)}
 	s.addAgentTools()
+	s.addReportTools()
 	s.addHistoryTools()
 	s.addUsageTool()
 	s.addOperationTools()

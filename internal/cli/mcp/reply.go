@@ -27,7 +27,7 @@ const (
 // Fields, by their names in JSON. One that is in no list is marked as untrusted unless it is a single word,
 // so a field that the API gains is safe before it is listed here.
 var (
-	agentsFields = []string{"logs", "reply", "stderr", "text", "message", "busy_with", "why", "note", "path", "owner", "holder", "model"}
+	agentsFields = []string{"logs", "reply", "stderr", "text", "message", "busy_with", "why", "note", "path", "owner", "holder", "model", "printed", "source"}
 	ownFields    = []string{"next_step", "request", "spec"} // written by drover, or by whoever may write a spec
 	unusedFields = []string{"hash", "prev", "timeline", "reply_base64"}
 )

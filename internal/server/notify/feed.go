@@ -59,7 +59,7 @@ func (f *feed) catchUp(ctx context.Context) {
 			return
 		}
 		for _, e := range page.Items {
-			notable := headline(e) != "" && e.Action != api.ActionNotify // a loss was sent to its own receiver already
+			notable := subject(e) != "" && e.Action != api.ActionNotify // a loss was sent to its own receiver already
 			if notable && e.Action == api.ActionStore && f.sentEarly > 0 {
 				f.sentEarly--
 			} else if notable && (ctx.Err() != nil || !f.deliver(ctx, e)) {
@@ -74,6 +74,14 @@ func (f *feed) catchUp(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// subject is empty for an entry that nobody needs to hear of.
+func subject(e api.Entry) string {
+	if e.Action == api.ActionReport {
+		return "the report"
+	}
+	return headline(e)
 }
 
 // sendOutage does not wait for the outage's audit entry, which can be synced only when it is over.
@@ -102,7 +110,10 @@ func (f *feed) deliver(ctx context.Context, e api.Entry) bool {
 	if f.givenUp > 0 {
 		triesLeft = maxTriesAgain
 	}
-	n := notice{e, f.givenUp, f.changes(e)}
+	n := notice{Entry: e, givenUp: f.givenUp, changes: f.changes(e)}
+	if f.complete(ctx, &n); ctx.Err() != nil {
+		return false
+	}
 	for backoff := minBackoff; ; {
 		err := f.to.attempt(sending, n, f.log)
 		if err == nil {
@@ -155,7 +166,7 @@ func (f *feed) giveUp(e api.Entry, err error) {
 	f.log.Warn().Str("receiver", f.to.name).Uint64("seq", e.Seq).Msg("gave up on a notification, which may not have arrived")
 	f.audit.Record(api.Entry{
 		Actor: api.System, Action: api.ActionNotify, Agent: e.Agent, Operation: e.Operation, Outcome: outcomeGaveUp,
-		Details: api.Details{Name: f.to.name, Message: fmt.Sprintf("%q may not have reached everyone: %s", headline(e), cause(err))},
+		Details: api.Details{Name: f.to.name, Message: fmt.Sprintf("%q may not have reached everyone: %s", subject(e), cause(err))},
 	})
 }
 

@@ -24,6 +24,8 @@ const cursors store.Bucket[uint64] = "notify.cursors"
 
 // Notifier delivers to all receivers.
 type Notifier struct {
+	Reports Reports // set it before Run
+
 	db        *store.DB
 	audit     *audit.Log
 	log       zerolog.Logger
@@ -86,6 +88,9 @@ func (n *Notifier) Run(ctx context.Context) {
 	for _, r := range n.receivers {
 		f := &feed{Notifier: n, to: r, cursor: r.start, saved: r.start}
 		running.Go(func() { f.run(ctx) })
+	}
+	if n.Reports.Schedule != nil {
+		running.Go(func() { n.keepSchedule(ctx) })
 	}
 	running.Wait()
 }

@@ -22,13 +22,22 @@ const sendTimeout = 15 * time.Second
 // notice is one notification.
 type notice struct {
 	api.Entry
-	givenUp int      // how many just before it may not have arrived
-	changes []string // of a run: its agents, with their versions
+	givenUp int         // how many just before it may not have arrived
+	changes []string    // of a run: its agents, with their versions
+	printed string      // the line that explains a failure, with its agent's name
+	report  *api.Report // if it is one, and could be made
 }
 
 // text is the notice as a service shows it. Its link begins with base.
 func (n notice) text(service, base string) string {
-	return sentence(n.Entry, service, base, n.changes...) + givenUpNote(n.givenUp)
+	if n.Action == api.ActionReport {
+		return reportText(n.report, service, base) + givenUpNote(n.givenUp)
+	}
+	text := sentence(n.Entry, service, base, n.changes...)
+	if n.printed != "" {
+		text += "\n" + quote(n.printed, service)
+	}
+	return text + givenUpNote(n.givenUp)
 }
 
 type sender func(context.Context, notice) error

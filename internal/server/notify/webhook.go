@@ -25,7 +25,7 @@ func mayYetAccept(err error) bool {
 	return status != http.StatusBadRequest && status != http.StatusRequestEntityTooLarge && status != http.StatusUnprocessableEntity
 }
 
-// webhook posts the audit entry itself and, for a run, its changes.
+// webhook posts the audit entry itself, with what its notice adds.
 func webhook(u *url.URL) (sender, error) {
 	if u.Host == "" {
 		return nil, errors.New("has no host")
@@ -33,8 +33,10 @@ func webhook(u *url.URL) (sender, error) {
 	return func(ctx context.Context, n notice) error {
 		return post(ctx, u.String(), struct {
 			api.Entry
-			Changes []string `json:"changes,omitempty"`
-		}{n.Entry, n.changes})
+			Changes []string    `json:"changes,omitempty"`
+			Printed string      `json:"printed,omitempty"`
+			Report  *api.Report `json:"report,omitempty"`
+		}{n.Entry, n.changes, n.printed, n.report})
 	}, nil
 }
 

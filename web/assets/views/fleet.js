@@ -1,4 +1,4 @@
-// The first view: what needs attention, what is under way, and every agent.
+// The first view: what needs attention, what has happened, what is under way, and every agent.
 import { h } from '../lib/dom.js';
 import { fleet } from '../lib/fleet.js';
 import { date, joined, plural, since, until } from '../lib/format.js';
@@ -14,6 +14,7 @@ import { STATS_EVERY, cpu, measured, memory, sparkline } from '../ui/charts.js';
 import { operationList } from '../ui/operations.js';
 import { ago, button, card, cell, empty, heading, notice, search, state, table } from '../ui/parts.js';
 import { planButton } from '../ui/plan.js';
+import { reportPanel } from '../ui/report.js';
 import { usageCell } from '../ui/usage.js';
 
 const FEW = 5; // of a list that could push the agents off the screen
@@ -29,6 +30,7 @@ export function fleetView({ signal, query }) {
   };
   // Each reading costs the engine a call for each agent, so a large fleet is read less often.
   watch(signal, 'stats', { every: () => Math.max(STATS_EVERY, 50 * fleet.agents.length), loaded });
+  const report = reportPanel(signal);
 
   function attention() {
     const all = troubles();
@@ -81,6 +83,7 @@ export function fleetView({ signal, query }) {
         !fleet.status.halted && haltButton(),
       ]),
       attention(),
+      some && report(),
       underWay(),
       some
         ? [h('div.toolbar', search('Filter agents', query.q, setFilter), runs()), projects()]

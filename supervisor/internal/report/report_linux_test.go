@@ -1,0 +1,166 @@
+package report_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/test/enginetest"
+	"github.com/drover/drover/supervisor/internal/sim"
+)
+
+// told is the report of the last so long as text, with a line for each agent.
+func told(w *sim.World, c api.Caller, window time.Duration) string {
+	r := sim.Must(w.Reports.Report(w.T.Context(), c, api.ReportQuery{Since: time.Now().Add(-window)}))
+	text := r.Summary
+	for _, part := range append([]api.AgentReport{{Agent: "host", Events: r.Host}}, r.Agents...) {
+		if len(part.Events) > 0 {
+			text += fmt.Sprintf("\n%s (%s)", part.Agent, part.State)
+		}
+		for _, e := range part.Events {
+			text += " | " + strings.Join(strings.Fields(e.Text+" "+e.Printed+" "+e.Source), " ")
+		}
+	}
+	return strings.Join(append([]string{text}, r.Unknown...), "\n? ")
+}
+
+func lacks(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			t.Errorf("%q should not be in:\n%s", part, text)
+		}
+	}
+}
+
+func TestANightIsToldWorstFirstAndOutputOnlyToOperators(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		const data = `"volumes": [{"type": "volume", "target": "/data"}]`
+		w.KeepData()
+		w.Fake.Build(sim.Image+":1", sim.Good)
+		w.Fake.Build(sim.Image+":2", sim.Good)
+		w.Fake.Build(sim.Image+":3", sim.Broken)
+		w.Succeed(w.Apply(sim.Service("ann", sim.Tagged("1")), sim.Service("bob", sim.Tagged("1")), sim.Service("cy", sim.Tagged("1")),
+			sim.Service("di", sim.Tagged("1")), sim.Service("zed", sim.Tagged("1"), data)))
+		sim.Pass(2 * time.Hour)
+		sim.Expect(t, "a quiet hour", told(w, sim.Operator, time.Hour), "all quiet: drover saw no change and no failure in 5 agents")
+
+		w.Succeed(w.Apply(sim.Service("ann", sim.Tagged("2"))))
+		w.Ended(w.Apply(sim.Service("zed", sim.Tagged("3"), data)))
+		for range 2 {
+			w.Fake.Print("bob", "fatal: out of ideas")
+			w.Fake.Crash("bob", 7)
+			sim.Pass(time.Minute)
+		}
+		w.Fake.Print("bob", "fatal: this came after the crash")
+		w.Succeed(w.Agents.Delete(sim.Admin, "cy", api.DeleteRequest{}))
+		sim.Expect(t, "the report", told(w, sim.Operator, time.Hour), `1 agent needs you, 1 had a problem, 2 changed, 1 was quiet
+zed (running) | 1 → 3 failed: it exited 1; it was taken back to 1; its data was put back no such model
+bob (running) | went down 2 times; the last time it crashed with exit code 7 fatal: out of ideas
+ann (running) | 1 → 2 was installed by admin
+cy () | was removed by admin`)
+		lacks(t, told(w, sim.Viewer, time.Hour), "no such model", "fatal")
+
+		sim.Pass(2 * time.Hour)
+		sim.ExpectText(t, told(w, sim.Viewer, time.Hour), "1 agent needs you, 3 were quiet\nzed (running) | needs attention (rolled back)")
+	})
+}
+
+func TestAnUpgradeThatFailedItsProbationIsNoSuccess(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Fake.Build(sim.Image+":1", sim.Good)
+		w.Fake.Build(sim.Image+":2", enginetest.Behaviour{Check: true, Exits: true, ExitCode: 3, ExitAfter: 20 * time.Second, Output: "panic: late"})
+		w.Config.DataDir = t.TempDir()
+		w.Crash()
+		w.Succeed(w.Apply(sim.Service("ann", sim.Tagged("1"))))
+		w.Succeed(w.Apply(sim.Service("ann", sim.Tagged("2"))))
+		sim.Pass(5 * time.Minute)
+		text := told(w, sim.Operator, time.Hour)
+		sim.ExpectText(t, text, "1 → 2 passed its gate, but then it ", "was rolled back: 2 → 1")
+		sim.Expect(t, "times that its line is told", strings.Count(text, "panic: late"), 1)
+		lacks(t, text, "was installed")
+	})
+}
+
+func TestAGroupsFailureIsNotBlamedOnItsDatabase(t *testing.T) {
+	sim.RunWithStack(t, func(t *testing.T, w *sim.Stack) {
+		w.Ship(sim.Broken)
+		w.Ended(w.Upgrade())
+		text := told(w.World, sim.Operator, time.Hour)
+		sim.ExpectText(t, text, "went back with its group, because ", "its data was put back")
+		sim.ExpectText(t, text, "failed: it exited 1", "no such model")
+		for line := range strings.Lines(text) {
+			if strings.HasPrefix(line, "db ") {
+				lacks(t, line, "no such model", "failed: ")
+			}
+		}
+	})
+}
+
+func TestAHaltIsToldOnceAndWhatWasNotSeenIsNeverQuiet(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Deploy(sim.Service("ann"), sim.Service("bob"))
+		sim.Pass(2 * time.Hour)
+		sim.HaltThenResume(w)
+		sim.Pass(time.Minute)
+		text := told(w, sim.Viewer, time.Hour)
+		sim.ExpectText(t, text, "halted the fleet", "resumed the fleet")
+		lacks(t, text, "ann", "all quiet")
+
+		w.Terminate()
+		sim.Pass(23 * time.Hour)
+		w.Fake.Crash("ann", 9)
+		sim.Pass(time.Hour)
+		w.Boot()
+		sim.Pass(5 * time.Minute)
+		sim.ExpectText(t, told(w, sim.Viewer, time.Hour), "ann (running) | exited 9", "while drover was not running", "? drover started 5 minutes ago")
+
+		w.Fake.Down()
+		sim.Pass(time.Minute)
+		sim.ExpectText(t, told(w, sim.Viewer, time.Second), "Docker cannot be reached\n? Docker cannot be reached, so")
+		w.Fake.Up()
+		sim.Pass(2 * time.Minute)
+
+		_, err := w.Reports.Report(t.Context(), sim.Viewer, api.ReportQuery{Since: time.Now().Add(time.Hour)})
+		sim.Expect(t, "a time to come", api.CodeOf(err), api.Invalid)
+	})
+}
+
+func TestTokensAreThoseOfTheTimeThatWasAskedFor(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		gateway := w.DeployModels(sim.ModelAgent("ann"))
+		gateway.Call("ann", sim.PlainCall)
+		sim.Pass(3 * time.Hour)
+		gateway.Call("ann", sim.PlainCall)
+		sim.Pass(time.Minute)
+		sim.ExpectText(t, told(w, sim.Viewer, time.Hour), "tokens in 1 model call")
+		sim.ExpectText(t, told(w, sim.Viewer, 24*time.Hour), "tokens in 2 model calls")
+		w.Succeed(w.Act(api.KindStop, sim.GatewayName))
+		sim.Pass(time.Minute)
+		sim.ExpectText(t, told(w, sim.Viewer, time.Hour), "? the tokens of ann are not known")
+	})
+}
+
+func TestWaitingReleasesAreLinkedAndThePageAsksNoRegistry(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		registry := w.WithRegistry("")
+		registry.Publish("1.0.0", enginetest.Behaviour{Check: true, Labels: map[string]string{"org.opencontainers.image.source": "https://example.com/ann"}})
+		w.Succeed(w.Apply(sim.Service("ann", sim.Tagged("1.0.0"))))
+		registry.Publish("1.1.0", sim.Good)
+		cached := func() api.Report {
+			return sim.Must(w.Reports.Report(t.Context(), sim.Viewer, api.ReportQuery{Cached: true}))
+		}
+		asked := registry.Asked
+		sim.ExpectText(t, fmt.Sprint(cached().Unknown), "not known whether there is a newer release for ann")
+		sim.Expect(t, "questions to the registry", registry.Asked, asked)
+
+		sim.ExpectText(t, told(w, sim.Viewer, time.Hour), "a newer release is waiting: 1.1.0 https://example.com/ann")
+		sim.Pass(time.Hour)
+		sim.ExpectText(t, fmt.Sprint(cached().Agents), "waiting: 1.1.0")
+		registry.Refuses = errors.New("no")
+		sim.ExpectText(t, told(w, sim.Viewer, time.Hour), "? it is not known whether there is a newer release for ann")
+	})
+}
