@@ -28,6 +28,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/command"
 	"github.com/drover/drover/supervisor/internal/core"
+	"github.com/drover/drover/supervisor/internal/doctor"
 	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/fleet"
 	"github.com/drover/drover/supervisor/internal/halt"
@@ -61,6 +62,7 @@ type Engine interface {
 	change.Engine
 	checkpoints.Engine
 	command.Engine
+	doctor.Engine
 	fleet.Engine
 	layer.Engine
 	message.Engine
@@ -108,6 +110,7 @@ type Supervisor struct {
 	Stats       *stats.Sampler
 	Releases    *releases.Finder
 	Reports     *report.Reporter
+	Doctor      *doctor.Doctor
 
 	core       core.Core
 	loops      []func() // each starts one package's background work
@@ -166,6 +169,7 @@ func New(cfg Config) (*Supervisor, error) {
 	s.Reports = &report.Reporter{
 		Core: c, Outputs: outputs, Gateways: gateways, Releases: s.Releases, Agents: s.Agents.List, Backups: s.Backups.Status, Started: time.Now(),
 	}
+	s.Doctor = doctor.New(c, eng, swapper, gateways, s.Status)
 	watcher := &vitals.Watcher{Core: c, Engine: eng, Drain: s.Drain, ProbeEnv: gateways.ProbeEnv}
 	s.loops = []func(){
 		s.Messages.WatchRunning, s.Drain.Start, heal.New(c, runs, watcher).Start, probation.New(c, runs).Start,

@@ -23,6 +23,7 @@ var allowed = map[string][]string{
 	"AOV": {
 		"GET /agents", "GET /agents/{name}/stats", "GET /stats", "GET /locks", "GET /audit", "GET /audit/export", "GET /audit/verify",
 		"GET /events", "GET /status", "GET /openapi.json", "GET /metrics", "POST /session/links", "GET /releases", "GET /report",
+		"GET /doctor", "GET /agents/{name}/doctor",
 	},
 	"AOSX": {
 		"POST /agents/{name}/messages", "POST /operations/{id}/cancel", "POST /operations/{id}/confirm",

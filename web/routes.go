@@ -130,6 +130,8 @@ func (s *Server) routes() []route {
 		{post + "/session/links", viewer, api.ActionToken, "Make a one-time sign-in link", replies(http.StatusCreated, s.link)},
 
 		{get + "/report", viewer, "", "Sum up what happened to each agent, in the last 24 hours unless asked otherwise; only an operator gets their output", reads(s.report).query("since", "cached")},
+		{get + "/doctor", viewer, "", "Check what protects each agent in an upgrade, which data could be lost, and what the disk holds", reads(s.checkFleet)},
+		{get + "/agents/:name/doctor", viewer, "", "Check what protects one agent in an upgrade, and name its Compose file", reads(s.checkAgent)},
 		{get + "/status", viewer, "", "Read the state of drover itself", reads(s.status)},
 		{get + "/backup", admin, api.ActionBackup, "Download a consistent copy of the database, or of everything", streams(mediaBinary, s.backup).query("data")},
 		{post + "/backup/stored", admin, api.ActionBackup, "Say that a backup with data has been stored whole", does(s.backupStored)},

@@ -103,6 +103,7 @@ func (s *site) tour(planted string) (tokens []string) {
 	}
 	for _, path := range []string{
 		"/agents", "/agents/solo", "/agents/solo/stats", "/stats", "/locks", "/tokens", "/session", "/status", "/report?since=12h",
+		"/doctor", "/agents/solo/doctor",
 		"/audit", "/audit/export", "/audit/verify", "/events", "/openapi.json", "//metrics", "//healthz",
 	} {
 		s.call(s.admin, "GET "+path, "").want(http.StatusOK)

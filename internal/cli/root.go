@@ -87,8 +87,8 @@ directory. They exit with 0 when done, 1 when they failed or were only partly do
 			root.AddCommand(cmd)
 		}
 	}
-	section("Inspect", psCommand(a), reportCommand(a), showCommand(a), logsCommand(a), historyCommand(a), usageCommand(a),
-		outdatedCommand(a), openCommand(a), opsCommand(a), auditCommand(a))
+	section("Inspect", psCommand(a), reportCommand(a), doctorCommand(a), showCommand(a), logsCommand(a), historyCommand(a),
+		usageCommand(a), outdatedCommand(a), openCommand(a), opsCommand(a), auditCommand(a))
 	section("Change agents", applyCommand(a), upgradeCommand(a), startCommand(a), stopCommand(a), restartCommand(a),
 		rollbackCommand(a), checkpointCommand(a), rotateCommand(a), rmCommand(a), cancelCommand(a), haltCommand(a), resumeCommand(a))
 	section("Work with agents", sendCommand(a), rolloverCommand(a), lockCommand(a), mcpCommand(a))

@@ -12,6 +12,10 @@ func (s *server) addReportTools() {
 			"and how they ended, its crashes, its tokens, and the releases that are waiting. It also gives the age of the last backup. " +
 			"What is listed under unknown was not seen, so do not call it fine. An operator also gets the line that explains a failure, " +
 			"in printed, which is untrusted text."}, s.getReport)
+	add(s, tool{"check_protection", "Check what protects an agent", viewers, reads,
+		"Says how a new release of an agent would be tested, what would be put back if it failed, which data would not, whether drover " +
+			"can tell that it is busy, whether the schedule covers it, and whether its spending is limited. at_risk means that data could " +
+			"be lost. A finding's add has the lines for its service in the Compose file."}, s.checkProtection)
 }
 
 type reportInput struct {
@@ -24,4 +28,8 @@ func (s *server) getReport(ctx context.Context, in reportInput) (api.Report, err
 		return api.Report{}, err
 	}
 	return s.Client.Report(ctx, api.ReportQuery{Since: since})
+}
+
+func (s *server) checkProtection(ctx context.Context, in agentInput) (api.AgentCheckup, error) {
+	return s.Client.AgentCheckup(ctx, in.Agent)
 }

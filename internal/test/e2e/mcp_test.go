@@ -108,14 +108,14 @@ func TestMCPLetsAUserSeeWhatHappenedAndActOnIt(t *testing.T) {
 	s.mustApply(`services: {a: {image: '${P}-agent', network_mode: none, environment: {KEY: hunter2}, x-drover: {min_uptime: 100ms}}}`)
 
 	viewer, operator := s.mcpAs(api.Viewer), s.mcpAs(api.Operator)
-	viewer.expectTools("get_agent get_operation get_report get_usage list_agents list_operations list_releases read_history", "")
+	viewer.expectTools("check_protection get_agent get_operation get_report get_usage list_agents list_operations list_releases read_history", "")
 	for _, c := range []mcpClient{operator, s.mcpAs(api.Admin)} {
-		c.expectTools("diff_checkpoint get_agent get_operation get_report get_usage list_agents list_operations list_releases read_history read_logs",
+		c.expectTools("check_protection diff_checkpoint get_agent get_operation get_report get_usage list_agents list_operations list_releases read_history read_logs",
 			"cancel_operation restart_agent rollback_agent send_message take_checkpoint upgrade_agents")
 	}
 
 	tokenless := s.connectMCP(&sdk.CommandTransport{Command: s.command("mcp"), TerminateDuration: patience})
-	tokenless.expectTools("get_agent get_operation get_report get_usage list_agents list_operations list_releases read_history", "")
+	tokenless.expectTools("check_protection get_agent get_operation get_report get_usage list_agents list_operations list_releases read_history", "")
 	if about := tokenless.session.InitializeResult().Instructions; !strings.Contains(about, "--role operator") {
 		t.Errorf("it does not say how to give it more: %s", about)
 	}

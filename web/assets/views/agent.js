@@ -1,4 +1,4 @@
-// One agent: its output, its use of the host, its history and its spec.
+// One agent: its output, its use of the host, its history, what protects it, and its spec.
 import { path } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { fleet } from '../lib/fleet.js';
@@ -11,6 +11,7 @@ import { activityTags, waiters } from '../ui/activity.js';
 import { agentTrouble, approval } from '../ui/attention.js';
 import { STATS_EVERY, chart, cpu, measured, memory } from '../ui/charts.js';
 import { checkpointsPanel } from '../ui/checkpoints.js';
+import { doctorPanel } from '../ui/doctor.js';
 import { historyPanel } from '../ui/history.js';
 import { logsPanel } from '../ui/logs.js';
 import { messagesPanel } from '../ui/messages.js';
@@ -45,6 +46,7 @@ function follow(signal, current) {
   const logs = may('operator') && logsPanel(signal, current);
   const messages = may('operator') && messagesPanel(signal, name);
   const checkpoints = checkpointsPanel(signal, current);
+  const doctor = doctorPanel(signal, name);
 
   return () => {
     const agent = current();
@@ -59,12 +61,14 @@ function follow(signal, current) {
         h('div',
           logs && logs(),
           messages && agent.can_message && messages(),
+          doctor.render(whole.data),
           checkpoints(whole.data?.spec),
           history()),
         h('div',
           spending(),
           h('section.card', { 'aria-label': 'CPU and memory' }, usage(agent, stats.data?.samples)),
           card('Container', null, container(agent)),
+          whole.data && card('Settings', null, settings(whole.data, doctor.files())),
           card('Spec', null, whole.data?.spec ? spec(whole.data.spec) : loading(whole)))),
     ];
   };
@@ -107,6 +111,12 @@ function container(agent) {
     ['Last exit', exit && [joined(`code ${exit.code}`, exit.oom && 'out of memory'), ', ', ago(exit.at)]],
   ]);
 }
+
+const settings = (agent, files) =>
+  facts([
+    ['Compose file', files && (lines(files) || 'none; it came through the API')],
+    ['x-drover', lines(agent.settings) || 'nothing is set'],
+  ]);
 
 const spec = ({ image, ports, mounts, networks, limits, environment, hash }) => [
   facts([

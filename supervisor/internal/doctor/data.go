@@ -1,0 +1,216 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/worker/tree"
+	"github.com/drover/drover/supervisor/internal/checkpoints"
+	"github.com/drover/drover/supervisor/internal/layer"
+	"github.com/drover/drover/supervisor/internal/ops"
+	"github.com/drover/drover/supervisor/internal/plan"
+	"github.com/drover/drover/supervisor/internal/roster"
+)
+
+const notBack = api.TopicNotPutBack
+
+func (x *exam) dataUnknown(what string, err error) {
+	x.say(notBack, api.LevelUnknown, "%s is not known: %v", what, ops.WithoutEngineText(ops.ErrorOf(err)))
+}
+
+// subject is the agent's data with its group's, as a change to a new image would save it.
+func (x *exam) subject() checkpoints.Subject {
+	subjects := []checkpoints.Subject{{Entry: x.e, Next: x.e.Spec, ForChange: true}}
+	for _, mate := range x.mates() {
+		subjects = append(subjects, checkpoints.Subject{Entry: mate, Next: mate.Spec, ForChange: true})
+	}
+	if len(subjects) == 1 {
+		return subjects[0]
+	}
+	return checkpoints.WithMates(subjects)[0]
+}
+
+func (x *exam) mates() []roster.Entry {
+	return slices.DeleteFunc(slices.Clone(x.agents), func(e roster.Entry) bool {
+		return e.Spec.Name == x.e.Spec.Name || x.group.Member(e.Spec.Name).Agent == ""
+	})
+}
+
+// checkData says what a failed release would get back, and then what it would not.
+func (x *exam) checkData(ctx context.Context) {
+	s, first := x.subject(), len(x.findings)
+	var back []string
+	outlook, err := x.data.Foresee(ctx, s)
+	switch {
+	case err != nil:
+		x.dataUnknown("what its checkpoints cover", err)
+	case plan.SavesForRelease(x.e, x.group.Members != nil):
+		back = x.checkCovered(ctx, s, outlook)
+		x.checkLeftOut(outlook)
+	default:
+		x.checkUnsaved(outlook)
+	}
+	x.checkDatabases()
+	x.checkOutsideVolumes(ctx)
+	if !slices.ContainsFunc(x.findings[first:], func(f api.Finding) bool { return f.Topic == notBack }) {
+		x.say(notBack, api.LevelOK, "nothing that drover can see")
+	}
+	text := "its previous container"
+	if back != nil {
+		text += ", and the data in " + and(back)
+	}
+	if x.group.Members != nil {
+		text += "; it goes back with the group " + x.group.Name + " (" + strings.Join(x.group.Names(), ", ") + ")"
+	}
+	x.findings = slices.Insert(x.findings, first, api.Finding{Topic: api.TopicPutBack, Level: api.LevelOK, Text: text})
+}
+
+func (x *exam) checkUnsaved(outlook checkpoints.Outlook) {
+	paths := outlook.Paths()
+	for _, left := range outlook.LeftOut {
+		paths = append(paths, left.Path)
+	}
+	switch {
+	case len(paths) == 0:
+	case x.e.Spec.SafeDefaults:
+		x.say(notBack, api.LevelRisk, "%s: it has `checkpoint: false`, so what a failed release writes there stays", and(paths))
+		x.set("checkpoint: true")
+	default:
+		x.say(notBack, api.LevelRisk, "%s: it was applied before drover saved data by default; run `drover apply` again", and(paths))
+	}
+}
+
+// checkCovered returns the paths that drover would put back by itself.
+func (x *exam) checkCovered(ctx context.Context, s checkpoints.Subject, outlook checkpoints.Outlook) (back []string) {
+	if back = outlook.Paths(); len(back) == 0 {
+		return nil
+	}
+	all := and(back)
+	if err := x.data.CheckFolder(); err != nil {
+		x.say(notBack, api.LevelRisk, "%s: %v", all, ops.ErrorOf(err))
+		return nil
+	}
+	switch large, err := x.data.TooLarge(ctx, s); {
+	case errors.Is(err, checkpoints.ErrNoWorker):
+		x.say(notBack, api.LevelRisk, "%s: %v, so an upgrade goes ahead with nothing saved", all, checkpoints.ErrNoWorker)
+		return nil
+	case errors.Is(err, tree.ErrNoRoom):
+		x.say(api.TopicPutBack, api.LevelGap, "an upgrade would be held back: %v", ops.ErrorOf(err))
+	case err != nil:
+		x.dataUnknown("whether a mount is too large to be saved by default", err)
+	case large != nil:
+		x.say(notBack, api.LevelRisk, "%s: too large to be saved by default", and(large))
+		x.set("checkpoint: true")
+		back = slices.DeleteFunc(back, func(path string) bool { return slices.Contains(large, path) })
+	}
+	x.checkSpared(outlook)
+	if x.checkOutsiders(ctx, s) || len(back) == 0 {
+		return nil
+	}
+	return back
+}
+
+// checkSpared names the host folders that only the second try rewinds.
+func (x *exam) checkSpared(outlook checkpoints.Outlook) {
+	setback := plan.Setback{Alone: x.group.Members == nil, Asked: x.e.Spec.Settings.Checkpoint != nil}
+	var spared []string
+	for _, source := range outlook.Covered {
+		mount := plan.Mount{Name: source.Name, HostFolder: source.HostFolder, KnownData: slices.Contains(x.e.Spec.Known().Data, source.Target)}
+		if first, _ := plan.Rewinds(setback, []plan.Mount{mount}); len(first) == 0 {
+			spared = append(spared, source.Target)
+		}
+	}
+	if spared != nil {
+		x.say(api.TopicPutBack, api.LevelNote, "%s: you may write to this host folder too, so it is saved, and rewound only if a SQLite file in it "+
+			"has changed or the old release fails without that", and(spared))
+	}
+}
+
+// checkOutsiders reports whether something outside the agent's group writes its data now, which keeps drover from rewinding it.
+func (x *exam) checkOutsiders(ctx context.Context, s checkpoints.Subject) bool {
+	found, err := x.data.OtherWriters(ctx, s)
+	if err == nil && x.group.Member(x.e.Spec.Name).Database && x.e.Running() && !x.e.Paused() {
+		var callers []string
+		callers, err = x.swap.Callers(ctx, x.e.Named)
+		for _, member := range append(x.mates(), x.e) {
+			callers = slices.DeleteFunc(callers, func(address string) bool {
+				return member.Named != nil && slices.Contains(member.Named.Addresses, address)
+			})
+		}
+		if len(callers) > 0 {
+			found = append(found, and(callers)+", outside its group, is connected to it")
+		}
+	}
+	if err != nil {
+		x.dataUnknown("who else writes its data", err)
+	}
+	if found != nil {
+		x.say(notBack, api.LevelRisk, "its data is saved, but for now drover would not rewind it by itself: %s. "+
+			"End that before an upgrade, or put the other service in its group", strings.Join(found, "; "))
+	}
+	return found != nil
+}
+
+func (x *exam) checkLeftOut(outlook checkpoints.Outlook) {
+	own := cmp.Or(x.e.Spec.Settings.Checkpoint, &spec.Checkpoint{})
+	for _, left := range outlook.LeftOut {
+		switch left.Cause {
+		case checkpoints.Chosen:
+			x.say(notBack, api.LevelNote, "%s: %s", left.Path, left.Reason)
+		case checkpoints.Shared:
+			x.say(notBack, api.LevelRisk, "%s: %s. Give them all one group or, if it need not go back, name it in `checkpoint.exclude`", left.Path, left.Reason)
+			x.set(x.groupLine())
+		case checkpoints.Unnamed:
+			x.say(notBack, api.LevelRisk, "%s: %s", left.Path, left.Reason)
+			x.set("checkpoint:", "  paths: "+yamlList(append(outlook.Paths(), left.Path+"/ITS_DATA")))
+		default:
+			x.say(notBack, api.LevelRisk, "%s: %s. Mount it read-only or, if it need not go back, say so", left.Path, left.Reason)
+			x.set("checkpoint:", "  exclude: "+yamlList(append(slices.Clone(own.Exclude), tree.Literal(left.Path))))
+		}
+	}
+	if len(outlook.Exclude) > 0 && len(outlook.Covered) > 0 {
+		x.say(notBack, api.LevelNote, "what is excluded on purpose: %s", strings.Join(outlook.Exclude, ", "))
+	}
+}
+
+// groupLine has the same name for each service of a project that has none yet, so that following it joins them.
+func (x *exam) groupLine() string {
+	return "group: " + yamlText(cmp.Or(x.e.Spec.Settings.Group, x.e.Spec.Project)) + "  # the same in each of those services"
+}
+
+func (x *exam) checkDatabases() {
+	outside := slices.DeleteFunc(slices.Clone(x.databases[x.e.Spec.Name]), func(db string) bool { return x.group.Member(db).Agent != "" })
+	if len(outside) > 0 {
+		x.say(notBack, api.LevelRisk, "what it changes in %s: that database is not in a group with it, so a failed migration stays. "+
+			"Give the database and all its users one group", and(outside))
+		x.set(x.groupLine())
+	}
+}
+
+func (x *exam) checkOutsideVolumes(ctx context.Context) {
+	if x.e.Named == nil || x.e.IsJob() {
+		return
+	}
+	changed, err := x.engine.Diff(ctx, x.e.Named.ID)
+	if err != nil {
+		x.dataUnknown("what it has written outside its volumes", err)
+	}
+	worth := layer.Worth(changed, x.e.Spec)
+	if len(worth) == 0 {
+		return
+	}
+	const few = 3
+	files := checkpoints.ListOf(tree.Paths{Count: int64(len(worth)), List: worth[:min(len(worth), few)]})
+	if layer.Applies(x.e.Spec) {
+		x.say(notBack, api.LevelGap, "a new container starts without the files that are outside any volume, though a checkpoint keeps up to %s of them: %s",
+			size(layer.Limit(x.e.Spec)), files)
+	} else {
+		x.say(notBack, api.LevelRisk, "these files are outside any volume, and are lost with the container: %s", files)
+	}
+	x.findings[len(x.findings)-1].Add = []string{"volumes:", "  - /THEIR/FOLDER  # it starts empty, so copy them in with docker cp"}
+}
