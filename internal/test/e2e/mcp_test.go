@@ -150,6 +150,8 @@ func TestMCPLetsAUserSeeWhatHappenedAndActOnIt(t *testing.T) {
 	runs(second)
 	operator.finish("rollback_agent", `{"agent": "a"}`).expect(t, 0, `"state":"succeeded"`)
 	runs(first)
+	viewer.call("get_report", `{"since": "12h"}`).expect(t, 0, "was rolled back by mcp-operator", `"backup_age"`)
+	viewer.call("check_protection", `{"agent": "a"}`).expect(t, 0, `"topic":"put_back"`)
 	viewer.call("read_history", `{"since": "12h", "action": "rollback"}`).expect(t, 0, `"actor":"mcp-operator"`)
 	viewer.call("read_history", `{"agent": "a", "action": "rollback"}`).expect(t, 0, `"actor":"mcp-operator"`)
 	operator.call("read_logs", `{"agent": "a", "previous": 1}`).expect(t, 0, "second")

@@ -147,13 +147,12 @@ func (x *exam) checkDirectCalls(s spec.Spec) {
 	if keys == nil && image.Kind != known.Agent || !slices.Contains([]known.Kind{"", known.Agent}, image.Kind) {
 		return
 	}
-	who := "it"
+	has := "no gateway"
 	if keys != nil {
-		who = "it has " + and(keys) + ", and"
+		has = and(append(keys, has))
 	} else {
 		providers = []string{"YOUR_PROVIDER"}
 	}
-	x.say(api.TopicSpending, api.LevelGap, "%s calls its models with no gateway, so nothing counts or limits what it spends. "+
-		"Move the key to `x-drover-project.models`", who)
+	x.say(api.TopicSpending, api.LevelGap, "it has %s, so drover neither counts nor limits what it spends. Move its key to `x-drover-project.models`", has)
 	x.set("models: ["+strings.Join(providers, ", ")+"]", aBudget)
 }

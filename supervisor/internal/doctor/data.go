@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
@@ -14,7 +15,6 @@ import (
 	"github.com/drover/drover/supervisor/internal/layer"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
-	"github.com/drover/drover/supervisor/internal/roster"
 )
 
 const notBack = api.TopicNotPutBack
@@ -23,27 +23,23 @@ func (x *exam) dataUnknown(what string, err error) {
 	x.say(notBack, api.LevelUnknown, "%s is not known: %v", what, ops.WithoutEngineText(ops.ErrorOf(err)))
 }
 
-// subject is the agent's data with its group's, as a change to a new image would save it.
-func (x *exam) subject() checkpoints.Subject {
+// subjects are the agent's data and then its mates', as a change to a new image would save them.
+func (x *exam) subjects() []checkpoints.Subject {
 	subjects := []checkpoints.Subject{{Entry: x.e, Next: x.e.Spec, ForChange: true}}
-	for _, mate := range x.mates() {
-		subjects = append(subjects, checkpoints.Subject{Entry: mate, Next: mate.Spec, ForChange: true})
+	if x.group.Members == nil {
+		return subjects
 	}
-	if len(subjects) == 1 {
-		return subjects[0]
+	for _, mate := range x.agents {
+		if mate.Spec.Name != x.e.Spec.Name && x.group.Member(mate.Spec.Name).Agent != "" {
+			subjects = append(subjects, checkpoints.Subject{Entry: mate, Next: mate.Spec, ForChange: true})
+		}
 	}
-	return checkpoints.WithMates(subjects)[0]
-}
-
-func (x *exam) mates() []roster.Entry {
-	return slices.DeleteFunc(slices.Clone(x.agents), func(e roster.Entry) bool {
-		return e.Spec.Name == x.e.Spec.Name || x.group.Member(e.Spec.Name).Agent == ""
-	})
+	return checkpoints.WithMates(subjects)
 }
 
 // checkData says what a failed release would get back, and then what it would not.
 func (x *exam) checkData(ctx context.Context) {
-	s, first := x.subject(), len(x.findings)
+	s, first := x.subjects()[0], len(x.findings)
 	var back []string
 	outlook, err := x.data.Foresee(ctx, s)
 	switch {
@@ -61,7 +57,7 @@ func (x *exam) checkData(ctx context.Context) {
 		x.say(notBack, api.LevelOK, "nothing that drover can see")
 	}
 	text := "its previous container"
-	if back != nil {
+	if len(back) > 0 {
 		text += ", and the data in " + and(back)
 	}
 	if x.group.Members != nil {
@@ -109,10 +105,7 @@ func (x *exam) checkCovered(ctx context.Context, s checkpoints.Subject, outlook 
 		back = slices.DeleteFunc(back, func(path string) bool { return slices.Contains(large, path) })
 	}
 	x.checkSpared(outlook)
-	if x.checkOutsiders(ctx, s) || len(back) == 0 {
-		return nil
-	}
-	return back
+	return x.checkOutsiders(ctx, back)
 }
 
 // checkSpared names the host folders that only the second try rewinds.
@@ -131,29 +124,50 @@ func (x *exam) checkSpared(outlook checkpoints.Outlook) {
 	}
 }
 
-// checkOutsiders reports whether something outside the agent's group writes its data now, which keeps drover from rewinding it.
-func (x *exam) checkOutsiders(ctx context.Context, s checkpoints.Subject) bool {
-	found, err := x.data.OtherWriters(ctx, s)
-	if err == nil && x.group.Member(x.e.Spec.Name).Database && x.e.Running() && !x.e.Paused() {
-		var callers []string
-		callers, err = x.swap.Callers(ctx, x.e.Named)
-		for _, member := range append(x.mates(), x.e) {
-			callers = slices.DeleteFunc(callers, func(address string) bool {
-				return member.Named != nil && slices.Contains(member.Named.Addresses, address)
-			})
-		}
-		if len(callers) > 0 {
-			found = append(found, and(callers)+", outside its group, is connected to it")
-		}
-	}
+// checkOutsiders returns those of the paths that drover would rewind, given who else writes the data now. One outsider
+// keeps it from rewinding any of a group's.
+func (x *exam) checkOutsiders(ctx context.Context, paths []string) []string {
+	first := cmp.Or(append(x.group.Names(), x.e.Spec.Name)...)
+	once, _ := x.outsiders.LoadOrStore(first, sync.OnceValues(func() ([]string, error) { return x.findOutsiders(ctx) }))
+	found, err := once.(func() ([]string, error))()
 	if err != nil {
 		x.dataUnknown("who else writes its data", err)
 	}
-	if found != nil {
-		x.say(notBack, api.LevelRisk, "its data is saved, but for now drover would not rewind it by itself: %s. "+
-			"End that before an upgrade, or put the other service in its group", strings.Join(found, "; "))
+	if found == nil {
+		return paths
 	}
-	return found != nil
+	x.say(notBack, api.LevelRisk, "what something else writes too is saved, but for now drover would not rewind it by itself: %s. "+
+		"End that before an upgrade, or put the other service in its group", strings.Join(found, "; "))
+	return slices.DeleteFunc(paths, func(path string) bool {
+		return x.group.Members != nil || slices.ContainsFunc(found, func(line string) bool { return strings.Contains(line, ":"+path+": ") })
+	})
+}
+
+func (x *exam) findOutsiders(ctx context.Context) (found []string, _ error) {
+	var own []string
+	members := x.subjects()
+	for _, m := range members {
+		if m.Named != nil {
+			own = append(own, m.Named.Addresses...)
+		}
+	}
+	for _, m := range members {
+		writers, err := x.data.OtherWriters(ctx, m)
+		if found = append(found, writers...); err != nil {
+			return found, err
+		}
+		if !x.group.Member(m.Spec.Name).Database || !m.Running() || m.Paused() {
+			continue
+		}
+		callers, err := x.swap.Callers(ctx, m.Named)
+		if err != nil {
+			return found, err
+		}
+		if callers = slices.DeleteFunc(callers, func(address string) bool { return slices.Contains(own, address) }); len(callers) > 0 {
+			found = append(found, and(callers)+", outside its group, is connected to "+m.Spec.Name)
+		}
+	}
+	return found, nil
 }
 
 func (x *exam) checkLeftOut(outlook checkpoints.Outlook) {

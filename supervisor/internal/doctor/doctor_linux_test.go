@@ -104,7 +104,7 @@ func TestAGroupIsSafeUntilSomethingOutsideUsesItsDatabase(t *testing.T) {
 		sim.Expect(t, "images are counted", checkup.ImageBytes >= 3*enginetest.ImageBytes, true)
 
 		w.Fake.SetCallers("db", "10.9.9.9")
-		sim.ExpectText(t, told(w.World, "db"), "10.9.9.9, outside its group", "at risk: true")
+		sim.ExpectText(t, told(w.World, "app"), "10.9.9.9, outside its group, is connected to db", "put_back: its previous container;", "at risk: true")
 		w.Fake.SetCallers("db")
 		w.Failing("Diff", engine.ErrUnknown)
 		sim.ExpectText(t, told(w.World, "app"), "unknown not_put_back", "at risk: true")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/supervisor/internal/verdict"
 )
 
 const (
@@ -53,6 +54,13 @@ func (d *draft) printed(ctx context.Context, e api.Entry) string {
 		return ""
 	}
 	row := d.row(e)
+	// An attention is raised before its operation has a result.
+	if agent, known := d.Roster.Get(e.Agent); known && row.Logs == "" && agent.Failure != nil && agent.Failure.Operation == e.Operation {
+		row.Logs = agent.Failure.Logs
+		if agent.Failure.Cause.Kind == verdict.WithGroup {
+			return ""
+		}
+	}
 	switch {
 	case e.Action == api.ActionCrash, e.Action == api.ActionProbation, e.Details.Code == api.AttentionCrashLoop:
 		return telling(d.outputBefore(ctx, e.Agent, e.Time))

@@ -63,6 +63,10 @@ bob (running) | went down 2 times; the last time it crashed with exit code 7 fat
 ann (running) | 1 → 2 was installed by admin
 cy () | was removed by admin`)
 		lacks(t, told(w, sim.Viewer, time.Hour), "no such model", "fatal")
+		for _, e := range w.Entries(api.AuditQuery{Agent: "zed", Action: api.ActionAttention}) {
+			_, line := w.Reports.Printed(t.Context(), e)
+			sim.Expect(t, "the line for its notice", line, "no such model")
+		}
 
 		sim.Pass(2 * time.Hour)
 		sim.ExpectText(t, told(w, sim.Viewer, time.Hour), "1 agent needs you, 3 were quiet\nzed (running) | needs attention (rolled back)")
