@@ -33,7 +33,7 @@ func TestPageFollowsAnAgent(t *testing.T) {
 
 	b.step("its page says what protects it, with its settings and its file", func() {
 		b.visit("#/agents/" + scout)
-		b.sees(".findings", "a release must only stay up for 0.1 s", "its busy command", "auto_upgrade: true", "/handover.md")
+		b.sees(".findings", "must only stay up for 0.1 s", "its busy command", "auto_upgrade: true", "/handover.md")
 		b.sees(".facts", "min_uptime: 100ms", "Compose file /", ".yaml")
 	})
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
@@ -127,9 +126,7 @@ func (x *exam) checkSpared(outlook checkpoints.Outlook) {
 // checkOutsiders returns those of the paths that drover would rewind, given who else writes the data now. One outsider
 // keeps it from rewinding any of a group's.
 func (x *exam) checkOutsiders(ctx context.Context, paths []string) []string {
-	first := cmp.Or(append(x.group.Names(), x.e.Spec.Name)...)
-	once, _ := x.outsiders.LoadOrStore(first, sync.OnceValues(func() ([]string, error) { return x.findOutsiders(ctx) }))
-	found, err := once.(func() ([]string, error))()
+	found, err := x.findOutsiders(ctx)
 	if err != nil {
 		x.dataUnknown("who else writes its data", err)
 	}

@@ -54,8 +54,6 @@ type round struct {
 	agents    []roster.Entry
 	groups    group.Groups
 	databases map[string][]string // that each agent uses
-	outsiders sync.Map            // by a group's first member: a function that looks for them once
-
 	mu     sync.Mutex
 	images map[string]int64 // their sizes, by ID
 }
