@@ -54,8 +54,8 @@ type round struct {
 	agents    []roster.Entry
 	groups    group.Groups
 	databases map[string][]string // that each agent uses
-	mu     sync.Mutex
-	images map[string]int64 // their sizes, by ID
+	mu        sync.Mutex
+	images    map[string]int64 // their sizes, by ID
 }
 
 func (d *Doctor) newRound() *round {
