@@ -52,7 +52,10 @@ func (d *draft) addTokens(ctx context.Context, agents []api.Agent) {
 		if !known {
 			unknown = append(unknown, agent.Name)
 		} else if spent.Requests > 0 {
-			amount := units.CustomSize("%.4g%s", float64(spent.Tokens), 1000, []string{"", "k", "M", "G", "T"})
+			amount := fmt.Sprint(spent.Tokens)
+			if spent.Tokens >= 10_000 {
+				amount = units.CustomSize("%.1f%s", float64(spent.Tokens), 1000, []string{"", "k", "M", "G", "T"})
+			}
 			if spent.Estimated {
 				amount = "about " + amount
 			}
