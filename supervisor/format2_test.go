@@ -47,8 +47,8 @@ func TestAFormat2StoreOpensWhole(t *testing.T) {
 		// Revisions, probations and a followed release.
 		scout, follower, trial := record("scout"), w.Agent("follower"), record("trial")
 		sim.Expect(t, "scout's history", w.History("scout"), "3 1.1 failed_gate [], 2 1.0.1 current [], 1 1.0 replaced []")
-		sim.Expect(t, "its last move", scout.Moved.String(), "1.0.1 → 1.1")
-		sim.Expect(t, "its failure", scout.Failure.Image+" "+scout.Failure.Previous.OfReturn(), "example/scout was brought back, and passed its gate")
+		sim.Expect(t, "its last move", api.Versions(scout.Moved.From, scout.Moved.To), "1.0.1 → 1.1")
+		sim.Expect(t, "its failure", scout.Failure.Image+" "+scout.Failure.Previous.String(), "example/scout was brought back, and passed its gate")
 		sim.Expect(t, "its probation", clock(*w.Agent("scout").ProbationUntil), "Jan 2 00:00:04")
 		sim.Expect(t, "trial's failed probation", trial.Probation.Failed.String(), "failed its health checks 0s into its probation")
 		sim.Expect(t, "the image that failed it", trial.FailedProbation, trial.Good.Image)

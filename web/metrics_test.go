@@ -99,7 +99,7 @@ func TestTheSupervisorsIncidentsAreNotifiedOnce(t *testing.T) {
 		must(0, decoder.Decode(&e))
 		got = append(got, e.Action+" "+e.Outcome)
 	}
-	want := []string{"attention raised", "fleet_restart succeeded", "attention raised", "fleet_restart failed", "halt succeeded", "engine unavailable"}
+	want := []string{"attention raised", "fleet_restart succeeded", "attention raised", "halt succeeded", "engine unavailable"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

@@ -78,6 +78,24 @@ type Attention struct {
 	Message   string    `json:"message"`
 	Since     time.Time `json:"since"`
 	Operation string    `json:"operation,omitempty"`
+
+	Others []OtherAttention `json:"others,omitempty"` // the agent's further ones, most urgent first
+}
+
+// OtherAttention is an attention that an agent has beside its most urgent one.
+type OtherAttention struct {
+	Code      string    `json:"code"`
+	Message   string    `json:"message"`
+	Since     time.Time `json:"since"`
+	Operation string    `json:"operation,omitempty"`
+}
+
+// All returns the attention and the others, most urgent first. A nil Attention has none.
+func (a *Attention) All() []OtherAttention {
+	if a == nil {
+		return nil
+	}
+	return append([]OtherAttention{{a.Code, a.Message, a.Since, a.Operation}}, a.Others...)
 }
 
 // The codes of an Attention.

@@ -71,7 +71,8 @@ type Result struct {
 	*Exchange // message, for its creator and admins only
 	*Roll     // rollover
 
-	Mates []Row `json:"mates,omitempty"` // of an operation on one agent: the other members of its group, if that changed as one
+	Mates []Row  `json:"mates,omitempty"` // of an operation on one agent: the other members of its group, if that changed as one
+	Brief *Brief `json:"brief,omitempty"` // of a run in a listing, which leaves out its rows
 }
 
 // Outcome is what happened to one agent.
@@ -135,7 +136,7 @@ type Change struct {
 	Outcome  Outcome  `json:"outcome,omitempty"`
 	Reason   Reason   `json:"reason,omitempty"`
 	ExitCode *int     `json:"exit_code,omitempty"` // of a container that failed its gate, or of a command
-	Logs     string   `json:"logs,omitempty"`      // that container's last lines; for operators only
+	Logs     string   `json:"logs,omitempty"`      // that container's last lines, or its failing probe's; for operators only
 	Changed  []string `json:"changed,omitempty"`   // the spec's keys that differ, without their values
 	Notes    []string `json:"notes,omitempty"`     // warnings, and the other lines of a plan
 
@@ -147,6 +148,11 @@ type Change struct {
 	Tested     string    `json:"tested,omitempty"`     // how the new container passed its gate; it completes "it …"
 	Checkpoint string    `json:"checkpoint,omitempty"` // the one that was taken
 	Restored   *Restored `json:"restored,omitempty"`
+
+	State    State    `json:"state,omitempty"`     // in which it left the agent, if that was seen
+	Version  string   `json:"version,omitempty"`   // that the agent then had
+	Account  *Account `json:"account,omitempty"`   // if a release failed
+	UndoneBy string   `json:"undone_by,omitempty"` // the later operation that rolled it back
 }
 
 // LeftWithGroup stands between a member's name and the cause for which its whole group was held back.

@@ -30,6 +30,8 @@ type app struct {
 	replied bool // a JSON document is on standard output
 	parsed  bool // the command line was valid, so a later error is not a usage error
 	api     *client.Client
+
+	lastRejection string // why the last agent was skipped, so that those after it need not say the same
 }
 
 func newApp(stdin io.Reader, stdout, stderr io.Writer, lookupEnv func(string) (string, bool)) *app {

@@ -132,7 +132,7 @@ func entryLine(e api.Entry) string {
 	add(d.Upgrade, "upgrade")
 	add(d.DryRun, "dry run")
 	if d.Counts != nil && !d.DryRun {
-		details = append(details, countsInWords(*d.Counts, nil))
+		details = append(details, countsInWords(api.Result{Run: &api.Run{Counts: *d.Counts}}))
 	}
 	for _, text := range []string{api.Versions(d.From, d.To), entryReason(e), d.Code, string(d.ErrorClass), d.Message, d.Image, d.Key, d.Name} {
 		add(text != "" && !slices.Contains(details, text), text)

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -66,7 +65,7 @@ func printRestorePlan(printf func(string, ...any), op api.Operation, will string
 	if op.Result.Group != "" {
 		printGroupData(printf, rowsOf(op), will)
 	} else if r := op.Result.Restored; r != nil {
-		printf("%s: its data %s: %s", op.Agent, rewindWords(op.Agent, *r, "", will), fileCounts(*r))
+		printf("%s: its data %s (%s)", op.Agent, r.Words(op.Agent, will), r.FileCounts.Words())
 		notes = append(r.Notes, notes...)
 	}
 	for _, note := range notes {
@@ -79,49 +78,21 @@ func printRestorePlan(printf func(string, ...any), op api.Operation, will string
 	}
 }
 
-// rewindWords completes "the data …". was and would are the verbs for a restore and for its dry run.
-func rewindWords(agent string, r api.Restored, was, would string) string {
-	switch {
-	case r.Spared:
-		return fmt.Sprintf("%snot rewound, since it may hold others' work; `drover checkpoint restore %s %s` rewinds it", was, agent, r.Checkpoint)
-	case r.Failed:
-		return "could not be rewound to " + r.Checkpoint + ", and is as the new release left it"
-	case r.DryRun:
-		was = would + " be "
-	}
-	text := fmt.Sprintf("%srewound to %s, taken %s", was, r.Checkpoint, moment(r.TakenAt))
-	if r.Undid > 0 {
-		text += ", undoing " + span(time.Duration(r.Undid))
-	}
-	return text
-}
-
-func fileCounts(r api.Restored) string {
-	return fmt.Sprintf("%d brought back, %d deleted, %d rewritten", r.Added, r.Removed, r.Modified)
-}
-
-func displacedWords(r api.Restored) string {
-	if r.Failed {
-		return "a copy of the data as the new release left it is in the checkpoint " + r.Displaced
-	}
-	return "the data from before the restore is in the checkpoint " + r.Displaced
-}
-
 // dataLines say what a change saved of an agent's data, what it rewound it to, and where the data from before the restore is.
 func dataLines(row api.Row) (lines []string) {
 	r := row.Restored
 	if id := row.Checkpoint; id != "" && row.Outcome != api.Saved && (r == nil || id != r.Checkpoint && id != r.Displaced) {
-		lines = append(lines, "data saved as the checkpoint "+id)
+		lines = append(lines, "Its data was saved first, as the checkpoint "+id+".")
 	}
 	if r == nil {
 		return lines
 	}
-	line := "data " + rewindWords(row.Agent, *r, "", "would")
+	line := "Its data " + r.Words(row.Agent, "would")
 	if !r.Failed {
-		line += ": " + fileCounts(*r)
+		line += " (" + r.FileCounts.Words() + ")"
 	}
-	if lines = append(lines, line); r.Displaced != "" {
-		lines = append(lines, displacedWords(*r))
+	if lines = append(lines, line+"."); r.Kept() != "" {
+		lines = append(lines, r.Kept())
 	}
 	return append(lines, r.Notes...)
 }

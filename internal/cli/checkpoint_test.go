@@ -20,7 +20,7 @@ func TestARestoreFirstSaysWhatItWillRewindAndLose(t *testing.T) {
 		ended(api.Change{Outcome: api.Recreated, Checkpoint: "c2", Restored: &api.Restored{Checkpoint: "c1", Displaced: "c2"}}),
 	}})
 	e.run(t, "checkpoint", "restore", "ann", "c1", "--path", "/data/x").
-		want(t, 0, "will be rewound to c1", `would be lost: /a\nann: fine`, "data rewound to c1", "before the restore is in the checkpoint c2")
+		want(t, 0, "will be rewound to the checkpoint c1", `would be lost: /a\nann: fine`, "data was rewound to the checkpoint c1", "that replaced is kept in the checkpoint c2")
 	if want := []string{route + ` {"paths":["/data/x"],"dry_run":true}`, route + ` {"paths":["/data/x"]}`}; !slices.Equal(server.changes(), want) {
 		t.Errorf("it asked for %q", server.changes())
 	}
@@ -76,5 +76,5 @@ func TestARollbacksDryRunNamesBothVersionsAndWhatItWouldDelete(t *testing.T) {
 			Outcome: api.Planned, From: "v2", To: "v1", Restored: &api.Restored{Checkpoint: "c1", DryRun: true, Notes: []string{"would be deleted: /a"}},
 		}},
 	}}})
-	e.run(t, "rollback", "ann", "--data", "--dry-run").want(t, 0, "v2 → v1", "would be rewound to c1", "would be deleted: /a")
+	e.run(t, "rollback", "ann", "--data", "--dry-run").want(t, 0, "v2 → v1", "would be rewound to the checkpoint c1", "would be deleted: /a")
 }

@@ -76,7 +76,7 @@ func TestAPartialRunNeverLooksLikeASuccess(t *testing.T) {
 	op.Error = api.Errorf(api.LeaseForeign, "the lease is another's")
 	e, _ := scripted(t, map[string][]any{"POST /fleet/restart": {op}})
 	r := e.run(t, "restart", "--all").want(t, 1, "a: recreated (image drift)", "b: skipped (busy)", "--force", "c: not reached",
-		"only partly done: 2 of 3 agents processed (1 succeeded, 0 failed, 1 skipped)", "lease_lost_foreign")
+		"only partly done: 2 of 3 agents processed (1 succeeded, 1 skipped)", "lease_lost_foreign")
 	if strings.Contains(r.stdout, "Done") {
 		t.Errorf("it claims to be done:\n%s", r.stdout)
 	}
@@ -101,7 +101,7 @@ func TestFollowingSurvivesARestartAndSaysEachThingOnce(t *testing.T) {
 		"GET /operations/op_1": {waiting("busy 10s"), hangUp{}, hangUp{}, waiting("starting"), done},
 	})
 	r := e.run(t, "restart", "--all").want(t, 0, "b: busy 9s", "trying again", "b: starting")
-	if want := "a: restarted\nb: restarted\nDone: fleet restart, 2 of 2 agents processed (2 succeeded, 0 failed, 0 skipped).\n"; r.stdout != want {
+	if want := "a: restarted\nb: restarted\nDone: fleet restart, 2 of 2 agents processed (2 succeeded).\n"; r.stdout != want {
 		t.Errorf("stdout is\n%swant\n%s", r.stdout, want)
 	}
 	if strings.Contains(r.stderr, "busy 10s") {
@@ -114,7 +114,7 @@ func TestAPlanSaysWhatWouldHappen(t *testing.T) {
 		Changed: []string{"environment.KEY", "ports"}, Notes: []string{"/root/.login would be lost"}}}
 	op := fleetRun(api.OpSucceeded, api.Run{DryRun: true, Agents: []api.Row{change, row("b", api.Unchanged, "")}})
 	e, _ := scripted(t, map[string][]any{"POST /fleet/restart": {op}})
-	e.run(t, "upgrade", "--dry-run").want(t, 0, "a: would be replaced (config drift)", "changed: environment.KEY, ports",
+	e.run(t, "upgrade", "--dry-run").want(t, 0, "a: would be replaced (config drift)", "Would change: environment.KEY, ports",
 		"/root/.login would be lost", "b: unchanged", "nothing was changed")
 }
 

@@ -3,6 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -54,7 +57,7 @@ func (a *app) printOperations(ops api.List[api.Operation]) {
 	}
 	rows := [][]string{{"ID", "WHAT", "BY", "BEGUN", "STATE", "RESULT"}}
 	for _, op := range ops.Items {
-		rows = append(rows, []string{op.ID, title(op), op.Actor, span(time.Since(op.CreatedAt)) + " ago", string(op.State), summary(op)})
+		rows = append(rows, []string{op.ID, title(op), op.Actor, span(time.Since(op.CreatedAt)) + " ago", shownState(op), cmp.Or(agentsInWords(op), summary(op))})
 	}
 	a.table(rows)
 	if ops.Next != "" {
@@ -62,17 +65,73 @@ func (a *app) printOperations(ops api.List[api.Operation]) {
 	}
 }
 
+// shownState does not call a change a success that was rolled back afterwards.
+func shownState(op api.Operation) string {
+	rows := rowsOf(op)
+	if op.Result.Brief != nil {
+		rows = op.Result.Brief.Agents
+	}
+	undone := len(slices.DeleteFunc(slices.Clone(rows), func(row api.Row) bool { return row.UndoneBy == "" }))
+	switch {
+	case op.State != api.OpSucceeded || undone == 0:
+		return string(op.State)
+	case op.Result.Run != nil && undone < briefOf(op.Result).Changed:
+		return "partly undone"
+	}
+	return "undone"
+}
+
+// agentsInWords names the agents that a finished run changed or left undone, with their versions.
+func agentsInWords(op api.Operation) string {
+	brief := op.Result.Brief
+	if brief == nil || op.Result.DryRun || !op.State.Final() {
+		return ""
+	}
+	var parts []string
+	for _, row := range brief.Agents {
+		what := words(shownOutcome(row.Change))
+		switch {
+		case row.UndoneBy != "":
+			what = "undone"
+		case row.Outcome == api.RolledBack && row.State == api.StateFailed:
+			what = "failed (DOWN)"
+		case row.Outcome == api.RolledBack && row.State == api.StateUnhealthy:
+			what = "failed (still FAILING)"
+		case row.Outcome == api.Failed && row.Error != nil:
+			what += " (" + words(row.Error.Code) + ")"
+		case row.Outcome == api.Skipped:
+			what += " (" + reasonWords(row.Reason) + ")"
+		case row.Outcome == api.Recreated && row.From != row.To:
+			what = ""
+		}
+		parts = append(parts, strings.Join(strings.Fields(row.Agent+" "+api.Versions(row.From, row.To)+" "+what), " "))
+	}
+	if brief.More > 0 {
+		parts = append(parts, fmt.Sprintf("and %d more", brief.More))
+	}
+	if left := op.Result.Total - op.Result.Processed; left > 0 && parts != nil {
+		parts = append(parts, fmt.Sprintf("%d not reached", left))
+	}
+	return strings.Join(parts, ", ")
+}
+
 // summary sums an operation up in one line.
 func summary(op api.Operation) string {
 	switch run := op.Result.Run; {
 	case run != nil && run.DryRun:
 		return "dry run"
+	case run != nil && run.Total == 0 && op.State == api.OpSucceeded:
+		return "nothing to do"
 	case run != nil:
-		return countsInWords(run.Counts, run.Agents)
+		return countsInWords(op.Result)
 	case !op.State.Final():
 		return op.Progress
+	case op.Result.Account != nil:
+		return op.Result.Account.State
 	case op.Error != nil && string(op.Error.Code) != string(op.Result.Reason):
 		return cmp.Or(outcome(op.Result.Change), "failed") + ": " + words(op.Error.Code)
+	case op.Result.Version != "" && op.Result.From == op.Result.To:
+		return outcome(op.Result.Change) + ", on " + op.Result.Version
 	}
 	return outcome(op.Result.Change)
 }
@@ -86,7 +145,7 @@ func (a *app) printOperation(op api.Operation) {
 	if op.FinishedAt != nil {
 		f.add("Ended", moment(*op.FinishedAt))
 	}
-	f.add("State", string(op.State), op.Progress)
+	f.add("State", shownState(op), op.Progress)
 	if op.Result.Run != nil {
 		f.add("Counts", summary(op))
 	}

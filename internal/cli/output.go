@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/drover/drover/internal/cli/terminal"
@@ -52,22 +51,6 @@ func (a *app) verbatim() io.Writer {
 		return a.stdout
 	}
 	return a.stdout.Raw
-}
-
-// table prints rows in aligned columns.
-func (a *app) table(rows [][]string) {
-	var text strings.Builder
-	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		for _, cell := range row {
-			_, _ = io.WriteString(columns, terminal.OneLine(cell)+"\t")
-		}
-		_, _ = io.WriteString(columns, "\n")
-	}
-	_ = columns.Flush()
-	for line := range strings.Lines(text.String()) {
-		a.printf("%s", strings.TrimRight(line, " \n"))
-	}
 }
 
 // words turns one of the API's codes into words.

@@ -64,16 +64,22 @@ func (a *app) printAgents(ctx context.Context, agents []api.Agent) {
 	var notes []string
 	waits := waitsAmong(ctx, a.api, agents)
 	for _, agent := range agents {
-		busy, attention := "-", "-"
+		busy, codes := "-", []string{}
 		if agent.Busy {
 			busy = "busy"
 			if agent.BusySince != nil {
 				busy += " " + span(time.Since(*agent.BusySince))
 			}
 		}
-		if agent.Attention != nil {
-			attention = words(agent.Attention.Code)
-			notes = append(notes, agent.Name+" needs attention: "+agent.Attention.Message)
+		for _, need := range agent.Attention.All() {
+			if codes = append(codes, words(need.Code)); need.Code == api.AttentionRolledBack && strings.HasPrefix(need.Message, agent.Name+" ") {
+				indent := ""
+				for _, sentence := range api.Sentences(need.Message) {
+					notes, indent = append(notes, indent+sentence), "    "
+				}
+			} else {
+				notes = append(notes, agent.Name+" needs attention: "+need.Message)
+			}
 		}
 		if len(agent.Lacks) > 0 {
 			notes = append(notes, agent.Name+" runs without its "+strings.Join(agent.Lacks, ", "))
@@ -90,7 +96,7 @@ func (a *app) printAgents(ctx context.Context, agents []api.Agent) {
 		if agent.FileImage != "" {
 			notes = append(notes, followedNote(agent.Name, agent.Image, agent.FileImage))
 		}
-		rows = append(rows, []string{agent.Name, state(agent), busy, cmp.Or(drift(agent), "-"), attention, images(agent)})
+		rows = append(rows, []string{agent.Name, state(agent), busy, cmp.Or(drift(agent), "-"), cmp.Or(strings.Join(codes, ", "), "-"), images(agent)})
 	}
 	if slices.ContainsFunc(agents, hasModels) {
 		const beforeImage = 5

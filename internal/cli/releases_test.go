@@ -20,7 +20,7 @@ func TestARollbacksDryRunNamesBothVersions(t *testing.T) {
 	})
 	e.run(t, "history", "a").want(t, 0, "1.4.2", "failed probation")
 	e.run(t, "rollback", "a", "--to", "0").want(t, 2, "drover history")
-	e.run(t, "rollback", "a", "--to", "2", "--keep-settings", "--dry-run").want(t, 0, "a: would be replaced, 1.4.3 → 1.4.2", "would change: image", "nothing was changed")
+	e.run(t, "rollback", "a", "--to", "2", "--keep-settings", "--dry-run").want(t, 0, "a: would be replaced, 1.4.3 → 1.4.2", "Would change: image", "nothing was changed")
 	if got, want := server.changes(), `POST /agents/a/rollback {"to":2,"keep_settings":true,"dry_run":true}`; !slices.Equal(got, []string{want}) {
 		t.Errorf("it sent %v, want %s", got, want)
 	}

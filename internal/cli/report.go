@@ -71,7 +71,7 @@ func (r reporter) reportRun(shown int) {
 	case run.Total == 0 && run.Upgrade:
 		r.printf("Nothing to upgrade: every agent runs its current image and spec.")
 	default:
-		r.printf("Done: %s, %s.", title(op), countsInWords(run.Counts, run.Agents))
+		r.printf("Done: %s, %s.", title(op), countsInWords(op.Result))
 	}
 }
 
@@ -89,23 +89,26 @@ var skipHints = map[api.Reason]string{
 
 // printRow prints what happened to one agent or, in a dry run, what would.
 func (r reporter) printRow(row api.Row) {
-	cause := r.cause
-	row.Outcome = shownOutcome(row.Change)
-	changed := "changed"
-	if row.Outcome == api.Planned {
-		row.Outcome, changed = api.Outcome(planned[api.Recreated]), "would change"
+	cause, changed := r.cause, "Changed"
+	switch {
+	case row.Account != nil:
+		r.printAccount(row)
+		return
+	case isDryRun(r.op):
+		shown := shownOutcome(row.Change)
+		if shown == api.Planned {
+			shown = api.Recreated
+		}
+		row.Outcome, row.State, cause, changed = cmp.Or(api.Outcome(planned[shown]), shown), "", r.printf, "Would change"
+	case row.Outcome == api.RolledBack:
+		changed = "Tried to change"
 	}
-	if isDryRun(r.op) {
-		row.Outcome, cause = cmp.Or(api.Outcome(planned[row.Outcome]), row.Outcome), r.printf
-	}
-	r.printf("%s: %s", row.Agent, outcome(row.Change))
-	if keys := terminal.OneLine(strings.Join(row.Changed, ", ")); keys != "" && row.Outcome == api.RolledBack {
-		r.printf("    tried to change: %s", keys)
-	} else if keys != "" {
-		r.printf("    %s: %s", changed, keys)
+	r.printf("%s", terminal.OneLine(stateFirst(row)))
+	if len(row.Changed) > 0 {
+		r.printf("    %s: %s", changed, terminal.OneLine(strings.Join(row.Changed, ", ")))
 	}
 	if row.Tested != "" {
-		r.printf("    tested: it %s", terminal.OneLine(row.Tested))
+		r.printf("    Tested: it %s.", terminal.OneLine(row.Tested))
 	}
 	for _, note := range slices.DeleteFunc(slices.Concat(dataLines(row), row.Notes), isKeptNote) {
 		if r.op.Error == nil || r.op.Result.Run != nil || !strings.Contains(r.op.Error.Message, note) {
@@ -113,12 +116,65 @@ func (r reporter) printRow(row api.Row) {
 		}
 	}
 	if row.Error != nil && row.Error.Message != "" {
-		cause("    %s", terminal.OneLine(row.Error.Message))
+		if same := strings.ReplaceAll(row.Error.Message, " "+row.Agent+" ", " "); row.Reason != api.SkipRejected || same != r.lastRejection {
+			cause("    %s", terminal.OneLine(row.Error.Message))
+			r.lastRejection = same
+		}
 	} else if hint := skipHints[row.Reason]; hint != "" && row.Error == nil && (r.op.Result.Run != nil || r.op.Error == nil) { // a lone operation's error says as much
 		r.printf("    %s", hint)
 	}
-	for line := range strings.Lines(row.Logs) {
-		r.printf("    | %s", strings.TrimRight(line, "\r\n"))
+	r.printLogs(row.Logs)
+	if row.UndoneBy != "" {
+		r.printf("    This was undone later: see `drover ops %s`.", row.UndoneBy)
+	}
+}
+
+// stateFirst says how a change left its agent, if that was seen, and then what it did.
+func stateFirst(row api.Row) string {
+	switch {
+	case row.State == "":
+	case row.State == api.StateStopped && row.Outcome == api.Stopped:
+		return row.Standing()
+	case row.Outcome == api.Failed:
+		row.Outcome = "its change failed"
+	case row.Outcome == api.Recreated && row.State == api.StateRunning && row.To == row.Version && row.From != "" && row.From != row.To:
+		was := row.From
+		row.From, row.To = "", ""
+		return row.Standing() + ": " + outcome(row.Change) + ", was on " + was
+	}
+	return row.Standing() + ": " + outcome(row.Change)
+}
+
+// printAccount tells of a release that failed: the state, what the agent printed, the data, and what comes next.
+func (r reporter) printAccount(row api.Row) {
+	r.printf("%s", terminal.OneLine(row.Account.State))
+	r.printLogs(row.Logs)
+	if keys := slices.DeleteFunc(slices.Clone(row.Changed), func(key string) bool { return key == "image" }); len(keys) > 0 && row.Outcome == api.RolledBack {
+		r.printf("    Tried to change: %s", terminal.OneLine(strings.Join(row.Changed, ", ")))
+	}
+	r.printSentences("    ", row.Account.Data)
+	notes := row.Notes
+	if row.Restored != nil {
+		notes = slices.Concat(row.Restored.Notes, notes)
+	}
+	for _, note := range notes {
+		r.printf("    %s", terminal.OneLine(note))
+	}
+	r.printSentences("    ", row.Account.Next)
+	if row.Error != nil && row.Error.Message != row.Account.String() { // something else has gone wrong too
+		r.cause("    %s", terminal.OneLine(strings.TrimLeft(strings.Replace(row.Error.Message, row.Account.String(), "", 1), "; ")))
+	}
+}
+
+func (a *app) printSentences(indent, message string) {
+	for _, sentence := range api.Sentences(message) {
+		a.printf("%s%s", indent, terminal.OneLine(sentence))
+	}
+}
+
+func (a *app) printLogs(logs string) {
+	for line := range strings.Lines(logs) {
+		a.printf("    | %s", strings.TrimRight(line, "\r\n"))
 	}
 }
 
@@ -156,11 +212,13 @@ func outcome(change api.Change) string {
 	if change.ExitCode != nil && change.Outcome != api.Delivered {
 		text += fmt.Sprintf(", exit code %d", *change.ExitCode)
 	}
-	if moved := terminal.OneLine(api.Versions(change.From, change.To)); moved != "" && change.Outcome == api.RolledBack {
+	switch moved := terminal.OneLine(api.Versions(change.From, change.To)); {
+	case moved == "":
+	case change.Outcome == api.RolledBack:
 		text += ", tried " + moved
-	} else if change.From != "" && change.To != "" && change.From != change.To {
+	case change.From != "" && change.To != "" && change.From != change.To:
 		text += ", " + moved
-	} else if moved != "" {
+	case change.Version == "":
 		text += ", version " + moved
 	}
 	return text

@@ -54,9 +54,14 @@ func (r reporter) printGroup(members []api.Row) {
 		return text
 	}
 	others := slices.DeleteFunc(slices.Clone(members), isCulprit)
+	next := ""
 	for _, row := range append(slices.DeleteFunc(slices.Clone(members), func(row api.Row) bool { return !isCulprit(row) }), others...) {
 		if row.Culprit != "" && row.Outcome == api.RolledBack && !row.NotBack {
-			row.Reason, row.Error, row.Logs, row.ExitCode = api.Grouped, nil, "", nil
+			row.Reason, row.Error, row.Logs, row.ExitCode, row.Account = api.Grouped, nil, "", nil, nil
+			row.From, row.To = "", ""
+		}
+		if row.Account != nil {
+			next, row.Account, row.Error = cmp.Or(next, row.Account.Next), &api.Account{State: row.Account.State}, nil
 		}
 		if row.Error != nil {
 			row.Error = &api.Error{Message: once(row, row.Error.Message)}
@@ -74,6 +79,7 @@ func (r reporter) printGroup(members []api.Row) {
 		r.printRow(row)
 	}
 	printGroupData(r.printf, members, "would")
+	r.printSentences("", next)
 }
 
 func isCulprit(row api.Row) bool {
@@ -122,10 +128,10 @@ func printGroupData(printf func(string, ...any), members []api.Row, would string
 		return
 	}
 	lead := parts[max(0, slices.IndexFunc(parts, func(row api.Row) bool { return !row.Restored.Failed }))]
-	printf("The group's data %s.", rewindWords(lead.Agent, *lead.Restored, "was ", would))
+	printf("The group's data %s.", lead.Restored.Words(lead.Agent, would))
 	for _, row := range parts {
 		if !row.Restored.Failed {
-			printf("    %s: %s", row.Agent, fileCounts(*row.Restored))
+			printf("    %s: %s", row.Agent, row.Restored.FileCounts.Words())
 		} else if !lead.Restored.Failed || row.Restored.Notes != nil {
 			printf("    %s: not rewound", row.Agent)
 		}
@@ -133,7 +139,7 @@ func printGroupData(printf func(string, ...any), members []api.Row, would string
 			printf("        %s", terminal.OneLine(note))
 		}
 	}
-	if lead.Restored.Displaced != "" {
-		printf("    %s", displacedWords(*lead.Restored))
+	if lead.Restored.Kept() != "" {
+		printf("    %s", lead.Restored.Kept())
 	}
 }

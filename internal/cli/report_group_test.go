@@ -50,11 +50,11 @@ func TestAGroupsFailureIsOneIncident(t *testing.T) {
 	for _, id := range []string{"op_1", "op_2"} {
 		r := e.run(t, "ops", id)
 		r.wantOnceInOrder(t, "The group shop is back on what it ran before, because app failed", "exited 7", "no such column",
-			"worker: rolled back (with its group)", "rewound to c1", "undoing 15s", "7 rewritten", "checkpoint c2")
+			"worker: rolled back (with its group)", "rewound to the checkpoint c1", "undoing 15s", "7 rewritten", "checkpoint c2")
 		r.lacks(t, "went back with its group")
 	}
 	followed := e.run(t, "upgrade")
-	followed.wantOnceInOrder(t, "The group shop", "app: rolled back", "worker: rolled back", "rewound to c1")
+	followed.wantOnceInOrder(t, "The group shop", "app: rolled back", "worker: rolled back", "rewound to the checkpoint c1")
 	followed.lacks(t, "partly")
 
 	rows[1].NotBack = true
@@ -80,7 +80,7 @@ func TestARollbacksDryRunNamesTheVersionsAndEveryMembersFiles(t *testing.T) {
 	grouped := op
 	grouped.Result.Group, grouped.Result.Mates = "shop", []api.Row{db}
 	e, _ := scripted(t, map[string][]any{"POST /agents/app/rollback": {op, grouped}})
-	e.run(t, "rollback", "app", "--data", "--dry-run").wantOnceInOrder(t, "2 → 1", "would be rewound to c1", "/app/file", "Dry run")
+	e.run(t, "rollback", "app", "--data", "--dry-run").wantOnceInOrder(t, "2 → 1", "would be rewound to the checkpoint c1", "/app/file", "Dry run")
 	e.run(t, "rollback", "app", "--data", "--dry-run").
-		wantOnceInOrder(t, "would change as one", "2 → 1", "db: would be restarted", "would be rewound to c1", "/app/file", "/db/table", "Dry run")
+		wantOnceInOrder(t, "would change as one", "2 → 1", "db: would be restarted", "would be rewound to the checkpoint c1", "/app/file", "/db/table", "Dry run")
 }

@@ -40,7 +40,7 @@ func TestAnUntouchedAgentIsNeverSaidToHaveSucceeded(t *testing.T) {
 		"GET /status":          {api.Status{LastRun: &brief}},
 		"GET /audit":           {api.List[api.Entry]{Items: []api.Entry{{Details: api.Details{Counts: &op.Result.Counts}}}}},
 	})
-	e.run(t, "ops", "-f", "op_1").want(t, 1, "apply failed: 4 of 4 agents processed (3 unchanged, 1 failed, 0 skipped)", "tried to change: image").
+	e.run(t, "ops", "-f", "op_1").want(t, 1, "apply failed: 4 of 4 agents processed (3 unchanged, 1 failed)", "Tried to change: image").
 		lacks(t, "succeeded", "partly")
 	e.run(t, "ops", "-f", "op_1", "--json").want(t, 1, `"successes": 3`)
 	e.run(t, "ops", "-f", "op_2").want(t, 1, "apply would fail", "changed nothing").lacks(t, "succeeded", "partly")
@@ -49,7 +49,7 @@ func TestAnUntouchedAgentIsNeverSaidToHaveSucceeded(t *testing.T) {
 	}
 
 	op.Result.Agents[0].Outcome = api.Recreated
-	e.run(t, "ops", "-f", "op_1").want(t, 1, "only partly done", "(1 succeeded, 2 unchanged, 1 failed, 0 skipped)")
+	e.run(t, "ops", "-f", "op_1").want(t, 1, "only partly done", "(1 succeeded, 2 unchanged, 1 failed)")
 }
 
 func TestAFailureIsPrintedOnce(t *testing.T) {

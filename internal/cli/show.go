@@ -70,7 +70,7 @@ func describe(agent api.Agent, waits []string) facts {
 	f.add("Health", agent.Health)
 	f.add("Lacks", agent.Lacks...)
 	f.add("Desired", string(agent.Desired))
-	if need := agent.Attention; need != nil {
+	for _, need := range agent.Attention.All() {
 		f.add("Attention", words(need.Code)+" since "+moment(need.Since), need.Message)
 	}
 	if agent.Busy {

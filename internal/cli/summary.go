@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,26 +26,34 @@ func title(op api.Operation) string {
 }
 
 var stopReasons = map[api.StopReason]string{
-	api.StopLeaseLost:   "someone else took the fleet lease",
-	api.StopAgentFailed: "an agent failed",
-	api.StopCancelled:   "it was cancelled",
-	api.StopError:       "of an error",
+	api.StopLeaseLost: "someone else took the fleet lease",
+	api.StopCancelled: "it was cancelled",
+	api.StopError:     "of an error",
 }
 
-// countsInWords sums a run up. The API counts an agent that needed no change as a success, so only the
-// rows tell the two apart, and listings and the audit log have none.
-func countsInWords(c api.Counts, rows []api.Row) string {
-	good := fmt.Sprintf("%d succeeded", c.Successes)
-	switch same := untouched(rows); {
-	case c.Successes > c.Recreated && len(rows) == 0:
-		good = fmt.Sprintf("%d changed or already as asked", c.Successes)
-	case same > 0 && same == c.Successes:
-		good = fmt.Sprintf("%d unchanged", same)
-	case same > 0:
-		good = fmt.Sprintf("%d succeeded, %d unchanged", c.Successes-same, same)
+// countsInWords sums a run up. The API counts an agent that needed no change as a success, so only the rows or a
+// listing's brief tell the two apart, and the audit log has neither.
+func countsInWords(result api.Result) string {
+	c, brief, good := result.Counts, briefOf(result), "succeeded"
+	if brief == nil {
+		if brief = (&api.Brief{Changed: c.Successes}); c.Successes > c.Recreated {
+			good = "changed or already as asked"
+		}
 	}
-	text := fmt.Sprintf("%d of %s processed (%s, %d failed, %d skipped)", c.Processed, count(c.Total, "agent", "agents"), good, c.Failures, c.Skipped)
-	if c.StoppedEarly != nil {
+	skipped := c.Successes + c.Skipped - brief.Changed - brief.Unchanged - brief.OnlyRestarted
+	var parts []string
+	for i, n := range []int{brief.Changed, brief.Unchanged, brief.OnlyRestarted, c.Failures, skipped} {
+		if n > 0 {
+			parts = append(parts, fmt.Sprint(n, " ", []string{good, "unchanged", "only restarted with its group", "failed", "skipped"}[i]))
+		}
+	}
+	text := fmt.Sprintf("%d of %s processed", c.Processed, count(c.Total, "agent", "agents"))
+	if parts != nil {
+		text += " (" + strings.Join(parts, ", ") + ")"
+	}
+	if c.StoppedEarly != nil && *c.StoppedEarly == api.StopAgentFailed && c.Processed < c.Total {
+		text += "; stopped early because an agent failed"
+	} else if c.StoppedEarly != nil && *c.StoppedEarly != api.StopAgentFailed {
 		text += fmt.Sprintf("; stopped early because %s (%s)", stopReasons[*c.StoppedEarly], *c.StoppedEarly)
 	}
 	if c.LeaseReacquired {
@@ -53,24 +62,12 @@ func countsInWords(c api.Counts, rows []api.Row) string {
 	return text
 }
 
-func untouched(rows []api.Row) (n int) {
-	for _, row := range rows {
-		if shownOutcome(row.Change) == api.Unchanged {
-			n++
-		}
+// briefOf is nil for a run of which only the counts are known.
+func briefOf(result api.Result) *api.Brief {
+	if len(result.Agents) > 0 {
+		return api.BriefOf(result.Agents)
 	}
-	return n
-}
-
-// backWithGroup counts the members that were only started again, in a group whose change has failed.
-func backWithGroup(rows []api.Row) (n int) {
-	for _, row := range rows {
-		failedMate := func(mate api.Row) bool { return mate.Group == row.Group && mate.Error != nil }
-		if row.Group != "" && row.Outcome == api.Restarted && slices.ContainsFunc(rows, failedMate) {
-			n++
-		}
-	}
-	return n
+	return result.Brief
 }
 
 // failure is nil if a finished operation succeeded, and otherwise says how far it came and why.
@@ -86,13 +83,13 @@ func failure(op api.Operation, rowsPrinted bool) error {
 		text = title(op) + " was cancelled"
 	case run != nil && run.DryRun:
 		text = title(op) + " would fail"
-	case run != nil && run.Successes > untouched(run.Agents)+backWithGroup(run.Agents):
+	case run != nil && cmp.Or(briefOf(op.Result), &api.Brief{Changed: run.Successes}).Changed > 0:
 		text = title(op) + " was only partly done"
 	}
 	if run != nil && run.DryRun {
 		text, separator = text+"; this dry run changed nothing", "\n"
 	} else if run != nil {
-		text, separator = text+": "+countsInWords(run.Counts, run.Agents), "\n"
+		text, separator = text+": "+countsInWords(op.Result), "\n"
 	}
 	code := exitFailed
 	if op.Error != nil {
@@ -107,9 +104,10 @@ func failure(op api.Operation, rowsPrinted bool) error {
 	return &exitError{code, errors.New(text)}
 }
 
-// causeIsInARow reports whether the error of a run, or of a group's change, only quotes one agent's.
+// causeIsInARow reports whether an operation's error only repeats what is printed of one agent.
 func causeIsInARow(op api.Operation) bool {
-	return op.Result.Group != "" && (op.Kind != api.KindRestore || !isDryRun(op)) || op.Result.Run != nil && slices.ContainsFunc(op.Result.Agents, func(row api.Row) bool {
-		return row.Error != nil && strings.Contains(op.Error.Message, row.Error.Message)
-	})
+	return op.Result.Account != nil && op.Result.Account.String() == op.Error.Message || op.Result.Group != "" && (op.Kind != api.KindRestore || !isDryRun(op)) ||
+		op.Result.Run != nil && slices.ContainsFunc(op.Result.Agents, func(row api.Row) bool {
+			return row.Error != nil && strings.Contains(op.Error.Message, row.Error.Message)
+		})
 }

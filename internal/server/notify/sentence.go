@@ -41,19 +41,17 @@ func headline(e api.Entry) string {
 		return "this is a test, and notifications work"
 	case e.Action == api.ActionNotify && e.Outcome == outcomeLost:
 		return fmt.Sprintf("incidents may be missing here, since retention dropped %d of the audit log's entries before they were sent; see --keep-audit", e.Details.Dropped)
-	case e.Action == api.ActionData && e.Outcome == string(api.Failed):
-		return fmt.Sprintf("the data of %s could not be restored to the checkpoint %s, and is as the failed release left it", e.Agent, e.Details.Name)
 	case e.Action == api.ActionData && e.Outcome == api.DataAccepted:
 		return fmt.Sprintf("%s gave up restoring %s to the checkpoint %s, so its data stays half restored", e.Actor, e.Agent, e.Details.Name)
+	case e.Operation != "" && (e.Action == api.ActionCrash || e.Action == api.ActionAttention && e.Details.Code == api.AttentionCrashLoop):
+		return "" // it has failed its probation, and the attention of the rollback says so
 	case e.Action == api.ActionAttention && e.Outcome == api.Raised:
 		return fmt.Sprintf("%s needs attention (%s)", e.Agent, cmp.Or(attentions[e.Details.Code], words(e.Details.Code)))
 	case e.Action == api.ActionRelease && e.Outcome == api.Available:
 		return "there is a new release, which `drover upgrade --pull` takes"
-	case e.Action == string(api.KindProbation) && e.Outcome == string(api.Failed): // a rollback that works raises an attention
-		return e.Agent + " failed its probation, and its rollback failed too"
 	case e.Action == api.ActionCrash && e.Details.Code == api.StaysDown: // other crashes are mended, or become a crash loop
-		return fmt.Sprintf("%s %s, and its restart policy leaves it down", e.Agent, howItEnded(e))
-	case e.Action == api.ActionDependency && (e.Outcome == string(api.Failed) || e.Outcome == string(api.RolledBack)):
+		return fmt.Sprintf("%s is DOWN: it %s, and its restart policy does not start it again", e.Agent, howItEnded(e))
+	case e.Action == api.ActionDependency && e.Outcome == string(api.Failed): // a rollback has its attention
 		return fmt.Sprintf("%s failed (%s) when %s's operation on another agent needed it to run or restart", e.Agent, words(cmp.Or(e.Details.Code, e.Outcome)), e.Actor)
 	case e.Action == api.ActionBackup && e.Outcome == string(api.Failed):
 		return "the scheduled backup failed"
@@ -91,7 +89,7 @@ func runHeadline(e api.Entry) string {
 	var run string
 	switch api.Kind(e.Action) {
 	case api.KindHalt:
-		return e.Actor + " halted the fleet" + tally(e.Details.Counts)
+		return e.Actor + " halted the fleet" + tally(e.Details)
 	case api.KindApply, api.KindResume:
 		run = e.Action
 	case api.KindFleetRestart:
@@ -104,6 +102,8 @@ func runHeadline(e api.Entry) string {
 	}
 	counts, verb := e.Details.Counts, "failed"
 	switch {
+	case toldByAttentions(e) && counts.Recreated == 0:
+		return ""
 	case api.OpState(e.Outcome) == api.OpCancelled:
 		verb = "was cancelled"
 	case api.OpState(e.Outcome) == api.OpSucceeded:
@@ -111,25 +111,41 @@ func runHeadline(e api.Entry) string {
 			return ""
 		}
 		verb = "finished"
-	case counts != nil && counts.Failures == 0 && counts.Processed > 0:
+	case counts != nil && (counts.Failures == 0 && counts.Successes > 0 || counts.Recreated > 0):
 		verb = "is only partly done"
 	}
-	if code := cmp.Or(e.Details.Code, string(e.Details.ErrorClass)); code != "" && api.OpState(e.Outcome) == api.OpFailed {
+	if code := cmp.Or(e.Details.Code, string(e.Details.ErrorClass)); code != "" && api.OpState(e.Outcome) == api.OpFailed && e.Details.Message == "" && !toldByAttentions(e) {
 		verb += " (" + words(code) + ")"
 	}
-	return fmt.Sprintf("the %s by %s %s%s", run, e.Actor, verb, tally(counts))
+	return fmt.Sprintf("the %s by %s %s%s", run, e.Actor, verb, tally(e.Details))
 }
 
-func tally(c *api.Counts) string {
-	if c == nil {
+// toldByAttentions reports whether all that went wrong in a run is rollbacks, each of which has had its own notice.
+func toldByAttentions(run api.Entry) bool {
+	d := run.Details
+	return d.Counts != nil && d.Failures > 0 && d.Code == string(api.GateFailed) && d.Message == "" && d.ErrorClass == ""
+}
+
+func tally(d api.Details) string {
+	c := d.Counts
+	if c == nil || c.Total == 1 && d.Message != "" {
 		return ""
 	}
 	agents := "agents"
 	if c.Total == 1 {
 		agents = "agent"
 	}
-	text := fmt.Sprintf(": %d of %d %s processed, %d succeeded, %d failed, %d skipped", c.Processed, c.Total, agents, c.Successes, c.Failures, c.Skipped)
-	if c.StoppedEarly != nil {
+	text := fmt.Sprintf(": %d of %d %s processed", c.Processed, c.Total, agents)
+	rest := "succeeded"
+	if d.Upgrade {
+		rest = "not replaced"
+	}
+	for i, n := range []int{c.Recreated, c.Successes - c.Recreated, c.Failures, c.Skipped} {
+		if n > 0 {
+			text += fmt.Sprintf(", %d %s", n, []string{"replaced", rest, "failed", "skipped"}[i])
+		}
+	}
+	if c.StoppedEarly != nil && *c.StoppedEarly != api.StopAgentFailed {
 		text += fmt.Sprintf("; it stopped early (%s)", words(string(*c.StoppedEarly)))
 	}
 	return text
@@ -139,17 +155,14 @@ func words(code string) string { return strings.ReplaceAll(code, "_", " ") }
 
 // sentence is the whole text for a shoutrrr service.
 func sentence(e api.Entry, service, base string, changes ...string) string {
-	text := "drover: " + headline(e)
-	if e.Details.Message != "" {
-		text += ": " + quote(e.Details.Message, service)
-	}
+	text := "drover: " + strings.Join(lines(e, service), "\n")
 	if e.Action != api.ActionNotify && e.Action != api.ActionStore && e.Details.Dropped > 0 {
 		text += fmt.Sprintf(" (and %d more like it)", e.Details.Dropped)
 	}
-	if own := versionsOf(e); own != "" {
+	if own := versionsOf(e); own != "" && e.Details.Message == "" {
 		changes = []string{own}
 	}
-	if len(changes) > 0 {
+	if len(changes) > 1 || len(changes) == 1 && (e.Details.Message == "" || e.Details.Counts == nil || e.Details.Total > 1) {
 		text += "\n" + quote(strings.Join(changes, ", "), service)
 	}
 	switch {
@@ -161,6 +174,28 @@ func sentence(e api.Entry, service, base string, changes ...string) string {
 		return text + "\n" + base + "/#/runs/" + url.PathEscape(e.Operation)
 	}
 	return text + "\n" + base + "/"
+}
+
+// lines begins with the state of the agent, if the entry's message tells that.
+func lines(e api.Entry, service string) (all []string) {
+	message, run := e.Details.Message, e.Details.Counts != nil
+	switch {
+	case message == "" && e.Action == api.ActionCrash:
+		return []string{headline(e) + ".", fmt.Sprintf("Next: read `drover logs %s`, and run `drover start %[1]s`.", e.Agent)}
+	case message == "":
+		return []string{headline(e)}
+	case !run && e.Action != api.ActionDependency && (e.Details.Code != api.AttentionRolledBack || !strings.HasPrefix(message, e.Agent+" ")):
+		return []string{headline(e) + ": " + quote(message, service)}
+	}
+	for _, sentence := range api.Sentences(message) {
+		if len(strings.Join(all, "")) < maxQuoted {
+			all = append(all, quote(sentence, service))
+		}
+	}
+	if run {
+		all = append(all, "("+headline(e)+")")
+	}
+	return all
 }
 
 // versionsOf is "scout: 1.4.2 → 1.4.3", or empty. An image's label can give a version, so it is untrusted text.

@@ -25,13 +25,17 @@ func TestOnlyIncidentsHaveAHeadline(t *testing.T) {
 		{"attention", "raised", api.Details{Code: "exited"}, "needs attention (exited)"},
 		{"attention", "raised", api.Details{Code: "restore_failed"}, "needs attention (restore failed)"},
 		{"attention", "raised", api.Details{Code: "checkpoint_failed"}, "needs attention (checkpoint failed)"},
-		{"data", "failed", api.Details{Name: "c1"}, "could not be restored to the checkpoint c1"},
+		{"data", "failed", api.Details{Name: "c1"}, ""}, // the attention says so
 		{"data", "accepted", api.Details{Name: "c1"}, "stays half restored"},
 		{"data", "restored", api.Details{Name: "c1"}, ""}, // the rollback's attention says so
 		{"crash", "crashed", api.Details{ExitCode: new(3)}, ""},
-		{"crash", "crashed", api.Details{Code: "stays_down", ExitCode: new(3)}, "crashed with exit code 3, and its restart policy leaves it down"},
-		{"crash", "exited", api.Details{Code: "stays_down", ExitCode: new(0)}, "exited with code 0, and its restart policy leaves it down"},
+		{"crash", "crashed", api.Details{Code: "stays_down", ExitCode: new(3)}, "crashed with exit code 3, and its restart policy does not start it again"},
+		{"crash", "exited", api.Details{Code: "stays_down", ExitCode: new(0)}, "exited with code 0, and its restart policy does not start it again"},
 		{"crash", "crashed", api.Details{Code: "stays_down", ExitCode: new(137), OOM: true}, "ran out of memory"},
+		{"dependency", "rolled_back", api.Details{Code: "gate_failed"}, ""},
+		{"probation", "failed", api.Details{Code: "gate_failed"}, ""},
+		{"apply", "failed", api.Details{Code: "gate_failed", Counts: &api.Counts{Total: 2, Processed: 1, Failures: 1}}, ""},
+		{"apply", "failed", api.Details{Code: "gate_failed", Counts: &api.Counts{Total: 2, Processed: 2, Failures: 1, Successes: 1, Recreated: 1}}, "partly done: 2 of 2 agents processed, 1 replaced, 1 failed"},
 		{"dependency", "restarted", api.Details{}, ""},
 		{"dependency", "failed", api.Details{Code: "gate_failed"}, "failed (gate failed) when ann's operation on another agent"},
 		{"backup", "failed", api.Details{}, "the scheduled backup failed"},
@@ -60,7 +64,7 @@ func TestOnlyIncidentsHaveAHeadline(t *testing.T) {
 		{
 			"fleet_restart", "failed",
 			api.Details{Counts: &api.Counts{Total: 4, Processed: 1, Successes: 1, StoppedEarly: new(api.StopLeaseLost)}},
-			"only partly done: 1 of 4 agents processed, 1 succeeded, 0 failed, 0 skipped; it stopped early (lease lost foreign)",
+			"only partly done: 1 of 4 agents processed, 1 succeeded; it stopped early (lease lost foreign)",
 		},
 	} {
 		got := headline(api.Entry{Actor: "ann", Action: c.action, Outcome: c.outcome, Details: c.details})
@@ -70,7 +74,7 @@ func TestOnlyIncidentsHaveAHeadline(t *testing.T) {
 	}
 }
 
-func TestARollbackIsToldInTheAttentionsOwnWords(t *testing.T) {
+func TestARollbackThatAnOlderDroverWordedStillNamesItsAgent(t *testing.T) {
 	const said = "the new container exited 1, and the previous one did not come up either"
 	e := api.Entry{Action: api.ActionAttention, Agent: "scout", Outcome: api.Raised, Details: api.Details{Code: api.AttentionRolledBack, Message: said}}
 	if got, want := sentence(e, "ntfy", ""), "drover: scout needs attention (rolled back): "+said; got != want {

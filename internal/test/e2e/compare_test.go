@@ -149,9 +149,9 @@ func TestAReleaseThatStaysUpWithoutWorkingIsRolledBack(t *testing.T) {
 		if name == "later" {
 			eventually(t, "the crash loop is rolled back", func() bool {
 				at := s.agent(name).Attention
-				return at != nil && strings.Contains(at.Message, "kept crashing") && strings.Contains(at.Message, "so it was rolled back")
+				return at != nil && strings.Contains(at.Message, "kept crashing") && strings.Contains(at.Message, " is back on ")
 			})
-		} else if row.Outcome != api.RolledBack || !strings.Contains(row.Error.Message, d.says) || !strings.Contains(row.Error.Message, "and passed its gate") {
+		} else if row.Outcome != api.RolledBack || !strings.Contains(row.Error.Message, d.says) || !strings.Contains(row.Error.Message, " is back on ") {
 			t.Errorf("%s should be rolled back, and say %q: %+v, %v", name, d.says, row.Change, row.Error)
 		}
 		if c := s.inspect(s.name(name)); c.Image != before[name] || !c.State.Running {

@@ -55,7 +55,7 @@ func TestATakeoverKeepsTheDataAndGivesTheContainerBackIfItFails(t *testing.T) {
 	for _, attempt := range []struct {
 		file, says string
 		flags      []string
-	}{{good, "--takeover", nil}, {broken, "rolled back", []string{"--takeover"}}} {
+	}{{good, "--takeover", nil}, {broken, " is back on ", []string{"--takeover"}}} {
 		r := s.apply(attempt.file, attempt.flags...)
 		if c := s.inspect(s.name("db")); r.code != 1 || c.ID != theirs.ID || !c.State.Running || c.HostConfig.RestartPolicy.Name != "always" {
 			t.Fatalf("their container must run as it did: %+v, %v after %s", c.State, c.HostConfig.RestartPolicy, r)

@@ -39,10 +39,10 @@ func TestTheDemoDoesWhatItPrintsAndLeavesNothingBehind(t *testing.T) {
 	eventually(t, "the agents' calls of the stand-in are counted", func() bool {
 		return strings.Contains(paste(drover+" usage scout").stdout, "stand-in")
 	})
-	paste(good).expect(t, 0, "3 succeeded", "tested: it listened on port 8080")
-	paste(broken).expect(t, 1, "rolled back", "broken on purpose", "1 of 3 agents processed")
-	paste(stuck).expect(t, 1, "rolled back", "stuck on purpose", "did not listen on port 8080")
-	paste(migrating).expect(t, 1, "rolled back", "migrating my memory", "data rewound to", "1 brought back, 1 deleted, 1 rewritten")
+	paste(good).expect(t, 0, "3 succeeded", "Tested: it listened on port 8080")
+	paste(broken).expect(t, 1, " is back on ", "broken on purpose", "1 of 3 agents processed")
+	paste(stuck).expect(t, 1, " is back on ", "stuck on purpose", "did not listen on port 8080")
+	paste(migrating).expect(t, 1, " is back on ", "migrating my memory", "Its data was rewound to", "1 brought back, 1 deleted, 1 rewritten")
 	paste(send).expect(t, 0, "I am the scout")
 	paste(drover+" rollover writer").expect(t, 0, "rolled over")
 	eventually(t, "the fresh agent has read its handover and used the shared lock", func() bool {

@@ -79,8 +79,8 @@ func TestPageRunsTheFleet(t *testing.T) {
 		b.sees(".verdict", "Partly done", "1 succeeded, 1 failed")
 		b.sees(".timeline", writer+" Rolled back", "exit code 3", "no such model")
 		b.visit("#/")
-		b.sees(".notices", "Fleet restart: partly done", writer+" was rolled back")
-		b.sees(".report", "1 agent needs you", "failed: it exited 3", "no such model", "Last backup: none")
+		b.sees(".notices", "Fleet restart: partly done", writer+" is back on ")
+		b.sees(".report", "1 agent needs you", "failed: it crashed", "(exit code 3)", "no such model", "Last backup: none")
 		if shown := b.text("main"); strings.Contains(shown, "Succeeded") {
 			t.Errorf("the fleet speaks of success: %s", shown)
 		}

@@ -34,7 +34,7 @@ func TestARestartOrStartOnABadConfigFailsAndRejectsNothing(t *testing.T) {
 	check(t, os.Remove(config))
 
 	for _, verb := range []string{"restart", "start"} {
-		h.run(verb, "scout").expect(t, 1, "exited 1", lacksConfig)
+		h.run(verb, "scout").expect(t, 1, "is DOWN", "(exit code 1)", lacksConfig)
 		h.must("stop", "scout")
 	}
 
@@ -50,7 +50,7 @@ func TestAnOldContainerThatOnlyCrashesIsNotSaidToBeBack(t *testing.T) {
 
 	r := h.apply(`services: {scout: {image: "${P}-agent", network_mode: none, x-drover: {min_uptime: 2m},
   volumes: ["./data:/data"], command: [rm, /data/config]}}`)
-	r.expect(t, 1, "rolled back", "did not come up either: it exited 1")
+	r.expect(t, 1, "is DOWN", ", and its previous container (", ") crashed", "(exit code 1).")
 	if agent := h.agent("scout"); agent.Attention == nil {
 		t.Errorf("it needs no attention: %+v", agent)
 	}

@@ -18,12 +18,18 @@ var ranks = []string{
 	api.AttentionStillDrained, api.AttentionApproval, api.AttentionRolledBack, api.AttentionMessageFailed, api.AttentionCheckpointFailed,
 }
 
-// MostUrgent returns the attention that an agent shows first, or nil.
+// MostUrgent returns the attention that an agent shows first, with the others in it, or nil.
 func MostUrgent(all []api.Attention) *api.Attention {
 	if len(all) == 0 {
 		return nil
 	}
-	return new(slices.MinFunc(all, func(a, b api.Attention) int { return slices.Index(ranks, a.Code) - slices.Index(ranks, b.Code) }))
+	all = slices.Clone(all)
+	slices.SortStableFunc(all, func(a, b api.Attention) int { return slices.Index(ranks, a.Code) - slices.Index(ranks, b.Code) })
+	first := all[0]
+	for _, other := range all[1:] {
+		first.Others = append(first.Others, other.All()...)
+	}
+	return &first
 }
 
 // None stands for the absence of the attention with that code.

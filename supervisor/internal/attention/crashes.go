@@ -27,7 +27,7 @@ func KeepsGoingDown(agent string, times int) api.Attention {
 
 // KeepsCrashing is a slow crash loop.
 func KeepsCrashing(agent string, times int, last verdict.Verdict) api.Attention {
-	return say(api.AttentionCrashLoop, "", "it has crashed %d times within an hour, and last %s; see `drover logs %s`", times, last, agent)
+	return say(api.AttentionCrashLoop, "", "it has crashed %d times within an hour; the last time it %s; see `drover logs %s`", times, last, agent)
 }
 
 // BeyondRepair is an agent whose repairs keep failing. lacks are the networks and ports that it runs without.

@@ -112,7 +112,7 @@ func (c *Change) decide() (e roster.Entry, decision plan.Plan, err error) {
 	}
 	if c.startedByRecovery && e.FailedFirstGate() { // recovery resumed its first gate, and that failed
 		c.result = api.Change{Outcome: api.Failed, ExitCode: e.Failure.ExitCode, Logs: e.Failure.Logs}
-		return e, decision, api.Errorf(api.GateFailed, "the first container of %s %s; it is kept, stopped, for `drover logs %[1]s`", c.Agent, e.Failure.Cause)
+		return e, decision, c.tell(swap.FailedGateOf(e.Agent, c.Op.Kind, false).Account())
 	}
 	c.markDistrusted() // the canary may just have failed
 	decision = plan.Decide(e, c.Request.Request)
@@ -202,7 +202,7 @@ func notUp(e roster.Entry, decision plan.Plan, failure error) bool {
 func (c *Change) failed(err error) error {
 	c.result = api.Change{}
 	if seen, ok := errors.AsType[*swap.NotUp](err); ok {
-		c.result = api.Change{Outcome: api.Failed, ExitCode: seen.ExitCode, Logs: seen.Logs}
+		c.result = api.Change{Outcome: api.Failed, ExitCode: seen.ExitCode, Logs: seen.Logs, Account: seen.Account}
 	}
 	return err
 }

@@ -57,6 +57,7 @@ func (c *Change) copyData() error {
 	}
 	defer func() { c.draft.Rest() }()
 	err := c.ownDraft().FirstPass(c.Context(), c.subject(e, decision))
+	c.observer.Doing(api.PhaseWaiting, "")
 	switch {
 	case errors.Is(err, checkpoints.ErrNoWorker):
 		c.NoCheckpoint, c.Together = true, false
@@ -135,18 +136,4 @@ func (c *Change) addData(e roster.Entry) {
 	if c.over {
 		c.notes = append(c.notes, c.Swap.VolumeNotes(e, c.Op.ID)...)
 	}
-}
-
-// dataAdvice returns the sentence about the agent's data that follows the report of a failed gate, or "".
-func (c *Change) dataAdvice(e roster.Entry) string {
-	switch result := c.result; {
-	case c.GoesBack() && !c.Restores && c.Target.Checkpoint != "":
-		return " If it refuses the data that the newer release has written, `drover rollback " + c.Agent + " --data` also brings back the data that it last had."
-	case result.Restored != nil && c.Together: // a group's data is told of once, from all its rows
-	case result.Restored != nil:
-		return " Its data " + checkpoints.Sentence(c.Agent, *result.Restored) + "."
-	case result.Checkpoint == "" && len(e.Spec.Volumes)+len(e.Volumes) > 0:
-		return " Its data was not saved, and is as the new container left it."
-	}
-	return ""
 }

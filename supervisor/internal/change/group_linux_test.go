@@ -463,3 +463,23 @@ func TestARolloverNeverMovesOneMemberAlone(t *testing.T) {
 		w.WantRelease(old)
 	}, sim.XDrover(sim.RolloverSetting(`"prompt": ["/agent", "cat"]`)))
 }
+
+func TestAMemberThatHasStoppedIsNoLongerSaidToBeStopping(t *testing.T) {
+	sim.RunWithStack(t, func(t *testing.T, w *sim.Stack) {
+		w.Ship(sim.Broken)
+		var looked atomic.Bool
+		w.Intercept(func(call string, do func() error) error {
+			if call == sim.CallCommit || call == sim.CallRestore {
+				run := sim.Must(w.Operations.List(sim.Admin, api.OperationQuery{Kind: api.KindFleetRestart})).Items[0]
+				for _, row := range w.Current(run).Result.Remaining {
+					sim.Expect(t, row.Agent+" is "+row.Progress, strings.HasPrefix(row.Progress, "stopping"), false)
+				}
+				looked.Store(true)
+			}
+			return do()
+		})
+		op := w.Ended(w.Upgrade())
+		sim.Expect(t, "the progress was looked at", looked.Load(), true)
+		sim.Expect(t, "the successes, with the database only restarted", op.Result.Successes, 0)
+	})
+}

@@ -88,7 +88,7 @@ func TestARollbackThatCannotStartTheOldContainerSaysSo(t *testing.T) {
 		w.Deploy(sim.Service("ann"))
 		w.Fake.Build(sim.Image, sim.Broken)
 		w.Fake.Behave("ann", enginetest.Behaviour{CannotStart: true})
-		sim.ExpectText(t, w.Ended(w.Upgrade()).Error.Message, "not running either")
+		sim.ExpectText(t, w.Ended(w.Upgrade()).Error.Message, "ann is DOWN", "does not start")
 		w.Fake.Behave("ann", sim.Good)
 		w.Until("it is healed", func() bool { return w.Runs("ann") })
 	})

@@ -104,7 +104,7 @@ func (f files) notes(e roster.Entry, was string) (notes []string) {
 		}
 		notes = append(notes, fmt.Sprintf("these files outside volumes %s put back from the checkpoint %s: %s", was, f.choice.Set.ID, layer.ListOf(slices.DeleteFunc(slices.Clone(f.names), isHidden))))
 	}
-	if f.only && len(e.Spec.Volumes)+len(e.Volumes) > 0 {
+	if f.only && e.HasVolumes() {
 		notes = append(notes, "its volumes stay as they are")
 	}
 	return notes

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/queue"
 	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/swap"
 	"github.com/drover/drover/supervisor/internal/verdict"
 )
 
@@ -19,12 +21,13 @@ import (
 func (c *Change) readSwap(e roster.Entry) error {
 	if f := e.Failure; f != nil && f.Operation == c.Op.ID && !f.BeginsAgain(c.Op.ID) {
 		c.over, c.result = true, api.Change{Outcome: api.Failed, ExitCode: f.ExitCode, Logs: f.Logs}
-		next := "its container is kept, stopped, for `drover logs " + c.Agent + "`"
-		if e.Good != nil {
-			next = "drover rebuilds the last good one"
-		}
 		if f.RolledBack {
-			c.result.Outcome, next = api.RolledBack, "the previous container "+f.Previous.OfReturn()
+			c.result.Outcome = api.RolledBack
+		}
+		if f.Previous.Down() { // its restart policy may have it running at this moment
+			c.result.State = api.StateFailed
+		} else if f.Previous.Failed() {
+			c.result.State = api.StateUnhealthy
 		}
 		if f.Cause.Kind == verdict.WithGroup {
 			c.result.Culprit = f.Cause.Detail
@@ -32,14 +35,9 @@ func (c *Change) readSwap(e roster.Entry) error {
 		isBack := slices.Contains([]verdict.Kind{verdict.Passed, verdict.Completed, verdict.LeftStopped}, f.Previous.Kind)
 		c.result.NotBack = c.Together && (f.RolledBack || e.Good != nil) && !isBack
 		c.addData(e)
-		advice := c.dataAdvice(e)
-		if advice += f.Excuse.Sentence(); !c.StaysOnRevision() && f.Excuse == "" {
-			advice += " Once the cause is mended, apply again or use --retry"
-		}
-		if f.Container == e.Container {
-			return api.Errorf(api.GateFailed, "%s, started again with its group, %s; the group went back, and %[1]s %[3]s.%s", c.Agent, f.Cause, f.Previous.OfReturn(), advice)
-		}
-		return api.Errorf(api.GateFailed, "the new container of %s %s; %s.%s", c.Agent, f.Cause, next, advice)
+		gate := swap.FailedGateOf(e.Agent, c.Op.Kind, c.Together)
+		gate.OlderData = c.GoesBack() && !c.Restores && c.Target.Checkpoint != ""
+		return c.tell(gate.Account())
 	}
 	if e.Moved != nil && e.Moved.Operation == c.Op.ID && e.Moved.To == "" { // it has kept its container
 		if c.over, c.result = true, (api.Change{Outcome: api.Unchanged}); e.Up() {
@@ -59,12 +57,26 @@ func (c *Change) readSwap(e roster.Entry) error {
 	c.addData(e)
 	if p := e.Probation; p != nil && p.Operation == c.Op.ID && p.Failed.Unwatched {
 		c.result.Outcome, c.result.Reason, c.result.ExitCode = api.Failed, "", p.Failed.Code
-		return api.Errorf(api.GateFailed, "the new container of %s %s; drover now tries the previous release on the data as it is", c.Agent, p.Failed)
+		setback := swap.Setback(e.Agent, c.Op.ID)
+		setback.Cause = p.Failed
+		return c.tell(setback.Unwatched())
 	}
 	if !c.GoesBack() {
 		return nil
 	}
-	return c.Edit(c.Op, c.Agent, history.RolledBack)
+	return c.Edit(c.Op, c.Agent, func(tx *store.Tx, a *roster.Agent) error {
+		undone, err := history.RolledBack(tx, a)
+		if err != nil || undone == "" {
+			return err
+		}
+		return c.Runner.MarkUndone(tx, undone, c.Agent, c.Op.ID)
+	})
+}
+
+// tell makes an account part of the result, and returns it as the change's error.
+func (c *Change) tell(account *api.Account) error {
+	c.result.Account = account
+	return api.Errorf(api.GateFailed, "%s", account)
 }
 
 // beginsAgain reports whether the swap that began from before has failed only for a port that opens on demand. If so, it
@@ -108,7 +120,31 @@ func (c *Change) Result(err error) (api.Change, error) {
 	}
 	result := c.result
 	result.Notes = slices.Concat(c.notes, c.draft.Notes())
+	if e, known := c.Roster.Get(c.Agent); known && c.Roster.Status().OK && !e.At.IsZero() && !c.Removes() && (c.Images == nil || !c.Images.DryRun) {
+		if result.State = cmp.Or(result.State, c.stateOf(e)); e.Good != nil {
+			_, result.Version = history.Versions(nil, *e.Good)
+		}
+		if result.Outcome == api.Recreated { // it may take more than the tag to tell it from the one before
+			result.Version = cmp.Or(result.To, result.Version)
+		}
+	}
 	return result, err
+}
+
+func (c *Change) stateOf(e roster.Entry) api.State {
+	switch {
+	case e.Paused(), e.Parked != nil:
+		return ""
+	case e.Up() && (e.Unhealthy() || !e.Running()):
+		return api.StateUnhealthy
+	case e.Up():
+		return api.StateRunning
+	case e.Desired == api.StateStopped || c.Halt.Stops(e.Spec):
+		return api.StateStopped
+	case plan.Finished(e):
+		return api.StateCompleted
+	}
+	return api.StateFailed
 }
 
 // SkipFor returns the skip that a failed wait amounts to, if any.
@@ -130,7 +166,7 @@ func (c *Change) skipError() error {
 		return api.Errorf(api.GateFailed, "%s was rolled back from what its file still asks for, so it was left as it is; "+
 			"write what it runs in the file, or install the other again with --retry", c.Agent)
 	case result.Reason == api.SkipRejected:
-		return api.Errorf(api.GateFailed, "the new revision of %s is rejected: it, or its image on another agent, failed a gate or a probation, or was rolled back; "+
+		return api.Errorf(api.GateFailed, "the new revision of %s is rejected, because it or its image has failed or was rolled back before; "+
 			"mend the image or the spec, or try it again with --retry", c.Agent)
 	case result.Reason == api.SkipDeleted && !c.Fleet:
 		return roster.NoSuchAgent(c.Agent)

@@ -31,7 +31,7 @@ func TestTheHistorySaysWhatChangedAndHowEachRevisionEnded(t *testing.T) {
 		bad.Labels = versioned("1.1").Labels
 		w.Fake.Build(sim.Image, bad)
 		w.Ended(w.Upgrade())
-		sim.ExpectText(t, w.Agent("ann").Attention.Message, "1.0 → 1.1")
+		sim.ExpectText(t, w.Agent("ann").Attention.Message, "back on 1.0, because 1.1 ")
 		w.Fake.Build(sim.Image, versioned("1.2"))
 		op := w.Succeed(w.Upgrade())
 		row, entry := op.Result.Agents[0], w.Entries(api.AuditQuery{Operation: op.ID, Action: api.ActionFleetAgent})[0]

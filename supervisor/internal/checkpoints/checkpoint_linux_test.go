@@ -21,7 +21,7 @@ func TestAReleaseThatMigratesAndFailsEndsWithTheOldContainerOnItsOldData(t *test
 		sim.Expect(t, "its data", w.Fake.Disk("ann").Read(versionFile), "1")
 		restored := op.Result.Agents[0].Restored
 		sim.Expect(t, "files rewritten", restored.Modified, 1)
-		sim.ExpectText(t, op.Error.Message, "passed its gate", restored.Checkpoint, restored.Displaced)
+		sim.ExpectText(t, op.Error.Message, "ann is back on ", restored.Checkpoint, restored.Displaced)
 		kept := sim.Must(w.Checkpoints.Diff(t.Context(), "ann", restored.Checkpoint, restored.Displaced))
 		sim.Expect(t, "what the release wrote", kept.Changes[0].Path, versionFile)
 	})

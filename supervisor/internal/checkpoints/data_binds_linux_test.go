@@ -25,7 +25,7 @@ func TestARestoreThatLeavesASharedMountAloneDoesNotClaimToHaveRestoredIt(t *test
 		w.Fake.Build(sim.Image, release("2", true))
 
 		op := w.Ended(w.Upgrade())
-		sim.ExpectText(t, op.Error.Message, "could not be restored")
+		sim.ExpectText(t, op.Error.Message, "could not be rewound")
 		sim.Expect(t, "left alone", fmt.Sprint(op.Result.Agents[0].Restored.LeftAlone), "[/data]")
 		sim.Expect(t, "the data", string(sim.Must(os.ReadFile(filepath.Join(real, "version")))), "2")
 		w.Succeed(w.Act(api.KindStop, "ann"))

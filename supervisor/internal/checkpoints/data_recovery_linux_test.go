@@ -246,7 +246,7 @@ func TestIfARestoreCannotBeginTheOldContainerStartsAndTheResultSaysSo(t *testing
 				w.Before("Logs", func() { harm(w); w.Forget() })
 				op := sim.ExpectFailure(t, api.GateFailed, w.Ended(w.Upgrade()))
 				w.WantRunning("ann", old)
-				sim.ExpectText(t, op.Error.Message, "could not be restored")
+				sim.ExpectText(t, op.Error.Message, "could not be rewound")
 			})
 		})
 	}

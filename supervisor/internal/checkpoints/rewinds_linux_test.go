@@ -53,7 +53,7 @@ func TestAHostFolderIsRewoundOnlyIfTheOldReleaseNeedsIt(t *testing.T) {
 			w.WantRunning("ann", old)
 			sim.Expect(t, "it is rewound", !strings.Contains(w.Diary("ann"), "v2"), rewound)
 			sim.ExpectText(t, w.Diary("ann"), "early work")
-			sim.ExpectText(t, fmt.Sprint(w.Agent("ann").Attention), map[bool]string{false: "was not rewound", true: "which undid"}[rewound])
+			sim.ExpectText(t, fmt.Sprint(w.Agent("ann").Attention), map[bool]string{false: "was not rewound", true: ", undoing "}[rewound])
 		})
 	}
 }
@@ -65,7 +65,7 @@ func TestASecondTryIsOwedThroughACrashAndAFullDisk(t *testing.T) {
 		w.Before(sim.CallSave, func() { w.Failing(sim.CallFirstPass, syscall.ENOSPC) })
 		w.Ended(w.Upgrade())
 		sim.Pass(5 * time.Minute)
-		sim.ExpectText(t, fmt.Sprint(sim.Must(w.Roster().Find("ann")).Attention), "It is down until")
+		sim.ExpectText(t, fmt.Sprint(sim.Must(w.Roster().Find("ann")).Attention), "ann is DOWN", "keeps trying until it can")
 		w.Intercept(nil)
 		w.Crash()
 		w.WantStaysUp("ann", old)
@@ -82,7 +82,7 @@ func TestAFailedProbationKeepsTheDataIfTheOldReleaseWorksOnIt(t *testing.T) {
 			w.Fake.Crash("ann", 1)
 			w.WantStaysUp("ann", old)
 			sim.Expect(t, "the rows are gone", !strings.Contains(w.Diary("ann"), "86 rows"), rewound)
-			sim.ExpectText(t, w.Agent("ann").Attention.Message, map[bool]string{false: "drover checkpoint restore ann", true: "which undid"}[rewound])
+			sim.ExpectText(t, w.Agent("ann").Attention.Message, map[bool]string{false: "drover checkpoint restore ann", true: ", undoing "}[rewound])
 			sim.Expect(t, "a checkpoint has them", slices.ContainsFunc(w.Saved("ann"), func(m tree.Manifest) bool { return strings.Contains(w.DiaryIn("ann", m.ID), "86 rows") }), true)
 		})
 	}
@@ -125,7 +125,7 @@ func TestACrashAfterAChangeOfVariablesRewindsNothingAndAsksForAPerson(t *testing
 		w.Fake.Crash("ann", 1)
 		w.WantStaysUp("ann", image)
 		sim.ExpectText(t, w.Diary("ann")+*w.Fake.Blueprint("ann").Spec.Environment["MODEL"], "137 commits", "rotated")
-		sim.ExpectText(t, w.Agent("ann").Attention.Message, "never brings those back")
+		sim.ExpectText(t, w.Agent("ann").Attention.Message, "never brings back by itself")
 	})
 }
 

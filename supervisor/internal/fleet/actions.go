@@ -219,5 +219,8 @@ func (it *item) countInOwn(result api.Change, err error) {
 	}
 	entry := ops.ChangeEntry(r.op.Record().Operation, it.Agent, asCounted(result, err), ops.ErrorOf(err))
 	entry.Action = api.ActionDependency
+	if entry.Outcome == string(api.Failed) && result.Culprit == "" {
+		entry.Details.Message = ops.Shortfall(r.op.ID, api.Row{Agent: it.Agent, Change: result, Error: ops.ErrorOf(err)})
+	}
 	r.Audit.Record(entry)
 }

@@ -28,12 +28,14 @@ func tally(run *api.Run, row api.Row) {
 	run.Remaining = slices.DeleteFunc(run.Remaining, func(other api.Row) bool { return other.Agent == row.Agent })
 	run.Agents = append(run.Agents, row)
 	run.Processed++
-	switch row.Outcome {
-	case api.Skipped:
+	// A member that was only started again has gained nothing from a change that failed. Those that failed are counted first.
+	groupFailed := func(mate api.Row) bool { return mate.Group == row.Group && mate.Error != nil }
+	switch {
+	case row.Outcome == api.Skipped, row.OnlyRestarted() && slices.ContainsFunc(run.Agents, groupFailed):
 		run.Skipped++
-	case api.Failed, api.RolledBack:
+	case row.Outcome == api.Failed, row.Outcome == api.RolledBack:
 		run.Failures++
-	case api.Recreated:
+	case row.Outcome == api.Recreated:
 		run.Recreated++
 		fallthrough
 	default:

@@ -215,7 +215,11 @@ func (it *item) Doing(phase api.Phase, progress string) {
 	}
 	it.telling.Lock()
 	defer it.telling.Unlock()
-	same := len(it.row.Timeline) > 0 && it.row.Timeline[len(it.row.Timeline)-1].Phase == phase
+	var last api.Phase
+	if n := len(it.row.Timeline); n > 0 {
+		last = it.row.Timeline[n-1].Phase
+	}
+	same := last == phase || last == api.PhaseDown && phase == api.PhaseWaiting && progress != "" // it stays down while its data is saved
 	if same && it.row.Progress == progress {
 		return
 	}

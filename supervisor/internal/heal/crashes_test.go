@@ -30,7 +30,7 @@ func TestThreeCrashesInAnHourAreOneCrashLoopUntilItOutlivesThem(t *testing.T) {
 					sim.Expect(t, "state between crashes", w.Agent("ann").State, api.StateRunning)
 					w.Crash() // the count outlasts drover
 				}
-				sim.ExpectText(t, w.Agent("ann").Attention.Message, "3 times within an hour", "exited 7")
+				sim.ExpectText(t, w.Agent("ann").Attention.Message, "3 times within an hour", "crashed (exit code 7)")
 				sim.Expect(t, "exit code", *w.Entries(api.AuditQuery{Action: api.ActionCrash})[0].Details.ExitCode, 7)
 				sim.Expect(t, "while it goes on", w.Audited("ann", api.ActionAttention), "raised")
 				sim.Pass(5 * time.Minute)

@@ -226,11 +226,11 @@ func Returned(a *roster.Agent, v verdict.Verdict) {
 }
 
 // RolledBack keeps a restart from undoing a rollback. The tag still names the abandoned image, so that is rejected
-// under the restored spec too.
-func RolledBack(tx *store.Tx, a *roster.Agent) error {
+// under the restored spec too. undone is the operation that had brought the abandoned revision, if that is known.
+func RolledBack(tx *store.Tx, a *roster.Agent) (undone string, err error) {
 	a.Probation = nil
 	if a.Previous == nil {
-		return nil
+		return "", nil
 	}
 	for _, key := range []roster.Key{a.Previous.Key, a.Previous.ByContent()} {
 		reject(a, key, roster.Key{Image: key.Image, Hash: a.Hash})
@@ -243,9 +243,9 @@ func RolledBack(tx *store.Tx, a *roster.Agent) error {
 		if e.Ended == api.EndReplaced {
 			list[i].Ended = api.EndRolledBack
 		}
-		return revisions.Put(tx, a.Spec.Name, list)
+		return e.Operation, revisions.Put(tx, a.Spec.Name, list)
 	}
-	return err
+	return "", err
 }
 
 // EndProbation stops watching the good revision.

@@ -178,6 +178,9 @@ func (r *Record) entry() api.Entry {
 	}
 	if run := r.Result.Run; run != nil {
 		entry.Details.Counts, entry.Details.Upgrade, entry.Details.DryRun = &run.Counts, run.Upgrade, run.DryRun
+		if !run.DryRun {
+			entry.Details.Message = r.untold()
+		}
 		if run.StoppedEarly != nil && *run.StoppedEarly == api.StopError {
 			entry.Details.ErrorClass = r.Error.Code
 		}
@@ -193,6 +196,9 @@ func ChangeEntry(op api.Operation, agent string, change api.Change, failure *api
 	}
 	if failure != nil {
 		entry.Details.Code = string(failure.Code)
+	}
+	if change.Account != nil && change.Outcome == api.Failed { // a rollback has its attention
+		entry.Details.Message = change.Account.String()
 	}
 	return entry
 }

@@ -32,6 +32,7 @@ type Record struct {
 func (r Record) brief() Record {
 	if run := r.Result.Run; run != nil {
 		r.Result.Run = &api.Run{Counts: run.Counts, DryRun: run.DryRun, Upgrade: run.Upgrade, Agents: []api.Row{}, Remaining: []api.Row{}}
+		r.Result.Brief = api.BriefOf(run.Agents)
 	}
 	r.Result.Exchange, r.Result.Logs = nil, ""
 	return r

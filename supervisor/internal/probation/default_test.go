@@ -29,10 +29,10 @@ func TestWithNoSettingOnlyALastingFailureRollsANewImageBack(t *testing.T) {
 		says          string // if it is rolled back
 	}{
 		"two crashes":             {keys: []string{always}, after: crashing(2)},
-		"a crash loop":            {keys: []string{always}, after: crashing(3), says: "kept crashing, and last exited 1"},
+		"a crash loop":            {keys: []string{always}, after: crashing(3), says: "into its probation (last with exit code 1)"},
 		"one that drover heals":   {after: crashing(3), says: "kept crashing"},
-		"a lasting exit":          {keys: []string{`"restart": "no"`}, after: crashing(1), says: "exited 1"},
-		"exits 0 after 12 s":      {old: plain, next: ends, says: "exited 0"},
+		"a lasting exit":          {keys: []string{`"restart": "no"`}, after: crashing(1), says: "into its probation (exit code 1)"},
+		"exits 0 after 12 s":      {old: plain, next: ends, says: "into its probation (exit code 0)"},
 		"failing health":          {next: sim.Good, after: func(w *sim.World) { w.Fake.SetHealth("ann", engine.Unhealthy) }, says: "health"},
 		"after ten minutes":       {after: func(w *sim.World) { sim.Pass(10 * time.Minute); crashing(3)(w) }},
 		"it is turned off":        {keys: []string{sim.XDrover(`"probation": "0s"`)}, after: crashing(3)},
@@ -58,7 +58,7 @@ func TestWithNoSettingOnlyALastingFailureRollsANewImageBack(t *testing.T) {
 					return
 				}
 				w.WantRunning("ann", want)
-				sim.ExpectText(t, w.Agent("ann").Attention.Message, c.says, "so it was rolled back")
+				sim.ExpectText(t, w.Agent("ann").Attention.Message, c.says, "ann is back on ")
 			})
 		})
 	}

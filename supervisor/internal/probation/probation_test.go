@@ -28,10 +28,10 @@ func upgradeOnProbation(w *sim.World, keys ...string) (old, newer string) {
 
 func TestARevisionThatFailsOnProbationIsRolledBackAndRejected(t *testing.T) {
 	for says, harm := range map[string]func(*sim.World){
-		"exited 3":                 func(w *sim.World) { w.Fake.Crash("ann", 3) },
+		"(exit code 3)":            func(w *sim.World) { w.Fake.Crash("ann", 3) },
 		"ran out of memory":        func(w *sim.World) { w.Fake.OOM("ann") },
 		"failed its health checks": func(w *sim.World) { w.Fake.SetHealth("ann", engine.Unhealthy) },
-		"exited 4": func(w *sim.World) {
+		"(exit code 4)": func(w *sim.World) {
 			w.Crash()
 			sim.Pass(5 * time.Second)
 			w.Fake.Crash("ann", 4)
@@ -46,7 +46,7 @@ func TestARevisionThatFailsOnProbationIsRolledBackAndRejected(t *testing.T) {
 					w.WantRunning("ann", old)
 					ann := w.Agent("ann")
 					sim.Expect(t, "attention", ann.Attention.Code, api.AttentionRolledBack)
-					sim.ExpectText(t, ann.Attention.Message, says, "rolled back", "→")
+					sim.ExpectText(t, ann.Attention.Message, says, "ann is back on ", "into its probation")
 					sim.Expect(t, "on probation", ann.ProbationUntil, nil)
 					sim.Expect(t, "the next upgrade", sim.Outcomes(w.Ended(w.Upgrade())), "ann skipped rejected")
 					sim.Expect(t, "how it ended", sim.Must(w.Agents.Revisions("ann"))[1].Ended, api.EndFailedProbation)
@@ -125,7 +125,7 @@ func TestAFailedProbationStopsTheRunAndNamesThoseThatHaveTheImage(t *testing.T) 
 		sim.Pass(time.Minute)
 		w.WantRunning("n0", old)
 		w.WantRunning("n1", newer)
-		sim.ExpectText(t, w.Agent("n0").Attention.Message, "left running on n1")
+		sim.ExpectText(t, w.Agent("n0").Attention.Message, "still runs on n1")
 		sim.Expect(t, "the next upgrade", sim.Outcomes(w.Ended(w.Upgrade())), "n0 skipped rejected, n2 skipped rejected")
 	})
 }
@@ -187,7 +187,7 @@ func TestAProbeRunsOnceInEachGateAndItsFailureRollsBack(t *testing.T) {
 
 		failsOn.Store(w.Fake.Build(sim.Image, sim.Good))
 		op := sim.ExpectFailure(t, api.GateFailed, w.Ended(w.Upgrade()))
-		sim.ExpectText(t, op.Error.Message, "failed its probe, which exited 2", "passed its gate")
+		sim.ExpectText(t, op.Error.Message, "failed its probe, which exited 2", "ann is back on ")
 		sim.ExpectText(t, op.Result.Agents[0].Logs, "401 from the provider")
 	})
 }

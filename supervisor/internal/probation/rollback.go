@@ -37,9 +37,9 @@ func (w *Watcher) submitRollback(e roster.Entry) {
 	_, inTime := plan.Rewinds(plan.Setback{Worked: true, After: e.Now.Sub(p.Since), Probation: p.Until.Sub(p.Since)}, nil)
 	switch told := w.about(e.Spec.Name, "", req); {
 	case history.BeforeProbation(e.Agent).Key == e.Good.Key:
-		w.conclude(req, told.Agent, told.NoWayBack())
+		w.conclude(req, told.Agent, told.Shows(told.NoWayBack(e.Running())))
 	case p.Rewinds && !inTime && worksWell(e): // the second try has had to wait
-		w.conclude(req, told.Agent, told.TooLateToRewind())
+		w.conclude(req, told.Agent, told.Shows(told.TooLateToRewind(true)))
 	default:
 		w.logRefusal(w.Runner.Submit(ops.Submission{
 			Kind: api.KindProbation, Caller: ops.System, Agent: e.Spec.Name, Request: req,
@@ -76,23 +76,29 @@ func (w *Watcher) rollBack(_ context.Context, op *ops.Op) error {
 	if err != nil {
 		return err
 	}
+	var logs string
+	if e, _ := w.Roster.Get(op.Agent); e.Named != nil && roster.KeyOf(e.Named) == req.Revision {
+		logs = w.runs.Path.Swap.LastLines(e.Named.ID, req.Cause)
+	}
 	err = w.runs.RunOne(op, change.Request{
 		Back: history.Back{Probation: true}, Request: plan.Request{Verb: plan.DoEndProbation, Restores: req.Data, AwaitReady: true},
 	})
 	result, told := op.Record().Result, w.about(op.Agent, op.ID, req)
 	e, known := w.Roster.Get(op.Agent)
+	told.Restored, told.Grouped, told.HasData = result.Restored, result.Group != "", known && e.HasVolumes()
 	switch code := api.CodeOf(err); {
-	case !known || onlyWaits(err) || failedInOutage(e, op.ID) || result.Outcome == api.Unchanged:
-	case err == nil && result.Restored != nil:
-		w.conclude(req, op.Agent, told.RolledBack(checkpoints.Sentence(op.Agent, *result.Restored), ""))
+	case !known || result.Outcome == api.Unchanged || toldOtherwise(err):
 	case err == nil:
-		w.conclude(req, op.Agent, told.RolledBack("", req.Checkpoint))
-	case code == api.CheckpointFailed || code == api.RestoreFailed || code == api.Invalid && w.has(op.Agent, req.Checkpoint): // a full disk, or another writer
-		w.Roster.RaiseOnce(e, told.NotRolledBack(true))
+		account := told.RolledBack()
+		op.Update(func(r *ops.Record) { r.Result.Account, r.Result.Logs = account, logs })
+		w.conclude(req, op.Agent, told.Shows(account))
+	case onlyWaits(err) || failedInOutage(e, op.ID),
+		code == api.CheckpointFailed || code == api.RestoreFailed || code == api.Invalid && w.has(op.Agent, req.Checkpoint): // a full disk, or another writer
+		w.Roster.RaiseOnce(e, told.Shows(told.NotRolledBack(e.Running(), true)))
 	case code != api.GateFailed || req.Data || !w.has(op.Agent, req.Checkpoint):
-		w.conclude(req, op.Agent, told.NotRolledBack(false))
+		w.conclude(req, op.Agent, told.Shows(told.NotRolledBack(e.Running(), false)))
 	case !mayRewind(e, req.Cause):
-		w.conclude(req, op.Agent, told.TooLateToRewind())
+		w.conclude(req, op.Agent, told.Shows(told.TooLateToRewind(e.Running())))
 	default:
 		return errors.Join(err, w.Set(op, op.Agent, func(a *roster.Agent) {
 			if a.Probation != nil && a.Good.Key == req.Revision {
@@ -123,8 +129,11 @@ func (w *Watcher) has(agent, checkpoint string) bool {
 	return api.CodeOf(err) != api.NotFound && checkpoint != ""
 }
 
-func (w *Watcher) about(agent, operation string, req request) attention.Probation {
-	return attention.Probation{Agent: agent, Operation: operation, Moved: req.Move.String(), Cause: req.Cause, Others: w.othersOn(req.Revision.Image, agent)}
+func (w *Watcher) about(agent, operation string, req request) attention.Setback {
+	return attention.Setback{
+		Agent: agent, Operation: operation, From: req.Move.From, To: req.Move.To, Cause: req.Cause, Checkpoint: req.Checkpoint,
+		Others: w.othersOn(req.Revision.Image, agent),
+	}
 }
 
 // conclude ends a failed probation, and tells a person what came of it.
@@ -137,11 +146,15 @@ func (w *Watcher) conclude(req request, agent string, told api.Attention) {
 	})
 }
 
+// toldOtherwise reports whether the rollback has to wait for something that a person has done, or is told of anyway.
+func toldOtherwise(err error) bool {
+	_, superseded := errors.AsType[*queue.Superseded](err)
+	return superseded || errors.Is(err, ops.ErrShutdown) || slices.Contains([]api.Code{api.Halted, api.EngineUnavailable, api.StoreUnavailable}, api.CodeOf(err))
+}
+
 // onlyWaits reports whether the rollback only has to wait. If a person cancels it, it is given up.
 func onlyWaits(err error) bool {
-	_, superseded := errors.AsType[*queue.Superseded](err)
-	return superseded || errors.Is(err, ops.ErrShutdown) ||
-		slices.Contains([]api.Code{api.Busy, api.LeaseHeld, api.Halted, api.EngineUnavailable, api.StoreUnavailable, api.NotRunning}, api.CodeOf(err))
+	return slices.Contains([]api.Code{api.Busy, api.LeaseHeld, api.NotRunning}, api.CodeOf(err))
 }
 
 // othersOn returns the other agents that have an image which failed this one's probation.

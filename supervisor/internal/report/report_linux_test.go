@@ -58,7 +58,7 @@ func TestANightIsToldWorstFirstAndOutputOnlyToOperators(t *testing.T) {
 		w.Fake.Print("bob", "fatal: this came after the crash")
 		w.Succeed(w.Agents.Delete(sim.Admin, "cy", api.DeleteRequest{}))
 		sim.Expect(t, "the report", told(w, sim.Operator, time.Hour), `1 agent needs you, 1 had a problem, 2 changed, 1 was quiet
-zed (running) | 1 → 3 failed: it exited 1; it was taken back to 1; its data was put back no such model
+zed (running) | 1 → 3 failed: it crashed as it started (exit code 1); it was taken back to 1; its data was put back no such model
 bob (running) | went down 2 times; the last time it crashed with exit code 7 fatal: out of ideas
 ann (running) | 1 → 2 was installed by admin
 cy () | was removed by admin`)
@@ -95,7 +95,7 @@ func TestAGroupsFailureIsNotBlamedOnItsDatabase(t *testing.T) {
 		w.Ended(w.Upgrade())
 		text := told(w.World, sim.Operator, time.Hour)
 		sim.ExpectText(t, text, "went back with its group, because ", "its data was put back")
-		sim.ExpectText(t, text, "failed: it exited 1", "no such model")
+		sim.ExpectText(t, text, "failed: it crashed as it started (exit code 1)", "no such model")
 		for line := range strings.Lines(text) {
 			if strings.HasPrefix(line, "db ") {
 				lacks(t, line, "no such model", "failed: ")

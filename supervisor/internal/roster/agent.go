@@ -168,6 +168,9 @@ func (a *Agent) Revisions() []*Revision {
 	return slices.DeleteFunc(all, func(r *Revision) bool { return r == nil })
 }
 
+// HasVolumes reports whether the agent mounts anything that may hold data.
+func (a *Agent) HasVolumes() bool { return len(a.Spec.Volumes)+len(a.Volumes) > 0 }
+
 // Rejects reports whether that revision failed a gate or was rolled back.
 func (a *Agent) Rejects(k Key) bool { return slices.Contains(a.Rejected, k) }
 

@@ -69,8 +69,7 @@ func (a *Agent) Shows(at api.Attention) bool {
 		return !a.has(at.Code)
 	}
 	return slices.ContainsFunc(a.Attention, func(had api.Attention) bool {
-		at.Since = had.Since
-		return had == at
+		return had.Code == at.Code && had.Message == at.Message && had.Operation == at.Operation
 	})
 }
 

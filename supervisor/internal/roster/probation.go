@@ -26,11 +26,3 @@ type Move struct {
 	To         string `json:"to"`
 	Checkpoint string `json:"checkpoint,omitempty"` // the one that was taken
 }
-
-// String is the move as results and notifications give it.
-func (m Move) String() string {
-	if m.From == "" || m.From == m.To {
-		return m.To
-	}
-	return m.From + " → " + m.To
-}

@@ -72,7 +72,7 @@ func TestANewContainerMustDoAsWellAsTheOldOne(t *testing.T) {
 					w.WantRunning("ann", next)
 					return
 				}
-				sim.ExpectText(t, sim.ExpectFailure(t, api.GateFailed, op).Error.Message, c.fails, "was brought back, and passed its gate")
+				sim.ExpectText(t, sim.ExpectFailure(t, api.GateFailed, op).Error.Message, c.fails, "ann is back on ")
 				sim.Expect(t, "it is rejected", w.Agent("ann").Rejected, true)
 				w.WantRunning("ann", old)
 			})

@@ -14,6 +14,7 @@ import (
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/store"
+	"github.com/drover/drover/supervisor/internal/attention"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/drain"
 	"github.com/drover/drover/supervisor/internal/history"
@@ -119,6 +120,7 @@ func (c crew) save() error {
 	id, err := checkpoints.Save(drafts...)
 	for _, x := range c {
 		x.saved = id
+		x.Doing(api.PhaseDown, "")
 	}
 	if err != nil || len(c) == 1 && !c[0].plan.Has(plan.Open) {
 		return err
@@ -154,6 +156,7 @@ func (x *executor) load() error {
 		return err
 	}
 	restored, err := x.Draft.Load(x.saved)
+	x.Doing(api.PhaseDown, "")
 	if err != nil {
 		return err
 	}
@@ -211,6 +214,7 @@ func (x *executor) undo(r *roster.Record, c *engine.Container, restores bool) (e
 	if m.Checkpoint == "" { // nothing was covered
 		return nil
 	}
+	defer x.Doing(api.PhaseDown, "")
 	u := checkpoints.Undo{
 		Entry: x.entry, Record: r, Watched: failed != nil && r.Phase != roster.Retreat, Begun: r.Phase == roster.Restoring,
 		Begin: func() error { return x.enter(roster.Restoring) }, Report: func(doing string) { x.Doing(api.PhaseDown, doing) },
@@ -234,6 +238,10 @@ func (x *executor) undo(r *roster.Record, c *engine.Container, restores bool) (e
 	}
 	if err != nil {
 		return err
+	}
+	if len(u.Only) > 0 && restored.Failed && failed == nil { // no failed gate will tell of it
+		setback := attention.Setback{Agent: x.Agent, Operation: r.Operation, Restored: &restored, Grouped: len(r.Members) > 1}
+		x.Roster.SetAttention(x.entry, setback.Shows(setback.CutOff()))
 	}
 	// Half a group is never rewound.
 	if len(u.Only) > 0 && restored.Failed && len(r.Members) > 1 && r.Phase == roster.Rewind {

@@ -37,7 +37,7 @@ func TestAReleaseIsBlamedOnlyIfTheOldOneDoesBetterOnItsOwnData(t *testing.T) {
 				next := w.Fake.Build(sim.Image, sim.Good)
 				code.Store(1)
 				why := w.FailureOf(w.Upgrade())
-				sim.Expect(t, "no verdict in "+why, strings.Contains(why, "There is no verdict, because the previous release fails the same test"), !c.rejected)
+				sim.Expect(t, "no verdict in "+why, strings.Contains(why, "The release is not blamed, because the previous release fails the same test"), !c.rejected)
 				w.WantRunning("ann", old)
 
 				code.Store(0)

@@ -13,7 +13,6 @@ import (
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/attention"
-	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -22,13 +21,13 @@ import (
 
 // NotUp is the error of a container that was started on a revision which is not on trial, and did not come up.
 type NotUp struct {
-	Err      *api.Error
+	Account  *api.Account
 	ExitCode *int
 	Logs     string
 }
 
-func (n *NotUp) Error() string { return n.Err.Error() }
-func (n *NotUp) Unwrap() error { return n.Err }
+func (n *NotUp) Error() string { return n.Account.String() }
+func (n *NotUp) Unwrap() error { return api.Errorf(api.GateFailed, "%s", n.Account) }
 
 // gate judges a new container, and rejects its revision if it fails.
 func (x *executor) gate(role plan.Role) error {
@@ -110,10 +109,7 @@ func (x *executor) awaitReady(c *engine.Container) error {
 	now := t.now
 	if failed, ok := errors.AsType[*failure](err); ok {
 		code := x.complete(failed, now)
-		return &NotUp{
-			Err:      api.Errorf(api.GateFailed, "%s did not come up: it %s; see `drover logs %[1]s`", x.Agent, failed),
-			ExitCode: code, Logs: x.lastLines(now, failed),
-		}
+		return &NotUp{Account: attention.NotUp(x.Agent, failed.Verdict), ExitCode: code, Logs: x.lastLines(now, failed)}
 	}
 	if err != nil || c.Check == nil {
 		return err
@@ -155,6 +151,12 @@ func (x *executor) confirmReturn(c *engine.Container) error {
 		return err
 	}
 	defer x.excuseMates()
+	mates := x.matesInFailure(x.Agent)
+	var kind api.Kind
+	if f := x.entry.Failure; f != nil {
+		record, _, _ := x.Runner.Get(f.Operation) // without it, only the advice is more general
+		kind = record.Kind
+	}
 	return x.Edit(x.Op, x.Agent, func(tx *store.Tx, a *roster.Agent) error {
 		f := a.Failure
 		if f == nil {
@@ -167,18 +169,12 @@ func (x *executor) confirmReturn(c *engine.Container) error {
 		if fate.Kind == verdict.Passed {
 			a.Ready = roster.LifeOf(c)
 		}
-		// A probation tells of both its tries, and a group's failure is told by the member that failed.
-		if a.Probation != nil && a.Probation.Failed.Reached() || f.Cause.Kind == verdict.WithGroup && !fate.Failed() {
+		// A probation tells of both its tries.
+		if a.Probation != nil && a.Probation.Failed.Reached() || toldByMate(a, mates) && !fate.Failed() {
 			return nil
 		}
-		var moved, data string
-		if a.Moved != nil && a.Moved.Operation == f.Operation {
-			moved = a.Moved.String()
-		}
-		if a.Restored != nil && a.Restored.Operation == f.Operation {
-			data = checkpoints.Sentence(x.Agent, a.Restored.Restored)
-		}
-		return x.Roster.Raise(tx, a, api.System, attention.FailedGate(f.Operation, moved, f.Cause, fate, f.Excuse, data, f.SecondTry != nil))
+		gate := FailedGateOf(a, kind, len(mates) > 0)
+		return x.Roster.Raise(tx, a, api.System, gate.Shows(gate.Account()))
 	})
 }
 
@@ -239,6 +235,7 @@ func (x *executor) runTrial(wanted context.Context, t *trial) error {
 	defer context.AfterFunc(x.mates.Context(), func() { cancel(context.Cause(x.mates.Context())) })()
 	x.Doing(api.PhaseGate, "waiting for "+x.Agent+" to be ready")
 	err := t.run(ctx)
+	x.Doing(api.PhaseGate, "")
 	if err == nil && t.now.Up() {
 		return nil
 	}

@@ -19,9 +19,9 @@ func TestANewContainerThatFailsItsGateGivesWayToTheOldOne(t *testing.T) {
 		keys []string
 		says string
 	}{
-		"it crashes":               {does: sim.Broken, says: "exited 1"},
-		"the engine restarts it":   {does: sim.Broken, keys: []string{`"restart": "always"`}, says: "exited 1"},
-		"it ends in min_uptime":    {does: enginetest.Behaviour{Exits: true, ExitCode: 2, ExitAfter: 4 * time.Second}, says: "exited 2"},
+		"it crashes":               {does: sim.Broken, says: "(exit code 1)"},
+		"the engine restarts it":   {does: sim.Broken, keys: []string{`"restart": "always"`}, says: "(exit code 1)"},
+		"it ends in min_uptime":    {does: enginetest.Behaviour{Exits: true, ExitCode: 2, ExitAfter: 4 * time.Second}, says: "crashed after 4s (exit code 2)"},
 		"it prints its usage":      {does: sim.OneShot, says: "x-drover.job"},
 		"it cannot start":          {does: enginetest.Behaviour{CannotStart: true}, says: "could not start"},
 		"it is never ready":        {does: enginetest.Behaviour{Check: true, ReadyAfter: enginetest.Forever}, says: "health check"},

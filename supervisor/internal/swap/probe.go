@@ -10,7 +10,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/verdict"
 )
 
-// runProbe runs the spec's deep check, once. What it prints goes with the logs of a failure.
+// runProbe runs the spec's deep check, once. What it prints takes the place of the logs of a failure.
 func (t *trial) runProbe(ctx context.Context, deadline time.Time) error {
 	limited, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
@@ -45,13 +45,4 @@ func (t *trial) runProbe(ctx context.Context, deadline time.Time) error {
 		return &failure{Verdict: verdict.Verdict{Kind: verdict.ProbeBroken}, detail: err}
 	}
 	return &failure{Verdict: verdict.Verdict{Kind: verdict.ProbeFailed, Code: new(int(exit))}, probeOutput: string(out)}
-}
-
-// lastOutput keeps the end of what is written to it.
-type lastOutput []byte
-
-func (l *lastOutput) Write(p []byte) (int, error) {
-	*l = append(*l, p...)
-	*l = (*l)[max(0, len(*l)-logBytes/2):]
-	return len(p), nil
 }

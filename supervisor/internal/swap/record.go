@@ -7,8 +7,6 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/store"
-	"github.com/drover/drover/supervisor/internal/attention"
-	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -117,7 +115,8 @@ func (x *executor) acceptance(c *engine.Container, gated bool, against verdict.V
 			history.FailProbation(a, against)
 		}
 		if secondTry { // nobody has asked for it, and it may have undone a person's work
-			told := attention.RewoundAfterAll(got.Operation, checkpoints.Sentence(x.Agent, a.Restored.Restored))
+			setback := Setback(a, got.Operation)
+			told := setback.Shows(setback.RewoundAfterAll())
 			return errors.Join(x.Roster.Clear(tx, a, api.System, api.AttentionCrashLoop), x.Roster.Raise(tx, a, api.System, told))
 		}
 		return x.Roster.Clear(tx, a, api.System, api.AttentionRolledBack, api.AttentionCrashLoop)

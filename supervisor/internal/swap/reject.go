@@ -4,21 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"time"
 
-	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/history"
+	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
 	"github.com/drover/drover/supervisor/internal/verdict"
-)
-
-// What is kept of a failed container's output.
-const (
-	logLines = 20
-	logBytes = 8 << 10
 )
 
 // failure is a verdict against a container, as opposed to a failure to reach one.
@@ -100,6 +93,12 @@ func (x *executor) complete(f *failure, c *engine.Container) *int {
 	if code != nil {
 		f.Verdict = verdict.Exit(*code, c.OOMKilled && *code != 0)
 	}
+	if c.Status != engine.Running {
+		f.Ran = max(0, c.FinishedAt.Sub(c.StartedAt))
+	}
+	if s, _ := x.entry.SpecOf(c); code != nil && *code == 0 {
+		f.Job, f.Restarts = s.Settings.Job, !plan.EndsOnSuccess(s)
+	}
 	return code
 }
 
@@ -107,14 +106,10 @@ func (x *executor) lastLines(c *engine.Container, f *failure) string {
 	if f.detail != nil {
 		return f.detail.Error()
 	}
-	var out strings.Builder
-	if err := x.Engine.Logs(context.Background(), c.ID, api.LogQuery{Tail: logLines}, &out); err != nil {
-		x.log.Warn().Err(err).Msg("the failed container's logs cannot be read")
+	if lines := chooseLines(f.probeOutput, alarms); lines != "" {
+		return lines
 	}
-	if f.probeOutput != "" {
-		out.WriteString("The probe printed:\n" + f.probeOutput)
-	}
-	return strings.ToValidUTF8(out.String()[max(0, out.Len()-logBytes):], "\uFFFD")
+	return x.LastLines(c.ID, f.Verdict)
 }
 
 // FailedGate reports whether err is a gate's verdict. Its text then completes "the new container …".

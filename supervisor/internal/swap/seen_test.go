@@ -16,9 +16,9 @@ import (
 
 func TestTheContainerThatComesBackIsGatedAndTheResultSaysHowThatWent(t *testing.T) {
 	for says, old := range map[string]enginetest.Behaviour{
-		"passed its gate":                       sim.Good,
-		"did not come up either: it exited 78":  {Check: true, Exits: true, ExitCode: 78, ExitAfter: 500 * time.Millisecond},
-		"it did not pass its health check with": {Check: true, ReadyAfter: enginetest.Forever},
+		"ann is back on 6b86b273ff34, because":                  sim.Good,
+		"and 6b86b273ff34 crashed as it started (exit code 78)": {Check: true, Exits: true, ExitCode: 78, ExitAfter: 500 * time.Millisecond},
+		"and 6b86b273ff34 did not pass its health check with":   {Check: true, ReadyAfter: enginetest.Forever},
 	} {
 		t.Run(says, func(t *testing.T) {
 			sim.Run(t, func(t *testing.T, w *sim.World) {
@@ -153,7 +153,7 @@ func TestAnImageThatIsPrunedDuringAFailingGateIsPulledByItsDigest(t *testing.T) 
 		op := sim.Must(w.Fleet.Restart(sim.Admin, api.FleetRequest{Pull: true}))
 		sim.Pass(10 * time.Second)
 		w.Fake.Prune()
-		sim.ExpectText(t, w.Ended(op, nil).Error.Message, "has been removed")
+		sim.ExpectText(t, w.Ended(op, nil).Error.Message, "the old container is gone")
 		sim.Pass(time.Minute)
 		w.WantRunning("ann", old)
 	})

@@ -182,8 +182,9 @@ func (x *executor) stop(ctx context.Context, c *engine.Container) error {
 			if err := x.recordStop(c); err != nil {
 				return err
 			}
+			x.Doing(api.PhaseDown, "stopping "+x.Agent)
 		}
-		x.Doing(api.PhaseDown, "stopping "+x.Agent)
+		defer x.Doing(api.PhaseDown, "")
 	}
 	if x.plan.Desired != api.StateStopped {
 		return x.Engine.Stop(ctx, c.ID, timeout)
@@ -208,6 +209,7 @@ func (x *executor) start(ctx context.Context, role plan.Role) error {
 		return err
 	}
 	x.Doing(api.PhaseDown, "starting "+x.Agent)
+	defer x.Doing(api.PhaseDown, "")
 	if err := x.BeforeStart(x.Agent); err != nil {
 		return err
 	}

@@ -20,12 +20,12 @@ var excuses = map[Excuse]string{
 	OnDemand:    "that port opens on demand",
 }
 
-// Sentence returns the sentence that follows the report of the failure, with a space before it, or "".
+// Sentence returns the sentence that follows the report of the failure, or "".
 func (e Excuse) Sentence() string {
 	if e == "" {
 		return ""
 	}
-	return " There is no verdict, because " + excuses[e] + ": nothing is rejected, and the schedule or the next upgrade tries again."
+	return "The release is not blamed, because " + excuses[e] + "; the next upgrade tries it again."
 }
 
 // SameTest reports whether two containers have failed in the same way.

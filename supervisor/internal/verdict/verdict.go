@@ -5,6 +5,7 @@ package verdict
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/drover/drover/supervisor/internal/command"
@@ -58,6 +59,9 @@ type Verdict struct {
 	Loops     bool          `json:"loops,omitempty"`     // the exit was one of several
 	Unwatched bool          `json:"unwatched,omitempty"` // it had worked while drover was away
 	Into      time.Duration `json:"into,omitempty"`      // how far into its probation, or its unwatched time; zero in a gate
+	Ran       time.Duration `json:"ran,omitempty"`       // before it ended in a gate, if that is known
+	Job       bool          `json:"job,omitempty"`       // of an exit with code 0: its spec says that it is a job
+	Restarts  bool          `json:"restarts,omitempty"`  // and whether its restart policy would start it again
 }
 
 // UnmarshalJSON also reads the plain text of format 2.
@@ -83,15 +87,19 @@ func (v Verdict) Reached() bool { return v.Kind != "" }
 
 // Failed reports whether the container itself was seen to fail.
 func (v Verdict) Failed() bool {
-	_, otherwise := returns[v.Kind]
-	return !otherwise && v.Kind != worded
+	return !slices.Contains([]Kind{"", Passed, Gone, Completed, LeftStopped, NotStarted, Interrupted, worded}, v.Kind)
+}
+
+// Down reports whether the container was seen not to run.
+func (v Verdict) Down() bool {
+	return slices.Contains([]Kind{Exited, OutOfMemory, CannotStart, PortInUse}, v.Kind)
 }
 
 var failures = map[Kind]string{
-	Exited:      "exited",
+	Exited:      "ended",
 	OutOfMemory: "ran out of memory",
 	CannotStart: "could not start",
-	PortInUse:   "could not start, because its port or address is in use",
+	PortInUse:   "could not start (its port or address is in use)",
 	Unhealthy:   "failed its health checks",
 	NoCheck:     "has a health check whose command does not exist in the image",
 	NoProbe:     "has a probe whose command does not exist in the image",
@@ -106,6 +114,10 @@ func (v Verdict) String() string {
 		into = " after it had worked while drover was away"
 	} else if v.Into > 0 {
 		into = " " + v.Into.Round(time.Second).String() + " into its probation"
+	} else if v.Ran >= time.Second {
+		into = " after " + v.Ran.Round(time.Second).String()
+	} else if v.Ran > 0 {
+		into = " as it started"
 	}
 	switch {
 	case v.Kind == worded:
@@ -132,34 +144,24 @@ func (v Verdict) String() string {
 		text = "failed its probe, which " + command.Describe(command.ExitError(*v.Code))
 	case v.Kind != Exited || v.Code == nil:
 	case v.Loops:
-		text = fmt.Sprintf("kept crashing, and last exited %d,", *v.Code)
-	case into != "":
-		text = fmt.Sprintf("exited %d,", *v.Code)
+		return fmt.Sprintf("kept crashing%s (last with exit code %d)", into, *v.Code)
 	case *v.Code == 0:
-		text = "exited 0 (if it is meant to end, set `x-drover.job: true` and no restart policy)"
+		return "ended" + into + " (exit code 0)"
 	default:
-		text = fmt.Sprintf("exited %d", *v.Code)
+		return fmt.Sprintf("crashed%s (exit code %d)", into, *v.Code)
 	}
 	return text + into
 }
 
-var returns = map[Kind]string{
-	"":          "has not come up yet",
-	Passed:      "was brought back, and passed its gate",
-	Gone:        "has been removed meanwhile, so drover makes it again",
-	Completed:   "was brought back, as the completed job that it was",
-	LeftStopped: "was brought back, and left stopped",
-	NotStarted:  "is not running either, and drover keeps trying to start it",
-	Interrupted: "was started again, and a stop came before it had passed its gate",
-}
-
-// OfReturn words the verdict on a container that came back. It completes "the previous container …".
-func (v Verdict) OfReturn() string {
-	if text, known := returns[v.Kind]; known {
-		return text
+// Advice is a sentence on the settings that a container which ended well in its gate may lack, or "".
+func (v Verdict) Advice() string {
+	switch {
+	case v.Kind != Exited || v.Code == nil || *v.Code != 0 || v.Into > 0 || v.Job && !v.Restarts:
+		return ""
+	case v.Job:
+		return "A job cannot end while its restart policy starts it again, so remove that."
+	case v.Restarts:
+		return "If it is meant to end, set `x-drover.job: true` and remove its restart policy."
 	}
-	if v.Kind == worded {
-		return v.Detail
-	}
-	return "was started again, but did not come up either: it " + v.String()
+	return "If it is meant to end, set `x-drover.job: true`."
 }

@@ -32,7 +32,7 @@ export const date = (time) => dateAndTime.format(new Date(time));
 export function bytes(count) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, count)) / 10));
   const size = count / 1024 ** power;
-  return `${size.toFixed(power && size < 10 ? 1 : 0)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
+  return `${size.toFixed(power && size < 10 ? 1 : 0)}\u00a0${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
 }
 
 export const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 }).format;
@@ -41,6 +41,7 @@ export const plural = (count, one, many = `${one}s`) => `${count.toLocaleString(
 export const spaced = (code) => code.replaceAll('_', ' ');
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const joined = (...parts) => parts.filter(Boolean).join(' · ');
+export const sentences = (text) => text.split(/(?<=\.) (?=\p{Lu})/u);
 export const shortID = (id) => id.replace('sha256:', '').slice(0, 12);
 
 // visible spells out the characters that would hide or reorder text: controls other than tab and

@@ -38,14 +38,18 @@ export const opLabel = (op) => [opName(op), isPlan(op) && '(plan)', op.agent || 
 
 export const versionWords = ({ from, to }) => (from && to && from !== to ? `${from} → ${to}` : (to ?? ''));
 
+// A listing has only the first few rows of a run.
+const namedRows = (result) => result.brief?.agents ?? result.agents ?? [];
+export const undoneRows = ({ agent, result }) => [{ ...result, agent }, ...namedRows(result), ...(result.mates ?? [])].filter((row) => row.undone_by);
+
 // opTitle names an operation by what it changed, or tried to: "Upgrade scout: 1.4.2 → 1.4.3".
 export function opTitle(op) {
   const moved = (change) => change.from && change.to && change.from !== change.to;
   if (moved(op.result)) return `${opLabel(op)}: ${versionWords(op.result)}`;
-  const [first, ...others] = op.result.agents?.filter(moved) ?? [];
+  const [first, ...others] = (isFinal(op) ? namedRows(op.result) : (op.result.agents ?? [])).filter(moved);
   if (!first) return opLabel(op);
-  const title = `${opLabel(op)} · ${first.agent}: ${versionWords(first)}`;
-  return others.length ? `${title}, and ${others.length} more` : title;
+  const [title, more] = [`${opLabel(op)} · ${first.agent}: ${versionWords(first)}`, others.length + (op.result.brief?.more ?? 0)];
+  return more ? `${title}, and ${more} more` : title;
 }
 
 const endings = { current: 'in use', failed_gate: 'failed its gate', failed_probation: 'failed its probation' };
@@ -67,10 +71,14 @@ export function opLook(op) {
   if (op.state === 'pending') return awaitsApproval(op) ? ['warn', 'hand', 'Needs approval'] : ['info', 'clock', 'Pending'];
   if (op.state === 'queued') return ['info', 'clock', 'Queued'];
   if (op.state === 'running') return ['info', 'spinner', 'Running'];
+  if (op.state === 'succeeded' && undoneRows(op).length) return ['warn', 'undo', tally(result).changed > undoneRows(op).length ? 'Partly undone' : 'Undone'];
+  if (op.state === 'succeeded' && op.kind === 'probation' && result.outcome !== 'unchanged') return ['warn', 'undo', 'Rolled back'];
   if (op.state === 'succeeded') return isPlan(op) ? ['quiet', 'runs', 'Planned'] : ['ok', 'check', 'Succeeded'];
   if (op.state === 'cancelled') return ['warn', 'ban', 'Cancelled'];
+  const onlyRolledBack = result.failures > 0 && !tally(result).changed && namedRows(result)[0]?.outcome === 'rolled_back' && !namedRows(result).some((row) => row.outcome === 'failed');
+  if (onlyRolledBack && (result.stopped_early ?? 'agent_failed') === 'agent_failed') return outcomeLook(namedRows(result)[0]);
   if (result.stopped_early) return ['bad', 'warning', 'Stopped early'];
-  if (result.successes > untouched(result) || (result.skipped > 0 && !result.failures)) return ['warn', 'warning', 'Partly done'];
+  if (tally(result).changed > 0 || (result.skipped > 0 && !result.failures)) return ['warn', 'warning', 'Partly done'];
   return result.outcome === 'skipped' || result.outcome === 'rolled_back' ? outcomeLook(result) : ['bad', 'cross', 'Failed'];
 }
 
@@ -83,15 +91,24 @@ const onlyForgotten = (change) => change.outcome === 'removed' && change.notes?.
 export const outcomeWords = (change) =>
   onlySettings(change) ? 'Settings updated' : onlyForgotten(change) ? 'Forgotten' : change.outcome && capital(spaced(change.outcome));
 
-// The API counts an agent that needed no change as a success. Only a run's rows tell the two apart.
-export const untouched = ({ agents }) => agents?.filter((row) => row.outcome === 'unchanged' && !onlySettings(row)).length ?? 0;
+// The API counts an agent that needed no change as a success. Only a run's rows, or a listing's brief, tell them apart.
+export function tally({ agents, brief, successes, skipped }) {
+  const those = (test) => agents?.filter(test).length ?? 0;
+  const unchanged = brief?.unchanged ?? those((row) => row.outcome === 'unchanged' && !onlySettings(row));
+  const restarted = brief?.only_restarted ?? those((row) => row.outcome === 'restarted' && row.reason === 'group');
+  const changed = brief?.changed ?? (agents?.length ? those((row) => !['skipped', 'failed', 'rolled_back'].includes(row.outcome)) - unchanged - restarted : successes);
+  return { changed, unchanged, restarted, skipped: successes + skipped - changed - unchanged - restarted };
+}
 
 export const rewindWords = ({ added, removed, modified }) => `${added} brought back, ${removed} deleted, ${modified} rewritten`;
 
 export function outcomeLook(change) {
   const label = outcomeWords(change);
+  if (change.undone_by) return ['warn', 'undo', 'Undone'];
   if (onlySettings(change)) return ['ok', 'check', label];
+  if (change.outcome === 'restarted' && change.reason === 'group') return ['quiet', 'restart', label];
   if (change.outcome === 'failed') return ['bad', 'cross', label];
+  if (change.outcome === 'rolled_back' && ['failed', 'unhealthy'].includes(change.state)) return ['bad', 'cross', change.state === 'failed' ? 'Left down' : 'Left failing'];
   if (change.outcome === 'rolled_back' && change.reason !== 'rollback') return ['bad', 'undo', label];
   if (leftUndone(change)) return ['warn', 'warning', label];
   if (['skipped', 'unchanged', 'planned'].includes(change.outcome)) return ['quiet', 'dash', label];
@@ -132,13 +149,14 @@ export function countWords(counts, final = true) {
   const left = counts.total - counts.processed;
   if (counts.total === 0) return final && !counts.stopped_early ? 'Nothing to do' : '';
   if (counts.dry_run) return `a plan for ${plural(counts.total, 'agent')}`;
-  const same = untouched(counts);
-  const unsure = !counts.agents?.length && counts.successes > counts.recreated; // listings and the audit log have no rows
+  const { changed, unchanged, restarted, skipped } = tally(counts);
+  const unsure = !counts.agents?.length && !counts.brief && counts.successes > counts.recreated; // the audit log has only counts
   const parts = [
-    counts.successes > same && `${counts.successes - same} ${unsure ? 'changed or already as asked' : 'succeeded'}`,
-    same > 0 && `${same} unchanged`,
+    changed > 0 && `${changed} ${unsure ? 'changed or already as asked' : 'succeeded'}`,
+    unchanged > 0 && `${unchanged} unchanged`,
+    restarted > 0 && `${restarted} only restarted with its group`,
     counts.failures > 0 && `${counts.failures} failed`,
-    counts.skipped > 0 && `${counts.skipped} skipped`,
+    skipped > 0 && `${skipped} skipped`,
     final && left > 0 && `${left} not reached`,
   ];
   return joined(`${counts.processed} of ${counts.total} processed`, parts.filter(Boolean).join(', '));
@@ -164,6 +182,10 @@ function progress(op) {
 // summary is one line on where an operation stands.
 export function summary(op) {
   const { result } = op;
+  const undone = undoneRows(op).map((row) => row.agent).join(', ');
+  if (undone) return `${undone}: rolled back afterwards`;
+  const account = result.account ?? (isFinal(op) && result.brief?.agents?.[0]?.account);
+  if (account) return isRun(op) && result.total > 1 ? `${account.state} ${countWords(result)}` : account.state;
   if (isRun(op)) return joined(countWords(result, isFinal(op)), !isFinal(op) && progress(op));
   if (op.state === 'pending' && result.expires_at) {
     return joined(result.why, !awaitsApproval(op) && 'waiting for its handover', `expires in ${until(result.expires_at)}`);
@@ -172,16 +194,12 @@ export function summary(op) {
   return cause(op) || joined(outcomeWords(result), reasonWords(result.reason), result.why);
 }
 
-// The server words its advice for the command line. Where that names a flag, the page names its own control.
+// The server words its advice for the command line. A whole command stays, since no button is in every view or for
+// every role. A flag alone is put into words.
 const flagAdvice = [
   [/, or use --force/, ', or choose not to wait for its task'],
   [/--force would cut/, 'not waiting would cut'],
-  [/ or use --retry/, ' or choose “Try again”'],
-  [/(with |; )--retry/, '$1“Try rejected revisions again”'],
-  [/`drover restart --force [^`]+`/, '“Restart now”'],
-  [/`drover start \S+ --accept-data`/, '“Accept the data”'],
-  [/`drover rollback \S+ --data`/, '“Roll back” with its data'],
-  [/take it over with `drover apply --takeover`, or /, ''],
+  [/(again|on the others) with --retry/, '$1 with `drover upgrade --retry`'],
   [/ and apply with --takeover/, ' and apply as a takeover'],
   [/with --prune /, 'in an apply that prunes, '],
   [/; send it with --detach/, ''],

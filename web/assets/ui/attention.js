@@ -2,7 +2,7 @@
 import { Problem, post } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { fleet } from '../lib/fleet.js';
-import { since, until } from '../lib/format.js';
+import { sentences, since, until } from '../lib/format.js';
 import { agentURL, here, runURL } from '../lib/routes.js';
 import { may } from '../lib/session.js';
 import { awaitsApproval, cause, countWords, isFinal, opLook, opName } from '../lib/words.js';
@@ -39,10 +39,16 @@ export function serverTroubles() {
   ].filter(Boolean);
 }
 
-export function agentTrouble(agent) {
-  if (!agent.attention || agent.attention.code === 'approval') return null; // approvals come from the rolls themselves
-  const { code, message, operation } = agent.attention;
+const allOf = (attention) => (attention ? [attention, ...(attention.others ?? [])] : []);
+
+// agentTrouble lists all of an agent's attentions, but for approvals, which come from the rolls themselves.
+export const agentTrouble = (agent) =>
+  allOf(agent.attention).flatMap((one) => (one.code === 'approval' ? [] : trouble(agent, one)));
+
+function trouble(agent, { code, message, operation, since: began }) {
   const details = operation && linkButton('Details', runURL(operation));
+  // The server dismisses the most urgent of these, so only that one has the button.
+  const dismiss = allOf(agent.attention).find((one) => ['alert', 'exited', 'rolled_back', 'message_failed'].includes(one.code))?.code === code && dismissButton(agent);
   const usage = here().view !== 'agents' && linkButton('Usage', agentURL(agent.name));
   const [tone, glyph, words, actions] = {
     crash_loop: ['bad', 'restart', 'keeps failing', [agent.can_rollback && rollbackButton(agent), changeButton(agent, 'restart'), changeButton(agent, 'stop')]],
@@ -54,19 +60,24 @@ export function agentTrouble(agent) {
     gateway_failed: ['bad', 'warning', 'fails as a model gateway', changeButton(agent, 'restart')],
     unknown_caller: ['warn', 'warning', 'refuses calls that come with an unknown URL', null],
     probe_failed: ['bad', 'cross', 'fails its probe', [agent.can_rollback && rollbackButton(agent), changeButton(agent, 'restart')]],
-    exited: ['warn', 'stop', 'has exited', [changeButton(agent, 'start'), dismissButton(agent)]],
+    exited: ['warn', 'stop', 'has exited', [changeButton(agent, 'start'), dismiss]],
     memory_limit: ['warn', 'warning', 'cannot be kept within its memory limit', null],
-    message_failed: ['warn', 'cross', 'has failed on a message', [details, dismissButton(agent)]],
-    rolled_back: ['warn', 'undo', 'was rolled back', [details, agent.rejected && retryButton(agent), dismissButton(agent)]],
+    message_failed: ['warn', 'cross', 'has failed on a message', [details, dismiss]],
+    rolled_back: ['warn', 'undo', 'was rolled back', [details, agent.rejected && retryButton(agent), dismiss]],
     restore_failed: ['bad', 'warning', 'is kept down, with its data half restored', [details, acceptDataButton(agent)]],
     data_emptied: ['bad', 'warning', 'has lost its data', [here().view !== 'agents' && linkButton('Checkpoints', agentURL(agent.name)), checkpointButton(agent)]],
     checkpoint_failed: ['warn', 'warning', 'has missed a checkpoint', [details, checkpointButton(agent)]],
     name_taken: ['bad', 'ban', 'cannot start, because another container has its name', null],
-    alert: ['warn', 'hand', 'asks for a person', dismissButton(agent)],
+    alert: ['warn', 'hand', 'asks for a person', dismiss],
   }[code] ?? ['warn', 'warning', 'needs attention', details];
-  const title = [agentLink(agent.name), ` ${words}`, h('span.age', ` ${since(agent.attention.since)} ago`)];
-  const text = { alert: message, name_taken: NAME_TAKEN }[code] ?? advice(message);
-  return { key: `agent ${agent.name}`, tone, glyph, title, text, actions, leads: modelTroubles.includes(code) };
+  const told = { key: `agent ${agent.name} ${code}`, tone, glyph, actions, leads: modelTroubles.includes(code) };
+  const title = (rest) => [agentLink(agent.name), rest, h('span.age', ` ${since(began)} ago`)];
+  if (code === 'rolled_back' && message.startsWith(`${agent.name} `)) { // an account, whose first sentence is the state
+    const [first, ...rest] = sentences(message);
+    const text = rest.map((sentence) => [advice(sentence), h('br')]);
+    return { ...told, tone: ['running', 'stopped', 'completed'].includes(agent.state) ? tone : 'bad', title: title(first.slice(agent.name.length)), text };
+  }
+  return { ...told, title: title(` ${words}`), text: { alert: message, name_taken: NAME_TAKEN }[code] ?? advice(message) };
 }
 
 export const approval = (op) => ({
@@ -80,10 +91,12 @@ export const approval = (op) => ({
 function partialRun(op) {
   if (!op || !isFinal(op) || op.state === 'succeeded' || fleet.run || localStorage.getItem('seen-run') === op.id) return null;
   const [tone, glyph, verdict] = opLook(op);
+  const told = fleet.agents.flatMap(({ attention }) => allOf(attention)).some((one) => one.operation === op.id && one.code === 'rolled_back') && op.error?.code === 'gate_failed';
+  if (told && op.result.brief?.agents?.every((row) => row.outcome === 'rolled_back')) return null; // one incident has one notice
   return {
     key: 'run', tone, glyph,
     title: [`${opName(op)}: ${verdict.toLowerCase()}`, h('span.age', ` ${since(op.finished_at)} ago`)],
-    text: [countWords(op.result), op.result.total > 0 && h('br'), advice(cause(op))],
+    text: [countWords(op.result), !told && [op.result.total > 0 && h('br'), advice(cause(op))]],
     actions: [
       linkButton('Details', runURL(op.id)),
       op.kind === 'fleet_restart' && planButton('Run again', { upgrade: Boolean(op.result.upgrade) }),
@@ -116,7 +129,7 @@ function backupTroubles({ error, restore }) {
 export function troubles() {
   if (!fleet.ready) return [];
   const others = [
-    ...fleet.agents.map(agentTrouble),
+    ...fleet.agents.flatMap(agentTrouble),
     partialRun(fleet.status.last_run),
     ...backupTroubles(fleet.status.backup),
     ...fleet.unfinished.filter(awaitsApproval).map(approval),

@@ -20,6 +20,7 @@ export const entryTitle = ({ action }) => titles[action] ?? capital(spaced(actio
 export function entryLook({ action, outcome, details }) {
   if (action === 'release') return ['accent', 'up', 'Available'];
   if (details.total !== undefined) return opLook({ state: outcome, result: details });
+  if (action === 'probation' && outcome === 'recreated') return ['warn', 'undo', 'Rolled back'];
   if (outcome === 'crashed') return ['bad', 'cross', 'Crashed'];
   if (alarming.includes(outcome)) return ['warn', 'warning', capital(spaced(outcome))];
   if (outcome === 'requested' || outcome === 'pending') return ['quiet', 'clock', capital(outcome)];

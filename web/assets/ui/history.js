@@ -1,7 +1,7 @@
 // One timeline of what mattered to an agent: its versions, crashes, restores and alerts.
 import { withQuery } from '../lib/api.js';
 import { h } from '../lib/dom.js';
-import { joined } from '../lib/format.js';
+import { joined, sentences } from '../lib/format.js';
 import { watch } from '../lib/live.js';
 import { runURL } from '../lib/routes.js';
 import { endingWords, leftUndone, versionWords } from '../lib/words.js';
@@ -27,6 +27,7 @@ function events(entries, revisions) {
     const { from, to, ...details } = entry.details;
     const made = (to || entry.outcome === 'created') && [...untold].find(({ operation }) => operation && operation === entry.operation);
     untold.delete(made);
+    if (details.code === 'rolled_back' && details.message) [details.message] = sentences(details.message); // its advice may be out of date
     const version = joined(versionWords({ from, to }) || made?.version, revisionWords(made));
     return { ...entry, key: entry.seq, look: entryLook(entry), title: entryTitle(entry), text: entryDetails({ ...entry, details }), version };
   });

@@ -6,9 +6,9 @@ import { cancelButton } from './actions.js';
 import { advice, ago, state } from './parts.js';
 
 // meter shows a run's counts as shares of its total. The counts are always beside it, in words.
-export function meter({ total, successes, failures, skipped }) {
+export function meter({ total, successes, failures, skipped }, undone) {
   const share = (tone, count) => h('i', { class: tone, style: { width: `${(100 * count) / (total || 1)}%` } });
-  return h('div.meter', share('ok', successes), share('bad', failures), share('quiet', skipped));
+  return h('div.meter', share(undone ? 'warn' : 'ok', successes), share('bad', failures), share('quiet', skipped));
 }
 
 // With named false the agent's name is left out, as on its own page.

@@ -39,8 +39,12 @@ export const heading = (title, detail, ...actions) =>
 export const card = (title, tools, ...content) =>
   h('section.card', h('header', h('h2', title), h('div.actions', tools)), content);
 
-export const notice = ({ key, tone, glyph, title, text, actions }) =>
-  h('div.notice', { key, class: tone }, icon(glyph), h('div', h('strong', title), h('p', text)), h('div.actions', actions));
+// notice draws one, or a list of them.
+export function notice(told) {
+  if (Array.isArray(told)) return told.map(notice);
+  const { key, tone, glyph, title, text, actions } = told;
+  return h('div.notice', { key, class: tone }, icon(glyph), h('div', h('strong', title), h('p', text)), h('div.actions', actions));
+}
 
 export const empty = (title, text, command) =>
   h('div.empty', h('strong', title), h('p.muted', text), command && h('code.command', command));

@@ -33,15 +33,14 @@ export function dataDetails(members) {
   ];
 }
 
-// changeDetails is what a person needs to know about one change beyond its outcome.
-export const changeDetails = (change) => [
-  change.changed?.length > 0 && h('p.muted', 'Changed: ', h('code', change.changed.join(', '))),
-  change.tested && h('p.muted', `Tested: it ${change.tested}.`),
-  !change.group && dataDetails([change]),
+// changeDetails is what a person needs to know about one change beyond its outcome, and beyond its account's state.
+export const changeDetails = ({ account, ...change }) => [
+  change.logs && h('figure.output', h('figcaption.muted', 'What it printed'), h('pre', { tabindex: 0 }, change.logs)),
+  change.changed?.length > 0 && h('p.muted', change.outcome === 'rolled_back' ? 'Tried to change: ' : 'Changed: ', h('code', change.changed.join(', '))),
+  change.tested && !account && h('p.muted', `Tested: it ${change.tested}.`),
+  !change.group && (account ? [h('p', advice(account.data)), change.restored?.notes?.map((note) => h('p.muted', note))] : dataDetails([change])),
   change.notes?.map((note) => h('p.muted', advice(note))),
-  change.logs && h('figure.output',
-    h('figcaption.muted', joined('Its last lines', change.exit_code !== undefined && `exit code ${change.exit_code}`)),
-    h('pre', { tabindex: 0 }, change.logs)),
+  account && h('p', advice(account.next)),
 ];
 
 function spansOf(row, end) {
@@ -77,7 +76,7 @@ export function timeline(op) {
       h('div.outcome', state(rowLook(row, spans, final)), h('span.muted', words)),
       bars && h('div.track', { role: 'img', 'aria-label': spans.map(describe).join(', ') || 'not begun' },
         spans.map((span) => h('i.phase', { class: span.phase, title: describe(span), style: { left: share(span.from - start), width: share(span.to - span.from) } }))),
-      !onlyFollowed(row) && h('div.more', row.error && h('p.error', advice(row.error.message)), changeDetails(row)));
+      !onlyFollowed(row) && h('div.more', row.error && h('p.error', advice(row.account?.state ?? row.error.message)), changeDetails(row)));
   }
 
   // A group is one incident: its state, the member that failed, the others, and then its data.

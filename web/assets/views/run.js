@@ -3,8 +3,8 @@ import { path, withQuery } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { date, joined, now, precise } from '../lib/format.js';
 import { watch } from '../lib/live.js';
-import { agentURL } from '../lib/routes.js';
-import { awaitsApproval, cause, countWords, isFinal, isPlan, isRun, opLook, opTitle, outcomeWords, reasonWords, summary, untouched } from '../lib/words.js';
+import { agentURL, runURL } from '../lib/routes.js';
+import { awaitsApproval, cause, countWords, isFinal, isPlan, isRun, opLook, opTitle, outcomeWords, reasonWords, summary, tally, undoneRows } from '../lib/words.js';
 import { approveButton, cancelButton, confirmButton } from '../ui/actions.js';
 import { exchange, liveReplies } from '../ui/messages.js';
 import { meter } from '../ui/operations.js';
@@ -38,13 +38,15 @@ function verdict(op) {
   const [tone, glyph, title] = opLook(op);
   const fellShort = isFinal(op) && op.state !== 'succeeded';
   const counts = isRun(op) && countWords(op.result);
-  const told = op.result.group || op.result.agents?.some((row) => row.group && row.error && cause(op).includes(row.error.message)); // in the group's rows
+  const told = op.result.group || op.result.agents?.some((row) => row.error && cause(op).includes(row.error.message)); // in its rows
+  const [undone] = undoneRows(op);
   const standing = isPlan(op) ? 'A dry run: this is what would happen. Nothing was changed.' : summary(op);
   return notice({
     tone, glyph, title,
-    text: fellShort ? [counts, !told && [counts && h('br'), advice(cause(op))]] : standing,
+    text: fellShort ? [counts, !told && [counts && h('br'), advice(op.result.account?.state ?? cause(op))]] : standing,
     actions: [
       cancelButton(op),
+      undone && linkButton('See the rollback', runURL(undone.undone_by)),
       op.state === 'pending' && (awaitsApproval(op) ? approveButton(op.id) : confirmButton(op)),
       fellShort && op.kind === 'fleet_restart' && planButton('Run again', { upgrade: Boolean(op.result.upgrade) }),
     ],
@@ -59,18 +61,20 @@ const caveats = (op) => [
 function run(op) {
   const { result } = op;
   const left = result.total - result.processed;
+  const { changed, unchanged, restarted, skipped } = tally(result);
+  const undone = undoneRows(op).length > 0;
   const figure = (label, value, tone) => h('div', { class: value > 0 && tone }, h('dt', label), h('dd', value));
   return [
     !result.dry_run && result.total > 0 && h('section.card.tally',
       h('dl',
         figure('Agents', result.total),
-        figure('Succeeded', result.successes - untouched(result), 'ok'),
+        figure('Succeeded', changed, undone ? 'warn' : 'ok'),
         figure('Replaced', result.recreated),
-        figure('Unchanged', untouched(result)),
+        figure('Unchanged', unchanged + restarted),
         figure('Failed', result.failures, 'bad'),
-        figure('Skipped', result.skipped),
+        figure('Skipped', skipped),
         figure(isFinal(op) ? 'Not reached' : 'To go', left, isFinal(op) && 'warn')),
-      meter(result)),
+      meter(result, undone)),
     result.total > 0 && (result.dry_run ? card('Plan', null, timeline(op)) : card('Timeline', legend(), timeline(op))),
     result.notes?.length > 0 && card('Notes', null, h('div.prose', changeDetails(result))),
   ];
@@ -82,7 +86,7 @@ function single(op) {
     facts([
       ['Agent', op.agent && h('a', { href: agentURL(op.agent) }, op.agent)],
       ['Outcome', joined(outcomeWords(result), reasonWords(result.reason))],
-      ['Exit code', result.exit_code?.toString()],
+      ['Exit code', !result.account && result.exit_code?.toString()],
       ['Reason', result.why],
       ['Request', result.request],
       ['Handover', result.handover && h('code', result.handover)],

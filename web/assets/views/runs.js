@@ -1,9 +1,8 @@
 // Every operation, newest first.
-import { get, path } from '../lib/api.js';
-import { h, redraw } from '../lib/dom.js';
+import { h } from '../lib/dom.js';
 import { fleet } from '../lib/fleet.js';
 import { capital } from '../lib/format.js';
-import { isFinal, kindName } from '../lib/words.js';
+import { kindName } from '../lib/words.js';
 import { listing } from '../ui/listing.js';
 import { operationList } from '../ui/operations.js';
 import { empty, heading, select } from '../ui/parts.js';
@@ -12,17 +11,7 @@ const kinds = ['fleet_restart', 'apply', 'halt', 'resume', 'start', 'stop', 'res
 const states = ['pending', 'queued', 'running', 'succeeded', 'failed', 'cancelled'];
 
 export function runsView({ signal, query }) {
-  // Listings leave a run's rows out, and its title needs them. A finished run is read once.
-  const whole = new Map();
-  async function loaded({ items }) {
-    for (const op of items.filter((item) => isFinal(item) && item.result.recreated + item.result.failures > 0)) {
-      if (whole.has(op.id) || signal.aborted) continue;
-      whole.set(op.id, op);
-      whole.set(op.id, await get(path`operations/${op.id}`, signal).catch(() => op));
-      redraw();
-    }
-  }
-  const list = listing(signal, 'operations', query, { on: 'operations', loaded });
+  const list = listing(signal, 'operations', query, { on: 'operations' });
   const nothing = () =>
     list.filtered
       ? empty('No operation matches', 'Widen the filters, or list them all:', 'drover ops')
@@ -33,7 +22,7 @@ export function runsView({ signal, query }) {
       select('Kind', query.kind, [['', 'Any kind'], ...kinds.map((kind) => [kind, kindName(kind)])], list.filter('kind')),
       select('State', query.state, [['', 'Any state'], ...states.map((state) => [state, capital(state)])], list.filter('state')),
       select('Agent', query.agent, [['', 'Any agent'], ...fleet.agents.map(({ name }) => [name, name])], list.filter('agent'))),
-    h('section.card', list.page((items) => operationList(items.map((op) => whole.get(op.id) ?? op)), nothing(), ['Newest', 'Older'])),
+    h('section.card', list.page((items) => operationList(items), nothing(), ['Newest', 'Older'])),
   ];
   return { title: 'Runs', render };
 }

@@ -1,0 +1,52 @@
+package swap
+
+import (
+	"slices"
+
+	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/supervisor/internal/attention"
+	"github.com/drover/drover/supervisor/internal/roster"
+	"github.com/drover/drover/supervisor/internal/verdict"
+)
+
+// Setback gathers what the agent's record holds of an operation's swap.
+func Setback(a *roster.Agent, operation string) attention.Setback {
+	s := attention.Setback{Agent: a.Spec.Name, Operation: operation, HasData: a.HasVolumes()}
+	if m := a.Moved; m != nil && m.Operation == operation {
+		s.From, s.To, s.Checkpoint = m.From, m.To, m.Checkpoint
+	}
+	if r := a.Restored; r != nil && r.Operation == operation {
+		s.Restored, s.Grouped = &r.Restored, r.Of != ""
+	}
+	return s
+}
+
+// FailedGateOf gathers what the agent's record holds of its last failed gate.
+func FailedGateOf(a *roster.Agent, kind api.Kind, grouped bool) attention.Gate {
+	f := a.Failure
+	g := attention.Gate{
+		Setback: Setback(a, f.Operation), Returns: f.RolledBack, Previous: f.Previous, Keeps: f.Container == a.Container && f.RolledBack,
+		Excuse: f.Excuse, SecondTry: f.SecondTry != nil && f.Previous.Failed(), Pulls: f.Image != "" && f.Image != a.Spec.Image,
+	}
+	g.Kind, g.Cause, g.Grouped = kind, f.Cause, g.Grouped || grouped
+	return g
+}
+
+// matesInFailure returns the other members of the group that went back in the agent's last failed gate, by name. They
+// share its checkpoint.
+func (s *Swapper) matesInFailure(agent string) []roster.Entry {
+	own, _ := s.Roster.Get(agent)
+	if own.Agent == nil || own.Failure == nil || own.Moved == nil || own.Moved.Checkpoint == "" {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(s.Roster.All()), func(e roster.Entry) bool {
+		return e.Spec.Name == agent || e.Failure == nil || e.Failure.Operation != own.Failure.Operation || e.Moved == nil || e.Moved.Checkpoint != own.Moved.Checkpoint
+	})
+}
+
+// toldByMate reports whether another member tells of the group's failure. That is the first by name of those that failed.
+func toldByMate(a *roster.Agent, mates []roster.Entry) bool {
+	return a.Failure.Cause.Kind == verdict.WithGroup || slices.ContainsFunc(mates, func(mate roster.Entry) bool {
+		return mate.Failure.RolledBack && mate.Failure.Cause.Kind != verdict.WithGroup && mate.Spec.Name < a.Spec.Name
+	})
+}
