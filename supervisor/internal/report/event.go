@@ -40,7 +40,7 @@ func (d *draft) eventOf(e api.Entry) (_ api.Event, told bool) {
 		}
 	case e.Action == api.ActionProbation:
 		if outcome == api.Failed {
-			event.Text, event.Outcome, event.Bad = api.Versions(event.From, event.To)+" passed its gate, but then "+firstLine(e.Details.Message), outcome, true
+			event.Text, event.Outcome, event.Bad = api.Versions(event.From, event.To)+" passed its gate, but then "+opening(e.Details.Message), outcome, true
 		}
 	case e.Action == api.ActionComplete:
 		event.Text = "ran to its end"
@@ -131,7 +131,7 @@ func (d *draft) cause(e api.Entry, row api.Row) string {
 	case e.Details.ExitCode != nil && e.Details.Code == string(api.GateFailed):
 		return fmt.Sprintf("it exited %d", *e.Details.ExitCode)
 	case row.Error != nil:
-		return firstLine(row.Error.Message)
+		return opening(row.Error.Message)
 	}
 	return cmp.Or(words(e.Details.Code), "its cause is no longer kept")
 }

@@ -25,17 +25,20 @@ func (d *draft) addPresent(agent api.Agent) {
 	part := d.of(agent.Name)
 	part.Trouble = true
 	explained := slices.ContainsFunc(part.Events, func(e api.Event) bool { return e.Bad && e.Kind != api.EventAttention })
-	switch need := agent.Attention; {
-	case need != nil && (!explained || !slices.Contains(toldByEvents, need.Code)):
+	if !explained && agent.Attention == nil {
+		d.add(agent.Name, api.Event{Kind: api.EventAttention, Bad: true, Text: "is not well; see `drover show " + agent.Name + "`"})
+	}
+	for _, need := range agent.Attention.All() {
+		if explained && slices.Contains(toldByEvents, need.Code) {
+			continue
+		}
 		part.Events = slices.DeleteFunc(part.Events, func(e api.Event) bool { return strings.HasPrefix(e.Text, neededAttention(need.Code)) })
 		d.add(agent.Name, api.Event{
 			Kind: api.EventAttention, At: &need.Since, Bad: true, Operation: need.Operation,
-			Text: "needs attention (" + words(need.Code) + "): " + firstLine(need.Message),
+			Text: "needs attention (" + words(need.Code) + "): " + opening(need.Message),
 		})
-		slices.SortStableFunc(part.Events, func(a, b api.Event) int { return cmp.Or(a.At, &d.Until).Compare(*cmp.Or(b.At, &d.Until)) })
-	case !explained:
-		d.add(agent.Name, api.Event{Kind: api.EventAttention, Bad: true, Text: "is not well; see `drover show " + agent.Name + "`"})
 	}
+	slices.SortStableFunc(part.Events, func(a, b api.Event) int { return cmp.Or(a.At, &d.Until).Compare(*cmp.Or(b.At, &d.Until)) })
 }
 
 func neededAttention(code string) string { return "needed attention (" + words(code) + ")" }

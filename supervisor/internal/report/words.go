@@ -1,9 +1,12 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/drover/drover/internal/api"
 )
 
 func count(n int, one, many string) string {
@@ -15,9 +18,10 @@ func count(n int, one, many string) string {
 
 func words[T ~string](code T) string { return strings.ReplaceAll(string(code), "_", " ") }
 
-func firstLine(text string) string {
-	line, _, _ := strings.Cut(text, "\n")
-	return strings.TrimSuffix(line, ".")
+// opening is the first sentence of a message, which tells the state and its cause.
+func opening(message string) string {
+	line, _, _ := strings.Cut(message, "\n")
+	return strings.TrimSuffix(cmp.Or(api.Sentences(line)...), ".")
 }
 
 func age(d time.Duration) string {
