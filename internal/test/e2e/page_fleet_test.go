@@ -89,6 +89,12 @@ func TestPageRunsTheFleet(t *testing.T) {
 		}
 	})
 
+	b.step("the agent's own page has its attention too", func() {
+		b.visit("#/agents/" + writer)
+		b.sees(".notices", writer, "Dismiss")
+		b.visit("#/")
+	})
+
 	b.step("a halt stops every agent until the resume", func() {
 		b.press("Halt")
 		b.press("Halt now")

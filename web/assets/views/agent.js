@@ -55,7 +55,7 @@ function follow(signal, current) {
     const standing = h('span.standing', state(stateLook(agent)), stateDetail(agent), activityTags(agent), waiters(agent));
     return [
       heading(name, standing, powerButtons(agent), (agent.can_rollback || revisions.data?.items.length > 1) && rollbackButton(agent), agent.can_rollover && rolloverButton(agent)),
-      h('div.notices', [agentTrouble(agent), ...unfinished.filter(awaitsApproval).map(approval)].filter(Boolean).map(notice)),
+      h('div.notices', [...agentTrouble(agent), ...unfinished.filter(awaitsApproval).map(approval)].filter(Boolean).map(notice)),
       underWay.length > 0 && card('Under way', null, operationList(underWay, { named: false })),
       h('div.columns',
         h('div',
