@@ -108,7 +108,7 @@ func (w *writer) addImage(id string, open func(string) (io.ReadCloser, error)) e
 	if err := w.begin(ImageSection(id)); err != nil {
 		return err
 	}
-	return renameEntries(w, saved, func(name string) string { return w.section + "/" + name })
+	return renameEntries(w, saved, func(name string) string { return w.section + "/" + name }, Anchor)
 }
 
 // WriteImage turns the entries of an image's section back into what `docker load` reads.
@@ -116,14 +116,14 @@ func WriteImage(w io.Writer, entries io.Reader) error {
 	err := renameEntries(w, entries, func(name string) string {
 		_, name, _ = strings.Cut(name, "/")
 		return name
-	})
+	}, func(h *tar.Header) { delete(h.PAXRecords, anchorKey) })
 	if err != nil {
 		return err
 	}
 	return tar.NewWriter(w).Close()
 }
 
-func renameEntries(w io.Writer, r io.Reader, rename func(string) string) error {
+func renameEntries(w io.Writer, r io.Reader, rename func(string) string, edit func(*tar.Header)) error {
 	from, to := tar.NewReader(r), tar.NewWriter(w)
 	for {
 		h, err := from.Next()
@@ -136,6 +136,7 @@ func renameEntries(w io.Writer, r io.Reader, rename func(string) string) error {
 		if h.Name, h.Format = rename(h.Name), tar.FormatUnknown; h.Typeflag == tar.TypeLink {
 			h.Linkname = rename(h.Linkname)
 		}
+		edit(h)
 		if err := to.WriteHeader(h); err != nil {
 			return err
 		}

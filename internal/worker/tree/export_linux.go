@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/drover/drover/internal/archive"
 )
 
 // exporter writes a checkpoint as a tar stream. Holes become zeros, since archive/tar cannot write them.
@@ -20,6 +22,7 @@ type exporter struct {
 	meter      *meter
 	tar        *tar.Writer
 	firstNames map[inode]location
+	anchors    bool // it writes for a backup
 }
 
 func export(meter *meter, dir, id string, w io.Writer) error {
@@ -27,7 +30,7 @@ func export(meter *meter, dir, id string, w io.Writer) error {
 		return err
 	}
 	buffered := bufio.NewWriterSize(w, chunkSize)
-	x := exporter{meter, tar.NewWriter(buffered), map[inode]location{}}
+	x := exporter{meter, tar.NewWriter(buffered), map[inode]location{}, false}
 	names := []string{manifestName, dataName}
 	if list, err := listPath(filepath.Join(dir, id)); err == nil {
 		names = slices.Insert(names, 1, filepath.Base(list))
@@ -61,7 +64,7 @@ func pack(ctx context.Context, dir string, req PackRequest, send func(reply)) (e
 		w = pipe
 	}
 	buffered := bufio.NewWriterSize(w, 4*chunkSize)
-	x := exporter{&meter{ctx: ctx, report: func(Progress) {}}, tar.NewWriter(buffered), map[inode]location{}}
+	x := exporter{&meter{ctx: ctx, report: func(Progress) {}}, tar.NewWriter(buffered), map[inode]location{}, true}
 	if err := x.add(unix.AT_FDCWD, copyPath(dir, req.ID, source), location{&location{name: req.Section}, dataName}); err != nil {
 		return err
 	}
@@ -92,6 +95,9 @@ func (x *exporter) add(folder int, name string, at location) error {
 	defer h.close()
 	header, err := x.header(e, h, at)
 	if err == nil {
+		if x.anchors {
+			archive.Anchor(header)
+		}
 		err = x.tar.WriteHeader(header)
 	}
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -41,6 +42,36 @@ func TestAFillGivesBackWhatWasPackedAndTheSameDataPacksTheSame(t *testing.T) {
 		if holes.ReplaceAllString(got[name], "") != holes.ReplaceAllString(text, "") || len(got) != len(want) {
 			t.Errorf("%q\n got %s\nwant %s", name, got[name], text)
 		}
+	}
+}
+
+func TestADatabaseIsCutIntoTheSameChunksAfterAFileBeforeItHasGrown(t *testing.T) {
+	const page, pages, shortest = 4096, 4096, 512 << 10
+	zeros := make([]byte, 64)
+	f := newFixture(t)
+	var database []byte
+	for number := range pages { // each page has some room left
+		database = append(append(database, zeros...), bytes.Repeat(fmt.Appendf(nil, "%08d", number), (page-len(zeros))/8)...)
+	}
+	stored := map[string]bool{}
+	backUp := func() (added int) { // as restic does where there are many zeros
+		for rest := f.pack(); len(rest) > 0; {
+			end := len(rest)
+			if run := bytes.Index(rest[min(shortest-len(zeros), end):], zeros); run >= 0 {
+				end = shortest + run
+			}
+			if !stored[string(rest[:end])] {
+				added += end
+			}
+			stored[string(rest[:end])], rest = true, rest[end:]
+		}
+		return added
+	}
+	f.write("a.log", "short", "b.db", string(database))
+	backUp()
+	f.write("a.log", strings.Repeat("long", 3*page))
+	if added := backUp(); added > len(database)/10 {
+		t.Errorf("the second backup adds %d bytes, beside a database of %d that has not changed", added, len(database))
 	}
 }
 
