@@ -123,7 +123,8 @@ func (d *Docker) discardWorker(ctx context.Context, id string) {
 func workerConfig(w Worker) (*container.Config, *container.HostConfig) {
 	config := &container.Config{
 		Cmd: w.Args, User: w.User, Labels: maps.Clone(w.Labels),
-		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
+		NetworkDisabled: w.NetworkOf == "", // which spares the engine the set-up of even an empty network
+		OpenStdin:       true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
 	}
 	host := &container.HostConfig{
 		NetworkMode: network.NetworkNone, ReadonlyRootfs: true, LogConfig: container.LogConfig{Type: "none"},

@@ -35,6 +35,7 @@ func (it *item) newGroup() *change.Group {
 
 // performUnit changes the item's unit, and ends all its items.
 func (it *item) performUnit() {
+	it.inHand <- struct{}{}
 	err := change.ErrApart
 	if it.isGrouped() {
 		err = it.performGroup()

@@ -28,11 +28,13 @@ type item struct {
 	group  group.Group // that they are, if they are several
 	row    api.Row
 
-	telling sync.Mutex // a member that recovers its whole group hears of all its mates at once
+	telling sync.Mutex    // a member that recovers its whole group hears of all its mates at once
+	inHand  chan struct{} // full while noteAhead looks at it, and from when it is performed
 
 	// Under run.mu.
 	image string // the one that it moves to, if it is to be gated
 	stops bool
+	notes bool // its container is to be looked at first
 	slot  bool
 	done  bool
 }
@@ -63,7 +65,7 @@ func (it *item) expect() plan.Plan {
 	}
 	it.run.mu.Lock()
 	defer it.run.mu.Unlock()
-	it.stops, it.image = expected.Stops, image
+	it.stops, it.notes, it.image = expected.Stops, expected.Has(plan.Note), image
 	return expected
 }
 

@@ -225,3 +225,17 @@ func TestThePortsOfAnAgentThatSharesItsNetworkAreNotItsOwn(t *testing.T) {
 		sim.Expect(t, "it waited for no port", time.Since(began) < time.Minute, true)
 	})
 }
+
+func TestTheOtherAgentsAreLookedAtDuringTheCanarysGate(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Fake.Build(sim.Image, web)
+		w.Succeed(w.Apply(sim.Service("ann"), sim.Service("bob"), sim.Service("cat")))
+		w.Fake.Build(sim.Image, web)
+		count := w.CountCalls()
+		op := sim.Must(w.Upgrade())
+		sim.Pass(3 * time.Second)
+		sim.Expect(t, "workers, for three old containers and the canary", count("StartWorker"), 4)
+		w.Succeed(op, nil)
+		sim.Expect(t, "workers in all", count("StartWorker"), 6)
+	})
+}
