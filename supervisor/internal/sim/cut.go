@@ -121,8 +121,11 @@ func PlayCut(t *testing.T, kind api.Kind, c Cut, play Scenario) (at string) {
 				if c.Late > 0 && strings.HasPrefix(call, InWorker) {
 					return LateInWorker(c.Late)
 				}
-				if c.Late > 0 {
-					w.Calls.Go(func() { time.Sleep(c.Late); _ = do() }) // nobody is left to hear the answer
+				if late := c.Late; late > 0 {
+					if Lateness[call] != nil { // a group's calls come in any order, so the cut may have been meant for another
+						late = min(late, slices.Max(Lateness[call]))
+					}
+					w.Calls.Go(func() { time.Sleep(late); _ = do() }) // nobody is left to hear the answer
 				}
 				return ErrDead
 			}
