@@ -37,7 +37,11 @@ func (b *bench) checkpointFiles(ctx context.Context, files int) (values []float6
 	}
 	err = b.withKeeper(ctx, data, true, func(k *keeper) error {
 		for range 2 {
+			// Both sizes start cold. Some kernels drop idle pages, and would do so only in the longer turn.
 			syscall.Sync()
+			if err := os.WriteFile("/proc/sys/vm/drop_caches", []byte("1"), 0); err != nil {
+				return err
+			}
 			watch, cancel := context.WithCancel(ctx)
 			peak := make(chan float64, 1)
 			go func() { peak <- k.workerPeak(watch) }()
