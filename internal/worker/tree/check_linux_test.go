@@ -79,6 +79,19 @@ func TestRotDoesNotSpreadToNewCheckpoints(t *testing.T) {
 	}
 }
 
+func TestTheCheckAheadVouchesForNoRottenCopy(t *testing.T) {
+	f := newFixture(t)
+	f.write("a", "sound", "b", "sound")
+	old := f.save()
+	rot(t, f.copyOf(old)+"/a")
+	ahead := startCheckAhead(f.ctx, filepath.Join(f.dir, old.ID), old.Sources[0].Folder, f.copyOf(old))
+	defer ahead.stop()
+	ahead.running.Wait()
+	if a, b := ahead.foundWhole(keyOf([]string{"a"})), ahead.foundWhole(keyOf([]string{"b"})); a || !b {
+		t.Errorf("the rotten copy is found whole: %v; the sound one: %v", a, b)
+	}
+}
+
 func TestARottenDisplacedCopyDoesNotCountAsKept(t *testing.T) {
 	f := newFixture(t)
 	m := f.save()

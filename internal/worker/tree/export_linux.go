@@ -88,7 +88,7 @@ func (x *exporter) add(folder int, name string, at location) error {
 	if err != nil {
 		return err
 	}
-	h, err := e.pin()
+	h, err := openCopy(e)
 	if err != nil {
 		return &pathError{at.String(), err}
 	}
@@ -105,14 +105,9 @@ func (x *exporter) add(folder int, name string, at location) error {
 	}
 	switch header.Typeflag {
 	case tar.TypeReg:
-		f, err := h.open(unix.O_RDONLY)
-		if err != nil {
-			return err
-		}
-		defer closeFile(f)
 		buf := buffers.Get().(*buffer)
 		defer buffers.Put(buf)
-		_, err = io.CopyBuffer(x.tar, io.LimitReader(f, e.size), buf[:]) // if it is short, the next header fails
+		_, err = io.CopyBuffer(x.tar, io.LimitReader(content(h), e.size), buf[:]) // if it is short, the next header fails
 		return err
 	case tar.TypeDir:
 		names, err := h.names()
@@ -123,6 +118,31 @@ func (x *exporter) add(folder int, name string, at location) error {
 		return err
 	}
 	return nil
+}
+
+// openCopy is pin, but opens a file for its content at once. That takes half the time, and is safe where no agent writes.
+func openCopy(e entry) (handle, error) {
+	if !e.isFile() {
+		return e.pin()
+	}
+	fd, err := openAt(e.folder, e.name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NOATIME|unix.O_NONBLOCK)
+	return handle(fd), err
+}
+
+// content reads a file that openCopy has opened.
+type content handle
+
+func (c content) Read(p []byte) (int, error) {
+	switch n, err := unix.Read(int(c), p); {
+	case err == unix.EINTR:
+		return 0, nil
+	case err != nil:
+		return 0, os.NewSyscallError("read", err)
+	case n == 0:
+		return 0, io.EOF
+	default:
+		return n, nil
+	}
 }
 
 func (x *exporter) header(e entry, h handle, at location) (*tar.Header, error) {

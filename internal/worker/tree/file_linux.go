@@ -78,7 +78,7 @@ func (m *mirror) linkToBase(n node) bool {
 	key := keyOf(m.names)
 	sum := m.save.baseSums[key]
 	switch {
-	case !m.save.hashes:
+	case !m.save.hashes, m.save.ahead.foundWhole(key):
 	case sum == noSum:
 		if same, err := m.compare(n.from, n.base); !same || err != nil {
 			return false

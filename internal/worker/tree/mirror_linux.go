@@ -65,6 +65,7 @@ type savePass struct {
 	scratch  bool         // nothing will read the checksums of its own copies
 	sums     sums         // of "to", where they are known
 	baseSums sums
+	ahead    *checkAhead        // of the base; may be nil
 	copies   map[inode]struct{} // the inodes that this save made for the agent's hard links
 }
 

@@ -166,6 +166,10 @@ func (d *draft) copySource(s *draftSource, m *mirror, older []Manifest) (err err
 		if source, ok := old.source(s.Name); ok && !old.Partial && checkCopy(d.dir, old.ID, source) == nil {
 			path := filepath.Join(d.dir, old.ID)
 			base, m.known, save.baseSums = copyPath(d.dir, old.ID, source), readStamps(path), readSums(path, source.Folder)
+			if save.hashes {
+				save.ahead = startCheckAhead(m.meter.ctx, path, source.Folder, base)
+				defer save.ahead.stop()
+			}
 			break
 		}
 	}

@@ -40,7 +40,9 @@ func backUp(w *sim.DataWorld) []byte {
 // loseHost leaves neither ann's container, nor her data, nor any image.
 func loseHost(w *sim.DataWorld) {
 	w.Kill()
+	w.Fake.Reboot() // which ends the backup's worker, if that was still on its way out
 	w.Fake.Remove("ann")
+	w.Fake.PruneContainers()
 	w.Fake.Prune()
 	w.Forget()
 	sim.Must(0, errors.Join(os.Remove(w.Path), os.RemoveAll(w.Config.CheckpointDir), os.RemoveAll(filepath.Dir(w.Disk("ann")["/data"]))))

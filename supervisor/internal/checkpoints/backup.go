@@ -88,10 +88,14 @@ func (k *Keeper) NewCopier(ctx context.Context, sources []tree.Source) (*Copier,
 	return c, nil
 }
 
-// Close leaves the copies for upkeep to remove.
+// Close leaves the copies for upkeep to remove. The backup need not wait for its worker's end.
 func (c *Copier) Close() {
-	c.w.keeper.scheduleUpkeep(backupFolder, "")
-	c.w.close()
+	k := c.w.keeper
+	k.scheduleUpkeep(backupFolder, "")
+	k.Tasks.Go(func(context.Context) { c.w.close() })
+	if k.Tasks.Context().Err() != nil { // that may have started nothing
+		c.w.close()
+	}
 }
 
 // Copy copies the sources with those names as they are at one moment, for which it pauses the agents, whose names are in
