@@ -93,7 +93,11 @@ func (k *Keeper) save(ctx context.Context, from Source, worth []string) (err err
 		}
 	}
 	if cut == nil && lost != nil {
-		cut = fmt.Errorf("only %s are kept of a container; give them a volume, or set `checkpoint.max_size`", units.BytesSize(float64(Limit(from.Specs[0]))))
+		verb := "set"
+		if settingsOf(from.Specs[0]).MaxSize > 0 {
+			verb = "raise"
+		}
+		cut = fmt.Errorf("only %s are kept of a container; give them a volume, or %s `checkpoint.max_size`", units.BytesSize(float64(Limit(from.Specs[0]))), verb)
 	}
 	if kept == nil {
 		return cut

@@ -213,7 +213,7 @@ func TestTheSettingsSayWhatIsKept(t *testing.T) {
 			}
 			notes := sim.NotesOf(upgrade(w), "ann")
 			sim.Expect(t, settings, keptIn(w, "ann"), want)
-			sim.Expect(t, "the large file is named as lost", strings.Contains(notes, "`checkpoint.max_size`: /a/big"), strings.Contains(settings, "max_size"))
+			sim.Expect(t, "the large file is named as lost", strings.Contains(notes, "raise `checkpoint.max_size`: /a/big"), strings.Contains(settings, "max_size"))
 		})
 	}
 }
