@@ -171,8 +171,9 @@ func New(cfg Config) (*Supervisor, error) {
 	}
 	s.Doctor = doctor.New(c, eng, swapper, gateways, s.Status)
 	watcher := &vitals.Watcher{Core: c, Engine: eng, Drain: s.Drain, ProbeEnv: gateways.ProbeEnv}
+	probations := probation.New(c, runs)
 	s.loops = []func(){
-		s.Messages.WatchRunning, s.Drain.Start, heal.New(c, runs, watcher).Start, probation.New(c, runs).Start,
+		s.Messages.WatchRunning, s.Drain.Start, heal.New(c, runs, watcher, probations).Start, probations.Start,
 		watcher.Start, s.schedule.Start, s.Models.start, keeper.Start, s.Backups.Start,
 		func() { s.Rollovers.Start(gateways.ContextFullAt) },
 		func() { c.Roster.RemoveOldImages(c.Tasks) },

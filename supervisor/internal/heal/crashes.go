@@ -51,7 +51,7 @@ func (h *Healer) recordCrash(e roster.Entry, b *backoff, exit roster.Exit, stays
 	case exit.Code == 0:
 		entry.Outcome = api.Exited
 	}
-	entry.Operation = h.probationFailedBy(e)
+	entry.Operation = h.probation.Failed(e) // a crash that names one gets no notice, since the rollback has one
 	past, loops := h.historyOf(e), false
 	past.LastExit = exit.At
 	switch {
@@ -78,19 +78,6 @@ func (h *Healer) recordCrash(e roster.Entry, b *backoff, exit roster.Exit, stays
 		told.Operation = entry.Operation
 		return h.Roster.Raise(tx, a, api.System, told)
 	})
-}
-
-// probationFailedBy returns the operation that brought the agent's revision, if that is sure to have failed its probation.
-// A crash that names it gets no notice, since the rollback has one.
-func (h *Healer) probationFailedBy(e roster.Entry) string {
-	var outage time.Time
-	if len(e.Spec.Settings.Models) > 0 { // only the probation knows of every outage that would excuse it
-		outage = e.Now
-	}
-	if p := e.Probation; p != nil && (p.Failed.Reached() || plan.FailsProbation(e, h.Roster.Get, outage).Reached()) {
-		return p.Operation
-	}
-	return ""
 }
 
 // recordMissedExit audits, once, an exit that happened while drover was down. It reports whether it wrote anything.

@@ -25,11 +25,15 @@ import (
 
 const roundPause = 20 * time.Millisecond // between rounds, so that a burst of events costs one
 
+// Probation returns the operation that brought an agent's revision, if that has failed its probation.
+type Probation interface{ Failed(roster.Entry) string }
+
 // Healer looks at every agent whenever the roster changes. Its own fields belong to its loop.
 type Healer struct {
 	core.Core
 	fleet     *fleet.Fleet
 	vitals    *vitals.Watcher
+	probation Probation
 	refusals  sync.Map            // by agent, from any goroutine: why the engine refused its last repair, if that is known
 	backoffs  map[string]*backoff // by the agent's ID, so that nothing carries over to a new agent of that name
 	histories map[string]history  // as stored
@@ -39,8 +43,8 @@ type Healer struct {
 }
 
 // New registers the operation that repairs an agent.
-func New(c core.Core, runs *fleet.Fleet, watcher *vitals.Watcher) *Healer {
-	h := &Healer{Core: c, fleet: runs, vitals: watcher, booted: time.Now(), backoffs: map[string]*backoff{}, histories: map[string]history{}}
+func New(c core.Core, runs *fleet.Fleet, watcher *vitals.Watcher, probation Probation) *Healer {
+	h := &Healer{Core: c, fleet: runs, vitals: watcher, probation: probation, booted: time.Now(), backoffs: map[string]*backoff{}, histories: map[string]history{}}
 	h.Runner.Register(api.KindHeal, ops.Kind{FailOpen: true, Enter: h.enter, Run: h.repair})
 	return h
 }

@@ -90,6 +90,21 @@ func TestWithNoSettingCrashesInAProvidersOutageDoNotCount(t *testing.T) {
 	})
 }
 
+func TestACrashThatFailsAProbationIsLeftToTheRollbackToTell(t *testing.T) {
+	for range 10 { // the healer and the watcher hear of it at once
+		sim.Run(t, func(t *testing.T, w *sim.World) {
+			w.DeployModels(sim.Service("ann", `"restart": "no"`, sim.XDrover(sim.WithModels)))
+			w.Fake.Build(sim.Image, sim.Good)
+			upgrade := w.Succeed(w.Upgrade())
+			crashing(1)(w)
+			for _, crash := range w.Entries(api.AuditQuery{Action: api.ActionCrash}) {
+				sim.Expect(t, "the operation that the crash names", crash.Operation, upgrade.ID)
+			}
+			sim.Expect(t, "ends of the probation", len(w.Entries(api.AuditQuery{Action: api.ActionProbation, Agent: "ann"})), 1)
+		})
+	}
+}
+
 func TestTheReleaseThatComesBackIsHeldToWhatItDidItself(t *testing.T) {
 	sim.Run(t, func(t *testing.T, w *sim.World) {
 		web := enginetest.Behaviour{Exposes: []int{80}, Ports: []enginetest.Port{{Number: 80}}}

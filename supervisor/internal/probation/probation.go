@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -36,7 +37,8 @@ type Watcher struct {
 	core.Core
 	runs *fleet.Fleet
 
-	seen    map[string]sight // by the operation that brought a revision, and its agent
+	mu      sync.Mutex       // for the healer, which reads seen
+	seen    map[string]sight // by keyOf
 	retries map[string]retry // by agent
 	next    *tasks.Next
 }
@@ -65,13 +67,12 @@ func New(c core.Core, runs *fleet.Fleet) *Watcher {
 func (w *Watcher) Start() {
 	w.Tasks.Loop(roundPause, func(_ context.Context, next *tasks.Next) {
 		next.On(w.Roster.Changed(), w.Queue.Changed())
-		before := w.seen
-		w.next, w.seen = next, map[string]sight{}
+		w.next = next
+		seen := map[string]sight{}
 		for _, e := range w.Roster.All() {
 			switch p := e.Probation; {
 			case p != nil && !p.Failed.Reached():
-				key := p.Operation + " " + e.Spec.Name
-				w.seen[key] = w.watch(e, cmp.Or(before[key], sight{at: p.SeenAt}))
+				seen[keyOf(e)] = w.watch(e, cmp.Or(w.seen[keyOf(e)], sight{at: p.SeenAt}))
 			case p != nil:
 				if w.due(e, fmt.Sprint(p.Operation, p.Rewinds), queue.FailedProbation) {
 					w.submitRollback(e)
@@ -84,6 +85,47 @@ func (w *Watcher) Start() {
 				delete(w.retries, e.Spec.Name)
 			}
 		}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.seen = seen
+	})
+}
+
+func keyOf(e roster.Entry) string { return e.Probation.Operation + " " + e.Spec.Name }
+
+// Failed judges an agent at once, and returns the operation that brought its revision if that has failed its probation.
+// A rollback is then sure to follow. Any goroutine may call it.
+func (w *Watcher) Failed(e roster.Entry) (operation string) {
+	if e.Probation == nil {
+		return ""
+	}
+	if !e.Probation.Failed.Reached() {
+		w.mu.Lock()
+		last := w.seen[keyOf(e)]
+		w.mu.Unlock()
+		cause := plan.FailsProbation(e, w.Roster.Get, w.lastOutage(e, last))
+		if !cause.Reached() || w.unsettled(e) {
+			return ""
+		}
+		w.edit(e, func(tx *store.Tx, a *roster.Agent) error { return w.end(tx, a, cause) })
+	}
+	return e.Probation.Operation
+}
+
+func (w *Watcher) lastOutage(e roster.Entry, last sight) time.Time {
+	if _, at := w.runs.Path.Swap.Gateways.Outage(e); at.After(last.outage) {
+		return at
+	}
+	return last.outage
+}
+
+// edit changes an agent that is still on that probation.
+func (w *Watcher) edit(e roster.Entry, change func(*store.Tx, *roster.Agent) error) {
+	w.Roster.Update(e.Spec.Name, func(tx *store.Tx, a *roster.Agent) error {
+		if p := a.Probation; p == nil || p.Operation != e.Probation.Operation || p.Failed.Reached() {
+			return nil
+		}
+		return change(tx, a)
 	})
 }
 
@@ -125,24 +167,14 @@ func (w *Watcher) watch(e roster.Entry, last sight) sight {
 		}
 		w.next.In(lookEvery)
 	}
-	edit := func(change func(*store.Tx, *roster.Agent) error) {
-		w.Roster.Update(e.Spec.Name, func(tx *store.Tx, a *roster.Agent) error {
-			if a.Probation == nil || a.Probation.Operation != p.Operation {
-				return nil
-			}
-			return change(tx, a)
-		})
-	}
-	if _, at := w.runs.Path.Swap.Gateways.Outage(e); at.After(now.outage) {
-		now.outage = at
-	}
+	now.outage = w.lastOutage(e, last)
 	cause := plan.FailsProbation(e, w.Roster.Get, now.outage)
 	over := e.Spec.Probation() == 0 || e.Rejects(p.Back.Key) || plan.Finished(e) || now.runs && unseen == 0 && w.next.Due(p.Until)
 	switch {
 	case cause.Reached() || over:
-		edit(func(tx *store.Tx, a *roster.Agent) error { return w.end(tx, a, cause) })
+		w.edit(e, func(tx *store.Tx, a *roster.Agent) error { return w.end(tx, a, cause) })
 	case unseen > 0 || now.runs && now.at.Sub(p.SeenAt) >= saveEvery:
-		edit(func(_ *store.Tx, a *roster.Agent) error {
+		w.edit(e, func(_ *store.Tx, a *roster.Agent) error {
 			history.SeenOnProbation(a, unseen)
 			return nil
 		})
