@@ -3,7 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -34,7 +36,7 @@ It exits with 1 if data could be lost (RISK), or if drover could not find that o
 					err = a.print(agent, func() { a.printAgentCheckup(agent) })
 				}
 				if err == nil && agent.AtRisk {
-					err = dataAtRisk(agent.Agent)
+					err = dataAtRisk(agent)
 				}
 				return err
 			}
@@ -43,15 +45,29 @@ It exits with 1 if data could be lost (RISK), or if drover could not find that o
 				err = a.print(checkup, func() { a.printCheckup(checkup) })
 			}
 			if err == nil && len(checkup.AtRisk) > 0 {
-				err = dataAtRisk(checkup.AtRisk...)
+				err = dataAtRisk(checkup.Agents...)
 			}
 			return err
 		}),
 	}
 }
 
-func dataAtRisk(agents ...string) error {
-	return fmt.Errorf("an upgrade could lose data of %s", strings.Join(agents, ", "))
+func dataAtRisk(agents ...api.AgentCheckup) error {
+	var sure, unsure, said []string
+	for _, agent := range agents {
+		if slices.ContainsFunc(agent.Findings, func(f api.Finding) bool { return f.Level == api.LevelRisk }) {
+			sure = append(sure, agent.Agent)
+		} else if agent.AtRisk {
+			unsure = append(unsure, agent.Agent)
+		}
+	}
+	if sure != nil {
+		said = append(said, "an upgrade could lose data of "+strings.Join(sure, ", "))
+	}
+	if unsure != nil {
+		said = append(said, "it is not known what an upgrade would put back of "+strings.Join(unsure, ", "))
+	}
+	return errors.New(strings.Join(said, "; "))
 }
 
 func (a *app) printCheckup(c api.Checkup) {

@@ -15,18 +15,20 @@ func TestReportAndDoctorFitTheTerminalAndOnlyARiskExits1(t *testing.T) {
 	agent := api.AgentCheckup{Agent: long, ComposeFiles: []string{unruly}, Findings: []api.Finding{
 		{Topic: api.TopicBusy, Level: api.LevelGap, Text: unruly, Add: []string{"x-drover:", "  busy: [a]"}},
 	}}
+	lossy := api.AgentCheckup{Agent: "b", AtRisk: true, Findings: []api.Finding{{Topic: api.TopicNotPutBack, Level: api.LevelRisk, Text: "/data"}}}
+	unseen := api.AgentCheckup{Agent: "c", AtRisk: true}
 	e, _ := scripted(t, map[string][]any{
 		"GET /report": {api.Report{Since: now, Until: now, BackupAge: "3 hours ago", Agents: []api.AgentReport{
 			{Agent: long, State: api.StateCrashLoop, Events: []api.Event{{At: &now, Text: unruly, Printed: unruly}}},
 			{Agent: "gone", Events: []api.Event{{Text: "2.0 is waiting", Source: "https://example.com/gone"}}},
 		}}},
 		"GET /agents/a/doctor": {agent},
-		"GET /agents/b/doctor": {api.AgentCheckup{Agent: "b", AtRisk: true}},
-		"GET /doctor":          {api.Checkup{Agents: []api.AgentCheckup{agent}, AtRisk: []string{"b"}}},
+		"GET /agents/b/doctor": {lossy},
+		"GET /doctor":          {api.Checkup{Agents: []api.AgentCheckup{agent, lossy, unseen}, AtRisk: []string{"b", "c"}}},
 	})
 	e.run(t, "doctor", "b").want(t, 1, "could lose data of b")
 	shown := e.run(t, "report").want(t, 0, "crash loop", "removed", "waiting https://example.com/gone", "Last backup: 3 hours ago").stdout +
-		e.run(t, "doctor", "a").want(t, 0, "+   busy: [a]").stdout + e.run(t, "doctor").want(t, 1, "could lose data of b").stdout
+		e.run(t, "doctor", "a").want(t, 0, "+   busy: [a]").stdout + e.run(t, "doctor").want(t, 1, "could lose data of b; it is not known what an upgrade would put back of c").stdout
 	for line := range strings.Lines(shown) {
 		if utf8.RuneCountInString(line) > 121 || strings.Contains(line, "\x1b") || strings.HasPrefix(line, "forged") {
 			t.Errorf("it printed %q", line)

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/drover/drover/internal/api"
-	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/tasks"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/halt"
@@ -80,16 +79,8 @@ func (g *Group) Outsiders() (string, error) {
 	}
 	err := g.Each(func(c *Change) error {
 		p := parts[slices.Index(g.members, c)]
-		writers, err := c.Data.OtherWriters(c.Context(), c.subject(p.Entry, p.Plan))
-		if found = append(found, writers...); err != nil || !p.Database || !p.Entry.Running() || p.Entry.Paused() {
-			return err
-		}
-		callers, err := c.Swap.Callers(c.Context(), p.Entry.Named)
-		if callers = slices.DeleteFunc(callers, func(address string) bool { return slices.Contains(own, address) }); len(callers) > 0 {
-			found = append(found, fmt.Sprintf("%s, outside the group, is connected to %s", strings.Join(callers, " and "), c.Agent))
-		} else if err != nil && !errors.Is(err, engine.ErrUnknown) {
-			found, err = append(found, "it is not known who is connected to "+c.Agent), nil
-		}
+		lines, err := c.Swap.Outsiders(c.Context(), c.subject(p.Entry, p.Plan), p.Database, own)
+		found = append(found, lines...)
 		return err
 	})
 	return strings.Join(found, "; "), err

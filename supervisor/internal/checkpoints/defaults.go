@@ -105,7 +105,7 @@ func (d *Draft) Notes() []string {
 }
 
 // unlessNoWorkerRuns tells, after a default checkpoint's worker has failed to run, whether one without mounts fails too.
-func (d *Draft) unlessNoWorkerRuns(ctx context.Context, failure error) error {
+func (d *Draft) unlessNoWorkerRuns(ctx context.Context, yields bool, failure error) error {
 	didNotRun := func(err error) bool {
 		_, refused := errors.AsType[notStarted](err)
 		return refused || errors.Is(err, tree.ErrWorkerGone)
@@ -113,7 +113,8 @@ func (d *Draft) unlessNoWorkerRuns(ctx context.Context, failure error) error {
 	if !didNotRun(failure) || !d.subject.byDefault() || d.subject.Load != nil {
 		return failure
 	}
-	err := d.keeper.withWorker(ctx, job{agent: d.agent, caps: tree.CapsToCopy}, func(ctx context.Context, w *worker, _ func(tree.Progress)) error { return w.Sweep(ctx) })
+	j := job{agent: d.agent, caps: tree.CapsToCopy, evictable: yields, yields: yields}
+	err := d.keeper.withWorker(ctx, j, func(ctx context.Context, w *worker, _ func(tree.Progress)) error { return w.Sweep(ctx) })
 	if didNotRun(err) {
 		return errors.Join(ErrNoWorker, err)
 	}

@@ -89,7 +89,7 @@ func (d *Draft) FirstPass(ctx context.Context, s Subject) error {
 	if errors.Is(err, tree.ErrReplaced) {
 		err = d.copy(ctx)
 	}
-	return d.unlessNoWorkerRuns(ctx, err)
+	return d.unlessNoWorkerRuns(ctx, false, err)
 }
 
 // copy makes the first pass, with a new worker.

@@ -73,7 +73,7 @@ func (s Subject) causeOf(h host, path string) Cause {
 }
 
 // ErrInUse means that a change has the agent's worker.
-var ErrInUse = errors.New("a change is copying its data")
+var ErrInUse = errors.New("its data is being copied; ask again when that has ended")
 
 // TooLarge has a worker measure the data, as a change does before it copies any, and returns the paths of the mounts that
 // would be left out for their size. It fails as that change would: with tree.ErrNoRoom, or ErrNoWorker.
@@ -83,13 +83,7 @@ func (k *Keeper) TooLarge(ctx context.Context, s Subject) (paths []string, err e
 		return nil, err
 	}
 	d := &Draft{keeper: k, agent: s.Spec.Name, subject: s}
-	k.mu.Lock()
-	waits := k.workers[d.agent] != nil && k.workers[d.agent].idle
-	k.mu.Unlock()
-	if waits { // another worker would end that one, and its copy would be made again
-		return nil, ErrInUse
-	}
-	j := job{agent: d.agent, sources: sources, caps: tree.CapsToRead, evictable: true}
+	j := job{agent: d.agent, sources: sources, caps: tree.CapsToRead, evictable: true, yields: true}
 	err = k.withWorker(ctx, j, func(ctx context.Context, w *worker, _ func(tree.Progress)) error {
 		req := tree.SaveRequest{Mounts: w.mounts, Exclude: s.settings().Exclude}
 		d.worker = w
@@ -101,5 +95,8 @@ func (k *Keeper) TooLarge(ctx context.Context, s Subject) (paths []string, err e
 		}
 		return err
 	})
-	return paths, d.unlessNoWorkerRuns(ctx, err)
+	if errors.Is(err, errEvicted) {
+		return nil, ErrInUse
+	}
+	return paths, d.unlessNoWorkerRuns(ctx, true, err)
 }

@@ -40,6 +40,7 @@ type job struct {
 	caps      []string
 	writes    bool // it restores
 	evictable bool // it only serves a reader, and anything else may end it
+	yields    bool // it is not worth ending or waiting for a change's worker
 }
 
 // worker is the one container that may touch an agent's checkpoints at a time.
@@ -69,6 +70,10 @@ func (k *Keeper) start(ctx context.Context, j job) (*worker, error) {
 		changed := k.changed.Next()
 		k.mu.Lock()
 		other := k.workers[j.agent]
+		if other != nil && !other.evictable && j.yields {
+			k.mu.Unlock()
+			return nil, ErrInUse
+		}
 		evicts := other != nil && (other.idle || other.evictable && !j.evictable)
 		switch {
 		case other == nil:

@@ -12,6 +12,7 @@ import (
 	"github.com/drover/drover/internal/registry"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/internal/spec/known"
+	"github.com/drover/drover/supervisor/internal/plan"
 )
 
 func (x *exam) known() known.Image { return x.e.Spec.Known(x.e.Variables()...) }
@@ -96,6 +97,8 @@ func (x *exam) checkSchedule() {
 		x.say(api.TopicSchedule, api.LevelGap, "not covered: it has auto_upgrade, but the server has no --upgrade-schedule")
 	case x.e.Desired != api.StateRunning || x.e.Paused() || x.Halted:
 		x.say(api.TopicSchedule, api.LevelNote, "not covered while it is stopped, paused or halted")
+	case plan.Finished(x.e):
+		x.say(api.TopicSchedule, api.LevelNote, "it has completed, so it is upgraded only with its group, or with an agent that waits for it")
 	case follow != nil:
 		x.say(api.TopicSchedule, api.LevelGap, "covered, but it stays on the tag %s, and takes no later version", tag)
 		x.set(follow...)

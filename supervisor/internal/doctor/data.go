@@ -149,19 +149,9 @@ func (x *exam) findOutsiders(ctx context.Context) (found []string, _ error) {
 		}
 	}
 	for _, m := range members {
-		writers, err := x.data.OtherWriters(ctx, m)
-		if found = append(found, writers...); err != nil {
+		lines, err := x.swap.Outsiders(ctx, m, x.group.Member(m.Spec.Name).Database, own)
+		if found = append(found, lines...); err != nil {
 			return found, err
-		}
-		if !x.group.Member(m.Spec.Name).Database || !m.Running() || m.Paused() {
-			continue
-		}
-		callers, err := x.swap.Callers(ctx, m.Named)
-		if err != nil {
-			return found, err
-		}
-		if callers = slices.DeleteFunc(callers, func(address string) bool { return slices.Contains(own, address) }); len(callers) > 0 {
-			found = append(found, and(callers)+", outside its group, is connected to "+m.Spec.Name)
 		}
 	}
 	return found, nil

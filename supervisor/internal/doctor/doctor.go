@@ -4,6 +4,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -120,8 +121,7 @@ func (r *round) check(ctx context.Context, e roster.Entry) api.AgentCheckup {
 			return err
 		}
 		if !e.Spec.IsGateway() { // it is drover's own, and has no settings
-			x.checkTest(ctx)
-			x.checkData(ctx)
+			x.checkRelease(ctx)
 			x.checkBusy()
 			x.checkSchedule()
 			x.checkSpending()
@@ -137,6 +137,18 @@ func (r *round) check(ctx context.Context, e roster.Entry) api.AgentCheckup {
 		return f.Level == api.LevelRisk || f.Level == api.LevelUnknown && f.Topic == api.TopicNotPutBack
 	})
 	return result
+}
+
+// checkRelease starts no worker beside a swap, whose containers would also give the wrong answers.
+func (x *exam) checkRelease(ctx context.Context) {
+	for _, name := range append(x.group.Names(), x.e.Spec.Name) {
+		if now, _ := x.Roster.Get(name); now.Changing {
+			x.dataUnknown("what would be tested and put back", errors.New("a change is under way; ask again when it has ended"))
+			return
+		}
+	}
+	x.checkTest(ctx)
+	x.checkData(ctx)
 }
 
 type findings []api.Finding

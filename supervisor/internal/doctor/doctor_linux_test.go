@@ -104,7 +104,7 @@ func TestAGroupIsSafeUntilSomethingOutsideUsesItsDatabase(t *testing.T) {
 		sim.Expect(t, "images are counted", checkup.ImageBytes >= 3*enginetest.ImageBytes, true)
 
 		w.Fake.SetCallers("db", "10.9.9.9")
-		sim.ExpectText(t, told(w.World, "app"), "10.9.9.9, outside its group, is connected to db", "put_back: its previous container;", "at risk: true")
+		sim.ExpectText(t, told(w.World, "app"), "10.9.9.9, outside the group, is connected to db", "put_back: its previous container;", "at risk: true")
 		w.Fake.SetCallers("db")
 		w.Failing("Diff", engine.ErrUnknown)
 		sim.ExpectText(t, told(w.World, "app"), "unknown not_put_back", "at risk: true")
@@ -116,5 +116,15 @@ func TestADatabaseOutsideTheGroupIsARisk(t *testing.T) {
 		w := sim.WithStack(plain)
 		w.Succeed(w.Apply(sim.StackServices(sim.XDrover(`"group": false`))...))
 		sim.ExpectText(t, told(plain, "app"), "risk not_put_back: what it changes in db", "at risk: true")
+	})
+}
+
+func TestTheScheduleDoesNotCoverAJobByItself(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Config.UpgradeSchedule = "0 4 * * *"
+		w.Crash()
+		w.Fake.Build(sim.Image, enginetest.Behaviour{Exits: true, ExitAfter: time.Second})
+		w.Succeed(w.Apply(sim.Service("ann", sim.XDrover(`"job": true`, `"auto_upgrade": true`))))
+		sim.ExpectText(t, told(w, "ann"), "note schedule: it has completed")
 	})
 }

@@ -5,10 +5,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/worker/ports"
+	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/roster"
 )
 
@@ -68,6 +71,21 @@ func (s *Swapper) RemoveOldLookouts(ctx context.Context) {
 	if err != nil {
 		s.Log.Debug().Err(err).Msg("a worker may stay until the next start")
 	}
+}
+
+// Outsiders says what writes a member's data from outside its group, whose containers have the addresses in own.
+func (s *Swapper) Outsiders(ctx context.Context, member checkpoints.Subject, isDatabase bool, own []string) ([]string, error) {
+	found, err := s.Data.OtherWriters(ctx, member)
+	if err != nil || !isDatabase || !member.Running() || member.Paused() {
+		return found, err
+	}
+	callers, err := s.Callers(ctx, member.Named)
+	if callers = slices.DeleteFunc(callers, func(address string) bool { return slices.Contains(own, address) }); len(callers) > 0 {
+		found = append(found, fmt.Sprintf("%s, outside the group, is connected to %s", strings.Join(callers, " and "), member.Spec.Name))
+	} else if err != nil && !errors.Is(err, engine.ErrUnknown) {
+		found, err = append(found, "it is not known who is connected to "+member.Spec.Name), nil
+	}
+	return found, err
 }
 
 // Callers returns the addresses from which a running container has established incoming TCP connections, sorted,

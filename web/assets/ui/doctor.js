@@ -38,7 +38,7 @@ export function doctorPanel(signal, name) {
       check();
     }
     const again = may('operator') && button('Check again', check, { kind: 'ghost', glyph: 'restart', off: !checkup.data && !checkup.error });
-    return card('Protection', [checkup.data?.at_risk && state(['bad', 'cross', 'Data could be lost']), again], content());
+    return card('Protection', [checkup.data?.findings.some((f) => f.level === 'risk') && state(['bad', 'cross', 'Data could be lost']), again], content());
   }
   return { render, files: () => files };
 }
