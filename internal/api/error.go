@@ -58,9 +58,18 @@ type Error struct {
 	Field     string `json:"field,omitempty"`     // the field at fault
 	Operation string `json:"operation,omitempty"` // the operation that is in the way
 	Holder    string `json:"holder,omitempty"`    // the owner of the lease that is in the way
+
+	// Why is the cause in drover's own words, for a notice. The message may quote a registry, or the name of an agent's file.
+	Why string `json:"-"`
 }
 
 func (e *Error) Error() string { return e.Message }
+
+// Because sets Why.
+func (e *Error) Because(why string) *Error {
+	e.Why = why
+	return e
+}
 
 // Errorf returns an Error with that code.
 func Errorf(code Code, format string, args ...any) *Error {

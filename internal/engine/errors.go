@@ -25,7 +25,7 @@ func (f *failure) Error() string { return f.text }
 
 // Unwrap puts the text first, so that errors.As finds an *api.Error that has it.
 func (f *failure) Unwrap() []error {
-	return []error{&api.Error{Code: f.kind.Code, Message: f.text}, f.kind}
+	return []error{&api.Error{Code: f.kind.Code, Message: f.text, Why: f.kind.Why}, f.kind}
 }
 
 // interruption is ErrUnknown for a call that its caller gave up.

@@ -85,7 +85,7 @@ func pullFailure(ref string, err error, warnings []string) error {
 	explain := func(kind *api.Error, advice string) error {
 		return &failure{kind, fmt.Sprintf("cannot pull %s: %s. %s", ref, text, advice)}
 	}
-	failed := &api.Error{Code: api.PullFailed}
+	failed := (&api.Error{Code: api.PullFailed}).Because
 	switch {
 	case errors.Is(err, ErrPullStalled):
 		return explain(ErrPullStalled, "Check this host's connection to "+host+", and try again")
@@ -94,18 +94,18 @@ func pullFailure(ref string, err error, warnings []string) error {
 	case outOfService.MatchString(text), cerrdefs.IsUnavailable(err):
 		return explain(ErrRegistryBusy, "The registry "+host+" is out of service; try again later")
 	case unreachable.MatchString(text):
-		return explain(failed, "Check the name, and this host's connection to "+host)
+		return explain(failed("the registry cannot be reached"), "Check the name, and this host's connection to "+host)
 	case noManifest.MatchString(text) && strings.Contains(ref, "@"):
-		return explain(failed, "The registry "+host+" does not have that digest; some drop one once its tag has moved")
+		return explain(failed("the registry does not have that digest"), "The registry "+host+" does not have that digest; some drop one once its tag has moved")
 	case noManifest.MatchString(text):
-		return explain(failed, "The registry "+host+" does not have that tag; check the name")
+		return explain(failed("the registry does not have that tag"), "The registry "+host+" does not have that tag; check the name")
 	case strings.Contains(text, "no space left on device"):
-		return explain(failed, "Make room on the engine's disk")
+		return explain(failed("Docker's disk is full"), "Make room on the engine's disk")
 	case strings.Contains(text, "no matching manifest"), strings.Contains(text, "specified platform"):
-		return explain(failed, "Set `platform` to one that the image is published for")
+		return explain(failed("it is not published for this platform"), "Set `platform` to one that the image is published for")
 	}
 	text = strings.Join(append([]string{text}, warnings...), "; ")
-	return explain(failed, "Check the name and, for a private image, run `docker login "+host+"`")
+	return explain(failed("its name may be wrong, or it may need a login"), "Check the name and, for a private image, run `docker login "+host+"`")
 }
 
 // pull reads the stream to its end, because a failure part-way comes inside an HTTP 200.

@@ -25,15 +25,15 @@ var (
 	// ErrAddressInUse means that a container cannot start because something else has its published port or its address.
 	ErrAddressInUse = api.Errorf(api.EngineRefused, "the port or address is in use")
 	// ErrDiskFull means that the engine has no room.
-	ErrDiskFull = api.Errorf(api.EngineRefused, "the engine's disk is full")
+	ErrDiskFull = api.Errorf(api.EngineRefused, "the engine's disk is full").Because("its disk is full")
 	// ErrNoImage means that the image of a container is gone.
 	ErrNoImage = api.Errorf(api.EngineRefused, "the image does not exist")
 	// ErrPodman means that Podman answers at the engine's address. It also matches ErrUnknown.
 	ErrPodman = api.Errorf(api.EngineUnavailable, "it is Podman, which drover does not support")
 	// ErrRegistryBusy means that a registry limits its rate or is out of service, so a later pull may work.
-	ErrRegistryBusy = api.Errorf(api.PullFailed, "the registry cannot serve the pull now")
+	ErrRegistryBusy = api.Errorf(api.PullFailed, "the registry cannot serve the pull now").Because("the registry is limiting requests, or is out of service")
 	// ErrPullStalled means that a pull was given up after PullStall without progress.
-	ErrPullStalled = api.Errorf(api.PullFailed, "the pull made no progress")
+	ErrPullStalled = api.Errorf(api.PullFailed, "the pull made no progress").Because("the pull made no progress")
 )
 
 // Info describes the engine that answered.

@@ -153,7 +153,7 @@ func (f *feed) changes(run api.Entry) (changes []string) {
 		f.log.Warn().Err(err).Msg("cannot read a run's versions, so its notification lacks them")
 	}
 	for _, e := range slices.Backward(page.Items) {
-		if versions := versionsOf(e); versions != "" {
+		if versions := versionsOf(e); versions != "" && (e.Outcome != string(api.RolledBack) || !toldByAttentions(run)) {
 			changes = append(changes, versions)
 		}
 	}

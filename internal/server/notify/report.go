@@ -78,7 +78,7 @@ func (n *Notifier) complete(ctx context.Context, to *notice) {
 		} else {
 			to.report = &report
 		}
-	case reports.WithOutput:
+	case reports.WithOutput && !toldByAttentions(to.Entry):
 		if agent, line := reports.From.Printed(ctx, to.Entry); line != "" {
 			to.printed = agent + " printed: " + line
 		}

@@ -37,6 +37,8 @@ var attentions = map[string]string{
 // It holds only drover's own words and names that were validated.
 func headline(e api.Entry) string {
 	switch {
+	case e.Details.DryRun:
+		return ""
 	case e.Action == actionTest:
 		return "this is a test, and notifications work"
 	case e.Action == api.ActionNotify && e.Outcome == outcomeLost:
@@ -65,7 +67,7 @@ func headline(e api.Entry) string {
 		return "the Docker engine cannot be reached"
 	case e.Action == api.ActionStore && e.Outcome == api.Unavailable:
 		return "the store cannot be written"
-	case !api.OpState(e.Outcome).Final() || e.Details.DryRun:
+	case !api.OpState(e.Outcome).Final():
 		return ""
 	}
 	return runHeadline(e)
@@ -102,8 +104,10 @@ func runHeadline(e api.Entry) string {
 	}
 	counts, verb := e.Details.Counts, "failed"
 	switch {
-	case toldByAttentions(e) && counts.Recreated == 0:
+	case toldByAttentions(e) && (counts.Recreated == 0 || !e.Details.Upgrade):
 		return ""
+	case toldByAttentions(e): // only its successes are news
+		return fmt.Sprintf("the upgrade by %s replaced %d of %d agents", e.Actor, counts.Recreated, counts.Total)
 	case api.OpState(e.Outcome) == api.OpCancelled:
 		verb = "was cancelled"
 	case api.OpState(e.Outcome) == api.OpSucceeded:
@@ -114,7 +118,7 @@ func runHeadline(e api.Entry) string {
 	case counts != nil && (counts.Failures == 0 && counts.Successes > 0 || counts.Recreated > 0):
 		verb = "is only partly done"
 	}
-	if code := cmp.Or(e.Details.Code, string(e.Details.ErrorClass)); code != "" && api.OpState(e.Outcome) == api.OpFailed && e.Details.Message == "" && !toldByAttentions(e) {
+	if code := cmp.Or(e.Details.Code, string(e.Details.ErrorClass)); code != "" && api.OpState(e.Outcome) == api.OpFailed && e.Details.Message == "" {
 		verb += " (" + words(code) + ")"
 	}
 	return fmt.Sprintf("the %s by %s %s%s", run, e.Actor, verb, tally(e.Details))

@@ -35,7 +35,7 @@ func TestOnlyIncidentsHaveAHeadline(t *testing.T) {
 		{"dependency", "rolled_back", api.Details{Code: "gate_failed"}, ""},
 		{"probation", "failed", api.Details{Code: "gate_failed"}, ""},
 		{"apply", "failed", api.Details{Code: "gate_failed", Counts: &api.Counts{Total: 2, Processed: 1, Failures: 1}}, ""},
-		{"apply", "failed", api.Details{Code: "gate_failed", Counts: &api.Counts{Total: 2, Processed: 2, Failures: 1, Successes: 1, Recreated: 1}}, "partly done: 2 of 2 agents processed, 1 replaced, 1 failed"},
+		{"apply", "failed", api.Details{Code: "gate_failed", Counts: &api.Counts{Total: 2, Processed: 2, Failures: 1, Successes: 1, Recreated: 1}}, ""},
 		{"dependency", "restarted", api.Details{}, ""},
 		{"dependency", "failed", api.Details{Code: "gate_failed"}, "failed (gate failed) when ann's operation on another agent"},
 		{"backup", "failed", api.Details{}, "the scheduled backup failed"},

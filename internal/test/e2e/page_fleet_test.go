@@ -80,7 +80,7 @@ func TestPageRunsTheFleet(t *testing.T) {
 		b.sees(".timeline", writer+" Rolled back", "exit code 3", "no such model")
 		b.visit("#/")
 		b.sees(".notices", "Fleet restart: partly done", writer+" is back on ")
-		b.sees(".report", "1 agent needs you", "failed: it crashed", "(exit code 3)", "no such model", "Last backup: none")
+		b.sees(".report", "1 agent needs you", "is back on ", "(exit code 3)", "no such model", "Last backup: none")
 		if shown := b.text("main"); strings.Contains(shown, "Succeeded") {
 			t.Errorf("the fleet speaks of success: %s", shown)
 		}

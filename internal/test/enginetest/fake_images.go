@@ -171,7 +171,8 @@ func (c *Client) Pull(ctx context.Context, s spec.Spec, auth api.Credentials, pr
 		}
 		img := c.f.registry[engine.NormalRef(s.Image)]
 		if img == nil || !img.isFor(s.Platform) || c.f.login != (api.Login{}) && !slices.Contains(slices.Collect(maps.Values(auth)), c.f.login) {
-			return nil, api.Errorf(api.PullFailed, "cannot pull %s: the repository does not exist or may require `docker login`", s.Image)
+			return nil, api.Errorf(api.PullFailed, "cannot pull %s: the repository does not exist or may require `docker login`", s.Image).
+				Because("its name may be wrong, or it may need a login")
 		}
 		c.f.images[img.id] = img
 		if engine.NormalRef(s.Image) == img.pinned() {

@@ -17,6 +17,7 @@ const (
 )
 
 var (
+	onDB    = sim.DependsOn("db", "service_healthy")
 	saves   = sim.XDrover(`"checkpoint": true`)
 	crashes = enginetest.Behaviour{
 		Check: true, ReadyAfter: enginetest.Forever, Exits: true, ExitCode: 1, ExitAfter: 8 * time.Second,
@@ -95,6 +96,13 @@ var outcomes = map[string]func(*story){
 			s.run("upgrade --parallel 1")(s.UpgradeWith(sim.OneByOne))
 		}
 	},
+	"one-of-two-failed": func(s *story) {
+		s.Fake.Build(sim.DBImage, enginetest.Behaviour{Check: true, Labels: map[string]string{"org.opencontainers.image.version": "2.0"}})
+		s.begin(sim.Good, sim.Service("editor", sim.OnDBImage), sim.Service("scout"))
+		s.Fake.Build(sim.DBImage, enginetest.Behaviour{Check: true, Labels: map[string]string{"org.opencontainers.image.version": "2.1"}})
+		release(s.World, "1.5.0", crashes)
+		s.run("upgrade --parallel 1")(s.UpgradeWith(sim.OneByOne))
+	},
 	"busy": func(s *story) {
 		s.begin(sim.Good, sim.Service("scout", sim.XDrover(`"api": true`, `"drain_timeout": "1m"`)))
 		s.SayBusy("scout")
@@ -129,8 +137,19 @@ var outcomes = map[string]func(*story){
 		s.Fake.Crash("scout", 3)
 		sim.Pass(time.Minute)
 	},
-	"group-upgraded":    func(s *story) { upgradeGroup(s, sim.Good) },
-	"group-rolled-back": func(s *story) { upgradeGroup(s, crashes) },
+	"group-upgraded":         func(s *story) { upgradeGroup(s, sim.Good, sim.Service("worker", onDB)) },
+	"group-rolled-back":      func(s *story) { upgradeGroup(s, crashes, sim.Service("worker", onDB)) },
+	"app-and-db-rolled-back": func(s *story) { upgradeGroup(s, crashes) },
+	"group-held-back": func(s *story) {
+		grouped := sim.XDrover(`"group": "shop"`)
+		s.Fake.Build(sim.DBImage, enginetest.Behaviour{Check: true, Labels: map[string]string{"org.opencontainers.image.version": "2.0"}})
+		s.begin(sim.Good, sim.Service("app", withData, grouped), sim.Service("worker", sim.XDrover(`"group": "shop"`, `"pinned": true`)), sim.Service("editor", sim.OnDBImage))
+		release(s.World, "1.5.0", sim.Good)
+		broken := crashes
+		broken.Labels = map[string]string{"org.opencontainers.image.version": "2.1"}
+		s.Fake.Build(sim.DBImage, broken)
+		s.run("upgrade --keep-going")(s.UpgradeWith(api.RunOptions{KeepGoing: true}))
+	},
 }
 
 func probed(s *story, fails func(oldImage string) bool) {
@@ -148,11 +167,10 @@ func probed(s *story, fails func(oldImage string) bool) {
 	s.run("upgrade")(s.Upgrade())
 }
 
-func upgradeGroup(s *story, next enginetest.Behaviour) {
+func upgradeGroup(s *story, next enginetest.Behaviour, more ...string) {
 	s.Fake.Build(sim.PostgresImage, enginetest.Behaviour{Check: true, Labels: map[string]string{"org.opencontainers.image.version": "16.4"}})
-	onDB := sim.DependsOn("db", "service_healthy")
 	db := sim.Service("db", `"image": "`+sim.PostgresImage+`"`, `"volumes": [{"type": "volume", "target": "/var/lib/postgresql/data"}]`)
-	s.begin(sim.Good, db, sim.Service("app", onDB, withData), sim.Service("worker", onDB))
+	s.begin(sim.Good, append([]string{db, sim.Service("app", onDB, withData)}, more...)...)
 	release(s.World, "1.5.0", next)
 	s.run("upgrade")(s.Upgrade())
 }

@@ -281,7 +281,7 @@ func (g *Group) Result(c *Change, err error) (api.Change, error) {
 		cause := ops.ErrorOf(err)
 		c.result = api.Change{Outcome: api.Skipped, Reason: cmp.Or(SkipFor(err).Reason, api.Grouped)}
 		if !errors.Is(err, ops.ErrShutdown) {
-			err = api.Errorf(cause.Code, "%s", c.Agent+api.LeftWithGroup+cause.Message)
+			err = api.Errorf(cause.Code, "%s", c.Agent+api.LeftWithGroup+cause.Message).Because(cause.Why)
 		}
 	}
 	result, err := c.Result(err)

@@ -150,7 +150,8 @@ func (s *Images) get(ctx context.Context, sp spec.Spec, refresh bool) (engine.Im
 			s.op.Note("%s was not pulled, since it was built or loaded here; if you publish it under that name, `docker pull` it once", sp.Image)
 		}
 	case never:
-		err = api.Errorf(api.PullFailed, "the image %s is not on this host, and its service is never pulled; build or load it, then try again", sp.Image)
+		err = api.Errorf(api.PullFailed, "the image %s is not on this host, and its service is never pulled; build or load it, then try again", sp.Image).
+			Because("it is not on this host, and its service is never pulled")
 	default:
 		image, err = s.roster.MoveTag(ctx, sp, image.ID, func() error { return s.pull(ctx, sp) })
 		if err == nil && image.ID == "" {

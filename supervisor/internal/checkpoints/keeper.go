@@ -173,7 +173,7 @@ func (k *Keeper) record(actor, agent, operation, outcome, id string) {
 
 // withAdvice gives a worker's error its code and says what to do next. The engine's errors keep theirs.
 func (k *Keeper) withAdvice(ctx context.Context, agent string, err error) error {
-	code, advice := api.CheckpointFailed, ""
+	code, advice, why := api.CheckpointFailed, "", ""
 	switch {
 	case err == nil:
 		return nil
@@ -182,9 +182,9 @@ func (k *Keeper) withAdvice(ctx context.Context, agent string, err error) error 
 	case api.CodeOf(err) != api.Internal:
 		return err
 	case errors.Is(err, tree.ErrNoRoom):
-		advice = "; make room in " + k.Dir + ", or remove some with `drover checkpoint rm`"
+		advice, why = "; make room in "+k.Dir+", or remove some with `drover checkpoint rm`", tree.ErrNoRoom.Error()
 	case errors.Is(err, tree.ErrTooLarge):
-		advice = "; raise `checkpoint.max_size`, or exclude more"
+		advice, why = "; raise `checkpoint.max_size`, or exclude more", tree.ErrTooLarge.Error()
 	case errors.Is(err, tree.ErrBadArchive), errors.Is(err, tree.ErrExists):
 		code = api.Invalid
 	case errors.Is(err, tree.ErrDamaged):
@@ -199,7 +199,7 @@ func (k *Keeper) withAdvice(ctx context.Context, agent string, err error) error 
 	if agent == backupFolder {
 		agent = "the backup"
 	}
-	return &failure{api.Errorf(code, "the data of %s: %v%s", agent, err, advice), err}
+	return &failure{api.Errorf(code, "the data of %s: %v%s", agent, err, advice).Because(why), err}
 }
 
 // failure is a worker's error with a code.

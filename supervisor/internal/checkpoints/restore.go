@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -149,22 +148,4 @@ func (k *Keeper) DryRun(ctx context.Context, s Subject, report func(string)) (re
 		return err
 	})
 	return restored, err
-}
-
-// Sentence says in words what a restore did. It completes "its data …".
-func Sentence(agent string, r api.Restored) string {
-	if r.Spared {
-		return fmt.Sprintf("was not rewound, since others may have written to it; `drover checkpoint restore %s %s` rewinds it", agent, r.Checkpoint)
-	}
-	if r.Failed {
-		return "could not be restored to the checkpoint " + r.Checkpoint + ", and is as the new container left it"
-	}
-	text := fmt.Sprintf("was restored to the checkpoint %s, which undid %s", r.Checkpoint, time.Duration(r.Undid))
-	if len(r.LeftAlone) > 0 {
-		text += ", except " + strings.Join(r.LeftAlone, ", ")
-	}
-	if r.Displaced != "" {
-		text += ", and the data that this replaced is in the checkpoint " + r.Displaced
-	}
-	return text
 }

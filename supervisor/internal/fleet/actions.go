@@ -99,7 +99,7 @@ func (f *Fleet) submitAction(s ops.Submission, a Action, specs ...spec.Spec) (ap
 	if err := f.Roster.NeedEngine(); err != nil {
 		return api.Operation{}, err
 	}
-	s.Force = a.Force
+	s.Force, s.DryRun = a.Force, a.DryRun
 	s.Admit = func(tx *store.Tx, _ *ops.Op) (err error) {
 		if a.Admit != nil {
 			return a.Admit(tx)
@@ -218,7 +218,7 @@ func (it *item) countInOwn(result api.Change, err error) {
 		r.op.Note("its %s %s was %s", it.member.Why, it.Agent, result.Outcome)
 	}
 	entry := ops.ChangeEntry(r.op.Record().Operation, it.Agent, asCounted(result, err), ops.ErrorOf(err))
-	entry.Action = api.ActionDependency
+	entry.Action, entry.Details.DryRun = api.ActionDependency, r.req.DryRun
 	if entry.Outcome == string(api.Failed) && result.Culprit == "" {
 		entry.Details.Message = ops.Shortfall(r.op.ID, api.Row{Agent: it.Agent, Change: result, Error: ops.ErrorOf(err)})
 	}

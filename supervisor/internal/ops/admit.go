@@ -16,6 +16,7 @@ type Submission struct {
 	Caller  api.Caller
 	Agent   string
 	Force   bool
+	DryRun  bool // of one agent; a run's result says so itself
 	Pending bool // it waits for Confirm
 	Request any
 	Result  api.Result
@@ -38,7 +39,7 @@ func (r *Runner) Submit(s Submission) (api.Operation, error) {
 			ID: "op_" + strings.ToLower(rand.Text()[:20]), Kind: s.Kind, Agent: s.Agent, Actor: s.Caller.Name,
 			State: api.OpQueued, CreatedAt: time.Now().UTC(), Result: s.Result,
 		},
-		Creator: Identity(s.Caller), Sender: s.Caller.Agent, Force: s.Force,
+		Creator: Identity(s.Caller), Sender: s.Caller.Agent, Force: s.Force, DryRun: s.DryRun,
 	}
 	if s.Pending {
 		record.State = api.OpPending

@@ -61,13 +61,22 @@ func Shortfall(operation string, row api.Row) string {
 		what = "it was skipped"
 	}
 	cause := cmp.Or(causes[row.Error.Code], "of an error ("+strings.ReplaceAll(string(row.Error.Code), "_", " ")+")")
+	if row.Reason == api.Grouped && row.Error.Code == api.Invalid {
+		cause = "its group cannot change as one"
+	}
+	if row.Error.Why != "" {
+		cause += " (" + row.Error.Why + ")"
+	}
 	return row.Standing() + ": " + what + ", because " + cause + ". Next: `drover ops " + operation + "` says more."
 }
 
 // untold says why a run fell short, unless the attentions of the agents that it rolled back have said so already.
 func (r *Record) untold() string {
 	rows := slices.DeleteFunc(slices.Clone(r.Result.Agents), func(row api.Row) bool {
-		followed := row.Reason == api.SkipRejected || row.Reason == api.Dependency || row.Reason == api.Grouped
+		forMate := func(mate api.Row) bool {
+			return mate.Group == row.Group && mate.Error != nil && mate.Reason != api.Grouped
+		}
+		followed := row.Reason == api.SkipRejected || row.Reason == api.Dependency || row.Reason == api.Grouped && slices.ContainsFunc(r.Result.Agents, forMate)
 		return row.Error == nil || row.Outcome == api.RolledBack || row.Culprit != "" || row.Outcome == api.Skipped && followed && r.Result.Failures > 0
 	})
 	if len(rows) == 0 {

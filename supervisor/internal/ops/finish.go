@@ -147,7 +147,11 @@ func ErrorOf(err error) *api.Error {
 	if err == nil {
 		return nil
 	}
-	return &api.Error{Code: api.CodeOf(err), Message: strings.ReplaceAll(err.Error(), "\n", "; ")} // errors.Join makes lines
+	seen := &api.Error{Code: api.CodeOf(err), Message: strings.ReplaceAll(err.Error(), "\n", "; ")} // errors.Join makes lines
+	if coded, ok := errors.AsType[*api.Error](err); ok {
+		seen.Why = coded.Why
+	}
+	return seen
 }
 
 func (r *Record) conclude(cause error) {
@@ -172,7 +176,7 @@ func (r *Record) conclude(cause error) {
 // entry holds an error's code and never its text, which may quote a spec or an agent's output.
 func (r *Record) entry() api.Entry {
 	entry := ChangeEntry(r.Operation, r.Agent, r.Result.Change, r.Error)
-	entry.Details.Force, entry.Details.Degraded = r.Force, r.Degraded
+	entry.Details.Force, entry.Details.Degraded, entry.Details.DryRun = r.Force, r.Degraded, r.DryRun
 	if r.Result.Outcome == "" || r.State == api.OpCancelled {
 		entry.Outcome = string(r.State)
 	}

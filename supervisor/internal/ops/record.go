@@ -22,6 +22,7 @@ type Record struct {
 	Creator   string     `json:"creator"`
 	Sender    string     `json:"sender,omitempty"` // the creator's name, if that is an agent
 	Force     bool       `json:"force,omitempty"`
+	DryRun    bool       `json:"dry_run,omitempty"`
 	Cancelled *api.Error `json:"cancelled,omitempty"` // asked for, so that a resumed operation does not carry on
 	Bytes     int        `json:"bytes,omitempty"`     // of a finished message and its reply, while they are kept
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/drover/drover/internal/api"
 )
@@ -46,11 +47,14 @@ func (d *draft) eventOf(e api.Entry) (_ api.Event, told bool) {
 		event.Text = "ran to its end"
 	case e.Action == api.ActionFollow:
 		event.Text, event.Outcome = "was "+e.Outcome+" with docker itself", outcome
-	case outcome == api.Failed, outcome == api.RolledBack:
+	case outcome == api.Failed, outcome == api.RolledBack, e.Action == string(api.KindProbation) && d.row(e).Account != nil:
 		event.Text, event.Outcome, event.Bad = d.failure(e), outcome, true
 	case outcome == api.Skipped:
 		if why := because[e.Details.Reason]; why != "" {
 			event.Text, event.Outcome, event.Bad = "was left as it was, because "+why, outcome, true
+		}
+		if failure := d.row(e).Error; failure != nil && e.Details.Reason == api.Grouped {
+			event.Text = opening(strings.TrimPrefix(failure.Message, e.Agent+" "))
 		}
 	case e.Action == string(api.KindRestore):
 		if restored := d.row(e).Restored; restored != nil && !restored.DryRun {
@@ -75,7 +79,7 @@ func (d *draft) success(e api.Entry) string {
 	var text string
 	switch outcome := api.Outcome(e.Outcome); {
 	case outcome == api.Recreated && reason == api.Rollback:
-		return "was rolled back" + by(e) + ": " + cmp.Or(api.Versions(from, to), "to its previous revision") + dataWords(d.row(e).Restored)
+		return "was rolled back" + by(e) + ": " + cmp.Or(api.Versions(from, to), "to its previous revision") + d.dataWords(e)
 	case outcome == api.Recreated && from != "" && from != to:
 		return api.Versions(from, to) + " was installed" + by(e)
 	case outcome == api.Recreated && reason == api.ConfigDrift && len(e.Details.Changed) > 0:
@@ -89,24 +93,30 @@ func (d *draft) success(e api.Entry) string {
 		text += ", because " + why
 	}
 	if reason == api.Grouped {
-		text += dataWords(d.row(e).Restored)
+		text += d.dataWords(e)
 	}
 	return text
 }
 
+// failure uses the words of the operation's result, for as long as that is kept.
 func (d *draft) failure(e api.Entry) string {
 	row := d.row(e)
-	what := cmp.Or(api.Versions(e.Details.From, e.Details.To), d.kindWords(e))
-	text := what + " failed: " + d.cause(e, row)
-	if row.Culprit != "" {
-		text = "went back with its group, because " + row.Culprit + " failed"
-		if e.Details.From != e.Details.To {
-			text = what + " " + text
-		}
-	} else if api.Outcome(e.Outcome) == api.RolledBack {
+	if a := row.Account; a != nil {
+		return strings.TrimSpace(strings.TrimPrefix(a.State, e.Agent+" ") + " " + cmp.Or(api.Sentences(a.Data)...))
+	}
+	text := cmp.Or(api.Versions(e.Details.From, e.Details.To), d.kindWords(e)) + " failed: "
+	switch {
+	case row.Error != nil:
+		text += opening(row.Error.Message)
+	case e.Details.ExitCode != nil && e.Details.Code == string(api.GateFailed):
+		text += fmt.Sprintf("it exited %d", *e.Details.ExitCode)
+	default:
+		text += cmp.Or(words(e.Details.Code), "its cause is no longer kept")
+	}
+	if api.Outcome(e.Outcome) == api.RolledBack {
 		text += "; it was taken back to " + cmp.Or(e.Details.From, "its previous container")
 	}
-	return text + dataWords(row.Restored)
+	return text + d.dataWords(e)
 }
 
 func (d *draft) kindWords(e api.Entry) string {
@@ -122,30 +132,11 @@ func (d *draft) kindWords(e api.Entry) string {
 	}
 }
 
-// cause prefers the gate's verdict, which is kept only of an agent's last failure.
-func (d *draft) cause(e api.Entry, row api.Row) string {
-	agent, known := d.Roster.Get(e.Agent)
-	switch {
-	case known && agent.Failure != nil && agent.Failure.Operation == e.Operation && agent.Failure.Cause.Reached():
-		return "it " + agent.Failure.Cause.String()
-	case e.Details.ExitCode != nil && e.Details.Code == string(api.GateFailed):
-		return fmt.Sprintf("it exited %d", *e.Details.ExitCode)
-	case row.Error != nil:
-		return opening(row.Error.Message)
+func (d *draft) dataWords(e api.Entry) string {
+	if restored := d.row(e).Restored; restored != nil {
+		return "; its data " + restored.Words(e.Agent, "")
 	}
-	return cmp.Or(words(e.Details.Code), "its cause is no longer kept")
-}
-
-func dataWords(restored *api.Restored) string {
-	switch {
-	case restored == nil:
-		return ""
-	case restored.Failed:
-		return "; its data was not put back"
-	case restored.LeftAlone != nil:
-		return "; its data was put back, but for " + some(restored.LeftAlone)
-	}
-	return "; its data was put back"
+	return ""
 }
 
 // operation returns an operation as the caller may see it. One that is no longer kept is empty.

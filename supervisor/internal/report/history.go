@@ -54,7 +54,7 @@ func (d *draft) addHistory(ctx context.Context, entries []api.Entry) {
 		switch {
 		case e.Action == string(api.KindHalt), e.Action == string(api.KindResume):
 			ofHalts[e.Operation] = true
-		case e.Agent == "", e.Outcome == api.Refused:
+		case e.Agent == "", e.Outcome == api.Refused, e.Details.DryRun:
 		case e.Action == api.ActionFleetAgent && ofHalts[e.Operation] && e.Details.Code == "": // told once, for the host
 		default:
 			byAgent[e.Agent] = append(byAgent[e.Agent], e)
@@ -72,6 +72,7 @@ func (d *draft) addHistory(ctx context.Context, entries []api.Entry) {
 func (d *draft) past(ctx context.Context, entries []api.Entry) (events []api.Event) {
 	var crashes int64
 	var lastCrash api.Entry
+	var onProbation string // the operation whose release has last failed that
 	for _, e := range entries {
 		if e.Action == api.ActionCrash {
 			crashes, lastCrash = crashes+1+int64(e.Details.Dropped), e
@@ -79,11 +80,15 @@ func (d *draft) past(ctx context.Context, entries []api.Entry) (events []api.Eve
 		}
 		event, told := d.eventOf(e)
 		if e.Action == api.ActionProbation && told { // the upgrade was no success after all
+			onProbation = e.Operation
 			events = slices.DeleteFunc(events, func(upgrade api.Event) bool { return upgrade.Operation == e.Operation && !upgrade.Bad })
 		}
 		if told && (crashes == 0 || event.Bad || e.Action != string(api.KindHeal) || e.Details.Reason != api.Down) {
 			if event.Bad && event.Kind == api.EventChange {
 				event.Printed = d.printed(ctx, e)
+			}
+			if last := len(events) - 1; e.Action == string(api.KindProbation) && event.Bad && event.Outcome == api.Recreated && last >= 0 && events[last].Operation == onProbation {
+				event.Printed, events = cmp.Or(event.Printed, events[last].Printed), events[:last] // the rollback tells of both
 			}
 			events = fold(events, event)
 		}

@@ -117,7 +117,11 @@ func (d *draft) addReleases(ctx context.Context, agents []api.Agent, cached bool
 			event.To = cmp.Or(row.Next, cmp.Or(row.Major, row.Minor, row.Patch, row.Moved).Tag)
 			d.add(agent.Name, event)
 		} else if agent.Drift != nil && *agent.Drift == api.ImageDrift && !agent.Rejected && !agent.Pinned {
-			d.add(agent.Name, api.Event{Kind: api.EventRelease, Text: "a newer image is on this host, waiting for `drover upgrade`", From: agent.Version, Source: row.Source})
+			text := "a newer image is on this host, waiting for `drover upgrade`"
+			if agent.State == api.StateStopped || agent.State == api.StateCompleted { // an upgrade skips it
+				text = "a newer image is on this host, waiting for its next start"
+			}
+			d.add(agent.Name, api.Event{Kind: api.EventRelease, Text: text, From: agent.Version, Source: row.Source})
 		} else if !agent.Gateway && (!answered || row.Error != "" || row.Uncompared != "") {
 			unknown = append(unknown, agent.Name)
 		}

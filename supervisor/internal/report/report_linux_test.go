@@ -3,6 +3,7 @@ package report_test
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +12,8 @@ import (
 	"github.com/drover/drover/internal/test/enginetest"
 	"github.com/drover/drover/supervisor/internal/sim"
 )
+
+var anyCheckpoint = regexp.MustCompile(`\d{8}-\d{6}-[^.]*`)
 
 // told is the report of the last so long as text, with a line for each agent.
 func told(w *sim.World, c api.Caller, window time.Duration) string {
@@ -57,8 +60,8 @@ func TestANightIsToldWorstFirstAndOutputOnlyToOperators(t *testing.T) {
 		}
 		w.Fake.Print("bob", "fatal: this came after the crash")
 		w.Succeed(w.Agents.Delete(sim.Admin, "cy", api.DeleteRequest{}))
-		sim.Expect(t, "the report", told(w, sim.Operator, time.Hour), `1 agent needs you, 1 had a problem, 2 changed, 1 was quiet
-zed (running) | 1 → 3 failed: it crashed as it started (exit code 1); it was taken back to 1; its data was put back no such model
+		sim.Expect(t, "the report", anyCheckpoint.ReplaceAllString(told(w, sim.Operator, time.Hour), "ID"), `1 agent needs you, 1 had a problem, 2 changed, 1 was quiet
+zed (running) | is back on 1, because 3 crashed as it started (exit code 1). Its data was rewound to the checkpoint ID. no such model
 bob (running) | went down 2 times; the last time it crashed with exit code 7 fatal: out of ideas
 ann (running) | 1 → 2 was installed by admin
 cy () | was removed by admin`)
@@ -83,9 +86,9 @@ func TestAnUpgradeThatFailedItsProbationIsNoSuccess(t *testing.T) {
 		w.Succeed(w.Apply(sim.Service("ann", sim.Tagged("2"))))
 		sim.Pass(5 * time.Minute)
 		text := told(w, sim.Operator, time.Hour)
-		sim.ExpectText(t, text, "1 → 2 passed its gate, but then it ", "was rolled back: 2 → 1")
+		sim.ExpectText(t, text, "is back on 1, because 2 ")
 		sim.Expect(t, "times that its line is told", strings.Count(text, "panic: late"), 1)
-		lacks(t, text, "was installed")
+		lacks(t, text, "was installed", "passed its gate")
 	})
 }
 
@@ -94,11 +97,11 @@ func TestAGroupsFailureIsNotBlamedOnItsDatabase(t *testing.T) {
 		w.Ship(sim.Broken)
 		w.Ended(w.Upgrade())
 		text := told(w.World, sim.Operator, time.Hour)
-		sim.ExpectText(t, text, "went back with its group, because ", "its data was put back")
-		sim.ExpectText(t, text, "failed: it crashed as it started (exit code 1)", "no such model")
+		sim.ExpectText(t, text, "The group's data was rewound")
+		sim.ExpectText(t, text, "crashed as it started (exit code 1)", "no such model")
 		for line := range strings.Lines(text) {
 			if strings.HasPrefix(line, "db ") {
-				lacks(t, line, "no such model", "failed: ")
+				lacks(t, line, "no such model", "crashed")
 			}
 		}
 	})
@@ -166,5 +169,37 @@ func TestWaitingReleasesAreLinkedAndThePageAsksNoRegistry(t *testing.T) {
 		sim.ExpectText(t, fmt.Sprint(cached().Agents), "waiting: 1.1.0")
 		registry.Refuses = errors.New("no")
 		sim.ExpectText(t, told(w, sim.Viewer, time.Hour), "? it is not known whether there is a newer release for ann")
+	})
+}
+
+func TestDataThatWasSparedIsNotCalledPutBackAndADryRunIsNoEvent(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.KeepData()
+		w.Deploy(sim.Service("ann", `"volumes": [{"type": "bind", "source": "/srv/ann", "target": "/data", "bind": {"create_host_path": true}}]`))
+		broken := sim.Broken
+		broken.Starts = func(disk enginetest.Disk) int { disk.Write("/data/schema", "2"); return 0 }
+		w.Fake.Build(sim.Image, broken)
+		failed := w.Ended(w.Upgrade())
+		sim.ExpectText(t, told(w, sim.Viewer, time.Hour), strings.TrimPrefix(failed.Result.Agents[0].Account.State, "ann "), "was not rewound")
+
+		sim.Pass(2 * time.Hour)
+		before := told(w, sim.Viewer, time.Hour)
+		w.Failing(sim.CallDryRestore, errors.New("unreadable"))
+		dry := w.Ended(w.Checkpoints.Restore(sim.Admin, "ann", failed.Result.Agents[0].Checkpoint, api.RestoreRequest{DryRun: true}))
+		w.Intercept(nil)
+		sim.Expect(t, "the dry run", dry.State, api.OpFailed)
+		sim.Expect(t, "the report after it", told(w, sim.Viewer, time.Hour), before)
+	})
+}
+
+func TestWhatAnUpgradeLeftIsToldWithItsCauseAndItsWayOn(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.KeepData()
+		w.Deploy(sim.Service("ann", `"volumes": [{"type": "volume", "target": "/data"}]`, sim.XDrover(`"group": "shop"`)),
+			sim.Service("bob", sim.XDrover(`"group": "shop"`, `"pinned": true`)), sim.Service("cy"))
+		w.Succeed(w.Act(api.KindStop, "cy"))
+		w.Fake.Build(sim.Image, sim.Good)
+		w.Ended(w.Upgrade())
+		sim.ExpectText(t, told(w, sim.Viewer, time.Hour), "with the rest of its group: bob has the same image as ann", "waiting for its next start")
 	})
 }

@@ -44,6 +44,15 @@ func (s *Swapper) matesInFailure(agent string) []roster.Entry {
 	})
 }
 
+// sharesRestore reports whether the agent's last restore was another's too, such as a database that kept its container.
+func (s *Swapper) sharesRestore(agent string) bool {
+	own, known := s.Roster.Get(agent)
+	return known && own.Restored != nil && own.Failure != nil && own.Restored.Operation == own.Failure.Operation &&
+		slices.ContainsFunc(s.Roster.All(), func(e roster.Entry) bool {
+			return e.Spec.Name != agent && e.Restored != nil && e.Restored.Checkpoint == own.Restored.Checkpoint
+		})
+}
+
 // toldByMate reports whether another member tells of the group's failure. That is the first by name of those that failed.
 func toldByMate(a *roster.Agent, mates []roster.Entry) bool {
 	return a.Failure.Cause.Kind == verdict.WithGroup || slices.ContainsFunc(mates, func(mate roster.Entry) bool {

@@ -151,7 +151,7 @@ func (x *executor) confirmReturn(c *engine.Container) error {
 		return err
 	}
 	defer x.excuseMates()
-	mates := x.matesInFailure(x.Agent)
+	mates, rewoundTogether := x.matesInFailure(x.Agent), x.sharesRestore(x.Agent)
 	var kind api.Kind
 	if f := x.entry.Failure; f != nil {
 		record, _, _ := x.Runner.Get(f.Operation) // without it, only the advice is more general
@@ -173,7 +173,7 @@ func (x *executor) confirmReturn(c *engine.Container) error {
 		if a.Probation != nil && a.Probation.Failed.Reached() || toldByMate(a, mates) && !fate.Failed() {
 			return nil
 		}
-		gate := FailedGateOf(a, kind, len(mates) > 0)
+		gate := FailedGateOf(a, kind, len(mates) > 0 || rewoundTogether)
 		return x.Roster.Raise(tx, a, api.System, gate.Shows(gate.Account()))
 	})
 }
