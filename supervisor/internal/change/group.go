@@ -105,6 +105,12 @@ func (g *Group) check(parts []plan.Part) error {
 	if slices.ContainsFunc(g.members, func(c *Change) bool { return c.over || c.NoCheckpoint }) || !plan.Together(parts) {
 		return ErrApart
 	}
+	for i, p := range parts { // the member that it was to follow has been stopped meanwhile, so nothing would test that image
+		tries := func(other plan.Part) bool { return other.Shares(p) && other.Moves() && other.Plan.Has(plan.Gate) }
+		if g.members[i].Along && p.Moves() && !p.Plan.Has(plan.Gate) && !slices.ContainsFunc(parts, tries) {
+			return errStale
+		}
+	}
 	if why := plan.HoldsBack(parts, slices.ContainsFunc(g.members, func(c *Change) bool { return c.Scheduled })); why != "" {
 		g.blocker = nil
 		return heldBack{api.Errorf(api.Invalid, "%s", why)}

@@ -219,6 +219,28 @@ func TestAStoppedMemberMovesAlongAndStaysStopped(t *testing.T) {
 	})
 }
 
+func TestStoppedMembersThatAreAskedToStartAreStartedOnTheirNewRelease(t *testing.T) {
+	sim.RunWithStack(t, func(t *testing.T, w *sim.Stack) {
+		w.Succeed(w.Act(api.KindStop, "app"))
+		w.Succeed(w.Act(api.KindStop, "worker"))
+		w.Succeed(w.Apply(sim.StackServices(sim.Environment("new"))...))
+		next := w.Ship(sim.Good)
+		w.Succeed(w.Agents.ActOnSeveral(sim.Admin, api.KindStart, api.SeveralRequest{Project: "lab"}))
+		w.WantRelease(next)
+	})
+}
+
+func TestAStoppedMemberStaysOnItsImageIfNoOtherTriesTheNewOne(t *testing.T) {
+	sim.RunWithStack(t, func(t *testing.T, w *sim.Stack) {
+		w.Succeed(w.Act(api.KindStop, "app"))
+		old := w.Container("app").ImageID
+		w.Ship(sim.Broken)
+		w.Before(sim.CallFirstPass, func() { w.Fake.Stop("worker"); sim.Pass(time.Minute) })
+		w.Ended(w.Upgrade())
+		sim.Expect(t, "the app's image", w.Container("app").ImageID, old)
+	})
+}
+
 func TestAStoppedDatabaseHoldsItsGroupBack(t *testing.T) {
 	sim.RunWithStack(t, func(t *testing.T, w *sim.Stack) {
 		w.Succeed(w.Act(api.KindStop, "db"))

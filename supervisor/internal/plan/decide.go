@@ -65,9 +65,9 @@ func decideAlone(e roster.Entry, r Request) Plan {
 			return p.then(Current, r.ready()...)
 		}
 		return p
-	case r.Along && stoppedOnPurpose(e) && !rejected(e, r) && Behind(e, r.Target.Key):
+	case r.Along && staysStopped(e, r) && !rejected(e, r) && Behind(e, r.Target.Key):
 		return withoutStart(replace(e, r, r.Target, api.ImageDrift))
-	case stoppedOnPurpose(e) && (r.Fleet || r.Verb == DoApply):
+	case staysStopped(e, r):
 		return skip(api.SkipStopped)
 	case r.Fleet && r.Verb != DoApply && e.Spec.Settings.Pinned:
 		return skip(api.SkipPinned)
@@ -99,6 +99,11 @@ func betweenCrashes(e roster.Entry) bool {
 // stoppedOnPurpose includes a person's `docker stop` that has not been recorded yet.
 func stoppedOnPurpose(e roster.Entry) bool {
 	return e.Desired == api.StateStopped || ChosenByHand(e) == api.StateStopped || e.Ending.Cause == roster.Signalled && !e.IsStoppedByDrover()
+}
+
+// staysStopped reports whether the request leaves a stopped agent so. One that names it starts it.
+func staysStopped(e roster.Entry, r Request) bool {
+	return stoppedOnPurpose(e) && (r.Fleet || r.Verb == DoApply)
 }
 
 // converge brings the agent to the target or, if that is rejected, keeps it on what it has.
