@@ -37,7 +37,9 @@ func (r *run) dryRun() error {
 		if err != nil {
 			row.Outcome, row.Error = api.Failed, ops.ErrorOf(ops.RealCause(r.ctx, err))
 		}
-		r.outcomes[it.Agent] = row.Outcome
+		if r.outcomes[it.Agent] = row.Outcome; row.Outcome == api.Recreated && !it.Preview().Has(plan.Start) {
+			r.outcomes[it.Agent] = api.Unchanged // to its dependents, since it stays stopped
+		}
 		r.op.Update(func(record *ops.Record) { tally(record.Result.Run, row) })
 	})
 	return r.finalError()
