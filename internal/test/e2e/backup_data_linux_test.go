@@ -152,7 +152,7 @@ func TestAStackComesBackOnAnEmptyHostThroughRestic(t *testing.T) {
 	for _, path := range files {
 		s.exec(s.name("scout"), enginetest.Agent, "write", path, "in "+path).expect(t, 0)
 	}
-	bad := s.image("scout", enginetest.Behaviour{Volumes: []string{"/anonymous"}, Exits: true, ExitCode: 1})
+	bad := s.image("scout", enginetest.Behaviour{Volumes: []string{"/anonymous"}, Check: true, ReadyAfter: enginetest.Forever, Exits: true, ExitCode: 1})
 	s.run("upgrade", "scout").expect(t, 1)
 	gatewayURL := s.exec(s.name("scout"), enginetest.Agent, "env", "ANTHROPIC_BASE_URL").stdout
 	oldToken, started := s.token, s.inspect(s.name("db")).State.StartedAt

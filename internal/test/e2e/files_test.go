@@ -3,7 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"strings"
+	"regexp"
 	"testing"
 
 	"github.com/drover/drover/internal/test/enginetest"
@@ -24,7 +24,7 @@ secrets:
 	name := s.name("scout")
 	expect := func(says, reads string, flags ...string) {
 		t.Helper()
-		if r := s.apply(file, flags...); r.code != 0 || !strings.Contains(r.stdout, name+": "+says) {
+		if r := s.apply(file, flags...); r.code != 0 || !regexp.MustCompile(name+`( is up on \w+)?: `+says).MatchString(r.stdout) {
 			t.Fatalf("apply %v does not say %q: %s", flags, says, r)
 		}
 		if r := s.exec(name, enginetest.Agent, "cat", "/run/secrets/key"); r.stdout != reads {
