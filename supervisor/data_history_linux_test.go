@@ -1,7 +1,6 @@
 package supervisor_test
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"strings"
 	"sync/atomic"
@@ -45,7 +44,7 @@ func newDataHistory(w *sim.World, seed uint64) *dataHistory {
 	h := &dataHistory{World: w, rand: rand.New(rand.NewPCG(seed, 1)), onPrune: func() {}, between: func() {}}
 	w.T.Cleanup(func() {
 		if w.T.Failed() {
-			w.T.Log(strings.Join(h.story, ", "))
+			w.T.Log(strings.Join(h.story, "\n"))
 		}
 	})
 	return h
@@ -65,16 +64,17 @@ func (h *dataHistory) play(requests []dataEvent) {
 			deck = faults
 		}
 		event := deck[h.rand.IntN(len(deck))]
+		h.story = append(h.story, time.Now().UTC().Format("04:05.000 ")+event.name)
 		event.play()
-		wait := time.Duration(h.rand.ExpFloat64() * float64(400*time.Millisecond)).Round(time.Millisecond)
-		h.story = append(h.story, fmt.Sprint(event.name, " ", wait))
-		sim.Pass(wait)
+		sim.Pass(time.Duration(h.rand.ExpFloat64() * float64(400*time.Millisecond)).Round(time.Millisecond))
 		h.between()
 	}
 	h.Intercept(nil)
 	sim.Pass(10 * time.Minute)
 	sim.Expect(h.T, "something panicked", strings.Contains(h.Logs.String(), "a bug in drover"), false)
-	sim.Expect(h.T, "what drover took for a person's doing", len(h.Entries(api.AuditQuery{Action: api.ActionFollow})), 0)
+	if follows := h.Entries(api.AuditQuery{Action: api.ActionFollow}); len(follows) > 0 {
+		h.T.Errorf("nobody used docker, yet drover followed: %+v", follows)
+	}
 }
 
 // ask takes any answer but one without a code.

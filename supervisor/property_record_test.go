@@ -185,7 +185,10 @@ func (r *chaosRecord) story() string {
 		if op.Error != nil {
 			line += " as " + string(op.Error.Code)
 		}
-		lines = append(lines, line+" ("+sim.Outcomes(op)+")")
+		if line += " (" + sim.Outcomes(op) + ")"; op.Kind == api.KindProbation && op.Result.Account != nil {
+			line += ": " + op.Result.Account.String()
+		}
+		lines = append(lines, line)
 	}
 	return strings.Join(lines, "\n")
 }
