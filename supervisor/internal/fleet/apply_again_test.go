@@ -223,3 +223,26 @@ func TestAFileThatIsGoneRestartsNothingAndIsMentioned(t *testing.T) {
 		sim.ExpectText(t, sim.NotesOf(op, "ann"), "cannot be read")
 	})
 }
+
+func TestADryRunGivesTheRunsReasonForAnAgentThatTwoThingsHoldBack(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		services := []string{sim.Service("n1"), sim.Service("n2", sim.DependsOn("n1", "service_started"))}
+		w.Deploy(services...)
+		w.Fake.Build(sim.Image, sim.Broken)
+		w.Ended(upgradeOnly(w, "n1"))
+		w.Succeed(w.Act(api.KindStop, "n1"))
+		planned := w.Ended(w.ApplyWith(asDryRun, services...))
+		sim.Expect(t, "the plan", sim.Outcomes(planned), sim.Outcomes(w.Ended(w.Apply(services...))))
+	})
+}
+
+func TestANewAgentTriesAnImageThatFailedElsewhereEvenAfterACrash(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		failOnN1(w)
+		w.Before("Create", w.Die) // its record is stored by then
+		op := sim.Must(w.Apply(sim.Service("ann")))
+		sim.Pass(time.Second)
+		w.Crash()
+		sim.Expect(t, "the apply", sim.Outcomes(w.Ended(op, nil)), "ann failed")
+	})
+}

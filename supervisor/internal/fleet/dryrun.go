@@ -60,14 +60,14 @@ func (it *item) forecast(outcomes map[string]api.Outcome) (api.Change, error) {
 	if row, blocked := it.run.req.Blocked[it.Agent]; blocked {
 		return row.Change, errorOf(row)
 	}
-	f, err := it.Forecast(outcomes)
-	if err != nil || f.Entry.Agent == nil {
-		return f.Result, err
-	}
 	hasCanary := slices.ContainsFunc(it.after, func(name string) bool { return it.run.byName[name].image == it.image && plan.Starts(outcomes[name]) })
 	if it.spareFromRejected() != nil && !hasCanary {
 		why := fmt.Sprintf("its new image failed or was rolled back on %s, where this apply cannot try it again", it.run.agentThatRejected(it.image))
 		return api.Change{Outcome: api.Skipped, Reason: api.SkipRejected, Notes: []string{why}}, nil
+	}
+	f, err := it.Forecast(outcomes)
+	if err != nil || f.Entry.Agent == nil {
+		return f.Result, err
 	}
 	if why := it.stillHeld(outcomes); why != "" && f.Plan.Has(plan.Start) {
 		return api.Change{Outcome: api.Skipped, Reason: api.SkipHeld, Notes: []string{why}}, nil

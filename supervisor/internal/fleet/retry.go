@@ -13,12 +13,13 @@ import (
 // Unless the image passes there, the others need --retry.
 
 // imageDistrusted reports whether an apply would move the agent to an image that has failed somewhere and passed
-// nowhere. It is false for a new agent, which has nothing to lose.
+// nowhere. It is false for an agent that has never had a container, which has nothing to lose.
 func (it *item) imageDistrusted() bool {
 	r := it.run
 	e, known := r.Roster.Get(it.Agent)
 	runsIt := known && e.Good != nil && e.Good.Image == it.image
-	return r.req.Applies() && !it.Retry && !runsIt && (known || it.Takeover) && it.image != "" && r.Roster.Distrusted(it.image)
+	isNew := !it.Takeover && (!known || e.Container == "" && e.Named == nil)
+	return r.req.Applies() && !it.Retry && !runsIt && !isNew && it.image != "" && r.Roster.Distrusted(it.image)
 }
 
 func (it *item) failedBefore() bool {
