@@ -525,3 +525,13 @@ func TestAForcedRestartDoesNotWaitBehindAStopThatDrains(t *testing.T) {
 		sim.Expect(t, "it runs", w.Runs("ann"), true)
 	})
 }
+
+func TestAStartWithoutItsDependencyGoesOnIfTheContainerHasToBeMadeAgain(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Deploy(sim.Service("db"), sim.Service("ann", sim.DependsOn("db", "service_started"), `"networks": {"default": null}`))
+		w.Succeed(w.Act(api.KindStop, "ann"))
+		w.Succeed(w.Act(api.KindStop, "db"))
+		w.Fake.PruneNetworks()
+		sim.Expect(t, "the start", sim.Outcomes(w.Ended(w.Act(api.KindStart, "ann"))), "recreated lost_network")
+	})
+}

@@ -40,7 +40,7 @@ const (
 
 // Needs returns what stands between a plan and its start.
 //
-// An unmet dependency holds back an apply, a container that cannot start without it, and a revision that would
+// An unmet dependency holds back an apply, a container that cannot start without it, and a new revision that would
 // be gated, since that would be rejected for no fault of its own. Any other start goes on: the agent may well
 // cope, and it is better up than down.
 func Needs(e roster.Entry, r Request, p Plan, get Lookup) []Need {
@@ -54,6 +54,7 @@ func Needs(e roster.Entry, r Request, p Plan, get Lookup) []Need {
 		s = r.Target.Spec
 	}
 	advances := r.advances(p)
+	comesBack := r.keepsGoodRevision() || r.TargetsStoredSpec() && !e.Up() && e.Good != nil && e.Good.Key == p.Target.Key
 	var needs []Need
 	for _, dep := range s.DependsOn {
 		if slices.Contains(r.With, dep.Agent) || dep.Condition == spec.ServiceCompleted && r.GoesBack() { // going back needs no migration
@@ -79,7 +80,7 @@ func Needs(e roster.Entry, r Request, p Plan, get Lookup) []Need {
 			need.State, need.Why = jobState(other)
 		}
 		need.Binding = slices.Contains(s.Shares(), dep.Agent) ||
-			dep.Required && (r.Verb == DoApply || p.Has(Gate) && !r.keepsGoodRevision()) ||
+			dep.Required && (r.Verb == DoApply || p.Has(Gate) && !comesBack) ||
 			dep.Restart && p.Reason == api.Dependency // restarting with a dependency is pointless while that is down
 		if need.State != Met {
 			needs = append(needs, need)
