@@ -53,7 +53,7 @@ func (d *Drain) Busy(c api.Caller, req api.BusyRequest) (api.Lease, error) {
 	hold := cmp.Or(req.Hold, defaultHold)
 	granted, ok := d.admit(c.Agent, func() bool {
 		_, live := d.Locks.Busy(c.Agent)[hold]
-		return live || d.draining[c.Agent]+d.awaitingTurn[c.Agent] == 0
+		return live || d.draining[c.Agent]+d.awaitingTurn[c.Agent] == 0 && !d.Roster.StopUnderWay(c.Agent, c.Container)
 	})
 	if !ok {
 		return api.Lease{}, Refusal(c.Agent)

@@ -275,3 +275,16 @@ func TestADrainTimeoutOfZeroWaitsForNoIdleAgent(t *testing.T) {
 		sim.Expect(t, "busy", sim.Outcomes(w.Ended(w.Act(api.KindRestart, "ann"))), "skipped busy")
 	})
 }
+
+func TestAnAgentThatTheLastDroverWasStoppingIsRefusedNewWork(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Fake.Build(sim.Image, sim.SlowToStop)
+		w.Succeed(w.Apply(sim.Service("ann", sim.WithAPI)))
+		op := sim.Must(w.Act(api.KindRestart, "ann"))
+		sim.Pass(time.Second)
+		w.Crash()
+		sim.ExpectRefusal(t, api.Draining, hold(w, "ann", "task"))
+		w.Succeed(op, nil)
+		sim.Expect(t, "a hold in its next life", hold(w, "ann", "task"), nil)
+	})
+}

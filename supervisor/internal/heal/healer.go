@@ -154,6 +154,7 @@ func (h *Healer) examine(ctx context.Context, e roster.Entry, b *backoff, reques
 	switch {
 	case h.Locks.Held(locks.StartKey(name)):
 		h.next.In(time.Second)
+	case !e.Ending.InDoubtUntil.IsZero(): // a start now would hide how it ended
 	case e.Ending.Cause == roster.Signalled && !h.next.Due(b.since.Add(time.Second)): // `docker stop` has one more event to send
 	case h.next.Due(b.since.Add(delay(max(b.attempts, b.crashes-1)))):
 		b.attempts, b.since = b.attempts+1, time.Time{}

@@ -118,3 +118,29 @@ func TestTheReleaseThatComesBackIsHeldToWhatItDidItself(t *testing.T) {
 		sim.ExpectText(t, back.Result.Tested, "listened on port 80")
 	})
 }
+
+func TestAStopWhoseSignalDroverDidNotHearFailsNoProbation(t *testing.T) {
+	for name, stop := range map[string]func(*sim.World){
+		"a halt's": func(w *sim.World) {
+			w.Instead("Stop", 1, func(func() error) error { w.Fake.Stop("ann"); return engine.ErrUnknown })
+			w.Ended(w.Fleet.Halt(sim.Admin))
+		},
+		"a person's": func(w *sim.World) { w.Fake.Stop("ann") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			sim.Run(t, func(t *testing.T, w *sim.World) {
+				w.Deploy(sim.Service("ann"))
+				next := w.Fake.Build(sim.Image, sim.SlowToStop)
+				w.Succeed(w.Upgrade())
+				stop(w)
+				sim.Pass(time.Second)
+				w.Crash()
+				sim.Pass(time.Minute)
+				w.Succeed(w.Fleet.Resume(sim.Admin))
+				sim.Pass(time.Minute)
+				sim.Expect(t, "its image", w.Container("ann").ImageID, next)
+				sim.Expect(t, "crashes", w.Audited("ann", api.ActionCrash), "")
+			})
+		})
+	}
+}

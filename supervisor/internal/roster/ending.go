@@ -60,6 +60,7 @@ type Exit struct {
 type trace struct {
 	start, signal, kill, oom, die, stop time.Time
 
+	heardFrom    time.Time // when drover began to listen, in its own time
 	askedToEnd   time.Time // the last signal that means that, unlike a HUP
 	obeyed       bool      // its last exit came within its grace of such a signal
 	inDoubtUntil time.Time
@@ -109,8 +110,9 @@ func (t *trace) addExit(ev engine.Event, last *engine.Container, byDrover bool) 
 	thisLife := func(at time.Time) bool { return !at.IsZero() && !at.Before(t.start) }
 	t.die, t.exit, t.inDoubtUntil = ev.Time, ev.Exit, time.Time{}
 	t.obeyed = thisLife(t.askedToEnd) && ev.Time.Sub(t.askedToEnd) <= grace
-	stopped := (byDrover || thisLife(t.stop)) && thisLife(t.signal) // the stop's own event may come late
-	if thisLife(t.signal) && !stopped {
+	signalled := thisLife(t.signal) || t.start.IsZero() && time.Since(t.heardFrom) <= grace // perhaps just before drover listened
+	stopped := (byDrover || thisLife(t.stop)) && signalled                                  // the stop's own event may come late
+	if signalled && !stopped {
 		t.inDoubtUntil = time.Now().Add(stopLag)
 	}
 	if t.obeyed || stopped {
@@ -122,6 +124,13 @@ func (t *trace) addExit(ev engine.Event, last *engine.Container, byDrover bool) 
 	}
 	// Entries share the slice, so it is never changed in place.
 	t.exits = append(slices.Clip(t.exits[max(0, len(t.exits)-keptExits+1):]), exit)
+}
+
+// StopUnderWay reports whether a stop that the last drover had begun may still end that container of an agent.
+func (r *Roster) StopUnderWay(name, container string) bool {
+	e, _ := r.Get(name)
+	c := e.withID(container)
+	return c != nil && c.Up() && e.StoppedByDrover == LifeOf(c) && time.Since(r.booted) < inFlight+c.StopTimeout
 }
 
 // removal is the ending of a container that is gone, if a stop came first, as in `docker compose down`.

@@ -61,6 +61,7 @@ type Roster struct {
 	looks       uint64 // numbers looks and events in the order of their beginning
 	status      api.EngineStatus
 	boot        string // the engine's run whose events are being heard
+	heardFrom   time.Time
 	self        string
 }
 

@@ -104,6 +104,7 @@ func (r *Roster) forgetEvents() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	clear(r.traces)
+	r.heardFrom = time.Now()
 	r.looks++
 	for _, s := range r.tracked {
 		s.event = r.looks
@@ -124,7 +125,7 @@ func (r *Roster) onEvent(ev engine.Event) {
 		return
 	}
 	if r.traces[ev.ID] == nil {
-		r.traces[ev.ID] = &trace{}
+		r.traces[ev.ID] = &trace{heardFrom: r.heardFrom}
 	}
 	r.traces[ev.ID].add(ev, s.seen.withID(ev.ID), s.agent.StoppedByDrover, r.booted)
 	r.looks++
