@@ -89,3 +89,36 @@ func TestDroversOwnSlowStopIsNoCrash(t *testing.T) {
 		})
 	}
 }
+
+func TestAStoppedAgentStaysStoppedThroughARebootAndGetsItsRestartPolicyBack(t *testing.T) {
+	for policy, before := range map[string]func(*sim.World){
+		"on-failure": func(*sim.World) {}, // the engine's boot starts whatever last exited with an error
+		"unless-stopped": func(w *sim.World) { // its stop finds it down, so the engine hears of none
+			w.Kill()
+			w.Fake.Behave("ann", enginetest.Behaviour{CannotStart: true})
+			w.Fake.Reboot()
+			w.Boot()
+		},
+	} {
+		for who, start := range map[string]func(*sim.World){
+			"drover": func(w *sim.World) { w.Succeed(w.Act(api.KindStart, "ann")) },
+			"docker": func(w *sim.World) { sim.Expect(w.T, "its start", w.Fake.Start("ann"), nil); sim.Pass(time.Minute) },
+		} {
+			t.Run(policy+", started by "+who, func(t *testing.T) {
+				sim.Run(t, func(t *testing.T, w *sim.World) {
+					w.Fake.Build(sim.Image, enginetest.Behaviour{StopTakes: time.Hour})
+					w.Succeed(w.Apply(sim.Service("ann", `"restart": "`+policy+`"`)))
+					before(w)
+					w.Succeed(w.Act(api.KindStop, "ann"))
+					w.Fake.Behave("ann", enginetest.Behaviour{})
+					sim.Pass(time.Minute)
+					sim.RebootHost(w)
+					sim.Pass(time.Minute)
+					sim.Expect(t, "it runs", w.Runs("ann"), false)
+					start(w)
+					sim.Expect(t, "its policy", w.Container("ann").Policy, policy)
+				})
+			})
+		}
+	}
+}

@@ -201,6 +201,9 @@ func startAgain(e roster.Entry, r Request) Plan {
 		p.Outcome, p.Stops = api.Restarted, true
 		p = p.then(Current, Stop)
 	}
+	if p.Policy = lostPolicy(e); p.Policy != "" {
+		p = p.then(Current, PolicyTries)
+	}
 	return p.then(Current, Start).then(Current, r.ready()...)
 }
 
@@ -301,6 +304,9 @@ func withoutStart(p Plan) Plan {
 
 func stop(e roster.Entry) Plan {
 	p := Plan{Outcome: api.Unchanged, Desired: api.StateStopped, Stops: e.Up()}
+	if startsAtBoot(e) {
+		p = p.then(Current, PolicyOff)
+	}
 	if e.Up() {
 		p = p.then(Current, Stop)
 	}

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/drover/drover/internal/api"
@@ -20,9 +19,11 @@ func heal(e roster.Entry, r Request) Plan {
 	case ChosenByHand(e) != "", Finished(e), e.Parked != nil, e.Paused(), !e.Up() && e.JobGivenUp:
 		return unchanged
 	case e.Desired == api.StateStopped && e.Up():
-		return Plan{Outcome: api.Stopped, Stops: true}.then(Current, Stop)
+		return Plan{Outcome: api.Stopped, Stops: true, Steps: stop(e).Steps}
 	case e.Desired == api.StateStopped:
 		return unchanged
+	case e.Running() && lostPolicy(e) != "" && r.Verb == DoHeal:
+		return Plan{Outcome: api.Unchanged, Policy: lostPolicy(e)}.then(Current, PolicyTries)
 	case e.FailedFirstGate() && e.Good != nil:
 		return replace(e, r, *e.Good, api.Down)
 	case e.FailedFirstGate(), enginesJob && (!e.Up() || !unusable(e) && !e.MustRestart && !overMemory):
@@ -53,25 +54,6 @@ func heal(e roster.Entry, r Request) Plan {
 		return unchanged
 	}
 	return p
-}
-
-// JobTries is how often a job runs and fails before it needs a person.
-const JobTries = 3
-
-// retryPolicy returns the restart policy that the agent's container should be given, if any. Under on-failure the engine
-// would run a failing job for ever. With a limit it stops by itself, between two runs, and also while drover is away.
-func retryPolicy(e roster.Entry) string {
-	const unlimited = "on-failure"
-	if e.Spec.Restart != unlimited || e.Named == nil || e.Named.ID != e.Container || e.Parked != nil || unusable(e) {
-		return ""
-	}
-	switch limited := fmt.Sprintf("%s:%d", unlimited, JobTries-1); {
-	case e.IsJob() && e.Named.Policy == unlimited:
-		return limited
-	case !e.IsJob() && e.Named.Policy == limited:
-		return unlimited
-	}
-	return ""
 }
 
 // restartDependent restarts an agent, on the revision that it has, if a dependency's start calls for that.
