@@ -40,10 +40,10 @@ func (c *chaos) prune(string) {
 		return
 	}
 	if job, exists := c.Fake.Container(chaosJob); exists && !job.Up() {
-		c.prunedJob = job.ID
-		if old, swapping := c.Fake.Container(chaosJob + roster.SuffixParked); swapping { // the new one was never accepted
-			c.prunedJob = old.ID
-		}
+		c.pruned[job.ID] = true
+	}
+	if old, swapping := c.Fake.Container(chaosJob + roster.SuffixParked); swapping && !old.Up() {
+		c.pruned[old.ID] = true
 	}
 	c.Fake.Prune()
 }

@@ -19,7 +19,7 @@ import (
 type chaosRecord struct {
 	w         *sim.World
 	began     time.Time
-	prunedJob string                       // the last container of the job that a prune removed
+	pruned    map[string]bool              // the job's containers that a prune removed
 	published bool                         // images are pushed to a registry and pulled, not only built here
 	specs     map[string]map[string]string // by operation, then by agent: the mark that a put or an apply asks for
 
@@ -32,7 +32,7 @@ type chaosRecord struct {
 
 func newChaosRecord(w *sim.World) *chaosRecord {
 	r := &chaosRecord{
-		w: w, began: time.Now(), specs: map[string]map[string]string{},
+		w: w, began: time.Now(), pruned: map[string]bool{}, specs: map[string]map[string]string{},
 		images: map[string]int{}, seen: map[string]*madeContainer{}, made: map[string][]*madeContainer{},
 	}
 	r.disturbCalls(nil)
@@ -160,8 +160,8 @@ func (r *chaosRecord) histories() (all []agentHistory) {
 			made := r.seen[c.ID]
 			made.stood = made.stood || c.Status == engine.Running
 			h.atRest.container, h.atRest.runs = new(*made), c.Status == engine.Running
-		} else if pruned := r.seen[r.prunedJob]; h.job && h.atRest.exists && pruned != nil {
-			h.atRest.container = new(*pruned) // a prune is no reason to run a job again
+		} else if e, known := r.w.Roster().Get(name); known && r.pruned[e.Container] {
+			h.atRest.container = new(*r.seen[e.Container]) // a prune is no reason to run a job again
 		}
 		for _, made := range r.made[name] {
 			h.made = append(h.made, *made)
