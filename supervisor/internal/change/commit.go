@@ -1,6 +1,7 @@
 package change
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -39,7 +40,7 @@ func (c *Change) Commit() error {
 	if err := c.PassCancelPoint(); err != nil {
 		return err
 	}
-	return c.act(e, decision)
+	return cmp.Or(c.act(e, decision), c.settleStop())
 }
 
 // lock takes the start locks of the changes' agents, each by calling take, and those of the other members of any record

@@ -14,8 +14,16 @@ import (
 // Desire sets the desired state, inside an Edit.
 func Desire(a *roster.Agent, state api.State) {
 	if a.Desired != state {
-		a.Desired, a.DesiredAt = state, time.Now().UTC()
+		a.Desired, a.DesiredAt, a.StopOwed = state, time.Now().UTC(), false
 	}
+}
+
+// settleStop records that the agent's stop has held, if it has. An engine that is shutting down starts it again at its boot.
+func (c *Change) settleStop() error {
+	if e, known := c.Roster.Get(c.Agent); !known || !e.StopOwed || e.Up() || !c.Roster.EngineStayedUp(c.Swap.Shutdown) {
+		return nil
+	}
+	return c.Set(c.Op, c.Agent, func(a *roster.Agent) { a.StopOwed = false })
 }
 
 // MarkJob names, inside an Edit, the revision that is meant to end though its spec does not say so. It may be the zero key.

@@ -122,3 +122,20 @@ func TestAStoppedAgentStaysStoppedThroughARebootAndGetsItsRestartPolicyBack(t *t
 		}
 	}
 }
+
+func TestAStartByTheEngineAfterAStopThatFailedIsNotAPersons(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Deploy(sim.Service("ann", `"restart": "always"`))
+		w.Before("Stop", func() { w.Fake.Shutdown(); w.Fake.Down() })
+		op := sim.Must(w.Act(api.KindStop, "ann"))
+		sim.Pass(time.Second)
+		w.Fake.Up()
+		sim.ExpectFailure(t, api.EngineUnavailable, w.Ended(op, nil))
+		sim.Pass(time.Minute)
+		sim.Expect(t, "it runs", w.Runs("ann"), false)
+		sim.Expect(t, "a person's start", w.Fake.Start("ann"), nil)
+		sim.Pass(time.Minute)
+		sim.Expect(t, "followed", w.Audited("ann", api.ActionFollow), "started")
+		sim.Expect(t, "it runs then", w.Runs("ann"), true)
+	})
+}

@@ -87,7 +87,7 @@ func ChosenByHand(e roster.Entry) api.State {
 	case e.Named != nil && e.Named.ID != e.Container || e.Parked != nil:
 	case e.Desired == api.StateRunning && e.Ending.Cause == roster.Stopped && !e.IsStoppedByDrover() && !e.Done():
 		return api.StateStopped
-	case e.Desired == api.StateStopped && e.Up() && e.Named.StartedAt.After(e.DesiredAt) && !e.IsStoppedByDrover():
+	case e.Desired == api.StateStopped && e.Up() && e.Named.StartedAt.After(e.DesiredAt) && !e.StopOwed && !e.IsStoppedByDrover():
 		return api.StateRunning
 	}
 	return ""

@@ -24,6 +24,7 @@ type Agent struct {
 	// What is wanted of it.
 	Desired     api.State `json:"desired" owner:"change"`
 	DesiredAt   time.Time `json:"desired_at" owner:"change"`
+	StopOwed    bool      `json:"stop_owed,omitempty" owner:"change"` // drover has yet to see its stop hold, so a new life is the engine's doing
 	GaveWay     *GaveWay  `json:"gave_way,omitempty" owner:"change"`
 	RestartDue  Life      `json:"restart_due,omitzero" owner:"change"`  // began before a dependency that it restarts with
 	JobRevision Key       `json:"job_revision,omitzero" owner:"change"` // the one that is a job, though its spec does not say so
