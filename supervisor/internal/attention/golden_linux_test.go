@@ -70,6 +70,7 @@ func TestTheCommonestOutcomesReadAsTheirGoldenFiles(t *testing.T) {
 				s.Listing = sim.Must(w.Operations.List(sim.Admin, api.OperationQuery{Limit: len(s.Results) + 1}))
 				s.Trail = w.Entries(api.AuditQuery{After: s.since})
 				w.Intercept(nil)
+				wantAdvisedCheckpoints(w)
 			})
 			seen, got := withFixedIDs(s.told), ""
 			for i, command := range s.commands {
@@ -92,6 +93,16 @@ func TestTheCommonestOutcomesReadAsTheirGoldenFiles(t *testing.T) {
 				t.Errorf("got:\n%s\nwant:\n%s\nIf that reads better, run this test with -update.", got, want)
 			}
 		})
+	}
+}
+
+// wantAdvisedCheckpoints checks that retention leaves the checkpoints that an attention says to restore.
+func wantAdvisedCheckpoints(w *sim.World) {
+	sim.Pass(time.Minute)
+	for _, e := range w.Roster().All() {
+		for _, advice := range regexp.MustCompile(`checkpoint restore (\S+) ([\w-]+)`).FindAllStringSubmatch(fmt.Sprint(e.Attention), -1) {
+			sim.ExpectText(w.T, fmt.Sprint(sim.Must(w.Checkpoints.List(advice[1]))), advice[2])
+		}
 	}
 }
 

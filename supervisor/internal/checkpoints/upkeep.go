@@ -192,6 +192,12 @@ func (k *Keeper) needed(agent string) map[string]bool {
 			needed[revision.Checkpoint] = true
 		}
 		needed[cmp.Or(e.Moved, &roster.Move{}).Checkpoint] = true
+		if e.FailedProbation != "" && e.Good != nil { // its rollback keeps the data as it is, and names the copy from before the release
+			list := k.List(agent)
+			if i := slices.IndexFunc(list, func(m tree.Manifest) bool { return m.Reason == tree.ReasonChange && m.ImageID == e.Good.Image }); i >= 0 {
+				needed[list[i].ID] = true
+			}
+		}
 	}
 	return needed
 }
