@@ -78,6 +78,7 @@ type Attention struct {
 	Message   string    `json:"message"`
 	Since     time.Time `json:"since"`
 	Operation string    `json:"operation,omitempty"`
+	Reason    Reason    `json:"-"` // only for its audit entry
 
 	Others []OtherAttention `json:"others,omitempty"` // the agent's further ones, most urgent first
 }

@@ -113,6 +113,7 @@ const (
 	Takeover    Reason = "takeover"
 	Rollback    Reason = "rollback"
 	Restore     Reason = "restore"
+	SecondTry   Reason = "second_try"   // of an attention: drover is about to rewind more, and will raise it anew
 	LostNetwork Reason = "lost_network" // its own network or ports, or the container whose network it shared
 	Grouped     Reason = "group"        // its group changed as one; as a skip, its group cannot
 	Dependency  Reason = "dependency"   // one that it restarts with has started; as a skip, one that it needs is not ready

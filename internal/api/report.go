@@ -34,11 +34,19 @@ type Report struct {
 
 // AgentReport is one agent's part of a report.
 type AgentReport struct {
-	Agent   string  `json:"agent"`
-	State   State   `json:"state,omitempty"`   // now; left out if it has been removed
-	Version string  `json:"version,omitempty"` // that it has now
-	Trouble bool    `json:"trouble"`           // it needs a person now
-	Events  []Event `json:"events"`            // oldest first, and then those that have no time
+	Agent   string `json:"agent"`
+	State   State  `json:"state,omitempty"`   // now; left out if it has been removed
+	Version string `json:"version,omitempty"` // that it has now
+	Trouble bool   `json:"trouble"`           // it needs a person now
+
+	// Line tells the events that matter in one line, the latest first, and counts the rest.
+	Line      string     `json:"line"`
+	At        *time.Time `json:"at,omitempty"`        // of the latest of those
+	Operation string     `json:"operation,omitempty"` // of the latest failure or, without one, of the latest change
+	Printed   []string   `json:"printed,omitempty"`   // the lines of its output that explain those failures; for operators only
+	Source    string     `json:"source,omitempty"`    // of the release that waits
+
+	Events []Event `json:"events"` // oldest first, and then those that have no time
 }
 
 // Event is one thing that happened. Its repeats are folded into the latest.

@@ -27,7 +27,6 @@ func title(op api.Operation) string {
 
 var stopReasons = map[api.StopReason]string{
 	api.StopLeaseLost: "someone else took the fleet lease",
-	api.StopCancelled: "it was cancelled",
 	api.StopError:     "of an error",
 }
 
@@ -53,7 +52,7 @@ func countsInWords(result api.Result) string {
 	}
 	if c.StoppedEarly != nil && *c.StoppedEarly == api.StopAgentFailed && c.Processed < c.Total {
 		text += "; stopped early because an agent failed"
-	} else if c.StoppedEarly != nil && *c.StoppedEarly != api.StopAgentFailed {
+	} else if c.StoppedEarly != nil && *c.StoppedEarly != api.StopAgentFailed && *c.StoppedEarly != api.StopCancelled { // its state says that
 		text += fmt.Sprintf("; stopped early because %s (%s)", stopReasons[*c.StoppedEarly], *c.StoppedEarly)
 	}
 	if c.LeaseReacquired {

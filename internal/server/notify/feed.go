@@ -62,7 +62,7 @@ func (f *feed) catchUp(ctx context.Context) {
 			notable := subject(e) != "" && e.Action != api.ActionNotify // a loss was sent to its own receiver already
 			if notable && e.Action == api.ActionStore && f.sentEarly > 0 {
 				f.sentEarly--
-			} else if notable && (ctx.Err() != nil || !f.deliver(ctx, e)) {
+			} else if notable && !f.toldElsewhere(ctx, e) && (ctx.Err() != nil || !f.deliver(ctx, e)) {
 				return
 			}
 			f.cursor = e.Seq
@@ -110,7 +110,7 @@ func (f *feed) deliver(ctx context.Context, e api.Entry) bool {
 	if f.givenUp > 0 {
 		triesLeft = maxTriesAgain
 	}
-	n := notice{Entry: e, givenUp: f.givenUp, changes: f.changes(e)}
+	n := notice{Entry: e, givenUp: f.givenUp, changes: f.changes(e), firstTry: f.firstTry(e)}
 	if f.complete(ctx, &n); ctx.Err() != nil {
 		return false
 	}
@@ -153,7 +153,7 @@ func (f *feed) changes(run api.Entry) (changes []string) {
 		f.log.Warn().Err(err).Msg("cannot read a run's versions, so its notification lacks them")
 	}
 	for _, e := range slices.Backward(page.Items) {
-		if versions := versionsOf(e); versions != "" && (e.Outcome != string(api.RolledBack) || !toldByAttentions(run)) {
+		if versions := versionsOf(e); versions != "" {
 			changes = append(changes, versions)
 		}
 	}

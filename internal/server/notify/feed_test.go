@@ -144,3 +144,28 @@ func TestOnlyAFailureThatDoesNoHarmIsRepeatedWithoutEnd(t *testing.T) {
 		}
 	}
 }
+
+func TestASecondTryHoldsTheNewsBackOnlyForAWhile(t *testing.T) {
+	withScripted(t, 0, func(t *testing.T, s *scripted) {
+		raise := func(code, message string, reason api.Reason, then time.Duration) {
+			s.Record(api.Entry{Actor: api.System, Action: api.ActionAttention, Agent: "ann", Outcome: api.Raised, Details: api.Details{Code: code, Message: message, Reason: reason}})
+			time.Sleep(then)
+		}
+		for wait, want := range map[time.Duration]string{
+			time.Second:       "[drover: ann is up.]",
+			2 * secondTryWait: "[drover: ann is DOWN: 2 failed. drover: ann is up.]",
+		} {
+			raise(api.AttentionRolledBack, "ann is DOWN: 2 failed.", api.SecondTry, 0)
+			raise(api.AttentionCrashLoop, "it loops", "", wait)
+			raise(api.AttentionRolledBack, "ann is up.", "", 0)
+			if got := fmt.Sprint(s.answer(nil)); got != want {
+				t.Errorf("a second try of %s: got %s, want %s", wait, got, want)
+			}
+		}
+		raise(api.AttentionRolledBack, "ann is DOWN: 2 failed.", "", 2*loopAfter)
+		raise(api.AttentionCrashLoop, "it loops", "", 0)
+		if got := s.answer(nil); len(got) != 2 {
+			t.Errorf("a later crash loop is news: got %q", got)
+		}
+	})
+}

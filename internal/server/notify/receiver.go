@@ -22,10 +22,11 @@ const sendTimeout = 15 * time.Second
 // notice is one notification.
 type notice struct {
 	api.Entry
-	givenUp int         // how many just before it may not have arrived
-	changes []string    // of a run: its agents, with their versions
-	printed string      // the line that explains a failure, with its agent's name
-	report  *api.Report // if it is one, and could be made
+	givenUp  int         // how many just before it may not have arrived
+	changes  []string    // of a run: its agents, with their versions
+	printed  string      // the line that explains a failure, with its agent's name
+	firstTry *api.Entry  // of a second try: the entry that was not sent, because it waited for this one
+	report   *api.Report // if it is one, and could be made
 }
 
 // text is the notice as a service shows it. Its link begins with base.
@@ -33,7 +34,7 @@ func (n notice) text(service, base string) string {
 	if n.Action == api.ActionReport {
 		return reportText(n.report, service, base) + givenUpNote(n.givenUp)
 	}
-	text := sentence(n.Entry, service, base, n.changes...)
+	text := sentence(withCause(n.Entry, n.firstTry), service, base, n.changes...)
 	if n.printed != "" {
 		text += "\n" + quote(n.printed, service)
 	}

@@ -1,6 +1,7 @@
 package notify
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -78,8 +79,8 @@ func (n *Notifier) complete(ctx context.Context, to *notice) {
 		} else {
 			to.report = &report
 		}
-	case reports.WithOutput && !toldByAttentions(to.Entry):
-		if agent, line := reports.From.Printed(ctx, to.Entry); line != "" {
+	case reports.WithOutput:
+		if agent, line := reports.From.Printed(ctx, *cmp.Or(to.firstTry, &to.Entry)); line != "" {
 			to.printed = agent + " printed: " + line
 		}
 	}
@@ -116,23 +117,16 @@ func reportText(r *api.Report, service, base string) string {
 }
 
 func agentText(agent api.AgentReport, service string) string {
-	var said, below []string
-	for _, event := range agent.Events {
-		said = append(said, event.Text)
-		if event.Printed != "" {
-			below = append(below[:0], "it printed: "+event.Printed) // the latest is enough
-		}
-		if event.Source != "" {
-			below = append(below, event.Source)
-		}
-	}
 	state := strings.ReplaceAll(string(agent.State), "_", " ")
 	if state == "" {
 		state = "removed"
 	}
-	text := "\n" + quote(fmt.Sprintf("%s (%s): %s", agent.Agent, state, strings.Join(said, " · ")), service)
-	for _, line := range below {
-		text += "\n  " + quote(line, service)
+	text := "\n" + quote(fmt.Sprintf("%s (%s): %s", agent.Agent, state, agent.Line), service)
+	if agent.Source != "" {
+		text += " " + quote(agent.Source, service)
+	}
+	for _, line := range agent.Printed {
+		text += "\n  " + quote("it printed: "+line, service)
 	}
 	return text
 }

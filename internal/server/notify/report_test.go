@@ -21,15 +21,15 @@ import (
 type nightly struct{}
 
 func (nightly) Report(_ context.Context, c api.Caller, q api.ReportQuery) (api.Report, error) {
-	event := api.Event{Text: "1 → 2 failed"}
+	ann := api.AgentReport{Agent: "ann", Line: "1 → 2 failed"}
 	if c.Role.Includes(api.Operator) {
-		event.Printed = "its secret"
+		ann.Printed = []string{"its secret"}
 	}
 	summary := "the first"
 	if !q.Since.IsZero() {
 		summary = "of " + time.Since(q.Since).Round(time.Hour).String()
 	}
-	return api.Report{Summary: summary, Agents: []api.AgentReport{{Agent: "ann", Events: []api.Event{event}}}}, nil
+	return api.Report{Summary: summary, Agents: []api.AgentReport{ann}}, nil
 }
 
 func (nightly) Printed(context.Context, api.Entry) (agent, line string) { return "ann", "its secret" }
@@ -82,7 +82,7 @@ func TestReportsKeepTheirScheduleAndHoldOutputOnlyIfAsked(t *testing.T) {
 func TestALongReportFitsAndMentionsNobody(t *testing.T) {
 	r := api.Report{Summary: "100 agents changed", BackupAge: "3 hours ago"}
 	for i := range 100 {
-		r.Agents = append(r.Agents, api.AgentReport{Agent: fmt.Sprint("n", i), Events: []api.Event{{Text: "1 → @everyone", Printed: "@here\n<b>"}}})
+		r.Agents = append(r.Agents, api.AgentReport{Agent: fmt.Sprint("n", i), Line: "1 → @everyone", Printed: []string{"@here\n<b>"}})
 	}
 	text := reportText(&r, "discord", "https://drover.example")
 	if len(text) > 2000 || strings.Contains(text, "@everyone") || strings.Contains(text, "@here") ||

@@ -124,12 +124,6 @@ func runHeadline(e api.Entry) string {
 	return fmt.Sprintf("the %s by %s %s%s", run, e.Actor, verb, tally(e.Details))
 }
 
-// toldByAttentions reports whether all that went wrong in a run is rollbacks, each of which has had its own notice.
-func toldByAttentions(run api.Entry) bool {
-	d := run.Details
-	return d.Counts != nil && d.Failures > 0 && d.Code == string(api.GateFailed) && d.Message == "" && d.ErrorClass == ""
-}
-
 func tally(d api.Details) string {
 	c := d.Counts
 	if c == nil || c.Total == 1 && d.Message != "" {
@@ -149,7 +143,7 @@ func tally(d api.Details) string {
 			text += fmt.Sprintf(", %d %s", n, []string{"replaced", rest, "failed", "skipped"}[i])
 		}
 	}
-	if c.StoppedEarly != nil && *c.StoppedEarly != api.StopAgentFailed {
+	if c.StoppedEarly != nil && *c.StoppedEarly != api.StopAgentFailed && *c.StoppedEarly != api.StopCancelled {
 		text += fmt.Sprintf("; it stopped early (%s)", words(string(*c.StoppedEarly)))
 	}
 	return text
@@ -206,9 +200,9 @@ func lines(e api.Entry, service string) (all []string) {
 func versionsOf(e api.Entry) string {
 	versions := api.Versions(e.Details.From, e.Details.To)
 	switch {
-	case versions == "":
+	case versions == "", e.Outcome == string(api.RolledBack): // its attention has told of that
 		return ""
-	case e.Outcome == string(api.RolledBack), e.Outcome == string(api.Failed):
+	case e.Outcome == string(api.Failed):
 		versions += " (" + words(e.Outcome) + ")"
 	}
 	return e.Agent + ": " + versions

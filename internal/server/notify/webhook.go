@@ -33,10 +33,11 @@ func webhook(u *url.URL) (sender, error) {
 	return func(ctx context.Context, n notice) error {
 		return post(ctx, u.String(), struct {
 			api.Entry
-			Changes []string    `json:"changes,omitempty"`
-			Printed string      `json:"printed,omitempty"`
-			Report  *api.Report `json:"report,omitempty"`
-		}{n.Entry, n.changes, n.printed, n.report})
+			Changes  []string    `json:"changes,omitempty"`
+			Printed  string      `json:"printed,omitempty"`
+			FirstTry *api.Entry  `json:"first_try,omitempty"`
+			Report   *api.Report `json:"report,omitempty"`
+		}{n.Entry, n.changes, n.printed, n.firstTry, n.report})
 	}, nil
 }
 

@@ -80,6 +80,23 @@ var outcomes = map[string]func(*story){
 		release(s.World, "1.5.0", crashes)
 		s.run("upgrade")(s.Upgrade())
 	},
+	"second-try": func(s *story) {
+		secondTry(s, func(disk enginetest.Disk) bool { return disk.Read("/data/schema") == "1.5.0" })
+	},
+	"second-try-failed": func(s *story) {
+		upgraded := false
+		secondTry(s, func(disk enginetest.Disk) bool {
+			upgraded = upgraded || disk.Read("/data/schema") == "1.5.0"
+			return upgraded
+		})
+	},
+	"cancelled-after-a-rollback": func(s *story) {
+		s.begin(sim.Good, sim.Service("scout"), sim.Service("writer"))
+		release(s.World, "1.5.0", crashes)
+		op := sim.Must(s.UpgradeWith(api.RunOptions{Parallel: 1, KeepGoing: true}))
+		sim.Pass(2 * time.Second)
+		s.run("upgrade --keep-going")(s.Operations.Cancel(sim.Operator, op.ID))
+	},
 	"bad-setting": func(s *story) {
 		s.begin(sim.Good, sim.Service("scout"))
 		s.Fake.TakePort("8080", true)
@@ -150,6 +167,22 @@ var outcomes = map[string]func(*story){
 		s.Fake.Build(sim.DBImage, broken)
 		s.run("upgrade --keep-going")(s.UpgradeWith(api.RunOptions{KeepGoing: true}))
 	},
+}
+
+// secondTry is the story of a release that crashes, and of an old one that then refuses the host folder as it finds it.
+func secondTry(s *story, refuses func(enginetest.Disk) bool) {
+	s.Fake.Build(sim.Image, enginetest.Behaviour{Check: true, Labels: map[string]string{"org.opencontainers.image.version": "1.4.2"}, Starts: func(disk enginetest.Disk) int {
+		if refuses(disk) {
+			return 3
+		}
+		return 0
+	}})
+	s.Succeed(s.Apply(sim.Service("scout", withData, always)))
+	s.since = s.Audit.Head()
+	release(s.World, "1.5.0", crashes)
+	s.run("upgrade")(s.Upgrade())
+	sim.Pass(5 * time.Minute)
+	s.run("ops ID")(sim.Must(s.Operations.List(sim.Admin, api.OperationQuery{Kind: api.KindRestore})).Items[0], nil)
 }
 
 func probed(s *story, fails func(oldImage string) bool) {

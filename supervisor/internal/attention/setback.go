@@ -41,6 +41,15 @@ func (s Setback) Shows(a *api.Account) api.Attention {
 	return say(api.AttentionRolledBack, s.Operation, "%s", a)
 }
 
+// Shows also marks an account that a second try is going to replace.
+func (g Gate) Shows(a *api.Account) api.Attention {
+	at := g.Setback.Shows(a)
+	if g.SecondTry {
+		at.Reason = api.SecondTry
+	}
+	return at
+}
+
 // names returns what to call the old and the new, which have the same version after a change of settings.
 func (s Setback) names() (old, next string) {
 	from, to := oneWord(s.From), oneWord(s.To)
@@ -122,6 +131,9 @@ func (g Gate) state() string {
 	too := old + " " + then.String()
 	if g.Cause.SameTest(then) {
 		too = "so did " + old
+	}
+	if g.Kind == api.KindRestore && g.From == g.To && g.Cause.SameTest(then) { // only the data differed
+		why, too = "it "+g.Cause.String()+" on the restored data", "also on the data that it had before"
 	}
 	return fmt.Sprintf("%s %s: %s, and %s", g.Agent, stateOf(!then.Down()), why, too)
 }

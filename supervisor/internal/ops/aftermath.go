@@ -48,6 +48,7 @@ var causes = map[api.Code]string{
 	api.EngineRefused:     "Docker refused a step",
 	api.EngineUnavailable: "Docker could not be reached",
 	api.StoreUnavailable:  "drover's database could not be written",
+	api.Cancelled:         "the operation was cancelled",
 	api.Halted:            "the fleet was halted",
 }
 
@@ -61,8 +62,9 @@ func Shortfall(operation string, row api.Row) string {
 		what = "it was skipped"
 	}
 	cause := cmp.Or(causes[row.Error.Code], "of an error ("+strings.ReplaceAll(string(row.Error.Code), "_", " ")+")")
-	if row.Reason == api.Grouped && row.Error.Code == api.Invalid {
-		cause = "its group cannot change as one"
+	if row.Reason == api.Grouped && row.Error.Code == api.Invalid { // drover's own words, which name only agents and settings
+		_, why, _ := strings.Cut(row.Error.Message, api.LeftWithGroup)
+		what, cause = "its group was held back", cmp.Or(why, "it changed meanwhile")
 	}
 	if row.Error.Why != "" {
 		cause += " (" + row.Error.Why + ")"

@@ -42,7 +42,7 @@ func (r *Reporter) Printed(ctx context.Context, e api.Entry) (agent, line string
 		return e.Agent, d.printed(ctx, e)
 	}
 	for _, row := range rowsOf(d.operation(e.Operation)) {
-		if line := telling(row.Logs); line != "" {
+		if line := telling(row.Logs); line != "" && row.Outcome != api.RolledBack { // that has had its own notice
 			return row.Agent, line
 		}
 	}

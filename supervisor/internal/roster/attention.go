@@ -40,7 +40,7 @@ func (r *Roster) Clear(tx *store.Tx, a *Agent, actor string, codes ...string) er
 func AttentionEntry(actor, agent, outcome string, at api.Attention) api.Entry {
 	return api.Entry{
 		Actor: actor, Action: api.ActionAttention, Agent: agent, Operation: at.Operation, Outcome: outcome,
-		Details: api.Details{Code: at.Code, Message: at.Message},
+		Details: api.Details{Code: at.Code, Message: at.Message, Reason: at.Reason},
 	}
 }
 
