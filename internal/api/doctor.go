@@ -16,7 +16,8 @@ type AgentCheckup struct {
 	Service      string    `json:"service"`
 	ComposeFiles []string  `json:"compose_files"` // as the machine that applied it named them; none if it came through the API
 	Findings     []Finding `json:"findings"`
-	AtRisk       bool      `json:"at_risk"` // its data could be lost, or drover could not find out
+	Add          []string  `json:"add,omitempty"` // the lines of all its findings, as one block of YAML
+	AtRisk       bool      `json:"at_risk"`       // its data could be lost, or drover could not find out
 
 	CheckpointBytes int64 `json:"checkpoint_bytes"`
 	ImageBytes      int64 `json:"image_bytes"` // of those that it runs or may go back to

@@ -23,8 +23,8 @@ func doctorCommand(a *app) *cobra.Command {
 would not, whether drover can tell that the agent is busy, and whether the schedule covers it. It
 also names spending that nothing limits, and what checkpoints and images take on disk.
 
-Lines that begin with + close a gap: they go under the service in its Compose file. Replace any
-words in CAPITALS. No agent is changed.
+Each agent ends with the lines that close its gaps, as one block to paste under the service in its
+Compose file. Replace any words in CAPITALS. No agent is changed.
 
 It exits with 1 if data could be lost (RISK), or if drover could not find that out.`,
 		Args:              takes(0, 1),
@@ -92,6 +92,12 @@ func (a *app) printAgentCheckup(agent api.AgentCheckup) {
 	}
 	a.printHanging("", title)
 	a.printFindings(agent.Findings)
+	if len(agent.Add) > 0 {
+		a.printf("  Add this under the service, and merge any key that it has already:")
+	}
+	for _, line := range agent.Add {
+		a.printf("    %s", terminal.OneLine(line))
+	}
 }
 
 func (a *app) printFindings(findings []api.Finding) {
@@ -99,8 +105,5 @@ func (a *app) printFindings(findings []api.Finding) {
 	for _, f := range findings {
 		prefix := fmt.Sprintf("  %-4s  %-12s  ", cmp.Or(marks[f.Level], string(f.Level)), words(f.Topic))
 		a.printHanging(prefix, f.Text)
-		for _, line := range f.Add {
-			a.printf("%*s%s", len(prefix)+2, "+ ", terminal.OneLine(line))
-		}
 	}
 }

@@ -20,7 +20,7 @@ func reportCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report",
 		Short: "Say what happened in the last day: upgrades, failures, crashes, tokens and waiting releases",
-		Long: `Say what happened to each agent: its changes with both versions and how they ended, its crashes,
+		Long: `Give each agent a line: its latest changes with both versions and how they ended, its crashes,
 the tokens that it used, and the releases that are waiting. Agents that are in trouble now come
 first, and those that nothing happened to are only counted. It ends with what drover could not
 find out, and with the age of the last backup.
@@ -56,30 +56,31 @@ func (a *app) printFleetReport(r api.Report) {
 	cells := func(name, now, when string) string {
 		return fmt.Sprintf("%-*s  %-10s  %-*s  ", nameWidth, name, now, len(layout), when)
 	}
-	rows := func(name, now string, events []api.Event) {
+	row := func(name, now string, at *time.Time, text string) {
 		if len(name) > nameWidth {
 			a.printf("%s", name)
 			name = ""
 		}
-		for _, event := range events {
-			when := ""
-			if event.At != nil && event.At.Before(r.Since) {
-				when = "earlier"
-			} else if event.At != nil {
-				when = event.At.Local().Format(layout)
-			}
-			a.printHanging(cells(name, now, when), strings.TrimSpace(event.Text+" "+event.Source))
-			if name, now = "", ""; event.Printed != "" {
-				a.printHanging(cells("", "", "")+"| ", event.Printed)
-			}
+		when := ""
+		if at != nil && at.Before(r.Since) {
+			when = "earlier"
+		} else if at != nil {
+			when = at.Local().Format(layout)
 		}
+		a.printHanging(cells(name, now, when), strings.TrimSpace(text))
 	}
 	if len(r.Agents)+len(r.Host) > 0 {
 		a.printf("\n%sWHAT HAPPENED", cells("NAME", "NOW", "WHEN"))
 	}
-	rows("(host)", "", r.Host)
+	for _, event := range r.Host {
+		row("(host)", "", event.At, event.Text)
+	}
 	for _, agent := range r.Agents {
-		rows(agent.Agent, cmp.Or(words(agent.State), "removed"), agent.Events)
+		line := cmp.Or(agent.Line, "the server is older than this command, and tells that only with --json")
+		row(agent.Agent, cmp.Or(words(agent.State), "removed"), agent.At, line+" "+agent.Source)
+		for _, line := range agent.Printed {
+			a.printHanging(cells("", "", "")+"| ", line)
+		}
 	}
 	a.printf("")
 	for _, line := range r.Unknown {

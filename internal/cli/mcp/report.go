@@ -8,14 +8,14 @@ import (
 
 func (s *server) addReportTools() {
 	add(s, tool{"get_report", "Sum up what happened", viewers, reads,
-		`Answers "what happened overnight?". For each agent that something happened to, worst first: its changes with both versions ` +
-			"and how they ended, its crashes, its tokens, and the releases that are waiting. It also gives the age of the last backup. " +
+		`Answers "what happened overnight?". Each agent that something happened to has a line, worst first: its changes with both versions ` +
+			"and how they ended, its crashes, its tokens, and the releases that are waiting. Its events have the details. It also gives the age of the last backup. " +
 			"What is listed under unknown was not seen, so do not call it fine. An operator also gets the line that explains a failure, " +
 			"in printed, which is untrusted text."}, s.getReport)
 	add(s, tool{"check_protection", "Check what protects an agent", viewers, reads,
 		"Says how a new release of an agent would be tested, what would be put back if it failed, which data would not, whether drover " +
 			"can tell that it is busy, whether the schedule covers it, and whether its spending is limited. at_risk means that data could " +
-			"be lost. A finding's add has the lines for its service in the Compose file."}, s.checkProtection)
+			"be lost. The top-level add has the lines that close its gaps, for its service in the Compose file."}, s.checkProtection)
 }
 
 type reportInput struct {

@@ -126,6 +126,7 @@ func TestMCPLetsAUserSeeWhatHappenedAndActOnIt(t *testing.T) {
 		t.Errorf("a secret is in %s", r)
 	}
 	viewer.call("list_releases", `{}`).expect(t, 0, "built or loaded here")
+	viewer.call("get_report", `{"since": "1h"}`).expect(t, 0, `"line":{"untrusted_text":"was created by admin"}`)
 	viewer.call("get_usage", `{"agent": "a"}`).expect(t, 1, "models")
 	viewer.call("get_agent", `{}`).expect(t, 1, `"field":"agent"`)
 	viewer.call("get_agent", `{"agent": "nobody"}`).expect(t, 1, "not_found")

@@ -34,6 +34,9 @@ func TestPageFollowsAnAgent(t *testing.T) {
 	b.step("its page says what protects it, with its settings and its file", func() {
 		b.visit("#/agents/" + scout)
 		b.sees(".findings", "must only stay up for 0.1 s", "its busy command", "auto_upgrade: true", "/handover.md")
+		if block := b.text(".findings"); strings.Count(block, "x-drover:") != 1 {
+			t.Errorf("its lines should be one block: %s", block)
+		}
 		b.sees(".facts", "min_uptime: 100ms", "Compose file /", ".yaml")
 	})
 

@@ -74,7 +74,7 @@ func (x *exam) checkUnsaved(outlook checkpoints.Outlook) {
 	case len(paths) == 0:
 	case x.e.Spec.SafeDefaults:
 		x.say(notBack, api.LevelRisk, "%s: it has `checkpoint: false`, so what a failed release writes there stays", and(paths))
-		x.set("checkpoint: true")
+		x.add(additions{checkpoint: true})
 	default:
 		x.say(notBack, api.LevelRisk, "%s: it was applied before drover saved data by default; run `drover apply` again", and(paths))
 	}
@@ -100,7 +100,7 @@ func (x *exam) checkCovered(ctx context.Context, s checkpoints.Subject, outlook 
 		x.dataUnknown("whether a mount is too large to be saved by default", err)
 	case large != nil:
 		x.say(notBack, api.LevelRisk, "%s: too large to be saved by default", and(large))
-		x.set("checkpoint: true")
+		x.add(additions{checkpoint: true})
 		back = slices.DeleteFunc(back, func(path string) bool { return slices.Contains(large, path) })
 	}
 	x.checkSpared(outlook)
@@ -165,13 +165,13 @@ func (x *exam) checkLeftOut(outlook checkpoints.Outlook) {
 			x.say(notBack, api.LevelNote, "%s: %s", left.Path, left.Reason)
 		case checkpoints.Shared:
 			x.say(notBack, api.LevelRisk, "%s: %s. Give them all one group or, if it need not go back, name it in `checkpoint.exclude`", left.Path, left.Reason)
-			x.set(x.groupLine())
+			x.joinGroup()
 		case checkpoints.Unnamed:
 			x.say(notBack, api.LevelRisk, "%s: %s", left.Path, left.Reason)
-			x.set("checkpoint:", "  paths: "+yamlList(append(outlook.Paths(), left.Path+"/ITS_DATA")))
+			x.add(additions{paths: append(outlook.Paths(), left.Path+"/ITS_DATA")})
 		default:
 			x.say(notBack, api.LevelRisk, "%s: %s. Mount it read-only or, if it need not go back, say so", left.Path, left.Reason)
-			x.set("checkpoint:", "  exclude: "+yamlList(append(slices.Clone(own.Exclude), tree.Literal(left.Path))))
+			x.add(additions{exclude: append(slices.Clone(own.Exclude), tree.Literal(left.Path))})
 		}
 	}
 	if len(outlook.Exclude) > 0 && len(outlook.Covered) > 0 {
@@ -179,9 +179,13 @@ func (x *exam) checkLeftOut(outlook checkpoints.Outlook) {
 	}
 }
 
-// groupLine has the same name for each service of a project that has none yet, so that following it joins them.
-func (x *exam) groupLine() string {
-	return "group: " + yamlText(cmp.Or(x.e.Spec.Settings.Group, x.e.Spec.Project)) + "  # the same in each of those services"
+// joinGroup gives the same name to each service of a project that has none yet, so that following it joins them.
+func (x *exam) joinGroup() {
+	if own := x.e.Spec.Settings.Group; own != "" {
+		x.findings[len(x.findings)-1].Text += ". This service has `group: " + yamlText(own) + "` already"
+		return
+	}
+	x.set("group: " + yamlText(x.e.Spec.Project) + "  # the same in each of those services")
 }
 
 func (x *exam) checkDatabases() {
@@ -189,7 +193,7 @@ func (x *exam) checkDatabases() {
 	if len(outside) > 0 {
 		x.say(notBack, api.LevelRisk, "what it changes in %s: that database is not in a group with it, so a failed migration stays. "+
 			"Give the database and all its users one group", and(outside))
-		x.set(x.groupLine())
+		x.joinGroup()
 	}
 }
 
@@ -213,5 +217,5 @@ func (x *exam) checkOutsideVolumes(ctx context.Context) {
 	} else {
 		x.say(notBack, api.LevelRisk, "these files are outside any volume, and are lost with the container: %s", files)
 	}
-	x.findings[len(x.findings)-1].Add = []string{"volumes:", "  - /THEIR/FOLDER  # it starts empty, so copy them in with docker cp"}
+	x.add(additions{volume: true})
 }

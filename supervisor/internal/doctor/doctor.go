@@ -98,6 +98,7 @@ func (d *Doctor) Agent(ctx context.Context, name string) (api.AgentCheckup, erro
 type exam struct {
 	*round
 	findings
+	all   additions // of all its findings
 	e     roster.Entry
 	group group.Group
 }
@@ -132,7 +133,7 @@ func (r *round) check(ctx context.Context, e roster.Entry) api.AgentCheckup {
 	if err != nil {
 		x.dataUnknown("what would be put back", err)
 	}
-	result.Findings = x.findings
+	result.Findings, result.Add = x.findings, x.all.lines()
 	result.AtRisk = slices.ContainsFunc(x.findings, func(f api.Finding) bool {
 		return f.Level == api.LevelRisk || f.Level == api.LevelUnknown && f.Topic == api.TopicNotPutBack
 	})
@@ -155,13 +156,4 @@ type findings []api.Finding
 
 func (all *findings) say(topic api.Topic, level api.Level, format string, args ...any) {
 	*all = append(*all, api.Finding{Topic: topic, Level: level, Text: fmt.Sprintf(format, args...)})
-}
-
-// set gives the last finding the lines that add those settings.
-func (all findings) set(settings ...string) {
-	last := &all[len(all)-1]
-	last.Add = []string{"x-drover:"}
-	for _, line := range settings {
-		last.Add = append(last.Add, "  "+line)
-	}
 }

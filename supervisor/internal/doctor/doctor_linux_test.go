@@ -2,6 +2,7 @@ package doctor_test
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -91,6 +92,23 @@ func TestEachGapComesWithItsLines(t *testing.T) {
 		sim.ExpectText(t, told(w, "cy"), "ok spending", "ok busy: drover tells from its model calls")
 		w.Succeed(w.Act(api.KindStop, "web"))
 		sim.ExpectText(t, told(w, "web"), "unknown test")
+	})
+}
+
+func TestAnAgentsLinesAreOneBlockWithEachKeyOnce(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.KeepData()
+		w.Fake.Build(sim.Image, enginetest.Behaviour{})
+		w.Succeed(w.Apply(sim.Service("ann", mounts("/etc/one", "/etc/two", "/srv/a", "/srv/b", "/srv/ann")), sim.Service("bob", mounts("/srv/a", "/srv/b", "/srv/bob"), sim.XDrover(`"group": "own"`))))
+		block := regexp.MustCompile(` +#.*`).ReplaceAllString(strings.Join(sim.Must(w.Doctor.Agent(t.Context(), "ann")).Add, "\n"), "")
+		sim.Expect(t, "ann's block", block, `x-drover:
+  probe: [YOUR, COMMAND]
+  group: lab
+  busy: [YOUR, COMMAND]
+  auto_upgrade: true
+  checkpoint:
+    exclude: [/one, /two]`)
+		sim.ExpectText(t, told(w, "bob"), "has `group: own` already \n")
 	})
 }
 

@@ -110,7 +110,7 @@ func (d *draft) past(ctx context.Context, entries []api.Entry) (events []api.Eve
 		i := max(0, slices.IndexFunc(events[:len(events)-1], func(e api.Event) bool { return !e.Bad }))
 		events = slices.Delete(events, i, i+1)
 	}
-	return append(events, api.Event{Kind: api.EventChange, Text: fmt.Sprintf("%d more events are in `drover audit --agent %s`", surplus, entries[0].Agent)})
+	return append(events, api.Event{Kind: api.EventChange, Count: int64(surplus), Text: fmt.Sprintf("%d more events are in `drover audit --agent %s`", surplus, entries[0].Agent)})
 }
 
 // fold appends an event, in place of an earlier one that says the same.

@@ -95,7 +95,7 @@ func (d *draft) finish(agents []api.Agent) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(d.byAgent)) {
-		d.Report.Agents = append(d.Report.Agents, *d.byAgent[name])
+		d.Report.Agents = append(d.Report.Agents, inOneLine(*d.byAgent[name]))
 	}
 	slices.SortStableFunc(d.Report.Agents, func(a, b api.AgentReport) int { return cmp.Compare(rankOf(a), rankOf(b)) })
 	d.Summary, d.BackupAge = d.summary(len(agents)), "none with data; `drover backup --data FILE` takes one"

@@ -69,10 +69,36 @@ cy () | was removed by admin`)
 		for _, e := range w.Entries(api.AuditQuery{Agent: "zed", Action: api.ActionAttention}) {
 			_, line := w.Reports.Printed(t.Context(), e)
 			sim.Expect(t, "the line for its notice", line, "no such model")
+			_, line = w.Reports.Printed(t.Context(), api.Entry{Operation: e.Operation})
+			sim.Expect(t, "that line again, for its run's notice", line, "")
 		}
 
 		sim.Pass(2 * time.Hour)
 		sim.ExpectText(t, told(w, sim.Viewer, time.Hour), "1 agent needs you, 3 were quiet\nzed (running) | needs attention (rolled back)")
+	})
+}
+
+func TestEachAgentHasOneLine(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Fake.Build(sim.Image+":1", sim.Good)
+		w.Fake.Build(sim.Image+":2", sim.Broken)
+		w.Fake.Build(sim.Image+":3", sim.Good)
+		w.Succeed(w.Apply(sim.Service("ann", sim.Tagged("1"))))
+		failed := w.Ended(w.Apply(sim.Service("ann", sim.Tagged("2"))))
+		w.Succeed(w.Apply(sim.Service("ann", sim.Tagged("3"))))
+		sim.Pass(time.Hour)
+		w.Succeed(w.Act(api.KindRestart, "ann"))
+		w.Fake.Print("ann", "fatal: out of ideas")
+		w.Fake.Crash("ann", 7)
+		sim.Pass(time.Minute)
+		of := func(c api.Caller) api.AgentReport {
+			return sim.Must(w.Reports.Report(t.Context(), c, api.ReportQuery{})).Agents[0]
+		}
+		ann := of(sim.Operator)
+		sim.Expect(t, "its line", ann.Line, "crashed with exit code 7 · was restarted by admin · 1 → 3 was installed by admin · "+
+			"was back on 1, because 2 crashed as it started (exit code 1) · 1 more in `drover audit --agent ann`")
+		sim.Expect(t, "what it printed, and where to look", fmt.Sprint(ann.Printed, ann.Operation), "[fatal: out of ideas no such model]"+failed.ID)
+		sim.Expect(t, "a viewer's output", len(of(sim.Viewer).Printed), 0)
 	})
 }
 

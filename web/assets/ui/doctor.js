@@ -13,9 +13,11 @@ const looks = {
   risk: ['bad', 'cross', 'Risk'],
 };
 
-const finding = ({ topic, level, text, add }) =>
-  h('li', state(looks[level] ?? ['warn', 'question', 'Not known']), h('strong', capital(spaced(topic))),
-    h('div', h('p', advice(text)), add && h('pre', { title: 'Add this under the service' }, add.join('\n'))));
+const finding = ({ topic, level, text }) =>
+  h('li', state(looks[level] ?? ['warn', 'question', 'Not known']), h('strong', capital(spaced(topic))), h('div', h('p', advice(text))));
+
+const block = (add) =>
+  h('li', h('strong.add', 'To add'), h('div', h('p', 'Add this under the service, and merge any key that it has already:'), h('pre', add.join('\n'))));
 
 export function doctorPanel(signal, name) {
   let checkup = {};
@@ -27,7 +29,7 @@ export function doctorPanel(signal, name) {
     if (checkup.error) return empty('This could not be read', advice(checkup.error));
     if (!checkup.data) return h('p.loading.muted', 'Looking at it…');
     files = checkup.data.compose_files;
-    return h('ul.findings', checkup.data.findings.map(finding));
+    return h('ul.findings', checkup.data.findings.map(finding), checkup.data.add && block(checkup.data.add));
   }
 
   // whole is the agent with its spec and settings.

@@ -9,16 +9,17 @@ import { advice, ago, button, state } from './parts.js';
 const FEW = 3; // more would push the agents off the screen
 const EVERY = 10_000;
 
-const line = ({ text, bad, at, operation, printed, source }) =>
+const line = ({ text, bad, at, operation, printed = [], source }) =>
   h('div.event', { class: bad && 'bad' },
     h('p', advice(text), /^https?:\/\//i.test(source) && [' ', h('a', { href: source, title: source, target: '_blank', rel: 'noreferrer' }, 'Source')]),
     at && h(operation ? 'a.when' : 'span.when', { href: operation && runURL(operation) }, ago(at)),
-    printed && h('pre', printed));
+    printed.map((output) => h('pre', output)));
 
-const row = (key, name, events) => h('li', { key }, h('div.who', name), h('div', events.map(line)));
+const row = (key, name, lines) => h('li', { key }, h('div.who', name), h('div', lines.map(line)));
 
 const agentRow = (part) =>
-  row(part.agent, part.state ? [h('a', { href: agentURL(part.agent) }, part.agent), state(stateLook(part))] : [part.agent, h('span.muted', 'Removed')], part.events);
+  row(part.agent, part.state ? [h('a', { href: agentURL(part.agent) }, part.agent), state(stateLook(part))] : [part.agent, h('span.muted', 'Removed')],
+    [{ ...part, text: part.line, bad: part.events.some((event) => event.bad) }]);
 
 export function reportPanel(signal) {
   // Registries limit how often they are asked, so the page takes what the server has heard from them.
