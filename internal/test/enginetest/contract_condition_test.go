@@ -224,6 +224,18 @@ func TestAnImageTellsItsLabelsAndWhatItsContainersRun(t *testing.T) {
 	})
 }
 
+func TestAnImageHasASizeByNameAndByID(t *testing.T) {
+	onBoth(t, func(w *world) {
+		bp := w.blueprint(Behaviour{})
+		byName, err := w.ImageSize(w.ctx, bp.Image)
+		w.equal("it has one", []any{byName > 0, err}, []any{true, nil})
+		byID, err := w.ImageSize(w.ctx, bp.ImageID)
+		w.equal("by its ID", []any{byID, err}, []any{byName, nil})
+		_, err = w.ImageSize(w.ctx, bp.Image+"-absent")
+		w.is(err, engine.ErrNotFound)
+	})
+}
+
 func TestAnImageForAnotherPlatformIsMissing(t *testing.T) {
 	onBoth(t, func(w *world) {
 		bp := w.blueprint(Behaviour{Platform: "linux/s390x"})

@@ -49,6 +49,7 @@ type Engine interface {
 	Pause(context.Context, string) error
 	Unpause(context.Context, string) error
 	ImageFor(ctx context.Context, ref, platform string) (engine.Image, error)
+	ImageSize(ctx context.Context, ref string) (int64, error)
 	StartWorker(context.Context, engine.Worker) (engine.WorkerStream, error)
 	Workers(context.Context, map[string]string) ([]engine.Summary, error)
 	KillWorker(context.Context, string) error
