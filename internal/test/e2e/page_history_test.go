@@ -34,7 +34,7 @@ func TestPageTellsAnAgentsHistoryAndGoesBackInIt(t *testing.T) {
 		s.print("\x1b[1;31malarm\x1b[0m \x1b[38;5;46mcalm\x1b[m\x1b[2J")
 		s.print(`{"level":"warn","msg":"<b>slow</b>","took":12}`)
 		b.press("Logs of " + s.agent(scout).Project)
-		b.sees(".lines", scout+" scout is up", `alarm calm\x1b[2J`)
+		b.sees(".lines", " scout-1 scout is up", `alarm calm\x1b[2J`)
 		b.sees(".lines .fg1.bold", "alarm")
 		b.sees(".lines .fg2", "calm")
 		b.sees(".lines summary", "warn <b>slow</b>")

@@ -52,3 +52,6 @@ export function visible(text) {
     return code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, '0')}`;
   });
 }
+
+// inProject is an agent's name where its project's is shown already, and room is short.
+export const inProject = (name, project) => (name.startsWith(`${project}-`) ? name.slice(project.length + 1) : name);

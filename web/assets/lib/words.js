@@ -77,7 +77,7 @@ export function opLook(op) {
   if (op.state === 'cancelled') return ['warn', 'ban', 'Cancelled'];
   const onlyRolledBack = result.failures > 0 && !tally(result).changed && namedRows(result)[0]?.outcome === 'rolled_back' && !namedRows(result).some((row) => row.outcome === 'failed');
   if (onlyRolledBack && (result.stopped_early ?? 'agent_failed') === 'agent_failed') return outcomeLook(namedRows(result)[0]);
-  if (result.stopped_early) return ['bad', 'warning', 'Stopped early'];
+  if (result.stopped_early && (result.stopped_early !== 'agent_failed' || result.processed < result.total)) return ['bad', 'warning', 'Stopped early'];
   if (tally(result).changed > 0 || (result.skipped > 0 && !result.failures)) return ['warn', 'warning', 'Partly done'];
   return result.outcome === 'skipped' || result.outcome === 'rolled_back' ? outcomeLook(result) : ['bad', 'cross', 'Failed'];
 }

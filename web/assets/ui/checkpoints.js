@@ -31,7 +31,7 @@ export function checkpointsPanel(signal, current) {
           ? h('p.error', `The part of ${part.agent} is gone, so it cannot be restored.`)
           : h('p.muted', joined(part.agent, part.paths.join(', '), bytes(part.bytes)))),
         h('p', checkpoint.note)),
-      cell('Version', h('div', checkpoint.image || (checkpoint.group ? '' : 'Before its first start'), h('p.muted', h('code', shortID(checkpoint.image_id))))),
+      cell('Image', h('div', checkpoint.image || (checkpoint.group ? '' : 'Before its first start'), h('p.muted', h('code', shortID(checkpoint.image_id))))),
       cell('Size', h('div', { title: `${bytes(checkpoint.added_bytes)} of it is not shared with an older one` },
         bytes(checkpoint.bytes), h('p.muted', plural(checkpoint.files, 'file')))),
       h('td.controls',
@@ -43,7 +43,7 @@ export function checkpointsPanel(signal, current) {
     if (!items.length) return empty('No checkpoints', 'Unless that is turned off, drover takes one before each new image. To take one now:', `drover checkpoint create ${name}`);
     const hidden = all ? 0 : items.length - FEW;
     return [
-      table('checkpoints', ['Checkpoint', 'Version', 'Size', h('span.unseen', 'Actions')], (hidden > 0 ? items.slice(0, FEW) : items).map(row)),
+      table('checkpoints', ['Checkpoint', 'Image', 'Size', h('span.unseen', 'Actions')], (hidden > 0 ? items.slice(0, FEW) : items).map(row)),
       h('div.pager',
         h('span.muted', `Together they take ${bytes(items.reduce((sum, item) => sum + item.added_bytes, 0))}.`),
         hidden > 0 && button(`Show ${hidden} more`, () => (all = true))),

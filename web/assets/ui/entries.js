@@ -36,7 +36,7 @@ export const entryDetails = ({ action, outcome, details }) =>
   joined(
     action === 'data' && outcome === 'unpaused' && 'a checkpoint was cut off, and may have left it paused',
     details.total !== undefined && countWords(details),
-    details.stopped_early && spaced(details.stopped_early),
+    details.stopped_early && details.stopped_early !== 'agent_failed' && spaced(details.stopped_early),
     reasonWords(details.reason),
     versionWords(details),
     details.message ?? (details.code && spaced(details.code)),

@@ -2,8 +2,9 @@
 import { download, path, save, withQuery } from '../lib/api.js';
 import { coloured, uncoloured } from '../lib/colours.js';
 import { h } from '../lib/dom.js';
-import { clock, joined, plural, since } from '../lib/format.js';
+import { clock, inProject, joined, plural, since } from '../lib/format.js';
 import { watch } from '../lib/live.js';
+import { here } from '../lib/routes.js';
 import { KEPT, mergedTail, readLines, tail } from '../lib/tail.js';
 import { advice, button, empty, fetched, search, select } from './parts.js';
 import { attempt } from './toasts.js';
@@ -36,7 +37,7 @@ function describe(line, pattern) {
   const text = pattern
     ? wrapMatches(uncoloured(line.text), pattern, (match) => h('mark', match), plain)
     : folded(line.text) ?? coloured(line.text).map((piece) => (piece.classes ? h('span', { class: piece.classes }, plain(piece.text)) : plain(piece.text)));
-  return h('div', { key: line.id }, h('time', line.time && clock(line.time)), line.agent && h('cite', { title: line.agent }, line.agent), h('span', text));
+  return h('div', { key: line.id }, h('time', line.time && clock(line.time)), line.agent && h('cite', { title: line.agent }, inProject(line.agent, here().id)), h('span', text));
 }
 
 export function logsPanel(signal, agent) {

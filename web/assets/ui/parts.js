@@ -29,7 +29,7 @@ export const ago = (time) => h('time', { datetime: time, title: date(time) }, `$
 // advice is a message of drover's own, with the `commands` in it set as code. It gets a capital
 // only where its first word cannot be a name.
 export function advice(text = '') {
-  const sentence = withoutFlags(text).replace(/^(the|an?|its?|that|this|there|no|someone|cannot) /, capital);
+  const sentence = withoutFlags(text).replace(/^(the|an?|its?|that|this|there|no|not|nothing|someone|cannot) /, capital);
   return sentence.split(/`([^`]+)`/).map((piece, i) => (i % 2 ? h('code', piece) : piece));
 }
 

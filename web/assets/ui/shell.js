@@ -1,7 +1,7 @@
 // The frame around every view: navigation, the connection's state, and who is signed in.
 import { h } from '../lib/dom.js';
 import { fleet } from '../lib/fleet.js';
-import { duration, joined } from '../lib/format.js';
+import { duration, inProject, joined } from '../lib/format.js';
 import { connection } from '../lib/live.js';
 import { agentURL, here } from '../lib/routes.js';
 import { may, session, signOut } from '../lib/session.js';
@@ -44,8 +44,8 @@ function navigation(view, troubleCount) {
 function roster(current) {
   const link = (agent) => {
     const [tone, glyph, label] = agent.busy ? ['info', 'pulse', 'Busy'] : stateLook(agent);
-    return h('a', { key: agent.name, href: agentURL(agent.name), title: label, 'aria-current': agent.name === current && 'page' },
-      h('span.state', { class: tone }, icon(glyph)), h('span', agent.name));
+    return h('a', { key: agent.name, href: agentURL(agent.name), title: `${agent.name}: ${label}`, 'aria-current': agent.name === current && 'page' },
+      h('span.state', { class: tone }, icon(glyph)), h('span', inProject(agent.name, agent.project)));
   };
   return h('nav.roster', { 'aria-label': 'Agents' },
     fleet.projects.map(([project, agents]) => h('div', { key: project }, h('p', project), agents.map(link))));

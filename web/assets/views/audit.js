@@ -4,10 +4,9 @@ import { h, redraw } from '../lib/dom.js';
 import { fleet } from '../lib/fleet.js';
 import { date, now, plural } from '../lib/format.js';
 import { runURL, withHere } from '../lib/routes.js';
-import { withoutFlags } from '../lib/words.js';
 import { entryDetails, entryLook } from '../ui/entries.js';
 import { listing } from '../ui/listing.js';
-import { ago, button, checkbox, empty, heading, linkButton, notice, select, state } from '../ui/parts.js';
+import { advice, ago, button, checkbox, empty, heading, linkButton, notice, select, state } from '../ui/parts.js';
 import { attempt } from '../ui/toasts.js';
 
 const actions = [
@@ -76,7 +75,7 @@ function row(entry) {
     h('summary',
       h('time.muted', { datetime: entry.time }, date(entry.time)),
       state(entryLook(entry)),
-      h('span.what', h('strong', entry.action), ' ', entry.agent, ' ', h('span.muted', withoutFlags(entryDetails(entry)))),
+      h('span.what', h('strong', entry.action), ' ', entry.agent, ' ', h('span.muted', advice(entryDetails(entry)))),
       h('span.muted.by', entry.actor)),
     h('pre', JSON.stringify(entry, null, 2)),
     entry.operation && h('div.actions',
