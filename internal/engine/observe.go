@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net"
+	"net/netip"
 	"path"
 	"regexp"
 	"slices"
@@ -15,6 +17,8 @@ import (
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/client"
+
+	"github.com/drover/drover/internal/worker/ports"
 )
 
 // List returns all containers, stopped ones too, or only those with exactly these names.
@@ -81,7 +85,26 @@ func (d *Docker) Inspect(ctx context.Context, id string) (Container, error) {
 	if described.Missing, err = d.missing(ctx, c); err != nil {
 		return Container{}, err
 	}
+	if s, err := d.current(ctx); err == nil && s.info.Self == "" { // in a container, drover has neither the host's PIDs nor its ports
+		described.Outside = outside(c)
+	}
 	return described, nil
+}
+
+func outside(c container.InspectResponse) *ports.Outside {
+	if c.State.Pid == 0 || c.NetworkSettings == nil || sandbox.MatchString(c.HostConfig.Runtime) {
+		return nil
+	}
+	o := &ports.Outside{Container: c.ID, PID: c.State.Pid, Published: map[int]netip.AddrPort{}}
+	for port, bindings := range c.NetworkSettings.Ports {
+		if port.Proto() != "tcp" || len(bindings) == 0 {
+			continue
+		}
+		if address, err := netip.ParseAddrPort(net.JoinHostPort(bindings[0].HostIP, bindings[0].HostPort)); err == nil {
+			o.Published[port.Int()] = address
+		}
+	}
+	return o
 }
 
 func (d *Docker) inspect(ctx context.Context, id string) (container.InspectResponse, error) {

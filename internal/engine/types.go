@@ -5,6 +5,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
+	"github.com/drover/drover/internal/worker/ports"
 )
 
 // Errors that callers act on; match them with errors.Is. Any other error from the engine is a
@@ -116,6 +117,7 @@ type Container struct {
 	Addresses    []string          // its IP addresses, while it runs
 	Networks     []string          // the names of those that it is on now, sorted
 	Missing      []string          // the networks and ports that it should have, by the engine's record, and does not; see Lacks
+	Outside      *ports.Outside    // nil unless it runs, and drover may be able to see its ports without a worker
 }
 
 // Probe is what the engine's health check last found.

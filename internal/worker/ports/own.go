@@ -29,12 +29,14 @@ const (
 var resolver = netip.MustParseAddr("127.0.0.11")
 
 // Sockets reads the kernel's tables.
-func (Own) Sockets() (Sockets, error) {
-	v4, err := os.ReadFile("/proc/net/tcp")
+func (Own) Sockets() (Sockets, error) { return socketsOf("/proc/self") }
+
+func socketsOf(process string) (Sockets, error) {
+	v4, err := os.ReadFile(process + "/net/tcp")
 	if err != nil {
 		return Sockets{}, err
 	}
-	v6, err := os.ReadFile("/proc/net/tcp6")
+	v6, err := os.ReadFile(process + "/net/tcp6")
 	if err != nil && !errors.Is(err, fs.ErrNotExist) { // IPv6 may be turned off
 		return Sockets{}, err
 	}
@@ -87,7 +89,9 @@ func parseAddress(text string) (netip.AddrPort, error) {
 }
 
 // Get never leaves the namespace, whatever host the URL names.
-func (o Own) Get(ctx context.Context, url string) int {
+func (o Own) Get(ctx context.Context, url string) int { return get(ctx, url, o.dial) }
+
+func get(ctx context.Context, url string, dial func(ctx context.Context, network, address string) (net.Conn, error)) int {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return 0
@@ -95,7 +99,7 @@ func (o Own) Get(ctx context.Context, url string) int {
 	request.Header.Set("User-Agent", "drover")
 	request.Header.Set("Accept", "*/*")
 	transport := http.Transport{
-		DialContext: o.dial, DisableKeepAlives: true,
+		DialContext: dial, DisableKeepAlives: true,
 		TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, //nolint:gosec // no certificate names the container's loopback
 	}
 	reply, err := transport.RoundTrip(request)

@@ -1,13 +1,17 @@
 // Package ports tells which TCP ports a container listens on, who is connected to them, and how they answer HTTP.
 // It runs in a worker that shares the container's network namespace, so it needs no capability and no tool in the image.
+// On the engine's own host, Outside often spares that worker.
 package ports
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/netip"
+	"net/url"
+	"strconv"
 	"sync"
 	"time"
 )
@@ -103,4 +107,14 @@ func (s Sockets) Open(port int) (open, outside bool) {
 		}
 	}
 	return open, outside
+}
+
+// PortOf returns a URL's port, or 0.
+func PortOf(address string) int {
+	u, err := url.Parse(address)
+	if err != nil {
+		return 0
+	}
+	port, _ := strconv.Atoi(cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]))
+	return port
 }

@@ -34,10 +34,10 @@ type demands struct {
 // demandsOn returns what a note asks of a container.
 func demandsOn(c *engine.Container, n roster.Note, onDemand []int, readyURL string) demands {
 	d := demands{published: c.Published, readyURL: readyURL}
-	if readyURL == "" && (!slices.Contains(n.Exposed, portOf(n.ReadyURL)) || slices.Contains(c.Exposed, portOf(n.ReadyURL))) {
+	if readyURL == "" && (!slices.Contains(n.Exposed, ports.PortOf(n.ReadyURL)) || slices.Contains(c.Exposed, ports.PortOf(n.ReadyURL))) {
 		d.knownURL = n.ReadyURL
 	}
-	if slices.Contains(onDemand, portOf(d.knownURL)) {
+	if slices.Contains(onDemand, ports.PortOf(d.knownURL)) {
 		d.knownURL = ""
 	}
 	for _, p := range n.Open {
@@ -122,7 +122,7 @@ func (d demands) judge(s ports.Sight) (f finding) {
 			return f
 		}
 	}
-	if listens, _ := s.Open(portOf(d.knownURL)); d.knownURL != "" && (listens || !hasMoved) && !answers(d.knownURL, succeeds) {
+	if listens, _ := s.Open(ports.PortOf(d.knownURL)); d.knownURL != "" && (listens || !hasMoved) && !answers(d.knownURL, succeeds) {
 		f.lenient = works(s.Statuses[d.knownURL]) // the release may have moved that page, or put a login before it
 	}
 	if d.readyURL != "" {
@@ -131,22 +131,13 @@ func (d demands) judge(s ports.Sight) (f finding) {
 	return f
 }
 
-func portOf(address string) int {
-	u, err := url.Parse(address)
-	if err != nil {
-		return 0
-	}
-	port, _ := strconv.Atoi(cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]))
-	return port
-}
-
 // describeRequest leaves out a URL's query, which may hold a token.
 func describeRequest(address string) string {
 	path := "/"
 	if u, err := url.Parse(address); err == nil {
 		path = cmp.Or(u.EscapedPath(), path)
 	}
-	return fmt.Sprintf("GET %s on port %d", path, portOf(address))
+	return fmt.Sprintf("GET %s on port %d", path, ports.PortOf(address))
 }
 
 func portList(numbers []int, conjunction string) string {
@@ -193,11 +184,9 @@ func (t *trial) compare(ctx context.Context) (bool, error) {
 
 func (t *trial) look(ctx context.Context, urls ...string) (sight ports.Sight, err error) {
 	if t.lookout == nil {
-		if t.lookout, err = t.startLookout(ctx, t.now); err != nil {
-			return sight, err
-		}
+		t.lookout = t.newLookout(t.now)
 	}
-	if sight, err = t.lookout.look(answerTimeout, urls...); err != nil {
+	if sight, err = t.lookout.look(ctx, answerTimeout, urls...); err != nil {
 		t.lookout.close()
 		t.lookout = nil
 	}

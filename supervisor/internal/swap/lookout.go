@@ -24,36 +24,43 @@ const (
 
 var thisProcess = rand.Text()
 
-// lookout is a worker in the network namespace of one life of a container. The engine removes it once it is closed,
-// or drover has died.
+// lookout looks at the ports of one life of a container: from the host while that will do, and then through a worker in
+// its network namespace. The engine removes the worker once it is closed, or drover has died.
 type lookout struct {
-	stream engine.WorkerStream
-	client *ports.Client
+	swapper   *Swapper
+	container *engine.Container
+	worker    engine.WorkerStream
+	client    *ports.Client
 }
 
-func (s *Swapper) startLookout(ctx context.Context, c *engine.Container) (*lookout, error) {
-	stream, err := s.Engine.StartWorker(ctx, engine.Worker{
-		Args: []string{ports.Command}, User: "65534:65534", NetworkOf: c.ID, AutoRemove: true,
-		Labels: map[string]string{roster.LabelInstance: s.Store.Instance(), labelLookout: thisProcess},
-	})
-	if err != nil {
-		return nil, err
+func (s *Swapper) newLookout(c *engine.Container) *lookout { return &lookout{swapper: s, container: c} }
+
+func (l *lookout) look(ctx context.Context, timeout time.Duration, urls ...string) (sight ports.Sight, err error) {
+	if s, c := l.swapper, l.container; l.worker == nil {
+		if c.Outside != nil {
+			if sight, enough := c.Outside.Look(ctx, urls...); enough {
+				return sight, nil
+			}
+		}
+		l.worker, err = s.Engine.StartWorker(ctx, engine.Worker{
+			Args: []string{ports.Command}, User: "65534:65534", NetworkOf: c.ID, AutoRemove: true,
+			Labels: map[string]string{roster.LabelInstance: s.Store.Instance(), labelLookout: thisProcess},
+		})
+		if err != nil {
+			return sight, err
+		}
+		l.client = ports.NewClient(l.worker)
 	}
-	return &lookout{stream, ports.NewClient(stream)}, nil
-}
-
-func (l *lookout) look(timeout time.Duration, urls ...string) (ports.Sight, error) {
 	defer time.AfterFunc(timeout+lookoutGrace, l.close).Stop()
-	sight, err := l.client.Look(timeout, urls...)
-	if err != nil && !errors.Is(err, engine.ErrUnknown) {
+	if sight, err = l.client.Look(timeout, urls...); err != nil && !errors.Is(err, engine.ErrUnknown) {
 		err = fmt.Errorf("the worker that looks at its ports gave no answer: %w", err)
 	}
 	return sight, err
 }
 
 func (l *lookout) close() {
-	if l != nil {
-		_ = l.stream.Close() // it never fails
+	if l != nil && l.worker != nil {
+		_ = l.worker.Close() // it never fails
 	}
 }
 
@@ -89,14 +96,11 @@ func (s *Swapper) Outsiders(ctx context.Context, member checkpoints.Subject, isD
 }
 
 // Callers returns the addresses from which a running container has established incoming TCP connections, sorted,
-// loopback aside. It costs a worker's start. After an error, nothing is known.
+// loopback aside. It may cost a worker's start. After an error, nothing is known.
 func (s *Swapper) Callers(ctx context.Context, c *engine.Container) (addresses []string, err error) {
-	l, err := s.startLookout(ctx, c)
-	if err != nil {
-		return nil, err
-	}
+	l := s.newLookout(c)
 	defer l.close()
-	sight, err := l.look(0)
+	sight, err := l.look(ctx, 0)
 	for _, caller := range sight.Callers {
 		addresses = append(addresses, caller.String())
 	}

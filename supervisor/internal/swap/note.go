@@ -100,12 +100,9 @@ func (s *Swapper) observe(ctx context.Context, e roster.Entry, c *engine.Contain
 }
 
 func (s *Swapper) observePorts(ctx context.Context, n *roster.Note, c *engine.Container, image known.Image) error {
-	l, err := s.startLookout(ctx, c)
-	if err != nil {
-		return err
-	}
+	l := s.newLookout(c)
 	defer l.close()
-	sight, err := l.look(0)
+	sight, err := l.look(ctx, 0)
 	if err != nil {
 		return err
 	}
@@ -126,7 +123,7 @@ func (s *Swapper) observePorts(ctx context.Context, n *roster.Note, c *engine.Co
 	if image.ReadyURL != "" {
 		urls = append(urls, image.ReadyURL)
 	}
-	if sight, err = l.look(noteTimeout, urls...); err != nil {
+	if sight, err = l.look(ctx, noteTimeout, urls...); err != nil {
 		return err
 	}
 	for i, p := range n.Open {
