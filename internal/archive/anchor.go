@@ -3,6 +3,7 @@ package archive
 import (
 	"archive/tar"
 	"strings"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -13,7 +14,7 @@ const (
 	anchorKey     = "comment"
 )
 
-var anchor = strings.Repeat(" ", shortestChunk)
+var anchor = sync.OnceValue(func() string { return strings.Repeat(" ", shortestChunk) })
 
 // Anchor lets restic recognise what follows a header, whatever came before it. It adds about 3% to an archive, which
 // compresses to nothing.
@@ -30,5 +31,5 @@ func Anchor(h *tar.Header) {
 	if h.PAXRecords == nil {
 		h.PAXRecords = map[string]string{}
 	}
-	h.PAXRecords[anchorKey] = anchor
+	h.PAXRecords[anchorKey] = anchor()
 }

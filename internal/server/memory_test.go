@@ -29,10 +29,15 @@ func TestMemoryIsReturnedOnceAfterABurstAndNotDuringIt(t *testing.T) {
 		go paceMemory(ctx)
 		const forced = "/gc/cycles/forced:gc-cycles"
 		before := read(forced)
-		for range 3 {
-			runtime.KeepAlive(make([]byte, worthReturn+read("/gc/heap/live:bytes")))
+		for range idleAfter + 1 {
+			runtime.KeepAlive(make([]byte, busyAbove+1))
+			runtime.GC() // which is forced too
+			before++
 			time.Sleep(paceEvery)
 			synctest.Wait()
+		}
+		if percent := read("/gc/gogc:percent"); percent <= goDefault {
+			t.Errorf("under load, GOGC is %d", percent)
 		}
 		if n := read(forced) - before; n != 0 {
 			t.Errorf("memory was returned %d times under load", n)
@@ -40,6 +45,9 @@ func TestMemoryIsReturnedOnceAfterABurstAndNotDuringIt(t *testing.T) {
 		time.Sleep(10 * paceEvery)
 		if n := read(forced) - before; n != 2 {
 			t.Errorf("%d collections at rest, want the two of one return", n)
+		}
+		if percent := read("/gc/gogc:percent"); percent != goDefault {
+			t.Errorf("at rest, GOGC is %d", percent)
 		}
 	})
 }
