@@ -194,7 +194,7 @@ func openCore(cfg Config) (c core.Core, err error) {
 	if c.Queue, err = queue.Open(c.Store); err != nil {
 		return c, fmt.Errorf("read the order of requests: %w", err)
 	}
-	if c.Halt, err = halt.Open(c.Store, c.Roster.Notify); err != nil {
+	if c.Halt, err = halt.Open(c.Store, cfg.DataDir, c.Log, c.Roster.Notify); err != nil {
 		return c, fmt.Errorf("read the halt: %w", err)
 	}
 	return c, nil

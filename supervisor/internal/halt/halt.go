@@ -5,6 +5,8 @@ import (
 	"context"
 	"sync"
 
+	"github.com/rs/zerolog"
+
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/store"
@@ -20,7 +22,10 @@ var Err = api.Errorf(api.Halted, "the fleet is halted; `drover resume` ends the 
 
 // Flag says whether the fleet is halted.
 type Flag struct {
+	db      *store.DB
+	log     zerolog.Logger
 	changed func()
+	mark    mark // after Open, only the store's writer uses it
 
 	mu    sync.Mutex
 	ctx   context.Context // ends with a halt; a resume makes a new one
@@ -28,9 +33,14 @@ type Flag struct {
 }
 
 // Open reads the flag. changed is called whenever it is set or cleared.
-func Open(db *store.DB, changed func()) (*Flag, error) {
-	f := &Flag{changed: changed}
+func Open(db *store.DB, dataDir string, log zerolog.Logger, changed func()) (*Flag, error) {
+	f := &Flag{db: db, log: log, changed: changed, mark: mark{dir: dataDir}}
 	f.ctx, f.begin = context.WithCancelCause(context.Background())
+	if unstored := f.mark.read(); unstored != "" {
+		_, err := db.UpdateOrHold(func(tx *store.Tx) error { return f.Set(tx, unstored) })
+		return f, err
+	}
+	f.setMark(markNone)
 	return f, db.View(func(tx *store.Tx) error {
 		id, err := f.CalledBy(tx)
 		f.show(id != "")
@@ -46,7 +56,13 @@ func (f *Flag) CalledBy(tx *store.Tx) (string, error) {
 
 // Set begins a halt.
 func (f *Flag) Set(tx *store.Tx, operation string) error {
-	tx.After(func() { f.show(true) })
+	tx.After(func() {
+		if f.show(true); f.db.Health().OK {
+			f.setMark(markNone)
+		} else {
+			f.setMark(operation)
+		}
+	})
 	return flags.Put(tx, key, operation)
 }
 
@@ -59,7 +75,10 @@ func (f *Flag) Clear(tx *store.Tx, operation string) error {
 	if id != "" && id != operation {
 		return Err
 	}
-	tx.After(func() { f.show(false) })
+	tx.After(func() {
+		f.setMark(markNone)
+		f.show(false)
+	})
 	return flags.Delete(tx, key)
 }
 
@@ -88,6 +107,12 @@ func (f *Flag) Stops(s spec.Spec) bool { return f.Context(s).Err() != nil }
 
 // Active reports whether the fleet is halted.
 func (f *Flag) Active() bool { return f.Stops(spec.Spec{}) }
+
+func (f *Flag) setMark(ending string) {
+	if err := f.mark.set(ending); err != nil {
+		f.log.Warn().Err(err).Msg("a halt or a resume that the database cannot store may not outlast a crash")
+	}
+}
 
 func (f *Flag) show(halted bool) {
 	f.mu.Lock()
