@@ -110,6 +110,10 @@ func (a *Agents) Delete(c api.Caller, name string, req api.DeleteRequest) (api.O
 	if err != nil {
 		return api.Operation{}, err
 	}
+	if s := e.Spec; req.Keep && !req.Force && s.FileImage != "" {
+		return api.Operation{}, api.Errorf(api.Invalid, "%s has followed a release, so Compose would start the older %s on its data; "+
+			"first write `image: %s` in its file and run `drover apply`, or add --force", s.Name, s.FileImage, s.Image)
+	}
 	var notes []string
 	if req.Keep {
 		notes = []string{"drover only forgets it; its container stays as it is"}

@@ -39,7 +39,7 @@ func rmCommand(a *app) *cobra.Command {
 		return a.followEach(ctx, names, func(name string) (api.Operation, error) { return c.Delete(ctx, name, req) })
 	})
 	cmd.Flags().StringVarP(&project, "project", "p", "", projectHelp)
-	cmd.Flags().BoolVar(&req.Force, "force", false, forceHelp)
+	cmd.Flags().BoolVar(&req.Force, "force", false, forceHelp+", and with --keep ignore a followed release")
 	cmd.Flags().BoolVar(&req.Keep, "keep", false, "leave the containers as they are and only stop supervising them, to go back to Compose")
 	a.operationFlags(cmd)
 	return cmd

@@ -61,6 +61,9 @@ func environmentOf(b Blueprint) []string {
 func labelsOf(b Blueprint) map[string]string {
 	s, labels := b.Spec, map[string]string{}
 	maps.Copy(labels, s.Labels)
+	if s.FileImage != "" { // Compose would replace it with the file's older release
+		s.Origin.Hash = ""
+	}
 	for name, value := range map[string]string{
 		"project": s.Project, "service": s.Service, "container-number": strconv.Itoa(max(s.Number, 1)), "oneoff": "False",
 		"image": b.ImageID, "config-hash": s.Origin.Hash, "depends_on": s.Origin.DependsOn,

@@ -167,6 +167,10 @@ func TestAContainerGetsComposesLabelsAndDroversDefaults(t *testing.T) {
 	if calls, err := r.create(t, b); err != nil || len(calls) != 1 || r.created.Labels["com.docker.compose.config-hash"] != "theirs" {
 		t.Errorf("want one call, with Compose's hash: got %v, %q", err, calls)
 	}
+	b.Spec = b.Spec.Following("app:2")
+	if hash := r.mustCreate(t, b).Labels["com.docker.compose.config-hash"]; hash != "" {
+		t.Errorf("with the hash %q, Compose would replace a followed release with the file's", hash)
+	}
 }
 
 func TestAVolumeIsCarriedOnlyWhereAnAnonymousOneWouldBeMade(t *testing.T) {

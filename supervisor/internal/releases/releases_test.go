@@ -213,3 +213,18 @@ func TestAMovedTagWhoseImageIsRejectedIsNotNext(t *testing.T) {
 		})
 	}
 }
+
+func TestAnAgentIsNotHandedToAFileThatNamesAnOlderRelease(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		r, follows, keep := w.WithRegistry(""), sim.XDrover(`"follow": "patch"`), api.DeleteRequest{Keep: true}
+		r.Publish("1.4.2", sim.Good)
+		w.Succeed(w.Apply(sim.Numbered(2, sim.Tagged("1.4.2"), follows)...))
+		r.Publish("1.4.3", sim.Good)
+		w.Succeed(upgradeAndPull(w))
+		defer w.Untouched("n0", "n1")()
+		sim.ExpectText(t, sim.ExpectRefusal(t, api.Invalid, sim.ErrOf(w.Agents.Delete(sim.Admin, "n0", keep))), "`image: "+sim.Image+":1.4.3`")
+		w.Succeed(w.Agents.Delete(sim.Admin, "n1", api.DeleteRequest{Keep: true, Force: true}))
+		w.Succeed(w.Apply(sim.Service("n0", sim.Tagged("1.4.3"), follows)))
+		w.Succeed(w.Agents.Delete(sim.Admin, "n0", keep))
+	})
+}
