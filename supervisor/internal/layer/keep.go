@@ -27,16 +27,17 @@ const (
 	entryCost = 1024
 	// mayPassOver is how much of an archive is read in vain, beyond what it has given, before its rest is asked for in parts.
 	mayPassOver = 1 << 20
+	// keepWithin bounds a copy. What it has not reached by then is given up.
+	keepWithin = 5 * time.Minute
 )
 
 var errTooSlow = errors.New("copying them took too long")
 
 // Source is a container that is about to be removed.
 type Source struct {
-	Set    // what is known of it beforehand; without an ID it gets one of its own
-	Agent  string
-	Specs  []spec.Spec   // as Worth takes them
-	Within time.Duration // what is not copied by then is given up
+	Set   // what is known of it beforehand; without an ID it gets one of its own
+	Agent string
+	Specs []spec.Spec // as Worth takes them
 }
 
 // Keep saves a stopped container's files, if it has any that are worth it. Repeating it does nothing. The set's notes name
@@ -46,7 +47,7 @@ func (k *Keeper) Keep(from Source) error {
 	if slices.ContainsFunc(sets, func(s Set) bool { return s.Container == from.Container }) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeoutCause(context.Background(), from.Within, errTooSlow)
+	ctx, cancel := context.WithTimeoutCause(context.Background(), keepWithin, errTooSlow)
 	defer cancel()
 	changed, err := k.engine.Diff(ctx, from.Container)
 	if err != nil {

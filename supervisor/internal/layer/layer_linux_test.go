@@ -218,6 +218,19 @@ func TestTheSettingsSayWhatIsKept(t *testing.T) {
 	}
 }
 
+func TestAFailedContainersFilesAreKeptThoughThatIsSlow(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Deploy(sim.Service("ann"))
+		w.Fake.Build(sim.Image, sim.Broken)
+		w.Before("Diff", func() {
+			w.Fake.WriteFile("ann.drover-new", login, "one")
+			time.Sleep(time.Minute)
+		})
+		sim.Expect(t, "the run", sim.Outcomes(w.Ended(w.Upgrade())), "ann rolled_back")
+		sim.Expect(t, "what is kept", keptIn(w, "ann"), login+"=one")
+	})
+}
+
 func TestFailingToKeepThemHoldsNothingBackAndIsSaid(t *testing.T) {
 	for cause, spoil := range map[string]func(w *sim.World){
 		"not a directory": func(w *sim.World) {

@@ -3,23 +3,13 @@ package swap
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/supervisor/internal/layer"
-	"github.com/drover/drover/supervisor/internal/plan"
 	"github.com/drover/drover/supervisor/internal/roster"
-)
-
-// How long the copying of a container's own files may take. One that is given up goes before the old one starts again, so
-// its copy adds to the downtime. That gets little time, unless it has run for long enough to have done real work.
-const (
-	keepReplacedWithin = 5 * time.Minute
-	keepWorkedWithin   = 30 * time.Second
-	keepFailedWithin   = 3 * time.Second
 )
 
 // keepLayer saves what a stopped container has written outside its volumes, before that goes with it. A swap does not fail
@@ -32,21 +22,18 @@ func (x *executor) keepLayer(c *engine.Container) error {
 	r := x.revisionOf(c)
 	from := layer.Source{
 		Set:   layer.Set{Reason: tree.ReasonDisplaced, Operation: x.Op.ID, Container: c.ID, Image: r.Spec.Image},
-		Agent: x.Agent, Specs: []spec.Spec{e.Spec}, Within: keepFailedWithin,
+		Agent: x.Agent, Specs: []spec.Spec{e.Spec},
 	}
 	for _, had := range e.Revisions() {
 		from.Specs = append(from.Specs, had.Spec)
 	}
-	switch record := x.record(); {
-	case c.ID == e.Container || e.Parked != nil && c.ID == e.Parked.ID:
-		from.ID, from.Reason, from.Revision, from.Within = x.checkpoint(), tree.ReasonChange, roster.KeyOf(c), keepReplacedWithin
+	if record := x.record(); c.ID == e.Container || e.Parked != nil && c.ID == e.Parked.ID {
+		from.ID, from.Reason, from.Revision = x.checkpoint(), tree.ReasonChange, roster.KeyOf(c)
 		// No rollback leads back to a container that was taken over, or to the one that a restore has replaced.
 		from.Kept = c.Labels[roster.LabelInstance] != x.Store.Instance()
 		if x.PutBack != nil || record != nil && record.Member(x.Agent).Loads != "" {
 			from.Reason, from.Kept = tree.ReasonDisplaced, true
 		}
-	case c.Up() && time.Since(c.StartedAt) > plan.UnwatchedAfter, c.FinishedAt.Sub(c.StartedAt) > plan.UnwatchedAfter:
-		from.Within = keepWorkedWithin
 	}
 	err := x.Layers.Keep(from)
 	if errors.Is(err, engine.ErrUnknown) {
