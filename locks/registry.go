@@ -52,6 +52,14 @@ func Reserved(key string) bool {
 	return strings.HasPrefix(key, "ops:") || strings.HasPrefix(key, "agent:")
 }
 
+// AgentOf returns the agent that a maintenance hold on key would be for, if any.
+func AgentOf(key string) string {
+	if f, agent, _ := parseKey(key); !f.perHold {
+		return agent
+	}
+	return ""
+}
+
 func parseKey(key string) (f family, agent string, declared bool) {
 	for _, f := range registry {
 		rest, ok := strings.CutPrefix(key, f.prefix)

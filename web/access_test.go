@@ -94,6 +94,17 @@ func TestAnAgentReachesOnlyWhatIsItsOwn(t *testing.T) {
 	s.call(scout, "GET /session", "").refused(api.Unauthenticated)
 }
 
+func TestAMaintenanceHoldMustNameAnAgent(t *testing.T) {
+	s := newSite(t, options{})
+	s.finish(s.admin, "POST /apply", `{"project": {"name": "lab", "services": {"scout": `+cooperating("")+`}}}`)
+	for _, key := range []string{"agent:start:scuot", "agent:turn:scuot", "agent:rollover:scuot"} {
+		s.call(s.admin, "POST /locks/acquire", `{"key": "`+key+`"}`).refused(api.NotFound)
+		s.call(s.operator, "POST /locks/acquire", `{"key": "`+key+`"}`).refused(api.Forbidden)
+	}
+	s.call(s.admin, "POST /locks/acquire", `{"key": "agent:start:scout"}`).refused(api.Invalid)
+	s.call(s.admin, "POST /locks/acquire", `{"key": "agent:start:lab-scout-1"}`).want(http.StatusOK)
+}
+
 func TestRefusalsAreAuditedOnceAMinuteAndStrangersAreOnlyLogged(t *testing.T) {
 	s := newSite(t, options{})
 	s.addAgent("scout")

@@ -2,8 +2,10 @@ package web
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/locks"
 )
 
 func (s *Server) listLocks(r *request) (api.List[api.Lease], error) {
@@ -16,6 +18,14 @@ func (s *Server) listLocks(r *request) (api.List[api.Lease], error) {
 
 func (s *Server) acquire(r *request, req api.AcquireRequest) (api.Lease, error) {
 	r.lockKey, r.force = req.Key, req.Force
+	// A maintenance hold under any name but an agent's own would guard nothing.
+	if name := locks.AgentOf(req.Key); name != "" && r.caller.Role == api.Admin {
+		if agent, err := s.cfg.Supervisor.Agents.Get(name); err != nil {
+			return api.Lease{}, err
+		} else if agent.Name != name {
+			return api.Lease{}, api.Invalidf("key", "a hold needs the agent's own name, not its service's: use the key %s", strings.TrimSuffix(req.Key, name)+agent.Name)
+		}
+	}
 	req.Wait = cmp.Or(req.Wait, api.Duration(r.wait))
 	return s.cfg.Locks.Acquire(r.ctx, r.caller, req)
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,7 +10,6 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/cli/client"
 	"github.com/drover/drover/internal/cli/terminal"
-	"github.com/drover/drover/locks"
 )
 
 func lockCommand(a *app) *cobra.Command {
@@ -62,27 +60,12 @@ func acquireFlags(cmd *cobra.Command, req *api.AcquireRequest, waitHelp string) 
 	cmd.Flags().StringVar(&req.Owner, "owner", "", "the `name` that others see as its holder")
 }
 
-// checkKey refuses a maintenance hold whose key names no agent, since it would guard nothing. Keys are
-// compared exactly, so a service's name, which other commands accept, does not work here.
-func checkKey(ctx context.Context, c *client.Client, key string) error {
-	for _, keyOf := range []func(string) locks.Key{locks.StartKey, locks.TurnKey, locks.RolloverKey} {
-		if name, isHold := strings.CutPrefix(key, keyOf("").String()); isHold && name != "" {
-			agent, err := c.Agent(ctx, name)
-			if err == nil && agent.Name != name {
-				return usagef("a hold needs the agent's own name, not its service's: use the key %s", keyOf(agent.Name))
-			}
-			return err
-		}
-	}
-	return validText("the key", key)
-}
-
 func lockAcquireCommand(a *app) *cobra.Command {
 	req := api.AcquireRequest{TTL: api.Duration(time.Minute)}
 	cmd := &cobra.Command{Use: "acquire KEY", Short: "Take a lock, and print the token that refreshes and releases it", Args: takes(1, 1)}
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		req.Key = args[0]
-		if err := checkKey(ctx, c, req.Key); err != nil {
+		if err := validText("the key", req.Key); err != nil {
 			return err
 		}
 		lease, err := c.Acquire(ctx, req)

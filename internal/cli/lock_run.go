@@ -29,7 +29,7 @@ group gets SIGTERM and then SIGKILL.`,
 	}
 	cmd.RunE = a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		req.Key, req.Owner = args[0], cmp.Or(req.Owner, a.processName())
-		if err := checkKey(ctx, c, req.Key); err != nil {
+		if err := validText("the key", req.Key); err != nil {
 			return err
 		}
 		if req.Wait < 0 || time.Duration(req.Wait) > api.MaxWait {

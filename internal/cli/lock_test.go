@@ -23,26 +23,12 @@ func (e env) leases(t *testing.T) []api.Lease {
 // returns has seen both end.
 const stubborn = `trap '' TERM; sleep 600 & echo began > $0/began; wait`
 
-func TestAMaintenanceHoldMustNameAnAgent(t *testing.T) {
-	db := api.Agent{Name: "lab-db-1"}
-	e, server := scripted(t, map[string][]any{
-		"GET /agents/db": {db}, "GET /agents/lab-db-1": {db}, "GET /agents/bd": {api.Errorf(api.NotFound, "there is no agent named bd")},
-	})
-	for key, phrase := range map[string]string{
-		"agent:start:db": "agent:start:lab-db-1", "agent:turn:db": "agent:turn:lab-db-1",
-		"agent:start:bd": "no agent named bd", "agent:rollover:bd": "no agent named bd",
-	} {
-		e.run(t, "lock", "acquire", key).want(t, 2, phrase)
-		e.run(t, "lock", "run", key, "--", "true").want(t, 2, phrase)
-	}
-	e.run(t, "lock", "acquire", "agent:start:lab-db-1").want(t, 0)
-	if got := server.changes(); len(got) != 1 {
-		t.Errorf("it asked %q, want the last hold alone", got)
-	}
-}
-
 func TestLockRun(t *testing.T) {
 	s := startServer(t)
+
+	t.Run("runs nothing under a hold that names no agent", func(t *testing.T) {
+		s.drover(t.Context(), "", "lock", "run", "agent:start:bd", "--", "true").want(t, 2, "bd")
+	})
 
 	t.Run("passes on the streams and the exit code, and releases", func(t *testing.T) {
 		r := s.drover(t.Context(), "in\x1b", "lock", "run", "a/é b", "--", "sh", "-c", `cat; echo "$DROVER_FENCE" >&2; exit 42`).want(t, 42)
