@@ -2,6 +2,7 @@ package change_test
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -52,6 +53,25 @@ func TestWithoutTheStoreHealingHaltAndResumeStillWork(t *testing.T) {
 		sim.Expect(t, "it runs in the halt", w.Runs("ann"), false)
 		sim.Expect(t, "the resume is degraded", w.Succeed(w.Fleet.Resume(sim.Admin)).Degraded, true)
 		sim.Expect(t, "it runs again", w.Runs("ann"), true)
+	})
+}
+
+func TestAHaltThatCannotBeStoredOutlastsACrashUntilItsResume(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Config.DataDir = filepath.Dir(w.Path)
+		w.Crash()
+		w.Deploy(sim.Service("ann"))
+		mend := storetest.Break(t, w.Path)
+		w.Succeed(w.Fleet.Halt(sim.Admin))
+		w.Kill()
+		mend()
+		w.Boot()
+		sim.Pass(time.Minute)
+		sim.Expect(t, "it runs in the halt", w.Runs("ann"), false)
+		w.Succeed(w.Fleet.Resume(sim.Admin))
+		w.Crash()
+		sim.Pass(time.Minute)
+		sim.Expect(t, "it runs after the resume", w.Runs("ann"), true)
 	})
 }
 
@@ -124,6 +144,35 @@ func TestARestoreFailsTheOperationsThatItsBackupHoldsAsUnfinished(t *testing.T) 
 		sim.Pass(time.Minute)
 		sim.Expect(t, "restores audited", w.Audited("", api.ActionRestore), "succeeded")
 	})
+}
+
+func TestARestoreTakesNoAgentBackToAnOlderImage(t *testing.T) {
+	for _, more := range [][]string{nil, {sim.Environment("new")}} {
+		sim.Run(t, func(t *testing.T, w *sim.World) {
+			w.Fake.Build(sim.Image+":1", sim.Good)
+			newer, first := w.Fake.Build(sim.Image+":2", sim.Good), sim.Service("ann", sim.Tagged("1"))
+			w.Succeed(w.Apply(first))
+			backup := sim.Must(os.Create(filepath.Join(t.TempDir(), "backup.db")))
+			sim.Must(0, errors.Join(w.DB.Backup(backup), backup.Close()))
+			second := sim.Service("ann", append(more, sim.Tagged("2"))...)
+			w.Succeed(w.Apply(second))
+			w.Terminate()
+			sim.Must(store.Restore(backup.Name(), w.Path))
+			w.Boot()
+			sim.Pass(time.Minute)
+			sim.Expect(t, "a probation would lead back", w.Agent("ann").ProbationUntil != nil, false)
+
+			w.Fake.Remove("ann")
+			sim.Pass(time.Minute)
+			w.WantRunning("ann", newer)
+			w.Succeed(w.Act(api.KindRestart, "ann"))
+			w.WantRunning("ann", newer)
+			for _, file := range []string{first, second} { // with the first, it had followed a release
+				w.Succeed(w.Apply(file))
+				w.WantRunning("ann", newer)
+			}
+		})
+	}
 }
 
 func TestAnApplyThatLosesTheStoreStopsNoAgentWhoseSpecItCannotKeep(t *testing.T) {

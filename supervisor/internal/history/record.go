@@ -104,6 +104,9 @@ func Passed(tx *store.Tx, a *roster.Agent, got Acceptance) (mended bool, err err
 		a.Good, list = old, add(list, Entry{Revision: *old, Ended: api.EndCurrent}, nil)
 	}
 	before, earlier, probation := a.Good, a.Previous, a.Probation
+	if got.Actor == "" && before != nil && before.Image != got.Container.ImageID && !a.Spec.IsGateway() {
+		got.Container = catchUp(a, *got.Container)
+	}
 	Adopt(a, got.Container)
 	Describe(a, got.Image)
 	if a.Good == nil || err != nil {
@@ -149,6 +152,19 @@ func Passed(tx *store.Tx, a *roster.Agent, got Acceptance) (mended bool, err err
 	return true, revisions.Put(tx, a.Spec.Name, list)
 }
 
+// catchUp is for a container with another image whose operation the database does not know, as after a restore from a
+// backup. That image may have migrated the data, so the agent's spec follows it. It returns c as if made from that spec.
+func catchUp(a *roster.Agent, c engine.Container) *engine.Container {
+	if c.Labels[roster.LabelSpec] != a.Hash {
+		if strings.HasPrefix(c.ImageName, roster.KeptImages) { // such a tag does not last
+			c.ImageName = c.ImageID
+		}
+		SetSpec(a, a.Spec.Following(c.ImageName))
+	}
+	c.Labels = map[string]string{roster.LabelSpec: a.Hash}
+	return &c
+}
+
 // Kept records that a member which keeps its container has come through a change of its group.
 func Kept(a *roster.Agent, got Acceptance) {
 	a.Moved = &roster.Move{Operation: got.Operation, Checkpoint: got.Checkpoint}
@@ -176,7 +192,8 @@ func nextProbation(a *roster.Agent, last *roster.Probation, got Acceptance) *ros
 	if a.Good.Spec.Settings.Probation == 0 && (next.Back.Image == a.Good.Image || old.Restless || a.IsJob() || a.JobRevision == a.Previous.Key && !a.Rejects(a.JobRevision)) {
 		return nil
 	}
-	if lasts == 0 || a.Desired != api.StateRunning {
+	// One that was only caught up with is of unknown age, and has no data to go back to.
+	if lasts == 0 || a.Desired != api.StateRunning || got.Actor == "" && got.Checkpoint == "" {
 		return nil
 	}
 	return next

@@ -12,9 +12,12 @@ import (
 	"github.com/drover/drover/internal/spec"
 )
 
+// KeptImages begins the names of drover's own tags.
+const KeptImages = "drover-kept/"
+
 // keepRepo holds a tag for each image that an agent runs or may roll back to. Without one the engine may drop
 // an image whose own tag has moved. These tags and those that drover pulled are all that it may later remove.
-func (r *Roster) keepRepo() string { return "drover-kept/" + short(strings.ToLower(r.instance)) }
+func (r *Roster) keepRepo() string { return KeptImages + short(strings.ToLower(r.instance)) }
 
 func short(id string) string {
 	id = id[strings.LastIndexAny(id, ":_")+1:]
