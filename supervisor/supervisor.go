@@ -147,11 +147,11 @@ func New(cfg Config) (*Supervisor, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.Backups, err = backup.Open(c, eng, keeper, backupTimes); err != nil {
+	if s.Backups, err = backup.Open(c, eng, keeper, s.Releases, backupTimes); err != nil {
 		return nil, fmt.Errorf("read the state of backups: %w", err)
 	}
 	swapper := &swap.Swapper{Core: c, Engine: eng, Drain: s.Drain, Data: keeper, Layers: layer.New(keeper, eng), Outputs: outputs, Gateways: gateways, Equip: tokens.equip}
-	path := &change.Path{Core: c, Engine: eng, Drain: s.Drain, Swap: swapper, Data: keeper, Provide: s.Backups.Provide, ForgetAgent: func(tx *store.Tx, name string) error {
+	path := &change.Path{Core: c, Engine: eng, Drain: s.Drain, Swap: swapper, Data: keeper, Provide: s.Backups.Provide, Confirm: s.Releases.Confirm, ForgetAgent: func(tx *store.Tx, name string) error {
 		return errors.Join(rollover.Forget(tx, name), fleet.Forget(tx, name), releases.Forget(tx, name))
 	}}
 	runs := &fleet.Fleet{Core: c, Engine: eng, Path: path, Releases: s.Releases, Gateways: gateways}

@@ -66,6 +66,7 @@ type Mount struct {
 	Bytes   int64    `json:"bytes"`
 	Agents  []string `json:"agents"`            // those that mount it
 	Written bool     `json:"written,omitempty"` // by one of them
+	LinkTo  string   `json:"link_to,omitempty"` // the path in another mount that it leads to; its own copy serves if no link can be made
 
 	// How a volume is made, if a Compose file defines it.
 	Project    string                `json:"project,omitempty"`

@@ -104,7 +104,9 @@ func (a *app) restoreData(backup io.Reader, o restoreOptions) (err error) {
 	a.printf("The backup is whole, and was taken at %s. It fills each of these that is missing or empty:", moment(restore.TakenAt))
 	for _, m := range restore.Mounts { // by name, so the host's paths come first
 		about := units.BytesSize(float64(m.Bytes))
-		if device := m.Definition.DriverOpts["device"]; device != "" {
+		if m.LinkTo != "" {
+			about = "a link to " + m.LinkTo
+		} else if device := m.Definition.DriverOpts["device"]; device != "" {
 			about += " on " + device
 		}
 		a.printf("  %s (%s, for %s)", oneLine(m.String()), oneLine(about), oneLine(strings.Join(m.Agents, ", ")))

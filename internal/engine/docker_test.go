@@ -227,6 +227,14 @@ func TestOnTheContainerdStoreADigestDoesNotMakeAnImageRemote(t *testing.T) {
 	}
 }
 
+func TestAnOlderContainerdStoreIsUnsureWhereAnImageCameFrom(t *testing.T) {
+	m := newMockEngine(t, "1.24", "1.47")
+	m.answer("/images/app/json", http.StatusOK, fmt.Sprintf(`{"Id": "app", "RepoDigests": ["app@sha256:%064d"], "Descriptor": {}}`, 0))
+	if image, err := m.connect(t).Image(t.Context(), "app"); err != nil || !image.Unsure || image.Pinned("app") == "" {
+		t.Errorf("got %+v, %v", image, err)
+	}
+}
+
 func TestARestartShowsInTheBootMarkerByEitherSign(t *testing.T) {
 	m := newMockEngine(t, "1.12", "1.41")
 	var bridge atomic.Int64

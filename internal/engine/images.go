@@ -46,10 +46,12 @@ func (d *Docker) image(ctx context.Context, ref, platform string) (described Ima
 		}
 		// A digest from another repository only shows that someone gave a pulled image a name of their own.
 		remote := slices.ContainsFunc(found.RepoDigests, func(digest string) bool { return isID(ref) || repositoryOf(digest) == repositoryOf(ref) })
-		if remote && found.Descriptor != nil {
+		// The containerd image store gives every name a digest, and says where an image came from only from API 1.53.
+		unsure := remote && found.Descriptor != nil && versions.LessThan(s.offered, "1.53")
+		if remote && found.Descriptor != nil && !unsure {
 			remote, err = d.pulledAs(ctx, ref)
 		}
-		local := Image{ID: found.ID, FromRemote: remote, Digests: found.RepoDigests}
+		local := Image{ID: found.ID, FromRemote: remote, Unsure: unsure, Digests: found.RepoDigests}
 		if found.Config != nil {
 			local.Labels, local.Env = found.Config.Labels, found.Config.Env
 		}
@@ -71,12 +73,11 @@ func (i Image) Pinned(ref string) string {
 	return i.Digests[at]
 }
 
-// pulledAs is for the containerd image store, which gives every name a digest. From API 1.53, newer than
-// the client's own, it says where an image was pulled from. Before that there is no telling, so it may have been.
+// pulledAs asks the containerd image store where an image was pulled from, in an API that is newer than the client's own.
 func (d *Docker) pulledAs(ctx context.Context, ref string) (bool, error) {
 	s, err := d.current(ctx)
-	if err != nil || versions.LessThan(s.offered, "1.53") {
-		return true, err
+	if err != nil {
+		return false, err
 	}
 	cli, err := s.at.client(client.WithVersion(s.offered))
 	if err != nil {

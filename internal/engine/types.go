@@ -163,6 +163,7 @@ const APIMount = "/run/drover"
 type Image struct {
 	ID         string
 	FromRemote bool // it came from a registry, so a pull can bring a newer one; asked for by ID, from any registry
+	Unsure     bool // the engine cannot tell, so FromRemote is set though it may have been built or loaded here
 	// Content identifies what a container of it runs. On the containerd image store that is the digest of one
 	// platform's manifest, while the ID also changes with the other platforms. Elsewhere it is the ID.
 	Content string

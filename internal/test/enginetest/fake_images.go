@@ -19,6 +19,7 @@ type image struct {
 	content string // differs from id once RebuildOtherPlatform has made it
 	does    Behaviour
 	from    string // the reference that it was published as
+	untold  bool   // the engine does not know where it came from
 }
 
 // pinned is its reference by digest, if it was published.
@@ -41,6 +42,13 @@ func (f *Fake) Build(ref string, does Behaviour) (id string) {
 		f.images[id] = &image{id: id, content: id, does: does}
 		f.tag(id, ref, "tag")
 	})
+	return id
+}
+
+// BuildUntold is Build on the containerd image store before Docker 29, where the image looks as if it was pulled.
+func (f *Fake) BuildUntold(ref string, does Behaviour) string {
+	id := f.Build(ref, does)
+	f.locked(func() { f.images[id].from, f.images[id].untold = engine.NormalRef(ref), true })
 	return id
 }
 
@@ -127,7 +135,7 @@ func (c *Client) ImageFor(ctx context.Context, ref, platform string) (engine.Ima
 		if img == nil || !img.isFor(platform) {
 			return engine.Image{}, missing("image", ref)
 		}
-		found := engine.Image{ID: img.id, Content: img.content, Labels: maps.Clone(img.does.Labels)}
+		found := engine.Image{ID: img.id, Content: img.content, Unsure: img.untold, Labels: maps.Clone(img.does.Labels)}
 		for _, name := range slices.Sorted(maps.Keys(img.does.Env)) {
 			found.Env = append(found.Env, name+"="+img.does.Env[name])
 		}

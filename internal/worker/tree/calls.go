@@ -83,6 +83,7 @@ type FillRequest struct {
 	At      string   // a folder in the worker's container
 	Below   []string // the names that lead from there to the place to fill; none of them may be a link
 	IsFile  bool
+	LinkTo  string // the place becomes a link to this path instead, unless something is in the way
 }
 
 // Estimate is the size of a save that has not been made.

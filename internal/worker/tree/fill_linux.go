@@ -31,8 +31,14 @@ const emptyDepth = 32
 // unpack returns a manifest only to mark the upload's end.
 func (req FillRequest) unpack(meter *meter, entries io.Reader) (Manifest, error) {
 	way := req.Below
-	if slices.ContainsFunc(way, func(name string) bool { return !isName(name) }) || req.IsFile && len(way) == 0 {
+	if slices.ContainsFunc(way, func(name string) bool { return !isName(name) }) || (req.IsFile || req.LinkTo != "") && len(way) == 0 {
 		return Manifest{}, badArchive("%q is no place for a mount", way)
+	}
+	if req.LinkTo != "" {
+		if err := req.link(); !errors.Is(err, ErrExists) {
+			_, unread := io.Copy(io.Discard, entries)
+			return Manifest{ID: req.Section}, cmp.Or(err, unread)
+		}
 	}
 	if req.IsFile {
 		way = way[:len(way)-1]
@@ -51,6 +57,24 @@ func (req FillRequest) unpack(meter *meter, entries io.Reader) (Manifest, error)
 		return Manifest{}, err
 	}
 	return Manifest{ID: req.Section}, syncFileSystem(folder.path() + "/.")
+}
+
+// link takes the place only of a folder with nothing in it. A link that is there stays.
+func (req FillRequest) link() error {
+	last := len(req.Below) - 1
+	folder, err := makeWay(req.At, req.Below[:last], false)
+	if err != nil {
+		return err
+	}
+	defer folder.close()
+	there, err := lookUp(int(folder), req.Below[last])
+	switch {
+	case err != nil, there.exists() && there.kind() == KindSymlink:
+		return err
+	case there.exists() && (!there.isFolder() || there.unlink() != nil):
+		return ErrExists
+	}
+	return cmp.Or(os.NewSyscallError("symlink", unix.Symlinkat(req.LinkTo, int(folder), req.Below[last])), syncFileSystem(folder.path()+"/."))
 }
 
 // makeWay opens a folder, and makes what is missing of its path. It follows no link, since an earlier fill may have

@@ -47,11 +47,17 @@ type Engine interface {
 	Tag(ctx context.Context, imageID, ref string) error
 }
 
+// Registries is what backups ask of the registries of images.
+type Registries interface {
+	Confirm(ctx context.Context, pinned string, logins api.Credentials) error
+}
+
 // Backups takes a drover's backups, and finishes its restore.
 type Backups struct {
 	core.Core
 	engine   Engine
 	data     *checkpoints.Keeper
+	remote   Registries
 	schedule *Schedule     // nil for none
 	filling  chan struct{} // held while a restore is worked on
 
@@ -64,8 +70,8 @@ type Backups struct {
 }
 
 // Open reads what is known of earlier backups, and what is left of a restore. schedule may be nil.
-func Open(c core.Core, eng Engine, data *checkpoints.Keeper, schedule *Schedule) (*Backups, error) {
-	b := &Backups{Core: c, engine: eng, data: data, schedule: schedule, filling: make(chan struct{}, 1), failures: map[string]error{}}
+func Open(c core.Core, eng Engine, data *checkpoints.Keeper, remote Registries, schedule *Schedule) (*Backups, error) {
+	b := &Backups{Core: c, engine: eng, data: data, remote: remote, schedule: schedule, filling: make(chan struct{}, 1), failures: map[string]error{}}
 	err := c.Store.View(func(tx *store.Tx) (err error) {
 		if b.record, _, err = facts.Get(tx, factsKey); err == nil {
 			b.restore, _, err = restores.Get(tx, restoreKey)

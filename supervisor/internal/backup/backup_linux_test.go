@@ -236,3 +236,38 @@ func TestAGroupIsPausedAsOneAndAStrangerApart(t *testing.T) {
 		sim.Expect(t, "the pauses", strings.Join(pauses, ", "), "ann and bob, eve")
 	})
 }
+
+func TestABindThatLedIntoAnotherComesBackAsALinkUnlessAFolderIsInTheWay(t *testing.T) {
+	for _, inTheWay := range []bool{false, true} {
+		run(t, func(t *testing.T, w *sim.DataWorld) {
+			w.Begin()
+			data, saved := w.Disk("ann")["/data"], backUp(w)
+			target := t.TempDir() // the world's paths are not the machine's, so no backup here finds a link by itself
+			sim.Must(0, os.CopyFS(target, os.DirFS(data)))
+			loseHost(w)
+			if inTheWay {
+				sim.Must(0, errors.Join(os.MkdirAll(data, 0o755), os.WriteFile(filepath.Join(data, ".gitkeep"), nil, 0o600)))
+			}
+			staged := sim.Must(supervisor.StageBackup(bytes.NewReader(saved), w.Config.DataDir, nil, false))
+			staged.Mounts[slices.IndexFunc(staged.Mounts, func(m archive.Mount) bool { return m.Name == "/srv/ann/data" })].LinkTo = target
+			sim.Must(0, staged.Settle())
+			sim.Must(store.Restore(staged.Database(), w.Path, staged.Amend))
+			w.Boot()
+			w.Until("ann runs", func() bool { return w.Runs("ann") })
+			to, _ := os.Readlink(data)
+			sim.Expect(t, "it is a link", to == target, !inTheWay)
+			sim.Expect(t, "what is left undone", strings.Join(w.Status().Backup.Restore, "\n"), "")
+		})
+	}
+}
+
+func TestAnImageThatMayHaveBeenBuiltHereIsSavedUnlessItsRegistryHasIt(t *testing.T) {
+	run(t, func(t *testing.T, w *sim.DataWorld) {
+		r, built := w.WithRegistry(""), w.Fake.BuildUntold(sim.Image, sim.Good)
+		w.Succeed(w.Apply(sim.Service("ann")))
+		images := func() int { return len(sim.Must(archive.ReadContents(bytes.NewReader(backUp(w)))).Images) }
+		sim.Expect(t, "images, while the registry has it", images(), 0)
+		r.Dropped = built
+		sim.Expect(t, "images", images(), 1)
+	})
+}

@@ -67,30 +67,8 @@ func layOut(agents []roster.Entry, h host) (l layout) {
 	}
 	for _, p := range l.places {
 		l.addToPart(p.Name, h.surround(p, all))
-		if other := h.linkedInto(p, l.places); other != nil {
-			l.leftOut = append(l.leftOut, archive.LeftOut{
-				Name: "the symbolic link from " + p.Name + " into " + other.Name, Reason: "the two come back as separate copies",
-			})
-		}
 	}
 	return l
-}
-
-// linkedInto returns a place that holds p's data too, because p's path leads there through a link.
-func (h host) linkedInto(p *place, all []*place) *place {
-	if !p.OnHost() || h.realPath(p.Name) == p.Name {
-		return nil
-	}
-	for _, other := range all {
-		if !other.OnHost() {
-			continue
-		}
-		rest, inside := below(h.realPath(other.Name), h.realPath(p.Name))
-		if inside && path.Join(other.Name, rest) != p.Name {
-			return other
-		}
-	}
-	return nil
 }
 
 // add notes that an agent mounts the place. It returns the path in the container of the models that are left out, if any.

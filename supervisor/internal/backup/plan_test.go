@@ -42,8 +42,7 @@ func TestWhatABackupHoldsAndWhoIsPausedForIt(t *testing.T) {
 		{"strangers are paused apart", []roster.Entry{agent("a", "x:/x"), agent("b", "y:/y", "x:/x:ro")}, "[x] [a]; [y] [b]"},
 		{"a group is paused as one", []roster.Entry{agent("app"), agent("db", "rows:/db")}, "[rows] [app db]"},
 		{"so are those that share a mount", []roster.Entry{agent("a", "x:/x", "z:/z"), agent("b", "y:/y", "z:/z")}, "[x y z] [a b]"},
-		{"also under another name", []roster.Entry{agent("a", "/srv/real:/x"), agent("b", "/srv/alias/sub:/y")},
-			"[/srv/alias/sub /srv/real] [a b]; the symbolic link from /srv/alias/sub into /srv/real is left out: the two come back as separate copies"},
+		{"also under another name", []roster.Entry{agent("a", "/srv/real:/x"), agent("b", "/srv/alias/sub:/y")}, "[/srv/alias/sub /srv/real] [a b]"},
 		{"a link above both is no loss", []roster.Entry{agent("a", "/srv/alias:/x", "/srv/alias/sub:/y")}, "[/srv/alias /srv/alias/sub] [a]; /srv/alias without [sub]"},
 		{"nobody is paused for what is only read", []roster.Entry{agent("a", "/srv/conf:/c:ro")}, "[/srv/conf] []"},
 		{"a folder in a folder is copied once", []roster.Entry{agent("a", "/srv/a:/x", "/srv/a/b:/y")}, "[/srv/a /srv/a/b] [a]; /srv/a without [b]"},
@@ -73,6 +72,50 @@ func TestWhatABackupHoldsAndWhoIsPausedForIt(t *testing.T) {
 	}
 }
 
+func TestWhichMountsComeBackAsLinks(t *testing.T) {
+	realPath := strings.NewReplacer("/alias", "/real", "/twin", "/real").Replace
+	for names, want := range map[string]string{
+		"/alias":                         "",
+		"/alias /alias/sub":              "",
+		"/alias/sub /real":               "/alias/sub → /real/sub",
+		"/alias /twin":                   "/alias → /twin",
+		"/alias/disk/x /real":            "the symbolic link from /alias/disk/x into /real",
+		"/alias/disk/x /real /real/disk": "/alias/disk/x → /real/disk/x",
+		"/alias /alias/sub /real":        "/alias/sub → /real/sub; the symbolic link from /alias into /real",
+	} {
+		var mounts []archive.Mount
+		for name := range strings.FieldsSeq(names) {
+			mounts = append(mounts, archive.Mount{Name: name})
+		}
+		lost, got := link(mounts, map[string][]string{"/real": {"/real/disk"}}, realPath), []string{}
+		for _, m := range mounts {
+			if m.LinkTo != "" {
+				got = append(got, m.Name+" → "+m.LinkTo)
+			}
+		}
+		for _, left := range lost {
+			got = append(got, left.Name)
+		}
+		if text := strings.Join(got, "; "); text != want {
+			t.Errorf("%s: got %q, want %q", names, text, want)
+		}
+	}
+}
+
+func TestAMoveMakesNoLinkToItselfNorOneThatIsFilledThrough(t *testing.T) {
+	for _, mounts := range [][]archive.Mount{
+		{{Name: "/srv/b"}, {Name: "/srv/b/c", LinkTo: "/srv/b/c"}},
+		{{Name: "/srv/a", LinkTo: "/srv/b"}, {Name: "/srv/a/c"}, {Name: "/srv/b"}},
+	} {
+		for i := range mounts {
+			mounts[i].Agents = []string{"ann"}
+		}
+		if err := (&Staged{Contents: archive.Contents{Mounts: mounts}}).place(); err != nil || mounts[0].LinkTo+mounts[1].LinkTo != "" {
+			t.Errorf("%+v: %v", mounts, err)
+		}
+	}
+}
+
 func TestABackupThatNamesAPlaceItShouldNotIsRefused(t *testing.T) {
 	bind := spec.VolumeDefinition{DriverOpts: map[string]string{"o": "bind", "device": "/srv/elsewhere"}}
 	for want, mounts := range map[string][]archive.Mount{
@@ -80,6 +123,7 @@ func TestABackupThatNamesAPlaceItShouldNotIsRefused(t *testing.T) {
 		"nor a plain path":          {{Name: "/srv/a/../b"}},
 		"neither a volume":          {{Name: "../a"}},
 		"does not name":             {{Name: "a", Definition: bind}},
+		"would be a link":           {{Name: "/srv/a", LinkTo: "/srv/b"}},
 		"twice":                     {{Name: "/srv/a"}, {Name: "/srv/a"}},
 	} {
 		for i := range mounts {

@@ -256,7 +256,7 @@ func (b *Backups) fill(ctx context.Context, m archive.Mount) error {
 		volume.Project, volume.Definitions.Volumes = m.Project, map[string]spec.VolumeDefinition{m.Key: definition}
 	}
 	return b.readSection(r, m.Section, func(entries io.Reader) error {
-		return b.data.Fill(ctx, volume, mount, tree.FillRequest{Section: m.Section, Below: names, IsFile: m.IsFile}, entries)
+		return b.data.Fill(ctx, volume, mount, tree.FillRequest{Section: m.Section, Below: names, IsFile: m.IsFile, LinkTo: m.LinkTo}, entries)
 	})
 }
 
@@ -272,7 +272,7 @@ func (r restore) wayTo(m archive.Mount) (mount engine.WorkerMount, names []strin
 		}
 	}
 	top := m.Name
-	if m.IsFile {
+	if m.IsFile || m.LinkTo != "" {
 		top = path.Dir(top)
 	}
 	for _, outer := range r.Filled {

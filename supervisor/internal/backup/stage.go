@@ -86,7 +86,7 @@ func (s *Staged) place() error {
 	}
 	for i := range s.Mounts {
 		m := &s.Mounts[i]
-		switch m.Name = s.moves.apply(m.Name); {
+		switch m.Name, m.LinkTo = s.moves.apply(m.Name), s.moves.apply(m.LinkTo); {
 		case !m.OnHost() && (!volumeName.MatchString(m.Name) || m.IsFile), m.OnHost() && path.Clean(m.Name) != m.Name:
 			return fmt.Errorf("the backup is damaged: %.300q is neither a volume nor a plain path", m.Name)
 		case len(m.Agents) == 0:
@@ -95,6 +95,18 @@ func (s *Staged) place() error {
 			return fmt.Errorf("it would fill %s, which is part of the host's system", m.Name)
 		case !m.OnHost() && (spec.Mounted{Kind: spec.KindVolume, Source: m.Name}).Place(m.Definition.DriverOpts) != m.Name:
 			return fmt.Errorf("the backup is damaged: %s would lead to a path of the host that it does not name", m)
+		}
+	}
+	for i, m := range s.Mounts {
+		if m.LinkTo == "" {
+			continue
+		}
+		holdsTarget := func(other archive.Mount) bool { return other.OnHost() && isAtOrBelow(other.Name, m.LinkTo) }
+		if !m.OnHost() || path.Clean(m.LinkTo) != m.LinkTo || !slices.ContainsFunc(s.Mounts, holdsTarget) {
+			return fmt.Errorf("%s would be a link to %.300q, which is in nothing that the backup fills", m, m.LinkTo)
+		}
+		if isAtOrBelow(m.Name, m.LinkTo) || holdsAnother(m, s.Mounts) { // as a move can have it
+			s.Mounts[i].LinkTo = ""
 		}
 	}
 	slices.SortFunc(s.Mounts, func(a, b archive.Mount) int { return strings.Compare(a.Name, b.Name) })

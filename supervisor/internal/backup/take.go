@@ -141,6 +141,7 @@ func (t *taking) copyData(ctx context.Context, l layout) error {
 		}
 	}
 	t.contents.LeftOut = l.leftOut
+	lacks := map[string][]string{}
 	for _, p := range l.places {
 		source, has := copied[p.Name]
 		if !has {
@@ -148,11 +149,12 @@ func (t *taking) copyData(ctx context.Context, l layout) error {
 			continue
 		}
 		p.IsFile, p.Bytes = source.Content.IsFile(), source.Content.Bytes
-		t.contents.Mounts = append(t.contents.Mounts, p.Mount)
+		t.contents.Mounts, lacks[p.Name] = append(t.contents.Mounts, p.Mount), source.MountPoints
 		for _, point := range source.MountPoints[len(p.without):] {
 			t.leaveOut(point, "it is another file system, mounted inside "+p.String())
 		}
 	}
+	t.contents.LeftOut = append(t.contents.LeftOut, link(t.contents.Mounts, lacks, realPath)...)
 	return nil
 }
 
@@ -186,10 +188,11 @@ func (t *taking) addAgent(ctx context.Context, planned roster.Entry, volumes map
 	}
 	good := e.Good
 	t.contents.Agents = append(t.contents.Agents, archive.Agent{Name: name, Up: e.Up(), Tagged: good != nil && e.TagImage == good.Image, Record: record})
-	if good == nil || good.Spec.IsGateway() || good.Digest != "" && good.Spec.PullPolicy != "never" {
+	if good == nil || good.Spec.IsGateway() {
 		return nil
 	}
-	switch _, err := t.engine.Image(ctx, good.Image); {
+	switch image, err := t.engine.Image(ctx, good.Image); {
+	case good.Digest != "" && good.Spec.PullPolicy != "never" && (!image.Unsure || t.remote.Confirm(ctx, good.Digest, nil) == nil):
 	case errors.Is(err, engine.ErrNotFound):
 		t.leaveOut("the image of "+name, "it is no longer on the host")
 	case err != nil:

@@ -50,6 +50,8 @@ type Path struct {
 	Data   *checkpoints.Keeper
 	// Provide gives an agent what a restored backup holds for it. Nothing may start the agent before that has succeeded.
 	Provide func(ctx context.Context, agent string, giveUp bool, say func(string)) error
+	// Confirm fails unless a registry has the image that pinned names by its digest.
+	Confirm func(ctx context.Context, pinned string, logins api.Credentials) error
 	// ForgetAgent deletes what other packages keep under the name of an agent that is being removed.
 	ForgetAgent func(tx *store.Tx, name string) error
 }

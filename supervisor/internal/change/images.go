@@ -8,6 +8,7 @@ import (
 
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
+	"github.com/drover/drover/internal/registry"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
@@ -28,10 +29,11 @@ type ImageOptions struct {
 // Images gets each image once for an operation, so that all its agents move to the same one.
 type Images struct {
 	ImageOptions
-	engine Engine
-	roster *roster.Roster
-	op     *ops.Op           // nil for a scheduled upgrade's look ahead
-	had    map[string]string // by agent: the image that it ran before any tag was read
+	engine  Engine
+	confirm func(context.Context, string, api.Credentials) error
+	roster  *roster.Roster
+	op      *ops.Op           // nil for a scheduled upgrade's look ahead
+	had     map[string]string // by agent: the image that it ran before any tag was read
 
 	mu       sync.Mutex
 	picks    map[string]plan.Pick // by agent
@@ -49,7 +51,7 @@ type gotImage struct {
 // NewImages returns an empty set of images for an operation on those agents.
 func (p *Path) NewImages(op *ops.Op, options ImageOptions, agents ...roster.Entry) *Images {
 	s := &Images{
-		ImageOptions: options, engine: p.Engine, roster: p.Roster, op: op,
+		ImageOptions: options, engine: p.Engine, confirm: p.Confirm, roster: p.Roster, op: op,
 		had: map[string]string{}, got: map[roster.Tag]gotImage{}, absent: map[roster.Tag]bool{}, tooYoung: map[string]bool{},
 		heldBack: map[string]string{},
 	}
@@ -145,7 +147,7 @@ func (s *Images) get(ctx context.Context, sp spec.Spec, refresh bool) (engine.Im
 	never := sp.PullPolicy == "never"
 	switch {
 	case err != nil || s.DryRun || image.ID != "" && (!refresh || never):
-	case image.ID != "" && !image.FromRemote:
+	case image.ID != "" && s.madeHere(ctx, sp, image):
 		if s.op != nil {
 			s.op.Note("%s was not pulled, since it was built or loaded here; if you publish it under that name, `docker pull` it once", sp.Image)
 		}
@@ -162,6 +164,18 @@ func (s *Images) get(ctx context.Context, sp spec.Spec, refresh bool) (engine.Im
 		err = context.Cause(ctx)
 	}
 	return image, err
+}
+
+// madeHere reports whether an image was built or loaded here. Where the engine cannot tell, it was if the registry lacks it.
+func (s *Images) madeHere(ctx context.Context, sp spec.Spec, image engine.Image) bool {
+	if !image.Unsure || s.roster.Pulled(sp, image.ID) {
+		return !image.FromRemote
+	}
+	var logins api.Credentials
+	if s.op != nil {
+		logins = s.op.Logins
+	}
+	return registry.NotFound.Explains(s.confirm(ctx, image.Pinned(sp.Image), logins))
 }
 
 func (s *Images) pull(ctx context.Context, sp spec.Spec) error {

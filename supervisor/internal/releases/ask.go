@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -68,6 +69,17 @@ func (f *Finder) ask(ctx context.Context, q question, logins api.Credentials, a 
 		}
 		return s.findLostDigests(ctx, tag, known)
 	})
+}
+
+// Confirm fails unless a registry has the image that pinned names by its digest. That tells a pulled image from one that
+// was built here, where the engine cannot.
+func (f *Finder) Confirm(ctx context.Context, pinned string, logins api.Credentials) error {
+	name, digest, _ := strings.Cut(pinned, "@")
+	repository, err := f.Registry(ctx, name, logins)
+	if err == nil {
+		_, err = repository.Digest(ctx, digest)
+	}
+	return err
 }
 
 var steps = []registry.Step{registry.Patch, registry.Minor, registry.Major}

@@ -228,3 +228,17 @@ func TestAnAgentIsNotHandedToAFileThatNamesAnOlderRelease(t *testing.T) {
 		w.Succeed(w.Agents.Delete(sim.Admin, "n0", keep))
 	})
 }
+
+func TestWhereTheEngineCannotTellAPullSparesAnImageThatTheRegistryLacks(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		r, built := w.WithRegistry(""), w.Fake.BuildUntold(sim.Image+":1", sim.Good)
+		w.Succeed(w.Apply(sim.Service("ann", sim.Tagged("1"))))
+		published := r.Publish("1", sim.Good)
+		r.Dropped = built
+		sim.ExpectText(t, fmt.Sprint(w.Succeed(upgradeAndPull(w)).Result.Notes), "was not pulled")
+		w.WantRunning("ann", built)
+		r.Dropped = ""
+		w.Succeed(upgradeAndPull(w))
+		w.WantRunning("ann", published)
+	})
+}
