@@ -71,6 +71,18 @@ func (c *Change) copyData() error {
 	return err
 }
 
+// CopyAhead makes the first pass of a change that has not begun, unless anything else may have a use for the agent's data.
+func (c *Change) CopyAhead() {
+	e, decision := c.preview()
+	if c.Op.Resumed || c.HasEarlier() || e.Record != nil || !decision.Has(plan.Save) || decision.Has(plan.Load) {
+		return
+	}
+	_ = c.ownDraft().FirstPass(c.Context(), c.subject(e, decision)) // Prepare meets a failure again, and reports it
+	c.observer.Doing(api.PhaseWaiting, "")
+	c.draft.Rest()
+	c.draft.Wait()
+}
+
 // staysWithoutRecord reports whether the change goes on with the agent's present revision, since a start must work
 // although no checkpoint can be taken.
 func (c *Change) staysWithoutRecord(e roster.Entry, why error) bool {

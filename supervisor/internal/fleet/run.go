@@ -157,7 +157,7 @@ func (r *run) finishBegun() {
 func (r *run) dispatch(items []*item) {
 	ctx := r.ctx
 	var wg sync.WaitGroup
-	defer r.noteAhead(items)()
+	defer r.workAhead(items)()
 	defer wg.Wait()
 	launch := func(it *item) { wg.Go(it.performUnit) }
 	waiting := slices.DeleteFunc(items, func(it *item) bool { return it.lead() != it || it.done && !it.isGrouped() })
