@@ -527,11 +527,18 @@ func TestAForcedRestartDoesNotWaitBehindAStopThatDrains(t *testing.T) {
 }
 
 func TestAStartWithoutItsDependencyGoesOnIfTheContainerHasToBeMadeAgain(t *testing.T) {
-	sim.Run(t, func(t *testing.T, w *sim.World) {
-		w.Deploy(sim.Service("db"), sim.Service("ann", sim.DependsOn("db", "service_started"), `"networks": {"default": null}`))
-		w.Succeed(w.Act(api.KindStop, "ann"))
-		w.Succeed(w.Act(api.KindStop, "db"))
-		w.Fake.PruneNetworks()
-		sim.Expect(t, "the start", sim.Outcomes(w.Ended(w.Act(api.KindStart, "ann"))), "recreated lost_network")
-	})
+	for name, lose := range map[string]func(*sim.World){
+		"its start fails":         func(w *sim.World) { w.Fake.PruneNetworks() },
+		"it starts on no network": func(w *sim.World) { w.Fake.Disconnect("ann", "lab_default") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			sim.Run(t, func(t *testing.T, w *sim.World) {
+				w.Deploy(sim.Service("db"), sim.Service("ann", sim.DependsOn("db", "service_started"), `"networks": {"default": null}`))
+				w.Succeed(w.Act(api.KindStop, "ann"))
+				w.Succeed(w.Act(api.KindStop, "db"))
+				lose(w)
+				sim.Expect(t, "the start", sim.Outcomes(w.Ended(w.Act(api.KindStart, "ann"))), "recreated lost_network")
+			})
+		})
+	}
 }

@@ -54,7 +54,7 @@ func Needs(e roster.Entry, r Request, p Plan, get Lookup) []Need {
 		s = r.Target.Spec
 	}
 	advances := r.advances(p)
-	comesBack := r.keepsGoodRevision() || r.TargetsStoredSpec() && !e.Up() && e.Good != nil && e.Good.Key == p.Target.Key
+	comesBack := r.keepsGoodRevision() || r.TargetsStoredSpec() && !r.Together && e.Good != nil && e.Good.Key == p.Target.Key
 	var needs []Need
 	for _, dep := range s.DependsOn {
 		if slices.Contains(r.With, dep.Agent) || dep.Condition == spec.ServiceCompleted && r.GoesBack() { // going back needs no migration
