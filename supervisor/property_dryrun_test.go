@@ -43,7 +43,10 @@ func (c *chaos) keepsItsWord() {
 	all := c.operations()
 	at := slices.IndexFunc(all, func(op api.Operation) bool { return op.ID == both[0].ID })
 	overlaps := func(op api.Operation) bool { return op.FinishedAt == nil || op.FinishedAt.After(both[0].CreatedAt) }
-	if all[at+1].ID == both[1].ID && !slices.ContainsFunc(all[:at], overlaps) { // or the schedule or the healer came between
+	overtakes := func(op api.Operation) bool {
+		return op.Kind == api.KindFleetRestart && op.CreatedAt.Before(*both[1].FinishedAt)
+	}
+	if all[at+1].ID == both[1].ID && !slices.ContainsFunc(all[:at], overlaps) && !slices.ContainsFunc(all[at+2:], overtakes) { // or the schedule or the healer came between
 		c.compareRuns(both[0], both[1])
 	}
 }
