@@ -115,7 +115,7 @@ const (
 	Restore     Reason = "restore"
 	SecondTry   Reason = "second_try"   // of an attention: drover is about to rewind more, and will raise it anew
 	LostNetwork Reason = "lost_network" // its own network or ports, or the container whose network it shared
-	Grouped     Reason = "group"        // its group changed as one; as a skip, its group cannot
+	Grouped     Reason = "group"        // its group changed as one; as a skip, its group cannot; of an attention, a mate's notice tells of it
 	Dependency  Reason = "dependency"   // one that it restarts with has started; as a skip, one that it needs is not ready
 )
 

@@ -11,6 +11,7 @@ import (
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/test/enginetest"
 	"github.com/drover/drover/internal/worker/tree"
+	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/sim"
 )
 
@@ -69,6 +70,50 @@ func TestASecondTryIsOwedThroughACrashAndAFullDisk(t *testing.T) {
 		w.Intercept(nil)
 		w.Crash()
 		w.WantStaysUp("ann", old)
+	})
+}
+
+func TestAReleaseOnProbationIsNotBlamedForTheDataOfALaterOne(t *testing.T) {
+	sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
+		beginOn(w, refusesV2, sim.XDrover(), `"restart": "always"`)
+		good := w.Ship(refusesV2)
+		w.Succeed(w.Upgrade())
+		w.Note("ann", "later work")
+		shipV2(w, sim.Broken)
+		w.Ended(w.Upgrade())
+		sim.Pass(3 * time.Minute)
+		w.WantRunning("ann", good)
+		sim.ExpectText(t, w.Diary("ann"), "later work")
+	})
+}
+
+func TestAGroupsSecondTryIsMadeOnceAndToldByOneMember(t *testing.T) {
+	checkpoints.LargeFrom(t, 100_000)
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		const mounts = `"restart": "always", "volumes": [{"type": "bind", "source": "/srv/data", "target": "/data", "bind": {"create_host_path": true}},
+			{"type": "bind", "source": "/srv/cache", "target": "/cache", "bind": {"create_host_path": true}}]`
+		w.KeepData()
+		for range 2 { // the second is on probation
+			w.Fake.Build(sim.Image, refusesV2)
+			w.Fake.Build(sim.DBImage, refusesV2)
+			w.Succeed(w.Apply(sim.Service("ann", mounts, sim.OnDBImage), sim.Service("bob", mounts), sim.Service("cy", mounts, sim.OnDBImage)))
+		}
+		w.Fake.Disk("ann").Write("/cache/huge", strings.Repeat("x", 200_000))
+		w.Fake.Build(sim.Image, writes(sim.Broken, "v2 migrated", "/data/diary"))
+		since := w.Audit.Head()
+		w.Ended(w.Upgrade())
+		sim.Pass(5 * time.Minute)
+		var told []string
+		for _, e := range w.Entries(api.AuditQuery{After: since, Action: api.ActionAttention}) {
+			if e.Outcome == api.Raised && e.Details.Code == api.AttentionRolledBack && e.Details.Reason == "" {
+				told = append(told, e.Agent)
+			}
+		}
+		sim.Expect(t, "who tells", fmt.Sprint(told), "[bob]")
+		sim.Expect(t, "the restores", len(w.Entries(api.AuditQuery{After: since, Action: string(api.KindRestore)})), 1)
+		for _, e := range w.Roster().All() { // which of the others is seen to fail in the gate is a race
+			sim.Expect(t, e.Spec.Name+" is said to be down", strings.Contains(fmt.Sprint(e.Attention), "DOWN"), false)
+		}
 	})
 }
 

@@ -68,19 +68,19 @@ func (w *Watcher) Start() {
 	w.Tasks.Loop(roundPause, func(_ context.Context, next *tasks.Next) {
 		next.On(w.Roster.Changed(), w.Queue.Changed())
 		w.next = next
-		seen := map[string]sight{}
+		seen, owed := map[string]sight{}, w.secondTries()
 		for _, e := range w.Roster.All() {
 			switch p := e.Probation; {
-			case p != nil && !p.Failed.Reached():
-				seen[keyOf(e)] = w.watch(e, cmp.Or(w.seen[keyOf(e)], sight{at: p.SeenAt}))
-			case p != nil:
+			case p != nil && p.Failed.Reached():
 				if w.due(e, fmt.Sprint(p.Operation, p.Rewinds), queue.FailedProbation) {
 					w.submitRollback(e)
 				}
-			case e.Failure != nil && e.Failure.SecondTry != nil && !e.Failure.Unconfirmed:
-				if w.due(e, e.Failure.Operation, queue.Restore) {
+			case owed[e.Spec.Name] != "": // it runs on what a later release has left, so no probation is judged
+				if owed[e.Spec.Name] == e.Spec.Name && e.OwedSecondTry() && !e.Failure.Unconfirmed && w.due(e, e.Failure.Operation, queue.Restore) {
 					w.trySecond(e)
 				}
+			case p != nil:
+				seen[keyOf(e)] = w.watch(e, cmp.Or(w.seen[keyOf(e)], sight{at: p.SeenAt}))
 			default:
 				delete(w.retries, e.Spec.Name)
 			}
@@ -104,7 +104,7 @@ func (w *Watcher) Failed(e roster.Entry) (operation string) {
 		last := w.seen[keyOf(e)]
 		w.mu.Unlock()
 		cause := plan.FailsProbation(e, w.Roster.Get, w.lastOutage(e, last))
-		if !cause.Reached() || w.unsettled(e) {
+		if !cause.Reached() || w.unsettled(e) || w.secondTries()[e.Spec.Name] != "" {
 			return ""
 		}
 		w.edit(e, func(tx *store.Tx, a *roster.Agent) error { return w.end(tx, a, cause) })

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/drover/drover/internal/api"
@@ -12,6 +13,7 @@ import (
 	"github.com/drover/drover/supervisor/internal/change"
 	"github.com/drover/drover/supervisor/internal/checkpoints"
 	"github.com/drover/drover/supervisor/internal/fleet"
+	"github.com/drover/drover/supervisor/internal/group"
 	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/plan"
@@ -46,6 +48,20 @@ func (w *Watcher) submitRollback(e roster.Entry) {
 			Admit: func(tx *store.Tx, _ *ops.Op) error { return w.Halt.Refuse(tx, e.Spec) },
 		}))
 	}
+}
+
+// secondTries maps each agent whose data a second try is going to rewind to the one member of its group that asks for that.
+func (w *Watcher) secondTries() map[string]string {
+	all, askers := w.Roster.All(), map[string]string{}
+	groups := sync.OnceValue(func() group.Groups { return group.Find(all) })
+	for _, e := range all {
+		if name := e.Spec.Name; e.OwedSecondTry() && askers[name] == "" && (e.Probation == nil || !e.Probation.Failed.Reached()) {
+			for _, member := range append(groups().Of(name).Names(), name) {
+				askers[member] = name
+			}
+		}
+	}
+	return askers
 }
 
 // trySecond rewinds what the first try after a failed gate left, as an ordinary restore. An agent that has since come up,

@@ -144,6 +144,9 @@ func (f *Failure) BeginsAgain(operation string) bool {
 	return f != nil && f.Operation == operation && f.Excuse == verdict.OnDemand
 }
 
+// OwedSecondTry reports whether drover may yet rewind more of its data after its last failed gate.
+func (a *Agent) OwedSecondTry() bool { return a.Failure != nil && a.Failure.SecondTry != nil }
+
 // SecondTry is a rewind of what the first try after a failed gate left as it was.
 type SecondTry struct {
 	Checkpoint string   `json:"checkpoint"`

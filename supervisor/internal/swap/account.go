@@ -1,10 +1,13 @@
 package swap
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/store"
 	"github.com/drover/drover/supervisor/internal/attention"
+	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/roster"
 	"github.com/drover/drover/supervisor/internal/verdict"
 )
@@ -58,4 +61,34 @@ func toldByMate(a *roster.Agent, mates []roster.Entry) bool {
 	return a.Failure.Cause.Kind == verdict.WithGroup || slices.ContainsFunc(mates, func(mate roster.Entry) bool {
 		return mate.Failure.RolledBack && mate.Failure.Cause.Kind != verdict.WithGroup && mate.Spec.Name < a.Spec.Name
 	})
+}
+
+// tellerOfSecondTry returns the member whose notice tells of a group's second try: one that did not come up after the
+// first, and if possible one whose own release had failed.
+func (s *Swapper) tellerOfSecondTry(members []roster.Member) (teller string) {
+	for _, m := range members {
+		e, known := s.Roster.Get(m.Agent)
+		if !known || !m.Gated || !e.OwedSecondTry() || !e.Failure.Previous.Failed() {
+			continue
+		}
+		if e.Failure.Cause.Kind != verdict.WithGroup && e.Failure.Container != e.Container {
+			return m.Agent
+		}
+		teller = cmp.Or(teller, m.Agent)
+	}
+	return teller
+}
+
+// tellSecondTry raises an attention for a second try that has passed, since nobody has asked for it, and it may have
+// undone a person's work.
+func (s *Swapper) tellSecondTry(tx *store.Tx, a *roster.Agent, operation, teller string, grouped bool) error {
+	setback := Setback(a, operation)
+	if setback.Grouped = grouped; setback.To == "" && a.Good != nil { // it has kept its container
+		_, setback.To = history.Versions(nil, *a.Good)
+	}
+	told := setback.Shows(setback.RewoundAfterAll())
+	if teller != "" && teller != a.Spec.Name {
+		told.Reason = api.Grouped
+	}
+	return s.Roster.Raise(tx, a, api.System, told)
 }

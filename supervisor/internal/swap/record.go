@@ -75,9 +75,10 @@ func (c crew) acceptAll() error {
 // acceptance gives c its restart policy, and returns the write that makes it the agent's container.
 func (x *executor) acceptance(c *engine.Container, gated bool, against verdict.Verdict) (func(*store.Tx) error, error) {
 	var m roster.Member
+	var members []roster.Member
 	got := history.Acceptance{Maker: x.makerOf(c), Container: c, Image: x.imageOf(c), Checkpoint: x.checkpoint(), Gated: gated}
 	if r := x.record(); r != nil {
-		m = r.Member(x.Agent)
+		m, members = r.Member(x.Agent), r.Members
 	}
 	s, known := x.entry.SpecOf(c)
 	if policy := s.RestartPolicy(); known && !m.Keeps && c.Policy == "no" && policy != "no" {
@@ -89,7 +90,9 @@ func (x *executor) acceptance(c *engine.Container, gated bool, against verdict.V
 	if old := x.entry.Parked; known && x.entry.IsTaken(old) {
 		got.TakenOver = history.TakenOver(s, old, x.imageOf(old))
 	}
+	teller := x.tellerOfSecondTry(members)
 	edit := func(tx *store.Tx, a *roster.Agent) error {
+		secondTry := got.Restored && got.Actor == api.System && a.OwedSecondTry()
 		switch {
 		case gated && c.Up():
 			a.Ready = roster.LifeOf(c)
@@ -99,25 +102,27 @@ func (x *executor) acceptance(c *engine.Container, gated bool, against verdict.V
 			Stopping(a, c)
 		}
 		if m.Keeps {
-			history.Kept(a, got)
-			return nil
+			if history.Kept(a, got); got.Restored && teller != "" { // its crashes were on another release's data
+				history.EndProbation(a)
+			}
+			if !secondTry || !gated {
+				return nil
+			}
+			return x.tellSecondTry(tx, a, got.Operation, teller, true)
 		}
 		Adopt(a, c)
 		if got.Restored && (a.Restored == nil || a.Restored.Operation != got.Operation) { // that write was lost
 			from, _ := x.Data.Get(x.Agent, m.Loads) // without it, only the time is not known
 			noteRestored(a, got.Operation, api.Restored{Checkpoint: m.Loads, TakenAt: from.CreatedAt, Displaced: got.Checkpoint, Notes: []string{"its counts were lost in a crash"}})
 		}
-		secondTry := got.Restored && got.Actor == api.System && a.Failure != nil && a.Failure.SecondTry != nil
 		if mended, err := history.Passed(tx, a, got); !mended || err != nil {
 			return err
 		}
 		if a.Looping = false; against.Reached() {
 			history.FailProbation(a, against)
 		}
-		if secondTry { // nobody has asked for it, and it may have undone a person's work
-			setback := Setback(a, got.Operation)
-			told := setback.Shows(setback.RewoundAfterAll())
-			return errors.Join(x.Roster.Clear(tx, a, api.System, api.AttentionCrashLoop), x.Roster.Raise(tx, a, api.System, told))
+		if secondTry {
+			return errors.Join(x.Roster.Clear(tx, a, api.System, api.AttentionCrashLoop), x.tellSecondTry(tx, a, got.Operation, teller, len(members) > 1))
 		}
 		return x.Roster.Clear(tx, a, api.System, api.AttentionRolledBack, api.AttentionCrashLoop)
 	}
