@@ -2,6 +2,7 @@ package notify
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -27,7 +28,8 @@ type feed struct {
 	*Notifier
 	to            *receiver
 	cursor, saved uint64
-	givenUp       int // notifications given up since the last that was accepted
+	waiting       []api.Entry // behind the cursor and not yet sent, since a second try may replace them; oldest first
+	givenUp       int         // notifications given up since the last that was accepted
 
 	outage    time.Time // the start of the last store outage that was sent
 	sentEarly int       // outages that were sent before their audit entry could be written
@@ -38,7 +40,9 @@ func (f *feed) run(ctx context.Context) {
 		entries, health := f.audit.Changed(), f.db.Changed()
 		f.catchUp(ctx)
 		f.sendOutage(ctx)
+		overdue := f.sendOverdue(ctx)
 		select {
+		case <-overdue:
 		case <-entries:
 		case <-health:
 		case <-ctx.Done():
@@ -59,14 +63,14 @@ func (f *feed) catchUp(ctx context.Context) {
 			return
 		}
 		for _, e := range page.Items {
-			notable := subject(e) != "" && e.Action != api.ActionNotify // a loss was sent to its own receiver already
-			if notable && e.Action == api.ActionStore && f.sentEarly > 0 {
+			waited := len(f.waiting)
+			if notable(e) && e.Action == api.ActionStore && f.sentEarly > 0 {
 				f.sentEarly--
-			} else if notable && !f.toldElsewhere(ctx, e) && (ctx.Err() != nil || !f.deliver(ctx, e)) {
+			} else if !f.tell(ctx, e) {
 				return
 			}
 			f.cursor = e.Seq
-			if notable || f.cursor-f.saved >= saveEvery {
+			if notable(e) || len(f.waiting) != waited || f.cursor-f.saved >= saveEvery {
 				f.save()
 			}
 		}
@@ -75,6 +79,9 @@ func (f *feed) catchUp(ctx context.Context) {
 		}
 	}
 }
+
+// notable leaves out a loss, which was sent to its own receiver already.
+func notable(e api.Entry) bool { return subject(e) != "" && e.Action != api.ActionNotify }
 
 // subject is empty for an entry that nobody needs to hear of.
 func subject(e api.Entry) string {
@@ -94,14 +101,14 @@ func (f *feed) sendOutage(ctx context.Context) {
 		Time: health.Since.UTC(), Actor: api.System, Action: api.ActionStore, Outcome: api.Unavailable,
 		Details: api.Details{Message: health.Error},
 	}
-	if f.deliver(ctx, e) {
+	if f.deliver(ctx, notice{Entry: e}) {
 		f.outage = *health.Since
 		f.sentEarly++
 	}
 }
 
-// deliver sends e until it is accepted, or until more tries would do harm. It returns false only when ctx has ended.
-func (f *feed) deliver(ctx context.Context, e api.Entry) bool {
+// deliver sends n until it is accepted, or until more tries would do harm. It returns false only when ctx has ended.
+func (f *feed) deliver(ctx context.Context, n notice) bool {
 	// A send that is under way at shutdown gets a moment to end, or the next boot would repeat it.
 	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
@@ -110,7 +117,7 @@ func (f *feed) deliver(ctx context.Context, e api.Entry) bool {
 	if f.givenUp > 0 {
 		triesLeft = maxTriesAgain
 	}
-	n := notice{Entry: e, givenUp: f.givenUp, changes: f.changes(e), firstTry: f.firstTry(e)}
+	n.givenUp, n.changes = f.givenUp, f.changes(n.Entry)
 	if f.complete(ctx, &n); ctx.Err() != nil {
 		return false
 	}
@@ -129,7 +136,7 @@ func (f *feed) deliver(ctx context.Context, e api.Entry) bool {
 			factor = 4 // so that the few tries outlast a short outage
 		}
 		if triesLeft == 0 {
-			f.giveUp(e, err)
+			f.giveUp(n.Entry, err)
 			return true
 		}
 		select {
@@ -178,7 +185,7 @@ func (f *feed) reportLost(ctx context.Context, oldest uint64) bool {
 		Details: api.Details{Name: f.to.name, Dropped: int(oldest - f.cursor - 1)},
 	}
 	f.log.Warn().Str("receiver", f.to.name).Int("entries", e.Details.Dropped).Msg("audit entries were dropped before a receiver was sent their incidents")
-	if !f.deliver(ctx, e) {
+	if !f.deliver(ctx, notice{Entry: e}) {
 		return false
 	}
 	f.audit.Record(e)
@@ -190,7 +197,13 @@ func (f *feed) reportLost(ctx context.Context, oldest uint64) bool {
 
 func (f *feed) save() {
 	f.saved = f.cursor
-	if _, err := f.db.UpdateOrHold(func(tx *store.Tx) error { return cursors.Put(tx, f.to.key, f.cursor) }); err != nil {
+	_, err := f.db.UpdateOrHold(func(tx *store.Tx) error {
+		if len(f.waiting) == 0 {
+			return errors.Join(cursors.Put(tx, f.to.key, f.cursor), waiting.Delete(tx, f.to.key))
+		}
+		return errors.Join(cursors.Put(tx, f.to.key, f.cursor), waiting.Put(tx, f.to.key, f.waiting))
+	})
+	if err != nil {
 		f.log.Warn().Err(err).Str("receiver", f.to.name).Msg("cannot store the cursor: a notification may be repeated")
 	}
 }

@@ -23,9 +23,10 @@ import (
 // scripted is a shoutrrr receiver in a bubble. It keeps each text that it is sent, and answers with err.
 type scripted struct {
 	*audit.Log
-	mu   sync.Mutex
-	err  error
-	sent []string
+	mu          sync.Mutex
+	err         error
+	sent        []string
+	stop, start func() // the notifier
 }
 
 func withScripted(t *testing.T, keep int, test func(*testing.T, *scripted)) {
@@ -36,18 +37,23 @@ func withScripted(t *testing.T, keep int, test func(*testing.T, *scripted)) {
 			t.Fatal(err)
 		}
 		defer log.Close()
-		n, err := New(db, log, zerolog.Nop(), []string{"logger://"}, "")
-		if err != nil {
-			t.Fatal(err)
-		}
 		s := &scripted{Log: log}
-		n.receivers[0].send = func(_ context.Context, n notice) error {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			s.sent = append(s.sent, sentence(n.Entry, "", "")+givenUpNote(n.givenUp))
-			return s.err
+		s.start = func() {
+			n, err := New(db, log, zerolog.Nop(), []string{"logger://"}, "")
+			if err != nil {
+				t.Fatal(err)
+			}
+			n.receivers[0].send = func(_ context.Context, n notice) error {
+				s.mu.Lock()
+				defer s.mu.Unlock()
+				s.sent = append(s.sent, n.text("", ""))
+				return s.err
+			}
+			ctx, cancel := context.WithCancel(t.Context())
+			s.stop = func() { cancel(); synctest.Wait() }
+			go n.Run(ctx)
 		}
-		go n.Run(t.Context())
+		s.start()
 		test(t, s)
 	})
 }
@@ -152,7 +158,7 @@ func TestASecondTryHoldsTheNewsBackOnlyForAWhile(t *testing.T) {
 			time.Sleep(then)
 		}
 		for wait, want := range map[time.Duration]string{
-			time.Second:       "[drover: ann is up.]",
+			time.Second:       "[drover: ann is up.\nBefore that, 2 failed.]",
 			2 * secondTryWait: "[drover: ann is DOWN: 2 failed. drover: ann is up.]",
 		} {
 			raise(api.AttentionRolledBack, "ann is DOWN: 2 failed.", api.SecondTry, 0)
@@ -167,5 +173,31 @@ func TestASecondTryHoldsTheNewsBackOnlyForAWhile(t *testing.T) {
 		if got := s.answer(nil); len(got) != 2 {
 			t.Errorf("a later crash loop is news: got %q", got)
 		}
+	})
+}
+
+func TestNewsThatWaitsForASecondTryDelaysNoOtherAndOutlastsARestart(t *testing.T) {
+	withScripted(t, 0, func(t *testing.T, s *scripted) {
+		record := func(agent, outcome, message string, reason api.Reason) {
+			details := api.Details{Code: api.AttentionRolledBack, Message: agent + message, Reason: reason}
+			s.Record(api.Entry{Actor: api.System, Action: api.ActionAttention, Agent: agent, Outcome: outcome, Details: details})
+		}
+		for _, agent := range []string{"late", "mate", "ann", "dismissed", "twice"} {
+			record(agent, api.Raised, " is DOWN: 2 failed.", api.SecondTry)
+		}
+		s.Record(alert("bob", "help"))
+		time.Sleep(time.Second)
+		s.stop()
+		wantSent(t, s.sent, "help")
+		s.start()
+		record("mate", api.Raised, " is up.", api.Grouped)
+		record("ann", api.Raised, " is up.", "")
+		record("dismissed", api.Cleared, "", "")
+		record("twice", api.Raised, " is DOWN: 3 failed.", api.SecondTry)
+		wantSent(t, s.answer(nil), "help", "ann is up.\nBefore that, 2 failed.", "dismissed is DOWN: 2 failed.", "twice is DOWN: 2 failed.",
+			"late is DOWN: 2 failed.", "twice is DOWN: 3 failed.")
+		s.stop()
+		s.start()
+		wantSent(t, s.answer(nil))
 	})
 }

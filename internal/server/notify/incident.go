@@ -2,6 +2,7 @@ package notify
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,50 +22,58 @@ func raises(e api.Entry, code string) bool {
 	return e.Action == api.ActionAttention && e.Outcome == api.Raised && e.Details.Code == code
 }
 
-// toldElsewhere reports whether another entry's notice tells of e's incident. It may wait for that entry.
-func (f *feed) toldElsewhere(ctx context.Context, e api.Entry) bool {
-	if raises(e, api.AttentionCrashLoop) {
-		last := f.rollbackBeside(e, -loopAfter)
-		return last.Outcome == api.Raised && strings.HasPrefix(last.Details.Message, e.Agent+" is DOWN")
+// tell sends what e calls for, or keeps it waiting for a second try. It returns false only when ctx has ended.
+func (f *feed) tell(ctx context.Context, e api.Entry) bool {
+	if e.Action != api.ActionAttention || e.Details.Code != api.AttentionRolledBack {
+		return !notable(e) || f.loopsAfterRollback(e) || f.deliver(ctx, notice{Entry: e})
 	}
-	if !raises(e, api.AttentionRolledBack) || e.Details.Reason != api.SecondTry {
-		return false
+	var first *api.Entry
+	ofAgent := func(other api.Entry) bool { return other.Agent == e.Agent }
+	if i := slices.IndexFunc(f.waiting, ofAgent); i >= 0 {
+		first = new(f.waiting[i])
 	}
-	ctx, cancel := context.WithTimeout(ctx, min(secondTryWait, time.Until(e.Time.Add(secondTryWait)))) // the clock may have been set back
-	defer cancel()
-	for {
-		changed := f.audit.Changed()
-		if next := f.rollbackBeside(e, secondTryWait); next.Seq != 0 {
-			return next.Outcome == api.Raised
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
+	switch {
+	case e.Outcome != api.Raised || e.Details.Reason == api.SecondTry: // e is not how the first ended
+		if first != nil && !f.deliver(ctx, notice{Entry: *first}) {
 			return false
 		}
+	case e.Details.Reason == api.Grouped: // a mate's tells of it
+	case !f.deliver(ctx, notice{Entry: e, firstTry: first}):
+		return false
 	}
+	if f.waiting = slices.DeleteFunc(f.waiting, ofAgent); e.Details.Reason == api.SecondTry {
+		f.waiting = append(f.waiting, e)
+	}
+	return true
 }
 
-// firstTry returns the entry that has waited for e, if one has.
-func (f *feed) firstTry(e api.Entry) *api.Entry {
-	if raises(e, api.AttentionRolledBack) {
-		if last := f.rollbackBeside(e, -secondTryWait); last.Details.Reason == api.SecondTry {
-			return &last
+// sendOverdue sends the news that has waited long enough, and returns when to look again.
+func (f *feed) sendOverdue(ctx context.Context) <-chan time.Time {
+	for len(f.waiting) > 0 && ctx.Err() == nil {
+		if waited := time.Since(f.waiting[0].Time); waited.Abs() < secondTryWait { // the clock may have been set back
+			return time.After(secondTryWait - waited)
+		}
+		if f.deliver(ctx, notice{Entry: f.waiting[0]}) {
+			f.waiting = f.waiting[1:]
+			f.save()
 		}
 	}
 	return nil
 }
 
-// rollbackBeside returns the nearest entry that raised or cleared the agent's rollback, within that time after e or, if it
-// is negative, before e. If none can be read it returns an empty one, and so e is sent as it is.
-func (f *feed) rollbackBeside(e api.Entry, within time.Duration) api.Entry {
-	page, _ := f.audit.List(api.AuditQuery{Agent: e.Agent, Action: api.ActionAttention, After: e.Seq, Descending: within < 0, Limit: pageSize})
-	for _, other := range page.Items {
-		if other.Details.Code == api.AttentionRolledBack && other.Time.Sub(e.Time).Abs() <= within.Abs() {
-			return other
+// loopsAfterRollback reports whether e is the crash loop of an agent that a failed release has just left down.
+// If the log cannot be read, it is not, and so is sent.
+func (f *feed) loopsAfterRollback(e api.Entry) bool {
+	if !raises(e, api.AttentionCrashLoop) {
+		return false
+	}
+	page, _ := f.audit.List(api.AuditQuery{Agent: e.Agent, Action: api.ActionAttention, After: e.Seq, Descending: true, Limit: pageSize})
+	for _, last := range page.Items {
+		if last.Details.Code == api.AttentionRolledBack {
+			return e.Time.Sub(last.Time).Abs() <= loopAfter && strings.HasPrefix(last.Details.Message, e.Agent+" is DOWN")
 		}
 	}
-	return api.Entry{}
+	return false
 }
 
 // withCause puts what the first try found after the first sentence of the second's account.
@@ -75,14 +84,14 @@ func withCause(second api.Entry, first *api.Entry) api.Entry {
 	state, _, _ := strings.Cut(first.Details.Message, ". ")
 	_, cause, found := strings.Cut(state, ": ")
 	if said := api.Sentences(second.Details.Message); found && len(said) > 0 {
-		said[0] += " Before that, " + cause + "."
+		said[0] += " Before that, " + strings.TrimSuffix(cause, ".") + "."
 		second.Details.Message = strings.Join(said, " ")
 	}
 	return second
 }
 
-// toldByAttentions reports whether all that went wrong in a run is rollbacks.
-func toldByAttentions(run api.Entry) bool {
+// toldElsewhere reports whether all that went wrong in a run is rollbacks or a halt, which have their own notices.
+func toldElsewhere(run api.Entry) bool {
 	d := run.Details
-	return d.Counts != nil && d.Failures > 0 && d.Code == string(api.GateFailed) && d.Message == "" && d.ErrorClass == ""
+	return d.Counts != nil && d.Message == "" && d.ErrorClass == "" && (d.Failures > 0 && d.Code == string(api.GateFailed) || d.Code == string(api.Halted))
 }

@@ -22,6 +22,9 @@ import (
 // cursors holds the seq of the last entry that each receiver is done with, under a hash of its URL.
 const cursors store.Bucket[uint64] = "notify.cursors"
 
+// waiting holds, under the same key, the entries before the cursor that wait for a second try.
+const waiting store.Bucket[[]api.Entry] = "notify.waiting"
+
 // Notifier delivers to all receivers.
 type Notifier struct {
 	Reports Reports // set it before Run
@@ -68,7 +71,7 @@ func (n *Notifier) loadCursors(tx *store.Tx, head uint64) error {
 	})
 	for key := range stored {
 		if !n.has(key) {
-			err = errors.Join(err, cursors.Delete(tx, key))
+			err = errors.Join(err, cursors.Delete(tx, key), waiting.Delete(tx, key))
 		}
 	}
 	for _, r := range n.receivers {
@@ -77,7 +80,8 @@ func (n *Notifier) loadCursors(tx *store.Tx, head uint64) error {
 			seq = head
 			err = errors.Join(err, cursors.Put(tx, r.key, seq))
 		}
-		r.start = min(seq, head)
+		unsent, _, unread := waiting.Get(tx, r.key)
+		r.start, r.unsent, err = min(seq, head), unsent, errors.Join(err, unread)
 	}
 	return err
 }
@@ -86,7 +90,7 @@ func (n *Notifier) loadCursors(tx *store.Tx, head uint64) error {
 func (n *Notifier) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	for _, r := range n.receivers {
-		f := &feed{Notifier: n, to: r, cursor: r.start, saved: r.start}
+		f := &feed{Notifier: n, to: r, cursor: r.start, saved: r.start, waiting: r.unsent}
 		running.Go(func() { f.run(ctx) })
 	}
 	if n.Reports.Schedule != nil {

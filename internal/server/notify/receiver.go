@@ -45,10 +45,11 @@ type sender func(context.Context, notice) error
 
 // receiver is one notification URL. The URL is a secret: only its sender knows it.
 type receiver struct {
-	name  string
-	key   string
-	start uint64 // the stored cursor
-	send  sender
+	name   string
+	key    string
+	start  uint64      // the stored cursor
+	unsent []api.Entry // and the entries that waited behind it
+	send   sender
 	// safeToRepeat reports whether a send that failed with that error may be tried for as long as it takes.
 	safeToRepeat func(error) bool
 

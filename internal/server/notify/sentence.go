@@ -104,9 +104,9 @@ func runHeadline(e api.Entry) string {
 	}
 	counts, verb := e.Details.Counts, "failed"
 	switch {
-	case toldByAttentions(e) && (counts.Recreated == 0 || !e.Details.Upgrade):
+	case toldElsewhere(e) && (counts.Recreated == 0 || !e.Details.Upgrade):
 		return ""
-	case toldByAttentions(e): // only its successes are news
+	case toldElsewhere(e): // only its successes are news
 		return fmt.Sprintf("the upgrade by %s replaced %d of %d agents", e.Actor, counts.Recreated, counts.Total)
 	case api.OpState(e.Outcome) == api.OpCancelled:
 		verb = "was cancelled"

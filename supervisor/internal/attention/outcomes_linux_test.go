@@ -97,6 +97,15 @@ var outcomes = map[string]func(*story){
 		sim.Pass(2 * time.Second)
 		s.run("upgrade --keep-going")(s.Operations.Cancel(sim.Operator, op.ID))
 	},
+	"halted-in-a-run": func(s *story) {
+		s.begin(sim.Good, sim.Service("scout"), sim.Service("writer"))
+		release(s.World, "1.5.0", crashes)
+		op := sim.Must(s.Upgrade())
+		sim.Pass(2 * time.Second)
+		halt := s.Ended(s.Fleet.Halt(sim.Operator))
+		s.run("upgrade")(op, nil)
+		s.run("halt")(halt, nil)
+	},
 	"bad-setting": func(s *story) {
 		s.begin(sim.Good, sim.Service("scout"))
 		s.Fake.TakePort("8080", true)

@@ -72,14 +72,15 @@ func Shortfall(operation string, row api.Row) string {
 	return row.Standing() + ": " + what + ", because " + cause + ". Next: `drover ops " + operation + "` says more."
 }
 
-// untold says why a run fell short, unless the attentions of the agents that it rolled back have said so already.
+// untold says why a run fell short, unless the notices of a halt, or of the agents that it rolled back, say so.
 func (r *Record) untold() string {
 	rows := slices.DeleteFunc(slices.Clone(r.Result.Agents), func(row api.Row) bool {
 		forMate := func(mate api.Row) bool {
 			return mate.Group == row.Group && mate.Error != nil && mate.Reason != api.Grouped
 		}
 		followed := row.Reason == api.SkipRejected || row.Reason == api.Dependency || row.Reason == api.Grouped && slices.ContainsFunc(r.Result.Agents, forMate)
-		return row.Error == nil || row.Outcome == api.RolledBack || row.Culprit != "" || row.Outcome == api.Skipped && followed && r.Result.Failures > 0
+		return row.Error == nil || row.Error.Code == api.Halted && row.Account == nil || row.Outcome == api.RolledBack ||
+			row.Culprit != "" || row.Outcome == api.Skipped && followed && r.Result.Failures > 0
 	})
 	if len(rows) == 0 {
 		return ""
