@@ -116,7 +116,7 @@ func (a *app) printAgents(ctx context.Context, agents []api.Agent) {
 }
 
 func probation(agent api.Agent) string {
-	return "until " + moment(*agent.ProbationUntil) + ": a crash or failed health checks roll it back"
+	return "until " + moment(*agent.ProbationUntil) + ": crashes or failed health checks roll it back"
 }
 
 // images puts what the container was made from first, where the spec names something else.

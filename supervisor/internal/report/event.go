@@ -59,6 +59,9 @@ func (d *draft) eventOf(e api.Entry) (_ api.Event, told bool) {
 	case e.Action == string(api.KindRestore):
 		if restored := d.row(e).Restored; restored != nil && !restored.DryRun {
 			event.Text, event.Outcome = "its data was restored to the checkpoint "+restored.Checkpoint+by(e), outcome
+			if e.Actor == api.System && e.Details.To != "" { // a second try
+				event.Text = "is up again on " + e.Details.To + ", after drover rewound its data to the checkpoint " + restored.Checkpoint
+			}
 		}
 	default:
 		event.Text, event.Outcome = d.success(e), outcome
@@ -104,7 +107,11 @@ func (d *draft) failure(e api.Entry) string {
 	if a := row.Account; a != nil {
 		return strings.TrimSpace(strings.TrimPrefix(a.State, e.Agent+" ") + " " + cmp.Or(api.Sentences(a.Data)...))
 	}
-	text := cmp.Or(api.Versions(e.Details.From, e.Details.To), d.kindWords(e)) + " failed: "
+	what := cmp.Or(api.Versions(e.Details.From, e.Details.To), d.kindWords(e))
+	if e.Details.Code == string(api.Halted) {
+		return what + " was cut off by the halt" + d.dataWords(e)
+	}
+	text := what + " failed: "
 	switch {
 	case row.Error != nil:
 		text += opening(row.Error.Message)

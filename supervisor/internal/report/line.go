@@ -24,8 +24,8 @@ func inOneLine(part api.AgentReport) api.AgentReport {
 			continue
 		}
 		text := strings.TrimSuffix(event.Text, ".")
-		if state, present := strings.CutPrefix(text, "is "); present && isChange(event) && slices.ContainsFunc(later, isChange) {
-			text = "was " + state
+		if isChange(event) && slices.ContainsFunc(later, isChange) {
+			text = overtaken(text)
 		}
 		said = append(said, text)
 		part.At, part.Operation, part.Source = cmp.Or(part.At, event.At), cmp.Or(part.Operation, event.Operation), cmp.Or(part.Source, event.Source)
@@ -41,6 +41,15 @@ func inOneLine(part api.AgentReport) api.AgentReport {
 	}
 	part.Line, part.Operation = strings.Join(said, " · "), cmp.Or(failure, part.Operation)
 	return part
+}
+
+// overtaken puts the words of a change into the past, and drops its advice: a rewind would by now undo later work.
+func overtaken(text string) string {
+	if state, present := strings.CutPrefix(text, "is "); present {
+		text = "was " + state
+	}
+	text, _, _ = strings.Cut(text, "; `drover ")
+	return text
 }
 
 func isChange(e api.Event) bool { return e.Kind == api.EventChange && e.At != nil }

@@ -102,6 +102,35 @@ func TestEachAgentHasOneLine(t *testing.T) {
 	})
 }
 
+func TestALineGivesNoAdviceThatHasBeenOvertaken(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		line := func() string {
+			return sim.Must(w.Reports.Report(t.Context(), sim.Viewer, api.ReportQuery{})).Agents[0].Line
+		}
+		ann := func(tag string) string {
+			return sim.Service("ann", sim.Tagged(tag), `"volumes": [{"type": "bind", "source": "/srv/ann", "target": "/data", "bind": {"create_host_path": true}}]`)
+		}
+		w.KeepData()
+		migrates := sim.Broken
+		migrates.Starts = func(disk enginetest.Disk) int { disk.Write("/data/schema", "2"); return 0 }
+		w.Fake.Build(sim.Image+":1", enginetest.Behaviour{Check: true, Starts: func(disk enginetest.Disk) int { return len(disk.Read("/data/schema")) }})
+		w.Fake.Build(sim.Image+":2", migrates)
+		w.Fake.Build(sim.Image+":3", enginetest.Behaviour{Check: true, ReadyAfter: enginetest.Forever})
+		w.Succeed(w.Apply(ann("1")))
+		w.Ended(w.Apply(ann("2")))
+		sim.Pass(time.Minute)
+		sim.ExpectText(t, line(), "is up again on 1, after drover rewound its data", "was DOWN: 2 crashed")
+		lacks(t, line(), "checkpoint restore")
+
+		cut := sim.Must(w.Apply(ann("3")))
+		sim.Pass(5 * time.Second)
+		w.Succeed(w.Fleet.Halt(sim.Admin))
+		w.Ended(cut, nil)
+		sim.ExpectText(t, line(), "was cut off by the halt")
+		lacks(t, line(), "drover resume")
+	})
+}
+
 func TestAnUpgradeThatFailedItsProbationIsNoSuccess(t *testing.T) {
 	sim.Run(t, func(t *testing.T, w *sim.World) {
 		w.Fake.Build(sim.Image+":1", sim.Good)

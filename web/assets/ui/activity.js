@@ -12,7 +12,7 @@ function driftTag({ drift, rejected }) {
 
 export const activityTags = (agent) => [
   agent.busy && tag(['info', 'pulse', agent.busy_since ? `Busy ${since(agent.busy_since)}` : 'Busy'], agent.busy_with?.join(', ')),
-  agent.probation_until && tag(['info', 'clock', `Probation, ${until(agent.probation_until)} left`], 'A crash or failed health checks in this time roll it back'),
+  agent.probation_until && tag(['info', 'clock', `Probation, ${until(agent.probation_until)} left`], 'Crashes or failed health checks in this time roll it back'),
   agent.gateway && tag(['quiet', 'roll', 'Model gateway'], 'The agents of its project reach their models through it'),
   agent.paused && tag(['warn', 'pause', 'Paused'], 'Someone ran docker pause. drover does not repair it until docker unpause'),
   agent.drift && driftTag(agent),
