@@ -29,7 +29,7 @@ func (d *draft) addPresent(agent api.Agent) {
 		d.add(agent.Name, api.Event{Kind: api.EventAttention, Bad: true, Text: "is not well; see `drover show " + agent.Name + "`"})
 	}
 	for _, need := range agent.Attention.All() {
-		if explained && slices.Contains(toldByEvents, need.Code) {
+		if explained && slices.Contains(toldByEvents, need.Code) && !need.Since.Before(d.Since) {
 			continue
 		}
 		part.Events = slices.DeleteFunc(part.Events, func(e api.Event) bool { return strings.HasPrefix(e.Text, neededAttention(need.Code)) })

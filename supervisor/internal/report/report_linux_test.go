@@ -75,6 +75,9 @@ cy () | was removed by admin`)
 
 		sim.Pass(2 * time.Hour)
 		sim.ExpectText(t, told(w, sim.Viewer, time.Hour), "1 agent needs you, 3 were quiet\nzed (running) | needs attention (rolled back)")
+		w.Fake.Crash("zed", 7)
+		sim.Pass(time.Minute)
+		sim.ExpectText(t, told(w, sim.Viewer, time.Hour), "crashed with exit code 7", "needs attention (rolled back)")
 	})
 }
 
