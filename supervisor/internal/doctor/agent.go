@@ -15,10 +15,17 @@ import (
 	"github.com/drover/drover/supervisor/internal/plan"
 )
 
+// placeholder stands for a command in the lines that the doctor prints.
+var placeholder = []string{"YOUR", "COMMAND"}
+
 func (x *exam) known() known.Image { return x.e.Spec.Known(x.e.Variables()...) }
 
 func (x *exam) checkTest(ctx context.Context) {
 	s := x.e.Spec
+	if slices.Equal(s.Settings.Probe, placeholder) {
+		x.say(api.TopicTest, api.LevelGap, "its probe is still [YOUR, COMMAND], which every release would fail; write a real command there")
+		return
+	}
 	if x.e.IsJob() {
 		x.say(api.TopicTest, api.LevelOK, "it is a job, so a release must run to its end and exit 0")
 		return
@@ -66,6 +73,8 @@ func (x *exam) checkBusy() {
 		partly = append(partly, "the messages that drover delivers")
 	}
 	switch kind := x.known().Kind; {
+	case slices.Equal(s.Settings.Busy, placeholder):
+		x.say(api.TopicBusy, api.LevelGap, "its busy command is still [YOUR, COMMAND]; write a real command there")
 	case sure != nil:
 		x.say(api.TopicBusy, api.LevelOK, "drover tells from %s, and waits for up to %s", and(append(sure, partly...)), duration(s.DrainTimeout()))
 	case partly != nil:

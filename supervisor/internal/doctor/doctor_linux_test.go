@@ -146,3 +146,11 @@ func TestTheScheduleDoesNotCoverAJobByItself(t *testing.T) {
 		sim.ExpectText(t, told(w, "ann"), "note schedule: it has completed")
 	})
 }
+
+func TestAPlaceholderThatWasPastedAsItIsClosesNoGap(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Deploy(sim.Service("ann"))
+		w.Succeed(w.Apply(sim.Service("ann", sim.XDrover(`"probe": ["YOUR", "COMMAND"]`, `"busy": ["YOUR", "COMMAND"]`))))
+		sim.ExpectText(t, told(w, "ann"), "gap test: its probe is still", "gap busy: its busy command is still")
+	})
+}
