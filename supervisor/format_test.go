@@ -15,7 +15,7 @@ import (
 
 // Each file in testdata is a store of one format, as a kill left it. They stand for users' files, so they are never
 // made again: a change that fails their tests needs a migration. Their secrets were made for them alone.
-var fixtures = []string{"testdata/format1.db", "testdata/format2.db", "testdata/pulls.db", "testdata/restoring.db", "testdata/format3.db"}
+var fixtures = []string{"testdata/format1.db", "testdata/format2.db", "testdata/pulls.db", "testdata/restoring.db", "testdata/format3.db", "testdata/waiting.db"}
 
 // bootFrom boots drover on a copy of a fixture. The engine is down, so that nothing is healed before it has been looked at.
 func bootFrom(w *sim.World, fixture string) {
@@ -56,6 +56,18 @@ func TestAStoreRemembersWhatARestoreHasYetToFill(t *testing.T) {
 		bootFrom(w, "testdata/restoring.db")
 		status := w.Status().Backup
 		sim.Expect(t, "the status", fmt.Sprint(status.LastWhole.Year(), status.Restore), "2000 [/srv/ann/data is yet to be filled /srv/ann/state is yet to be filled]")
+	})
+}
+
+// waiting.db is of format 3. It holds a notice that waits for a second try.
+func TestAStoreRemembersANoticeThatWaits(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		bootFrom(w, "testdata/waiting.db")
+		var unsent []api.Entry
+		err := w.DB.View(func(tx *store.Tx) error {
+			return store.Bucket[[]api.Entry]("notify.waiting").Scan(tx, store.Range{}, func(_ string, all []api.Entry) bool { unsent = all; return true })
+		})
+		sim.ExpectText(t, fmt.Sprint(sim.Must(unsent, err)), "ann is DOWN", string(api.SecondTry))
 	})
 }
 
