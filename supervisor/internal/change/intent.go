@@ -136,7 +136,7 @@ func (c *Change) storeIntent(e roster.Entry, decision plan.Plan) (roster.Entry, 
 		return c.Roster.Edit(tx, c.Agent, func(a *roster.Agent) error {
 			if desires {
 				Desire(a, decision.Desired)
-				a.GaveWay, a.StopOwed = gaveWay, decision.Desired == api.StateStopped && len(decision.Steps) > 0
+				a.GaveWay, a.StopOwed = gaveWay, decision.Desired == api.StateStopped
 			}
 			if makesJob {
 				MarkJob(a, decision.Target.Key)

@@ -139,3 +139,18 @@ func TestAStartByTheEngineAfterAStopThatFailedIsNotAPersons(t *testing.T) {
 		sim.Expect(t, "it runs then", w.Runs("ann"), true)
 	})
 }
+
+func TestAStopHoldsThoughASlowShutdownOfTheEngineCameFirst(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Deploy(sim.Service("ann", `"restart": "always"`, sim.WithAPI))
+		w.SayBusy("ann")
+		op := sim.Must(w.Act(api.KindStop, "ann"))
+		sim.Pass(time.Second)
+		w.Fake.Shutdown()
+		w.Succeed(op, nil)
+		sim.Pass(time.Second)
+		w.Fake.Up()
+		sim.Pass(time.Minute)
+		sim.Expect(t, "it runs", w.Runs("ann"), false)
+	})
+}
