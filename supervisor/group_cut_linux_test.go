@@ -71,7 +71,7 @@ func TestCutAnywhereAGroupsLiveCheckpointIsWholeAndLeavesNoPause(t *testing.T) {
 
 // The stack judges every start.
 func TestAGroupStaysWholeUnderRandomRequestsAndFaults(t *testing.T) {
-	sim.EachSeed(t, 2, []uint64{6, 3282499940, 3282500014, 3282500079}, func(t *testing.T, seed uint64) {
+	sim.EachSeed(t, 2, []uint64{6, 3282499940, 3282500014, 3282500079, 7100154}, func(t *testing.T, seed uint64) {
 		sim.RunWithStack(t, func(t *testing.T, w *sim.Stack) {
 			h := newDataHistory(w.World, seed)
 			w.OneImage = true

@@ -246,3 +246,13 @@ func TestANewAgentTriesAnImageThatFailedElsewhereEvenAfterACrash(t *testing.T) {
 		sim.Expect(t, "the apply", sim.Outcomes(w.Ended(op, nil)), "ann failed")
 	})
 }
+
+func TestATagThatMovesJustBeforeACreateBringsNoImageThatNobodyChose(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Deploy(sim.Service("ann"))
+		chosen := w.Container("ann").ImageID
+		w.Before("Create", func() { w.Fake.Build(sim.Image, sim.Good) })
+		w.Succeed(w.Apply(sim.Service("ann", sim.Environment("new"))))
+		w.WantRunning("ann", chosen)
+	})
+}

@@ -67,6 +67,17 @@ func (x *executor) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if c.ImageID != target.Image { // if the tag has just moved, its new image has no checkpoint and no group planned for it
+		x.Roster.DoubtImage(target.Image)
+		if again, err := x.keepImage(ctx); err != nil {
+			return err
+		} else if again != image {
+			if err := x.Engine.Remove(ctx, id); err != nil {
+				return err
+			}
+			return x.create(ctx)
+		}
+	}
 	x.on[plan.New] = &c
 	x.Roster.Show(x.Agent, func(s *roster.Seen) { s.Temp = &c })
 	if err := x.recordVolumes(offered, &c); err != nil {
