@@ -57,6 +57,17 @@ func TestKeepGoingCarriesOnPastAFailure(t *testing.T) {
 	})
 }
 
+func TestAnAgentThatComesBackAfterAFailureLetsNoOtherBegin(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Fake.Build("example/other", sim.Good)
+		w.Deploy(sim.Service("ann", `"image": "example/other"`, sim.XDrover(`"min_uptime": "1m"`)), sim.Service("bob"))
+		defer w.Untouched("bob")()
+		w.Fake.Build("example/other", sim.Broken)
+		w.Fake.Build(sim.Image, sim.Good)
+		sim.Expect(t, "the run", sim.Outcomes(w.Ended(w.UpgradeWith(api.RunOptions{Parallel: 1}))), "ann rolled_back")
+	})
+}
+
 func TestAtMostParallelAgentsAreDownAndMinUptimeIsWatchedOffSlot(t *testing.T) {
 	for parallel, want := range map[int]int{0: fleet.DefaultParallel, 2: 2} {
 		sim.Run(t, func(t *testing.T, w *sim.World) {

@@ -215,7 +215,9 @@ func (x *executor) newTrial(c *engine.Container, s spec.Spec, note roster.Note) 
 			x.Doing(api.PhaseGate, "running the probe of "+x.Agent)
 		},
 		onReady: func() {
-			x.Up()
+			if f := x.entry.Failure; f == nil || f.Operation != x.Op.ID { // or another agent would begin before the failure stops the run
+				x.Up()
+			}
 			x.Doing(api.PhaseGate, "checking that "+x.Agent+" stays up")
 		},
 	}
