@@ -63,7 +63,11 @@ func (r Restored) Words(agent, will string) string {
 	verb := "was"
 	switch {
 	case r.Spared:
-		return fmt.Sprintf("was not rewound, since others may have written to it; `drover checkpoint restore %s %s` rewinds it", agent, r.Checkpoint)
+		why := "others may have written to it"
+		if r.Incomplete {
+			why = "a large mount was not saved with it"
+		}
+		return fmt.Sprintf("was not rewound, since %s; `drover checkpoint restore %s %s` rewinds it", why, agent, r.Checkpoint)
 	case r.Failed:
 		return "could not be rewound to the checkpoint " + r.Checkpoint + ", and is as the new release left it"
 	case r.DryRun:

@@ -100,6 +100,7 @@ type Restored struct {
 	LeftAlone  []string  `json:"left_alone,omitempty"` // the mounts that it did not restore, as shared or gone
 	Failed     bool      `json:"failed,omitempty"`     // it could not begin, or left every mount alone, and the data is as it was; Notes says why
 	Spared     bool      `json:"spared,omitempty"`     // it was not tried, since the data may hold work that a rewind would lose; Failed is set too
+	Incomplete bool      `json:"incomplete,omitempty"` // it was spared because the checkpoint lacks a large mount
 	DryRun     bool      `json:"dry_run,omitempty"`
 	Notes      []string  `json:"notes,omitempty"` // what it left alone, or could not keep
 	// AlsoDisplaced are the partial checkpoints that hold what it wrote over and Displaced lacks.

@@ -115,6 +115,8 @@ func runHeadline(e api.Entry) string {
 			return ""
 		}
 		verb = "finished"
+	case counts != nil && e.Details.Upgrade && counts.Failures+counts.Recreated == 0 && counts.Skipped > 0:
+		verb = "replaced no agent"
 	case counts != nil && (counts.Failures == 0 && counts.Successes > 0 || counts.Recreated > 0):
 		verb = "is only partly done"
 	}

@@ -66,6 +66,11 @@ func TestOnlyIncidentsHaveAHeadline(t *testing.T) {
 			api.Details{Counts: &api.Counts{Total: 4, Processed: 1, Successes: 1, StoppedEarly: new(api.StopLeaseLost)}},
 			"only partly done: 1 of 4 agents processed, 1 succeeded; it stopped early (lease lost foreign)",
 		},
+		{
+			"fleet_restart", "failed",
+			api.Details{Upgrade: true, Counts: &api.Counts{Total: 3, Processed: 3, Successes: 1, Skipped: 2}},
+			"the upgrade by ann replaced no agent: 3 of 3 agents processed, 1 not replaced, 2 skipped",
+		},
 	} {
 		got := headline(api.Entry{Actor: "ann", Action: c.action, Outcome: c.outcome, Details: c.details})
 		if !strings.Contains(got, c.want) || c.want == "" && got != "" {

@@ -101,11 +101,12 @@ func TestAGroupsSecondTryIsMadeOnceAndToldByOneMember(t *testing.T) {
 		w.Fake.Disk("ann").Write("/cache/huge", strings.Repeat("x", 200_000))
 		w.Fake.Build(sim.Image, writes(sim.Broken, "v2 migrated", "/data/diary"))
 		since := w.Audit.Head()
-		w.Ended(w.Upgrade())
+		sim.ExpectText(t, sim.RowOf(w.Ended(w.Upgrade()), "bob").Account.String(), "a large mount was not saved")
 		sim.Pass(5 * time.Minute)
 		var told []string
 		for _, e := range w.Entries(api.AuditQuery{After: since, Action: api.ActionAttention}) {
-			if e.Outcome == api.Raised && e.Details.Code == api.AttentionRolledBack && e.Details.Reason == "" {
+			// A crash loop from before the rewind is not told after it.
+			if e.Outcome == api.Raised && e.Details.Reason == "" && (e.Details.Code == api.AttentionRolledBack || told != nil) {
 				told = append(told, e.Agent)
 			}
 		}

@@ -233,6 +233,7 @@ func (x *executor) undo(r *roster.Record, c *engine.Container, restores bool) (e
 		return err
 	}
 	restored, err := x.Data.Undo(u)
+	restored.Incomplete = restored.Spared && r.Partial && !r.Outsiders && len(r.Members) > 1
 	if err == nil && (len(u.Only) > 0 || r.Phase != roster.Retreat) {
 		err = x.noteRestored(r.Operation, restored)
 	}
