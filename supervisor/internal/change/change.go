@@ -70,6 +70,7 @@ type Request struct {
 	Back        history.Back        // how far a rollback goes
 	AcceptData  bool                // give up a restore that cannot finish
 	Images      *Images             // if other changes share them
+	Proven      []string            // in a dry run, the images that would have passed on other agents by its turn
 	Turn        *drain.Turn         // the agent's turn, if the caller has it
 	Groups      func() group.Groups // the fleet's, if the caller knows them
 }

@@ -170,9 +170,10 @@ func (c *Change) gaveWay() *roster.GaveWay {
 	return gave
 }
 
-// fallBack puts the old spec back after a swap that failed before its gate.
+// fallBack puts the old spec back after a swap that failed before its gate. If a halt has left only the new container,
+// the swap is not over: that is gated later, and needs its spec.
 func (c *Change) fallBack(e roster.Entry) error {
-	if e.Fallback == nil {
+	if e.Fallback == nil || plan.PhaseOf(e) == plan.Alone {
 		return nil
 	}
 	return c.Set(c.Op, c.Agent, history.FallBack)

@@ -46,8 +46,9 @@ func (c *Change) keepRollback(e roster.Entry) error {
 	}
 	// The agent's own rollback counts, and another's while no agent is known to run well on the image.
 	witnesses := []roster.Entry{e}
-	if applies && c.Roster.Distrusted(c.Target.Image) {
-		witnesses = c.Roster.All()
+	failedLate := func(w roster.Entry) bool { return w.FailedProbation == c.Target.Image } // which no gate makes up for
+	if all := c.Roster.All(); applies && c.Roster.Distrusted(c.Target.Image) && (!slices.Contains(c.Proven, c.Target.Image) || slices.ContainsFunc(all, failedLate)) {
+		witnesses = all
 	}
 	image := false
 	for _, witness := range slices.DeleteFunc(witnesses, func(w roster.Entry) bool { return w.Agent == nil }) {

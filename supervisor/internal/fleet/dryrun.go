@@ -60,8 +60,12 @@ func (it *item) forecast(outcomes map[string]api.Outcome) (api.Change, error) {
 	if row, blocked := it.run.req.Blocked[it.Agent]; blocked {
 		return row.Change, errorOf(row)
 	}
-	hasCanary := slices.ContainsFunc(it.after, func(name string) bool { return it.run.byName[name].image == it.image && plan.Starts(outcomes[name]) })
-	if it.spareFromRejected() != nil && !hasCanary {
+	for _, name := range it.after {
+		if plan.Starts(outcomes[name]) {
+			it.Proven = append(it.Proven, it.run.byName[name].image)
+		}
+	}
+	if it.spareFromRejected() != nil && !slices.Contains(it.Proven, it.image) {
 		why := fmt.Sprintf("its new image failed or was rolled back on %s, where this apply cannot try it again", it.run.agentThatRejected(it.image))
 		return api.Change{Outcome: api.Skipped, Reason: api.SkipRejected, Notes: []string{why}}, nil
 	}
