@@ -58,6 +58,7 @@ func (h *Healer) recordCrash(e roster.Entry, b *backoff, exit roster.Exit, stays
 	case e.IsJob(): // its failed runs are counted apart
 	case staysDown:
 		entry.Details.Code = api.StaysDown
+	case e.Ready == e.Life() && exit.At.Before(e.Named.StartedAt): // a change has since started it, and seen it come up
 	case entry.Outcome == api.Crashed:
 		past.add(crash{At: exit.Heard, Ran: exit.Ran})
 		loops = len(past.Crashes) == slowLoopAfter

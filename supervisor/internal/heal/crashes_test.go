@@ -66,6 +66,24 @@ func TestCrashesThatAreFarApartOrOfAnEarlierAgentAreNoLoop(t *testing.T) {
 	}
 }
 
+func TestCrashesThatAChangeHasEndedAreNoLoop(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Deploy(sim.Service("ann", `"restart": "always"`))
+		crashes := 3
+		w.Intercept(func(call string, do func() error) error {
+			for ; call == "Stop" && crashes > 0; crashes-- { // the healer leaves it alone meanwhile
+				w.Fake.Crash("ann", 1)
+				time.Sleep(time.Second)
+			}
+			return do()
+		})
+		w.Succeed(w.Act(api.KindRestart, "ann"))
+		sim.Pass(time.Minute)
+		sim.Expect(t, "crashes audited", w.Audited("ann", api.ActionCrash), "crashed crashed crashed")
+		sim.Expect(t, "attentions", w.Audited("ann", api.ActionAttention), "")
+	})
+}
+
 func TestAFastLoopIsAuditedOnceAMinuteAndEveryCrashIsCounted(t *testing.T) {
 	sim.Run(t, func(t *testing.T, w *sim.World) {
 		w.Deploy(sim.Service("ann", `"restart": "always"`))
