@@ -118,7 +118,7 @@ func TestOnlyAFewCopiesRunAtOnce(t *testing.T) {
 func TestTheNextFewAgentsAreCopiedDuringTheCanarysGate(t *testing.T) {
 	sim.Run(t, func(t *testing.T, w *sim.World) {
 		w.KeepData()
-		w.Deploy(sim.Numbered(5, inVolumes)...)
+		w.Deploy(sim.Numbered(18, inVolumes)...)
 		var copies atomic.Int32
 		w.Intercept(func(call string, do func() error) error {
 			if call == sim.CallFirstPass {
@@ -127,13 +127,13 @@ func TestTheNextFewAgentsAreCopiedDuringTheCanarysGate(t *testing.T) {
 			return do()
 		})
 		w.Fake.Build(sim.Image, sim.Broken)
-		sim.ExpectFailure(t, api.GateFailed, w.Ended(w.UpgradeWith(api.RunOptions{Parallel: 1})))
-		sim.Expect(t, "copies for a canary that failed", copies.Swap(0), 3)
+		sim.ExpectFailure(t, api.GateFailed, w.Ended(w.Upgrade()))
+		sim.Expect(t, "copies for a canary that failed", copies.Swap(0), 17)
 		sim.Expect(t, "workers left", len(sim.Must(w.Fake.Client(nil).Workers(t.Context(), nil))), 0)
 
 		w.Fake.Build(sim.Image, sim.Good)
-		w.Succeed(w.UpgradeWith(api.RunOptions{Parallel: 1}))
-		sim.Expect(t, "copies for five upgrades", copies.Load(), 5)
+		w.Succeed(w.Upgrade())
+		sim.Expect(t, "copies for all upgrades", copies.Load(), 18)
 	})
 }
 

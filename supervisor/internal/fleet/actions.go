@@ -167,7 +167,7 @@ func (f *Fleet) runOne(op *ops.Op, req change.Request, dry bool) error {
 	}
 	r := f.newRun(op.Context(), op, Request{Ask: ask})
 	defer r.close()
-	r.own = &item{run: r, inHand: make(chan struct{}, 1), begun: make(chan struct{})}
+	r.own = &item{run: r, inHand: make(chan struct{}, 1)}
 	r.byName[op.Agent], req.Images, req.Groups = r.own, r.images, r.groups
 	r.own.Change = f.Path.New(f.Queue.Of(op), req, r.own)
 	var err error

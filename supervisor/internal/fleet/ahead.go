@@ -1,45 +1,41 @@
 package fleet
 
 import (
-	"cmp"
-	"context"
 	"slices"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/drover/drover/internal/tasks"
 )
 
-// workAhead prepares the agents that wait for a slot, since the engine has little else to do during a gate. It looks at
-// all their ports, and copies the data of the next few. An agent that comes after another is left for its own turn, since
-// that other's change may alter it. The returned function ends that work.
-func (r *run) workAhead(items []*item) (stop func()) {
+const (
+	// mostAhead is how many waiting agents are copied. Each keeps its worker for a short while.
+	mostAhead = 16
+	// aheadAtOnce leaves room for the copies of the agents whose turn it is.
+	aheadAtOnce = 2
+)
+
+// workAhead prepares the agents that wait for a slot, since the engine has little else to do during a canary's gate. It
+// looks at all their ports, and copies the data of the first few. Later copies would only slow the starts of agents that
+// are down. An agent that comes after another is left for its own turn, since that other's change may alter it.
+// The returned function waits until every item has been passed.
+func (r *run) workAhead(items []*item) (wait func()) {
 	items = slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return it.done || it.isGrouped() || len(it.after) > 0 })
-	ctx, cancel := context.WithCancel(r.ctx)
-	copied := make(chan struct{}, 2*cmp.Or(r.req.Parallel, DefaultParallel)) // each keeps a worker for a short while
-	var wg sync.WaitGroup
-	wg.Go(func() {
+	passed := make(chan struct{})
+	go func() {
+		defer close(passed)
 		for _, it := range items {
 			it.unlessBegun(it.noteAhead)
 		}
-		for _, it := range items {
-			select {
-			case copied <- struct{}{}:
-			case <-ctx.Done():
-				return
-			}
-			it.unlessBegun(it.copyAhead)
-			wg.Go(func() {
-				select {
-				case <-it.begun:
-				case <-ctx.Done():
-				}
-				<-copied
-			})
+		var copies errgroup.Group
+		copies.SetLimit(aheadAtOnce)
+		for _, it := range items[:min(len(items), 1+mostAhead)] { // the first is the canary
+			copies.Go(func() error { it.unlessBegun(it.copyAhead); return nil })
 		}
-	})
+		_ = copies.Wait() // none fails
+	}()
 	return func() {
-		cancel()
-		wg.Wait()
+		<-passed
 		for _, it := range items {
 			it.Close() // the run may never have reached it
 		}

@@ -36,7 +36,6 @@ func (it *item) newGroup() *change.Group {
 // performUnit changes the item's unit, and ends all its items.
 func (it *item) performUnit() {
 	it.inHand <- struct{}{}
-	close(it.begun)
 	err := change.ErrApart
 	if it.isGrouped() {
 		err = it.performGroup()

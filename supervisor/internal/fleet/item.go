@@ -30,7 +30,6 @@ type item struct {
 
 	telling sync.Mutex    // a member that recovers its whole group hears of all its mates at once
 	inHand  chan struct{} // full while workAhead prepares it, and from when it is performed
-	begun   chan struct{} // closed when it is performed
 
 	// Under run.mu.
 	image string // the one that it moves to, if it is to be gated

@@ -166,7 +166,7 @@ func (it *item) target(err error) plan.Target {
 }
 
 func (r *run) newItem(m plan.Member) *item {
-	it := &item{run: r, row: api.Row{Agent: m.Agent}, inHand: make(chan struct{}, 1), begun: make(chan struct{})}
+	it := &item{run: r, row: api.Row{Agent: m.Agent}, inHand: make(chan struct{}, 1)}
 	if r.own == nil {
 		it.row = r.rowOf(m.Agent)
 	}
