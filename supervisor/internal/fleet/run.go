@@ -36,6 +36,8 @@ type run struct {
 	cancel context.CancelCauseFunc
 	moved  wake.Signal
 
+	refreshing chan struct{} // full while the lease is written; mu would make every item wait for a slow disk
+
 	own        *item // in a run of one: the operation's own agent
 	ownFailure error
 
@@ -53,7 +55,7 @@ func (f *Fleet) newRun(ctx context.Context, op *ops.Op, req Request) *run {
 		Fleet: f, op: op, req: req, lease: op.Claim(locks.FleetKey()),
 		images: f.Path.NewImages(op, change.ImageOptions{Refresh: req.Pull, DryRun: req.DryRun, Upgrades: req.Verb == plan.DoUpgrade, Unattended: req.Scheduled}, f.Roster.All()...),
 		free:   cmp.Or(req.Parallel, DefaultParallel), canaries: map[string]*item{}, proven: map[string]bool{},
-		byName: map[string]*item{}, outcomes: map[string]api.Outcome{}, undone: map[string]bool{},
+		byName: map[string]*item{}, outcomes: map[string]api.Outcome{}, undone: map[string]bool{}, refreshing: make(chan struct{}, 1),
 	}
 	r.groups = sync.OnceValue(func() group.Groups { return plan.Groups(f.Roster.All(), req.Ask) })
 	r.images.UsePicks(req.Picks)
@@ -199,8 +201,8 @@ func (r *run) refreshLease() error {
 	if r.lease == nil {
 		return nil
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.refreshing <- struct{}{}
+	defer func() { <-r.refreshing }()
 	err := r.lease.Refresh()
 	if api.CodeOf(err) == api.LeaseAbsent {
 		err = r.lease.Reacquire()
