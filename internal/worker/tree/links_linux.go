@@ -59,10 +59,10 @@ func (l *links) follow(from, rest string, negated bool) bool {
 
 // resolve returns where a path in a container leads. It returns the path itself if its links never end.
 func (l *links) resolve(from string) string {
-	at, todo := "/", strings.Split(from, "/")
-	for followed := 0; len(todo) > 0; {
-		next := path.Join(at, todo[0])
-		todo = todo[1:]
+	at, rest := "/", strings.Split(from, "/")
+	for followed := 0; len(rest) > 0; {
+		next := path.Join(at, rest[0])
+		rest = rest[1:]
 		target := l.readLink(next)
 		if target == "" {
 			at = next
@@ -71,7 +71,7 @@ func (l *links) resolve(from string) string {
 		if followed++; followed > maxLinks {
 			return from
 		}
-		if todo = append(strings.Split(target, "/"), todo...); path.IsAbs(target) {
+		if rest = append(strings.Split(target, "/"), rest...); path.IsAbs(target) {
 			at = "/"
 		}
 	}
