@@ -3,7 +3,9 @@ package web
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"strconv"
@@ -61,7 +63,8 @@ func (s *Server) events(r *request, out *stream) error {
 	ping := time.NewTicker(pingEvery)
 	defer ping.Stop()
 	for {
-		if err := f.send(); err != nil {
+		// Events are written whole and a client resumes by their ID, so a shutdown between two batches cuts nothing.
+		if err := f.send(); err != nil && !errors.Is(err, context.Cause(r.ctx)) {
 			return err
 		}
 		select {

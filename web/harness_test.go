@@ -53,6 +53,7 @@ type options struct {
 	notify    []string
 	write     time.Duration // in place of the write time-out
 	stall     time.Duration // in place of the time-outs for reading
+	shutdown  time.Duration // in place of the time that a shutdown gives to open requests
 }
 
 type transcript struct {
@@ -94,6 +95,9 @@ func newSite(t testing.TB, opts options) *site {
 	}
 	if opts.stall > 0 {
 		s.server.timeouts.header, s.server.timeouts.request = opts.stall, opts.stall
+	}
+	if opts.shutdown > 0 {
+		s.server.timeouts.shutdown = opts.shutdown
 	}
 
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))

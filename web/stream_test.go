@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -188,18 +189,33 @@ func TestAWaiterThatLeavesIsNeverGrantedTheLease(t *testing.T) {
 	s.call(s.admin, "POST /locks/acquire", `{"key": "k"}`).want(http.StatusOK)
 }
 
-func TestShutdownEndsWaitsStreamsAndStalledClients(t *testing.T) {
-	s := newSite(t, options{stall: time.Hour})
+func TestShutdownEndsWaitsAndEventStreamsCleanly(t *testing.T) {
+	s := newSite(t, options{shutdown: patience})
+	s.fill(2000, note(strings.Repeat("x", 8000))) // more than the kernel buffers
 	s.call(s.admin, "POST /locks/acquire", `{"key": "k", "ttl": "1h"}`).want(http.StatusOK)
-	waiting, stream := s.later(s.operator, "POST /locks/acquire", `{"key": "k", "wait": "1h"}`), s.follow(s.viewer, "/events")
-	s.dial("POST " + api.Prefix + "/apply HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer " + s.admin + "\r\nContent-Length: 9\r\n\r\n{")
+	waiting := s.later(s.operator, "POST /locks/acquire", `{"key": "k", "wait": "1h"}`)
+	streams := map[string]*http.Response{"quiet": s.follow(s.viewer, "/events"), "behind": s.follow(s.viewer, "/events?after=0")}
 	s.awaitWaiters("k", 1)
-	s.stop()
+	var stopping sync.WaitGroup
+	stopping.Go(s.stop)
+	defer stopping.Wait()
 	if p := waiting().refused(api.StoreUnavailable); !strings.Contains(p.Detail, "shutting down") {
 		t.Errorf("got %+v", p)
 	}
-	if _, err := io.ReadAll(stream.Body); err != nil {
-		t.Error(err)
+	for name, stream := range streams {
+		if text, err := io.ReadAll(stream.Body); err != nil || len(text) > 0 && !strings.HasSuffix(string(text), "\n\n") {
+			t.Errorf("the stream that is %s ended with %v, after %d bytes", name, err, len(text))
+		}
+	}
+}
+
+func TestShutdownDropsAStalledClient(t *testing.T) {
+	s := newSite(t, options{stall: time.Hour})
+	stalled := s.dial("POST " + api.Prefix + "/apply HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer " + s.admin + "\r\nContent-Length: 9\r\n\r\n{")
+	s.call(s.viewer, "GET /agents", "").want(http.StatusOK) // so the earlier connection has been accepted
+	s.stop()
+	if _, err := io.ReadAll(stalled); errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Error("it was never dropped")
 	}
 }
 
