@@ -38,7 +38,7 @@ func (g *Gateway) admit(r *http.Request) (*call, *wire.Error) {
 		return c, refusal
 	}
 	if readAhead {
-		c.request.readAhead(c.g.room)
+		c.request.readAhead(c.g.room, r.ContentLength)
 	}
 	return c, c.open(r)
 }

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	readAheadStep = 64 << 10
+	readAheadStep = 64 << 10  // where a request does not give its length
+	maxReadStep   = 1 << 20   // where it does, since it may never send that much
 	maxReadAhead  = 32 << 20  // of one request
 	readAheadRoom = 256 << 20 // of all requests
 )
@@ -53,13 +54,17 @@ func (b *requestBody) watch(r *http.Request, route wire.Route, awaited []*toolCa
 
 // readAhead reads the body before it is sent, to learn what it asks for. It stops where it would hold too much, and
 // the rest is then read as it passes.
-func (b *requestBody) readAhead(room *semaphore.Weighted) {
+func (b *requestBody) readAhead(room *semaphore.Weighted, length int64) {
 	var read []byte
-	for b.room = room; b.ended() == nil && b.held < maxReadAhead && room.TryAcquire(readAheadStep); {
-		b.held += readAheadStep
+	step := int64(readAheadStep)
+	if length > 0 {
+		step = min(length, maxReadStep-1) + 1 // with room to meet its end
+	}
+	for b.room = room; b.ended() == nil && b.held < maxReadAhead && room.TryAcquire(step); {
+		b.held += step
+		read = slices.Grow(read, int(step))
 		for int64(len(read)) < b.held && b.ended() == nil {
-			read = slices.Grow(read, 4<<10)
-			n, _ := b.fetch(read[len(read):min(cap(read), int(b.held))]) // ended has the error
+			n, _ := b.fetch(read[len(read):b.held]) // ended has the error
 			read = read[:len(read)+n]
 		}
 	}
