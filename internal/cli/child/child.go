@@ -30,7 +30,10 @@ func (e *ExitError) Error() string {
 }
 
 // Command runs in a process group of its own, so that all of it can be ended.
-type Command struct{ cmd *exec.Cmd }
+type Command struct {
+	cmd  *exec.Cmd
+	tied bool
+}
 
 // New finds the command, so that a mistake shows before anything is waited for.
 func New(args []string, stdin io.Reader, stdout, stderr io.Writer) (*Command, error) {
@@ -40,7 +43,13 @@ func New(args []string, stdin io.Reader, stdout, stderr io.Writer) (*Command, er
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	return &Command{cmd}, nil
+	return &Command{cmd: cmd}, nil
+}
+
+// DieWithParent keeps the command's group from outliving a drover that was killed, and with it the lease.
+func (c *Command) DieWithParent() {
+	c.tied = true
+	dieWithParent(c.cmd.SysProcAttr)
 }
 
 // cannotRun gives the exit codes that a shell would.
@@ -68,6 +77,9 @@ func (c *Command) Run(ctx context.Context, abort <-chan error, grace time.Durati
 	c.cmd.Env = append(os.Environ(), env...)
 	if err := c.cmd.Start(); err != nil {
 		return cannotRun(err)
+	}
+	if c.tied {
+		defer tieGroup(c.cmd.Process.Pid)()
 	}
 	exited := make(chan error, 1)
 	go func() { exited <- c.cmd.Wait() }()

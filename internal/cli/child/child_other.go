@@ -2,5 +2,10 @@
 
 package child
 
-// DieWithParent does nothing: only Linux can tie a process to its parent.
-func (c *Command) DieWithParent() {}
+import "syscall"
+
+// Only Linux can tie a process to its parent.
+
+func dieWithParent(*syscall.SysProcAttr) {}
+
+func tieGroup(int) (untie func()) { return func() {} }

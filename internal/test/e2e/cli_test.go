@@ -103,13 +103,17 @@ func TestLockRunPassesSignalsOnAndHoldsUntilTheCommandEnds(t *testing.T) {
 	runCommand(t, nohup).expect(t, 0, "survived")
 
 	if runtime.GOOS == "linux" {
-		killed := background(t, s.command("lock", "run", "other", "--", "sh", "-c", "echo ready; sleep 30 >&- 2>&-; echo outlived"))
+		killed := background(t, s.command("lock", "run", "other", "--", "sh", "-c",
+			`trap 'echo got USR1' USR1; (trap '' USR1; echo ready; sleep 30; echo outlived) & wait; wait`))
 		killed.line("ready")
+		check(t, killed.cmd.Process.Signal(syscall.SIGUSR1))
+		killed.line("got USR1") // so lock run has done all that it does at the start
 		check(t, killed.cmd.Process.Kill())
 		if r := killed.end(); r.stdout != "" {
-			t.Errorf("the command outlived a killed lock run: %s", r)
+			t.Errorf("the command's child outlived a killed lock run: %s", r)
 		}
 	}
+	s.run("lock", "run", "deploy", "--", "sh", "-c", "(sleep 1; echo left running) &").expect(t, 0, "left running")
 }
 
 func TestACommandFollowsItsOperationThroughARestartOfDrover(t *testing.T) {
