@@ -166,6 +166,15 @@ var outcomes = map[string]func(*story){
 	"group-upgraded":         func(s *story) { upgradeGroup(s, sim.Good, sim.Service("worker", onDB)) },
 	"group-rolled-back":      func(s *story) { upgradeGroup(s, crashes, sim.Service("worker", onDB)) },
 	"app-and-db-rolled-back": func(s *story) { upgradeGroup(s, crashes) },
+	"group-stays-down": func(s *story) {
+		s.Fake.Build(sim.PostgresImage, enginetest.Behaviour{Check: true, Labels: map[string]string{"org.opencontainers.image.version": "16.4"}})
+		s.begin(sim.Good, sim.Service("db", `"image": "`+sim.PostgresImage+`"`, withData, always), sim.Service("app", onDB, always), sim.Service("worker", onDB, always))
+		s.Fake.Behave("app", crashes)
+		s.Fake.Behave("worker", crashes)
+		release(s.World, "1.5.0", crashes)
+		s.run("upgrade")(s.Upgrade())
+		sim.Pass(30 * time.Minute)
+	},
 	"group-held-back": func(s *story) {
 		grouped := sim.XDrover(`"group": "shop"`)
 		s.Fake.Build(sim.DBImage, enginetest.Behaviour{Check: true, Labels: map[string]string{"org.opencontainers.image.version": "2.0"}})
