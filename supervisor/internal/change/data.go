@@ -143,6 +143,9 @@ func (c *Change) addData(e roster.Entry) {
 	}
 	if e.Restored != nil && e.Restored.Operation == c.Op.ID {
 		result.Restored = &e.Restored.Restored
+		if c.Op.Resumed && result.Outcome == api.Recreated && (c.Op.Kind == api.KindFleetRestart || c.Op.Kind == api.KindApply) {
+			c.notes = append(c.notes, "drover was interrupted in its first try, so it went back and tried again")
+		}
 	}
 	c.addFiles(e)
 	if c.over {

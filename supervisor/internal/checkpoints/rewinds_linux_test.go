@@ -59,6 +59,49 @@ func TestAHostFolderIsRewoundOnlyIfTheOldReleaseNeedsIt(t *testing.T) {
 	}
 }
 
+func TestTheCopyFromBeforeAReleaseWhoseWritesStayedOutlastsLaterUpgrades(t *testing.T) {
+	upgrade := func(w *sim.DataWorld) string {
+		shipV2(w, sim.Good)
+		return w.Succeed(w.Upgrade()).Result.Agents[0].Checkpoint
+	}
+	for name, goBack := range map[string]func(*sim.DataWorld) (checkpoint string){
+		"a failed gate": func(w *sim.DataWorld) string {
+			shipV2(w, sim.Broken)
+			return sim.RowOf(w.Ended(w.Upgrade()), "ann").Restored.Checkpoint
+		},
+		"a failed probation": func(w *sim.DataWorld) string {
+			defer w.Fake.Crash("ann", 1)
+			return upgrade(w)
+		},
+		"a person's rollback": func(w *sim.DataWorld) string {
+			id := upgrade(w)
+			w.Succeed(w.Agents.Act(sim.Admin, api.KindRollback, "ann", api.ActRequest{}))
+			return id
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
+				old := beginOn(w, sim.Good, sim.XDrover(`"probation": "10m"`))
+				id := goBack(w)
+				sim.Pass(5 * time.Minute)
+				w.WantRunning("ann", old)
+				upgrade(w)
+				upgrade(w)
+				sim.Pass(time.Minute)
+				sim.ExpectText(t, w.DiaryIn("ann", id), "early work")
+				sim.Expect(t, "it has the failed release's writes", strings.Contains(w.DiaryIn("ann", id), "v2"), false)
+
+				w.Kill()
+				sim.Pass(31 * 24 * time.Hour)
+				w.Boot()
+				upgrade(w)
+				sim.Pass(time.Minute)
+				sim.Expect(t, "it is there after 30 days", slices.ContainsFunc(w.Saved("ann"), func(m tree.Manifest) bool { return m.ID == id }), false)
+			})
+		})
+	}
+}
+
 func TestASecondTryIsOwedThroughACrashAndAFullDisk(t *testing.T) {
 	sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
 		old := beginOn(w, refusesV2, sim.XDrover(), `"restart": "always"`)
@@ -219,5 +262,19 @@ func TestAProjectsRollbackWithDataIsRefusedIfItsLastChangeSavedNone(t *testing.T
 		_, err := w.Agents.ActOnSeveral(sim.Admin, api.KindRollback, api.SeveralRequest{Project: sim.Must(w.Roster().Find("ann")).Spec.Project, ActRequest: api.ActRequest{Data: true}})
 		sim.ExpectText(t, sim.ExpectRefusal(t, api.Invalid, err), "saved no data")
 		undisturbed()
+	})
+}
+
+func TestAnUpgradeThatWasRewoundAndBegunAgainSaysSo(t *testing.T) {
+	sim.RunWithData(t, func(t *testing.T, w *sim.DataWorld) {
+		beginOn(w, sim.Good, slowGate)
+		next := shipV2(w, sim.Good)
+		op, onTrial := killInGate(w)
+		w.Fake.Remove(onTrial.ID)
+		w.Boot()
+		op = w.Succeed(op, nil)
+		w.WantRunning("ann", next)
+		sim.Expect(t, "its data was rewound", sim.RowOf(op, "ann").Restored != nil, true)
+		sim.ExpectText(t, sim.NotesOf(op, "ann"), "went back and tried again")
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/drover/drover/internal/worker/tree"
 	"github.com/drover/drover/locks"
 	"github.com/drover/drover/supervisor/internal/attention"
+	"github.com/drover/drover/supervisor/internal/history"
 	"github.com/drover/drover/supervisor/internal/ops"
 	"github.com/drover/drover/supervisor/internal/queue"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -184,7 +185,8 @@ func (k *Keeper) expiredAlone(agent string) []string {
 	return retention.Expired(k.List(agent))
 }
 
-// needed returns the checkpoints that are in use, that the agent's last result names, or that `rollback --data` goes back to.
+// needed returns the checkpoints that are in use, that the agent's last result names, that `rollback --data` goes back to,
+// or that alone are from before a failed release.
 func (k *Keeper) needed(agent string) map[string]bool {
 	needed := k.inUse(agent)
 	if e, known := k.Roster.Get(agent); known {
@@ -192,11 +194,8 @@ func (k *Keeper) needed(agent string) map[string]bool {
 			needed[revision.Checkpoint] = true
 		}
 		needed[cmp.Or(e.Moved, &roster.Move{}).Checkpoint] = true
-		if e.FailedProbation != "" && e.Good != nil { // its rollback keeps the data as it is, and names the copy from before the release
-			list := k.List(agent)
-			if i := slices.IndexFunc(list, func(m tree.Manifest) bool { return m.Reason == tree.ReasonChange && m.ImageID == e.Good.Image }); i >= 0 {
-				needed[list[i].ID] = true
-			}
+		for _, id := range history.Unrewound(e.Agent) {
+			needed[id] = true
 		}
 	}
 	return needed

@@ -104,6 +104,11 @@ func Passed(tx *store.Tx, a *roster.Agent, got Acceptance) (mended bool, err err
 		a.Good, list = old, add(list, Entry{Revision: *old, Ended: api.EndCurrent}, nil)
 	}
 	before, earlier, probation := a.Good, a.Previous, a.Probation
+	for _, old := range a.Revisions() {
+		if before != nil && old.Image != before.Image && old.Image == got.Container.ImageID && !got.Restored {
+			LeftUnrewound(a, old.Checkpoint)
+		}
+	}
 	if got.Actor == "" && before != nil && before.Image != got.Container.ImageID && !a.Spec.IsGateway() {
 		got.Container = catchUp(a, *got.Container)
 	}
@@ -283,6 +288,32 @@ func FailProbation(a *roster.Agent, v verdict.Verdict) {
 	if a.Probation.Back.Image != a.Good.Image {
 		a.FailedProbation = a.Good.Image
 	}
+}
+
+// unrewoundStays is how long a person has to notice that a release which is gone has harmed the data.
+const unrewoundStays = 30 * 24 * time.Hour
+
+// LeftUnrewound records that the agent goes on with what a release wrote after that checkpoint, though the release is gone.
+// Every later checkpoint has those writes too, so this one may be the last sound copy.
+func LeftUnrewound(a *roster.Agent, checkpoint string) {
+	if checkpoint == "" {
+		return
+	}
+	kept := map[string]time.Time{checkpoint: time.Now().UTC()}
+	for _, id := range Unrewound(a) {
+		kept[id] = a.Unrewound[id]
+	}
+	a.Unrewound = kept
+}
+
+// Unrewound returns the checkpoints that stay for that reason.
+func Unrewound(a *roster.Agent) (ids []string) {
+	for id, since := range a.Unrewound {
+		if time.Since(since) < unrewoundStays {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 // OweRewind records that the way back from a failed probation has failed on the present data.

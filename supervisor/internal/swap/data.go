@@ -187,6 +187,9 @@ func (x *executor) noteRestored(operation string, restored api.Restored) (err er
 func noteRestored(a *roster.Agent, operation string, restored api.Restored) {
 	a.Restored = &roster.Restored{Operation: operation, Restored: restored}
 	drain.OweUndrain(a) // the checkpoint may hold a drain
+	if restored.Failed || len(restored.LeftAlone) > 0 {
+		history.LeftUnrewound(a, restored.Checkpoint)
+	}
 }
 
 // sync comes before a release is accepted, so that a power cut cannot leave it on files that are empty.
