@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/docker/go-units"
+
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/engine"
 	"github.com/drover/drover/internal/spec"
@@ -251,9 +253,12 @@ func (k *Keeper) CoverageNotes(ctx context.Context, s Subject) (notes []string, 
 		return nil, err
 	}
 	covered := pathsOf(sources)
-	if len(covered) == 0 {
+	switch {
+	case len(covered) == 0:
 		notes = append(notes, "its checkpoints cover nothing; give it a writable volume or bind of its own")
-	} else {
+	case s.byDefault() && !s.isDatabase():
+		notes = append(notes, fmt.Sprintf("its checkpoints cover %s (up to %s a mount)", strings.Join(covered, ", "), units.BytesSize(float64(largeMount))))
+	default:
 		notes = append(notes, "its checkpoints cover "+strings.Join(covered, ", "))
 	}
 	if image := s.Next.Known(); image.Models != nil && s.byDefault() {
@@ -281,10 +286,10 @@ func (k *Keeper) CoverageNotes(ctx context.Context, s Subject) (notes []string, 
 	return notes, nil
 }
 
-// hasData reports whether the agent mounts anything that a checkpoint could cover.
+// hasData reports whether the agent mounts anything in which it can keep data, covered or not.
 func (s Subject) hasData() bool {
 	coverage, _ := s.Next.Coverage(s.mountsFor(s.Next), spec.Surroundings{}) // only `paths` can be refused
-	return len(coverage.Covered) > 0
+	return len(coverage.Covered) > 0 || slices.ContainsFunc(coverage.Skipped, func(one spec.Skipped) bool { return !one.HoldsNoData && one.Path != engine.APIMount })
 }
 
 // errNothingCovered is the refusal of a checkpoint that would be empty.

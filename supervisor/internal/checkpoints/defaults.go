@@ -31,6 +31,8 @@ func (s Subject) byDefault() bool {
 	return s.ForChange && s.present().Settings.Checkpoint == nil && s.Next.Settings.Checkpoint == nil
 }
 
+func (s Subject) isDatabase() bool { return s.Next.Known(s.Variables()...).Kind == known.Database }
+
 // withoutComposeFiles keeps a default checkpoint from rewinding what a person has edited for this very change.
 func (s Subject) withoutComposeFiles(h host, sources []tree.Source, skipped []spec.Skipped) (rest []tree.Source, _ []spec.Skipped) {
 	if !s.byDefault() {
@@ -63,11 +65,11 @@ func (d *Draft) limit(ctx context.Context, req *tree.SaveRequest) error {
 		return err
 	})
 	var needed int64
-	older, isDatabase := d.keeper.List(d.agent), d.subject.Next.Known(d.subject.Variables()...).Kind == known.Database
+	older := d.keeper.List(d.agent)
 	req.Mounts, d.tooLarge = nil, nil
 	for _, m := range d.worker.mounts {
 		size := estimate.Bytes[m.Name]
-		if size > largeMount && !isDatabase {
+		if size > largeMount && !d.subject.isDatabase() {
 			d.tooLarge = append(d.tooLarge, fmt.Sprintf("%s is not saved, since it holds %s; `checkpoint: true` saves it all the same", m.Target, units.BytesSize(float64(size))))
 			continue
 		}

@@ -65,6 +65,19 @@ func TestWithNoSettingAFailedMigrationIsUndoneButForALargeMount(t *testing.T) {
 	})
 }
 
+func TestWithNoSettingADryRunSaysWhatWouldNotBeSaved(t *testing.T) {
+	for mounts, want := range map[string]string{
+		inVolumes: "cover /cache, /data (up to 5GiB a mount)",
+		`"volumes": [{"type": "bind", "source": "/home/ann", "target": "/data"}]`: "leave out /data: ",
+	} {
+		sim.Run(t, func(t *testing.T, w *sim.World) {
+			w.Fake.Build(sim.Image, sim.Good)
+			op := w.Succeed(w.ApplyWith(func(r *api.ApplyRequest) { r.DryRun = true }, sim.Service("ann", mounts)))
+			sim.ExpectText(t, sim.NotesOf(op, "ann"), want)
+		})
+	}
+}
+
 func TestAKnownAgentsLoginAndWhatComposeReadsAreNeverRewound(t *testing.T) {
 	sim.Run(t, func(t *testing.T, w *sim.World) {
 		w.KeepData()
