@@ -138,6 +138,8 @@ func (a *app) client() (*client.Client, error) {
 	return a.api, err
 }
 
+var errNoAgent = errors.New("this command is for use inside an agent that has `x-drover: {api: true}`")
+
 // self names the agent that this command runs in.
 func (a *app) self(ctx context.Context, c *client.Client) (string, error) {
 	if name := a.getenv("DROVER_AGENT"); name != "" {
@@ -145,7 +147,7 @@ func (a *app) self(ctx context.Context, c *client.Client) (string, error) {
 	}
 	caller, err := c.Session(ctx)
 	if err == nil && caller.Agent == "" {
-		err = usagef("this command is for use inside an agent that has `x-drover: {api: true}`, and %q is a user's token", caller.Name)
+		err = usageError(fmt.Errorf("%w, and %q is a user's token", errNoAgent, caller.Name))
 	}
 	return caller.Agent, err
 }
@@ -154,5 +156,9 @@ func (a *app) nameOrSelf(ctx context.Context, c *client.Client, args []string) (
 	if len(args) > 0 {
 		return args[0], nil
 	}
-	return a.self(ctx, c)
+	name, err := a.self(ctx, c)
+	if errors.Is(err, errNoAgent) {
+		err = usagef("name an agent: `drover ps` lists them")
+	}
+	return name, err
 }

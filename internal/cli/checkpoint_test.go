@@ -78,3 +78,7 @@ func TestARollbacksDryRunNamesBothVersionsAndWhatItWouldDelete(t *testing.T) {
 	}}})
 	e.run(t, "rollback", "ann", "--data", "--dry-run").want(t, 0, "v2 → v1", "would be rewound to the checkpoint c1", "would be deleted: /a")
 }
+
+func TestAPersonWhoNamesNoAgentIsAskedForOne(t *testing.T) {
+	startServer(t).drover(t.Context(), "", "checkpoint", "ls").want(t, 2, "name an agent")
+}

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/drover/drover/internal/api"
+	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/internal/test/enginetest"
+	"github.com/drover/drover/supervisor/internal/roster"
 	"github.com/drover/drover/supervisor/internal/sim"
 )
 
@@ -189,5 +191,17 @@ func TestWhenComposeReplacesAnAgentDroverSaysSoAndDoesNotFight(t *testing.T) {
 		sim.Pass(time.Minute)
 		sim.Expect(t, "once the name is free", w.Agent("ann").State, api.StateRunning)
 		sim.Expect(t, "audited", w.Audited("ann", api.ActionAttention), "raised cleared")
+	})
+}
+
+func TestAServiceThatRunsUnderCompose1sNameIsNotRunTwice(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Fake.Build(sim.Image, sim.Good)
+		s, _, err := spec.ParseService("lab_db_1", "lab", "db", []byte(`{"image": "`+sim.Image+`"}`))
+		s.Labels = map[string]string{roster.LabelProject: "lab", roster.LabelService: "db", roster.LabelOneOff: "False"}
+		sim.Must(w.Fake.Run(sim.Must(s, err)))
+		_, err = w.TakeOver(sim.Service("db"))
+		sim.ExpectRefusal(t, api.NameTaken, err)
+		sim.ExpectText(t, err.Error(), "COMPOSE_COMPATIBILITY=true", "`docker rename lab_db_1 db`")
 	})
 }

@@ -1,6 +1,8 @@
 package fleet
 
 import (
+	"strings"
+
 	"github.com/drover/drover/internal/api"
 	"github.com/drover/drover/internal/spec"
 	"github.com/drover/drover/supervisor/internal/roster"
@@ -30,8 +32,12 @@ func (f *Fleet) RefuseDuplicates(project spec.Project) error {
 		service := c.Labels[roster.LabelService]
 		if fresh[service] != "" && c.Labels[roster.LabelProject] == project.Name && c.Labels[roster.LabelOneOff] == "False" &&
 			c.Up() && !names[c.Name] && !names[c.Labels[roster.LabelAgent]] && c.ID != f.Roster.Self() {
-			return api.Errorf(api.NameTaken, "the service %s runs as %s, and would run a second time as %s; "+
-				"to take that container over, `docker rename %[2]s %[3]s` and apply with --takeover", service, c.Name, fresh[service])
+			remedy := "`docker rename " + c.Name + " " + fresh[service] + "`"
+			if strings.HasPrefix(c.Name, project.Name+"_"+service+"_") {
+				remedy = "put COMPOSE_COMPATIBILITY=true in .env, which keeps Compose 1's names, or " + remedy + ","
+			}
+			return api.Errorf(api.NameTaken, "the service %s runs as %s, and would run a second time as %s; to take that container over, %s and apply with --takeover",
+				service, c.Name, fresh[service], remedy)
 		}
 	}
 	return err
