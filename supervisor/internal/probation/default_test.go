@@ -119,6 +119,23 @@ func TestTheReleaseThatComesBackIsHeldToWhatItDidItself(t *testing.T) {
 	})
 }
 
+func TestAStopThatEndsBeforeTheNextDroversFirstLookFailsNoProbation(t *testing.T) {
+	sim.Run(t, func(t *testing.T, w *sim.World) {
+		w.Deploy(sim.Service("ann"))
+		next := w.Fake.Build(sim.Image, sim.SlowToStop)
+		w.Succeed(w.Upgrade())
+		restart := sim.Must(w.Act(api.KindRestart, "ann"))
+		sim.Pass(500 * time.Millisecond)
+		w.Kill()
+		w.Before("List", func() { time.Sleep(3 * time.Second) }) // a busy engine
+		w.Boot()
+		w.Succeed(restart, nil)
+		sim.Pass(time.Minute)
+		sim.Expect(t, "its image", w.Container("ann").ImageID, next)
+		sim.Expect(t, "crashes", w.Audited("ann", api.ActionCrash), "")
+	})
+}
+
 func TestAStopWhoseSignalDroverDidNotHearFailsNoProbation(t *testing.T) {
 	for name, stop := range map[string]func(*sim.World){
 		"a halt's": func(w *sim.World) {

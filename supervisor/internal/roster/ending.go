@@ -87,7 +87,7 @@ func (t *trace) add(ev engine.Event, last *engine.Container, stopping Life, boot
 			t.askedToEnd = ev.Time
 		}
 	case "die":
-		t.addExit(ev, last, last != nil && LifeOf(last) == stopping)
+		t.addExit(ev, last, stopping)
 	case "stop":
 		t.stop = ev.Time
 		t.inBackoff = last != nil && last.Status == engine.Restarting
@@ -99,7 +99,7 @@ func (t *trace) add(ev engine.Event, last *engine.Container, stopping Life, boot
 }
 
 // addExit keeps an exit that followed a signal in doubt for a moment, since any signal can be a container's stop signal.
-func (t *trace) addExit(ev engine.Event, last *engine.Container, byDrover bool) {
+func (t *trace) addExit(ev engine.Event, last *engine.Container, stopping Life) {
 	began, grace := t.start, stopLag
 	if last != nil {
 		grace += last.StopTimeout
@@ -110,8 +110,10 @@ func (t *trace) addExit(ev engine.Event, last *engine.Container, byDrover bool) 
 	thisLife := func(at time.Time) bool { return !at.IsZero() && !at.Before(t.start) }
 	t.die, t.exit, t.inDoubtUntil = ev.Time, ev.Exit, time.Time{}
 	t.obeyed = thisLife(t.askedToEnd) && ev.Time.Sub(t.askedToEnd) <= grace
-	signalled := thisLife(t.signal) || t.start.IsZero() && time.Since(t.heardFrom) <= grace // perhaps just before drover listened
-	stopped := (byDrover || thisLife(t.stop)) && signalled                                  // the stop's own event may come late
+	// The signal may have gone out just before drover listened. Until its first look, it knows neither the grace nor the life.
+	signalled := thisLife(t.signal) || t.start.IsZero() && (last == nil || time.Since(t.heardFrom) <= grace)
+	byDrover := stopping.Container == ev.ID && (LifeOf(last) == stopping || last == nil && t.start.IsZero())
+	stopped := (byDrover || thisLife(t.stop)) && signalled // the stop's own event may come late
 	if signalled && !stopped {
 		t.inDoubtUntil = time.Now().Add(stopLag)
 	}
