@@ -45,6 +45,12 @@ func TestTheModelAcceptsGoodHistoriesAndNamesTheFaultInBadOnes(t *testing.T) {
 		"a put that was rolled back, and stands": {
 			requests{with(noEffect, done("b", api.KindPut, "2"))}, nil, running("2", 2), "leave it running on spec 1",
 		},
+		"a rejected apply whose spec stands": {
+			requests{with(onlyAdds, done("b", api.KindApply, "2"))}, nil, running("2", 2), "leave it running on spec 1",
+		},
+		"a new agent whose image is rejected": {
+			requests{done("b", api.KindDelete, ""), with(onlyAdds, done("c", api.KindApply, "2"))}, nil, restingAgent{exists: true, mark: "2"}, "",
+		},
 		"a removed agent that is back": {
 			requests{done("b", api.KindPut, "2"), done("c", api.KindDelete, "")}, nil, running("2", 2), "leave it gone",
 		},

@@ -36,8 +36,9 @@ type requestEffect string
 
 const (
 	tookEffect requestEffect = "took effect"
-	noEffect   requestEffect = "had no effect"          // it was skipped or rolled back
-	anyEffect  requestEffect = "may have had an effect" // it failed or was cancelled, perhaps half way
+	noEffect   requestEffect = "had no effect"            // it was skipped or rolled back
+	anyEffect  requestEffect = "may have had an effect"   // it failed or was cancelled, perhaps half way
+	onlyAdds   requestEffect = "may have added the agent" // its image was rejected, so a new agent stays down, as after a failed first gate
 )
 
 type madeContainer struct {
@@ -156,7 +157,7 @@ func (h agentHistory) possibleStates() []modelState {
 			if r.effect != tookEffect {
 				add(s)
 			}
-			if r.effect != noEffect {
+			if r.effect != noEffect && (r.effect != onlyAdds || !s.exists) {
 				add(s.after(r))
 			}
 			if r.effect == anyEffect && r.kind == api.KindDelete { // it stops the agent first
@@ -233,6 +234,8 @@ func effectOf(op api.Operation, name string) (effect requestEffect, outcome api.
 		if op.Kind == api.KindStart || op.Kind == api.KindRestart { // the old container runs in place of the new one
 			effect = anyEffect
 		}
+	case change.Reason == api.SkipRejected && op.Kind == api.KindApply && failed:
+		effect = onlyAdds
 	case change.Outcome == api.Skipped && change.Reason != api.SkipStopped: // a stopped agent still gets its spec
 		effect = noEffect
 	case failed:

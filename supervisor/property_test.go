@@ -49,7 +49,7 @@ type chaos struct {
 }
 
 func TestThePromisesHoldUnderRandomRequestsAndFaults(t *testing.T) {
-	sim.EachSeed(t, 12, []uint64{107, 7100070, 7100268, 7100500, 7100723, 7101881, 7102144, 7102150, 3282499883, 3282499980, 3282500012, 3282500056, 3282500097}, func(t *testing.T, seed uint64) {
+	sim.EachSeed(t, 12, []uint64{107, 7100070, 7100268, 7100500, 7100723, 7101881, 7102144, 7102150, 3282499883, 3282499980, 3282500012, 3282500056, 3282500097, 3993658841}, func(t *testing.T, seed uint64) {
 		sim.Run(t, func(t *testing.T, w *sim.World) {
 			w.Fake.IgnoreMissing() // drover may remove a container just as an event picks it
 			c := &chaos{
