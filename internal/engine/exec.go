@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"regexp"
 	"strings"
 
 	cerrdefs "github.com/containerd/errdefs"
@@ -67,12 +68,15 @@ func (d *Docker) ExecRun(ctx context.Context, execID string, stdin []byte, stdou
 	return state.ExitCode, launchError(state, head.text())
 }
 
+// noCommand matches only where the command is what is missing: a container that is just ending lacks its /proc and cgroup files.
+var noCommand = regexp.MustCompile(`executable file not found|(exec: "|executable ).*no such file or directory`)
+
 // launchError tells a command that the runtime could not launch from one that exits 126 or 127 itself.
 func launchError(state container.ExecInspect, output string) error {
 	switch {
 	case state.Pid != 0 || state.ExitCode != 126 && state.ExitCode != 127:
 		return nil
-	case strings.Contains(output, "executable file not found"), strings.Contains(output, "no such file or directory"):
+	case noCommand.MatchString(output):
 		return &failure{ErrNoCommand, ErrNoCommand.Message + ": " + output}
 	}
 	return refusal(errors.New(output))
