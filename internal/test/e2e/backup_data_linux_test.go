@@ -43,7 +43,11 @@ func (s *server) loseHost() {
 	volumes, err := s.docker.VolumeList(ctx, volume.ListOptions{Filters: named})
 	check(s.t, err)
 	for _, v := range volumes.Volumes {
-		check(s.t, s.docker.VolumeRemove(ctx, v.Name, false))
+		// The engine may still be creating the worker of a backup that the shutdown has cut.
+		eventually(s.t, v.Name+" is removed", func() bool {
+			enginetest.RemoveContainers(s.t, s.docker, filters.Arg("volume", v.Name))
+			return s.docker.VolumeRemove(ctx, v.Name, true) == nil
+		})
 	}
 	check(s.t, os.RemoveAll(s.dir))
 	s.dir += "2"

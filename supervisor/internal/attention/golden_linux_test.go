@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -34,6 +35,7 @@ type story struct {
 	*sim.World
 	since    uint64 // the last audit entry of the setting up
 	commands []string
+	byAgent  bool // several agents' notices come at once, in any order
 	told
 }
 
@@ -69,6 +71,9 @@ func TestTheCommonestOutcomesReadAsTheirGoldenFiles(t *testing.T) {
 				play(&s)
 				s.Listing = sim.Must(w.Operations.List(sim.Admin, api.OperationQuery{Limit: len(s.Results) + 1}))
 				s.Trail = w.Entries(api.AuditQuery{After: s.since})
+				if s.byAgent {
+					slices.SortStableFunc(s.Trail, func(a, b api.Entry) int { return strings.Compare(a.Agent, b.Agent) })
+				}
 				w.Intercept(nil)
 				wantAdvisedCheckpoints(w)
 			})

@@ -167,6 +167,7 @@ var outcomes = map[string]func(*story){
 	"group-rolled-back":      func(s *story) { upgradeGroup(s, crashes, sim.Service("worker", onDB)) },
 	"app-and-db-rolled-back": func(s *story) { upgradeGroup(s, crashes) },
 	"group-stays-down": func(s *story) {
+		s.byAgent = true
 		s.Fake.Build(sim.PostgresImage, enginetest.Behaviour{Check: true, Labels: map[string]string{"org.opencontainers.image.version": "16.4"}})
 		s.begin(sim.Good, sim.Service("db", `"image": "`+sim.PostgresImage+`"`, withData, always), sim.Service("app", onDB, always), sim.Service("worker", onDB, always))
 		s.Fake.Behave("app", crashes)
