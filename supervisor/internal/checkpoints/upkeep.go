@@ -186,7 +186,7 @@ func (k *Keeper) expiredAlone(agent string) []string {
 }
 
 // needed returns the checkpoints that are in use, that the agent's last result names, that `rollback --data` goes back to,
-// or that alone are from before a failed release.
+// or that are from before a release whose writes were not rewound.
 func (k *Keeper) needed(agent string) map[string]bool {
 	needed := k.inUse(agent)
 	if e, known := k.Roster.Get(agent); known {

@@ -306,7 +306,7 @@ func LeftUnrewound(a *roster.Agent, checkpoint string) {
 	a.Unrewound = kept
 }
 
-// Unrewound returns the checkpoints that stay for that reason.
+// Unrewound returns the checkpoints that LeftUnrewound has recorded, and whose time is not yet up.
 func Unrewound(a *roster.Agent) (ids []string) {
 	for id, since := range a.Unrewound {
 		if time.Since(since) < unrewoundStays {

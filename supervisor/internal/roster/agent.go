@@ -41,7 +41,7 @@ type Agent struct {
 	Moved           *Move      `json:"moved,omitempty" owner:"history"`
 	Probation       *Probation `json:"probation,omitempty" owner:"history"`
 	FailedProbation string     `json:"failed_probation,omitempty" owner:"history"` // the last image that failed one
-	// Unrewound are the checkpoints from before a release that the agent has left again with some of that release's writes, and since when.
+	// Unrewound holds the checkpoint from before each release that was rolled back without all its writes, with the time of that rollback.
 	Unrewound map[string]time.Time `json:"unrewound,omitempty" owner:"history"`
 
 	// Its container.
